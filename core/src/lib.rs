@@ -1,1 +1,5 @@
-//! Scheduling rules.
+//! Alicorn's scheduling rules, as pure functions over persistent maps.
+
+pub mod engine;
+pub mod model;
+pub mod si;

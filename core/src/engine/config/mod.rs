@@ -1,0 +1,3 @@
+//! queues.yaml.
+
+pub(crate) mod policy;

@@ -1,0 +1,6 @@
+//! The built-in engine.
+
+mod config;
+mod report;
+
+pub use report::{NodeReport, QueueReport, Resident};

@@ -1,0 +1,122 @@
+//! Pods, our own and foreign.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ApplicationId, Constraints, Labels, NamespaceName, NodeName, PodName, PodUid, Resources, Text,
+    UnixSeconds,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Pod {
+    pub uid: PodUid,
+    pub namespace: NamespaceName,
+    pub name: PodName,
+    pub created: UnixSeconds,
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeName>,
+    /// Its phase is `Succeeded` or `Failed`.
+    pub finished: bool,
+    /// It has a deletion timestamp. On a node, it holds its room until it has finished or is gone.
+    pub terminating: bool,
+    /// It is the mirror of a kubelet's static pod.
+    pub is_static: bool,
+    pub priority: i32,
+    pub request: Request,
+    pub constraints: Arc<Constraints>,
+    /// Present exactly if the pod is ours to schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submission: Option<Arc<Submission>>,
+}
+
+impl Pod {
+    /// It runs nowhere and never will again. The API server refuses to bind a pod that is being deleted.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.finished || (self.terminating && self.node.is_none())
+    }
+
+    pub fn reference(&self) -> PodRef {
+        PodRef { namespace: self.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
+    }
+}
+
+/// What a pod takes of its node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Request {
+    /// Includes one of `pods`.
+    Exact(Resources),
+    /// Such a pod is never bound. If it already runs, it is charged its whole node.
+    Unreadable { cause: Text },
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self::Exact(Resources::from_iter([("pods", 1)]))
+    }
+}
+
+/// What an own pod says about how it is to be scheduled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Submission {
+    pub application: ApplicationId,
+    /// As the pod spells it. Empty leaves the choice to the placement rules.
+    pub queue: Text,
+    pub user: User,
+    /// The tags that it gives its application if it is the first pod, such as `imagePullSecrets`.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub application_tags: Labels,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<Obstacle>,
+    /// Flaws that do not stop the pod, such as a malformed user annotation. Each becomes an Event.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Text>,
+}
+
+/// Something in a pod that rules out binding it, since any node would be a guess.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Obstacle {
+    /// A hard constraint that Alicorn does not implement, named as in "Alicorn does not support {feature}".
+    Unsupported {
+        feature: Text,
+    },
+    Invalid {
+        cause: Text,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct User {
+    pub name: Text,
+    pub groups: Vec<Text>,
+}
+
+impl Default for User {
+    fn default() -> Self {
+        Self { name: "nobody".into(), groups: Vec::new() }
+    }
+}
+
+/// Addresses a write: the name finds the pod, and the UID keeps the write off a namesake.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PodRef {
+    pub namespace: NamespaceName,
+    pub name: PodName,
+    pub uid: PodUid,
+}
+
+impl fmt::Display for PodRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

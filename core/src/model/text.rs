@@ -1,0 +1,123 @@
+//! The string type of every name and message in the state.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// An immutable shared string, ordered like `str`.
+///
+/// Its first bytes are also held inline, so that most comparisons on the way down a map follow no pointer.
+#[derive(Clone, Default)]
+pub struct Text {
+    head: u64,
+    whole: Arc<str>,
+}
+
+impl Text {
+    pub fn as_str(&self) -> &str {
+        &self.whole
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.whole.is_empty()
+    }
+}
+
+impl From<&str> for Text {
+    fn from(text: &str) -> Self {
+        let mut head = [0; 8];
+        head.iter_mut().zip(text.bytes()).for_each(|(slot, byte)| *slot = byte);
+        Self { head: u64::from_be_bytes(head), whole: text.into() }
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl Ord for Text {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match self.head.cmp(&other.head) {
+            Ordering::Equal if !Arc::ptr_eq(&self.whole, &other.whole) => {
+                self.whole.cmp(&other.whole)
+            }
+            order => order,
+        }
+    }
+}
+
+impl PartialOrd for Text {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Text {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Text {}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.as_str(), f)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Text;
+
+    #[test]
+    fn orders_like_str() {
+        let words = [
+            "",
+            "\0",
+            "a",
+            "a\0",
+            "ab",
+            "node-0001",
+            "node-0002",
+            "node-000",
+            "node-0010",
+            "é",
+            "z",
+        ];
+        for left in words {
+            for right in words {
+                assert_eq!(
+                    Text::from(left).cmp(&Text::from(right)),
+                    left.cmp(right),
+                    "{left:?} {right:?}"
+                );
+            }
+        }
+    }
+}

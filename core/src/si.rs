@@ -1,0 +1,258 @@
+//! The scheduler interface: what a shim and an engine say to each other, as plain types.
+//!
+//! These are the messages of YuniKorn's `si.v1`, one item at a time, and the few that it lacks: questions about fit,
+//! hints to try again, and why an ask waits. Each [`Stream`] keeps its own order, and nothing orders one against
+//! another.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, QueuePath, ResourceName,
+    Resources, Text, UnixSeconds, User,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stream {
+    Node,
+    Application,
+    Allocation,
+    /// Carries what `si.v1` has no RPC for.
+    Companion,
+}
+
+/// From the shim to the engine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Request {
+    /// The node starts drained. This is the only node request that is answered.
+    CreateNode {
+        node: NodeName,
+        capacity: Resources,
+    },
+    ResizeNode {
+        node: NodeName,
+        capacity: Resources,
+    },
+    DrainNode(NodeName),
+    OpenNode(NodeName),
+    /// Releases whatever is allocated on the node.
+    RemoveNode(NodeName),
+    AddApplication(Arc<Application>),
+    RemoveApplication(ApplicationId),
+    /// Without a node, an ask. With one, a fact that the engine records unchecked. A known key is resized.
+    Allocate(Arc<Allocation>),
+    Release(Release),
+    /// An earlier "no" from [`Fit`] may now be a "yes".
+    Reconsider(Scope),
+}
+
+impl Request {
+    pub fn stream(&self) -> Stream {
+        match self {
+            Self::CreateNode { .. } | Self::ResizeNode { .. } => Stream::Node,
+            Self::DrainNode(_) | Self::OpenNode(_) | Self::RemoveNode(_) => Stream::Node,
+            Self::AddApplication(_) | Self::RemoveApplication(_) => Stream::Application,
+            Self::Allocate(_) | Self::Release(_) => Stream::Allocation,
+            Self::Reconsider(_) => Stream::Companion,
+        }
+    }
+}
+
+/// From the engine to the shim. Replies name no request, so the shim matches them by key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reply {
+    NodeAccepted(NodeName),
+    NodeRejected {
+        node: NodeName,
+        reason: Text,
+    },
+    ApplicationAccepted(ApplicationId),
+    ApplicationRejected {
+        application: ApplicationId,
+        reason: Text,
+    },
+    ApplicationUpdated {
+        application: ApplicationId,
+        state: ApplicationState,
+    },
+    /// The engine chose a node for an ask, or recorded an application's allocation that came with one.
+    Placed {
+        key: AllocationKey,
+        application: ApplicationId,
+        node: NodeName,
+    },
+    Released(Release),
+    AllocationRejected {
+        key: AllocationKey,
+        reason: Text,
+    },
+    /// An ask was tried and has to wait. Sent again only when the cause changes.
+    Stuck {
+        key: AllocationKey,
+        cause: Shortage,
+    },
+}
+
+impl Reply {
+    pub fn stream(&self) -> Stream {
+        match self {
+            Self::NodeAccepted(_) | Self::NodeRejected { .. } => Stream::Node,
+            Self::ApplicationAccepted(_) | Self::ApplicationRejected { .. } => Stream::Application,
+            Self::ApplicationUpdated { .. } => Stream::Application,
+            Self::Placed { .. } | Self::Released(_) | Self::AllocationRejected { .. } => {
+                Stream::Allocation
+            }
+            Self::Stuck { .. } => Stream::Companion,
+        }
+    }
+}
+
+/// What the reason for a rejected allocation contains if its application is unknown. `si.v1` has no error codes.
+pub const UNKNOWN_APPLICATION: &str = "failed to find application";
+
+/// Names one allocation, and is never used for another.
+///
+/// A pod that has to be told again gets the next round. A late reply about an earlier round can then never be taken
+/// for news about the present one. The first round is spelt as the bare UID, as in YuniKorn.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AllocationKey {
+    pub pod: PodUid,
+    pub round: u32,
+}
+
+impl fmt::Display for AllocationKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.round {
+            0 => write!(f, "{}", self.pod),
+            round => write!(f, "{}.{round}", self.pod),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Application {
+    pub id: ApplicationId,
+    /// The queue asked for, or empty.
+    pub queue: Text,
+    pub user: User,
+    pub tags: Labels,
+    pub created: UnixSeconds,
+    /// It has a running pod, so it must be taken even if no rule places it.
+    pub forced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ApplicationState {
+    Accepted,
+    Running,
+    Completing,
+    Completed,
+    Failing,
+    Failed,
+    Resuming,
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Allocation {
+    pub key: AllocationKey,
+    /// `None` for a foreign pod, which takes room on its node and counts in no queue.
+    pub application: Option<ApplicationId>,
+    pub node: Option<NodeName>,
+    pub resources: Resources,
+    pub priority: i32,
+    /// What to ask [`Fit`] about. An ask without a class may go to any node that has room.
+    pub class: Option<FitClass>,
+    /// It may go to a drained node, as a DaemonSet's pod may.
+    pub tolerates_drain: bool,
+    pub created: UnixSeconds,
+    pub namespace: NamespaceName,
+    pub pod_name: PodName,
+    pub labels: Labels,
+    pub is_static: bool,
+}
+
+impl Allocation {
+    /// A foreign allocation with no node and no tags, for the caller to fill in.
+    pub fn new(key: AllocationKey, resources: Resources) -> Self {
+        Self {
+            key,
+            application: None,
+            node: None,
+            resources,
+            priority: 0,
+            class: None,
+            tolerates_drain: false,
+            created: UnixSeconds::default(),
+            namespace: NamespaceName::default(),
+            pod_name: PodName::default(),
+            labels: Labels::default(),
+            is_static: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub key: AllocationKey,
+    pub application: Option<ApplicationId>,
+    pub termination: Termination,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Termination {
+    StoppedByShim,
+    /// This and the rest start at the engine, which holds the resources until the shim sends the same back.
+    Timeout,
+    Preempted,
+    PlaceholderReplaced,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Every class, on this node.
+    Node(NodeName),
+    /// This class, on every node.
+    Class(FitClass),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Shortage {
+    /// No node takes it, and its queues have headroom for it: one more node would help.
+    Nodes,
+    /// The queue has no headroom for it, or would have none once the asks that wait for nodes have run.
+    Quota { queue: QueuePath, resource: ResourceName },
+}
+
+/// Stands for all pods that the same nodes would take, room aside. A number is never used for a second class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct FitClass(pub u64);
+
+/// A change that has not happened, under which a question about fit is asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Supposition {
+    Placed { key: AllocationKey, node: NodeName },
+    Removed { key: AllocationKey },
+}
+
+/// All that an engine can learn about pods' constraints. Room is the engine's own to count.
+pub trait Fit {
+    /// Those of `nodes` that would take a pod of `class`, in the order given.
+    fn admitting(
+        &mut self,
+        class: FitClass,
+        nodes: &[NodeName],
+        supposing: &[Supposition],
+    ) -> Vec<NodeName>;
+}
