@@ -3,4 +3,5 @@
 mod config;
 mod report;
 
+pub use config::{Config, ConfigError};
 pub use report::{NodeReport, QueueReport, Resident};

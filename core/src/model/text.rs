@@ -23,6 +23,23 @@ impl Text {
     pub fn is_empty(&self) -> bool {
         self.whole.is_empty()
     }
+
+    /// A message that quotes outside text, made safe to print: one line, with the middle cut out if it is long.
+    pub(crate) fn message(message: impl fmt::Display) -> Self {
+        const KEPT_AT_EACH_END: usize = 160;
+        let message = message.to_string();
+        let length = message.chars().count();
+        let cut = KEPT_AT_EACH_END..length.saturating_sub(KEPT_AT_EACH_END);
+        let mut line = String::new();
+        for (position, character) in message.chars().enumerate() {
+            match character {
+                _ if cut.contains(&position) => line.extend((position == cut.start).then_some('…')),
+                '"' | '\'' | '\\' => line.push(character),
+                _ => line.extend(character.escape_debug()),
+            }
+        }
+        line.into()
+    }
 }
 
 impl From<&str> for Text {
