@@ -24,6 +24,11 @@ impl Text {
         self.whole.is_empty()
     }
 
+    /// Whether a clone of this exists.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.whole) > 1
+    }
+
     /// A message that quotes outside text, made safe to print: one line, with the middle cut out if it is long.
     pub(crate) fn message(message: impl fmt::Display) -> Self {
         const KEPT_AT_EACH_END: usize = 160;

@@ -1,0 +1,82 @@
+//! Kubernetes objects, from the API server's JSON to [`model`](crate::model).
+//!
+//! Only what scheduling reads is kept, so two versions of an object that differ in nothing else decode to equal
+//! values. An object that can be identified always decodes: a flaw in it affects that object alone.
+
+mod constraints;
+mod gang;
+mod json;
+mod namespace;
+mod node;
+mod pod;
+mod pool;
+mod quantity;
+mod raw;
+mod request;
+mod selector;
+mod submission;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::model::{Constraints, Labels, NodeConstraints, Submission, Text};
+use json::{Map, Str};
+use pool::{Names, Pool};
+pub use quantity::{QuantityError, parse_quantity};
+
+/// Decodes objects, and lets those with equal names, labels or constraints share one copy of them.
+///
+/// What it has decoded before never changes a result. It lets go of what nothing else holds, so its size follows
+/// that of the live objects.
+#[derive(Default)]
+pub struct Decoder {
+    unique_application_ids: bool,
+    names: Names,
+    labels: Pool<Labels>,
+    constraints: Pool<Arc<Constraints>>,
+    node_constraints: Pool<Arc<NodeConstraints>>,
+    submissions: Pool<Arc<Submission>>,
+}
+
+impl Decoder {
+    /// Whether a pod that names no application gets one of its own, instead of its namespace's.
+    #[must_use]
+    pub fn with_unique_application_ids(self, unique_application_ids: bool) -> Self {
+        Self { unique_application_ids, ..self }
+    }
+
+    fn labels(&mut self, labels: &Map<'_, Str<'_>>) -> Labels {
+        let names = &mut self.names;
+        let labels = labels.iter().map(|(key, value)| (names.share(key), names.share(value)));
+        self.labels.share(labels.collect())
+    }
+}
+
+impl fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder").finish_non_exhaustive()
+    }
+}
+
+/// The text is not a JSON object, or does not say which object it is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the object cannot be identified: {cause}")]
+pub struct Unidentified {
+    cause: Text,
+}
+
+impl Unidentified {
+    fn new(cause: impl fmt::Display) -> Self {
+        Self { cause: Text::message(cause) }
+    }
+}
+
+/// A field of `metadata` that is part of the object's identity.
+fn identifier<'a>(field: &str, value: &'a str) -> Result<&'a str, Unidentified> {
+    match value {
+        "" => Err(Unidentified::new(format_args!("it has no readable metadata.{field}"))),
+        _ => Ok(value),
+    }
+}

@@ -1,0 +1,253 @@
+//! The fields that are read, as Kubernetes spells them. All others are skipped without being copied.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::json::{Kind, Map, Str, Timestamp, nullable};
+use super::quantity::Quantity;
+
+/// Declares objects that borrow from the JSON, and whose every field may be missing or null.
+macro_rules! objects {
+    ($($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase", expecting = "an object")]
+        #[serde(bound(deserialize = "'de: 'a"))]
+        pub(super) struct $name<'a> {
+            $(#[serde(deserialize_with = "nullable")] $(#[$attribute])* pub $field: $type,)*
+        }
+    )*};
+}
+
+pub(super) type ResourceList<'a> = Map<'a, Quantity<'a>>;
+
+/// A field that matters only by being there.
+type Presence = Option<IgnoredAny>;
+
+impl Kind for Pod<'_> {
+    type Raw<'a> = Pod<'a>;
+}
+
+impl Kind for Node<'_> {
+    type Raw<'a> = Node<'a>;
+}
+
+impl Kind for Namespace<'_> {
+    type Raw<'a> = Namespace<'a>;
+}
+
+objects! {
+    Pod {
+        metadata: PodMetadata<'a>,
+        spec: PodSpec<'a>,
+        status: PodStatus<'a>,
+    }
+
+    PodMetadata {
+        uid: Str<'a>,
+        namespace: Str<'a>,
+        name: Str<'a>,
+        creation_timestamp: Timestamp,
+        deletion_timestamp: Presence,
+        labels: Map<'a, Str<'a>>,
+        annotations: PodAnnotations<'a>,
+        owner_references: Vec<Owner<'a>>,
+    }
+
+    PodAnnotations {
+        #[serde(rename = "yunikorn.apache.org/app-id")]
+        application: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/queue")]
+        queue: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/user.info")]
+        user_info: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/task-groups")]
+        task_groups: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/schedulingPolicyParameters")]
+        policy_parameters: Str<'a>,
+        #[serde(rename = "kubernetes.io/config.mirror")]
+        mirror: Presence,
+    }
+
+    Owner {
+        kind: Str<'a>,
+    }
+
+    Named {
+        name: Str<'a>,
+    }
+
+    PodSpec {
+        scheduler_name: Str<'a>,
+        node_name: Str<'a>,
+        priority: i32,
+        containers: Vec<Container<'a>>,
+        init_containers: Vec<Container<'a>>,
+        resources: Requirements<'a>,
+        overhead: ResourceList<'a>,
+        node_selector: Map<'a, Str<'a>>,
+        affinity: Affinity<'a>,
+        tolerations: Vec<Toleration<'a>>,
+        topology_spread_constraints: Vec<Spread<'a>>,
+        host_network: bool,
+        host_users: Option<bool>,
+        scheduling_gates: Vec<Named<'a>>,
+        image_pull_secrets: Vec<Named<'a>>,
+        // The keys of a volume are `name` and its kind.
+        volumes: Vec<Map<'a, Presence>>,
+        resource_claims: Vec<IgnoredAny>,
+        scheduling_group: Presence,
+        workload_ref: Presence,
+    }
+
+    Container {
+        name: Str<'a>,
+        resources: Requirements<'a>,
+        ports: Vec<Port<'a>>,
+        restart_policy: Str<'a>,
+        restart_policy_rules: Vec<RestartRule<'a>>,
+    }
+
+    Requirements {
+        requests: ResourceList<'a>,
+    }
+
+    Port {
+        host_port: u16,
+        protocol: Str<'a>,
+        #[serde(rename = "hostIP")]
+        host_ip: Str<'a>,
+    }
+
+    RestartRule {
+        action: Str<'a>,
+    }
+
+    Toleration {
+        key: Str<'a>,
+        operator: Str<'a>,
+        value: Str<'a>,
+        effect: Str<'a>,
+    }
+
+    Affinity {
+        node_affinity: NodeAffinity<'a>,
+        pod_affinity: PodAffinity<'a>,
+        pod_anti_affinity: PodAffinity<'a>,
+    }
+
+    NodeAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        required: Option<NodeSelector<'a>>,
+    }
+
+    NodeSelector {
+        node_selector_terms: Vec<NodeTerm<'a>>,
+    }
+
+    NodeTerm {
+        match_expressions: Vec<Expression<'a>>,
+        match_fields: Vec<Expression<'a>>,
+    }
+
+    Expression {
+        key: Str<'a>,
+        operator: Str<'a>,
+        values: Vec<Str<'a>>,
+    }
+
+    PodAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        required: Vec<PodTerm<'a>>,
+    }
+
+    // The API server has already folded `matchLabelKeys` and `mismatchLabelKeys` into the selector.
+    PodTerm {
+        label_selector: Option<LabelSelector<'a>>,
+        namespaces: Vec<Str<'a>>,
+        namespace_selector: Option<LabelSelector<'a>>,
+        topology_key: Str<'a>,
+    }
+
+    LabelSelector {
+        match_labels: Map<'a, Str<'a>>,
+        match_expressions: Vec<Expression<'a>>,
+    }
+
+    Spread {
+        when_unsatisfiable: Str<'a>,
+        topology_key: Str<'a>,
+        max_skew: u32,
+        min_domains: Option<u32>,
+        label_selector: Option<LabelSelector<'a>>,
+        match_label_keys: Vec<Str<'a>>,
+        node_affinity_policy: Str<'a>,
+        node_taints_policy: Str<'a>,
+    }
+
+    PodStatus {
+        phase: Str<'a>,
+        conditions: Vec<Condition<'a>>,
+        // Kubernetes 1.32 says here what later versions say in the `PodResizePending` condition.
+        resize: Str<'a>,
+        container_statuses: Vec<ContainerStatus<'a>>,
+        init_container_statuses: Vec<ContainerStatus<'a>>,
+        resources: Option<Requirements<'a>>,
+        allocated_resources: ResourceList<'a>,
+    }
+
+    Condition {
+        r#type: Str<'a>,
+        reason: Str<'a>,
+    }
+
+    ContainerStatus {
+        name: Str<'a>,
+        resources: Option<Requirements<'a>>,
+        allocated_resources: ResourceList<'a>,
+    }
+
+    Node {
+        metadata: NodeMetadata<'a>,
+        spec: NodeSpec<'a>,
+        status: NodeStatus<'a>,
+    }
+
+    NodeMetadata {
+        uid: Str<'a>,
+        name: Str<'a>,
+        labels: Map<'a, Str<'a>>,
+    }
+
+    NodeSpec {
+        unschedulable: bool,
+        taints: Vec<Taint<'a>>,
+    }
+
+    Taint {
+        key: Str<'a>,
+        value: Str<'a>,
+        effect: Str<'a>,
+    }
+
+    NodeStatus {
+        allocatable: ResourceList<'a>,
+        declared_features: Vec<Str<'a>>,
+    }
+
+    Namespace {
+        metadata: NamespaceMetadata<'a>,
+    }
+
+    NamespaceMetadata {
+        name: Str<'a>,
+        labels: Map<'a, Str<'a>>,
+        annotations: Map<'a, Str<'a>>,
+    }
+}
+
+impl Container<'_> {
+    /// Whether this init container keeps running beside the pod's other containers.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}

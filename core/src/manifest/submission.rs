@@ -1,0 +1,151 @@
+//! The application, queue and user that an own pod names, by YuniKorn's precedence.
+
+use super::Decoder;
+use super::constraints::unsupported_feature;
+use super::gang::{self, Gang};
+use super::json::{self, Caseless, Str};
+use super::raw::Pod;
+use crate::model::{Labels, Obstacle, Submission, Text, User};
+
+const APPLICATION: &str = "yunikorn.apache.org/app-id";
+const QUEUE: &str = "yunikorn.apache.org/queue";
+const USER_INFO: &str = "yunikorn.apache.org/user.info";
+const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
+const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
+
+/// One place where a pod may give a value.
+struct Source<'a> {
+    kind: &'static str,
+    key: &'static str,
+    value: &'a str,
+}
+
+impl<'a> Source<'a> {
+    fn label(pod: &'a Pod<'_>, key: &'static str) -> Self {
+        Self { kind: "label", key, value: pod.metadata.labels.get(key).map_or("", |value| value) }
+    }
+
+    fn annotation(key: &'static str, value: &'a str) -> Self {
+        Self { kind: "annotation", key, value }
+    }
+}
+
+impl Decoder {
+    /// `invalid` says what is wrong with the pod's constraints, if anything is.
+    pub(super) fn submission(&mut self, pod: &Pod<'_>, invalid: Option<String>) -> Submission {
+        let annotations = &pod.metadata.annotations;
+        let mut warnings = Vec::new();
+        let application = self.application(pod, &mut warnings);
+        let queues = [
+            Source::label(pod, QUEUE),
+            Source::annotation(QUEUE, &annotations.queue),
+            Source::label(pod, "queue"),
+        ];
+        let queue = first_given("queue", &queues, &mut warnings).unwrap_or_default();
+        let user = self.user(&annotations.user_info, &mut warnings);
+        let is_hard_gang = is_hard_gang(pod, &mut warnings);
+        let unsupported = unsupported_feature(&pod.spec)
+            .or_else(|| is_hard_gang.then(|| "gangs with gangSchedulingStyle=Hard".into()));
+        let obstacle = invalid
+            .map(|cause| Obstacle::Invalid { cause: Text::message(cause) })
+            .or(unsupported.map(|feature| Obstacle::Unsupported { feature }));
+        Submission {
+            application: application.into(),
+            queue: self.names.share(queue),
+            user,
+            application_tags: self.labels.share(application_tags(pod)),
+            gates: pod.spec.scheduling_gates.iter().map(|gate| gate.name.text()).collect(),
+            obstacle: obstacle.filter(|_| pod.spec.node_name.is_empty()),
+            warnings: warnings.into_iter().map(Text::message).collect(),
+        }
+    }
+
+    fn application(&mut self, pod: &Pod<'_>, warnings: &mut Vec<String>) -> Text {
+        let (uid, namespace) = (&*pod.metadata.uid, &*pod.metadata.namespace);
+        let sources = [
+            Source::label(pod, APPLICATION),
+            Source::annotation(APPLICATION, &pod.metadata.annotations.application),
+            Source::label(pod, "applicationId"),
+            Source::label(pod, "spark-app-selector"),
+        ];
+        let Some(given) = first_given("application", &sources, warnings) else {
+            let generated = match self.unique_application_ids {
+                true => format!("{namespace:.26}-{uid}"),
+                false => format!("yunikorn-{namespace}-autogen"),
+            };
+            return self.names.share(&format!("{generated:.63}"));
+        };
+        match given.strip_suffix("-uniqueautogen") {
+            Some(stem) => format!("{stem}-{uid}").into(),
+            None => self.names.share(given),
+        }
+    }
+
+    fn user(&mut self, annotation: &Str<'_>, warnings: &mut Vec<String>) -> User {
+        let (name, groups) = match annotation.given().map(user_info) {
+            None => Default::default(),
+            Some(Ok((name, groups))) => {
+                if name.is_empty() {
+                    warnings.push(format!("{USER_INFO} names no user, so the user is `nobody`"));
+                }
+                (name, groups)
+            }
+            Some(Err(cause)) => {
+                warnings
+                    .push(format!("{USER_INFO} is malformed, so the user is `nobody`: {cause}"));
+                Default::default()
+            }
+        };
+        User {
+            name: self.names.share(name.given().unwrap_or("nobody")),
+            groups: groups.iter().map(|group| self.names.share(group)).collect(),
+        }
+    }
+}
+
+/// The first value given wins. Each that disagrees with it earns a warning.
+fn first_given<'a>(
+    what: &str,
+    sources: &[Source<'a>],
+    warnings: &mut Vec<String>,
+) -> Option<&'a str> {
+    let mut given = sources.iter().filter(|source| !source.value.is_empty());
+    let winner = given.next()?;
+    warnings.extend(given.filter(|other| other.value != winner.value).map(|other| {
+        format!(
+            "the {what} is `{}`, from {} {}; `{}`, from {} {}, is ignored",
+            winner.value, winner.kind, winner.key, other.value, other.kind, other.key
+        )
+    }));
+    Some(winner.value)
+}
+
+fn user_info(annotation: &str) -> Result<(Str<'_>, Vec<Str<'_>>), String> {
+    let info: Caseless<'_> = json::parse(annotation)?;
+    Ok((info.get("user")?, info.get("groups")?))
+}
+
+fn is_hard_gang(pod: &Pod<'_>, warnings: &mut Vec<String>) -> bool {
+    let warning = match gang::read(&pod.metadata.annotations) {
+        Ok(None) => return false,
+        Ok(Some(Gang::Hard)) => return true,
+        Ok(Some(Gang::Soft)) => {
+            "Alicorn does not support gangs, so this Soft gang is scheduled pod by pod".into()
+        }
+        Err(cause) => format!("{TASK_GROUPS} is invalid, so there is no gang: {cause}"),
+    };
+    warnings.push(warning);
+    false
+}
+
+fn application_tags(pod: &Pod<'_>) -> Labels {
+    let secrets: Vec<&str> =
+        pod.spec.image_pull_secrets.iter().map(|secret| &*secret.name).collect();
+    let secrets = secrets.join(",");
+    let tags = [
+        ("imagePullSecrets", secrets.as_str()),
+        (TASK_GROUPS, &pod.metadata.annotations.task_groups),
+        (POLICY_PARAMETERS, &pod.metadata.annotations.policy_parameters),
+    ];
+    tags.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+}

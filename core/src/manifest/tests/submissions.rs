@@ -1,0 +1,141 @@
+use expect_test::expect;
+use serde_json::{Value, json};
+
+use super::{manifest, pod};
+use crate::manifest::Decoder;
+use crate::model::{Obstacle, Submission};
+
+const ID: &str = "yunikorn.apache.org/app-id";
+const QUEUE: &str = "yunikorn.apache.org/queue";
+const GROUPS: &str = "yunikorn.apache.org/task-groups";
+const PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
+
+fn submission(metadata: Value) -> Submission {
+    Submission::clone(&pod(json!({"metadata": metadata})).submission.unwrap())
+}
+
+/// Empties the places one by one, and expects the next in line to win over those that remain.
+fn check_precedence(places: &[(&str, &str)], read: fn(&Submission) -> &str, fallback: &str) {
+    for winner in 0..=places.len() {
+        let mut metadata = json!({});
+        for (rank, (section, key)) in places.iter().enumerate() {
+            metadata[section][key] =
+                if rank < winner { "".into() } else { rank.to_string().into() };
+        }
+        let submission = submission(metadata);
+        let expected = if winner < places.len() { &winner.to_string() } else { fallback };
+        assert_eq!(read(&submission), expected);
+        assert_eq!(submission.warnings.len(), places.len().saturating_sub(winner + 1));
+    }
+}
+
+#[test]
+fn application_and_queue_follow_yunikorns_precedence() {
+    check_precedence(
+        &[
+            ("labels", ID),
+            ("annotations", ID),
+            ("labels", "applicationId"),
+            ("labels", "spark-app-selector"),
+        ],
+        |submission| submission.application.as_str(),
+        "yunikorn-ns-autogen",
+    );
+    check_precedence(
+        &[("labels", QUEUE), ("annotations", QUEUE), ("labels", "queue")],
+        |submission| submission.queue.as_str(),
+        "",
+    );
+    let conflict =
+        submission(json!({"labels": {"queue": "root.b"}, "annotations": {QUEUE: "root.a"}}));
+    expect!["the queue is `root.a`, from annotation yunikorn.apache.org/queue; `root.b`, from label queue, is ignored"].assert_eq(conflict.warnings[0].as_str());
+}
+
+#[test]
+fn generated_application_ids() {
+    let unique = submission(
+        json!({"labels": {ID: "ns-uniqueautogen", "applicationId": "ns-uniqueautogen"}}),
+    );
+    assert_eq!((unique.application.as_str(), unique.warnings.len()), ("ns-u1", 0));
+
+    let long = json!({"namespace": "n".repeat(63)});
+    assert_eq!(
+        submission(long.clone()).application.as_str(),
+        format!("yunikorn-{}", "n".repeat(54))
+    );
+
+    let mut decoder = Decoder::default().with_unique_application_ids(true);
+    let own = decoder.pod(&manifest(json!({"metadata": long}))).unwrap().submission.unwrap();
+    assert_eq!(own.application.as_str(), format!("{}-u1", "n".repeat(26)));
+}
+
+#[test]
+fn users() {
+    let infos = [
+        "",
+        r#"{"user": "ann", "groups": ["dev", "ops"]}"#,
+        r#"{"User": "ann", "GROUPS": null, "uid": 7}"#,
+        r#"{"groups": ["dev"]}"#,
+        r#"{"user": "ann", "groups": "dev"}"#,
+        "ann",
+    ];
+    let lines = infos.map(|info| {
+        let Submission { user, warnings, .. } =
+            submission(json!({"annotations": {"yunikorn.apache.org/user.info": info}}));
+        format!("{} {:?} {warnings:?}\n", user.name, user.groups)
+    });
+    expect![[r#"
+        nobody [] []
+        ann ["dev", "ops"] []
+        ann [] []
+        nobody ["dev"] ["yunikorn.apache.org/user.info names no user, so the user is `nobody`"]
+        nobody [] ["yunikorn.apache.org/user.info is malformed, so the user is `nobody`: groups: invalid type: string \"dev\", expected a sequence"]
+        nobody [] ["yunikorn.apache.org/user.info is malformed, so the user is `nobody`: not valid JSON (expected value)"]
+    "#]].assert_eq(&lines.concat());
+}
+
+#[test]
+fn a_hard_gang_waits_and_any_other_runs_pod_by_pod() {
+    let valid = r#"[{"name": "w", "MinMember": 2, "minResource": {"cpu": 1}}]"#;
+    let hard = "placeholderTimeoutInSeconds=9 gangSchedulingStyle=Hard";
+    let gang = |groups: &str, parameters: &str| {
+        submission(json!({"annotations": {GROUPS: groups, PARAMETERS: parameters}}))
+    };
+    let feature = "gangs with gangSchedulingStyle=Hard".into();
+    assert_eq!(gang(valid, hard).obstacle, Some(Obstacle::Unsupported { feature }));
+    let others = [
+        gang("", hard),
+        gang("[]", hard),
+        gang(valid, ""),
+        gang(valid, "gangSchedulingStyle=hard"),
+        gang("[{", hard),
+        gang(&valid.replace('2', "0"), hard),
+        gang(&valid.replace("cpu", "pods"), hard),
+        gang(&valid.replace('1', "-1"), hard),
+    ];
+    assert!(others.iter().all(|submission| submission.obstacle.is_none()));
+    expect![[r#"
+        []
+        []
+        ["Alicorn does not support gangs, so this Soft gang is scheduled pod by pod"]
+        ["Alicorn does not support gangs, so this Soft gang is scheduled pod by pod"]
+        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: not valid JSON (EOF while parsing an object)"]
+        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: each group needs a name, a positive minMember and a minResource"]
+        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: group `w` lists `pods`, or both `cpu` and `vcore`"]
+        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: group `w`: cpu `-1` is negative"]
+    "#]]
+        .assert_eq(&others.map(|submission| format!("{:?}\n", submission.warnings)).concat());
+}
+
+#[test]
+fn tags_and_gates() {
+    let names = json!([{"name": "b"}, {"name": "a"}]);
+    let pod = pod(json!({
+        "metadata": {"annotations": {GROUPS: "[]", PARAMETERS: "x=y"}},
+        "spec": {"imagePullSecrets": names, "schedulingGates": names},
+    }));
+    let submission = pod.submission.unwrap();
+    let tags = [("imagePullSecrets", "b,a"), (GROUPS, "[]"), (PARAMETERS, "x=y")];
+    assert_eq!(submission.application_tags, tags.into_iter().collect());
+    assert_eq!(submission.gates, ["b".into(), "a".into()]);
+}
