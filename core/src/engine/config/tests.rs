@@ -417,3 +417,10 @@ fn input_past_a_limit_is_refused() {
     "#]]
     .assert_eq(&refusals.map(|text| refusal(&text) + "\n").concat());
 }
+
+#[test]
+fn the_documented_example_is_valid() {
+    let page = include_str!("../../../../docs/configuration.md");
+    let example = page.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap();
+    assert_eq!(Config::parse(example).unwrap().policy().queues.len(), 2);
+}
