@@ -1,1 +1,37 @@
-//! Lab.
+//! A real Kubernetes control plane on loopback, for Alicorn's demo and tests.
+//!
+//! The lab shares no code with the scheduler, so what it reads from the API server is an
+//! independent account of what the scheduler did.
+//!
+//! ```no_run
+//! use alicorn_lab::{Lab, objects};
+//!
+//! let mut lab = Lab::start()?;
+//! lab.start_kubelet();
+//! lab.api().create(&objects::node("n1", "4", "8Gi"))?;
+//! assert!(lab.api().pods()?.is_empty());
+//! # anyhow::Ok(())
+//! ```
+
+mod api;
+mod control_plane;
+mod credentials;
+mod daemon;
+mod janitor;
+mod kubelet;
+mod link;
+pub mod objects;
+mod pod;
+mod port;
+mod process;
+mod programs;
+mod wait;
+
+pub use api::{Api, Change, List};
+pub use control_plane::Lab;
+pub use credentials::User;
+pub use daemon::Daemon;
+pub use link::Link;
+pub use pod::{Condition, Pod};
+pub use programs::find as find_program;
+pub use wait::{PATIENCE, wait_for};

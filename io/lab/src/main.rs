@@ -1,1 +1,25 @@
-fn main() {}
+//! `cargo lab`: the project's chores, each of which does its own set-up.
+
+mod cargo;
+mod commands;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs Alicorn against a real Kubernetes control plane on this machine.
+#[derive(Parser)]
+#[command(name = "cargo lab", bin_name = "cargo lab")]
+enum Command {
+    /// Schedule an example workload, and show where each pod went and why any waits
+    Demo(commands::demo::Options),
+    /// Run every test, end-to-end tests included
+    Test(commands::test::Options),
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    match Command::parse() {
+        Command::Demo(options) => commands::demo::run(&options),
+        Command::Test(options) => commands::test::run(&options),
+    }
+}

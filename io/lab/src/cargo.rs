@@ -1,0 +1,43 @@
+//! Running cargo on this workspace.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+/// `cargo SUBCOMMAND --workspace`. Selecting every package keeps the dependencies' features the
+/// same from one command to the next, so that they are built once.
+pub(crate) fn workspace(subcommand: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).args([subcommand, "--workspace"]);
+    // `cargo run` set these for us. Build scripts watch them, and would run again if they stayed.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// Builds the `alicorn` program and returns its path.
+pub(crate) fn build_alicorn() -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        executable: PathBuf,
+    }
+
+    let output = workspace("build")
+        .args(["--bin", "alicorn", "--message-format=json-render-diagnostics"])
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start cargo")?;
+    ensure!(output.status.success(), "Alicorn did not build");
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .find_map(|line| serde_json::from_str::<Artifact>(line).ok())
+        .map(|artifact| artifact.executable)
+        .context("cargo built no program")
+}

@@ -1,0 +1,28 @@
+//! `cargo lab test`
+
+use std::process::ExitCode;
+
+use alicorn_lab::find_program;
+use anyhow::{Context, Result};
+
+use crate::cargo;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Passed to the test programs: a part of a test's name, `--nocapture`, ...
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    arguments: Vec<String>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<ExitCode> {
+    // If these cannot be had, say so once now, not once for each test after a long build.
+    for program in ["etcd", "kube-apiserver", "kube-controller-manager"] {
+        find_program(program)?;
+    }
+    let status = cargo::workspace("test")
+        .args(["--no-fail-fast", "--", "--include-ignored"])
+        .args(&options.arguments)
+        .status()
+        .context("cannot start cargo")?;
+    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

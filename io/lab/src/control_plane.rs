@@ -1,0 +1,190 @@
+//! etcd, the API server, and whatever else a test asks for.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::api::Api;
+use crate::credentials::{Credentials, User};
+use crate::janitor::Janitor;
+use crate::kubelet::Kubelet;
+use crate::link::Link;
+use crate::port::Port;
+use crate::process::Process;
+use crate::{objects, programs};
+
+/// A control plane of its own, with RBAC on. Nothing of it is left once it is dropped or this
+/// process dies.
+pub struct Lab {
+    // Fields are dropped in this order: clients before servers, and their ports and files last.
+    kubelet: Option<Kubelet>,
+    controllers: Option<Process>,
+    api_server: Option<Process>,
+    etcd: Option<Process>,
+    api: Api,
+    credentials: Credentials,
+    api_port: Port,
+    etcd_port: Port,
+    etcd_peer_port: Port,
+    directory: PathBuf,
+    files: AtomicU32,
+    _sweeper: Janitor,
+}
+
+impl Lab {
+    /// Starts etcd and the API server, and gives [`User::Scheduler`] its rights.
+    pub fn start() -> Result<Self> {
+        let directory = tempfile::Builder::new()
+            .prefix("alicorn-lab-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()?
+            .keep();
+        let sweeper = Janitor::removing(&directory)?;
+        let credentials = Credentials::generate(&directory)?;
+        let api_port = Port::claim()?;
+        let certificate = fs::read(&credentials.certificate)?;
+        let url = format!("https://{}", api_port.address);
+        let mut lab = Self {
+            kubelet: None,
+            controllers: None,
+            api_server: None,
+            etcd: None,
+            api: Api::new(url, &certificate, credentials.token(User::Admin))?,
+            credentials,
+            api_port,
+            etcd_port: Port::claim()?,
+            etcd_peer_port: Port::claim()?,
+            directory,
+            files: AtomicU32::new(1),
+            _sweeper: sweeper,
+        };
+        lab.start_etcd()?;
+        lab.start_api_server()?;
+        for manifest in objects::from_yaml(include_str!("../manifests/scheduler.yaml"))? {
+            lab.api.create(&manifest)?;
+        }
+        Ok(lab)
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// The API server's URL. It stays the same across restarts.
+    pub fn url(&self) -> String {
+        format!("https://{}", self.api_port.address)
+    }
+
+    /// Opens a second way to the API server, which can be cut.
+    pub fn link(&self) -> Result<Link> {
+        Link::to(self.api_port.address)
+    }
+
+    /// Writes a kubeconfig for `user`. `url` is [`Lab::url`] or [`Link::url`].
+    pub fn kubeconfig(&self, user: User, url: &str) -> Result<PathBuf> {
+        let path = self.new_file(user.name(), "kubeconfig");
+        fs::write(&path, self.credentials.kubeconfig(user, url).to_string())?;
+        Ok(path)
+    }
+
+    /// From now on a bound pod runs, and a deleted one goes at once. A pod with the annotation
+    /// `alicorn-lab/run-seconds` succeeds after that long.
+    pub fn start_kubelet(&mut self) {
+        self.kubelet = Some(Kubelet::start(self.api.clone()));
+    }
+
+    /// Runs kube-controller-manager with the named controllers only, such as `job-controller`.
+    pub fn start_controllers(&mut self, names: &[&str]) -> Result<()> {
+        let mut command = server_command("kube-controller-manager")?;
+        command
+            .arg(path_flag("--kubeconfig", &self.kubeconfig(User::Admin, &self.url())?))
+            .arg(format!("--controllers={}", names.join(",")))
+            .args(["--secure-port=0", "--leader-elect=false", "--v=1"]);
+        let log = self.new_file("kube-controller-manager", "log");
+        let mut process = Process::spawn(&mut command, log)?;
+        process.wait_for("its controllers had started", |it| {
+            (it.log().matches("Started controller").count() >= names.len()).then_some(())
+        })?;
+        self.controllers = Some(process);
+        Ok(())
+    }
+
+    /// Crashes the API server. Its objects survive in etcd; the history that it keeps for watches
+    /// does not.
+    pub fn kill_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Starts the API server on its usual port, killing it first if it runs, and waits until it
+    /// is ready.
+    pub fn start_api_server(&mut self) -> Result<()> {
+        self.kill_api_server();
+        let Credentials { certificate, key, tokens, .. } = &self.credentials;
+        let mut command = server_command("kube-apiserver")?;
+        command
+            .arg(format!("--etcd-servers=http://{}", self.etcd_port.address))
+            .arg(format!("--secure-port={}", self.api_port.address.port()))
+            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"])
+            // The default reconciler refuses to publish a loopback address.
+            .arg("--endpoint-reconciler-type=none")
+            .arg("--service-cluster-ip-range=10.0.0.0/24")
+            .arg(path_flag("--tls-cert-file", certificate))
+            .arg(path_flag("--tls-private-key-file", key))
+            .arg(path_flag("--token-auth-file", tokens))
+            .arg("--authorization-mode=RBAC")
+            .arg(format!("--service-account-issuer={}", self.url()))
+            .arg(path_flag("--service-account-key-file", certificate))
+            .arg(path_flag("--service-account-signing-key-file", key))
+            // Both leave work for controllers that do not run here.
+            .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition");
+        let mut process = Process::spawn(&mut command, self.new_file("kube-apiserver", "log"))?;
+        // `default` is created in the background, a moment after the server says that it is ready.
+        let has_default = || self.api.get::<Value>("/api/v1/namespaces/default").is_ok();
+        process
+            .wait_for("it was ready", |_| (self.api.is_ready() && has_default()).then_some(()))?;
+        self.api_server = Some(process);
+        Ok(())
+    }
+
+    fn start_etcd(&mut self) -> Result<()> {
+        let clients = format!("http://{}", self.etcd_port.address);
+        let peers = format!("http://{}", self.etcd_peer_port.address);
+        let mut command = server_command("etcd")?;
+        command
+            .arg(path_flag("--data-dir", &self.directory.join("etcd")))
+            .args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients])
+            .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
+            .arg(format!("--initial-cluster=default={peers}"))
+            // The data need not survive the machine, and a lone member need not wait to be elected.
+            .args(["--unsafe-no-fsync", "--heartbeat-interval=20", "--election-timeout=100"]);
+        let mut process = Process::spawn(&mut command, self.new_file("etcd", "log"))?;
+        process.wait_for("it listened", |_| TcpStream::connect(self.etcd_port.address).ok())?;
+        self.etcd = Some(process);
+        Ok(())
+    }
+
+    /// A path in the lab's directory that has not been given out before.
+    pub(crate) fn new_file(&self, stem: &str, extension: &str) -> PathBuf {
+        let number = self.files.fetch_add(1, Ordering::Relaxed);
+        self.directory.join(format!("{stem}-{number}.{extension}"))
+    }
+}
+
+fn server_command(program: &str) -> Result<Command> {
+    let mut command = Command::new(programs::find(program)?);
+    // `ETCD_*`, `KUBERNETES_*` and proxy variables meant for a real cluster must not reach these.
+    // Collecting garbage less often trades some memory for much of their processor time.
+    command.env_clear().env("GOGC", "300");
+    Ok(command)
+}
+
+fn path_flag(name: &str, path: &Path) -> OsString {
+    [name.as_ref(), "=".as_ref(), path.as_os_str()].into_iter().collect()
+}

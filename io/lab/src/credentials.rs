@@ -1,0 +1,86 @@
+//! One lab's certificate and its users' tokens.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+/// Who may talk to the API server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum User {
+    /// May do anything.
+    Admin,
+    /// Has the rights that Alicorn needs and no others.
+    Scheduler,
+    /// Has no rights until some are granted.
+    Guest,
+}
+
+impl User {
+    /// The name by which RBAC knows this user.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Scheduler => "alicorn",
+            Self::Guest => "guest",
+        }
+    }
+}
+
+pub(crate) struct Credentials {
+    pub(crate) certificate: PathBuf,
+    pub(crate) key: PathBuf,
+    pub(crate) tokens: PathBuf,
+    secrets: [u128; 3],
+}
+
+impl Credentials {
+    pub(crate) fn generate(directory: &Path) -> Result<Self> {
+        let this = Self {
+            certificate: directory.join("server.crt"),
+            key: directory.join("server.key"),
+            tokens: directory.join("tokens.csv"),
+            secrets: [secret()?, secret()?, secret()?],
+        };
+        let signed = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        fs::write(&this.certificate, signed.cert.pem())?;
+        fs::write(&this.key, signed.signing_key.serialize_pem())?;
+        let rows = [(User::Admin, ",system:masters"), (User::Scheduler, ""), (User::Guest, "")]
+            .map(|(user, groups)| {
+                format!("{},{name},{name}{groups}\n", this.token(user), name = user.name())
+            });
+        fs::write(&this.tokens, rows.concat())?;
+        Ok(this)
+    }
+
+    pub(crate) fn token(&self, user: User) -> String {
+        let [admin, scheduler, guest] = self.secrets;
+        let secret = match user {
+            User::Admin => admin,
+            User::Scheduler => scheduler,
+            User::Guest => guest,
+        };
+        format!("{secret:032x}")
+    }
+
+    pub(crate) fn kubeconfig(&self, user: User, url: &str) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user.name()}}],
+            "clusters": [
+                {"name": "lab", "cluster": {"server": url, "certificate-authority": self.certificate}},
+            ],
+            "users": [{"name": user.name(), "user": {"token": self.token(user)}}],
+        })
+    }
+}
+
+fn secret() -> Result<u128> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)?;
+    Ok(u128::from_ne_bytes(bytes))
+}

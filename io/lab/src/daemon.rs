@@ -1,0 +1,93 @@
+//! Alicorn itself, seen from outside: a process, a log and an HTTP port.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ureq::Agent;
+
+use crate::control_plane::Lab;
+use crate::process::Process;
+use crate::wait::{PATIENCE, wait_for};
+
+/// Where the daemon looks for its ConfigMaps. `manifests/scheduler.yaml` creates it.
+pub(crate) const NAMESPACE: &str = "yunikorn";
+
+/// A running `alicorn run`. Dropping it is a crash: the process gets SIGKILL.
+pub struct Daemon {
+    process: Process,
+    agent: Agent,
+}
+
+impl Daemon {
+    /// Starts `program` without waiting for anything. Its log is kept in the lab's directory.
+    pub fn spawn(lab: &Lab, program: &Path, kubeconfig: &Path, flags: &[&str]) -> Result<Self> {
+        let mut command = Command::new(program);
+        command.args(["run", "--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]).args(flags);
+        command.arg("--kubeconfig").arg(kubeconfig);
+        // Its port is read from an info line, and its server must not be sought through a proxy.
+        command.env("RUST_LOG", "info").env("NO_COLOR", "1");
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        let process = Process::spawn(&mut command, lab.new_file("alicorn", "log"))?;
+        let config = Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_global(Some(PATIENCE));
+        Ok(Self { process, agent: config.build().into() })
+    }
+
+    /// The base URL of its HTTP server, once it listens.
+    pub fn url(&mut self) -> Result<String> {
+        let address = self.process.wait_for("it listened", |it| listening_address(&it.log()))?;
+        Ok(format!("http://{address}"))
+    }
+
+    /// The status and body that it answers for `path`.
+    pub fn get(&mut self, path: &str) -> Result<(u16, String)> {
+        let url = self.url()? + path;
+        get(&self.agent, &url)
+    }
+
+    /// Waits until it has recovered the cluster's state and is scheduling.
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        let url = self.url()? + "/readyz";
+        let is_ready = |_: &_| matches!(get(&self.agent, &url), Ok((200, _))).then_some(());
+        self.process.wait_for("it was ready", is_ready)
+    }
+
+    /// Waits for a line of its log that holds all of `words`, and returns that line.
+    pub fn wait_for_log(&mut self, words: &[&str]) -> Result<String> {
+        let matches = |line: &&str| words.iter().all(|word| line.contains(word));
+        self.process.wait_for(&format!("it logged {words:?}"), |it| {
+            it.log().lines().find(matches).map(str::to_owned)
+        })
+    }
+
+    /// All that it has written so far.
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// Sends it SIGTERM.
+    pub fn terminate(&mut self) -> Result<()> {
+        self.process.terminate()
+    }
+
+    pub fn wait_for_exit(&mut self, limit: Duration) -> Result<ExitStatus> {
+        wait_for("Alicorn to exit", limit, || self.process.exit_status())
+    }
+}
+
+fn get(agent: &Agent, url: &str) -> Result<(u16, String)> {
+    let (head, body) = agent.get(url).call().with_context(|| format!("GET {url}"))?.into_parts();
+    Ok((head.status.as_u16(), body.into_with_config().read_to_string()?))
+}
+
+fn listening_address(log: &str) -> Option<SocketAddr> {
+    let (_, rest) = log.split_once("listening on ")?;
+    // Without the character after it, the port might be only half written.
+    let (address, _) = rest.split_once(|c: char| !matches!(c, '0'..='9' | '.' | ':'))?;
+    address.parse().ok()
+}

@@ -1,0 +1,51 @@
+//! Clean-up that happens however this process ends.
+//!
+//! A janitor is a shell that blocks on a pipe from us, and does its chore when the pipe closes. The
+//! kernel closes it on any exit, so Ctrl-C, SIGTERM and even SIGKILL need no signal handler.
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+
+/// Does its chore when dropped, or when this process dies.
+pub(crate) struct Janitor(Child);
+
+impl Janitor {
+    pub(crate) fn killing(pid: u32) -> Result<Self> {
+        Self::hire(r#"kill -KILL "$1""#, pid.to_string())
+    }
+
+    pub(crate) fn removing(directory: &Path) -> Result<Self> {
+        // A server that is being killed at the same moment may still create a file.
+        Self::hire(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, directory)
+    }
+
+    fn hire(chore: &str, subject: impl AsRef<OsStr>) -> Result<Self> {
+        Command::new("sh")
+            .args(["-c", &format!("read -r _; {chore}"), "alicorn-lab-janitor"])
+            .arg(subject)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Out of reach of a signal sent to our whole group, as Ctrl-C is.
+            .process_group(0)
+            .spawn()
+            .map(Self)
+            .context("cannot start sh")
+    }
+
+    /// Calls the chore off.
+    pub(crate) fn dismiss(&mut self) {
+        let _ = self.0.kill();
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        // `wait` closes the pipe first.
+        let _ = self.0.wait();
+    }
+}

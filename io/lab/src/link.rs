@@ -1,0 +1,99 @@
+//! A network path to the API server that can be cut.
+
+use std::io;
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use anyhow::Result;
+
+/// A TCP relay on loopback. Its client can be blinded while everyone else carries on.
+pub struct Link {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+enum State {
+    Up { connections: Vec<TcpStream> },
+    Cut,
+    Closed,
+}
+
+impl Link {
+    pub(crate) fn to(server: SocketAddr) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let state = Mutex::new(State::Up { connections: Vec::new() });
+        let shared = Arc::new(Shared { state, changed: Condvar::new() });
+        let link = Self { address: listener.local_addr()?, shared: Arc::clone(&shared) };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let State::Up { connections } = &mut *shared.once_not_cut() else { return };
+                // If the server is down the client is hung up on, as it would be without a relay.
+                connections.extend(relay(client, server).into_iter().flatten());
+            }
+        });
+        Ok(link)
+    }
+
+    /// What a client should take for the API server's URL.
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+
+    /// Breaks every connection, and leaves new ones hanging until [`Link::mend`].
+    pub fn cut(&self) {
+        self.shared.set(State::Cut);
+    }
+
+    /// Lets connections through again after [`Link::cut`].
+    pub fn mend(&self) {
+        self.shared.set(State::Up { connections: Vec::new() });
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.shared.set(State::Closed);
+        // Wakes the accepting thread, so that it ends.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn once_not_cut(&self) -> MutexGuard<'_, State> {
+        self.changed
+            .wait_while(self.lock(), |state| matches!(state, State::Cut))
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set(&self, next: State) {
+        if let State::Up { connections } = std::mem::replace(&mut *self.lock(), next) {
+            for connection in connections {
+                let _ = connection.shutdown(Shutdown::Both);
+            }
+        }
+        self.changed.notify_all();
+    }
+}
+
+fn relay(client: TcpStream, server: SocketAddr) -> io::Result<[TcpStream; 2]> {
+    let server = TcpStream::connect(server)?;
+    for (from, to) in [(&client, &server), (&server, &client)] {
+        to.set_nodelay(true)?;
+        let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
+        thread::spawn(move || {
+            let _ = io::copy(&mut from, &mut to);
+            let _ = to.shutdown(Shutdown::Both);
+        });
+    }
+    Ok([client, server])
+}

@@ -1,0 +1,76 @@
+//! Finds the control plane's programs, installing them if need be.
+
+use std::fs::{self, File};
+use std::io::{Write, stderr};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+const KUBERNETES: &str = "1.34.3";
+
+/// The path of `etcd`, `kube-apiserver`, `kube-controller-manager` or `kubectl`: on `PATH` if it is
+/// there, or else in the user's cache, which the first caller fills from conda-forge.
+pub fn find(program: &str) -> Result<PathBuf> {
+    if let Ok(path) = which::which(program) {
+        return Ok(path);
+    }
+    let cache = dirs::cache_dir().context("no cache directory: set HOME")?.join("alicorn-lab");
+    let prefix = install_once(&cache).with_context(|| {
+        format!(
+            "{program} is not on PATH and could not be installed. Either put micromamba or conda \
+             on PATH, or put there etcd (3.4 or later) and the kube-apiserver, \
+             kube-controller-manager and kubectl of Kubernetes {KUBERNETES}"
+        )
+    })?;
+    let path = prefix.join("bin").join(program);
+    ensure!(
+        path.exists(),
+        "{} is missing: remove {} and try again",
+        path.display(),
+        cache.display()
+    );
+    Ok(path)
+}
+
+fn install_once(cache: &Path) -> Result<PathBuf> {
+    let prefix = cache.join(format!("kubernetes-{KUBERNETES}"));
+    let complete = prefix.join("complete");
+    fs::create_dir_all(cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    let lock = File::create(cache.join("lock"))?;
+    lock.lock()?;
+    if !complete.exists() {
+        // Conda environments cannot be moved into place, so an interrupted one is started afresh.
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        install(&prefix)?;
+        File::create(complete)?;
+    }
+    Ok(prefix)
+}
+
+fn install(prefix: &Path) -> Result<()> {
+    let installer = which::which("micromamba")
+        .or_else(|_| which::which("conda"))
+        .ok()
+        .context("neither micromamba nor conda is on PATH")?;
+    // Not `eprintln!`, which a test run would swallow while seeming to hang.
+    writeln!(stderr(), "Installing etcd and Kubernetes {KUBERNETES} into {}", prefix.display())?;
+    let output = Command::new(&installer)
+        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .arg("etcd")
+        .args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES}")))
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot start {}", installer.display()))?;
+    ensure!(
+        output.status.success(),
+        "{} ended with {}:\n{}",
+        installer.display(),
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
