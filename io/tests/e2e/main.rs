@@ -1,0 +1,15 @@
+//! The `alicorn` program against a real API server. Every test has a control plane of its own.
+//!
+//! `cargo lab test` runs them all, and `cargo lab test quota` those with `quota` in their name.
+#![cfg(test)]
+
+mod harness;
+
+mod bad_input;
+mod binding;
+mod faults;
+mod filters;
+mod operation;
+mod ordering;
+mod queues;
+mod scale;
