@@ -25,6 +25,7 @@ fn assert_priority_then_age(assign_application: fn(Manifest) -> Manifest) {
         "kind": "PriorityClass",
         "metadata": {"name": "high"},
         "value": 1000,
+        "preemptionPolicy": "Never",
     }));
     let cluster = Cluster::start([high, node("n1", "1"), foreign_pod("tenant", "1").on("n1")]);
     // In neither alphabetical order nor its reverse.
