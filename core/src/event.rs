@@ -31,14 +31,23 @@ pub enum Event {
     PodSeen(Arc<Pod>),
     PodGone(PodUid),
     NodeSeen(Arc<Node>),
-    NodeGone { name: NodeName, uid: NodeUid },
+    NodeGone {
+        name: NodeName,
+        uid: NodeUid,
+    },
     NamespaceSeen(Arc<Namespace>),
     NamespaceGone(NamespaceName),
 
     /// Every [`Effect::Bind`](crate::Effect::Bind) gets exactly one.
-    BindAnswered { attempt: Attempt, outcome: BindOutcome },
+    BindAnswered {
+        attempt: Attempt,
+        outcome: BindOutcome,
+    },
     /// Every [`Effect::ReadPod`](crate::Effect::ReadPod) gets exactly one.
-    ReadAnswered { attempt: Attempt, outcome: ReadOutcome },
+    ReadAnswered {
+        attempt: Attempt,
+        outcome: ReadOutcome,
+    },
 
     /// A remote engine has registered us, and holds nothing. No reply from an earlier connection may follow.
     EngineConnected,

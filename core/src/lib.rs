@@ -1,6 +1,19 @@
 //! Alicorn's scheduling rules, as pure functions over persistent maps.
+//!
+//! [`step`] takes a [`State`] and an [`Event`], and returns the next state and the [`Effect`]s to perform. This crate
+//! does no I/O, reads no clock, draws no random numbers and never iterates in hash order.
 
+mod effect;
 pub mod engine;
+mod event;
+mod fit;
+mod lifecycle;
 pub mod manifest;
 pub mod model;
+mod scheduler;
 pub mod si;
+
+pub use effect::{Announcement, Effect, Effects, WaitReason};
+pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome};
+pub use lifecycle::{Readiness, Standing};
+pub use scheduler::{Limits, State, step};

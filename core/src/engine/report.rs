@@ -3,8 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Amount, Instant, NodeName, QueuePath, ResourceName, Resources};
-use crate::si::Allocation;
+use super::Engine;
+use super::allocations::{Record, Spot};
+use super::queues::{Origin, Queue, ROOT};
+use crate::model::{
+    Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, User,
+};
+use crate::si::{Allocation, AllocationKey};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -29,7 +34,7 @@ pub struct Resident {
     pub since: Instant,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct QueueReport {
     pub path: QueuePath,
@@ -43,4 +48,80 @@ pub struct QueueReport {
     pub allocated: Resources,
     pub pending: Resources,
     pub children: Vec<QueueReport>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ApplicationReport {
+    pub id: ApplicationId,
+    pub queue: QueuePath,
+    pub user: User,
+    pub pending: Vec<Arc<Allocation>>,
+    pub allocated: Vec<Arc<Allocation>>,
+}
+
+impl Engine {
+    pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
+        let resident = |key: &AllocationKey| match self.allocations.get(key)? {
+            Record { allocation, spot: Spot::Placed { since, .. } } => {
+                Some(Resident { allocation: allocation.clone(), since: *since })
+            }
+            Record { spot: Spot::Pending { .. }, .. } => None,
+        };
+        self.nodes.records().iter().map(move |(name, record)| NodeReport {
+            name: name.clone(),
+            capacity: record.capacity.clone(),
+            allocated: record.allocated.clone(),
+            occupied: record.occupied.clone(),
+            available: record.available(),
+            schedulable: record.open,
+            residents: record.residents.iter().filter_map(resident).collect(),
+        })
+    }
+
+    /// The whole tree, from `root` down.
+    pub fn queues(&self) -> QueueReport {
+        let path = QueuePath::from(ROOT);
+        let mut root =
+            self.queues.get(&path).map(|root| self.subtree(&path, root)).unwrap_or_default();
+        root.max =
+            self.nodes.capacity().iter().map(|(name, amount)| (name.clone(), amount)).collect();
+        root
+    }
+
+    pub fn applications(&self) -> impl Iterator<Item = ApplicationReport> {
+        self.applications.iter().map(|(id, record)| {
+            let (mut pending, mut allocated) = (Vec::new(), Vec::new());
+            for Record { allocation, spot } in
+                record.keys.iter().filter_map(|key| self.allocations.get(key))
+            {
+                if matches!(spot, Spot::Pending { .. }) { &mut pending } else { &mut allocated }
+                    .push(allocation.clone());
+            }
+            ApplicationReport {
+                id: id.clone(),
+                queue: record.queue.clone(),
+                user: record.application.user.clone(),
+                pending,
+                allocated,
+            }
+        })
+    }
+
+    fn subtree(&self, path: &QueuePath, queue: &Queue) -> QueueReport {
+        QueueReport {
+            path: path.clone(),
+            is_leaf: !queue.policy.is_parent && queue.children.is_empty(),
+            is_managed: queue.origin != Origin::Dynamic,
+            is_draining: queue.origin == Origin::Draining,
+            max: queue.policy.max.clone(),
+            allocated: queue.allocated.clone(),
+            pending: queue.pending.clone(),
+            children: queue
+                .children
+                .iter()
+                .filter_map(|child| Some(self.subtree(child, self.queues.get(child)?)))
+                .collect(),
+        }
+    }
 }

@@ -1,0 +1,176 @@
+//! May this pod run on this node? Kubernetes' filters, and the indexes that make them cheap to ask.
+
+mod classes;
+mod node_filters;
+mod site;
+mod tally;
+mod topology;
+mod verdict;
+
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use crate::model::{Namespace, NamespaceName, Node, NodeName, Pod};
+use crate::si::{FitClass, Scope};
+use classes::Classes;
+pub(crate) use site::Site;
+use topology::Topology;
+
+pub(crate) type Sites = OrdMap<NodeName, Site>;
+type Namespaces = OrdMap<NamespaceName, Arc<Namespace>>;
+
+/// The nodes, and every pod that is on one or is assumed to be.
+///
+/// Pods are held by node *name*, whether or not such a node is known. A node therefore counts its pods from the moment
+/// it appears, and keeps nothing of a namesake but the pods that still exist.
+#[derive(Clone, Default)]
+pub(crate) struct Cluster {
+    sites: Sites,
+    namespaces: Namespaces,
+    classes: Classes,
+    topology: Topology,
+    /// Where a "no" may have become a "yes" since the last [`Self::take_openings`].
+    openings: OrdSet<Scope>,
+}
+
+impl Cluster {
+    pub fn sites(&self) -> &Sites {
+        &self.sites
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        self.sites.get(name)?.node()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.sites.values().filter_map(Site::node)
+    }
+
+    pub fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
+    }
+
+    pub fn is_vacant(&self) -> bool {
+        self.sites.is_empty()
+            && self.namespaces.is_empty()
+            && self.classes.is_empty()
+            && self.topology.is_empty()
+    }
+
+    pub fn set_node(&mut self, name: &NodeName, node: Option<Arc<Node>>) {
+        let mut site = self.sites.remove(name).unwrap_or_default();
+        let old = site.known.take();
+        let same_to_filters = matches!((&old, &node), (Some((old, _)), Some(new))
+            if (&old.labels, &old.taints, old.cordoned, &old.features) == (&new.labels, &new.taints, new.cordoned, &new.features));
+        if same_to_filters {
+            site.known = node.zip(old.map(|(_, slot)| slot));
+        } else {
+            if let Some((old, slot)) = old {
+                self.classes.remove_node(slot);
+                let moved = self.topology.count_node(&old, &site, -1, &self.namespaces);
+                self.note(moved);
+            }
+            if let Some(node) = node {
+                let moved = self.topology.count_node(&node, &site, 1, &self.namespaces);
+                self.note(moved);
+                let slot = self.classes.add_node(&node);
+                site.known = Some((node, slot));
+                self.open_node(name);
+            }
+        }
+        if !site.is_empty() {
+            self.sites.insert(name.clone(), site);
+        }
+    }
+
+    pub fn set_namespace(&mut self, name: &NamespaceName, namespace: Option<Arc<Namespace>>) {
+        let labels = namespace.as_ref().map(|namespace| namespace.labels.clone());
+        let old = match namespace {
+            Some(namespace) => self.namespaces.insert(name.clone(), namespace),
+            None => self.namespaces.remove(name),
+        };
+        if old.map(|old| old.labels.clone()) != labels {
+            let moved = self.topology.recount_by_namespace(&self.sites, &self.namespaces);
+            self.note(moved);
+        }
+    }
+
+    pub fn add_pod(&mut self, pod: &Arc<Pod>, node: &NodeName) {
+        let site = self.sites.entry(node.clone()).or_default();
+        site.add(pod);
+        let moved =
+            self.topology.count_pod(pod, node, site.node().map(Arc::as_ref), 1, &self.namespaces);
+        self.note(moved);
+        let keys = pod.constraints.anti_affinity.iter().flat_map(|term| term.pods.label_keys());
+        self.topology.watch(keys, !pod.constraints.anti_affinity.is_empty(), &self.sites);
+    }
+
+    pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) {
+        let Some(site) = self.sites.get_mut(node) else { return };
+        site.remove(pod);
+        let moved =
+            self.topology.count_pod(pod, node, site.node().map(Arc::as_ref), -1, &self.namespaces);
+        if site.is_empty() {
+            self.sites.remove(node);
+        } else if !pod.constraints.host_ports.is_empty() {
+            self.open_node(node);
+        }
+        self.note(moved);
+    }
+
+    /// The pod's class, which lives for as long as someone holds it: call [`Self::hold`] next.
+    pub fn classify(&mut self, pod: &Pod) -> FitClass {
+        self.topology.watch_constraints(&pod.constraints, &self.sites);
+        let profile = self.topology.profile(pod);
+        if let Some(class) = self.classes.find(&profile) {
+            return class;
+        }
+        let (class, queries) = self.classes.create(profile, &self.sites);
+        for query in queries.iter() {
+            self.topology.subscribe(class, query, &self.sites, &self.namespaces);
+        }
+        class
+    }
+
+    pub fn hold(&mut self, class: FitClass) {
+        self.classes.hold(class);
+    }
+
+    pub fn let_go(&mut self, class: FitClass) {
+        for query in self.classes.let_go(class).iter().flat_map(|queries| queries.iter()) {
+            self.topology.unsubscribe(class, query);
+        }
+    }
+
+    pub fn take_openings(&mut self) -> OrdSet<Scope> {
+        std::mem::take(&mut self.openings)
+    }
+
+    /// Whether a label has begun to matter since the last call, so that pods of one class may now differ.
+    pub fn take_split(&mut self) -> bool {
+        self.topology.take_split()
+    }
+
+    /// To be called when no pod is left, and so no label matters any more.
+    pub fn forget_labels(&mut self) {
+        self.topology = Topology::default();
+    }
+
+    fn open_node(&mut self, name: &NodeName) {
+        if !self.classes.is_empty() {
+            self.openings.insert(Scope::Node(name.clone()));
+        }
+    }
+
+    fn note(&mut self, moved: topology::Relief) {
+        self.openings.extend(moved.classes.into_iter().map(Scope::Class));
+        for term in moved.repellents {
+            let repelled = self
+                .classes
+                .profiles()
+                .filter(|(profile, _)| profile.is_matched_by(&term.pods, &self.namespaces));
+            self.openings.extend(repelled.map(|(_, class)| Scope::Class(class)));
+        }
+    }
+}

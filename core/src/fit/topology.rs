@@ -1,0 +1,280 @@
+//! The counts behind pod affinity, anti-affinity and spread, kept up to date one pod or node at a time.
+
+use im::{OrdMap, OrdSet};
+
+use super::classes::Profile;
+use super::tally::{Query, Tally};
+use super::{Namespaces, Site, Sites};
+use crate::model::{Constraints, Labels, NamespaceName, Node, NodeName, Pod, PodTerm, Text};
+use crate::si::FitClass;
+
+#[derive(Clone, Default)]
+pub(super) struct Topology {
+    tallies: OrdMap<Query, Tally>,
+    /// The anti-affinity terms of pods on nodes, with the number of such pods in each domain.
+    repellents: OrdMap<PodTerm, OrdMap<Text, i64>>,
+    /// `None` until the first selector is met, so that a cluster without any pays nothing.
+    census: Option<Census>,
+    split: bool,
+}
+
+/// The pods on nodes, grouped by all that any selector reads, so that a new tally visits groups and not pods.
+#[derive(Clone, Default)]
+struct Census {
+    keys: OrdSet<Text>,
+    cohorts: OrdMap<Cohort, OrdMap<NodeName, i64>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Cohort {
+    namespace: NamespaceName,
+    labels: Labels,
+    terminating: bool,
+}
+
+/// Who may be helped by a change.
+#[derive(Default)]
+#[must_use]
+pub(super) struct Relief {
+    pub classes: Vec<FitClass>,
+    /// Terms that have left a domain: they help whichever classes they match.
+    pub repellents: Vec<PodTerm>,
+}
+
+impl Census {
+    fn project(&self, labels: &Labels) -> Labels {
+        labels
+            .iter()
+            .filter(|(key, _)| self.keys.contains(*key))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
+    fn count(&mut self, pod: &Pod, node: &NodeName, change: i64) {
+        let cohort = Cohort {
+            namespace: pod.namespace.clone(),
+            labels: self.project(&pod.labels),
+            terminating: pod.terminating,
+        };
+        add_nested(&mut self.cohorts, &cohort, node, change);
+    }
+}
+
+impl Topology {
+    pub fn is_empty(&self) -> bool {
+        self.tallies.is_empty() && self.repellents.is_empty() && self.census.is_none()
+    }
+
+    pub fn tally(&self, query: &Query) -> Option<&Tally> {
+        self.tallies.get(query)
+    }
+
+    pub fn repellents(&self) -> impl Iterator<Item = (&PodTerm, &OrdMap<Text, i64>)> {
+        self.repellents.iter()
+    }
+
+    pub fn profile(&self, pod: &Pod) -> Profile {
+        let labels =
+            self.census.as_ref().map(|census| census.project(&pod.labels)).unwrap_or_default();
+        Profile { namespace: pod.namespace.clone(), labels, constraints: pod.constraints.clone() }
+    }
+
+    pub fn watch_constraints(&mut self, constraints: &Constraints, sites: &Sites) {
+        let Constraints { affinity, anti_affinity, spread, .. } = constraints;
+        let of_terms = affinity.iter().chain(anti_affinity).flat_map(|term| term.pods.label_keys());
+        let of_spread =
+            spread.iter().flat_map(|spread| &spread.labels).flat_map(|selector| &selector.0);
+        let has_selectors = !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty());
+        self.watch(
+            of_terms.chain(of_spread.map(|requirement| &requirement.key)),
+            has_selectors,
+            sites,
+        );
+    }
+
+    /// Makes these label keys count. The first use of a key is the one occasion on which all placed pods are visited.
+    pub fn watch<'a>(
+        &mut self,
+        keys: impl Iterator<Item = &'a Text>,
+        has_selectors: bool,
+        sites: &Sites,
+    ) {
+        if !has_selectors {
+            return;
+        }
+        let known = self.census.as_ref().map(|census| &census.keys);
+        let new: Vec<_> =
+            keys.filter(|key| known.is_none_or(|known| !known.contains(*key))).cloned().collect();
+        if new.is_empty() && known.is_some() {
+            return;
+        }
+        let mut census =
+            Census { keys: known.cloned().unwrap_or_default(), cohorts: OrdMap::new() };
+        census.keys.extend(new);
+        for (name, site) in sites {
+            site.residents().for_each(|pod| census.count(pod, name, 1));
+        }
+        self.census = Some(census);
+        self.split = true;
+    }
+
+    pub fn take_split(&mut self) -> bool {
+        std::mem::take(&mut self.split)
+    }
+
+    pub fn subscribe(
+        &mut self,
+        class: FitClass,
+        query: &Query,
+        sites: &Sites,
+        namespaces: &Namespaces,
+    ) {
+        let mut tally = self
+            .tallies
+            .remove(query)
+            .unwrap_or_else(|| self.count_afresh(query, sites, namespaces));
+        tally.subscribers.insert(class);
+        self.tallies.insert(query.clone(), tally);
+    }
+
+    pub fn unsubscribe(&mut self, class: FitClass, query: &Query) {
+        if let Some(tally) = self.tallies.get_mut(query) {
+            tally.subscribers.remove(&class);
+            if tally.subscribers.is_empty() {
+                self.tallies.remove(query);
+            }
+        }
+    }
+
+    pub fn count_pod(
+        &mut self,
+        pod: &Pod,
+        name: &NodeName,
+        node: Option<&Node>,
+        change: i64,
+        namespaces: &Namespaces,
+    ) -> Relief {
+        let mut relief = Relief::default();
+        if let Some(census) = &mut self.census {
+            census.count(pod, name, change);
+        }
+        if let Some(node) = node {
+            self.count_in_domains(pod, node, change, namespaces, &mut relief);
+        }
+        relief
+    }
+
+    /// Counts a node in or out, together with its pods.
+    pub fn count_node(
+        &mut self,
+        node: &Node,
+        site: &Site,
+        change: i64,
+        namespaces: &Namespaces,
+    ) -> Relief {
+        let mut relief = Relief::default();
+        self.add_where(Query::is_spread, node, change, 0, &mut relief);
+        site.residents()
+            .for_each(|pod| self.count_in_domains(pod, node, change, namespaces, &mut relief));
+        relief
+    }
+
+    /// To be called when a namespace's labels have changed.
+    pub fn recount_by_namespace(&mut self, sites: &Sites, namespaces: &Namespaces) -> Relief {
+        let mut relief = Relief::default();
+        for (query, old) in &self.tallies.clone() {
+            if query.pods.iter().any(|pods| pods.namespace_selector.is_some()) {
+                let mut tally = self.count_afresh(query, sites, namespaces);
+                tally.subscribers = old.subscribers.clone();
+                relief.classes.extend(&tally.subscribers);
+                self.tallies.insert(query.clone(), tally);
+            }
+        }
+        // A term may have ceased to match a class, so ask who would be matched in any namespace.
+        for term in self.repellents.keys().filter(|term| term.pods.namespace_selector.is_some()) {
+            let mut anywhere = term.clone();
+            anywhere.pods.namespace_selector = Some(Default::default());
+            relief.repellents.push(anywhere);
+        }
+        relief
+    }
+
+    fn count_in_domains(
+        &mut self,
+        pod: &Pod,
+        node: &Node,
+        change: i64,
+        namespaces: &Namespaces,
+        relief: &mut Relief,
+    ) {
+        let counts =
+            |query: &Query| query.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces);
+        self.add_where(counts, node, 0, change, relief);
+        for term in &pod.constraints.anti_affinity {
+            let Some(domain) = node.labels.get(term.topology_key.as_str()) else { continue };
+            if add_nested(&mut self.repellents, term, domain, change) == 0 {
+                relief.repellents.push(term.clone());
+            }
+        }
+    }
+
+    fn add_where(
+        &mut self,
+        concerns: impl Fn(&Query) -> bool,
+        node: &Node,
+        nodes: i64,
+        pods: i64,
+        relief: &mut Relief,
+    ) {
+        let concerned: Vec<_> =
+            self.tallies.keys().filter(|query| concerns(query)).cloned().collect();
+        for query in concerned {
+            if let Some((domain, tally)) = query.domain(node).zip(self.tallies.get_mut(&query))
+                && tally.add(&query.purpose, domain, nodes, pods)
+            {
+                relief.classes.extend(&tally.subscribers);
+            }
+        }
+    }
+
+    fn count_afresh(&self, query: &Query, sites: &Sites, namespaces: &Namespaces) -> Tally {
+        let mut tally = Tally::default();
+        if query.is_spread() {
+            for domain in sites.values().filter_map(|site| query.domain(site.node()?)) {
+                tally.add(&query.purpose, domain, 1, 0);
+            }
+        }
+        for (cohort, nodes) in self.census.iter().flat_map(|census| &census.cohorts) {
+            if query.counts(&cohort.namespace, &cohort.labels, cohort.terminating, namespaces) {
+                for (name, pods) in nodes {
+                    if let Some(domain) =
+                        sites.get(name).and_then(|site| query.domain(site.node()?))
+                    {
+                        tally.add(&query.purpose, domain, 0, *pods);
+                    }
+                }
+            }
+        }
+        tally
+    }
+}
+
+/// Adds to a count in a map of maps that keeps no zero, and returns the new count.
+fn add_nested<K: Ord + Clone, L: Ord + Clone>(
+    map: &mut OrdMap<K, OrdMap<L, i64>>,
+    outer: &K,
+    inner: &L,
+    change: i64,
+) -> i64 {
+    let counts = map.entry(outer.clone()).or_default();
+    let count = counts.entry(inner.clone()).or_default();
+    *count += change;
+    let count = *count;
+    if count == 0 {
+        counts.remove(inner);
+        if counts.is_empty() {
+            map.remove(outer);
+        }
+    }
+    count
+}

@@ -1,0 +1,239 @@
+//! Runs the filters, in kube-scheduler's order and with its words.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use im::OrdMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::classes::{Pool, Profile};
+use super::tally::Tally;
+use super::{Cluster, Site};
+use crate::model::{Labels, Node, NodeName, Pod, Request, ResourceName, Resources, Text};
+use crate::si::FitClass;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Refusal {
+    NoSuchNode,
+    Unreadable,
+    Cordoned,
+    Taint,
+    NodeAffinity,
+    Ports,
+    Insufficient(ResourceName),
+    SpreadLabel,
+    Spread,
+    Affinity,
+    AntiAffinity,
+    Repelled,
+    Features,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoSuchNode => "node(s) no longer exist",
+            Self::Unreadable => "the pod cannot be read",
+            Self::Cordoned => "node(s) were unschedulable",
+            Self::Taint => "node(s) had untolerated taint(s)",
+            Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
+            Self::Ports => "node(s) didn't have free ports for the requested pod ports",
+            Self::Insufficient(resource) => match resource.as_str() {
+                "pods" => "Too many pods",
+                "vcore" => "Insufficient cpu",
+                other => return write!(f, "Insufficient {other}"),
+            },
+            Self::SpreadLabel => {
+                "node(s) didn't match pod topology spread constraints (missing required label)"
+            }
+            Self::Spread => "node(s) didn't match pod topology spread constraints",
+            Self::Affinity => "node(s) didn't match pod affinity rules",
+            Self::AntiAffinity => "node(s) didn't match pod anti-affinity rules",
+            Self::Repelled => "node(s) didn't satisfy existing pods anti-affinity rules",
+            Self::Features => "node(s) didn't match Pod's required features",
+        })
+    }
+}
+
+/// What one filter holds against a node. Only the resource filter has more than one thing to say.
+type Refusals = SmallVec<[Refusal; 1]>;
+
+/// What is worked out once for a pod and then applied to each node.
+struct Probe<'a> {
+    profile: &'a Profile,
+    labels: &'a Labels,
+    pool: &'a Pool,
+    spread: Vec<&'a Tally>,
+    affinity: Vec<&'a Tally>,
+    anti_affinity: Vec<&'a Tally>,
+    /// No pod that it wants to be near exists, and it is such a pod itself.
+    is_first_of_its_kind: bool,
+    /// The topology keys and domains in which a pod's anti-affinity matches this one.
+    repelled_from: Vec<(&'a Text, &'a OrdMap<Text, i64>)>,
+}
+
+impl Cluster {
+    /// Those of `nodes` that pass every filter but room.
+    pub fn admitting(&self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
+        let Some(probe) = self.probe(class, None) else { return Vec::new() };
+        let admits = |site: &Site| probe.refusals(site, &Resources::default()).is_empty();
+        nodes.iter().filter(|name| self.sites.get(*name).is_some_and(admits)).cloned().collect()
+    }
+
+    /// Why a pod that is not counted on any node may not go to this one, room included.
+    pub fn refusal(&self, pod: &Pod, class: FitClass, node: &NodeName) -> Option<Refusal> {
+        let (Request::Exact(request), Some(probe)) =
+            (&pod.request, self.probe(class, Some(&pod.labels)))
+        else {
+            return Some(Refusal::Unreadable);
+        };
+        self.sites.get(node).map_or(Some(Refusal::NoSuchNode), |site| {
+            probe.refusals(site, request).into_iter().next()
+        })
+    }
+
+    /// The same, for a pod that is already assumed on the node.
+    pub fn refusal_of_assumed(
+        &self,
+        pod: &Pod,
+        class: FitClass,
+        node: &NodeName,
+    ) -> Option<Refusal> {
+        let mut trial = self.clone();
+        trial.remove_pod(pod, node);
+        trial.refusal(pod, class, node)
+    }
+
+    /// The `0/N nodes are available` line that people and autoscalers know.
+    pub fn summary(&self, class: FitClass, request: &Resources) -> Text {
+        let Some(probe) = self.probe(class, None) else {
+            return Refusal::Unreadable.to_string().into();
+        };
+        let (mut nodes, mut unused) = (0, 0);
+        let mut counts = BTreeMap::<Refusal, usize>::new();
+        for site in self.sites.values().filter(|site| site.known.is_some()) {
+            let refusals = probe.refusals(site, request);
+            nodes += 1;
+            unused += usize::from(refusals.is_empty());
+            refusals.into_iter().for_each(|refusal| *counts.entry(refusal).or_default() += 1);
+        }
+        if nodes == 0 {
+            return "no nodes available to schedule pods".into();
+        }
+        let mut entries: Vec<_> =
+            counts.iter().map(|(refusal, count)| format!("{count} {refusal}")).collect();
+        entries.extend(
+            (unused > 0).then(|| format!("{unused} node(s) were not offered by the engine")),
+        );
+        entries.sort();
+        format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()
+    }
+
+    /// A pod's own `labels` are exact even while its class is out of date.
+    fn probe<'a>(&'a self, class: FitClass, labels: Option<&'a Labels>) -> Option<Probe<'a>> {
+        let (class, pool) = self.classes.get(class)?;
+        let profile = &class.profile;
+        let constraints = &profile.constraints;
+        let labels = labels.unwrap_or(&profile.labels);
+        let mut tallies = class.queries.iter().map(|query| self.topology.tally(query));
+        let mut take = |count| tallies.by_ref().take(count).collect::<Option<Vec<_>>>();
+        let spread = take(constraints.spread.len())?;
+        let affinity = take(constraints.affinity.len())?;
+        let anti_affinity = take(constraints.anti_affinity.len())?;
+        let is_first_of_its_kind = affinity.iter().all(|tally| tally.domains() == 0)
+            && constraints
+                .affinity
+                .iter()
+                .all(|term| term.pods.matches(&profile.namespace, labels, &self.namespaces));
+        let repellents = self.topology.repellents();
+        let repelled_from = repellents
+            .filter(|(term, _)| term.pods.matches(&profile.namespace, labels, &self.namespaces))
+            .map(|(term, domains)| (&term.topology_key, domains))
+            .collect();
+        Some(Probe {
+            profile,
+            labels,
+            pool,
+            spread,
+            affinity,
+            anti_affinity,
+            is_first_of_its_kind,
+            repelled_from,
+        })
+    }
+}
+
+impl Probe<'_> {
+    fn refusals(&self, site: &Site, request: &Resources) -> Refusals {
+        let Some((node, slot)) = &site.known else { return smallvec![Refusal::NoSuchNode] };
+        let constraints = &self.profile.constraints;
+        let in_pool = self.pool.contains(*slot);
+        if !in_pool && let Some(refusal) = self.by_node_object(node) {
+            return smallvec![refusal];
+        }
+        if !site.has_free(&constraints.host_ports) {
+            return smallvec![Refusal::Ports];
+        }
+        let room = node.allocatable.minus(&site.charged(node));
+        if !request.fits_in(&room) {
+            let short = request.iter().filter(|(name, amount)| *amount > room.get(name));
+            return short.map(|(name, _)| Refusal::Insufficient(name.clone())).collect();
+        }
+        // The pool holds one more filter than `by_node_object`, the one that kube-scheduler runs last.
+        self.by_spread(node)
+            .or_else(|| self.by_affinity(node))
+            .or((!in_pool).then_some(Refusal::Features))
+            .into_iter()
+            .collect()
+    }
+
+    fn by_node_object(&self, node: &Node) -> Option<Refusal> {
+        let constraints = &self.profile.constraints.node;
+        if node.cordoned && !constraints.tolerate_cordon() {
+            Some(Refusal::Cordoned)
+        } else if constraints.first_untolerated(node).is_some() {
+            Some(Refusal::Taint)
+        } else {
+            (!constraints.select(node)).then_some(Refusal::NodeAffinity)
+        }
+    }
+
+    fn by_spread(&self, node: &Node) -> Option<Refusal> {
+        self.profile.constraints.spread.iter().zip(&self.spread).find_map(|(spread, tally)| {
+            let Some(domain) = node.labels.get(spread.topology_key.as_str()) else {
+                return Some(Refusal::SpreadLabel);
+            };
+            let least =
+                if tally.domains() < spread.min_domains as usize { 0 } else { tally.least() };
+            let itself =
+                spread.labels.as_ref().is_some_and(|selector| selector.matches(self.labels));
+            (tally.pods_in(domain) + i64::from(itself) - least > spread.max_skew.into())
+                .then_some(Refusal::Spread)
+        })
+    }
+
+    fn by_affinity(&self, node: &Node) -> Option<Refusal> {
+        let constraints = &self.profile.constraints;
+        let domain = |key: &Text| node.labels.get(key.as_str());
+        let mut wanted = constraints.affinity.iter().zip(&self.affinity);
+        let mut shunned = constraints.anti_affinity.iter().zip(&self.anti_affinity);
+        let has_company =
+            |tally: &Tally, domain| self.is_first_of_its_kind || tally.pods_in(domain) > 0;
+        if !wanted.all(|(term, tally)| {
+            domain(&term.topology_key).is_some_and(|domain| has_company(tally, domain))
+        }) {
+            Some(Refusal::Affinity)
+        } else if shunned.any(|(term, tally)| {
+            domain(&term.topology_key).is_some_and(|domain| tally.pods_in(domain) > 0)
+        }) {
+            Some(Refusal::AntiAffinity)
+        } else {
+            let mut repelled = self.repelled_from.iter();
+            repelled
+                .any(|(key, domains)| {
+                    domain(key).is_some_and(|domain| domains.contains_key(domain))
+                })
+                .then_some(Refusal::Repelled)
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Lists: whether the picture is complete, and which objects a list shows to be gone.
+
+use im::{OrdMap, OrdSet};
+
+use super::Lifecycle;
+use super::pods::PodKey;
+use crate::event::Kind;
+use crate::model::{NamespaceName, NodeName, PodUid};
+
+#[derive(Clone, Default)]
+pub(super) struct Lists {
+    /// A kind that is absent has no list that counts.
+    progress: OrdMap<Kind, Progress>,
+    /// What was known when its kind's list started, and has not been heard of since.
+    unheard_pods: OrdMap<PodUid, PodKey>,
+    unheard_nodes: OrdSet<NodeName>,
+    unheard_namespaces: OrdSet<NamespaceName>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Started,
+    /// The objects that the list left out are being forgotten.
+    Pruning,
+    Complete,
+}
+
+impl Lists {
+    pub fn first_incomplete(&self) -> Option<Kind> {
+        Kind::REQUIRED
+            .iter()
+            .copied()
+            .find(|kind| self.progress.get(kind) != Some(&Progress::Complete))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unheard_pods.is_empty()
+            && self.unheard_nodes.is_empty()
+            && self.unheard_namespaces.is_empty()
+    }
+
+    pub fn finish(&mut self, kind: Kind) {
+        if let Some(progress @ Progress::Started) = self.progress.get_mut(&kind) {
+            *progress = Progress::Pruning;
+        }
+    }
+
+    pub fn has_vanished(&self) -> bool {
+        self.pruning().is_some()
+    }
+
+    pub fn confirm_pod(&mut self, uid: &PodUid) {
+        self.unheard_pods.remove(uid);
+    }
+
+    pub fn confirm_node(&mut self, name: &NodeName) {
+        self.unheard_nodes.remove(name);
+    }
+
+    pub fn confirm_namespace(&mut self, name: &NamespaceName) {
+        self.unheard_namespaces.remove(name);
+    }
+
+    fn pruning(&self) -> Option<Kind> {
+        self.progress
+            .iter()
+            .find(|(_, progress)| **progress == Progress::Pruning)
+            .map(|(kind, _)| *kind)
+    }
+}
+
+impl Lifecycle {
+    pub(super) fn start_list(&mut self, kind: Kind) {
+        self.lists.progress.insert(kind, Progress::Started);
+        match kind {
+            Kind::Pods => self.lists.unheard_pods = self.pods.uids().clone(),
+            Kind::Nodes => {
+                self.lists.unheard_nodes =
+                    self.cluster.nodes().map(|node| node.name.clone()).collect()
+            }
+            Kind::Namespaces => {
+                self.lists.unheard_namespaces = self.cluster.namespaces().keys().cloned().collect()
+            }
+        }
+    }
+
+    pub(super) fn forget_one_vanished(&mut self) {
+        let Some(kind) = self.lists.pruning() else { return };
+        let forgotten = match kind {
+            Kind::Pods => {
+                self.lists.unheard_pods.get_min().cloned().map(|(uid, _)| self.lose_pod(&uid))
+            }
+            Kind::Nodes => {
+                self.lists.unheard_nodes.remove_min().map(|name| self.set_node(&name, None))
+            }
+            Kind::Namespaces => self
+                .lists
+                .unheard_namespaces
+                .remove_min()
+                .map(|name| self.set_namespace(&name, None)),
+        };
+        if forgotten.is_none() {
+            self.lists.progress.insert(kind, Progress::Complete);
+        }
+    }
+}

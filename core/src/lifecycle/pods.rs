@@ -1,0 +1,187 @@
+//! The table of pods. Every change goes through [`Lifecycle::put`], which keeps all indexes in step with it.
+
+use std::sync::Arc;
+
+use im::OrdMap;
+use smallvec::SmallVec;
+
+use super::Lifecycle;
+use super::agenda::{Group, Task};
+use super::applications::Membership;
+use super::backoff::Backoff;
+use super::conditions::Reported;
+use super::phase::{Hold, Phase};
+use crate::model::{NamespaceName, NodeName, Pod, PodName, PodUid};
+use crate::si::Shortage;
+
+/// A short stand-in for a UID. Keys grow in the order in which pods are first seen.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PodKey(u64);
+
+impl PodKey {
+    pub const FIRST: Self = Self(0);
+
+    pub fn successor(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub pod: Arc<Pod>,
+    pub phase: Phase,
+    pub backoff: Backoff,
+    pub reported: Reported,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Pods {
+    entries: OrdMap<PodKey, Entry>,
+    by_uid: OrdMap<PodUid, PodKey>,
+    by_name: OrdMap<(PodName, NamespaceName), PodUid>,
+    next_key: PodKey,
+}
+
+impl Pods {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.by_uid.is_empty() && self.by_name.is_empty()
+    }
+
+    pub fn get(&self, key: PodKey) -> Option<&Entry> {
+        self.entries.get(&key)
+    }
+
+    pub fn find(&self, uid: &PodUid) -> Option<(PodKey, &Entry)> {
+        let key = *self.by_uid.get(uid)?;
+        Some((key, self.get(key)?))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (PodKey, &Entry)> {
+        self.entries.iter().map(|(key, entry)| (*key, entry))
+    }
+
+    pub fn uids(&self) -> &OrdMap<PodUid, PodKey> {
+        &self.by_uid
+    }
+
+    pub fn holder_of_name(&self, pod: &Pod) -> Option<&PodUid> {
+        self.by_name.get(&(pod.name.clone(), pod.namespace.clone()))
+    }
+
+    pub fn reported_mut(&mut self, key: PodKey) -> Option<&mut Reported> {
+        self.entries.get_mut(&key).map(|entry| &mut entry.reported)
+    }
+
+    /// Gives a new pod its key. Its entry must be put next.
+    pub fn enrol(&mut self, pod: &Pod) -> PodKey {
+        let key = self.next_key;
+        self.next_key = key.successor();
+        self.by_uid.insert(pod.uid.clone(), key);
+        self.by_name.insert((pod.name.clone(), pod.namespace.clone()), pod.uid.clone());
+        key
+    }
+}
+
+impl Entry {
+    pub fn new(pod: Arc<Pod>) -> Self {
+        Self {
+            pod,
+            phase: Phase::Waiting(Hold::Recovery),
+            backoff: Backoff::default(),
+            reported: Reported::default(),
+        }
+    }
+
+    fn residence(&self) -> Option<(&Arc<Pod>, &NodeName)> {
+        Some((&self.pod, self.phase.node()?))
+    }
+
+    fn membership(&self) -> Option<Membership> {
+        let submission = self.pod.submission.as_ref().filter(|_| self.phase.needs_application())?;
+        Some(Membership {
+            submission: submission.clone(),
+            created: self.pod.created,
+            is_running: self.pod.node.is_some() || self.phase.is_running(),
+        })
+    }
+
+    fn groups(&self) -> SmallVec<[Group; 3]> {
+        let mut groups = SmallVec::new();
+        groups.extend(self.phase.node().cloned().map(Group::OnNode));
+        groups.extend(
+            self.membership()
+                .map(|membership| Group::InApplication(membership.submission.application.clone())),
+        );
+        groups.extend(self.phase.class().map(|_| Group::Classified));
+        groups.extend(
+            matches!(self.phase, Phase::Gated | Phase::Waiting(_)).then_some(Group::Unasked),
+        );
+        groups.extend(match self.phase {
+            Phase::Waiting(Hold::Namespace) => {
+                Some(Group::InUnseenNamespace(self.pod.namespace.clone()))
+            }
+            Phase::Asked { shortage: Some(Shortage::Nodes), .. } => Some(Group::Unschedulable),
+            _ => None,
+        });
+        groups
+    }
+}
+
+impl Lifecycle {
+    /// Stores a pod's entry, or with `None` forgets the pod. What the old entry added anywhere is what is taken back.
+    pub(super) fn put(&mut self, key: PodKey, new: Option<Entry>) {
+        let old = match &new {
+            Some(new) => self.pods.entries.insert(key, new.clone()),
+            None => self.pods.entries.remove(&key),
+        };
+        let (old, new) = (old.as_ref(), new.as_ref());
+
+        if let Some((was, is)) = changed(old, new, Entry::residence) {
+            was.inspect(|(pod, node)| self.cluster.remove_pod(pod, node));
+            is.inspect(|(pod, node)| self.cluster.add_pod(pod, node));
+        }
+        if let Some((was, is)) = changed(old, new, |entry| entry.phase.class()) {
+            is.inspect(|class| self.cluster.hold(*class));
+            was.inspect(|class| self.cluster.let_go(*class));
+        }
+        if let Some((was, is)) = changed(old, new, |entry| entry.phase.ticket()) {
+            was.inspect(|ticket| self.binds.leave_line(*ticket));
+            is.inspect(|ticket| self.binds.join_line(*ticket, key));
+        }
+        if let Some((was, is)) = changed(old, new, Entry::membership) {
+            was.inspect(|membership| self.quit_application(key, membership));
+            is.inspect(|membership| self.join_application(key, membership));
+        }
+        if let Some((_, Some(due))) = changed(old, new, Entry::deadline) {
+            self.agenda.at(due, Task::Pod(key));
+        }
+        let (was, is) = (
+            old.map(Entry::groups).unwrap_or_default(),
+            new.map(Entry::groups).unwrap_or_default(),
+        );
+        was.iter()
+            .filter(|group| !is.contains(group))
+            .for_each(|group| self.agenda.quit(group, key));
+        is.iter()
+            .filter(|group| !was.contains(group))
+            .for_each(|group| self.agenda.join(group.clone(), key));
+
+        if let (Some(old), None) = (old, new) {
+            self.pods.by_uid.remove(&old.pod.uid);
+            self.pods.by_name.remove(&(old.pod.name.clone(), old.pod.namespace.clone()));
+            if self.pods.entries.is_empty() {
+                self.cluster.forget_labels();
+            }
+        }
+    }
+}
+
+/// An aspect of the entry before and after, if it differs.
+fn changed<'a, T: PartialEq>(
+    old: Option<&'a Entry>,
+    new: Option<&'a Entry>,
+    aspect: impl Fn(&'a Entry) -> Option<T>,
+) -> Option<(Option<T>, Option<T>)> {
+    let (was, is) = (old.and_then(&aspect), new.and_then(&aspect));
+    (was != is).then_some((was, is))
+}

@@ -1,0 +1,108 @@
+//! Which phase a pod is in, given how it and everything around it look now.
+
+use super::Lifecycle;
+use super::binding::Progress;
+use super::phase::{Hold, Phase};
+use super::pods::{Entry, PodKey};
+use super::role::Role;
+use crate::effect::{Announcement, Effect, WaitReason};
+use crate::model::{Instant, Pod, Request, Submission, Text};
+
+impl Entry {
+    /// When time alone moves the pod on.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        match self.phase {
+            Phase::Waiting(Hold::BackOff { until })
+            | Phase::Binding { progress: Progress::Pausing { until, .. }, .. } => Some(until),
+            _ => None,
+        }
+    }
+}
+
+impl Lifecycle {
+    pub(super) fn reconcile_pod(&mut self, key: PodKey) {
+        if let Some(entry) = self.pods.get(key) {
+            self.settle(key, entry.clone());
+        }
+    }
+
+    /// Moves the entry to the phase that is due, stores it, and brings the engine and the pod's status into line.
+    pub(super) fn settle(&mut self, key: PodKey, mut entry: Entry) {
+        if let Phase::Binding { node, .. } = &entry.phase
+            && entry.pod.node.as_ref() == Some(node)
+            && self.role != Role::Following
+        {
+            let pod = entry.pod.reference();
+            let message = format!("Successfully assigned {pod} to {node}").into();
+            self.outbox.push(Effect::Announce { pod, reason: Announcement::Scheduled, message });
+        }
+        entry.phase = self.next_phase(key, &entry);
+        self.put(key, Some(entry.clone()));
+        self.tell(key, &entry);
+        self.report(key, &entry);
+    }
+
+    /// Gives up the pod's placement, if it has one, and lets others go first for a while.
+    pub(super) fn back_off(&mut self, key: PodKey, mut entry: Entry, why: Text) {
+        entry.phase =
+            Phase::Waiting(Hold::BackOff { until: self.now + entry.backoff.next_delay() });
+        self.settle(key, entry);
+        self.mark(key, WaitReason::SchedulerError, why);
+    }
+
+    fn next_phase(&mut self, key: PodKey, entry: &Entry) -> Phase {
+        let pod = &entry.pod;
+        if pod.has_ended() {
+            return Phase::Ended;
+        }
+        if let Some(node) = pod.node.clone() {
+            return if self.cluster.node(&node).is_some() {
+                Phase::Bound { node }
+            } else {
+                Phase::Orphan { node }
+            };
+        }
+        if let Phase::Binding { node, progress, .. } = &entry.phase {
+            let progress = self.binds.resume(progress.clone(), self.now);
+            return Phase::Binding {
+                class: self.cluster.classify(pod),
+                node: node.clone(),
+                progress,
+            };
+        }
+        // A foreign pod without a node is never stored.
+        let Some(submission) = &pod.submission else { return Phase::Ended };
+        if !submission.gates.is_empty() {
+            return Phase::Gated;
+        }
+        if let Some(hold) = self.hold(pod, submission, &entry.phase) {
+            return Phase::Waiting(hold);
+        }
+        let class = self.cluster.classify(pod);
+        let kept = match &entry.phase {
+            Phase::Allocated { node, ticket, .. } => {
+                Phase::Allocated { class, node: node.clone(), ticket: *ticket }
+            }
+            Phase::Asked { shortage, .. } => Phase::Asked { class, shortage: shortage.clone() },
+            _ => Phase::Asked { class, shortage: None },
+        };
+        // A placement or a cause holds only for the very pod, node and application that the engine had in mind.
+        if self.is_told(key, pod, &kept) { kept } else { Phase::Asked { class, shortage: None } }
+    }
+
+    fn hold(&self, pod: &Pod, submission: &Submission, phase: &Phase) -> Option<Hold> {
+        if submission.obstacle.is_some() || matches!(pod.request, Request::Unreadable { .. }) {
+            Some(Hold::Obstacle)
+        } else if !self.cluster.namespaces().contains_key(&pod.namespace) {
+            Some(Hold::Namespace)
+        } else if let Phase::Waiting(hold @ Hold::BackOff { until }) = phase
+            && *until > self.now
+        {
+            Some(*hold)
+        } else if self.application_epoch(&submission.application).is_none() {
+            Some(Hold::Application)
+        } else {
+            (self.role != Role::Leading).then_some(Hold::Recovery)
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The lifecycle and the built-in engine, joined into one step function.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::effect::{Effect, Effects};
+use crate::engine::{Config, Engine};
+use crate::event::Event;
+use crate::lifecycle::{Lifecycle, Readiness, Standing};
+use crate::model::{Instant, Node, NodeName, Pod, PodUid, Resources};
+use crate::si::{Fit, Reply};
+
+/// All that the scheduler knows. A clone costs the same however much that is, and shares it.
+#[derive(Clone)]
+pub struct State {
+    pub(crate) lifecycle: Lifecycle,
+    /// `None` if the engine is remote.
+    engine: Option<Engine>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// After this many units of work a step returns, and asks to be woken at once.
+    pub work_per_step: usize,
+    /// Further pods wait in line, and are checked again when their turn comes.
+    pub binds_in_flight: usize,
+}
+
+impl Limits {
+    /// Zero counts as one.
+    pub fn new(work_per_step: usize, binds_in_flight: usize) -> Self {
+        Self { work_per_step: work_per_step.max(1), binds_in_flight: binds_in_flight.max(1) }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::new(512, 128)
+    }
+}
+
+/// Applies one event. The same state and event always give the same result.
+pub fn step(mut state: State, event: Event) -> (State, Effects) {
+    let mut effects = Effects::new();
+    state.apply(event);
+    state.exchange(&mut effects);
+    for _ in 0..state.lifecycle.limits.work_per_step {
+        if !state.work() {
+            break;
+        }
+        state.exchange(&mut effects);
+    }
+    (state, effects)
+}
+
+impl State {
+    /// A follower with the built-in engine, and a queue for each namespace.
+    pub fn new() -> Self {
+        Self { lifecycle: Lifecycle::default(), engine: Some(Engine::new(Config::default())) }
+    }
+
+    /// A follower that speaks to its engine through [`Effect::Engine`] and [`Event::EngineReplied`].
+    pub fn with_remote_engine() -> Self {
+        Self { lifecycle: Lifecycle::default(), engine: None }
+    }
+
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.lifecycle.limits = limits;
+        self
+    }
+
+    /// When the next [`Event::Tick`] is due, which may be at once.
+    pub fn wake_at(&self) -> Option<Instant> {
+        self.lifecycle.wake_at().into_iter().chain(self.engine_wake_at()).min()
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        self.lifecycle.readiness()
+    }
+
+    /// The built-in engine.
+    pub fn engine(&self) -> Option<&Engine> {
+        self.engine.as_ref()
+    }
+
+    /// Answers a remote engine's questions.
+    pub fn fit(&self) -> impl Fit {
+        &self.lifecycle
+    }
+
+    /// `None` also for a foreign pod that has no node.
+    pub fn pod(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
+        self.lifecycle.pod(uid)
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        self.lifecycle.cluster().node(name)
+    }
+
+    pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {
+        self.lifecycle.standings()
+    }
+
+    /// What is taken of each known node, by pods that are on it or assumed to be.
+    pub fn charges(&self) -> BTreeMap<NodeName, Resources> {
+        let sites = self.lifecycle.cluster().sites().iter();
+        sites.filter_map(|(name, site)| Some((name.clone(), site.charged(site.node()?)))).collect()
+    }
+
+    /// Whether nothing is left but the configuration and counters.
+    pub fn is_vacant(&self) -> bool {
+        self.lifecycle.is_vacant() && self.engine.as_ref().is_none_or(Engine::is_vacant)
+    }
+
+    fn apply(&mut self, event: Event) {
+        let Some(engine) = &mut self.engine else { return self.lifecycle.apply(event) };
+        match &event {
+            Event::EngineConnected | Event::EngineLost | Event::EngineReplied(_) => return,
+            Event::Configured(config) => engine.configure(config.clone()),
+            Event::Lead | Event::Follow => *engine = Engine::new(engine.config().clone()),
+            _ => {}
+        }
+        let connects = event == Event::Lead;
+        self.lifecycle.apply(event);
+        engine.set_time(self.lifecycle.now());
+        if connects {
+            self.lifecycle.apply(Event::EngineConnected);
+        }
+    }
+
+    /// Does one unit of work, if there is any. The engine goes second, so that it chooses with everything told.
+    fn work(&mut self) -> bool {
+        let engine_is_due = self.engine_wake_at().is_some_and(|due| due <= self.lifecycle.now());
+        if self.lifecycle.is_busy() {
+            self.lifecycle.work();
+        } else if let Some(engine) = self.engine.as_mut().filter(|_| engine_is_due) {
+            let mut replies = Vec::new();
+            engine.advance(&mut &self.lifecycle, &mut replies);
+            self.deliver(replies);
+        } else if self.lifecycle.has_chores() {
+            self.lifecycle.do_chore();
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Carries messages between the lifecycle and the built-in engine until both are silent.
+    fn exchange(&mut self, effects: &mut Effects) {
+        loop {
+            let mut replies = Vec::new();
+            for effect in self.lifecycle.take_effects() {
+                match (effect, &mut self.engine) {
+                    (Effect::Engine(request), Some(engine)) => engine.handle(request, &mut replies),
+                    (effect, _) => effects.push(effect),
+                }
+            }
+            if replies.is_empty() {
+                return;
+            }
+            self.deliver(replies);
+        }
+    }
+
+    fn deliver(&mut self, replies: Vec<Reply>) {
+        replies.into_iter().for_each(|reply| self.lifecycle.apply(Event::EngineReplied(reply)));
+    }
+
+    /// The built-in engine rests while the picture is incomplete.
+    fn engine_wake_at(&self) -> Option<Instant> {
+        self.engine.as_ref()?.wake_at().filter(|_| self.readiness() == Readiness::Ready)
+    }
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::new()
+    }
+}
