@@ -1,1 +1,29 @@
-fn main() {}
+//! The `alicorn` command: watches in, effects out. Every scheduling rule lives in `alicorn-core`.
+
+// The core's enums will grow. A variant that is not handled here must fail the lints, not vanish into a `_`.
+#![deny(clippy::wildcard_enum_match_arm)]
+
+mod cli;
+mod cluster;
+mod daemon;
+mod logging;
+mod web;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::Command;
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(options) => daemon::run(options),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", logging::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The command line. Its spellings are a contract.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+
+/// A Kubernetes batch scheduler with queues and quotas
+#[derive(Parser)]
+#[command(name = "alicorn", version)]
+pub(crate) enum Command {
+    /// Schedule the pods that have `schedulerName: yunikorn`
+    Run(RunOptions),
+}
+
+#[derive(Args)]
+pub(crate) struct RunOptions {
+    /// Credentials [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Where the yunikorn-defaults and yunikorn-configs ConfigMaps are
+    #[arg(long, value_name = "NS", env = "NAMESPACE", default_value = "default", value_parser = namespace)]
+    pub namespace: String,
+
+    /// Where to serve health checks and the REST API
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9080")]
+    pub listen: String,
+}
+
+/// A misspelt namespace would hold no ConfigMaps, and so quietly mean "no quotas".
+fn namespace(name: &str) -> Result<String, &'static str> {
+    let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    match name {
+        "" => Ok("default".into()),
+        _ if name.len() <= 63 && name.bytes().all(is_allowed) => Ok(name.into()),
+        _ => Err("a namespace has at most 63 lower-case letters, digits and hyphens"),
+    }
+}

@@ -1,0 +1,108 @@
+//! How a request can fail, sorted by what that says about its effect.
+
+use std::error::Error;
+use std::time::Duration;
+
+use kube::core::Status;
+
+/// The most that is kept of a response that is not a `Status`, such as a proxy's error page.
+const QUOTE_LIMIT: usize = 300;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(super) enum Failure {
+    /// The request never left.
+    #[error("{0}")]
+    Unsent(String),
+    /// It may have arrived, and no usable answer did.
+    #[error("{0}")]
+    Unanswered(String),
+    #[error("{message} (HTTP {code})")]
+    Status { code: u16, message: String },
+}
+
+impl Failure {
+    pub fn from_response(code: u16, body: &[u8]) -> Self {
+        let message = match serde_json::from_slice::<Status>(body) {
+            Ok(status) if !status.message.is_empty() => status.message,
+            _ => String::from_utf8_lossy(body).trim().chars().take(QUOTE_LIMIT).collect(),
+        };
+        Self::Status { code, message }
+    }
+
+    pub fn silence(limit: Duration) -> Self {
+        Self::Unanswered(format!("no answer in {} s", limit.as_secs()))
+    }
+
+    pub fn broken(error: &(dyn Error + 'static)) -> Self {
+        Self::Unanswered(root_cause(error))
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            Self::Unsent(_) | Self::Unanswered(_) => None,
+        }
+    }
+
+    pub fn says(&self, expected: u16, phrase: &str) -> bool {
+        matches!(self, Self::Status { code, message } if *code == expected && message.contains(phrase))
+    }
+
+    /// The authorizer said no. Admission control also answers 403, but about one object.
+    pub fn is_missing_right(&self) -> bool {
+        self.says(403, "is forbidden: User \"")
+    }
+
+    /// The server turned down this very object, so the failure says nothing about other requests.
+    pub fn is_about_the_object(&self) -> bool {
+        matches!(self.code(), Some(400 | 402..=428)) && !self.is_missing_right()
+    }
+
+    /// The server cannot go on from our resource version: it has forgotten it, or has never got that far.
+    pub fn is_lost_version(&self) -> bool {
+        self.code() == Some(410) || self.says(504, "Too large resource version")
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self::Status { code: status.code, message: status.message }
+    }
+}
+
+impl From<kube::core::request::Error> for Failure {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Unsent(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unanswered(format!("unreadable response: {error}"))
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        let is_before_sending = |cause: &(dyn Error + 'static)| {
+            let transport = cause.downcast_ref::<hyper_util::client::legacy::Error>();
+            transport.is_some_and(|transport| transport.is_connect())
+                || cause.is::<kube::client::AuthError>()
+        };
+        if let kube::Error::Api(status) = error {
+            Self::from(*status)
+        } else if causes(&error).any(is_before_sending) {
+            Self::Unsent(root_cause(&error))
+        } else {
+            Self::broken(&error)
+        }
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}

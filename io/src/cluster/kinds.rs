@@ -1,0 +1,106 @@
+//! The kinds of object that the core observes, and how each becomes its events.
+
+use std::sync::Arc;
+
+use alicorn_core::manifest::{Decoder, Unidentified};
+use alicorn_core::{Event, Kind};
+use tracing::warn;
+
+use super::troubles::Impact;
+use super::watch::{Change, Collection, Metadata, Observer, Watch};
+use super::{Api, Lane};
+use crate::daemon::{Inbox, Input, Tasks};
+
+struct Source {
+    kind: Kind,
+    group: &'static str,
+    resource: &'static str,
+    field_selector: Option<&'static str>,
+    seen: fn(&mut Decoder, &str) -> Result<Event, Unidentified>,
+    gone: fn(&Metadata) -> Event,
+}
+
+const SOURCES: &[Source] = &[
+    Source {
+        kind: Kind::Pods,
+        group: "/api/v1",
+        resource: "pods",
+        // A batch cluster keeps many finished pods. To the core, a pod that finishes is as good as gone.
+        field_selector: Some("status.phase!=Succeeded,status.phase!=Failed"),
+        seen: |decoder, json| decoder.pod(json).map(Arc::new).map(Event::PodSeen),
+        gone: |pod| Event::PodGone(pod.uid.as_str().into()),
+    },
+    Source {
+        kind: Kind::Nodes,
+        group: "/api/v1",
+        resource: "nodes",
+        field_selector: None,
+        seen: |decoder, json| decoder.node(json).map(Arc::new).map(Event::NodeSeen),
+        gone: |node| Event::NodeGone {
+            name: node.name.as_str().into(),
+            uid: node.uid.as_str().into(),
+        },
+    },
+    Source {
+        kind: Kind::Namespaces,
+        group: "/api/v1",
+        resource: "namespaces",
+        field_selector: None,
+        seen: |decoder, json| decoder.namespace(json).map(Arc::new).map(Event::NamespaceSeen),
+        gone: |namespace| Event::NamespaceGone(namespace.name.as_str().into()),
+    },
+];
+
+pub(crate) fn watch_all_kinds(api: &Api, inbox: &Inbox, lane: &Lane, tasks: &mut Tasks) {
+    for source in SOURCES {
+        let is_required = Kind::REQUIRED.contains(&source.kind);
+        let collection = Collection {
+            path: format!("{}/{}", source.group, source.resource),
+            resource: source.resource.into(),
+            field_selector: source.field_selector.map(Into::into),
+            impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
+        };
+        let (inbox, lane) = (inbox.clone(), lane.clone());
+        let forwarder = Forwarder { source, decoder: Decoder::default(), inbox, lane };
+        let watch = Watch::new(api.clone(), collection, forwarder);
+        tasks.spawn(async move { watch.run().await });
+    }
+}
+
+struct Forwarder {
+    source: &'static Source,
+    decoder: Decoder,
+    inbox: Inbox,
+    lane: Lane,
+}
+
+impl Observer for Forwarder {
+    async fn observe(&mut self, change: Change<'_>) {
+        let Source { kind, resource, seen, gone, .. } = self.source;
+        let (event, json) = match change {
+            Change::ListStarted => (Event::ListStarted(*kind), ""),
+            Change::ListFinished => (Event::ListFinished(*kind), ""),
+            Change::Gone(metadata) => (gone(metadata), ""),
+            Change::Listed(json) | Change::Updated(json) => match seen(&mut self.decoder, json) {
+                Ok(event) => (event, json),
+                Err(cause) => return warn!("ignoring one of the {resource}: {cause}"),
+            },
+        };
+        // The lane hears first, so that it knows every pod that the core can ask it to mark.
+        self.lane.observe(&event, json);
+        let is_update = matches!(change, Change::Updated(_));
+        self.inbox.send(if is_update { Input::Update(event) } else { Input::Event(event) }).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_required_kind_is_watched() {
+        for kind in Kind::REQUIRED {
+            assert!(SOURCES.iter().any(|source| source.kind == *kind), "{kind:?}");
+        }
+    }
+}

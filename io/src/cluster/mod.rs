@@ -1,0 +1,19 @@
+//! Everything that speaks to the API server.
+
+mod api;
+mod binds;
+mod failure;
+mod kinds;
+mod lane;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod troubles;
+mod watch;
+
+pub(crate) use api::Api;
+pub(crate) use binds::Binds;
+pub(crate) use kinds::watch_all_kinds;
+pub(crate) use lane::{Lane, Notice};
+pub(crate) use settings::QueueSettings;
+pub(crate) use troubles::Impact;

@@ -1,0 +1,163 @@
+//! Our writes against a real API server, with the watch played by hand so that it can be made to lag.
+
+use std::sync::Arc;
+
+use alicorn_core::manifest::Decoder;
+use alicorn_core::model::PodRef;
+use alicorn_core::{Announcement, Attempt, Event, WaitReason};
+use alicorn_lab::{Lab, List, PATIENCE, User};
+use serde_json::{Value, json};
+use tokio::sync::mpsc::Receiver;
+use tokio::time::timeout;
+
+use super::{Api, Binds, Lane, Notice};
+use crate::daemon::{Inbox, Input, Tasks};
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+
+struct Bench {
+    lab: Lab,
+    binds: Binds,
+    lane: Lane,
+    answers: Receiver<Input>,
+    _tasks: Tasks,
+}
+
+impl Bench {
+    async fn start() -> Self {
+        let lab = Lab::start().unwrap();
+        let kubeconfig = lab.kubeconfig(User::Scheduler, &lab.url()).unwrap();
+        let api = Api::connect(Some(&kubeconfig)).await.unwrap();
+        let (inbox, answers) = Inbox::new();
+        let (binds, mut tasks) = (Binds::new(api.clone(), inbox), Tasks::new());
+        let lane = Lane::start(&api, &binds, &mut tasks);
+        Self { lab, binds, lane, answers, _tasks: tasks }
+    }
+
+    fn create(&self, name: &str) -> PodRef {
+        let pod = self.lab.api().post(PODS, &json!({
+            "metadata": { "name": name },
+            "spec": { "schedulerName": "yunikorn", "containers": [{ "name": "c", "image": "i" }] },
+        }));
+        Decoder::default().pod(&pod.unwrap().to_string()).unwrap().reference()
+    }
+
+    fn get(&self, pod: &PodRef) -> Value {
+        self.lab.api().get(&format!("{PODS}/{}", pod.name)).unwrap()
+    }
+
+    fn delete(&self, pod: &PodRef) {
+        self.lab.api().delete(&format!("{PODS}/{}", pod.name)).unwrap();
+    }
+
+    fn show_to_lane(&self, pod: &PodRef) {
+        let json = self.get(pod).to_string();
+        let event = Event::PodSeen(Arc::new(Decoder::default().pod(&json).unwrap()));
+        self.lane.observe(&event, &json);
+    }
+
+    /// Returns the pod's conditions once the lane has done what it can.
+    async fn mark(&self, pod: &PodRef, message: &str) -> Value {
+        self.lane.mark_unscheduled(pod.clone(), WaitReason::Unschedulable, message.into());
+        timeout(PATIENCE, self.lane.drained()).await.unwrap();
+        self.get(pod)["status"]["conditions"].take()
+    }
+
+    async fn bind(&mut self, pod: &PodRef) -> String {
+        self.binds.bind(Attempt { pod: pod.uid.clone(), serial: 0 }, pod.clone(), "n".into());
+        self.answer().await
+    }
+
+    async fn read(&mut self, pod: &PodRef) -> String {
+        self.binds.read(Attempt { pod: pod.uid.clone(), serial: 0 }, pod.clone());
+        self.answer().await
+    }
+
+    async fn answer(&mut self) -> String {
+        match self.answers.recv().await {
+            Some(Input::Event(Event::BindAnswered { outcome, .. })) => format!("{outcome:?}"),
+            Some(Input::Event(Event::ReadAnswered { outcome, .. })) => format!("{outcome:?}"),
+            _ => panic!("expected an answer"),
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+async fn binds_and_reads_are_understood() {
+    let mut bench = Bench::start().await;
+    let old = bench.create("p");
+    bench.delete(&old);
+    assert_eq!(bench.read(&old).await, "Gone");
+    assert!(bench.bind(&old).await.starts_with("Refused"));
+
+    let new = bench.create("p");
+    assert!(bench.bind(&old).await.starts_with("Refused"));
+    assert_eq!(bench.read(&new).await, "Unassigned");
+    assert_eq!(bench.bind(&new).await, "Assigned");
+    assert_eq!(bench.bind(&new).await, "Assigned");
+    assert_eq!(bench.read(&new).await, "Assigned");
+    assert!(bench.bind(&old).await.starts_with("Refused"));
+    assert_eq!(bench.read(&old).await, "Gone");
+
+    bench.lab.kill_api_server();
+    // This uses up the connection that was open, so the bind cannot even connect.
+    assert!(bench.read(&new).await.starts_with("Failed"));
+    assert!(bench.bind(&new).await.starts_with("Refused"));
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+async fn the_lower_lane_writes_only_what_it_should() {
+    let mut bench = Bench::start().await;
+    a_late_condition_misses_a_bound_pod(&mut bench).await;
+    a_late_condition_misses_a_namesake(&bench).await;
+    a_condition_keeps_its_neighbours_and_its_time(&bench).await;
+    an_event_at_every_limit_is_accepted(&bench).await;
+}
+
+async fn a_late_condition_misses_a_bound_pod(bench: &mut Bench) {
+    let pod = bench.create("bound");
+    bench.show_to_lane(&pod);
+    bench.bind(&pod).await;
+    assert_eq!(bench.mark(&pod, "late").await[0]["status"], "True");
+}
+
+async fn a_late_condition_misses_a_namesake(bench: &Bench) {
+    let pod = bench.create("replaced");
+    bench.show_to_lane(&pod);
+    bench.delete(&pod);
+    bench.create("replaced");
+    assert_eq!(bench.mark(&pod, "late").await, Value::Null);
+}
+
+async fn a_condition_keeps_its_neighbours_and_its_time(bench: &Bench) {
+    let pod = bench.create("waiting");
+    let conditions = json!([
+        { "type": "example.com/Other", "status": "True" },
+        { "type": "PodScheduled", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z" },
+    ]);
+    let patch = json!({ "status": { "conditions": conditions } });
+    bench.lab.api().patch(&format!("{PODS}/waiting/status"), &patch).unwrap();
+    let mut expected = bench.get(&pod)["status"]["conditions"].take();
+    expected[1]["reason"] = "Unschedulable".into();
+    expected[1]["message"] = "no room".into();
+
+    bench.show_to_lane(&pod);
+
+    assert_eq!(bench.mark(&pod, "no room").await, expected);
+}
+
+async fn an_event_at_every_limit_is_accepted(bench: &Bench) {
+    let pod = bench.create(&format!("{}a", "a.".repeat(126)));
+    let notice = Notice::about_pod(pod, Announcement::InvalidPod, "€".repeat(2000).into());
+    bench.lane.announce(notice.clone());
+    bench.lane.announce(notice);
+    timeout(PATIENCE, bench.lane.drained()).await.unwrap();
+
+    let path = "/apis/events.k8s.io/v1/namespaces/default/events?fieldSelector=reason%3DInvalidPod";
+    let events = bench.lab.api().get::<List<Value>>(path).unwrap().items;
+    assert_eq!(events.len(), 1);
+    assert_eq!(events[0]["note"], "€".repeat(341));
+    assert_eq!(events[0]["series"]["count"], 2);
+}

@@ -1,0 +1,116 @@
+//! What is going wrong with the API server at present: logged without flooding, and shown by `/readyz`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use super::failure::Failure;
+
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+/// A failure that has neither recurred nor been cured in this time concerned work that no longer exists.
+const MEMORY: Duration = Duration::from_secs(120);
+
+/// A kind of request, in the words of RBAC.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Right {
+    pub verb: &'static str,
+    pub resource: Cow<'static, str>,
+}
+
+impl Right {
+    pub const fn new(verb: &'static str, resource: &'static str) -> Self {
+        Self { verb, resource: Cow::Borrowed(resource) }
+    }
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Impact {
+    BlocksScheduling,
+    Tolerable,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Trouble {
+    pub advice: String,
+    pub impact: Impact,
+    seen: Instant,
+}
+
+#[derive(Default)]
+struct Record {
+    present: Option<Trouble>,
+    /// Outlives the trouble, so that a request that fails on and off is not logged each time.
+    logged: Option<Instant>,
+    awaits_all_clear: bool,
+}
+
+pub(crate) struct Troubles {
+    server: String,
+    records: Mutex<BTreeMap<Right, Record>>,
+}
+
+impl Troubles {
+    pub(super) fn new(server: String) -> Self {
+        Self { server, records: Mutex::default() }
+    }
+
+    pub fn present(&self) -> Vec<Trouble> {
+        let records = self.records();
+        let troubles = records.values().filter_map(|record| record.present.clone());
+        troubles.filter(|trouble| trouble.seen.elapsed() < MEMORY).collect()
+    }
+
+    pub(super) fn failed(&self, right: &Right, failure: &Failure, impact: Impact) {
+        let advice = self.advice(right, failure);
+        let mut records = self.records();
+        let record = records.entry(right.clone()).or_default();
+        if record.logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
+            warn!("{advice}");
+            record.logged = Some(Instant::now());
+            record.awaits_all_clear = true;
+        }
+        record.present = Some(Trouble { advice, impact, seen: Instant::now() });
+    }
+
+    pub(super) fn worked(&self, right: &Right) {
+        if let Some(record) = self.records().get_mut(right) {
+            record.present = None;
+            if std::mem::take(&mut record.awaits_all_clear) {
+                info!("can {right} again");
+            }
+        }
+    }
+
+    fn advice(&self, right: &Right, failure: &Failure) -> String {
+        let (Right { verb, resource }, server) = (right, &self.server);
+        let remedy = match failure {
+            Failure::Unsent(_) => format!(
+                "check that the API server at {server} is up, and that the kubeconfig has its address and certificate"
+            ),
+            Failure::Status { code: 401, .. } => {
+                format!("the API server at {server} does not accept our credentials; renew them")
+            }
+            Failure::Status { .. } if failure.is_missing_right() => {
+                format!("grant Alicorn's account the RBAC right to `{verb}` {resource}")
+            }
+            Failure::Status { .. } | Failure::Unanswered(_) => {
+                format!("if this lasts, check the API server at {server}")
+            }
+        };
+        format!("cannot {right}: {failure}; {remedy}")
+    }
+
+    fn records(&self) -> MutexGuard<'_, BTreeMap<Right, Record>> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

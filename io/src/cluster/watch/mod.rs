@@ -1,0 +1,224 @@
+//! Lists a collection in pages, then watches it, for ever. Objects pass through as raw JSON, so that no single one can
+//! fail a page.
+
+use std::borrow::Cow;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use futures::{AsyncBufRead, AsyncBufReadExt};
+use kube::core::Status;
+use kube::core::params::{ListParams, WatchParams};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+use tracing::{debug, info};
+
+use super::api::{Api, Backoff, READ_LIMIT};
+use super::failure::Failure;
+use super::troubles::{Impact, Right};
+
+const PAGE_SIZE: u32 = 500;
+/// The server ends each watch after this long. It is below [`READ_LIMIT`], so a longer silence is a dead connection.
+const WATCH_SECONDS: u32 = 60;
+/// A watch that lasts this long shows that all is well again. A mere answer does not.
+const STEADY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub(super) enum Change<'a> {
+    ListStarted,
+    Listed(&'a str),
+    ListFinished,
+    Updated(&'a str),
+    Gone(&'a Metadata),
+}
+
+pub(super) trait Observer: Send {
+    fn observe(&mut self, change: Change<'_>) -> impl Future<Output = ()> + Send;
+}
+
+pub(super) struct Collection {
+    pub path: String,
+    /// As RBAC names it.
+    pub resource: Cow<'static, str>,
+    pub field_selector: Option<String>,
+    /// What it means if the collection cannot be followed.
+    pub impact: Impact,
+}
+
+/// Of an object, or of a page.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+impl Metadata {
+    pub fn of(object: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        serde_json::from_slice::<Object>(object).map(|object| object.metadata)
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Notification<'a> {
+    #[serde(rename = "type")]
+    kind: NotificationKind,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum NotificationKind {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+pub(super) struct Watch<O> {
+    api: Api,
+    collection: Collection,
+    observer: O,
+    /// The version up to which the observer has been told everything. Without one, a list is needed.
+    position: Option<String>,
+    backoff: Backoff,
+}
+
+impl<O: Observer> Watch<O> {
+    pub fn new(api: Api, collection: Collection, observer: O) -> Self {
+        Self { api, collection, observer, position: None, backoff: Backoff::new() }
+    }
+
+    pub async fn run(mut self) -> ! {
+        loop {
+            let Err((verb, failure)) = self.round().await else { continue };
+            if failure.is_lost_version() {
+                info!("listing {} again: {failure}", self.collection.resource);
+                self.position = None;
+            } else {
+                self.api.troubles.failed(&self.right(verb), &failure, self.collection.impact);
+            }
+            self.backoff.pause().await;
+        }
+    }
+
+    /// One watch, after a list if one is needed. A failure comes with the verb that failed.
+    async fn round(&mut self) -> Result<(), (&'static str, Failure)> {
+        let version = match &self.position {
+            Some(version) => version.clone(),
+            None => self.list().await.map_err(|failure| ("list", failure))?,
+        };
+        let params = WatchParams {
+            field_selector: self.collection.field_selector.clone(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
+        let request = self.requests().watch(&params, &version);
+        let stream = self.api.stream(&self.right("watch"), request).await;
+        let stream = stream.map_err(|failure| ("watch", failure))?;
+        // Only now does the list count. Without a watch it would be a picture that goes stale unnoticed.
+        if self.position.replace(version).is_none() {
+            self.observer.observe(Change::ListFinished).await;
+        }
+
+        let opened = Instant::now();
+        let ending = self.follow(stream).await;
+        if opened.elapsed() >= STEADY {
+            self.backoff = Backoff::new();
+        } else if ending.is_ok() {
+            self.backoff.pause().await;
+        }
+        ending.map_err(|failure| ("watch", failure))
+    }
+
+    /// Naming no resource version makes the list consistent. Returns the version that it shows.
+    async fn list(&mut self) -> Result<String, Failure> {
+        let mut params = ListParams {
+            field_selector: self.collection.field_selector.clone(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        loop {
+            let request = self.requests().list(&params);
+            let response = self.api.call(&self.right("list"), request, READ_LIMIT).await?;
+            let Page { metadata, items } = serde_json::from_slice(&response.body)?;
+            if metadata.resource_version.is_empty() {
+                return Err(Failure::Unanswered("the list has no resourceVersion".into()));
+            }
+            if params.continue_token.is_none() {
+                self.observer.observe(Change::ListStarted).await;
+            }
+            for item in items.unwrap_or_default() {
+                self.observer.observe(Change::Listed(item.get())).await;
+            }
+            if metadata.next_page.is_empty() {
+                debug!("listed {}", self.collection.resource);
+                return Ok(metadata.resource_version);
+            }
+            params.continue_token = Some(metadata.next_page);
+        }
+    }
+
+    async fn follow(&mut self, stream: impl AsyncBufRead) -> Result<(), Failure> {
+        let mut stream = pin!(stream);
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            timeout(READ_LIMIT, stream.read_until(b'\n', &mut line))
+                .await
+                .map_err(|_| Failure::silence(READ_LIMIT))?
+                .map_err(|error| Failure::broken(&error))?;
+            if !line.ends_with(b"\n") {
+                return Ok(());
+            }
+            // Resuming before a line that cannot be read would meet it again, and skipping it would lose a change.
+            let before = self.position.take();
+            let Notification { kind, object } = serde_json::from_slice(&line)?;
+            let object = object.get();
+            let metadata = Metadata::of(object.as_bytes());
+            let change = match (kind, &metadata) {
+                (NotificationKind::Error, _) => {
+                    let status: Status = serde_json::from_str(object)?;
+                    self.position = before;
+                    return Err(status.into());
+                }
+                (_, Err(_)) | (NotificationKind::Bookmark, _) => None,
+                (NotificationKind::Deleted, Ok(metadata)) => Some(Change::Gone(metadata)),
+                (NotificationKind::Added | NotificationKind::Modified, _) => {
+                    Some(Change::Updated(object))
+                }
+            };
+            if let Some(change) = change {
+                self.observer.observe(change).await;
+            }
+            self.position = Some(metadata?.resource_version).filter(|version| !version.is_empty());
+        }
+    }
+
+    fn requests(&self) -> kube::core::Request {
+        kube::core::Request::new(&self.collection.path)
+    }
+
+    fn right(&self, verb: &'static str) -> Right {
+        Right { verb, resource: self.collection.resource.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests;

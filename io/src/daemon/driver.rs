@@ -1,0 +1,99 @@
+//! The task that owns the state: it feeds `step`, and hands each effect to whoever performs it.
+
+use alicorn_core::model::Instant;
+use alicorn_core::{Effect, Event, Readiness, State, step};
+use tokio::sync::mpsc;
+use tracing::{debug, error, info, warn};
+
+use super::Input;
+use super::clock::Clock;
+use crate::cluster::{Binds, Lane, Notice};
+
+/// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
+/// work, so a tick for each input would let a deep backlog hold back the watches.
+const BATCH: usize = 64;
+
+pub(super) struct Driver {
+    binds: Binds,
+    lane: Lane,
+}
+
+impl Driver {
+    pub fn new(binds: Binds, lane: Lane) -> Self {
+        Self { binds, lane }
+    }
+
+    pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
+        let clock = Clock::start();
+        let mut state = State::new();
+        let mut ticked = Instant::default();
+        let mut was_ready = false;
+        let mut batch = Vec::with_capacity(BATCH);
+        loop {
+            tokio::select! {
+                biased;
+                count = inputs.recv_many(&mut batch, BATCH) => if count == 0 { return },
+                () = clock.reach(state.wake_at()) => {}
+            }
+            let now = clock.now();
+            let is_due = state.wake_at().is_some_and(|deadline| deadline <= now);
+            for input in batch.drain(..) {
+                let event = match input {
+                    Input::Update(event) if changes_nothing(&state, &event) => continue,
+                    Input::Update(event) | Input::Event(event) => event,
+                    Input::Snapshot(reply) => {
+                        let _ = reply.send(state.clone());
+                        continue;
+                    }
+                };
+                if ticked < now {
+                    ticked = now;
+                    state = self.apply(state, Event::Tick(now));
+                }
+                state = self.apply(state, event);
+            }
+            if is_due && state.wake_at().is_some_and(|deadline| deadline <= now) {
+                ticked = now;
+                state = self.apply(state, Event::Tick(now));
+            }
+            if !was_ready && matches!(state.readiness(), Readiness::Ready) {
+                was_ready = true;
+                info!("every running pod is charged; scheduling");
+            }
+        }
+    }
+
+    fn apply(&mut self, state: State, event: Event) -> State {
+        let (state, effects) = step(state, event);
+        effects.into_iter().for_each(|effect| self.perform(effect));
+        state
+    }
+
+    /// Never waits: the state task must not be held up by the API server.
+    fn perform(&self, effect: Effect) {
+        match effect {
+            Effect::Bind { attempt, pod, node } => {
+                debug!("binding {pod} to {node}");
+                self.lane.withdraw_condition(&pod.uid);
+                self.binds.bind(attempt, pod, node);
+            }
+            Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
+            Effect::MarkUnscheduled { pod, reason, message } => {
+                debug!("{pod} waits: {message}");
+                self.lane.mark_unscheduled(pod, reason, message);
+            }
+            Effect::Announce { pod, reason, message } => {
+                self.lane.announce(Notice::about_pod(pod, reason, message));
+            }
+            Effect::Warn(message) => warn!("{message}"),
+            Effect::Engine(request) => error!("there is no remote engine to take {request:?}"),
+            _ => error!("cannot perform {effect:?}"),
+        }
+    }
+}
+
+/// Most updates are status reports and heartbeats that touch nothing in the model.
+fn changes_nothing(state: &State, event: &Event) -> bool {
+    matches!(event, Event::PodSeen(pod) if state.pod(&pod.uid) == Some(pod))
+        || matches!(event, Event::NodeSeen(node) if state.node(&node.name) == Some(node))
+}
