@@ -36,11 +36,12 @@ pub(super) fn place(
             }
         }
     }
-    if application.forced {
-        return Ok(RECOVERY.into());
-    }
     if !is_hopeless && let Ok(path) = admit(LAST_RESORT.into(), false, application, queues) {
         return Ok(path);
+    }
+    // After the last resort, or a restart would move a running application out from under its quota.
+    if application.forced {
+        return Ok(RECOVERY.into());
     }
     let why = if misses.is_empty() { "it names no queue".into() } else { misses.join("; ") };
     Err(Text::message(format_args!("no placement rule matched: {why}")))
