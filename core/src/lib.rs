@@ -7,6 +7,7 @@ mod effect;
 pub mod engine;
 mod event;
 mod fit;
+pub mod invariants;
 mod lifecycle;
 pub mod manifest;
 pub mod model;

@@ -83,6 +83,10 @@ impl Binds {
         self.line.is_empty() && self.in_flight.is_empty()
     }
 
+    pub fn has_line(&self) -> bool {
+        !self.line.is_empty()
+    }
+
     pub fn next_ticket(&mut self) -> Ticket {
         self.serials += 1;
         Ticket(self.serials)
@@ -114,7 +118,7 @@ impl Binds {
 
 impl Lifecycle {
     pub(super) fn may_dispatch(&self) -> bool {
-        !self.binds.line.is_empty()
+        self.binds.has_line()
             && self.binds.in_flight.len() < self.limits.binds_in_flight
             && self.readiness() == Readiness::Ready
     }

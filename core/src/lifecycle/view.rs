@@ -16,8 +16,9 @@ impl Lifecycle {
         self.pods.find(uid).map(|(_, entry)| &entry.pod)
     }
 
-    pub fn standing(&self, uid: &PodUid) -> Option<Standing> {
-        self.pods.find(uid).map(|(_, entry)| entry.phase.standing())
+    /// Whether pods wait for their turn to be bound.
+    pub fn has_pods_in_line(&self) -> bool {
+        self.binds.has_line()
     }
 
     pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {

@@ -1,0 +1,71 @@
+//! The built-in engine's totals, against the sums of its allocations.
+
+use std::collections::BTreeMap;
+
+use super::audit::Held;
+use super::{Invariant, Verdict, require};
+use crate::engine::{Engine, QueueReport};
+use crate::model::{QueuePath, Resources};
+
+/// What each queue's own applications have allocated and pending.
+type Sums = BTreeMap<QueuePath, (Resources, Resources)>;
+
+/// Returns all that the engine holds.
+pub(super) fn check(engine: &Engine) -> Result<Vec<Held>, (Invariant, String)> {
+    let mut held = Vec::new();
+    let mut on_nodes = 0;
+    for node in engine.nodes() {
+        let (mut allocated, mut occupied) = (Resources::default(), Resources::default());
+        for resident in node.residents {
+            let is_own = resident.allocation.application.is_some();
+            *if is_own { &mut allocated } else { &mut occupied } += &resident.allocation.resources;
+            on_nodes += usize::from(is_own);
+            held.push((resident.allocation, Some(node.name.clone())));
+        }
+        let (totals, sums) = ((node.allocated, node.occupied), (allocated, occupied));
+        require!(
+            totals == sums,
+            TotalsAddUp,
+            "node {} has totals of {totals:?} for allocations of {sums:?}",
+            node.name
+        );
+    }
+    let mut sums = Sums::new();
+    let mut in_applications = 0;
+    for application in engine.applications() {
+        let (allocated, pending) = sums.entry(application.queue).or_default();
+        application.allocated.iter().for_each(|allocation| *allocated += &allocation.resources);
+        application.pending.iter().for_each(|ask| *pending += &ask.resources);
+        in_applications += application.allocated.len();
+        held.extend(application.pending.into_iter().map(|ask| (ask, None)));
+    }
+    require!(
+        on_nodes == in_applications,
+        TotalsAddUp,
+        "nodes have {on_nodes} allocations, and applications {in_applications}"
+    );
+    check_queue(&engine.queues(), &mut sums)?;
+    require!(
+        sums.is_empty(),
+        TotalsAddUp,
+        "applications are in queues that do not exist: {sums:?}"
+    );
+    Ok(held)
+}
+
+fn check_queue(queue: &QueueReport, sums: &mut Sums) -> Verdict {
+    let (mut allocated, mut pending) = sums.remove(&queue.path).unwrap_or_default();
+    for child in &queue.children {
+        check_queue(child, sums)?;
+        allocated += &child.allocated;
+        pending += &child.pending;
+    }
+    let (totals, sums) = ((&queue.allocated, &queue.pending), (&allocated, &pending));
+    require!(
+        totals == sums,
+        TotalsAddUp,
+        "queue {} has totals of {totals:?} for allocations and asks of {sums:?}",
+        queue.path
+    );
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! The named catalogue of invariants, and a checker for those that hold after every step.
+//!
+//! The checker keeps its own plain record of the events and effects, and recomputes from that. It never calls the logic
+//! that it checks. The invariants that hold once faults stop need the whole cluster, so the simulation judges them.
+
+mod audit;
+mod claims;
+mod engine_totals;
+mod record;
+pub mod reference;
+mod wire;
+
+use std::fmt;
+
+use crate::effect::{Effect, Effects};
+use crate::event::Event;
+use crate::scheduler::{State, step};
+use claims::Claims;
+use record::Record;
+use wire::Wire;
+
+/// A cluster of up to this many objects is audited in full after every step, and one of twice that after every second.
+const OBJECTS_PER_STEP: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Invariant {
+    /// Nor is any other ended pod asked for, charged or bound.
+    TerminatedOrphanIsNeverAdopted,
+    CountedOnce,
+    ParentsFirst,
+    NoStaleNode,
+    NoBindFromAPartialPicture,
+    EveryBindFits,
+    AssumptionsAreExact,
+    UnknownIsNotFailed,
+    WritesNameAUid,
+    TotalsAddUp,
+
+    Convergence,
+    Progress,
+    RestartEquivalence,
+    Bounded,
+    Determinism,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Violation {
+    pub invariant: Invariant,
+    pub detail: String,
+    /// Counted from 1. In a large cluster this can be a step before the one that was just checked.
+    pub step: u64,
+    pub event: Box<Event>,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.invariant, self.detail)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+type Verdict = Result<(), (Invariant, String)>;
+
+/// Returns from the function with a broken invariant unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $invariant:ident, $($detail:tt)+) => {
+        if !$condition {
+            return Err(($crate::invariants::Invariant::$invariant, format!($($detail)+)));
+        }
+    };
+}
+use require;
+
+/// Follows one process from its first event.
+///
+/// Each effect is judged in the step that emits it. An audit of the whole state visits every object, so in a large
+/// cluster audits are spaced out, and one that fails goes back over the steps since the last to find the first bad one.
+#[derive(Default)]
+pub struct Checker {
+    witness: Witness,
+    unaudited: Option<Stretch>,
+}
+
+/// The steps since the last audit, with all that is needed to run them again.
+struct Stretch {
+    witness: Witness,
+    state: State,
+    events: Vec<Event>,
+}
+
+#[derive(Clone, Default)]
+struct Witness {
+    steps: u64,
+    record: Record,
+    claims: Claims,
+    wire: Wire,
+    /// The state before the step, kept only while pods are assumed that no bind has been sent for.
+    before: Option<State>,
+}
+
+impl Checker {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// To be called after every step, with its event and what it returned.
+    pub fn check(
+        &mut self,
+        event: &Event,
+        state: &State,
+        effects: &Effects,
+    ) -> Result<(), Violation> {
+        self.witness.follow(event, state, effects)?;
+        let spacing = self.witness.record.size() / OBJECTS_PER_STEP;
+        match &mut self.unaudited {
+            Some(stretch) => {
+                stretch.events.push(event.clone());
+                if stretch.events.len() <= spacing {
+                    return Ok(());
+                }
+                self.catch_up(state)?;
+            }
+            None => self.witness.audit(event, state)?,
+        }
+        if spacing > 0 {
+            self.unaudited = Some(Stretch {
+                witness: self.witness.clone(),
+                state: state.clone(),
+                events: Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Audits the state after the latest step, if that was put off. To be called after the last.
+    pub fn catch_up(&mut self, state: &State) -> Result<(), Violation> {
+        let Some(Stretch { mut witness, state: mut earlier, events }) = self.unaudited.take()
+        else {
+            return Ok(());
+        };
+        let Some(Err(latest)) = events.last().map(|event| self.witness.audit(event, state)) else {
+            return Ok(());
+        };
+        for event in events {
+            let effects;
+            (earlier, effects) = step(earlier, event.clone());
+            witness.follow(&event, &earlier, &effects)?;
+            witness.audit(&event, &earlier)?;
+        }
+        Err(latest)
+    }
+}
+
+impl Witness {
+    fn follow(&mut self, event: &Event, state: &State, effects: &Effects) -> Result<(), Violation> {
+        self.steps += 1;
+        self.record.note(event);
+        self.claims.note(event, &self.record);
+        self.wire.note(event);
+        let judged = effects.iter().try_for_each(|effect| self.judge(effect, event, state));
+        self.record.note_pruning(state);
+        self.before = state.lifecycle.has_pods_in_line().then(|| state.clone());
+        judged.map_err(|broken| self.violation(event, broken))
+    }
+
+    fn judge(&mut self, effect: &Effect, event: &Event, state: &State) -> Verdict {
+        match effect {
+            Effect::Bind { attempt, pod, node } => {
+                self.record.check_picture()?;
+                require!(
+                    state.engine().is_some() || self.wire.is_connected(),
+                    NoBindFromAPartialPicture,
+                    "{pod} is bound with no engine"
+                );
+                let perhaps = || claims::assumed(self.before.as_ref(), event, state, &self.record);
+                self.claims.bind(attempt, pod, node, &self.record, perhaps)
+            }
+            Effect::ReadPod { attempt, pod } => {
+                self.claims.read(attempt, &self.record);
+                self.record.check_target(pod)
+            }
+            Effect::MarkUnscheduled { pod, .. } => {
+                let is_bound = self.record.pods.get(&pod.uid).is_some_and(|pod| pod.node.is_some());
+                require!(
+                    !is_bound,
+                    WritesNameAUid,
+                    "{pod} is marked unscheduled, though it has a node"
+                );
+                self.record.check_target(pod)
+            }
+            Effect::Announce { pod, .. } => self.record.check_target(pod),
+            Effect::Warn(_) => Ok(()),
+            Effect::Engine(request) => self.wire.judge(request, &self.record),
+        }
+    }
+
+    fn audit(&self, event: &Event, state: &State) -> Result<(), Violation> {
+        audit::audit(state, &self.record, &self.claims, &self.wire)
+            .map_err(|broken| self.violation(event, broken))
+    }
+
+    fn violation(&self, event: &Event, (invariant, detail): (Invariant, String)) -> Violation {
+        Violation { invariant, detail, step: self.steps, event: Box::new(event.clone()) }
+    }
+}

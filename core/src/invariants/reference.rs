@@ -1,0 +1,237 @@
+//! Kubernetes' filters once more, as plainly as they can be put: no index, no class and no code shared with the real ones.
+
+use std::collections::BTreeMap;
+
+use crate::model::{
+    Amount, HostPort, Labels, Namespace, Node, NodeConstraints, NodeName, NodeTerm, Operator, Pod,
+    PodMatcher, PodTerm, Request, Requirement, Selector, Spread, Taint, TaintEffect, Text,
+};
+
+/// A cluster, as lists.
+pub struct Scene<'a> {
+    nodes: BTreeMap<&'a NodeName, &'a Node>,
+    namespaces: Vec<&'a Namespace>,
+    placed: Vec<(&'a Pod, &'a NodeName)>,
+    /// Pods that may or may not count. They are counted only where they help.
+    perhaps: Vec<(&'a Pod, &'a NodeName)>,
+}
+
+impl<'a> Scene<'a> {
+    /// `placed` holds each pod that has not ended and is on a node, with that node's name.
+    pub fn new(
+        nodes: impl IntoIterator<Item = &'a Node>,
+        namespaces: impl IntoIterator<Item = &'a Namespace>,
+        placed: impl IntoIterator<Item = (&'a Pod, &'a NodeName)>,
+    ) -> Self {
+        Self {
+            nodes: nodes.into_iter().map(|node| (&node.name, node)).collect(),
+            namespaces: namespaces.into_iter().collect(),
+            placed: placed.into_iter().collect(),
+            perhaps: Vec::new(),
+        }
+    }
+
+    pub(super) fn perhaps_with(
+        self,
+        perhaps: impl Iterator<Item = (&'a Pod, &'a NodeName)>,
+    ) -> Self {
+        Self { perhaps: perhaps.collect(), ..self }
+    }
+
+    /// What keeps the pod off the node, if anything does. The pod itself is left out of every count.
+    pub fn objection(&self, pod: &Pod, node: &Node) -> Option<&'static str> {
+        let neighbours: Vec<_> = self
+            .placed
+            .iter()
+            .filter(|(other, at)| **at == node.name && other.uid != pod.uid)
+            .map(|(other, _)| *other)
+            .collect();
+        let own = &pod.constraints.node;
+        let cordon = Taint {
+            key: "node.kubernetes.io/unschedulable".into(),
+            value: "".into(),
+            effect: TaintEffect::NoSchedule,
+        };
+        let taken = || neighbours.iter().flat_map(|other| &other.constraints.host_ports);
+        let filters = [
+            ("its cordon", !node.cordoned || tolerates(own, &cordon)),
+            ("its taints", node.taints.iter().all(|taint| tolerates(own, taint))),
+            ("node affinity", selects(own, node)),
+            (
+                "declared features",
+                own.features.iter().all(|feature| node.features.contains(feature)),
+            ),
+            (
+                "host ports",
+                pod.constraints
+                    .host_ports
+                    .iter()
+                    .all(|port| !taken().any(|taken| clash(port, taken))),
+            ),
+            ("a lack of room", has_room(pod, node, &neighbours)),
+            (
+                "topology spread",
+                pod.constraints.spread.iter().all(|spread| self.is_even(pod, spread, node)),
+            ),
+            ("pod affinity", self.has_company(pod, node)),
+            ("anti-affinity", !self.is_repelled(pod, node)),
+        ];
+        filters.into_iter().find(|(_, passes)| !passes).map(|(objection, _)| objection)
+    }
+
+    /// The pods other than `pod` that are on known nodes.
+    fn others<'b>(
+        &'b self,
+        pods: &'b [(&'a Pod, &'a NodeName)],
+        pod: &'b Pod,
+    ) -> impl Iterator<Item = (&'a Pod, &'a Node)> + 'b {
+        pods.iter()
+            .filter(|(other, _)| other.uid != pod.uid)
+            .filter_map(|(other, at)| Some((*other, *self.nodes.get(at)?)))
+    }
+
+    fn is_even(&self, pod: &Pod, spread: &Spread, node: &Node) -> bool {
+        let Some(domain) = label(node, &spread.topology_key) else { return false };
+        let own = &pod.constraints.node;
+        let is_eligible = |node: &Node| {
+            pod.constraints.spread.iter().all(|spread| label(node, &spread.topology_key).is_some())
+                && (!spread.honours_affinity || selects(own, node))
+                && (!spread.honours_taints || node.taints.iter().all(|taint| tolerates(own, taint)))
+        };
+        let is_selected = |other: &Pod| {
+            spread.labels.as_ref().is_some_and(|selector| satisfies(&other.labels, selector))
+        };
+        let count = |pods: &[(&'a Pod, &'a NodeName)]| {
+            let eligible = self.nodes.values().filter(|node| is_eligible(node));
+            let mut counts: BTreeMap<_, i64> =
+                eligible.map(|node| (label(node, &spread.topology_key), 0)).collect();
+            for (other, at) in self.others(pods, pod) {
+                if is_eligible(at)
+                    && other.namespace == pod.namespace
+                    && !other.terminating
+                    && is_selected(other)
+                {
+                    *counts.entry(label(at, &spread.topology_key)).or_default() += 1;
+                }
+            }
+            counts
+        };
+        let here = count(&self.placed).get(&Some(domain)).copied().unwrap_or(0);
+        let at_most = count(&[self.placed.as_slice(), &self.perhaps].concat());
+        let least = at_most
+            .values()
+            .min()
+            .filter(|_| at_most.len() >= spread.min_domains as usize)
+            .unwrap_or(&0);
+        here + i64::from(is_selected(pod)) - least <= spread.max_skew.into()
+    }
+
+    fn has_company(&self, pod: &Pod, node: &Node) -> bool {
+        let terms = &pod.constraints.affinity;
+        let is_wanted = |other: &Pod| terms.iter().all(|term| self.matches(&term.pods, other));
+        let is_first = || {
+            let counts = |(other, at): (&Pod, &Node)| {
+                is_wanted(other) && terms.iter().any(|term| label(at, &term.topology_key).is_some())
+            };
+            is_wanted(pod) && !self.others(&self.placed, pod).any(counts)
+        };
+        let is_met = |term: &PodTerm| {
+            let mut all = self.others(&self.placed, pod).chain(self.others(&self.perhaps, pod));
+            all.any(|(other, at)| is_wanted(other) && share_domain(node, at, term))
+        };
+        terms.iter().all(|term| label(node, &term.topology_key).is_some())
+            && (terms.iter().all(is_met) || is_first())
+    }
+
+    fn is_repelled(&self, pod: &Pod, node: &Node) -> bool {
+        self.placed.iter().any(|(other, at)| {
+            let repels = |owner: &Pod, target: &Pod| {
+                let is_near =
+                    |term| self.nodes.get(at).is_some_and(|at| share_domain(node, at, term));
+                owner
+                    .constraints
+                    .anti_affinity
+                    .iter()
+                    .any(|term| self.matches(&term.pods, target) && is_near(term))
+            };
+            (repels(pod, other) || repels(other, pod)) && other.uid != pod.uid
+        })
+    }
+
+    fn matches(&self, matcher: &PodMatcher, pod: &Pod) -> bool {
+        let namespace = self.namespaces.iter().find(|namespace| namespace.name == pod.namespace);
+        let labels = namespace.map(|namespace| namespace.labels.clone()).unwrap_or_default();
+        let is_selected = matcher
+            .namespace_selector
+            .as_ref()
+            .is_some_and(|selector| satisfies(&labels, selector));
+        (is_selected || matcher.namespaces.contains(&pod.namespace))
+            && matcher.labels.as_ref().is_some_and(|selector| satisfies(&pod.labels, selector))
+    }
+}
+
+fn has_room(pod: &Pod, node: &Node, neighbours: &[&Pod]) -> bool {
+    let Request::Exact(request) = &pod.request else { return false };
+    request.iter().all(|(resource, amount)| {
+        let taken = neighbours.iter().map(|other| match &other.request {
+            Request::Exact(request) => request.get(resource),
+            Request::Unreadable { .. } => node.allocatable.get(resource),
+        });
+        taken.sum::<Amount>() + amount <= node.allocatable.get(resource)
+    })
+}
+
+fn label<'a>(node: &'a Node, key: &Text) -> Option<&'a Text> {
+    node.labels.get(key.as_str())
+}
+
+fn share_domain(one: &Node, other: &Node, term: &PodTerm) -> bool {
+    label(one, &term.topology_key)
+        .is_some_and(|domain| Some(domain) == label(other, &term.topology_key))
+}
+
+fn clash(one: &HostPort, other: &HostPort) -> bool {
+    let on_other_addresses =
+        matches!((&one.address, &other.address), (Some(one), Some(other)) if one != other);
+    one.port == other.port && one.protocol == other.protocol && !on_other_addresses
+}
+
+fn tolerates(constraints: &NodeConstraints, taint: &Taint) -> bool {
+    constraints.tolerations.iter().any(|toleration| {
+        [None, Some(&taint.key)].contains(&toleration.key.as_ref())
+            && [None, Some(&taint.value)].contains(&toleration.value.as_ref())
+            && [None, Some(taint.effect)].contains(&toleration.effect)
+    })
+}
+
+fn selects(constraints: &NodeConstraints, node: &Node) -> bool {
+    let name = Text::from(node.name.as_str());
+    let is_met = |term: &NodeTerm| {
+        satisfies(&node.labels, &term.labels)
+            && term.name.iter().all(|test| passes(Some(&name), test))
+    };
+    satisfies(&node.labels, &constraints.selector)
+        && constraints.affinity.iter().all(|terms| terms.iter().any(is_met))
+}
+
+fn satisfies(labels: &Labels, selector: &Selector) -> bool {
+    selector
+        .0
+        .iter()
+        .all(|Requirement { key, operator }| passes(labels.get(key.as_str()), operator))
+}
+
+fn passes(value: Option<&Text>, test: &Operator) -> bool {
+    match (test, value) {
+        (Operator::NotIn(_) | Operator::DoesNotExist, None) | (Operator::Exists, Some(_)) => true,
+        (_, None) | (Operator::DoesNotExist, Some(_)) => false,
+        (Operator::In(values), Some(value)) => values.contains(value),
+        (Operator::NotIn(values), Some(value)) => !values.contains(value),
+        (Operator::Gt(bound), Some(value)) => {
+            value.as_str().parse().is_ok_and(|number: i64| number > *bound)
+        }
+        (Operator::Lt(bound), Some(value)) => {
+            value.as_str().parse().is_ok_and(|number: i64| number < *bound)
+        }
+    }
+}
