@@ -11,6 +11,7 @@ pub mod invariants;
 mod lifecycle;
 pub mod manifest;
 pub mod model;
+pub mod recording;
 mod scheduler;
 pub mod si;
 

@@ -10,6 +10,11 @@ use clap::{Args, Parser};
 pub(crate) enum Command {
     /// Schedule the pods that have `schedulerName: yunikorn`
     Run(RunOptions),
+    /// Run a recording again, and check its effects and every invariant
+    Replay {
+        /// What `alicorn run --record` wrote
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -25,6 +30,21 @@ pub(crate) struct RunOptions {
     /// Where to serve health checks and the REST API
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9080")]
     pub listen: String,
+
+    /// Record everything that the scheduler sees, for `alicorn replay`. An earlier FILE is kept as FILE.1, FILE.2, ...
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+
+    /// Stop recording at this size, in bytes or with a unit such as 500M or 2Gi
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = record_limit)]
+    pub record_limit: u64,
+}
+
+fn record_limit(size: &str) -> Result<u64, String> {
+    match parse_size::parse_size(size) {
+        Ok(..1024) => Err("the smallest limit is 1Ki".into()),
+        parsed => parsed.map_err(|error| format!("{error}; expected a size such as 500M or 2Gi")),
+    }
 }
 
 /// A misspelt namespace would hold no ConfigMaps, and so quietly mean "no quotas".

@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod daemon;
 mod logging;
+mod recording;
 mod web;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ use crate::cli::Command;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => daemon::run(options),
+        Command::Replay { file } => recording::replay(&file),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

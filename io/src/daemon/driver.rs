@@ -8,6 +8,7 @@ use tracing::{debug, error, info, warn};
 use super::Input;
 use super::clock::Clock;
 use crate::cluster::{Binds, Lane, Notice};
+use crate::recording::Recorder;
 
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
 /// work, so a tick for each input would let a deep backlog hold back the watches.
@@ -16,11 +17,12 @@ const BATCH: usize = 64;
 pub(super) struct Driver {
     binds: Binds,
     lane: Lane,
+    recorder: Option<Recorder>,
 }
 
 impl Driver {
-    pub fn new(binds: Binds, lane: Lane) -> Self {
-        Self { binds, lane }
+    pub fn new(binds: Binds, lane: Lane, recorder: Option<Recorder>) -> Self {
+        Self { binds, lane, recorder }
     }
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
@@ -64,7 +66,10 @@ impl Driver {
     }
 
     fn apply(&mut self, state: State, event: Event) -> State {
-        let (state, effects) = step(state, event);
+        let (state, effects) = match &mut self.recorder {
+            Some(recorder) => recorder.step(state, event),
+            None => step(state, event),
+        };
         effects.into_iter().for_each(|effect| self.perform(effect));
         state
     }

@@ -18,6 +18,7 @@ use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
 use crate::cluster::{self, Api, Binds, Lane, QueueSettings};
+use crate::recording::Recorder;
 use crate::{logging, web};
 
 /// How long a shutdown waits for binds in flight, and then again for the lower lane.
@@ -53,7 +54,8 @@ async fn serve(options: RunOptions) -> Result<()> {
     tasks.spawn(web::serve(listener, inbox.clone(), api.clone()));
     tasks.spawn(lead(settings, api, inbox.clone(), lane.clone()));
 
-    let driver = Driver::new(binds.clone(), lane.clone());
+    let recorder = options.record.map(|path| Recorder::start(path, options.record_limit));
+    let driver = Driver::new(binds.clone(), lane.clone(), recorder);
     let signalled = async {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -12,4 +12,5 @@ mod filters;
 mod operation;
 mod ordering;
 mod queues;
+mod recording;
 mod scale;

@@ -1,0 +1,93 @@
+//! The lines of a recording.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Text;
+use crate::{Effect, Event};
+
+const FORMAT: &str = "alicorn-recording";
+pub(super) const VERSION: u64 = 1;
+
+/// No line is longer. The largest queues.yaml fits, even if each of its bytes has to be escaped.
+pub const MAX_LINE_BYTES: usize = 128 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    format: Text,
+    pub version: u64,
+    /// The release that wrote the recording.
+    #[serde(default)]
+    pub release: Text,
+}
+
+impl Header {
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let header: Self = serde_json::from_slice(line).ok()?;
+        (header.format.as_str() == FORMAT && header.version > 0).then_some(header)
+    }
+}
+
+/// Any line after the header.
+pub(super) enum Entry {
+    Step { event: Event, effects: Option<Text> },
+    End { reason: Text },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields<E> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<E>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effects: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end: Option<Text>,
+}
+
+impl Entry {
+    pub fn parse(line: &[u8]) -> Result<Self, String> {
+        match serde_json::from_slice(line) {
+            Ok(Fields { event: Some(event), effects, end: None }) => {
+                Ok(Self::Step { event, effects })
+            }
+            Ok(Fields { event: None, effects: None, end: Some(reason) }) => {
+                Ok(Self::End { reason })
+            }
+            Ok(_) => Err("expected either `event` or `end`".into()),
+            // The parser sees one line at a time, so its own count of lines would mislead.
+            Err(error) => Err(error.to_string().replace(" at line 1 column ", " at column ")),
+        }
+    }
+}
+
+pub fn header() -> String {
+    let release = env!("CARGO_PKG_VERSION").into();
+    line(&Header { format: FORMAT.into(), version: VERSION, release })
+}
+
+pub fn step_line(event: &Event, effects: &[Effect]) -> String {
+    line(&Fields { event: Some(event), effects: digest(effects), end: None })
+}
+
+/// `reason` completes "the recording ends because".
+pub fn end_line(reason: &str) -> String {
+    line(&Fields::<Event> { event: None, effects: None, end: Some(reason.into()) })
+}
+
+/// The 64-bit FNV-1a hash of the effects' JSON, unless there are none. It is part of the format, so it is spelt out
+/// here, where no upgrade can change it.
+pub(super) fn digest(effects: &[Effect]) -> Option<Text> {
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = || json(&effects).bytes().fold(0xcbf2_9ce4_8422_2325, mix);
+    (!effects.is_empty()).then(|| format!("{:016x}", hash()).into())
+}
+
+fn line(value: &impl Serialize) -> String {
+    json(value) + "\n"
+}
+
+/// Only a map whose keys are not text could fail. That mistake of ours would show as a damaged line.
+pub(super) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|error| error.to_string())
+}

@@ -1,0 +1,207 @@
+//! Runs a recording again, line by line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::format::{Entry, Header, MAX_LINE_BYTES, VERSION, digest, json};
+use crate::invariants::{Checker, Violation};
+use crate::model::Text;
+use crate::{Event, State, step};
+
+/// The most characters of an event, of its effects or of a cause that an error quotes.
+const QUOTE_LIMIT: usize = 2000;
+
+/// A replay in progress. It checks each step against the invariants, and against the recorded effects.
+#[derive(Default)]
+pub struct Replay {
+    state: State,
+    checker: Checker,
+    phase: Phase,
+    /// The release that wrote the recording.
+    release: Text,
+    lines: u64,
+    steps: u64,
+    /// The lines that are not steps, by how many steps precede them. With these, a step's number gives its line.
+    gaps: BTreeMap<u64, u64>,
+}
+
+#[derive(Default)]
+enum Phase {
+    #[default]
+    BeforeHeader,
+    Stepping,
+    Over(Ending),
+}
+
+/// How far a faultless replay went, and why no further.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    steps: u64,
+    ending: Ending,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Ending {
+    Stated { reason: Text },
+    CutInLine(u64),
+    CutAfterLine(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {fault}")]
+pub struct ReplayError {
+    line: u64,
+    fault: Fault,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Fault {
+    #[error("this is not the header of an Alicorn recording")]
+    NoHeader,
+    #[error(
+        "the recording has version {0}, and this release reads up to version {VERSION}; use a newer Alicorn"
+    )]
+    NewerVersion(u64),
+    #[error("damaged: longer than {} MiB", MAX_LINE_BYTES >> 20)]
+    TooLong,
+    #[error("damaged: {0}")]
+    Damaged(Text),
+    #[error("step {step} breaks an invariant: {violation}; its event is {event}")]
+    Violation { step: u64, violation: Text, event: Text },
+    #[error(
+        "step {step} differs from what Alicorn {release} recorded; its event is {event}, and its effects are now {effects}"
+    )]
+    Differs { step: u64, release: Text, event: Text, effects: Text },
+}
+
+impl Replay {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the next line, with its newline. Only the last can lack one.
+    pub fn line(mut self, line: &[u8]) -> Result<Self, ReplayError> {
+        self.lines += 1;
+        match self.read(line) {
+            Ok(Some((event, effects))) => self.step(event, effects),
+            Ok(None) => {
+                self.gaps.insert(self.steps, self.lines);
+                Ok(self)
+            }
+            Err(fault) => Err(self.fail(fault)),
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Summary, ReplayError> {
+        self.audit()?;
+        let ending = match self.phase {
+            Phase::BeforeHeader => return Err(ReplayError { line: 1, fault: Fault::NoHeader }),
+            Phase::Stepping => Ending::CutAfterLine(self.lines),
+            Phase::Over(ending) => ending,
+        };
+        Ok(Summary { steps: self.steps, ending })
+    }
+
+    /// Returns the event and the digest, if the line is a step.
+    fn read(&mut self, line: &[u8]) -> Result<Option<(Event, Option<Text>)>, Fault> {
+        self.phase = match self.phase {
+            Phase::BeforeHeader => match Header::parse(line).ok_or(Fault::NoHeader)? {
+                Header { version: ..=VERSION, release, .. } => {
+                    self.release = quote(release.as_str());
+                    Phase::Stepping
+                }
+                Header { version, .. } => return Err(Fault::NewerVersion(version)),
+            },
+            _ if line.len() > MAX_LINE_BYTES => return Err(Fault::TooLong),
+            _ if line.trim_ascii().is_empty() => return Ok(None),
+            Phase::Over(_) => return Err(Fault::Damaged("the recording has already ended".into())),
+            Phase::Stepping => match Entry::parse(line.trim_ascii_end()) {
+                Ok(Entry::Step { event, effects }) => return Ok(Some((event, effects))),
+                Ok(Entry::End { reason }) => {
+                    Phase::Over(Ending::Stated { reason: quote(reason.as_str()) })
+                }
+                Err(_) if !line.ends_with(b"\n") => Phase::Over(Ending::CutInLine(self.lines)),
+                Err(cause) => return Err(Fault::Damaged(quote(&cause))),
+            },
+        };
+        Ok(None)
+    }
+
+    fn step(mut self, event: Event, recorded: Option<Text>) -> Result<Self, ReplayError> {
+        let effects;
+        (self.state, effects) = step(self.state, event.clone());
+        self.steps += 1;
+        if let Err(violation) = self.checker.check(&event, &self.state, &effects) {
+            return Err(self.locate(&violation));
+        }
+        if digest(&effects) != recorded {
+            let (event, effects) = (quote(&json(&event)), quote(&json(&effects.as_slice())));
+            let release = self.release.clone();
+            return Err(self.fail(Fault::Differs { step: self.steps, release, event, effects }));
+        }
+        Ok(self)
+    }
+
+    /// The checker puts audits off, so an earlier step may yet turn out to be the first bad one.
+    fn fail(&mut self, fault: Fault) -> ReplayError {
+        self.audit().err().unwrap_or(ReplayError { line: self.lines, fault })
+    }
+
+    fn audit(&mut self) -> Result<(), ReplayError> {
+        self.checker.catch_up(&self.state).map_err(|violation| self.locate(&violation))
+    }
+
+    fn locate(&self, violation: &Violation) -> ReplayError {
+        let step = violation.step;
+        let gap = self.gaps.range(..step).next_back();
+        let line = gap.map_or(step, |(steps_before, line)| line + (step - steps_before));
+        let (event, violation) = (quote(&json(&violation.event)), quote(&violation.to_string()));
+        ReplayError { line, fault: Fault::Violation { step, violation, event } }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} steps replayed with identical effects, and every invariant held; ",
+            self.steps
+        )?;
+        match &self.ending {
+            Ending::Stated { reason } => write!(f, "the recording ends because {reason}"),
+            Ending::CutInLine(line) => write!(f, "the recording is cut off in line {line}"),
+            Ending::CutAfterLine(line) => write!(f, "the recording is cut off after line {line}"),
+        }
+    }
+}
+
+fn quote(text: &str) -> Text {
+    let mut characters = text.chars();
+    let mut quoted: String = characters.by_ref().take(QUOTE_LIMIT).collect();
+    quoted.extend(characters.next().map(|_| '…'));
+    quoted.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recording::header;
+    use crate::recording::tests::recording;
+
+    /// A sound scheduler breaks nothing, so this one has its state swapped for one that the events do not explain.
+    #[test]
+    fn a_broken_invariant_is_named_with_its_step_and_line() {
+        let text = recording();
+        let sound = text.lines().map(str::as_bytes).try_fold(Replay::new(), Replay::line).unwrap();
+        let lead = br#"{"event":"Lead"}"#;
+        let header = header();
+        let start = [header.as_bytes(), lead, b"\n", lead];
+        let mut replay = start.into_iter().try_fold(Replay::new(), Replay::line).unwrap();
+        replay.state = sound.state;
+
+        let error = replay.line(br#"{"event":{"Tick":3}}"#).err().unwrap().to_string();
+
+        assert!(error.starts_with("line 5: step 3 breaks an invariant: "), "{error}");
+        assert!(error.ends_with(r#"its event is {"Tick":3}"#), "{error}");
+    }
+}

@@ -1,0 +1,8 @@
+//! Recordings as files. Their format, and the rules of a replay, are in `alicorn_core::recording`.
+
+mod file;
+mod recorder;
+mod replay;
+
+pub(crate) use recorder::Recorder;
+pub(crate) use replay::replay;

@@ -1,0 +1,103 @@
+//! Hands steps to a thread that writes them. Whatever goes wrong there ends the recording, and nothing else.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError};
+use std::time::Duration;
+use std::{iter, thread};
+
+use alicorn_core::recording::step_line;
+use alicorn_core::{Effects, Event, State, step};
+use tracing::{info, warn};
+
+use super::file::{self, Stop, Tape};
+
+/// How many steps the writer may lag: more than the first lists of the largest cluster hold.
+const BACKLOG: usize = 1 << 18;
+/// How long the process waits for the writer before it exits.
+const GRACE: Duration = Duration::from_secs(3);
+
+type Step = Box<(Event, Effects)>;
+
+/// Dropping it ends the recording.
+pub(crate) struct Recorder {
+    /// `None` once the recording has stopped.
+    steps: Option<SyncSender<Step>>,
+    /// Says why no more steps come. It has a channel of its own, since the other may be full.
+    stop: Sender<Stop>,
+    /// The event of a step that has not returned. If it never does, this is the event that matters most.
+    unfinished: Option<Event>,
+    /// Disconnects when the writer is done.
+    writer: Receiver<()>,
+}
+
+impl Recorder {
+    pub fn start(path: PathBuf, limit: u64) -> Self {
+        let (steps, steps_to_write) = mpsc::sync_channel(BACKLOG);
+        let (stop, stop_to_write) = mpsc::channel();
+        let (alive, writer) = mpsc::channel();
+        thread::spawn(move || {
+            let stop = record(&path, limit, &steps_to_write, &stop_to_write);
+            if !matches!(stop, Stop::ShutDown) {
+                warn!("the recording {} has stopped because {stop}", path.display());
+            }
+            drop(alive);
+        });
+        Self { steps: Some(steps), stop, unfinished: None, writer }
+    }
+
+    /// [`step`], recorded. It never waits for the disk.
+    pub fn step(&mut self, state: State, event: Event) -> (State, Effects) {
+        self.unfinished = self.steps.is_some().then(|| event.clone());
+        let (state, effects) = step(state, event);
+        if let Some(event) = self.unfinished.take() {
+            self.send(event, effects.clone());
+        }
+        (state, effects)
+    }
+
+    fn send(&mut self, event: Event, effects: Effects) {
+        match self.steps.as_ref().map(|steps| steps.try_send(Box::new((event, effects)))) {
+            Some(Err(TrySendError::Full(_))) => {
+                // The writer may be stuck for good, and so never get to say this.
+                warn!("the recording stops because {}", Stop::FellBehind);
+                self.stop(Stop::FellBehind);
+            }
+            Some(Err(TrySendError::Disconnected(_))) => self.steps = None,
+            Some(Ok(())) | None => {}
+        }
+    }
+
+    /// The first reason given is the one that counts.
+    fn stop(&mut self, reason: Stop) {
+        let _ = self.stop.send(reason);
+        self.steps = None;
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        if let Some(event) = self.unfinished.take() {
+            self.send(event, Effects::new());
+            self.stop(Stop::Panicked);
+        }
+        self.stop(Stop::ShutDown);
+        if self.writer.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
+            warn!("the recording is cut off, because its last steps could not be written in time");
+        }
+    }
+}
+
+fn record(path: &Path, limit: u64, steps: &Receiver<Step>, stop: &Receiver<Stop>) -> Stop {
+    let mut tape = match file::create(path).and_then(|file| Tape::start(file, limit)) {
+        Ok(tape) => tape,
+        Err(error) => return error.into(),
+    };
+    info!("recording to {}", path.display());
+    // Flushing whenever the writer has caught up leaves a crash as little as possible to lose.
+    let written = steps.iter().try_for_each(|first| {
+        let mut waiting = iter::once(first).chain(steps.try_iter());
+        waiting.try_for_each(|step| tape.append(&step_line(&step.0, &step.1)))?;
+        tape.flush()
+    });
+    tape.end(written.err().or_else(|| stop.recv().ok()).unwrap_or(Stop::ShutDown))
+}

@@ -1,0 +1,122 @@
+//! `alicorn run --record`, and `alicorn replay` on what it leaves.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use alicorn_lab::{Daemon, List, PATIENCE, User, wait_for};
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, node, pod};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_alicorn");
+
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_burst_gets_all_its_events_and_replays_identically() {
+    const PODS: usize = 5000;
+    let cluster = Cluster::without_alicorn([]);
+    let nodes: Vec<_> = (0..PODS / 5).map(|number| node(&format!("n{number}"), "5").0).collect();
+    cluster.api().create_all(&nodes).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("burst.jsonl");
+    let alicorn = record(&cluster, &path, &[]);
+
+    let member = |number| {
+        pod(&format!("p{number}"), "1").label("applicationId", &format!("app{}", number % 50)).0
+    };
+    cluster.api().create_all(&(0..PODS).map(member).collect::<Vec<_>>()).unwrap();
+    let all_announced = || {
+        // Counting them is cheap only without a selector, so that comes second.
+        let path = "/apis/events.k8s.io/v1/namespaces/default/events";
+        let page: Value = cluster.api().get(&format!("{path}?limit=1"))?;
+        if page["metadata"]["remainingItemCount"].as_u64() < Some(PODS as u64 - 1) {
+            return Ok(None);
+        }
+        let all: List<Value> =
+            cluster.api().get(&format!("{path}?fieldSelector=reason%3DScheduled"))?;
+        Ok((all.items.len() == PODS).then_some(()))
+    };
+    wait_for("an Event for each bind", Duration::from_secs(600), all_announced).unwrap();
+    shut_down(alicorn);
+
+    assert_eq!(fs::read_to_string(&path).unwrap().matches("BindAnswered").count(), PODS);
+    assert_replay(&path, 0, &["identical effects", "because Alicorn shut down"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_crash_leaves_a_recording_that_survives_the_restart_and_holds_no_secret() {
+    const SECRET: &str = "hunter2-e1f0";
+    let mut secretive = pod("secretive", "1")
+        .container("env", json!([{"name": "PASSWORD", "value": SECRET}]))
+        .container("args", json!(["--password", SECRET]));
+    secretive.0["metadata"]["annotations"]["example.com/token"] = SECRET.into();
+    let cluster = Cluster::without_alicorn([node("n1", "1"), secretive]);
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("r.jsonl");
+    let alicorn = record(&cluster, &path, &[]);
+    let has_the_bind = || Ok(fs::read_to_string(&path)?.contains("BindAnswered").then_some(()));
+    wait_for("the bind to be recorded", PATIENCE, has_the_bind).unwrap();
+
+    drop(alicorn);
+    shut_down(record(&cluster, &path, &[]));
+
+    let earlier = directory.path().join("r.jsonl.1");
+    assert_replay(&earlier, 0, &["identical effects", "cut off"]);
+    assert_replay(&path, 0, &["identical effects", "shut down"]);
+    let text = fs::read_to_string(&earlier).unwrap();
+    assert!(text.contains("secretive") && text.contains("BindAnswered") && !text.contains(SECRET));
+
+    fs::write(&earlier, text.replace(r#""name":"n1""#, r#""name":"n2""#)).unwrap();
+    assert_replay(&earlier, 1, &["r.jsonl.1: line ", "differs", r#""node":"n2""#]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_full_disk_or_the_limit_stops_only_the_recording() {
+    let cluster = Cluster::without_alicorn([node("n1", "2")]);
+    let directory = tempfile::tempdir().unwrap();
+    let small = directory.path().join("small.jsonl");
+    let full = if cfg!(target_os = "linux") { "/dev/full" } else { "/dev/null/none" };
+
+    for (name, path, cause) in [("a", Path::new(full), "cannot be written"), ("b", &small, "limit")]
+    {
+        let mut alicorn = record(&cluster, path, &["--record-limit", "1Ki"]);
+        alicorn.wait_for_log(&["WARN", "recording", "has stopped", cause]).unwrap();
+        cluster.create(pod(name, "1"));
+        assert_eq!(cluster.node_of(name), "n1");
+        shut_down(alicorn);
+    }
+
+    assert!(fs::metadata(&small).unwrap().len() <= 1024);
+    assert_replay(&small, 0, &["identical effects", "--record-limit"]);
+}
+
+#[test]
+fn a_file_that_is_no_recording_is_named() {
+    assert_replay(Path::new("absent.jsonl"), 1, &["absent.jsonl: No such file"]);
+    assert_replay(Path::new("Cargo.toml"), 1, &["Cargo.toml: line 1: this is not the header"]);
+}
+
+fn record(cluster: &Cluster, path: &Path, flags: &[&str]) -> Daemon {
+    let kubeconfig = cluster.lab.kubeconfig(User::Scheduler, &cluster.lab.url()).unwrap();
+    let flags = [&["--record", path.to_str().unwrap()], flags].concat();
+    let mut alicorn = Daemon::spawn(&cluster.lab, Path::new(PROGRAM), &kubeconfig, &flags).unwrap();
+    alicorn.wait_until_ready().unwrap();
+    alicorn
+}
+
+fn shut_down(mut alicorn: Daemon) {
+    alicorn.terminate().unwrap();
+    assert_eq!(alicorn.wait_for_exit(PATIENCE).unwrap().code(), Some(0), "{}", alicorn.log());
+}
+
+#[track_caller]
+fn assert_replay(path: &Path, code: i32, words: &[&str]) {
+    let output = Command::new(PROGRAM).arg("replay").arg(path).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{said}");
+    assert!(words.iter().all(|word| said.contains(word)), "expected {words:?} in {said}");
+}
