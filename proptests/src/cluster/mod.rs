@@ -1,0 +1,12 @@
+//! Kubernetes, as far as the scheduler can tell: the objects, the watches on them and the calls that change them.
+
+mod api;
+mod calls;
+mod objects;
+mod plans;
+mod watch;
+
+pub(crate) use api::ApiServer;
+pub(crate) use calls::{Call, Calls};
+pub(crate) use objects::application_id;
+pub(crate) use plans::{PLANS, Plan, QUEUES, RECOVERY_QUEUE};

@@ -1,0 +1,70 @@
+//! What an engine holds, in one form for all engines.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alicorn_core::engine::{Engine, QueueReport};
+use alicorn_core::model::{ApplicationId, NodeName, PodUid, QueuePath, Resources, User};
+use alicorn_core::si::Allocation;
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    pub nodes: BTreeMap<NodeName, NodeAccount>,
+    pub residents: Vec<(NodeName, Arc<Allocation>)>,
+    pub asks: Vec<PodUid>,
+    /// This and `queues` are empty for the adversary, which has no queues.
+    pub applications: BTreeMap<ApplicationId, (QueuePath, User)>,
+    /// The whole tree, parents first.
+    pub queues: Vec<QueueReport>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct NodeAccount {
+    pub capacity: Resources,
+    pub used: Resources,
+    pub is_open: bool,
+}
+
+impl Ledger {
+    pub fn of(engine: &Engine) -> Self {
+        let mut ledger = Self::default();
+        for node in engine.nodes() {
+            let mut used = node.allocated;
+            used += &node.occupied;
+            let residents = node.residents.into_iter().map(|it| (node.name.clone(), it.allocation));
+            ledger.residents.extend(residents);
+            let account = NodeAccount { capacity: node.capacity, used, is_open: node.schedulable };
+            ledger.nodes.insert(node.name, account);
+        }
+        for application in engine.applications() {
+            ledger.asks.extend(application.pending.into_iter().map(|ask| ask.key.pod.clone()));
+            ledger.applications.insert(application.id, (application.queue, application.user));
+        }
+        let mut unvisited = vec![engine.queues()];
+        while let Some(mut queue) = unvisited.pop() {
+            unvisited.append(&mut queue.children);
+            ledger.queues.push(queue);
+        }
+        ledger
+    }
+
+    pub fn queue_of(&self, application: &ApplicationId) -> Option<&str> {
+        self.applications.get(application).map(|(queue, _)| queue.as_str())
+    }
+
+    /// The sum of the allocations in a queue and below it.
+    pub fn usage(&self, queue: &str) -> Resources {
+        let mut total = Resources::default();
+        for (_, allocation) in &self.residents {
+            let leaf = allocation.application.as_ref().and_then(|id| self.queue_of(id));
+            if leaf.is_some_and(|leaf| is_within(leaf, queue)) {
+                total += &allocation.resources;
+            }
+        }
+        total
+    }
+}
+
+pub(crate) fn is_within(leaf: &str, queue: &str) -> bool {
+    leaf.strip_prefix(queue).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}

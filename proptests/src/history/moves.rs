@@ -1,0 +1,241 @@
+//! The vocabulary of histories.
+
+use alicorn_core::Kind;
+use alicorn_core::si::Stream;
+use serde::{Deserialize, Serialize};
+
+/// Stands for a name. Objects created in the same slot are namesakes.
+pub(crate) type Slot = u8;
+
+/// After each move, every channel that is not stalled delivers until all is quiet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Move {
+    /// Deletes any namesake first. Even slots are in one namespace, odd slots in another.
+    CreatePod(Slot, Vec<PodTrait>),
+    ChangePod(Slot, PodChange),
+    DeletePod(Slot),
+    /// Deletes any namesake first.
+    CreateNode(Slot, Vec<NodeTrait>),
+    ChangeNode(Slot, NodeTrait),
+    DeleteNode(Slot),
+    LabelNamespace {
+        namespace: Slot,
+        team: u8,
+    },
+    /// Its pods go first.
+    DeleteNamespace(Slot),
+    /// Loads one of the queue plans.
+    Configure(u8),
+
+    Stall(Channel),
+    /// Lets one item through, stalled or not.
+    Deliver(Channel),
+    Resume(Channel),
+    /// Sends the first item to the back, where the channel promises no order.
+    Overtake(Channel),
+    /// Only this many deliveries follow the next move, so that the one after comes in mid-flight.
+    Interrupt(u8),
+    /// Seeds the order in which channels take turns.
+    Shuffle(u8),
+    /// Undelivered changes to each name collapse into the last.
+    Merge(Kind),
+    /// The last that was heard of one name is said again.
+    Repeat(Kind, u8),
+    /// The watch expires and loses what it had not delivered. The number decides the order of the new list.
+    Relist(Kind, u8),
+    /// Decides what becomes of one more call to the API server.
+    NextCall(Fate),
+    Wait {
+        millis: u32,
+    },
+
+    /// A new process takes over. The old one's writes may still land.
+    Crash,
+    CrashEngine,
+    Follow,
+    Lead,
+    /// Only the adversarial engine has quirks.
+    Engine(Quirk),
+    /// Ends all faults, and checks what must then hold. Every history ends with this.
+    Heal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Channel {
+    Watch(Kind),
+    /// Binds and reads on their way to the API server.
+    Calls,
+    Answers,
+    /// The scheduler's timers and unfinished work.
+    Ticks,
+    /// The registration with a remote engine.
+    Connection,
+    ToEngine(#[serde(with = "StreamName")] Stream),
+    /// A remote engine's search for placements.
+    EngineWork,
+    FromEngine(#[serde(with = "StreamName")] Stream),
+}
+
+impl Channel {
+    pub const LOCAL: &[Self] = &[
+        Self::Ticks,
+        Self::Watch(Kind::Namespaces),
+        Self::Watch(Kind::Nodes),
+        Self::Watch(Kind::Pods),
+        Self::Calls,
+        Self::Answers,
+    ];
+
+    pub const REMOTE: &[Self] = &[
+        Self::Connection,
+        Self::ToEngine(Stream::Node),
+        Self::ToEngine(Stream::Application),
+        Self::ToEngine(Stream::Allocation),
+        Self::ToEngine(Stream::Companion),
+        Self::FromEngine(Stream::Node),
+        Self::FromEngine(Stream::Application),
+        Self::FromEngine(Stream::Allocation),
+        Self::FromEngine(Stream::Companion),
+        Self::EngineWork,
+    ];
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Stream")]
+enum StreamName {
+    Node,
+    Application,
+    Allocation,
+    Companion,
+}
+
+/// How a call goes wrong. A read simply fails, whichever it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    Refused,
+    /// The caller times out, and nothing is written.
+    Lost,
+    /// The write lands, and the caller times out.
+    Unanswered,
+    /// The caller times out, and the write lands this long after it was sent, within the server's limit.
+    Late {
+        seconds: u8,
+    },
+}
+
+/// How a pod differs from a pending own pod of application 0 that asks for one core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum PodTrait {
+    Foreign,
+    Static,
+    OnNode(Slot),
+    Cpu(u8),
+    Gpu,
+    Unreadable,
+    App(u8),
+    Queue(u8),
+    User(u8),
+    Priority(u8),
+    Gated,
+    Unsupported,
+    Invalid,
+    /// The label that other pods' terms select. Every pod has one.
+    Colour(u8),
+    InZone(u8),
+    NotInZone(u8),
+    PinnedTo(Slot),
+    ToleratesTaint,
+    ToleratesCordon,
+    NeedsFeature,
+    /// One host port: on every address for 0, otherwise on that one.
+    Port(u8),
+    Near(Term),
+    Apart(Term),
+    Spread {
+        colour: u8,
+        by: Topology,
+        min_domains: u8,
+        honours_affinity: bool,
+        honours_taints: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Term {
+    pub colour: u8,
+    pub by: Topology,
+    pub among: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Topology {
+    Host,
+    Zone,
+}
+
+/// The namespaces in which a term looks for pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Reach {
+    Own,
+    All,
+    Team(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum PodChange {
+    Finish,
+    /// It gets a deletion timestamp.
+    Terminate,
+    Ungate,
+    Resize(u8),
+    /// Its request can no longer be read.
+    Garble,
+    Recolour(u8),
+    Tolerate,
+    /// Its application label is edited.
+    JoinApp(u8),
+    /// Another scheduler binds it, whether or not it fits.
+    RivalBinds(Slot),
+}
+
+/// How a node differs from an open one in zone 0 with four cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum NodeTrait {
+    Cpu(u8),
+    Gpus(u8),
+    MaxPods(u8),
+    Zone(u8),
+    NoZone,
+    Cordoned(bool),
+    Tainted(bool),
+    HasFeature(bool),
+}
+
+/// Something that the protocol lets an engine do. Numbers pick among whatever it holds at the time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Quirk {
+    /// Places an ask with no regard for room, fit or draining.
+    Misplace {
+        ask: u8,
+        node: u8,
+    },
+    /// Places the ask that was last withdrawn, as if the withdrawal had come too late.
+    PlaceWithdrawn {
+        node: u8,
+    },
+    Preempt(u8),
+    TimeOut(u8),
+    RepeatRelease,
+    /// Applications with nothing left complete without the usual wait.
+    Complete,
+    Fail(u8),
+    /// Ended applications leave the partition now.
+    Sweep,
+    /// An earlier application of the same name reports a state.
+    StaleUpdate {
+        app: u8,
+        state: u8,
+    },
+    RejectNextNode,
+    RejectNextApplication,
+}

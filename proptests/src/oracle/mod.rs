@@ -1,0 +1,69 @@
+//! What the scheduler should hold, worked out afresh from the API server's objects.
+//!
+//! This is naive on purpose, and calls none of the logic that it judges.
+
+mod convergence;
+mod progress;
+mod queues;
+
+use alicorn_core::State;
+use alicorn_core::model::{Node, Pod, Request, Resources, Submission};
+
+use crate::cluster::{ApiServer, Plan};
+use crate::engines::Ledger;
+pub(crate) use queues::{
+    applications_are_uniform, check_quota, check_recovered_applications, check_same_applications,
+};
+
+/// A cluster at rest.
+pub(crate) struct Scene<'a> {
+    pub api: &'a ApiServer,
+    pub state: &'a State,
+    pub ledger: &'a Ledger,
+    /// `None` if the engine has no queues.
+    pub plan: Option<&'a Plan>,
+}
+
+impl Scene<'_> {
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.api.pods.values().map(AsRef::as_ref)
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.api.nodes.values().map(AsRef::as_ref)
+    }
+
+    /// The pods that take room on a node, and how much.
+    fn running_on(&self, node: &Node) -> impl Iterator<Item = (&Pod, Resources)> {
+        let running =
+            self.pods().filter(|pod| !pod.finished && pod.node.as_ref() == Some(&node.name));
+        running.map(|pod| (pod, size(pod).unwrap_or(&node.allocatable).clone()))
+    }
+
+    fn charge(&self, node: &Node) -> Resources {
+        let mut total = Resources::default();
+        self.running_on(node).for_each(|(_, size)| total += &size);
+        total
+    }
+
+    /// Own pods that want a node, gated ones included.
+    fn pending(&self) -> impl Iterator<Item = (&Pod, &Submission)> {
+        let pending = self.pods().filter(|pod| is_live(pod) && pod.node.is_none());
+        pending.filter_map(|pod| Some((pod, pod.submission.as_deref()?)))
+    }
+}
+
+fn is_live(pod: &Pod) -> bool {
+    !pod.finished && (pod.node.is_some() || !pod.terminating)
+}
+
+fn size(pod: &Pod) -> Option<&Resources> {
+    match &pod.request {
+        Request::Exact(resources) => Some(resources),
+        Request::Unreadable { .. } => None,
+    }
+}
+
+pub(crate) fn has_room(size: &Resources, used: &Resources, capacity: &Resources) -> bool {
+    size.iter().all(|(name, amount)| used.get(name) + amount <= capacity.get(name))
+}

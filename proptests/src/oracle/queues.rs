@@ -1,0 +1,85 @@
+//! Quotas, and the queues that applications end up in.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alicorn_core::engine::Engine;
+use alicorn_core::invariants::Invariant::RestartEquivalence;
+use alicorn_core::model::{Amount, Pod, PodUid, Resources};
+
+use super::is_live;
+use crate::cluster::{ApiServer, Plan, RECOVERY_QUEUE};
+use crate::engines::{Ledger, is_within};
+use crate::failure::{Property, Verdict, demand};
+
+/// In millicores.
+pub(super) fn cores(resources: &Resources) -> Amount {
+    resources.get(&"vcore".into())
+}
+
+/// A pod that the engine has just placed takes no queue past its `max`.
+pub(crate) fn check_quota(engine: &Engine, plan: &Plan, pod: &PodUid) -> Verdict {
+    if plan.quotas().next().is_none() {
+        return Ok(());
+    }
+    let ledger = Ledger::of(engine);
+    let placed = ledger.residents.iter().map(|(_, allocation)| allocation);
+    for allocation in
+        placed.filter(|it| it.key.pod == *pod && it.node.is_none() && cores(&it.resources) > 0)
+    {
+        let leaf = allocation.application.as_ref().and_then(|id| ledger.queue_of(id));
+        for (queue, max) in
+            plan.quotas().filter(|(queue, _)| leaf.is_some_and(|leaf| is_within(leaf, queue)))
+        {
+            let used = cores(&ledger.usage(queue));
+            demand!(
+                used <= max,
+                Property::QuotaHolds,
+                "{pod} takes {queue} to {used} of {max} millicores"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A fresh process gives each application the queue and user of its oldest pod, whatever the order of the list.
+pub(crate) fn check_recovered_applications(
+    api: &ApiServer,
+    plan: &Plan,
+    ledger: &Ledger,
+) -> Verdict {
+    for (id, (queue, user)) in &ledger.applications {
+        let members = api.pods.values().filter(|pod| is_live(pod));
+        let members = members.filter_map(|pod| Some((pod, pod.submission.as_ref()?)));
+        let oldest =
+            members.filter(|(_, it)| it.application == *id).min_by_key(|(pod, _)| pod.created);
+        let expected = oldest
+            .map(|(pod, it)| (plan.place(pod, &[]).unwrap_or(RECOVERY_QUEUE.into()), &it.user));
+        let held = Some((queue.to_string(), user));
+        demand!(
+            held == expected,
+            RestartEquivalence,
+            "{id} is recovered as {held:?}, not {expected:?}"
+        );
+    }
+    Ok(())
+}
+
+/// Whether it makes no difference which of an application's pods came first.
+pub(crate) fn applications_are_uniform(pods: &[Arc<Pod>]) -> bool {
+    let mut first = BTreeMap::new();
+    pods.iter().filter_map(|pod| Some((pod, pod.submission.as_ref()?))).all(|(pod, submission)| {
+        let settings = (&pod.namespace, &submission.queue, &submission.user);
+        *first.entry(&submission.application).or_insert(settings) == settings
+    })
+}
+
+/// For the applications that have something running.
+pub(crate) fn check_same_applications(before: &Ledger, after: &Ledger) -> Verdict {
+    for id in before.residents.iter().filter_map(|(_, allocation)| allocation.application.as_ref())
+    {
+        let (old, new) = (before.applications.get(id), after.applications.get(id));
+        demand!(old == new, RestartEquivalence, "a restart turns {id} from {old:?} into {new:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! What must hold once faults stop.
+
+use std::mem;
+use std::time::Duration;
+
+use alicorn_core::invariants::Invariant;
+
+use super::{Rigour, World};
+use crate::engines::Connection;
+use crate::failure::{Failure, Verdict, demand};
+use crate::oracle::{self, Scene};
+
+/// Longer than any chain of timers that can lie between two calls to the API server.
+const QUIET: Duration = Duration::from_secs(150);
+/// How many such spells a healed cluster may need.
+const SPELLS: usize = 8;
+
+impl World {
+    pub(super) fn endgame(&mut self) -> Verdict {
+        self.journal.note(|| "The history is over, and all faults end.".into());
+        self.heal()?;
+        self.restart()?;
+        self.empty()
+    }
+
+    /// Nothing is listed again unless the process was following, since a list would repair what went wrong.
+    pub(super) fn heal(&mut self) -> Verdict {
+        self.stalled.clear();
+        self.calls.fates.clear();
+        if let Some(connection) = &mut self.connection {
+            connection.heal();
+        }
+        if !self.process.is_leading {
+            self.lead()?;
+        }
+        self.settle()?;
+        self.judge()
+    }
+
+    /// Rejected applications are retried for ever, so rest means a long spell without a call, not an end of timers.
+    fn settle(&mut self) -> Verdict {
+        self.drain()?;
+        for _ in 0..SPELLS {
+            let calls = self.calls.count;
+            self.wait(QUIET)?;
+            if self.calls.count == calls {
+                return Ok(());
+            }
+        }
+        Err(Failure::new(Invariant::Progress, "the calls to the API server never end".into()))
+    }
+
+    fn judge(&mut self) -> Verdict {
+        if self.rigour == Rigour::Unchecked {
+            return Ok(());
+        }
+        let ledger = self.ledger();
+        let plan = self.real_engine().map(|_| self.plan);
+        let scene = Scene { api: &self.api, state: &self.process.state, ledger: &ledger, plan };
+        scene.check_convergence(&mut self.journal)?;
+        scene.check_progress(&mut self.journal)
+    }
+
+    /// The fresh process gets a copy of the cluster, since only the old one can show whether it has leaked.
+    fn restart(&mut self) -> Verdict {
+        self.journal.note(|| "In a copy of the cluster, a fresh process takes over.".into());
+        let fresh = Self::new(self.setup, mem::take(&mut self.journal), self.rigour);
+        let mut copy = Self {
+            api: self.api.clone(),
+            plan: self.plan,
+            shuffle: self.shuffle,
+            now: self.now,
+            ..fresh
+        };
+        let verdict = copy
+            .boot()
+            .and_then(|()| copy.settle())
+            .and_then(|()| copy.judge_as_successor_of(self));
+        self.journal = copy.journal;
+        verdict
+    }
+
+    /// Both are held to the same function of the API server's objects, and so to each other.
+    fn judge_as_successor_of(&mut self, old: &Self) -> Verdict {
+        self.judge().map_err(|failure| {
+            Failure::new(Invariant::RestartEquivalence, format!("after a restart, {failure}"))
+        })?;
+        let ledger = self.ledger();
+        oracle::check_recovered_applications(&self.api, self.plan, &ledger)?;
+        // Otherwise an application may now be in another queue, with room for a pod that had to wait.
+        if !old.plan_has_changed && oracle::applications_are_uniform(&old.api.past_pods) {
+            oracle::check_same_applications(&old.ledger(), &ledger)?;
+            let (before, after) = (old.process.state.charges(), self.process.state.charges());
+            demand!(
+                before == after,
+                Invariant::RestartEquivalence,
+                "a restart turns {before:?} into {after:?}"
+            );
+        }
+        Ok(())
+    }
+
+    fn empty(&mut self) -> Verdict {
+        self.journal.note(|| "Back with the old process, every object is deleted.".into());
+        self.api.delete_everything();
+        self.settle()?;
+        let state = &self.process.state;
+        demand!(state.is_vacant(), Invariant::Bounded, "the scheduler still holds something");
+        demand!(state.wake_at().is_none(), Invariant::Bounded, "the scheduler still has a timer");
+        let is_vacant = self.connection.as_ref().is_none_or(Connection::is_vacant);
+        demand!(
+            is_vacant,
+            Invariant::Bounded,
+            "the engine still holds something: {:?}",
+            self.ledger()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! One life of the scheduler: events in, checks, effects out.
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use alicorn_core::invariants::{Checker, Invariant};
+use alicorn_core::model::{Instant, PodRef, PodUid};
+use alicorn_core::{Effect, Event, Limits, Standing, State, step};
+
+use super::witness::Witness;
+use super::{Rigour, World, story};
+use crate::cluster::Call;
+use crate::failure::{Failure, Property, Verdict, demand};
+use crate::history::{EngineMode, Setup};
+use crate::oracle;
+
+pub(super) struct Process {
+    pub state: State,
+    /// Takes the place of `state` during a step. A clone would do, but then every step would copy what it changes.
+    stand_in: Option<State>,
+    checker: Checker,
+    pub witness: Witness,
+    /// The time of the last tick.
+    pub clock: Option<Instant>,
+    pub is_leading: bool,
+    /// The pods that held room after the last step.
+    placed: BTreeSet<PodUid>,
+}
+
+impl Process {
+    pub fn new(setup: Setup) -> Self {
+        let mut state = match setup.engine {
+            EngineMode::BuiltIn => State::new(),
+            EngineMode::Remote | EngineMode::Adversarial => State::with_remote_engine(),
+        };
+        if let Some((work, binds)) = setup.limits {
+            state = state.with_limits(Limits::new(work.into(), binds.into()));
+        }
+        Self {
+            stand_in: None,
+            state,
+            checker: Checker::new(),
+            witness: Witness::default(),
+            clock: None,
+            is_leading: false,
+            placed: BTreeSet::new(),
+        }
+    }
+}
+
+impl World {
+    /// Sends a tick first if the clock has moved.
+    pub(super) fn send(&mut self, event: Event) -> Verdict {
+        let has_moved = self.process.clock.replace(self.now) != Some(self.now);
+        if has_moved && !matches!(event, Event::Tick(_)) {
+            self.step(Event::Tick(self.now))?;
+        }
+        self.step(event)
+    }
+
+    fn step(&mut self, event: Event) -> Verdict {
+        let (number, now) = (self.journal.stats.steps + 1, self.now);
+        self.journal.note(|| story::describe_step(number, now, &event));
+        if self.rigour == Rigour::Checked {
+            self.witness_event(&event);
+        }
+        let process = &mut self.process;
+        let stand_in = process.stand_in.take().unwrap_or_else(|| process.state.clone());
+        let (state, effects) = step(mem::replace(&mut process.state, stand_in), event.clone());
+        process.stand_in = Some(mem::replace(&mut process.state, state));
+
+        self.journal.count_step(&effects);
+        effects.iter().for_each(|effect| self.journal.note(|| story::describe_effect(effect)));
+        if self.rigour == Rigour::Checked {
+            process.checker.check(&event, &process.state, &effects)?;
+            self.check_new_placements()?;
+        }
+        if let Some(connection) = &mut self.connection {
+            connection.nudge();
+        }
+        effects.into_iter().try_for_each(|effect| self.perform(effect))
+    }
+
+    /// The built-in engine's placements show only in the pods' standings.
+    fn check_new_placements(&mut self) -> Verdict {
+        let Process { state, placed, .. } = &mut self.process;
+        let Some(engine) = state.engine() else { return Ok(()) };
+        let before = mem::take(placed);
+        for (pod, standing) in state.standings() {
+            if matches!(standing, Standing::Allocated(_) | Standing::Binding(_)) {
+                if !before.contains(&pod.uid) {
+                    oracle::check_quota(engine, self.plan, &pod.uid)?;
+                }
+                placed.insert(pod.uid.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) -> Verdict {
+        match effect {
+            Effect::Bind { attempt, pod, node } => {
+                self.check_write(&pod)?;
+                let elsewhere = self.calls.destinations(&pod.uid).find(|other| **other != node);
+                demand!(
+                    elsewhere.is_none(),
+                    Invariant::UnknownIsNotFailed,
+                    "{} is sent to {node} while its bind to {elsewhere:?} may yet land",
+                    pod.uid
+                );
+                self.journal.stats.binds += 1;
+                self.calls.send(attempt, Call::Bind(pod, node), self.now);
+            }
+            Effect::ReadPod { attempt, pod } => self.calls.send(attempt, Call::Read(pod), self.now),
+            Effect::MarkUnscheduled { pod, reason, .. } => {
+                self.check_write(&pod)?;
+                self.api.marks.insert(pod.uid, reason);
+            }
+            Effect::Announce { .. } | Effect::Warn(_) => {}
+            Effect::Engine(request) => match &mut self.connection {
+                Some(connection) => connection.send(request),
+                None => {
+                    return Err(Failure::new(
+                        Invariant::ParentsFirst,
+                        format!("no engine is there for {request:?}"),
+                    ));
+                }
+            },
+            other => {
+                return Err(Failure::new(
+                    Property::WorldIsSound,
+                    format!("{other:?} is not simulated"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_write(&self, target: &PodRef) -> Verdict {
+        let is_leading = self.process.is_leading;
+        demand!(
+            is_leading,
+            Invariant::NoBindFromAPartialPicture,
+            "a follower writes to {}",
+            target.uid
+        );
+        let is_ours = self.api.past_pods.iter().any(|pod| {
+            pod.uid == target.uid && pod.submission.is_some() && pod.reference() == *target
+        });
+        demand!(is_ours, Invariant::WritesNameAUid, "{target:?} was never a pod of ours");
+        Ok(())
+    }
+}

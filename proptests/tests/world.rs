@@ -1,0 +1,93 @@
+//! `ALICORN_SEED` and `ALICORN_CASES` choose other histories than the usual ones.
+
+#![cfg(test)]
+
+use std::io::Read;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::{env, fs};
+
+use alicorn_proptests::{Campaign, History, Situation, narrate, run};
+
+/// Ends the process if the test fails first.
+struct Twin(Child);
+
+impl Drop for Twin {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+/// One test, since each history is checked for every property and the histories are what takes time.
+#[test]
+fn generated_histories_keep_every_property() {
+    let campaign = Campaign::from_env().unwrap();
+    let mut twin = Command::new(env::current_exe().unwrap());
+    twin.args(["--exact", "print_the_digest", "--ignored", "--nocapture"]).stdout(Stdio::piped());
+    let mut twin = Twin(twin.spawn().unwrap());
+
+    let summary = campaign.run().unwrap_or_else(|counterexample| panic!("\n{counterexample}"));
+    println!("{summary}");
+
+    let mut theirs = String::new();
+    twin.0.stdout.take().unwrap().read_to_string(&mut theirs).unwrap();
+    let ours = format!("digest {:016x}", summary.stats.digest);
+    assert!(
+        theirs.contains(&ours),
+        "Determinism is broken: we got {ours}, and another process said {theirs}"
+    );
+
+    // A few histories, as when one seed is replayed, cannot reach everything.
+    if campaign.cases >= Campaign::default().cases {
+        let missed = Situation::ALL.iter().filter(|it| !summary.stats.situations.contains_key(it));
+        assert_eq!(Vec::from_iter(missed), [] as [&Situation; 0], "no history reached these");
+    }
+}
+
+#[test]
+#[ignore = "the other process of generated_histories_keep_every_property"]
+fn print_the_digest() {
+    println!("digest {:016x}", Campaign::from_env().unwrap().digest());
+}
+
+#[test]
+fn regressions_stay_fixed() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("regressions");
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let traces: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|it| it == "trace")).collect();
+    assert!(!traces.is_empty());
+    for path in traces {
+        let trace = fs::read_to_string(&path).unwrap();
+        let history = trace.parse().unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        assert!(run(&history).is_ok(), "{}\n{}", narrate(&history), path.display());
+    }
+}
+
+#[test]
+fn a_history_is_what_its_trace_says() {
+    for history in (0..100).map(History::from_seed) {
+        assert_eq!(history.to_string().parse(), Ok(history));
+    }
+}
+
+#[test]
+fn a_trace_may_be_saved_by_any_editor() {
+    let clean = "Setup(engine: Remote)\nCreatePod(0, [Cpu(2)])";
+    let saved = "\u{feff}# Why.\r\nSetup(engine: Remote)\r\n\r\n  CreatePod(0,[Cpu(2)]) # Big.\r\n";
+    assert_eq!(saved.parse::<History>().unwrap().to_string(), clean);
+}
+
+#[test]
+fn a_damaged_trace_names_its_line() {
+    let error = "Setup()\n\nCrash\nExplode".parse::<History>().unwrap_err().to_string();
+    assert!(error.starts_with("line 4: ") && error.contains("Explode"), "{error}");
+}
+
+#[test]
+fn any_bytes_make_a_history_that_runs() {
+    for bytes in [&[][..], &[0], &[0; 300], &[0xff; 300], &[1, 2, 3].repeat(5_000)] {
+        let history = History::from_bytes(bytes);
+        assert!(run(&history).is_ok(), "{}", narrate(&history));
+    }
+}
