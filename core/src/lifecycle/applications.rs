@@ -22,12 +22,15 @@ const REMOVAL_TIME: Duration = Duration::from_secs(1);
 pub(super) struct Membership {
     pub submission: Arc<Submission>,
     pub created: UnixSeconds,
+    /// A gated or held pod can be the oldest, but is no reason to add the application.
+    pub is_active: bool,
     pub is_running: bool,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Members {
     by_age: OrdSet<(UnixSeconds, PodKey)>,
+    active: usize,
     running: usize,
 }
 
@@ -65,6 +68,7 @@ impl Lifecycle {
         let id = &membership.submission.application;
         let members = self.members.entry(id.clone()).or_default();
         members.by_age.insert((membership.created, key));
+        members.active += usize::from(membership.is_active);
         members.running += usize::from(membership.is_running);
         if !matches!(self.status(id), Some(Status::Accepted { idle_until: None, .. })) {
             self.register(Task::Application(id.clone()));
@@ -75,13 +79,14 @@ impl Lifecycle {
         let id = &membership.submission.application;
         let Some(members) = self.members.get_mut(id) else { return };
         members.by_age.remove(&(membership.created, key));
+        members.active -= usize::from(membership.is_active);
         members.running -= usize::from(membership.is_running);
         if members.by_age.is_empty() {
             self.members.remove(id);
-        } else if self.application_epoch(id).is_some() {
-            return;
         }
-        self.register(Task::Application(id.clone()));
+        if !self.is_wanted(id) || self.application_epoch(id).is_none() {
+            self.register(Task::Application(id.clone()));
+        }
     }
 
     /// `Some` if the engine has accepted the application.
@@ -133,11 +138,12 @@ impl Lifecycle {
 
     pub(super) fn application_answered(&mut self, id: &ApplicationId, answer: Result<(), Text>) {
         let epoch = self.told.next_epoch();
+        let is_wanted = self.is_wanted(id);
         let Some(told) = self.told.applications.get_mut(id) else { return };
         let Status::Adding { request, in_danger } = told.status.clone() else { return };
         self.told.unanswered -= 1;
         match answer {
-            Ok(()) if in_danger || !self.members.contains_key(id) => {
+            Ok(()) if in_danger || !is_wanted => {
                 return self.remove_application(id);
             }
             Ok(()) => {
@@ -187,7 +193,8 @@ impl Lifecycle {
 
     fn remove_application(&mut self, id: &ApplicationId) {
         // The removal itself makes news. Resting longer each time ends any cycle of that news causing another removal.
-        let told = self.told.applications.get_mut(id).filter(|_| self.members.contains_key(id));
+        let is_wanted = self.is_wanted(id);
+        let told = self.told.applications.get_mut(id).filter(|_| is_wanted);
         let rest = told.map_or(REMOVAL_TIME, |told| told.losses.next_delay());
         self.set_status(id, Status::Resting { until: self.now + rest });
         self.send(Request::RemoveApplication(id.clone()));
@@ -196,7 +203,7 @@ impl Lifecycle {
 
     /// The application as its oldest pod describes it.
     fn describe(&self, id: &ApplicationId) -> Option<Application> {
-        let members = self.members.get(id)?;
+        let members = self.members.get(id).filter(|_| self.is_wanted(id))?;
         let pod = &self.pods.get(members.by_age.get_min()?.1)?.pod;
         let submission = pod.submission.as_ref()?;
         let of_namespace = self
@@ -218,6 +225,10 @@ impl Lifecycle {
             created: pod.created,
             forced: members.running > 0,
         })
+    }
+
+    fn is_wanted(&self, id: &ApplicationId) -> bool {
+        self.members.get(id).is_some_and(|members| members.active > 0)
     }
 
     fn status(&self, id: &ApplicationId) -> Option<&Status> {

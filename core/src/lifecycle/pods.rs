@@ -97,11 +97,12 @@ impl Entry {
     }
 
     fn membership(&self) -> Option<Membership> {
-        let submission = self.pod.submission.as_ref().filter(|_| self.phase.needs_application())?;
+        let submission = self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended)?;
         Some(Membership {
             submission: submission.clone(),
             created: self.pod.created,
-            is_running: self.pod.node.is_some() || self.phase.is_running(),
+            is_active: self.phase.needs_application(),
+            is_running: self.phase.is_running(),
         })
     }
 

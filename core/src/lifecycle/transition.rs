@@ -47,7 +47,14 @@ impl Lifecycle {
         entry.phase =
             Phase::Waiting(Hold::BackOff { until: self.now + entry.backoff.next_delay() });
         self.settle(key, entry);
-        self.mark(key, WaitReason::SchedulerError, why);
+        // A pod that has since become unfit to schedule has just been given a better reason.
+        if self
+            .pods
+            .get(key)
+            .is_some_and(|entry| matches!(entry.phase, Phase::Waiting(Hold::BackOff { .. })))
+        {
+            self.mark(key, WaitReason::SchedulerError, why);
+        }
     }
 
     fn next_phase(&mut self, key: PodKey, entry: &Entry) -> Phase {
