@@ -1,6 +1,6 @@
 //! One kind's list and watch, with everything that an informer may do to them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use alicorn_core::{Event, Kind};
 
@@ -20,6 +20,8 @@ pub(crate) struct Watch {
     undelivered: VecDeque<(News, Event)>,
     /// The last that was delivered about each name, since the last list started.
     heard: BTreeMap<Slot, (News, Event)>,
+    /// Names for which a sighting has had to stand in for a deletion.
+    replaced: BTreeSet<Slot>,
 }
 
 impl Watch {
@@ -46,12 +48,16 @@ impl Watch {
         for (index, (news, event)) in changes.iter().enumerate() {
             let is_redundant =
                 changes.iter().skip(index + 1).any(|(later, _)| match (news, later) {
-                    (News::Seen(slot), News::Seen(other) | News::Gone(other)) => slot == other,
-                    (News::Gone(slot), News::Seen(other)) => slot == other,
+                    (News::Seen(slot) | News::Gone(slot), News::Seen(other)) => slot == other,
+                    (News::Seen(slot), News::Gone(other)) => {
+                        slot == other && !self.replaced.contains(slot)
+                    }
                     _ => false,
                 });
-            if !is_redundant {
-                self.undelivered.push_back((*news, event.clone()));
+            match news {
+                _ if !is_redundant => self.undelivered.push_back((*news, event.clone())),
+                News::Gone(slot) => self.replaced.extend([*slot]),
+                _ => {}
             }
         }
     }

@@ -112,7 +112,10 @@ impl Scene<'_> {
 
     fn admits(&self, pod: &Pod, node: &Node) -> bool {
         let namespaces = self.api.namespaces.values().map(AsRef::as_ref);
-        let placed = self.pods().filter(|pod| is_live(pod)).filter_map(|pod| Some((pod, pod.node.as_ref()?)));
+        let placed = self
+            .pods()
+            .filter(|pod| is_live(pod))
+            .filter_map(|pod| Some((pod, pod.node.as_ref()?)));
         reference::Scene::new(self.nodes(), namespaces, placed).objection(pod, node).is_none()
     }
 

@@ -92,7 +92,7 @@ impl World {
     fn witness_end(&mut self, uid: &PodUid) {
         match self.process.state.standings().find(|(pod, _)| pod.uid == *uid) {
             Some((_, Standing::Orphan(node))) => {
-                drop(self.process.witness.missed.insert(node.clone()))
+                self.process.witness.missed.insert(node.clone());
             }
             Some((_, Standing::Binding(_))) => self.journal.reach(Situation::PodEndsMidBind),
             _ => {}
