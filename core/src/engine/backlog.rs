@@ -13,6 +13,9 @@ use super::nodes::{Nodes, Search, Stamp};
 use crate::model::{NodeName, QueuePath, Resources, UnixSeconds};
 use crate::si::{AllocationKey, Fit, FitClass};
 
+/// Bounds [`Backlog::shelved`], which nothing else empties.
+const MOST_SHELVED: usize = 256;
+
 /// All that decides which nodes take an ask.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Need {
@@ -60,7 +63,7 @@ struct Lane {
     held_by: Option<QueuePath>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Demand {
     search: Search,
     queues: OrdSet<QueuePath>,
@@ -70,6 +73,8 @@ struct Demand {
 pub(super) struct Backlog {
     lanes: OrdMap<LaneKey, Lane>,
     demands: OrdMap<Arc<Need>, Demand>,
+    /// The searches of needs that have no ask now. Asks mostly come one by one, each placed before the next.
+    shelved: OrdMap<Arc<Need>, Search>,
     /// Lanes by their first ask, for each of the two states that mean work.
     ready: OrdMap<Rank, LaneKey>,
     reporting: OrdMap<Rank, LaneKey>,
@@ -116,7 +121,11 @@ impl Backlog {
     pub fn add(&mut self, key: &LaneKey, rank: Rank, ask: AllocationKey) {
         if !self.lanes.contains_key(key) {
             self.lanes.insert(key.clone(), Lane::default());
-            self.demands.entry(key.need.clone()).or_default().queues.insert(key.queue.clone());
+            let demand = self.demands.entry(key.need.clone()).or_insert_with(|| Demand {
+                search: self.shelved.remove(&key.need).unwrap_or_default(),
+                queues: OrdSet::new(),
+            });
+            demand.queues.insert(key.queue.clone());
         }
         self.edit(key, |lane| {
             lane.asks.insert((Told::Nothing, rank), ask);
@@ -178,16 +187,14 @@ impl Backlog {
     }
 
     pub fn restart_class(&mut self, class: FitClass) {
-        let least = Arc::new(Need { class: Some(class), ..Need::default() });
-        let needs = self
-            .demands
-            .range(least..)
-            .map(|(need, _)| need)
-            .take_while(|need| need.class == Some(class));
-        needs.cloned().collect::<Vec<_>>().iter().for_each(|need| self.restart(need));
+        for need in needs_of(class, &self.shelved) {
+            self.shelved.remove(&need);
+        }
+        needs_of(class, &self.demands).iter().for_each(|need| self.restart(need));
     }
 
     pub fn restart_all(&mut self) {
+        self.shelved.clear();
         self.demands.clone().keys().for_each(|need| self.restart(need));
     }
 
@@ -282,9 +289,19 @@ impl Backlog {
         if let Some(demand) = self.demands.get_mut(&key.need) {
             demand.queues.remove(&key.queue);
             if demand.queues.is_empty() {
+                if self.shelved.len() >= MOST_SHELVED {
+                    self.shelved.clear();
+                }
+                self.shelved.insert(key.need.clone(), std::mem::take(&mut demand.search));
                 self.demands.remove(&key.need);
                 self.homeless.remove(&key.need);
             }
         }
     }
+}
+
+fn needs_of<T>(class: FitClass, among: &OrdMap<Arc<Need>, T>) -> Vec<Arc<Need>> {
+    let least = Arc::new(Need { class: Some(class), ..Need::default() });
+    let needs = among.range(least..).map(|(need, _)| need);
+    needs.take_while(|need| need.class == Some(class)).cloned().collect()
 }
