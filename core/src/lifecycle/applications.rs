@@ -100,10 +100,11 @@ impl Lifecycle {
 
     /// Whether the engine is known to lack the application, as opposed to not having answered yet.
     pub(super) fn is_application_in_trouble(&self, id: &ApplicationId) -> bool {
-        self.told
-            .applications
-            .get(id)
-            .is_some_and(|told| told.rejections.has_begun() || told.losses.has_begun())
+        self.told.applications.get(id).is_some_and(|told| {
+            matches!(told.status, Status::Resting { .. })
+                || told.rejections.has_begun()
+                || told.losses.has_begun()
+        })
     }
 
     pub(super) fn reconcile_application(&mut self, id: &ApplicationId) {
