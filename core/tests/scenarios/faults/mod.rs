@@ -1,0 +1,7 @@
+//! Faults that real schedulers have had, one file for each kind. Each test names the report that it comes from.
+
+mod binds;
+mod endings;
+mod identity;
+mod restarts;
+mod sizes;

@@ -1,0 +1,16 @@
+//! What the scheduler does, told as scenarios. [`fixture`] explains how to read and write one.
+#![cfg(test)]
+
+mod applications;
+mod binds;
+mod conditions;
+mod cost;
+mod faults;
+mod filters;
+mod fixture;
+mod nodes;
+mod ordering;
+mod pods;
+mod protocol;
+mod queues;
+mod recovery;
