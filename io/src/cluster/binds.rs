@@ -1,7 +1,10 @@
 //! The upper lane: binds, and the reads that settle them. Each goes out at once, and gets exactly one answer.
 
-use alicorn_core::model::{NodeName, PodRef};
-use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use alicorn_core::model::{NodeName, PodRef, PodUid};
+use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, Standing, State};
 use kube::core::params::{GetParams, PostParams};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -17,11 +20,15 @@ const READ: Right = Right::new("get", "pods");
 
 /// With this many binds in flight, the API server's time is better spent on them than on the lower lane.
 const BUSY: usize = 8;
+/// How often a shutdown looks whether its last binds have settled.
+const CLOSING_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 struct Traffic {
     in_flight: usize,
     is_closed: bool,
+    /// The pods whose binds came after that, and were not sent.
+    withheld: BTreeSet<PodUid>,
 }
 
 #[derive(Clone)]
@@ -38,7 +45,7 @@ impl Binds {
 
     pub fn bind(&self, attempt: Attempt, pod: PodRef, node: NodeName) {
         if self.traffic.borrow().is_closed {
-            return;
+            return self.traffic.send_modify(|traffic| traffic.withheld.extend([pod.uid]));
         }
         self.count(|in_flight| in_flight + 1);
         let binds = self.clone();
@@ -64,10 +71,19 @@ impl Binds {
         });
     }
 
-    /// Sends no more binds, and waits until those in flight are answered.
+    /// Sends no more binds, and waits until the core has seen what became of the earlier ones.
     pub async fn close(&self) {
         self.traffic.send_modify(|traffic| traffic.is_closed = true);
-        let _ = self.traffic.subscribe().wait_for(|traffic| traffic.in_flight == 0).await;
+        while self.inbox.snapshot().await.is_some_and(|state| self.is_any_unsettled(&state)) {
+            tokio::time::sleep(CLOSING_INTERVAL).await;
+        }
+    }
+
+    fn is_any_unsettled(&self, state: &State) -> bool {
+        let withheld = self.traffic.borrow().withheld.clone();
+        state.standings().any(|(pod, standing)| {
+            matches!(standing, Standing::Binding(_)) && !withheld.contains(&pod.uid)
+        })
     }
 
     pub(super) async fn lull(&self) {

@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 
-use super::{Api, Binds, Lane, Notice};
+use super::{Api, Binds, Impact, Lane, Notice};
 use crate::daemon::{Inbox, Input, Tasks};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 struct Bench {
     lab: Lab,
+    api: Api,
     binds: Binds,
     lane: Lane,
     answers: Receiver<Input>,
@@ -24,14 +25,14 @@ struct Bench {
 }
 
 impl Bench {
-    async fn start() -> Self {
+    async fn start(user: User) -> Self {
         let lab = Lab::start().unwrap();
-        let kubeconfig = lab.kubeconfig(User::Scheduler, &lab.url()).unwrap();
+        let kubeconfig = lab.kubeconfig(user, &lab.url()).unwrap();
         let api = Api::connect(Some(&kubeconfig)).await.unwrap();
         let (inbox, answers) = Inbox::new();
         let (binds, mut tasks) = (Binds::new(api.clone(), inbox), Tasks::new());
         let lane = Lane::start(&api, &binds, &mut tasks);
-        Self { lab, binds, lane, answers, _tasks: tasks }
+        Self { lab, api, binds, lane, answers, _tasks: tasks }
     }
 
     fn create(&self, name: &str) -> PodRef {
@@ -85,7 +86,7 @@ impl Bench {
 #[tokio::test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 async fn binds_and_reads_are_understood() {
-    let mut bench = Bench::start().await;
+    let mut bench = Bench::start(User::Scheduler).await;
     let old = bench.create("p");
     bench.delete(&old);
     assert_eq!(bench.read(&old).await, "Gone");
@@ -109,11 +110,23 @@ async fn binds_and_reads_are_understood() {
 #[tokio::test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 async fn the_lower_lane_writes_only_what_it_should() {
-    let mut bench = Bench::start().await;
+    let mut bench = Bench::start(User::Scheduler).await;
     a_late_condition_misses_a_bound_pod(&mut bench).await;
     a_late_condition_misses_a_namesake(&bench).await;
     a_condition_keeps_its_neighbours_and_its_time(&bench).await;
     an_event_at_every_limit_is_accepted(&bench).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+async fn a_missing_right_to_bind_blocks_scheduling_and_is_named() {
+    let mut bench = Bench::start(User::Guest).await;
+    let pod = bench.create("p");
+    assert!(bench.bind(&pod).await.starts_with("Refused"));
+
+    let troubles = bench.api.troubles.present();
+    assert_eq!(troubles[0].impact, Impact::BlocksScheduling);
+    assert!(troubles[0].advice.ends_with("RBAC right to `create` pods/binding"), "{troubles:?}");
 }
 
 async fn a_late_condition_misses_a_bound_pod(bench: &mut Bench) {

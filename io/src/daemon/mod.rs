@@ -22,7 +22,7 @@ use crate::recording::Recorder;
 use crate::{logging, web};
 
 /// How long a shutdown waits for binds in flight, and then again for the lower lane.
-const GRACE: Duration = Duration::from_secs(4);
+const GRACE: Duration = Duration::from_secs(8);
 
 /// Each task runs as long as the process does. If one ends, so does the process.
 pub(crate) type Tasks = JoinSet<anyhow::Error>;
@@ -61,7 +61,7 @@ async fn serve(options: RunOptions) -> Result<()> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        wind_down(&binds, &inbox, &lane).await;
+        wind_down(&binds, &lane).await;
     };
     tokio::select! {
         () = signalled => Ok(()),
@@ -97,15 +97,10 @@ async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
 }
 
 /// The driver goes on meanwhile, so that the last binds still get their Events.
-async fn wind_down(binds: &Binds, inbox: &Inbox, lane: &Lane) {
+async fn wind_down(binds: &Binds, lane: &Lane) {
     info!("shutting down");
-    let answered = async {
-        binds.close().await;
-        // The inbox keeps its order, so by this reply every answer has been acted on.
-        inbox.snapshot().await;
-    };
-    if timeout(GRACE, answered).await.is_err() {
-        warn!("some binds are unanswered, and may still land");
+    if timeout(GRACE, binds.close()).await.is_err() {
+        warn!("the outcome of some binds is unknown; they may still land");
     }
     if timeout(GRACE, lane.drained()).await.is_err() {
         warn!("some Events or pod conditions were not written");

@@ -178,3 +178,62 @@ fn clamp(amount: Amount) -> i64 {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use alicorn_core::engine::Config;
+    use alicorn_core::manifest::Decoder;
+    use alicorn_core::model::Instant;
+    use alicorn_core::{Event, Kind, State, step};
+    use expect_test::expect_file;
+    use serde_json::json;
+
+    const QUEUES: &str =
+        "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [
+        {name: busy, resources: {max: {vcore: 2, gpu: 0}}}, {name: idle}]}]}]";
+
+    fn pod(name: &str, scheduler: &str) -> Event {
+        let pod = json!({
+            "metadata": {
+                "namespace": "ns", "name": name, "uid": name, "labels": { "queue": "root.busy" },
+                "creationTimestamp": "1970-01-01T00:00:01Z",
+            },
+            "spec": {
+                "schedulerName": scheduler, "nodeName": "n",
+                "containers": [{ "name": "c", "resources": { "requests": { "cpu": "1" } } }],
+            },
+        });
+        Event::PodSeen(Arc::new(Decoder::default().pod(&pod.to_string()).unwrap()))
+    }
+
+    #[test]
+    fn nodes_and_queues_have_yunikorns_shape() {
+        let mut decoder = Decoder::default();
+        let namespace = decoder.namespace(r#"{"metadata":{"name":"ns","uid":"u"}}"#).unwrap();
+        let node = r#"{"metadata":{"name":"n","uid":"u"},"status":{"allocatable":{"cpu":"4","pods":"10"}}}"#;
+        let start = [
+            Event::Tick(Instant(3000)),
+            Event::Configured(Config::parse(QUEUES).unwrap()),
+            Event::Lead,
+        ];
+        let lists = Kind::REQUIRED
+            .iter()
+            .flat_map(|kind| [Event::ListStarted(*kind), Event::ListFinished(*kind)]);
+        let objects = [
+            Event::NamespaceSeen(Arc::new(namespace)),
+            Event::NodeSeen(Arc::new(decoder.node(node).unwrap())),
+            pod("ours", "yunikorn"),
+            pod("theirs", "other"),
+        ];
+        let events = start.into_iter().chain(lists).chain(objects);
+        let state = events.fold(State::new(), |state, event| step(state, event).0);
+
+        let engine = state.engine().unwrap();
+        let views = (super::nodes(engine.nodes()), super::root(engine.queues()));
+
+        expect_file!["views.json"]
+            .assert_eq(&(serde_json::to_string_pretty(&views).unwrap() + "\n"));
+    }
+}

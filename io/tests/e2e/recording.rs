@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, node, pod};
 
+const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
 const PROGRAM: &str = env!("CARGO_BIN_EXE_alicorn");
 
 #[test]
@@ -29,14 +30,9 @@ fn a_burst_gets_all_its_events_and_replays_identically() {
     cluster.api().create_all(&(0..PODS).map(member).collect::<Vec<_>>()).unwrap();
     let all_announced = || {
         // Counting them is cheap only without a selector, so that comes second.
-        let path = "/apis/events.k8s.io/v1/namespaces/default/events";
-        let page: Value = cluster.api().get(&format!("{path}?limit=1"))?;
-        if page["metadata"]["remainingItemCount"].as_u64() < Some(PODS as u64 - 1) {
-            return Ok(None);
-        }
-        let all: List<Value> =
-            cluster.api().get(&format!("{path}?fieldSelector=reason%3DScheduled"))?;
-        Ok((all.items.len() == PODS).then_some(()))
+        let page: Value = cluster.api().get(&format!("{EVENTS}?limit=1"))?;
+        let are_enough = page["metadata"]["remainingItemCount"].as_u64() >= Some(PODS as u64 - 1);
+        Ok((are_enough && scheduled_events(&cluster) == PODS).then_some(()))
     };
     wait_for("an Event for each bind", Duration::from_secs(600), all_announced).unwrap();
     shut_down(alicorn);
@@ -95,6 +91,24 @@ fn a_full_disk_or_the_limit_stops_only_the_recording() {
 }
 
 #[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_shutdown_in_mid_burst_announces_every_bind_and_closes_the_recording() {
+    let cluster = Cluster::without_alicorn((0..6).map(|number| node(&format!("n{number}"), "100")));
+    let pods: Vec<_> = (0..600).map(|number| pod(&format!("p{number}"), "1").0).collect();
+    cluster.api().create_all(&pods).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("r.jsonl");
+    let alicorn = record(&cluster, &path, &[]);
+    cluster.node_of("p0");
+
+    shut_down(alicorn);
+
+    let bound = cluster.api().pods().unwrap().iter().filter(|pod| pod.node().is_some()).count();
+    assert_eq!(scheduled_events(&cluster), bound);
+    assert_replay(&path, 0, &["identical effects", "because Alicorn shut down"]);
+}
+
+#[test]
 fn a_file_that_is_no_recording_is_named() {
     assert_replay(Path::new("absent.jsonl"), 1, &["absent.jsonl: No such file"]);
     assert_replay(Path::new("Cargo.toml"), 1, &["Cargo.toml: line 1: this is not the header"]);
@@ -106,6 +120,11 @@ fn record(cluster: &Cluster, path: &Path, flags: &[&str]) -> Daemon {
     let mut alicorn = Daemon::spawn(&cluster.lab, Path::new(PROGRAM), &kubeconfig, &flags).unwrap();
     alicorn.wait_until_ready().unwrap();
     alicorn
+}
+
+fn scheduled_events(cluster: &Cluster) -> usize {
+    let path = format!("{EVENTS}?fieldSelector=reason%3DScheduled");
+    cluster.api().get::<List<Value>>(&path).unwrap().items.len()
 }
 
 fn shut_down(mut alicorn: Daemon) {
