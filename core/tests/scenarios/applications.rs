@@ -243,3 +243,25 @@ fn news_of_a_completion_replaces_a_rejections_back_off() {
           => at 1.5s, engine: add app job
     "#]]);
 }
+
+#[test]
+fn a_gated_pod_can_be_the_oldest_but_keeps_no_application_alive() {
+    check_remote(expect![[r#"
+        pod driver gated queue=root.drivers; pod executor queue=root.executors; engine accepts
+          => engine: add app job queue=root.drivers
+          => engine: ask executor of job cpu=1 class=1
+        delete pod executor; wait 100s
+          => engine: release executor of job
+          => at 60s, engine: remove app job
+    "#]]);
+}
+
+#[test]
+fn an_application_that_only_gated_pods_are_left_in_is_removed_on_acceptance() {
+    check_remote(expect![[r#"
+        pod gated gated; pod p; delete pod p
+          => engine: add app job
+        engine accepts; wait 100s
+          => engine: remove app job
+    "#]]);
+}

@@ -242,3 +242,26 @@ fn a_repeated_bind_takes_its_turn_in_line() {
           => bind d to n1
     "#]]);
 }
+
+#[test]
+fn an_answer_counts_only_for_its_own_attempt() {
+    check(expect![[r#"
+        # A faulty list leaves the pod out, so that it is forgotten and met again.
+        node n1; pod p; begin pods; end pods; pod p
+          => bind p to n1
+          => bind p to n1
+        answer p refused; show pods
+          => p Binding(n1)
+        answer p refused
+          => p waits, SchedulerError: the bind was refused: forbidden
+    "#]]);
+}
+
+#[test]
+fn a_flaw_that_appeared_during_the_bind_is_the_reason_given() {
+    check(expect![[r#"
+        given node n1; pod p; pod p cpu=lots
+        answer p refused; wait 100s
+          => p waits, InvalidPod: cpu `lots` is not a quantity
+    "#]]);
+}

@@ -110,3 +110,13 @@ fn a_flaw_does_not_stop_the_pod() {
           => bind p to n1
     "#]]);
 }
+
+#[test]
+fn an_update_to_a_stuck_pod_does_not_have_the_nodes_visited_again() {
+    check(expect![[r#"
+        given node n1; pod f foreign on=n1; pod p cpu=4 port=80; wait 10s; pod f port=80
+        pod p label.a=b
+        node n1 label.a=b; wait 5s
+          => at 15s, p waits, Unschedulable: 0/1 nodes are available: 1 node(s) didn't have free ports for the requested pod ports.
+    "#]]);
+}

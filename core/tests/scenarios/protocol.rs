@@ -300,3 +300,26 @@ fn a_class_splits_when_a_label_begins_to_matter() {
           => engine: reconsider class 2
     "#]]);
 }
+
+#[test]
+fn a_pod_that_was_not_to_be_pressed_is_still_asked_for_on_time() {
+    check_remote(expect![[r#"
+        given node n1; pod p; engine accepts; engine places p on n1; engine rejects p; engine rejects p.1
+        answer p refused; wait 5s
+          => p waits, SchedulerError: the bind was refused: forbidden
+          => at 1s, engine: ask p.2 of job cpu=1 class=2
+    "#]]);
+}
+
+#[test]
+fn a_running_pod_whose_application_the_engine_lacks_has_it_added_again() {
+    check_remote(expect![[r#"
+        given node n1; pod p on=n1; engine accepts
+        engine lacks app of p
+          => engine: remove app job
+          => engine: release p of job
+          => engine: record p.1 of nobody cpu=1 on n1
+        wait 1s
+          => at 1s, engine: add app job forced
+    "#]]);
+}
