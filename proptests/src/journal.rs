@@ -24,7 +24,7 @@ macro_rules! situations {
 situations! {
     OrphanEndsBeforeItsNodeAppears,
     OrphanIsAdopted,
-    ForeignPodIsSeenPendingThenBound,
+    ForeignPodGainsItsNodeInAnUpdate,
     RunningPodIsResized,
     PodIsReplacedInOneUpdate,
     NodeIsReplacedInOneUpdate,
@@ -51,7 +51,7 @@ situations! {
     AskCrossesCompletion,
     AskFindsNoApplication,
     AllocationFindsNoNode,
-    ApplicationIsADuplicate,
+
     RemovalHitsASuccessor,
     ForeignKeyOutlivesItsNode,
     NodeIsOvercommitted,

@@ -92,7 +92,7 @@ impl Apache {
             Request::AddApplication(application) => {
                 let has_user = !application.user.name.is_empty();
                 demand!(has_user, Property::EngineSurvives, "{application:?} has no user");
-                out.push(self.add_application(&application.id, journal));
+                out.push(self.add_application(&application.id));
             }
             Request::RemoveApplication(id) => self.remove_application(&id, out),
             Request::Allocate(allocation) => self.allocate(allocation, out, journal),
@@ -261,9 +261,8 @@ impl Apache {
         }
     }
 
-    fn add_application(&mut self, id: &ApplicationId, journal: &mut Journal) -> Reply {
+    fn add_application(&mut self, id: &ApplicationId) -> Reply {
         let reason = if self.applications.contains_key(id) {
-            journal.reach(Situation::ApplicationIsADuplicate);
             "the application already exists"
         } else if std::mem::take(&mut self.rejects_next_application) {
             "no placement rule matched"

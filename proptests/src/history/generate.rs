@@ -3,6 +3,8 @@
 //! Each history first draws its own pools of names, and its own weights for moves and traits, many of them zero. A
 //! rare coincidence is likely in a history that consists of little else.
 
+mod plots;
+
 use alicorn_core::Kind;
 use arbitrary::Unstructured;
 
@@ -14,6 +16,8 @@ use crate::cluster::{PLANS, QUEUES};
 
 /// Keeps a fuzzer's longest inputs quick to run.
 const MAX_MOVES: usize = 400;
+/// A plot comes before one move in this many.
+const PLOT_RARITY: usize = 24;
 
 impl History {
     /// Any bytes make a history, and similar bytes make similar ones.
@@ -23,7 +27,7 @@ impl History {
 
     pub fn from_seed(seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut bytes = vec![0; rng.usize(150..500)];
+        let mut bytes = vec![0; rng.usize(200..700)];
         rng.fill(&mut bytes);
         Self::from_bytes(&bytes)
     }
@@ -146,6 +150,7 @@ struct Dice<'a> {
     pod_changes: Vec<usize>,
     node_traits: Vec<usize>,
     quirks: Vec<usize>,
+    plots: Vec<usize>,
 }
 
 impl<'a> Dice<'a> {
@@ -162,6 +167,7 @@ impl<'a> Dice<'a> {
             pod_changes: weights(&mut bytes, POD_CHANGES),
             node_traits: weights(&mut bytes, NODE_TRAITS),
             quirks: weights(&mut bytes, QUIRKS),
+            plots: weights(&mut bytes, plots::PLOTS),
             bytes,
         }
     }
@@ -179,6 +185,9 @@ impl<'a> Dice<'a> {
             moves.push(Move::CreateNode(node, self.node_traits()));
         }
         while !self.bytes.is_empty() && moves.len() < MAX_MOVES {
+            if self.below(PLOT_RARITY) == 1 {
+                moves.extend(self.weighted(plots::PLOTS, |dice| &dice.plots));
+            }
             match self.weighted(MOVES, |dice| &dice.moves) {
                 Move::Engine(_) if engine != EngineMode::Adversarial => {}
                 Move::Heal => {

@@ -134,6 +134,7 @@ impl World {
             Move::Wait { millis } => self.wait(Duration::from_millis((*millis).into()))?,
             Move::Crash => self.crash()?,
             Move::CrashEngine if self.connection.is_some() => {
+                self.catch_up()?;
                 self.connection = None;
                 self.send(Event::EngineLost)?;
             }
@@ -155,6 +156,7 @@ impl World {
     }
 
     fn configure(&mut self, plan: &'static Plan) -> Verdict {
+        self.catch_up()?;
         self.plan_has_changed |= self.plan != plan && !self.api.past_pods.is_empty();
         self.plan = plan;
         if let Some(connection) = &mut self.connection {
@@ -191,12 +193,14 @@ impl World {
     }
 
     fn follow(&mut self) -> Verdict {
+        self.catch_up()?;
         self.process.is_leading = false;
         self.connection = None;
         self.send(Event::Follow)
     }
 
     fn connect(&mut self) -> Verdict {
+        self.catch_up()?;
         let mut connection = match self.setup.engine {
             EngineMode::Adversarial => Connection::to_adversary(),
             EngineMode::Remote | EngineMode::BuiltIn => {

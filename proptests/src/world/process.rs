@@ -51,11 +51,16 @@ impl Process {
 impl World {
     /// Sends a tick first if the clock has moved.
     pub(super) fn send(&mut self, event: Event) -> Verdict {
-        let has_moved = self.process.clock.replace(self.now) != Some(self.now);
-        if has_moved && !matches!(event, Event::Tick(_)) {
-            self.step(Event::Tick(self.now))?;
+        match event {
+            Event::Tick(now) => self.process.clock = Some(now),
+            _ => self.catch_up()?,
         }
         self.step(event)
+    }
+
+    /// Sends the tick that is owed, if any. Its effects belong to the time before whatever happens next.
+    pub(super) fn catch_up(&mut self) -> Verdict {
+        if self.process.clock == Some(self.now) { Ok(()) } else { self.send(Event::Tick(self.now)) }
     }
 
     fn step(&mut self, event: Event) -> Verdict {

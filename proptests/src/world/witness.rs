@@ -76,13 +76,16 @@ impl World {
         let namesake = state
             .standings()
             .find(|(old, _)| old.name == new.name && old.namespace == new.namespace);
-        let Some(old) = namesake.map(|(old, _)| old.clone()) else { return };
+        let Some(old) = namesake.map(|(old, _)| old.clone()) else {
+            let was_pending =
+                || self.api.past_pods.iter().any(|it| it.uid == new.uid && it.node.is_none());
+            let gains_node = new.submission.is_none() && new.node.is_some() && was_pending();
+            return self.journal.reach_if(gains_node, Situation::ForeignPodGainsItsNodeInAnUpdate);
+        };
         if old.uid != new.uid {
             self.journal.reach(Situation::PodIsReplacedInOneUpdate);
         } else if old.request != new.request {
             self.journal.reach_if(old.node.is_some(), Situation::RunningPodIsResized);
-        } else if old.submission.is_none() && old.node != new.node {
-            self.journal.reach(Situation::ForeignPodIsSeenPendingThenBound);
         }
         if old.uid != new.uid || new.finished {
             self.witness_end(&old.uid);

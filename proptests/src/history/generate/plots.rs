@@ -1,0 +1,74 @@
+//! Short runs of moves that lead up to a race. Single moves, drawn one by one, would seldom line up so.
+//!
+//! A plot only sets the stage, with random names and in the midst of a random history. It expects nothing.
+
+use alicorn_core::Kind;
+use alicorn_core::si::Stream;
+
+use super::{Choice, Dice};
+use crate::history::{Channel, Move, PodChange, PodTrait, Quirk};
+
+pub(super) const PLOTS: &[Choice<Vec<Move>>] = &[
+    (2, application_goes_idle_and_returns),
+    (1, application_is_added_behind_its_removal),
+    (2, node_goes_while_a_pod_heads_for_it),
+    (2, pods_compete_while_a_bind_is_in_doubt),
+];
+
+fn application_goes_idle_and_returns(dice: &mut Dice<'_>) -> Vec<Move> {
+    let (pod, traits) = (dice.pod(), dice.pod_traits());
+    let stream = dice.among(&[Stream::Application, Stream::Allocation]);
+    let lagging = dice.among(&[Channel::FromEngine(stream), Channel::ToEngine(stream)]);
+    vec![
+        Move::CreatePod(pod, traits.clone()),
+        Move::ChangePod(pod, PodChange::Finish),
+        Move::Stall(lagging),
+        Move::Wait { millis: dice.among(&[29_000, 30_000, 31_000, 60_000]) },
+        Move::CreatePod(pod, traits),
+        Move::Wait { millis: dice.among(&[1, 1_000, 35_000]) },
+        Move::Resume(lagging),
+    ]
+}
+
+fn application_is_added_behind_its_removal(dice: &mut Dice<'_>) -> Vec<Move> {
+    let (pod, app) = (dice.pod(), dice.below(4));
+    let (requests, replies) =
+        (Channel::ToEngine(Stream::Application), Channel::FromEngine(Stream::Application));
+    vec![
+        Move::CreatePod(pod, vec![PodTrait::App(app)]),
+        Move::Stall(requests),
+        Move::Engine(Quirk::StaleUpdate { app, state: 0 }),
+        Move::Wait { millis: 5_000 },
+        Move::Stall(replies),
+        Move::Resume(requests),
+        Move::Wait { millis: dice.among(&[400, 1_000]) },
+        Move::Resume(replies),
+    ]
+}
+
+fn node_goes_while_a_pod_heads_for_it(dice: &mut Dice<'_>) -> Vec<Move> {
+    let node = dice.node();
+    let lagging = dice.among(&[
+        Channel::Calls,
+        Channel::Answers,
+        Channel::FromEngine(Stream::Allocation),
+        Channel::Ticks,
+    ]);
+    let mut moves = vec![Move::Stall(lagging), Move::NextCall(dice.fate())];
+    moves.extend(
+        (0..=dice.below(3)).map(|_| Move::CreatePod(dice.pod(), vec![PodTrait::PinnedTo(node)])),
+    );
+    let watch = Channel::Watch(Kind::Nodes);
+    moves.extend([Move::Stall(watch), Move::CreateNode(node, dice.node_traits())]);
+    moves.extend(dice.flip().then_some(Move::Merge(Kind::Nodes)));
+    moves.extend([Move::Resume(watch), Move::Resume(lagging)]);
+    moves
+}
+
+fn pods_compete_while_a_bind_is_in_doubt(dice: &mut Dice<'_>) -> Vec<Move> {
+    let traits = dice.pod_traits();
+    let mut moves = Vec::from_iter((0..=dice.below(6)).map(|_| Move::NextCall(dice.fate())));
+    moves.extend((0..=dice.below(4)).map(|_| Move::CreatePod(dice.pod(), traits.clone())));
+    moves.push(Move::Wait { millis: dice.among(&[1_000, 35_000, 61_000]) });
+    moves
+}
