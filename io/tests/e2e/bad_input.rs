@@ -21,7 +21,7 @@ fn a_waiting_pod_with_an_overflowing_request_is_told_so() {
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_running_pod_with_an_overflowing_request_fills_its_node() {
-    let cluster = Cluster::start([
+    let mut cluster = Cluster::start([
         node("n1", "4"),
         node("n2", "4"),
         node("n3", "1"),
@@ -32,7 +32,7 @@ fn a_running_pod_with_an_overflowing_request_fills_its_node() {
     assert_eq!(cluster.node_of("anywhere"), "n3");
 
     for (huge, node) in [("theirs", "n1"), ("ours", "n2")] {
-        cluster.assert_event(huge, "Warning", "InvalidPod", &["cpu", OVERFLOWING]);
+        cluster.alicorn().wait_for_log(&[&format!("/{huge} "), "cpu", OVERFLOWING]).unwrap();
         let neighbour = format!("beside-{huge}");
         cluster.create(pod(&neighbour, "1m").selecting(HOSTNAME, node));
         cluster.assert_waits(&neighbour, "Unschedulable", &[]);

@@ -78,11 +78,11 @@ fn a_missing_right_is_named_and_waited_for() {
     assert!(status == 503 && cause.contains("nodes"), "{status} {cause}");
 
     grant_to_guest(&cluster, "nodes", &["nodes"]);
-    cluster.alicorn().wait_until_ready().unwrap();
     cluster.assert_waits("p", "SchedulerError", &["create", "pods/binding"]);
 
     grant_to_guest(&cluster, "binding", &["pods/binding"]);
     assert_eq!(cluster.node_of("p"), "n1");
+    cluster.alicorn().wait_until_ready().unwrap();
 }
 
 fn grant_to_guest(cluster: &Cluster, role: &str, resources: &[&str]) {
