@@ -1,17 +1,29 @@
 //! Running cargo on this workspace.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+pub(crate) fn root() -> &'static Path {
+    let lab = Path::new(env!("CARGO_MANIFEST_DIR"));
+    lab.ancestors().nth(2).unwrap_or(lab)
+}
+
 /// `cargo SUBCOMMAND --workspace`. Selecting every package keeps the dependencies' features the
 /// same from one command to the next, so that they are built once.
 pub(crate) fn workspace(subcommand: &str) -> Command {
+    let mut command = command(subcommand);
+    command.arg("--workspace");
+    command
+}
+
+/// `cargo SUBCOMMAND`, in the workspace's root.
+pub(crate) fn command(subcommand: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(env!("CARGO_MANIFEST_DIR")).args([subcommand, "--workspace"]);
+    command.current_dir(root()).arg(subcommand);
     // `cargo run` set these for us. Build scripts watch them, and would run again if they stayed.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();

@@ -13,6 +13,10 @@ use clap::Parser;
 enum Command {
     /// Schedule an example workload, and show where each pod went and why any waits
     Demo(commands::demo::Options),
+    /// Fuzz the simulated cluster and the parsers, and keep what fails as a regression
+    Fuzz(commands::fuzz::Options),
+    /// Put known faults back into a copy of the source, and show that generated histories catch each
+    Mutants(commands::mutants::Options),
     /// Run every test, end-to-end tests included
     Test(commands::test::Options),
 }
@@ -20,6 +24,8 @@ enum Command {
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Demo(options) => commands::demo::run(&options),
+        Command::Fuzz(options) => commands::fuzz::run(&options),
+        Command::Mutants(options) => commands::mutants::run(&options),
         Command::Test(options) => commands::test::run(&options),
     }
 }

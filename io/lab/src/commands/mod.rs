@@ -1,4 +1,6 @@
 //! One module for each subcommand.
 
 pub(crate) mod demo;
+pub(crate) mod fuzz;
+pub(crate) mod mutants;
 pub(crate) mod test;
