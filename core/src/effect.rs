@@ -1,10 +1,14 @@
 //! Everything that the scheduler can ask of the outside.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use smallvec::SmallVec;
 
 use crate::event::Attempt;
-use crate::model::{NodeName, PodRef, Text};
+use crate::model::{
+    ClaimId, ClaimUid, NodeName, PodRef, ResourceVersion, Text, VolumeName, VolumeUid,
+};
 use crate::si;
 
 pub type Effects = SmallVec<[Effect; 2]>;
@@ -16,6 +20,8 @@ pub enum Effect {
     Bind { attempt: Attempt, pod: PodRef, node: NodeName },
     /// Read the pod consistently, to settle a bind whose outcome is unknown.
     ReadPod { attempt: Attempt, pod: PodRef },
+    /// Send at once and exactly once. The core bounds how many are in flight.
+    WriteVolume { attempt: Attempt, write: Arc<VolumeWrite> },
     /// Set `PodScheduled=False`, unless the pod has a node by then. A later one for the pod, or a bind, supersedes it.
     MarkUnscheduled { pod: PodRef, reason: WaitReason, message: Text },
     /// Write a Kubernetes Event. These may be merged, and dropped under pressure.
@@ -24,6 +30,23 @@ pub enum Effect {
     Warn(Text),
     /// Only with a remote engine.
     Engine(si::Request),
+}
+
+/// What the volume controller, or a provisioner, waits for. It may land only on the object with `uid` and `version`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub enum VolumeWrite {
+    /// Set the volume's `claimRef`.
+    SetAside {
+        volume: VolumeName,
+        uid: VolumeUid,
+        version: ResourceVersion,
+        claim: ClaimId,
+        claim_uid: ClaimUid,
+        /// No user had set it aside, so it also gets the annotation that lets the volume controller free it again.
+        was_free: bool,
+    },
+    /// Set the claim's `selected-node` annotation.
+    SelectNode { claim: ClaimId, uid: ClaimUid, version: ResourceVersion, node: NodeName },
 }
 
 /// The reason of a `PodScheduled=False` condition.
@@ -37,6 +60,8 @@ pub enum WaitReason {
     Unsupported,
     InvalidPod,
     SchedulerError,
+    /// A claim is missing, unusable or being bound. No new node would help.
+    WaitingForVolumes,
 }
 
 impl WaitReason {
@@ -48,6 +73,7 @@ impl WaitReason {
             Self::Unsupported => "Unsupported",
             Self::InvalidPod => "InvalidPod",
             Self::SchedulerError => "SchedulerError",
+            Self::WaitingForVolumes => "WaitingForVolumes",
         }
     }
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Config;
-use crate::model::{Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, Text};
+use crate::model::{
+    Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, StorageId,
+    StorageObject, Text,
+};
 use crate::si::Reply;
 
 /// An input to [`step`](crate::step).
@@ -37,6 +40,8 @@ pub enum Event {
     },
     NamespaceSeen(Arc<Namespace>),
     NamespaceGone(NamespaceName),
+    StorageSeen(StorageObject),
+    StorageGone(StorageId),
 
     /// Every [`Effect::Bind`](crate::Effect::Bind) gets exactly one.
     BindAnswered {
@@ -47,6 +52,11 @@ pub enum Event {
     ReadAnswered {
         attempt: Attempt,
         outcome: ReadOutcome,
+    },
+    /// Every [`Effect::WriteVolume`](crate::Effect::WriteVolume) gets exactly one.
+    WriteAnswered {
+        attempt: Attempt,
+        outcome: WriteOutcome,
     },
 
     /// A remote engine has registered us, and holds nothing. No reply from an earlier connection may follow.
@@ -62,11 +72,40 @@ pub enum Kind {
     Pods,
     Nodes,
     Namespaces,
+    Claims,
+    Volumes,
+    StorageClasses,
+    CsiNodes,
+    CsiDrivers,
+    StorageCapacities,
+    VolumeAttachments,
 }
 
 impl Kind {
     /// Nothing is bound until each of these has been listed.
     pub const REQUIRED: &[Self] = &[Self::Pods, Self::Nodes, Self::Namespaces];
+    /// No pod that depends on storage is placed or bound until each of these has been listed. Other pods do not wait.
+    pub const STORAGE: &[Self] = &[
+        Self::Claims,
+        Self::Volumes,
+        Self::StorageClasses,
+        Self::CsiNodes,
+        Self::CsiDrivers,
+        Self::StorageCapacities,
+        Self::VolumeAttachments,
+    ];
+
+    pub fn of(object: &StorageId) -> Self {
+        match object {
+            StorageId::Claim(_) => Self::Claims,
+            StorageId::Volume(_) => Self::Volumes,
+            StorageId::Class(_) => Self::StorageClasses,
+            StorageId::CsiNode(_) => Self::CsiNodes,
+            StorageId::Driver(_) => Self::CsiDrivers,
+            StorageId::Capacity(..) => Self::StorageCapacities,
+            StorageId::Attachment(_) => Self::VolumeAttachments,
+        }
+    }
 }
 
 /// Names one request to the API server, so that its outcome cannot be taken for another's.
@@ -92,5 +131,12 @@ pub enum ReadOutcome {
     Unassigned,
     /// No pod has that name and UID.
     Gone,
+    Failed(Text),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteOutcome {
+    Written,
+    /// Refused, or of unknown outcome. The write's guards make it safe to treat both alike.
     Failed(Text),
 }

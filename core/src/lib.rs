@@ -15,7 +15,7 @@ pub mod recording;
 mod scheduler;
 pub mod si;
 
-pub use effect::{Announcement, Effect, Effects, WaitReason};
-pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome};
+pub use effect::{Announcement, Effect, Effects, VolumeWrite, WaitReason};
+pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};
 pub use lifecycle::{Readiness, Standing};
 pub use scheduler::{Limits, State, step};

@@ -100,8 +100,8 @@ impl Classes {
         }
     }
 
-    /// Returns the class's queries if this was its last holder.
-    pub fn let_go(&mut self, id: FitClass) -> Option<Arc<[Query]>> {
+    /// Returns the class if this was its last holder.
+    pub fn let_go(&mut self, id: FitClass) -> Option<Class> {
         let class = self.by_id.get_mut(&id)?;
         class.holders -= 1;
         if class.holders > 0 {
@@ -114,7 +114,7 @@ impl Classes {
         if pool.classes == 0 {
             self.pools.remove(&class.profile.constraints.node);
         }
-        Some(class.queries)
+        Some(class)
     }
 
     pub fn add_node(&mut self, node: &Node) -> Slot {

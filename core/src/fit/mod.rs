@@ -6,6 +6,7 @@ mod site;
 mod tally;
 mod topology;
 mod verdict;
+mod volumes;
 
 use std::sync::Arc;
 
@@ -16,6 +17,9 @@ use crate::si::{FitClass, Scope};
 use classes::Classes;
 pub(crate) use site::Site;
 use topology::Topology;
+pub(crate) use verdict::Refusal;
+use volumes::Storage;
+pub(crate) use volumes::{Catalogue, Impediment, Plan, Pledge, VolumeRefusal};
 
 pub(crate) type Sites = OrdMap<NodeName, Site>;
 type Namespaces = OrdMap<NamespaceName, Arc<Namespace>>;
@@ -30,6 +34,7 @@ pub(crate) struct Cluster {
     namespaces: Namespaces,
     classes: Classes,
     topology: Topology,
+    storage: Storage,
     /// Where a "no" may have become a "yes" since the last [`Self::take_openings`].
     openings: OrdSet<Scope>,
 }
@@ -56,6 +61,7 @@ impl Cluster {
             && self.namespaces.is_empty()
             && self.classes.is_empty()
             && self.topology.is_empty()
+            && self.storage.is_empty()
     }
 
     pub fn set_node(&mut self, name: &NodeName, node: Option<Arc<Node>>) {
@@ -97,6 +103,7 @@ impl Cluster {
     }
 
     pub fn add_pod(&mut self, pod: &Arc<Pod>, node: &NodeName) {
+        self.count_volumes(pod, node, 1);
         let site = self.sites.entry(node.clone()).or_default();
         site.add(pod);
         let moved =
@@ -107,6 +114,7 @@ impl Cluster {
     }
 
     pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) {
+        self.count_volumes(pod, node, -1);
         let Some(site) = self.sites.get_mut(node) else { return };
         site.remove(pod);
         let moved =
@@ -127,6 +135,7 @@ impl Cluster {
             return class;
         }
         let (class, queries) = self.classes.create(profile, &self.sites);
+        self.storage.subscribe(class, &pod.constraints.volumes);
         for query in queries.iter() {
             self.topology.subscribe(class, query, &self.sites, &self.namespaces);
         }
@@ -138,7 +147,9 @@ impl Cluster {
     }
 
     pub fn let_go(&mut self, class: FitClass) {
-        for query in self.classes.let_go(class).iter().flat_map(|queries| queries.iter()) {
+        let Some(ended) = self.classes.let_go(class) else { return };
+        self.storage.unsubscribe(class, &ended.profile.constraints.volumes);
+        for query in ended.queries.iter() {
             self.topology.unsubscribe(class, query);
         }
     }

@@ -260,7 +260,7 @@ impl Topology {
 }
 
 /// Adds to a count in a map of maps that keeps no zero, and returns the new count.
-fn add_nested<K: Ord + Clone, L: Ord + Clone>(
+pub(super) fn add_nested<K: Ord + Clone, L: Ord + Clone>(
     map: &mut OrdMap<K, OrdMap<L, i64>>,
     outer: &K,
     inner: &L,

@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::classes::{Pool, Profile};
 use super::tally::Tally;
+use super::volumes::{Impediment, Needs, VolumeRefusal};
 use super::{Cluster, Site};
 use crate::model::{Labels, Node, NodeName, Pod, Request, ResourceName, Resources, Text};
 use crate::si::FitClass;
@@ -21,6 +22,7 @@ pub(crate) enum Refusal {
     NodeAffinity,
     Ports,
     Insufficient(ResourceName),
+    Volumes(VolumeRefusal),
     SpreadLabel,
     Spread,
     Affinity,
@@ -43,6 +45,7 @@ impl fmt::Display for Refusal {
                 "vcore" => "Insufficient cpu",
                 other => return write!(f, "Insufficient {other}"),
             },
+            Self::Volumes(refusal) => refusal.as_str(),
             Self::SpreadLabel => {
                 "node(s) didn't match pod topology spread constraints (missing required label)"
             }
@@ -55,7 +58,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// What one filter holds against a node. Only the resource filter has more than one thing to say.
+/// What one filter holds against a node. Only the resource and volume binding filters have more than one thing to say.
 type Refusals = SmallVec<[Refusal; 1]>;
 
 /// What is worked out once for a pod and then applied to each node.
@@ -63,6 +66,8 @@ struct Probe<'a> {
     profile: &'a Profile,
     labels: &'a Labels,
     pool: &'a Pool,
+    /// `None` for a pod without volumes.
+    volumes: Option<Result<Needs<'a>, Impediment>>,
     spread: Vec<&'a Tally>,
     affinity: Vec<&'a Tally>,
     anti_affinity: Vec<&'a Tally>,
@@ -154,6 +159,8 @@ impl Cluster {
             profile,
             labels,
             pool,
+            volumes: (!constraints.volumes.is_empty())
+                .then(|| self.storage.needs(&constraints.volumes)),
             spread,
             affinity,
             anti_affinity,
@@ -178,6 +185,14 @@ impl Probe<'_> {
         if !request.fits_in(&room) {
             let short = request.iter().filter(|(name, amount)| *amount > room.get(name));
             return short.map(|(name, _)| Refusal::Insufficient(name.clone())).collect();
+        }
+        let by_volumes = match &self.volumes {
+            None => Refusals::new(),
+            Some(Ok(needs)) => needs.refusals(node).into_iter().map(Refusal::Volumes).collect(),
+            Some(Err(_)) => smallvec![Refusal::Volumes(VolumeRefusal::NotReady)],
+        };
+        if !by_volumes.is_empty() {
+            return by_volumes;
         }
         // The pool holds one more filter than `by_node_object`, the one that kube-scheduler runs last.
         self.by_spread(node)

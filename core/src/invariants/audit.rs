@@ -13,7 +13,7 @@ use crate::model::{NodeName, Pod, PodUid, Request, Resources};
 use crate::scheduler::State;
 use crate::si::Allocation;
 
-type Standings<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, Standing)>;
+pub(super) type Standings<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, Standing)>;
 
 /// An allocation as the engine has it, with its node if that is known.
 pub(super) type Held = (Arc<Allocation>, Option<NodeName>);
@@ -25,6 +25,7 @@ pub(super) fn audit(state: &State, record: &Record, claims: &Claims, wire: &Wire
     let is_settled = !state.lifecycle.is_busy();
     check_pods(&standings, record, claims)?;
     check_nodes(state, &standings, record)?;
+    super::volumes::audit(state, &standings, record, is_settled)?;
     if is_settled {
         check_footing(state, &standings)?;
     }

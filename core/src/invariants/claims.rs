@@ -119,8 +119,10 @@ impl Claims {
             "{target} is sent to {node} while an earlier bind may land"
         );
 
-        let cares_for_company =
-            !pod.constraints.affinity.is_empty() || !pod.constraints.spread.is_empty();
+        super::volumes::check_bind(pod, record)?;
+        let cares_for_company = !pod.constraints.affinity.is_empty()
+            || !pod.constraints.spread.is_empty()
+            || !pod.constraints.volumes.is_empty();
         let assumed = if cares_for_company { assumed() } else { Vec::new() };
         let live = record.pods.values().filter(|other| is_live(other));
         let placed = live.filter_map(|other| {
@@ -131,6 +133,7 @@ impl Claims {
             record.namespaces.values().map(Arc::as_ref),
             placed,
         )
+        .with_storage(record.storage.values().filter(|_| !pod.constraints.volumes.is_empty()))
         .perhaps_with(assumed.iter().map(|(pod, node)| (pod.as_ref(), node)));
         let objection = record
             .nodes

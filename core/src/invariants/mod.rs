@@ -8,6 +8,8 @@ mod claims;
 mod engine_totals;
 mod record;
 pub mod reference;
+mod reference_volumes;
+mod volumes;
 mod wire;
 
 use std::fmt;
@@ -36,6 +38,7 @@ pub enum Invariant {
     UnknownIsNotFailed,
     WritesNameAUid,
     TotalsAddUp,
+    NoVolumeIsPromisedTwice,
 
     Convergence,
     Progress,
@@ -181,6 +184,9 @@ impl Witness {
             Effect::ReadPod { attempt, pod } => {
                 self.claims.read(attempt, &self.record);
                 self.record.check_target(pod)
+            }
+            Effect::WriteVolume { attempt, write } => {
+                volumes::check_write(attempt, write, &self.record)
             }
             Effect::MarkUnscheduled { pod, .. } => {
                 let is_bound = self.record.pods.get(&pod.uid).is_some_and(|pod| pod.node.is_some());

@@ -7,7 +7,8 @@ use super::{Verdict, require};
 use crate::event::{Event, Kind};
 use crate::lifecycle::Readiness;
 use crate::model::{
-    Instant, Namespace, NamespaceName, Node, NodeName, Pod, PodName, PodRef, PodUid,
+    Instant, Namespace, NamespaceName, Node, NodeName, Pod, PodName, PodRef, PodUid, StorageId,
+    StorageObject,
 };
 use crate::scheduler::State;
 
@@ -17,6 +18,7 @@ pub(super) struct Record {
     pub pods: BTreeMap<PodUid, Arc<Pod>>,
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub namespaces: BTreeMap<NamespaceName, Arc<Namespace>>,
+    pub storage: BTreeMap<StorageId, StorageObject>,
     names: BTreeMap<(NamespaceName, PodName), PodUid>,
     is_leading: bool,
     /// For each list under way, the UIDs or names that it has shown.
@@ -32,7 +34,7 @@ pub(super) fn is_live(pod: &Pod) -> bool {
 
 impl Record {
     pub fn size(&self) -> usize {
-        self.pods.len() + self.nodes.len()
+        self.pods.len() + self.nodes.len() + self.storage.len()
     }
 
     pub fn is_pruning(&self, kind: Kind) -> bool {
@@ -80,6 +82,12 @@ impl Record {
                 self.namespaces.insert(namespace.name.clone(), namespace.clone());
             }
             Event::NamespaceGone(name) => drop(self.namespaces.remove(name)),
+            Event::StorageSeen(object) => {
+                let id = object.id();
+                self.show(Kind::of(&id), &format!("{id:?}"));
+                self.storage.insert(id, object.clone());
+            }
+            Event::StorageGone(id) => drop(self.storage.remove(id)),
             _ => {}
         }
     }
@@ -94,7 +102,11 @@ impl Record {
     }
 
     pub fn check_picture(&self) -> Verdict {
-        let missing = Kind::REQUIRED.iter().find(|kind| !self.listed.contains(kind));
+        self.check_lists(Kind::REQUIRED)
+    }
+
+    pub fn check_lists(&self, kinds: &[Kind]) -> Verdict {
+        let missing = kinds.iter().find(|kind| !self.listed.contains(kind));
         require!(
             missing.is_none(),
             NoBindFromAPartialPicture,
@@ -133,6 +145,9 @@ impl Record {
             }
             Kind::Nodes => self.nodes.retain(|name, _| shown.contains(name.as_str())),
             Kind::Namespaces => self.namespaces.retain(|name, _| shown.contains(name.as_str())),
+            _ => self
+                .storage
+                .retain(|id, _| Kind::of(id) != kind || shown.contains(&format!("{id:?}"))),
         }
     }
 }

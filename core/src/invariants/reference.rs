@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::reference_volumes::Store;
 use crate::model::{
     Amount, HostPort, Labels, Namespace, Node, NodeConstraints, NodeName, NodeTerm, Operator, Pod,
-    PodMatcher, PodTerm, Request, Requirement, Selector, Spread, Taint, TaintEffect, Text,
+    PodMatcher, PodTerm, Request, Requirement, Selector, Spread, StorageObject, Taint, TaintEffect,
+    Text,
 };
 
 /// A cluster, as lists.
@@ -14,6 +16,7 @@ pub struct Scene<'a> {
     placed: Vec<(&'a Pod, &'a NodeName)>,
     /// Pods that may or may not count. They are counted only where they help.
     perhaps: Vec<(&'a Pod, &'a NodeName)>,
+    store: Store<'a>,
 }
 
 impl<'a> Scene<'a> {
@@ -28,7 +31,13 @@ impl<'a> Scene<'a> {
             namespaces: namespaces.into_iter().collect(),
             placed: placed.into_iter().collect(),
             perhaps: Vec::new(),
+            store: Store::default(),
         }
+    }
+
+    /// Without this, the cluster has no claims, volumes or other storage objects.
+    pub fn with_storage(self, objects: impl IntoIterator<Item = &'a StorageObject>) -> Self {
+        Self { store: Store(objects.into_iter().collect()), ..self }
     }
 
     pub(super) fn perhaps_with(
@@ -76,7 +85,16 @@ impl<'a> Scene<'a> {
             ("pod affinity", self.has_company(pod, node)),
             ("anti-affinity", !self.is_repelled(pod, node)),
         ];
-        filters.into_iter().find(|(_, passes)| !passes).map(|(objection, _)| objection)
+        let failed = filters.into_iter().find(|(_, passes)| !passes);
+        failed.map(|(objection, _)| objection).or_else(|| {
+            // A volume that a neighbour uses does not count against a limit.
+            let with_all = [self.placed.as_slice(), &self.perhaps].concat();
+            self.store.objection(pod, node, &with_all).and(self.store.objection(
+                pod,
+                node,
+                &self.placed,
+            ))
+        })
     }
 
     /// The pods other than `pod` that are on known nodes.
@@ -214,7 +232,7 @@ fn selects(constraints: &NodeConstraints, node: &Node) -> bool {
         && constraints.affinity.iter().all(|terms| terms.iter().any(is_met))
 }
 
-fn satisfies(labels: &Labels, selector: &Selector) -> bool {
+pub(super) fn satisfies(labels: &Labels, selector: &Selector) -> bool {
     selector
         .0
         .iter()

@@ -3,7 +3,7 @@
 use im::{OrdMap, OrdSet};
 
 use super::pods::PodKey;
-use crate::model::{ApplicationId, Instant, NamespaceName, NodeName};
+use crate::model::{ApplicationId, ClaimId, Instant, NamespaceName, NodeName};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Task {
@@ -25,6 +25,10 @@ pub(super) enum Group {
     Classified,
     /// Own pods that are gated or waiting.
     Unasked,
+    /// Those that name the claim, and are held for their volumes or hold a class.
+    UsingClaim(ClaimId),
+    /// The same, for any storage object.
+    UsingStorage,
     /// Last, because sweeping it is only a chore.
     Unschedulable,
 }

@@ -134,7 +134,10 @@ impl Lifecycle {
             }
             _ => return,
         };
-        let progress = match (doubt, self.cluster.refusal_of_assumed(&entry.pod, class, &node)) {
+        let refusal = self
+            .unready_claims(&entry.pod)
+            .or_else(|| self.cluster.refusal_of_assumed(&entry.pod, class, &node));
+        let progress = match (doubt, refusal) {
             (Some(doubt), _) if doubt.settles <= self.now => {
                 let attempt = self.binds.launch(&entry);
                 self.outbox

@@ -79,6 +79,10 @@ impl Lifecycle {
         }
         let cause = match (&entry.phase, &entry.pod.request) {
             (Phase::Waiting(Hold::Obstacle), _) => obstacle(&entry.pod),
+            (Phase::Waiting(Hold::Storage), _) => self.storage_hold(&entry.pod),
+            (Phase::Preparing { preparation, .. }, _) => {
+                Some((WaitReason::WaitingForVolumes, preparation.describe()))
+            }
             (Phase::Waiting(Hold::Application), _) => {
                 self.rejection(&submission.application).map(|reason| {
                     (
@@ -142,7 +146,10 @@ impl Lifecycle {
                 reason,
                 message: message.clone(),
             });
-            self.outbox.push(Effect::Announce { pod, reason: announcement, message });
+            // Waiting for volumes to be bound is the normal course, and no failure.
+            if !matches!(self.pods.get(key), Some(Entry { phase: Phase::Preparing { .. }, .. })) {
+                self.outbox.push(Effect::Announce { pod, reason: announcement, message });
+            }
         }
     }
 

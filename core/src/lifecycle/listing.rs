@@ -3,9 +3,10 @@
 use im::{OrdMap, OrdSet};
 
 use super::Lifecycle;
+use super::agenda::Group;
 use super::pods::PodKey;
 use crate::event::Kind;
-use crate::model::{NamespaceName, NodeName, PodUid};
+use crate::model::{NamespaceName, NodeName, PodUid, StorageId};
 
 #[derive(Clone, Default)]
 pub(super) struct Lists {
@@ -15,6 +16,7 @@ pub(super) struct Lists {
     unheard_pods: OrdMap<PodUid, PodKey>,
     unheard_nodes: OrdSet<NodeName>,
     unheard_namespaces: OrdSet<NamespaceName>,
+    unheard_storage: OrdMap<Kind, OrdSet<StorageId>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,16 +29,22 @@ enum Progress {
 
 impl Lists {
     pub fn first_incomplete(&self) -> Option<Kind> {
-        Kind::REQUIRED
-            .iter()
-            .copied()
-            .find(|kind| self.progress.get(kind) != Some(&Progress::Complete))
+        self.first_incomplete_of(Kind::REQUIRED)
+    }
+
+    pub fn first_incomplete_storage(&self) -> Option<Kind> {
+        self.first_incomplete_of(Kind::STORAGE)
+    }
+
+    fn first_incomplete_of(&self, kinds: &[Kind]) -> Option<Kind> {
+        kinds.iter().copied().find(|kind| self.progress.get(kind) != Some(&Progress::Complete))
     }
 
     pub fn is_empty(&self) -> bool {
         self.unheard_pods.is_empty()
             && self.unheard_nodes.is_empty()
             && self.unheard_namespaces.is_empty()
+            && self.unheard_storage.values().all(OrdSet::is_empty)
     }
 
     pub fn finish(&mut self, kind: Kind) {
@@ -61,6 +69,10 @@ impl Lists {
         self.unheard_namespaces.remove(name);
     }
 
+    pub fn confirm_storage(&mut self, id: &StorageId) {
+        self.unheard_storage.get_mut(&Kind::of(id)).map(|unheard| unheard.remove(id));
+    }
+
     fn pruning(&self) -> Option<Kind> {
         self.progress
             .iter()
@@ -81,6 +93,10 @@ impl Lifecycle {
             Kind::Namespaces => {
                 self.lists.unheard_namespaces = self.cluster.namespaces().keys().cloned().collect()
             }
+            storage => {
+                let known = self.cluster.catalogue().ids(storage).cloned().collect();
+                self.lists.unheard_storage.insert(storage, known);
+            }
         }
     }
 
@@ -98,9 +114,15 @@ impl Lifecycle {
                 .unheard_namespaces
                 .remove_min()
                 .map(|name| self.set_namespace(&name, None)),
+            storage => (self.lists.unheard_storage.get_mut(&storage))
+                .and_then(OrdSet::remove_min)
+                .map(|id| self.set_storage(&id, None)),
         };
         if forgotten.is_none() {
             self.lists.progress.insert(kind, Progress::Complete);
+            if Kind::STORAGE.contains(&kind) {
+                self.agenda.sweep(Group::UsingStorage);
+            }
         }
     }
 }

@@ -16,9 +16,11 @@ mod phase;
 mod pods;
 mod replies;
 mod role;
+mod storage;
 mod telling;
 mod transition;
 mod view;
+mod volumes;
 
 use im::{OrdMap, OrdSet};
 
@@ -39,6 +41,7 @@ use pods::{PodKey, Pods};
 pub use role::Readiness;
 use role::Role;
 use telling::Telling;
+use volumes::Writes;
 
 #[derive(Clone, Default)]
 pub(crate) struct Lifecycle {
@@ -51,6 +54,7 @@ pub(crate) struct Lifecycle {
     members: OrdMap<ApplicationId, Members>,
     told: Told,
     binds: Binds,
+    writes: Writes,
     agenda: Agenda,
     summaries: Summaries,
     /// Empty between steps.
@@ -99,6 +103,9 @@ impl Lifecycle {
                 self.set_namespace(&namespace.name.clone(), Some(namespace))
             }
             Event::NamespaceGone(name) => self.set_namespace(&name, None),
+            Event::StorageSeen(object) => self.set_storage(&object.id(), Some(object)),
+            Event::StorageGone(id) => self.set_storage(&id, None),
+            Event::WriteAnswered { attempt, outcome } => self.write_answered(&attempt, outcome),
             Event::BindAnswered { attempt, outcome } => self.bind_answered(&attempt, outcome),
             Event::ReadAnswered { attempt, outcome } => self.read_answered(&attempt, outcome),
             Event::EngineConnected => self.reset_engine(true),
@@ -114,6 +121,7 @@ impl Lifecycle {
             || self.agenda.has_urgent(self.now, self.may_register())
             || self.may_finish_recovery()
             || self.may_dispatch()
+            || self.may_write()
     }
 
     /// Does one unit of the work that [`Self::is_busy`] speaks of.
@@ -128,6 +136,8 @@ impl Lifecycle {
             self.finish_recovery();
         } else if self.may_dispatch() {
             self.dispatch();
+        } else if self.may_write() {
+            self.write();
         }
         self.pass_on_news();
     }

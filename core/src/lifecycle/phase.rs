@@ -1,6 +1,7 @@
 //! The states of a pod.
 
 use super::binding::{Progress, Ticket};
+use super::volumes::Preparation;
 use crate::model::{Instant, NodeName};
 use crate::si::{FitClass, Shortage};
 
@@ -12,6 +13,11 @@ pub(super) enum Phase {
     Asked {
         class: FitClass,
         shortage: Option<Shortage>,
+    },
+    /// Assumed on the node that the engine chose, with volumes assumed for its claims, until those are bound.
+    Preparing {
+        class: FitClass,
+        preparation: Preparation,
     },
     /// Assumed on the node that the engine chose, and in line to be bound.
     Allocated {
@@ -48,6 +54,8 @@ pub(super) enum Hold {
     /// The engine has not accepted its application.
     Application,
     Recovery,
+    /// Its claims are not ready, or storage has not been listed.
+    Storage,
 }
 
 impl Phase {
@@ -58,6 +66,7 @@ impl Phase {
             | Self::Binding { node, .. }
             | Self::Bound { node }
             | Self::Orphan { node } => Some(node),
+            Self::Preparing { preparation, .. } => Some(&preparation.plan.node),
             Self::Gated | Self::Waiting(_) | Self::Asked { .. } | Self::Ended => None,
         }
     }
@@ -65,6 +74,7 @@ impl Phase {
     pub fn class(&self) -> Option<FitClass> {
         match self {
             Self::Asked { class, .. }
+            | Self::Preparing { class, .. }
             | Self::Allocated { class, .. }
             | Self::Binding { class, .. } => Some(*class),
             Self::Gated
@@ -73,6 +83,10 @@ impl Phase {
             | Self::Orphan { .. }
             | Self::Ended => None,
         }
+    }
+
+    pub fn preparation(&self) -> Option<&Preparation> {
+        if let Self::Preparing { preparation, .. } = self { Some(preparation) } else { None }
     }
 
     /// Its place in line for a request to the API server.
@@ -99,6 +113,9 @@ impl Phase {
             Self::Gated => Standing::Gated,
             Self::Waiting(_) => Standing::Waiting,
             Self::Asked { .. } => Standing::Asked,
+            Self::Preparing { preparation, .. } => {
+                Standing::Allocated(preparation.plan.node.clone())
+            }
             Self::Allocated { node, .. } => Standing::Allocated(node.clone()),
             Self::Binding { node, .. } => Standing::Binding(node.clone()),
             Self::Bound { node } => Standing::Bound(node.clone()),
@@ -116,7 +133,7 @@ pub enum Standing {
     /// The engine is not being asked for it.
     Waiting,
     Asked,
-    /// It has a node, and no bind has been sent.
+    /// It has a node, and no bind has been sent. It may be waiting for its volumes.
     Allocated(NodeName),
     /// A bind has been sent, and the pod has not been seen on a node.
     Binding(NodeName),

@@ -11,6 +11,7 @@ use super::applications::Membership;
 use super::backoff::Backoff;
 use super::conditions::Reported;
 use super::phase::{Hold, Phase};
+use crate::fit::Plan;
 use crate::model::{NamespaceName, NodeName, Pod, PodName, PodUid};
 use crate::si::Shortage;
 
@@ -96,6 +97,10 @@ impl Entry {
         Some((&self.pod, self.phase.node()?))
     }
 
+    fn plan(&self) -> Option<(&PodUid, &Plan)> {
+        Some((&self.pod.uid, &self.phase.preparation()?.plan))
+    }
+
     fn membership(&self) -> Option<Membership> {
         let submission = self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended)?;
         Some(Membership {
@@ -117,6 +122,13 @@ impl Entry {
         groups.extend(
             matches!(self.phase, Phase::Gated | Phase::Waiting(_)).then_some(Group::Unasked),
         );
+        let volumes = &self.pod.constraints.volumes;
+        if volumes.depend_on_storage()
+            && (self.phase.class().is_some() || self.phase == Phase::Waiting(Hold::Storage))
+        {
+            groups.push(Group::UsingStorage);
+            groups.extend(volumes.claims.iter().map(|claim| Group::UsingClaim(claim.id.clone())));
+        }
         groups.extend(match self.phase {
             Phase::Waiting(Hold::Namespace) => {
                 Some(Group::InUnseenNamespace(self.pod.namespace.clone()))
@@ -140,6 +152,15 @@ impl Lifecycle {
         if let Some((was, is)) = changed(old, new, Entry::residence) {
             was.inspect(|(pod, node)| self.cluster.remove_pod(pod, node));
             is.inspect(|(pod, node)| self.cluster.add_pod(pod, node));
+        }
+        if let Some((was, is)) = changed(old, new, Entry::plan) {
+            was.inspect(|(pod, _)| self.cluster.set_plan(pod, None));
+            is.inspect(|(pod, plan)| self.cluster.set_plan(pod, Some((*plan).clone())));
+        }
+        if let Some((_, is)) =
+            changed(old, new, |entry| entry.phase.preparation()?.is_due().then_some(()))
+        {
+            self.writes.set_in_line(key, is.is_some());
         }
         if let Some((was, is)) = changed(old, new, |entry| entry.phase.class()) {
             is.inspect(|class| self.cluster.hold(*class));

@@ -75,7 +75,7 @@ impl Lifecycle {
             return self.hand_back(key, entry, &node, "the node has been replaced");
         };
         telling.held = Some(Holding { place: Place::On(node.clone(), epoch), ..held });
-        entry.phase = Phase::Allocated { class, node, ticket: self.binds.next_ticket() };
+        entry.phase = self.placed_phase(&entry.pod, class, node);
         self.settle(key, entry);
     }
 

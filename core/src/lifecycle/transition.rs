@@ -14,7 +14,7 @@ impl Entry {
         match self.phase {
             Phase::Waiting(Hold::BackOff { until })
             | Phase::Binding { progress: Progress::Pausing { until, .. }, .. } => Some(until),
-            _ => None,
+            _ => self.phase.preparation().map(|preparation| preparation.until),
         }
     }
 }
@@ -28,6 +28,9 @@ impl Lifecycle {
 
     /// Moves the entry to the phase that is due, stores it, and brings the engine and the pod's status into line.
     pub(super) fn settle(&mut self, key: PodKey, mut entry: Entry) {
+        if let Some(why) = self.failed_preparation(&entry) {
+            return self.back_off(key, entry, why);
+        }
         if let Phase::Binding { node, .. } = &entry.phase
             && entry.pod.node.as_ref() == Some(node)
             && self.role != Role::Following
@@ -90,6 +93,7 @@ impl Lifecycle {
             Phase::Allocated { node, ticket, .. } => {
                 Phase::Allocated { class, node: node.clone(), ticket: *ticket }
             }
+            Phase::Preparing { preparation, .. } => self.prepare(class, preparation.clone()),
             Phase::Asked { shortage, .. } => Phase::Asked { class, shortage: shortage.clone() },
             _ => Phase::Asked { class, shortage: None },
         };
@@ -108,8 +112,12 @@ impl Lifecycle {
             Some(*hold)
         } else if self.application_epoch(&submission.application).is_none() {
             Some(Hold::Application)
+        } else if self.role != Role::Leading {
+            Some(Hold::Recovery)
         } else {
-            (self.role != Role::Leading).then_some(Hold::Recovery)
+            // A pod that has a plan is judged by how that fares.
+            (phase.preparation().is_none() && self.storage_hold(pod).is_some())
+                .then_some(Hold::Storage)
         }
     }
 }

@@ -18,7 +18,7 @@ impl Lifecycle {
 
     /// Whether pods wait for their turn to be bound.
     pub fn has_pods_in_line(&self) -> bool {
-        self.binds.has_line()
+        self.binds.has_line() || !self.cluster.plans().is_empty()
     }
 
     pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {
@@ -37,6 +37,7 @@ impl Lifecycle {
             && self.pods.is_empty()
             && self.members.is_empty()
             && self.binds.is_empty()
+            && self.writes.is_empty()
             && self.agenda.is_empty()
             && self.summaries.is_empty()
     }
@@ -63,8 +64,10 @@ impl Fit for &Lifecycle {
             let Some((_, entry)) = self.pods.find(uid) else { continue };
             if let Some(from) = moved.insert(uid, to).unwrap_or(entry.phase.node()) {
                 trial.remove_pod(&entry.pod, from);
+                trial.set_plan(uid, None);
             }
             if let Some(to) = to {
+                trial.set_plan(uid, trial.plan(&entry.pod, to));
                 trial.add_pod(&entry.pod, to);
             }
         }

@@ -4,24 +4,11 @@ use std::sync::Arc;
 
 use super::raw::{self, Pod, PodSpec};
 use super::selector::{all_equal, equals, label_selector, node_term, sorted};
+use super::volumes;
 use crate::model::{
     Constraints, HostPort, NodeConstraints, PodMatcher, PodTerm, Selector, Spread, TaintEffect,
     Text, Toleration,
 };
-
-/// Volumes that are attached to a node, which limits their number or who else may use them.
-const ATTACHED_VOLUMES: [&str; 10] = [
-    "awsElasticBlockStore",
-    "azureDisk",
-    "cinder",
-    "fc",
-    "gcePersistentDisk",
-    "iscsi",
-    "photonPersistentDisk",
-    "portworxVolume",
-    "rbd",
-    "vsphereVolume",
-];
 
 /// What the pod imposes on others once it has a node. A term that cannot be parsed imposes nothing.
 pub(super) fn of_resident(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constraints {
@@ -29,6 +16,7 @@ pub(super) fn of_resident(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constrai
     Constraints {
         node,
         host_ports: host_ports(&pod.spec),
+        volumes: volumes::of_pod(pod),
         affinity: Vec::new(),
         anti_affinity: sorted(terms.iter().filter_map(|term| pod_term(pod, term).ok())),
         spread: Vec::new(),
@@ -48,6 +36,7 @@ pub(super) fn of_newcomer(
     Ok(Constraints {
         node,
         host_ports: host_ports(&pod.spec),
+        volumes: volumes::of_pod(pod),
         affinity: terms("podAffinity", &pod.spec.affinity.pod_affinity)?,
         anti_affinity: terms("podAntiAffinity", &pod.spec.affinity.pod_anti_affinity)?,
         spread: all("topologySpreadConstraints", hard_spreads.map(|listed| spread(pod, listed)))?,
@@ -72,13 +61,7 @@ pub(super) fn unsupported_feature(spec: &PodSpec<'_>) -> Option<Text> {
     if spec.scheduling_group.is_some() || spec.workload_ref.is_some() {
         return Some("pod groups (schedulingGroup, workloadRef)".into());
     }
-    let mut kinds = spec.volumes.iter().flatten().filter(|(_, source)| source.is_some());
-    kinds.find_map(|(kind, _)| match &**kind {
-        "persistentVolumeClaim" => Some("PersistentVolumeClaims".into()),
-        "ephemeral" => Some("generic ephemeral volumes".into()),
-        kind if ATTACHED_VOLUMES.contains(&kind) => Some(format!("inline {kind} volumes").into()),
-        _ => None,
-    })
+    volumes::unsupported(&spec.volumes)
 }
 
 pub(super) fn taint_effect(effect: &str) -> Option<TaintEffect> {

@@ -12,11 +12,14 @@ mod pod;
 mod pool;
 mod quantity;
 mod raw;
+mod raw_storage;
 mod request;
 mod selector;
+mod storage;
 mod submission;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 use std::fmt;
 use std::sync::Arc;

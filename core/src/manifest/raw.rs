@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::json::{Kind, Map, Str, Timestamp, nullable};
 use super::quantity::Quantity;
+use super::volumes::PodVolume;
 
 /// Declares objects that borrow from the JSON, and whose every field may be missing or null.
 macro_rules! objects {
@@ -17,11 +18,12 @@ macro_rules! objects {
         }
     )*};
 }
+pub(super) use objects;
 
 pub(super) type ResourceList<'a> = Map<'a, Quantity<'a>>;
 
 /// A field that matters only by being there.
-type Presence = Option<IgnoredAny>;
+pub(super) type Presence = Option<IgnoredAny>;
 
 impl Kind for Pod<'_> {
     type Raw<'a> = Pod<'a>;
@@ -92,8 +94,7 @@ objects! {
         host_users: Option<bool>,
         scheduling_gates: Vec<Named<'a>>,
         image_pull_secrets: Vec<Named<'a>>,
-        // The keys of a volume are `name` and its kind.
-        volumes: Vec<Map<'a, Presence>>,
+        volumes: Vec<PodVolume<'a>>,
         resource_claims: Vec<IgnoredAny>,
         scheduling_group: Presence,
         workload_ref: Presence,

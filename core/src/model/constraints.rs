@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{NamespaceName, Operator, Selector, Text};
+use super::{NamespaceName, Operator, PodVolumes, Selector, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +20,9 @@ pub struct Constraints {
     pub anti_affinity: Vec<PodTerm>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spread: Vec<Spread>,
+    /// Read for foreign pods too.
+    #[serde(skip_serializing_if = "PodVolumes::is_empty")]
+    pub volumes: PodVolumes,
 }
 
 /// The constraints that a node object alone decides, whatever runs on it.

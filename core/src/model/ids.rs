@@ -53,4 +53,13 @@ names! {
     QueuePath,
     /// Kubernetes' name for a resource, except that `cpu` is `vcore`, as in YuniKorn.
     ResourceName,
+    ClaimName,
+    ClaimUid,
+    VolumeName,
+    VolumeUid,
+    StorageClassName,
+    /// A CSI driver, or any other provisioner.
+    DriverName,
+    /// Names one state of an object. Two versions can be told apart, but not ordered.
+    ResourceVersion,
 }

@@ -6,6 +6,7 @@ mod labels;
 mod node;
 mod pod;
 mod resources;
+mod storage;
 mod text;
 mod time;
 
@@ -14,11 +15,16 @@ pub use constraints::{
     TaintEffect, Toleration,
 };
 pub use ids::{
-    ApplicationId, NamespaceName, NodeName, NodeUid, PodName, PodUid, QueuePath, ResourceName,
+    ApplicationId, ClaimName, ClaimUid, DriverName, NamespaceName, NodeName, NodeUid, PodName,
+    PodUid, QueuePath, ResourceName, ResourceVersion, StorageClassName, VolumeName, VolumeUid,
 };
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Namespace, Node};
 pub use pod::{Obstacle, Pod, PodRef, Request, Submission, User};
 pub use resources::{Amount, Resources};
+pub use storage::{
+    Attachment, Claim, ClaimId, ClaimRef, ClaimUse, CsiDriver, CsiNode, Device, Disk, PodVolumes,
+    Shape, StorageCapacity, StorageClass, StorageId, StorageObject, Volume,
+};
 pub use text::Text;
 pub use time::{Instant, UnixSeconds};

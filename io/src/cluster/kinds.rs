@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use alicorn_core::manifest::{Decoder, Unidentified};
+use alicorn_core::model::{ClaimId, StorageId};
 use alicorn_core::{Event, Kind};
 use tracing::warn;
 
@@ -48,6 +49,72 @@ const SOURCES: &[Source] = &[
         field_selector: None,
         seen: |decoder, json| decoder.namespace(json).map(Arc::new).map(Event::NamespaceSeen),
         gone: |namespace| Event::NamespaceGone(namespace.name.as_str().into()),
+    },
+    Source {
+        kind: Kind::Claims,
+        group: "/api/v1",
+        resource: "persistentvolumeclaims",
+        field_selector: None,
+        seen: |decoder, json| decoder.claim(json).map(Event::StorageSeen),
+        gone: |it| {
+            Event::StorageGone(StorageId::Claim(ClaimId {
+                namespace: it.namespace.as_str().into(),
+                name: it.name.as_str().into(),
+            }))
+        },
+    },
+    Source {
+        kind: Kind::Volumes,
+        group: "/api/v1",
+        resource: "persistentvolumes",
+        field_selector: None,
+        seen: |decoder, json| decoder.volume(json).map(Event::StorageSeen),
+        gone: |it| Event::StorageGone(StorageId::Volume(it.name.as_str().into())),
+    },
+    Source {
+        kind: Kind::StorageClasses,
+        group: "/apis/storage.k8s.io/v1",
+        resource: "storageclasses",
+        field_selector: None,
+        seen: |decoder, json| decoder.storage_class(json).map(Event::StorageSeen),
+        gone: |it| Event::StorageGone(StorageId::Class(it.name.as_str().into())),
+    },
+    Source {
+        kind: Kind::CsiNodes,
+        group: "/apis/storage.k8s.io/v1",
+        resource: "csinodes",
+        field_selector: None,
+        seen: |decoder, json| decoder.csi_node(json).map(Event::StorageSeen),
+        gone: |it| Event::StorageGone(StorageId::CsiNode(it.name.as_str().into())),
+    },
+    Source {
+        kind: Kind::CsiDrivers,
+        group: "/apis/storage.k8s.io/v1",
+        resource: "csidrivers",
+        field_selector: None,
+        seen: |decoder, json| decoder.csi_driver(json).map(Event::StorageSeen),
+        gone: |it| Event::StorageGone(StorageId::Driver(it.name.as_str().into())),
+    },
+    Source {
+        kind: Kind::StorageCapacities,
+        group: "/apis/storage.k8s.io/v1",
+        resource: "csistoragecapacities",
+        field_selector: None,
+        seen: |decoder, json| decoder.storage_capacity(json).map(Event::StorageSeen),
+        gone: |it| {
+            Event::StorageGone(StorageId::Capacity(
+                it.namespace.as_str().into(),
+                it.name.as_str().into(),
+            ))
+        },
+    },
+    Source {
+        kind: Kind::VolumeAttachments,
+        group: "/apis/storage.k8s.io/v1",
+        resource: "volumeattachments",
+        field_selector: None,
+        seen: |decoder, json| decoder.attachment(json).map(Event::StorageSeen),
+        gone: |it| Event::StorageGone(StorageId::Attachment(it.name.as_str().into())),
     },
 ];
 
@@ -99,7 +166,7 @@ mod tests {
 
     #[test]
     fn every_required_kind_is_watched() {
-        for kind in Kind::REQUIRED {
+        for kind in Kind::REQUIRED.iter().chain(Kind::STORAGE) {
             assert!(SOURCES.iter().any(|source| source.kind == *kind), "{kind:?}");
         }
     }

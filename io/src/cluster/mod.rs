@@ -9,6 +9,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod troubles;
+mod volumes;
 mod watch;
 
 pub(crate) use api::Api;
@@ -17,3 +18,4 @@ pub(crate) use kinds::watch_all_kinds;
 pub(crate) use lane::{Lane, Notice};
 pub(crate) use settings::QueueSettings;
 pub(crate) use troubles::Impact;
+pub(crate) use volumes::VolumeWrites;

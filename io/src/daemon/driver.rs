@@ -7,7 +7,7 @@ use tracing::{debug, error, info, warn};
 
 use super::Input;
 use super::clock::Clock;
-use crate::cluster::{Binds, Lane, Notice};
+use crate::cluster::{Binds, Lane, Notice, VolumeWrites};
 use crate::recording::Recorder;
 
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
@@ -16,13 +16,19 @@ const BATCH: usize = 64;
 
 pub(super) struct Driver {
     binds: Binds,
+    volumes: VolumeWrites,
     lane: Lane,
     recorder: Option<Recorder>,
 }
 
 impl Driver {
-    pub fn new(binds: Binds, lane: Lane, recorder: Option<Recorder>) -> Self {
-        Self { binds, lane, recorder }
+    pub fn new(
+        binds: Binds,
+        volumes: VolumeWrites,
+        lane: Lane,
+        recorder: Option<Recorder>,
+    ) -> Self {
+        Self { binds, volumes, lane, recorder }
     }
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
@@ -83,6 +89,7 @@ impl Driver {
                 self.binds.bind(attempt, pod, node);
             }
             Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
+            Effect::WriteVolume { attempt, write } => self.volumes.send(attempt, write),
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");
                 self.lane.mark_unscheduled(pod, reason, message);

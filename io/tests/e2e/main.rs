@@ -14,3 +14,4 @@ mod ordering;
 mod queues;
 mod recording;
 mod scale;
+mod volumes;

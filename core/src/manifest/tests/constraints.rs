@@ -256,24 +256,22 @@ fn what_no_filter_checks_is_an_obstacle_until_the_pod_is_bound() {
         |kind: &str| json!({"volumes": [{"name": "a", "emptyDir": {}}, {"name": "b", kind: {}}]});
     let mut specs =
         vec![json!({"resourceClaims": [{"name": "gpu"}]}), json!({"schedulingGroup": {}})];
-    specs.extend(["persistentVolumeClaim", "ephemeral", "awsElasticBlockStore", "rbd"].map(volume));
+    specs.extend(["azureDisk", "cinder"].map(volume));
     check(
         &Vec::from_iter(specs.iter().cloned().map(obstacle)),
         expect![[r#"
         {"Unsupported":{"feature":"resourceClaims (dynamic resource allocation)"}}
         {"Unsupported":{"feature":"pod groups (schedulingGroup, workloadRef)"}}
-        {"Unsupported":{"feature":"PersistentVolumeClaims"}}
-        {"Unsupported":{"feature":"generic ephemeral volumes"}}
-        {"Unsupported":{"feature":"inline awsElasticBlockStore volumes"}}
-        {"Unsupported":{"feature":"inline rbd volumes"}}
+        {"Unsupported":{"feature":"inline azureDisk volumes"}}
+        {"Unsupported":{"feature":"inline cinder volumes"}}
     "#]],
     );
     for mut spec in specs {
         spec["nodeName"] = "n1".into();
         assert_eq!(obstacle(spec), None);
     }
-    for kind in ["configMap", "projected", "hostPath", "nfs", "csi", "image"] {
+    for kind in ["configMap", "projected", "hostPath", "nfs", "csi", "image", "ephemeral", "rbd"] {
         assert_eq!(obstacle(volume(kind)), None, "{kind}");
     }
-    assert_eq!(obstacle(json!({"volumes": [{"rbd": null}], "resourceClaims": []})), None);
+    assert_eq!(obstacle(json!({"volumes": [{"cinder": null}], "resourceClaims": []})), None);
 }

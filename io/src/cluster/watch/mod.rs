@@ -49,6 +49,7 @@ pub(super) struct Collection {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Metadata {
+    pub namespace: String,
     pub name: String,
     pub uid: String,
     pub resource_version: String,

@@ -1,0 +1,96 @@
+//! VolumeRestrictions, NodeVolumeLimits, VolumeBinding and VolumeZone, in that order.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::needs::Needs;
+use crate::model::{Node, Volume};
+
+/// The labels that confine a volume, each with the node label that stands in if a node lacks the same one.
+const ZONE_LABELS: [(&str, &str); 4] = [
+    ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+    ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum VolumeRefusal {
+    NotReady,
+    Disk,
+    ClaimInUse,
+    Limit,
+    Affinity,
+    NoMatch,
+    Capacity,
+    NoVolume,
+    Zone,
+}
+
+impl VolumeRefusal {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotReady => "the pod's claims are not ready",
+            Self::Disk => "node(s) had no available disk",
+            Self::ClaimInUse => {
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+            }
+            Self::Limit => "node(s) exceed max volume count",
+            Self::Affinity => "node(s) didn't match PersistentVolume's node affinity",
+            Self::NoMatch => "node(s) didn't find available persistent volumes to bind",
+            Self::Capacity => "node(s) did not have enough free storage",
+            Self::NoVolume => {
+                "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+            }
+            Self::Zone => "node(s) had no available volume zone",
+        }
+    }
+}
+
+impl Needs<'_> {
+    /// What the first filter to refuse the node has to say.
+    pub(in crate::fit) fn refusals(&self, node: &Node) -> SmallVec<[VolumeRefusal; 2]> {
+        if self.disks.iter().any(|disk| self.storage.usage.clashes(&node.name, disk)) {
+            return smallvec![VolumeRefusal::Disk];
+        } else if self.is_shut_out {
+            return smallvec![VolumeRefusal::ClaimInUse];
+        } else if self.exceed_a_limit(node) {
+            return smallvec![VolumeRefusal::Limit];
+        }
+        let of_bound = self.bound.iter().find_map(|bound| match bound.volume {
+            Some(volume) => (!volume.reaches(node)).then_some(VolumeRefusal::Affinity),
+            None => Some(VolumeRefusal::NoVolume),
+        });
+        let mut refusals =
+            SmallVec::from_iter(of_bound.into_iter().chain(self.pledges(node).err()));
+        let zoned = self.bound.iter().filter(|bound| !bound.is_ephemeral);
+        if refusals.is_empty() && !zoned.flat_map(|it| it.volume).all(|it| it.shares_zone(node)) {
+            refusals.push(VolumeRefusal::Zone);
+        }
+        refusals
+    }
+
+    fn exceed_a_limit(&self, node: &Node) -> bool {
+        let (usage, node) = (&self.storage.usage, &node.name);
+        self.devices.iter().any(|(driver, devices)| {
+            self.storage.catalogue.limit(node, driver).is_some_and(|limit| {
+                let new = devices.iter().filter(|device| !usage.is_used_on(node, device)).count();
+                new > 0 && usage.devices_on(node, driver) + new > limit
+            })
+        })
+    }
+}
+
+impl Volume {
+    /// A node with no zone or region at all is taken to be in a cluster without zones.
+    fn shares_zone(&self, node: &Node) -> bool {
+        let agrees = |(key, stand_in): &(&str, &str)| {
+            let Some(listed) = self.labels.get(key) else { return true };
+            let own = node.labels.get(key).or(node.labels.get(stand_in));
+            // Kubernetes passes over a list that has an empty entry.
+            let mut zones = listed.as_str().split("__");
+            zones.any(|zone| zone.is_empty() || own.is_some_and(|own| own.as_str() == zone))
+        };
+        ZONE_LABELS.iter().all(|(key, _)| node.labels.get(key).is_none())
+            || ZONE_LABELS.iter().all(agrees)
+    }
+}

@@ -1,0 +1,118 @@
+//! Finds each unbound claim an existing volume on a node, or else checks that one can be made there.
+
+use std::sync::Arc;
+
+use super::catalogue::HOST_LABEL;
+use super::needs::Needs;
+use super::{Pledge, Storage, VolumeRefusal};
+use crate::model::{Claim, Node, NodeName, Selector, StorageClass, Volume};
+
+impl Needs<'_> {
+    /// One pledge for every unbound claim, or none at all.
+    pub(super) fn pledges(&self, node: &Node) -> Result<Vec<Pledge>, VolumeRefusal> {
+        let storage = self.storage;
+        let (mut to_provision, mut to_match) = (Vec::new(), Vec::new());
+        for &(claim, class) in &self.unbound {
+            match storage.selected_node(claim) {
+                Some(selected) if *selected != node.name => return Err(VolumeRefusal::NoMatch),
+                Some(_) => to_provision.push((claim, class)),
+                None => to_match.push((claim, class)),
+            }
+        }
+        to_match.sort_by_key(|(claim, _)| claim.shape.size);
+        let mut pledges = Vec::new();
+        for (claim, class) in to_match {
+            match storage.best_volume(claim, class, node, &pledges).cloned() {
+                None => to_provision.push((claim, class)),
+                volume => pledges.push(Pledge { claim: claim.clone(), volume }),
+            }
+        }
+        for (claim, class) in to_provision {
+            storage.check_provisioning(claim, class, node)?;
+            pledges.push(Pledge { claim: claim.clone(), volume: None });
+        }
+        Ok(pledges)
+    }
+}
+
+impl Storage {
+    fn selected_node<'a>(&'a self, claim: &'a Claim) -> Option<&'a NodeName> {
+        claim.selected_node.as_ref().or_else(|| self.promises.node_of(&claim.id))
+    }
+
+    /// A volume that is set aside for the claim is the only one that it can get. Otherwise the smallest wins.
+    fn best_volume(
+        &self,
+        claim: &Claim,
+        class: &StorageClass,
+        node: &Node,
+        taken: &[Pledge],
+    ) -> Option<&Arc<Volume>> {
+        let promised = self.promises.volume_of(&claim.id).and_then(|it| self.catalogue.volume(it));
+        let mut own = promised.into_iter().chain(self.catalogue.set_aside_for(&claim.id));
+        if let Some(volume) = own.find(|it| !it.is_anothers(claim) && it.could_hold(claim)) {
+            return Some(volume).filter(|volume| volume.reaches(node));
+        }
+        let is_free = |volume: &Volume| {
+            self.promises.claim_of(&volume.name).is_none()
+                && !taken.iter().flat_map(|it| &it.volume).any(|it| it.name == volume.name)
+        };
+        let smallest = |host| {
+            let mut offers = self.catalogue.offers(&class.name, host, claim.shape.size);
+            offers.find(|volume| volume.reaches(node) && volume.suits(claim) && is_free(volume))
+        };
+        let local = node.labels.get(HOST_LABEL).and_then(|host| smallest(Some(host)));
+        local.into_iter().chain(smallest(None)).min_by_key(|it| (it.shape.size, &it.name))
+    }
+
+    /// Each claim is held against the reported capacity alone, and nothing is deducted: only the driver knows how.
+    fn check_provisioning(
+        &self,
+        claim: &Claim,
+        class: &StorageClass,
+        node: &Node,
+    ) -> Result<(), VolumeRefusal> {
+        let provisioner = class.provisioner.as_ref().filter(|_| is_among(&class.nodes, node));
+        let provisioner = provisioner.ok_or(VolumeRefusal::NoMatch)?;
+        let has_room = !self.catalogue.reports_capacity(provisioner)
+            || self.catalogue.capacities(&class.name).any(|capacity| {
+                capacity.largest >= Some(claim.shape.size)
+                    && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
+            });
+        if has_room { Ok(()) } else { Err(VolumeRefusal::Capacity) }
+    }
+}
+
+impl Volume {
+    pub(super) fn reaches(&self, node: &Node) -> bool {
+        is_among(&self.nodes, node)
+    }
+
+    /// Whether it would be picked for the claim, if it were free and within reach.
+    pub(super) fn suits(&self, claim: &Claim) -> bool {
+        self.could_hold(claim)
+            && claim.selector.matches(&self.labels)
+            && claim.shape.access_modes.iter().all(|mode| self.shape.access_modes.contains(mode))
+    }
+
+    /// All that is asked of a volume that someone has set aside for the claim.
+    fn could_hold(&self, claim: &Claim) -> bool {
+        let (offered, wanted) = (&self.shape, &claim.shape);
+        self.class == claim.class
+            && offered.size >= wanted.size
+            && offered.is_block == wanted.is_block
+            && offered.attributes_class == wanted.attributes_class
+            && !self.terminating
+            && self.fault.is_none()
+    }
+
+    fn is_anothers(&self, claim: &Claim) -> bool {
+        self.claim.as_ref().is_some_and(|holder| {
+            holder.id != claim.id || holder.uid.as_ref().is_some_and(|uid| *uid != claim.uid)
+        })
+    }
+}
+
+fn is_among(nodes: &Option<Vec<Selector>>, node: &Node) -> bool {
+    nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(&node.labels)))
+}

@@ -1,0 +1,139 @@
+//! The volume filters, and what they read: the storage objects, what pods use of them, and what has been promised.
+
+mod catalogue;
+mod filters;
+mod matching;
+mod needs;
+mod promises;
+mod usage;
+mod waking;
+
+use im::{OrdMap, OrdSet};
+
+use super::Cluster;
+use crate::model::{
+    ClaimId, NodeName, Pod, PodUid, PodVolumes, StorageId, StorageObject, VolumeName,
+};
+use crate::si::{FitClass, Scope};
+pub(crate) use catalogue::Catalogue;
+pub(crate) use filters::VolumeRefusal;
+pub(crate) use needs::Impediment;
+pub(super) use needs::Needs;
+use promises::Promises;
+pub(crate) use promises::{Plan, Pledge};
+use usage::Usage;
+
+#[derive(Clone, Default)]
+pub(super) struct Storage {
+    catalogue: Catalogue,
+    usage: Usage,
+    promises: Promises,
+    /// The classes of pods that use each claim.
+    wanted: OrdMap<ClaimId, OrdSet<FitClass>>,
+}
+
+/// Where a change may have turned a "no" into a "yes".
+type Openings = Vec<Scope>;
+
+impl Storage {
+    pub fn is_empty(&self) -> bool {
+        self.catalogue.is_empty()
+            && self.usage.is_empty()
+            && self.promises.is_empty()
+            && self.wanted.is_empty()
+    }
+
+    pub fn subscribe(&mut self, class: FitClass, volumes: &PodVolumes) {
+        volumes.claims.iter().for_each(|claim| link(&mut self.wanted, &claim.id, &class, true));
+    }
+
+    pub fn unsubscribe(&mut self, class: FitClass, volumes: &PodVolumes) {
+        volumes.claims.iter().for_each(|claim| link(&mut self.wanted, &claim.id, &class, false));
+    }
+
+    fn wanting(&self, claim: &ClaimId) -> impl Iterator<Item = Scope> + use<'_> {
+        self.wanted.get(claim).into_iter().flatten().copied().map(Scope::Class)
+    }
+}
+
+impl Cluster {
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.storage.catalogue
+    }
+
+    /// Returns the claims whose own state this bears on, as opposed to the choice of nodes for them.
+    pub fn set_storage(&mut self, id: &StorageId, new: Option<StorageObject>) -> Vec<ClaimId> {
+        let storage = &mut self.storage;
+        let dependants = storage.catalogue.dependants(id);
+        let before = storage.charges(&dependants);
+        let old = storage.catalogue.set(id, new.clone());
+        let mut openings = storage.recharge(&before, &storage.charges(&dependants));
+
+        let mut claims: Vec<_> = (dependants.into_iter())
+            .filter_map(|id| if let StorageId::Claim(claim) = id { Some(claim) } else { None })
+            .collect();
+        openings.extend(storage.helped_by(&claims, old.as_ref(), new.as_ref()));
+        if let StorageId::Volume(name) = id {
+            claims.extend(storage.holders_of(name, [old.as_ref(), new.as_ref()]));
+        }
+        self.open(openings);
+        claims
+    }
+
+    /// Why no node is worth trying for the pod, if its claims say so.
+    pub fn impediment(&self, pod: &Pod) -> Option<Impediment> {
+        self.storage.needs(&pod.constraints.volumes).err()
+    }
+
+    /// How each of the pod's unbound claims would be met on the node. `None` unless all can be, and there is one.
+    pub fn plan(&self, pod: &Pod, node: &NodeName) -> Option<Plan> {
+        let needs = self.storage.needs(&pod.constraints.volumes).ok()?;
+        let pledges = needs.pledges(self.node(node)?).ok()?;
+        (!pledges.is_empty()).then(|| Plan { node: node.clone(), pledges: pledges.into() })
+    }
+
+    /// Takes back exactly what was recorded for the pod, if anything was, and then assumes `plan`.
+    pub fn set_plan(&mut self, pod: &PodUid, plan: Option<Plan>) {
+        let old = self.storage.promises.set(pod, plan.clone());
+        let openings = self.storage.helped_by_plans(old.as_ref(), plan.as_ref());
+        self.open(openings);
+    }
+
+    pub fn plans(&self) -> &OrdMap<PodUid, Plan> {
+        self.storage.promises.plans()
+    }
+
+    /// The volumes that the filters keep from all claims but one, because of a plan.
+    pub fn withheld_volumes(&self) -> impl Iterator<Item = (&VolumeName, &ClaimId)> {
+        self.storage.promises.volumes()
+    }
+
+    pub(super) fn count_volumes(&mut self, pod: &Pod, node: &NodeName, change: i64) {
+        let openings = self.storage.count_pod(&pod.constraints.volumes, node, change);
+        self.open(openings);
+    }
+
+    fn open(&mut self, openings: Openings) {
+        if !self.classes.is_empty() {
+            self.openings.extend(openings);
+        }
+    }
+}
+
+/// Adds to, or takes from, a map of sets that keeps no empty one.
+fn link<K: Ord + Clone, V: Ord + Clone>(
+    map: &mut OrdMap<K, OrdSet<V>>,
+    key: &K,
+    value: &V,
+    is_linked: bool,
+) {
+    let values = map.entry(key.clone()).or_default();
+    if is_linked {
+        values.insert(value.clone());
+    } else {
+        values.remove(value);
+    }
+    if values.is_empty() {
+        map.remove(key);
+    }
+}

@@ -1,0 +1,119 @@
+//! Which classes a change of storage could help. Losing a free volume, or some capacity, helps none.
+
+use super::{Openings, Plan, Storage};
+use crate::model::{
+    Claim, ClaimId, CsiNode, StorageCapacity, StorageId, StorageObject, Volume, VolumeName,
+};
+use crate::si::Scope;
+
+type Version<'a> = Option<&'a StorageObject>;
+
+impl Storage {
+    /// `claims` are those that are, or name, the object that has changed.
+    pub(super) fn helped_by(
+        &self,
+        claims: &[ClaimId],
+        old: Version<'_>,
+        new: Version<'_>,
+    ) -> Openings {
+        if old.map(without_version) == new.map(without_version) {
+            return Openings::new();
+        }
+        let mut openings: Openings = claims.iter().flat_map(|claim| self.wanting(claim)).collect();
+        match old {
+            Some(StorageObject::Volume(old)) => {
+                openings.extend(old.claim.iter().flat_map(|claim| self.wanting(&claim.id)));
+            }
+            Some(StorageObject::Driver(old)) if !self.catalogue.reports_capacity(&old.name) => {
+                openings.extend(self.wanting_unbound(|claim| {
+                    let class = self.catalogue.class_of(claim);
+                    old.reports_capacity
+                        && class.is_some_and(|it| it.provisioner.as_ref() == Some(&old.name))
+                }));
+            }
+            Some(StorageObject::CsiNode(old)) if self.has_loosened(old) => {
+                openings.push(Scope::Node(old.name.clone()));
+            }
+            _ => {}
+        }
+        match new {
+            Some(StorageObject::Volume(new)) => {
+                let holder = new.claim.as_ref().map(|claim| &claim.id);
+                let holders = holder.into_iter().chain(self.promises.claim_of(&new.name));
+                openings.extend(holders.flat_map(|claim| self.wanting(claim)));
+                openings.extend(self.helped_by_offer(new));
+            }
+            Some(StorageObject::Capacity(new)) => openings.extend(self.wanting_unbound(|claim| {
+                let was_enough = matches!(old, Some(StorageObject::Capacity(old))
+                    if old.nodes == new.nodes && old.is_enough_for(claim));
+                new.is_enough_for(claim) && !was_enough
+            })),
+            _ => {}
+        }
+        openings
+    }
+
+    /// A pledge changes the choice for other pods with the same claim, and its end may put a volume back on offer.
+    pub(super) fn helped_by_plans(&self, old: Option<&Plan>, new: Option<&Plan>) -> Openings {
+        let pledges = old.into_iter().chain(new).flat_map(|plan| plan.pledges.iter());
+        let mut openings = Openings::new();
+        for pledge in pledges {
+            openings.extend(self.wanting(&pledge.claim.id));
+            let volume = pledge.volume.as_ref().and_then(|it| self.catalogue.volume(&it.name));
+            openings.extend(volume.into_iter().flat_map(|volume| self.helped_by_offer(volume)));
+        }
+        openings
+    }
+
+    /// The claims that a volume is or was set aside for, or is promised to.
+    pub(super) fn holders_of(&self, name: &VolumeName, versions: [Version<'_>; 2]) -> Vec<ClaimId> {
+        let named = versions.into_iter().filter_map(|version| match version? {
+            StorageObject::Volume(volume) => volume.claim.as_ref().map(|claim| &claim.id),
+            _ => None,
+        });
+        named.chain(self.promises.claim_of(name)).cloned().collect()
+    }
+
+    fn helped_by_offer(&self, volume: &Volume) -> Openings {
+        if volume.is_on_offer() && self.promises.claim_of(&volume.name).is_none() {
+            self.wanting_unbound(|claim| claim.selected_node.is_none() && volume.suits(claim))
+        } else {
+            Openings::new()
+        }
+    }
+
+    fn has_loosened(&self, old: &CsiNode) -> bool {
+        let is_gone = self.catalogue.get(&StorageId::CsiNode(old.name.clone())).is_none();
+        is_gone
+            || old.fault.is_some()
+            || old.limits.iter().any(|(driver, was)| {
+                self.catalogue.limit(&old.name, driver).is_none_or(|is| is > *was as usize)
+            })
+    }
+
+    fn wanting_unbound(&self, is_helped: impl Fn(&Claim) -> bool) -> Openings {
+        let claims = self.wanted.keys().filter_map(|id| self.catalogue.claim(id));
+        let helped = claims.filter(|claim| claim.volume.is_none() && is_helped(claim));
+        helped.flat_map(|claim| self.wanting(&claim.id)).collect()
+    }
+}
+
+impl StorageCapacity {
+    fn is_enough_for(&self, claim: &Claim) -> bool {
+        claim.class.as_ref() == Some(&self.class) && self.largest >= Some(claim.shape.size)
+    }
+}
+
+/// Most updates touch nothing else that is read.
+fn without_version(object: &StorageObject) -> StorageObject {
+    let version = Default::default();
+    match object {
+        StorageObject::Claim(it) => {
+            StorageObject::Claim(Claim { version, ..(**it).clone() }.into())
+        }
+        StorageObject::Volume(it) => {
+            StorageObject::Volume(Volume { version, ..(**it).clone() }.into())
+        }
+        other => other.clone(),
+    }
+}
