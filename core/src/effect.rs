@@ -60,8 +60,10 @@ pub enum WaitReason {
     Unsupported,
     InvalidPod,
     SchedulerError,
-    /// A claim is missing, unusable or being bound. No new node would help.
+    /// A claim is missing or unusable. No new node would help.
     WaitingForVolumes,
+    /// It has a node, and its claims are being bound there.
+    BindingVolumes,
 }
 
 impl WaitReason {
@@ -74,6 +76,7 @@ impl WaitReason {
             Self::InvalidPod => "InvalidPod",
             Self::SchedulerError => "SchedulerError",
             Self::WaitingForVolumes => "WaitingForVolumes",
+            Self::BindingVolumes => "BindingVolumes",
         }
     }
 }
@@ -83,6 +86,7 @@ impl WaitReason {
 #[non_exhaustive]
 pub enum Announcement {
     Scheduled,
+    BindingVolumes,
     FailedScheduling,
     InvalidPod,
 }
@@ -91,12 +95,13 @@ impl Announcement {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Scheduled => "Scheduled",
+            Self::BindingVolumes => "BindingVolumes",
             Self::FailedScheduling => "FailedScheduling",
             Self::InvalidPod => "InvalidPod",
         }
     }
 
     pub fn is_warning(self) -> bool {
-        self != Self::Scheduled
+        !matches!(self, Self::Scheduled | Self::BindingVolumes)
     }
 }

@@ -81,7 +81,7 @@ impl Lifecycle {
             (Phase::Waiting(Hold::Obstacle), _) => obstacle(&entry.pod),
             (Phase::Waiting(Hold::Storage), _) => self.storage_hold(&entry.pod),
             (Phase::Preparing { preparation, .. }, _) => {
-                Some((WaitReason::WaitingForVolumes, preparation.describe()))
+                Some((WaitReason::BindingVolumes, preparation.describe()))
             }
             (Phase::Waiting(Hold::Application), _) => {
                 self.rejection(&submission.application).map(|reason| {
@@ -136,20 +136,17 @@ impl Lifecycle {
         let condition = Some((reason, message.clone()));
         if reported.condition != condition {
             reported.condition = condition;
-            let announcement = if reason == WaitReason::InvalidPod {
-                Announcement::InvalidPod
-            } else {
-                Announcement::FailedScheduling
+            let announcement = match reason {
+                WaitReason::InvalidPod => Announcement::InvalidPod,
+                WaitReason::BindingVolumes => Announcement::BindingVolumes,
+                _ => Announcement::FailedScheduling,
             };
             self.outbox.push(Effect::MarkUnscheduled {
                 pod: pod.clone(),
                 reason,
                 message: message.clone(),
             });
-            // Waiting for volumes to be bound is the normal course, and no failure.
-            if !matches!(self.pods.get(key), Some(Entry { phase: Phase::Preparing { .. }, .. })) {
-                self.outbox.push(Effect::Announce { pod, reason: announcement, message });
-            }
+            self.outbox.push(Effect::Announce { pod, reason: announcement, message });
         }
     }
 

@@ -14,3 +14,5 @@ mod pods;
 mod protocol;
 mod queues;
 mod recovery;
+mod volume_binding;
+mod volume_filters;

@@ -43,7 +43,7 @@ fn a_pod_is_bound_once_its_ephemeral_volume_is_provisioned_and_others_do_not_wai
     let selected = selected_node(&cluster, "p-scratch");
     cluster.create(pod("other", "1"));
     cluster.node_of("other");
-    cluster.assert_waits("p", "WaitingForVolumes", &[&selected, "p-scratch"]);
+    cluster.assert_waits("p", "BindingVolumes", &[&selected, "p-scratch"]);
 
     provision(&cluster, "p-scratch", &selected);
     assert_eq!(cluster.node_of("p"), selected);

@@ -5,3 +5,4 @@ mod endings;
 mod identity;
 mod restarts;
 mod sizes;
+mod volumes;
