@@ -5,7 +5,7 @@ use std::num::ParseIntError;
 
 use crate::{Failure, History, Situation, Stats, digest, narrate, run, shrink};
 
-/// The histories of `cases` consecutive seeds.
+/// The histories of `cases` consecutive seeds, and after every fourth of them one with storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Campaign {
@@ -58,7 +58,10 @@ impl Campaign {
     }
 
     fn seeds(&self) -> impl Iterator<Item = u64> {
-        (0..self.cases).map(|case| self.first_seed.wrapping_add(case))
+        (0..self.cases).flat_map(|case| {
+            let seed = self.first_seed.wrapping_add(case);
+            [seed].into_iter().chain((case % 4 == 3).then_some(seed ^ History::FIRST_STORAGE_SEED))
+        })
     }
 }
 
@@ -73,7 +76,11 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Campaign { first_seed, cases }, Stats { steps, binds, .. }) =
             (self.campaign, &self.stats);
-        write!(f, "{cases} histories from seed {first_seed}: {steps} steps, {binds} binds")?;
+        write!(
+            f,
+            "{cases} histories from seed {first_seed}, and {} with storage: {steps} steps, {binds} binds",
+            cases / 4
+        )?;
         Situation::ALL.iter().try_for_each(|situation| {
             write!(f, "\n{:>9} {situation:?}", self.stats.situations.get(situation).unwrap_or(&0))
         })

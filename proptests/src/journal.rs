@@ -61,6 +61,18 @@ situations! {
     PodWaitsForQuota,
     PodWaitsForQuotaBehindOthers,
     PodWaitsForItsApplication,
+    PodWaitsForItsClaims,
+    ClaimGetsAnExistingVolume,
+    ClaimHasTwoVolumesSetAside,
+    VolumeIsProvisioned,
+    ProvisionerAsksForAnotherNode,
+    VolumeWriteIsOutdated,
+    VolumeWriteLandsUnanswered,
+    WaitForClaimsTimesOut,
+    PodGoesWhileItsClaimsAreBound,
+    NodeGoesWhileClaimsAreBound,
+    CrashWhileClaimsAreBound,
+    BindIsRefusedAfterClaimsWereBound,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

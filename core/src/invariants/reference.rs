@@ -47,6 +47,11 @@ impl<'a> Scene<'a> {
         Self { perhaps: perhaps.collect(), ..self }
     }
 
+    /// Whether the pod's claims leave any node worth trying.
+    pub fn has_usable_claims(&self, pod: &Pod) -> bool {
+        pod.constraints.volumes.claims.iter().all(|used| self.store.usable(used).is_some())
+    }
+
     /// What keeps the pod off the node, if anything does. The pod itself is left out of every count.
     pub fn objection(&self, pod: &Pod, node: &Node) -> Option<&'static str> {
         let neighbours: Vec<_> = self

@@ -73,7 +73,7 @@ impl Store<'_> {
         filters.into_iter().find(|(_, passes)| !passes).map(|(objection, _)| objection)
     }
 
-    fn usable(&self, used: &ClaimUse) -> Option<&Claim> {
+    pub fn usable(&self, used: &ClaimUse) -> Option<&Claim> {
         let claim = self.claim(&used.id)?;
         let is_sound = if claim.volume.is_some() {
             let volume = self.volume_of(claim)?;

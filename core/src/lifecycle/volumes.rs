@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use im::OrdSet;
 
-use super::phase::Phase;
+use super::phase::{Hold, Phase};
 use super::pods::{Entry, PodKey};
 use super::{Lifecycle, Readiness};
 use crate::effect::{Effect, VolumeWrite};
@@ -87,6 +87,10 @@ impl Preparation {
 impl Lifecycle {
     /// The phase of a pod that the engine has just placed, and that fits.
     pub(super) fn placed_phase(&mut self, pod: &Pod, class: FitClass, node: NodeName) -> Phase {
+        // A list may have started since the engine was asked.
+        if self.storage_hold(pod).is_some() {
+            return Phase::Waiting(Hold::Storage);
+        }
         let has_claims = !pod.constraints.volumes.claims.is_empty();
         match has_claims.then(|| self.cluster.plan(pod, &node)).flatten() {
             Some(plan) => {

@@ -224,6 +224,7 @@ fn what_was_written_pins_a_pod_after_a_restart() {
           => q waits, BindingVolumes: waiting for claims to be bound on node n2: b
         claim a bound=far
           => p waits, SchedulerError: node n1 was chosen, but does not fit: node(s) didn't match PersistentVolume's node affinity
+        wait 1s
         claim b -selected
           => q waits, SchedulerError: persistentvolumeclaim "b" is not being provisioned for node n2
     "#]]);

@@ -140,7 +140,7 @@ fn a_node_whose_limits_cannot_be_read_takes_no_volume() {
 #[test]
 fn a_bound_volume_confines_its_pod_by_labels_alone() {
     check(expect![[r#"
-        given node n1,n2; volume v1 host=n3; volume v2 require=metadata.name:In:n3; claim a bound=v1; claim b bound=v2; class std; claim unmet
+        given node n1,n2; volume v1 for=a host=n3; volume v2 for=b require=metadata.name:In:n3; claim a bound=v1; claim b bound=v2; class std; claim unmet
         pod p claims=a; pod both claims=a,unmet; pod fields claims=b
           => p waits, Unschedulable: 0/2 nodes are available: 2 node(s) didn't match PersistentVolume's node affinity.
           => both waits, Unschedulable: 0/2 nodes are available: 2 node(s) didn't match PersistentVolume's node affinity.

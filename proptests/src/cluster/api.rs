@@ -7,6 +7,7 @@ use alicorn_core::model::{Namespace, Node, NodeName, Pod, PodRef, PodUid};
 use alicorn_core::{BindOutcome, Event, Kind, ReadOutcome, WaitReason};
 
 use super::objects;
+use super::storage::Storage;
 use super::watch::{News, Watch};
 use crate::history::{NodeTrait, PodChange, PodTrait, Slot};
 use crate::journal::{Journal, Situation};
@@ -16,6 +17,7 @@ pub(crate) struct ApiServer {
     pub pods: BTreeMap<Slot, Arc<Pod>>,
     pub nodes: BTreeMap<Slot, Arc<Node>>,
     pub namespaces: BTreeMap<Slot, Arc<Namespace>>,
+    pub storage: Storage,
     /// The reason in each pod's `PodScheduled=False` condition.
     pub marks: BTreeMap<PodUid, WaitReason>,
     /// Every version of every pod that there has been.
@@ -44,7 +46,7 @@ impl ApiServer {
             Kind::Pods => all(&self.pods, Event::PodSeen),
             Kind::Nodes => all(&self.nodes, Event::NodeSeen),
             Kind::Namespaces => all(&self.namespaces, Event::NamespaceSeen),
-            _ => Vec::new(),
+            _ => self.storage.list(kind),
         };
         fastrand::Rng::with_seed(order.into()).shuffle(&mut objects);
         self.watch(kind).list(kind, objects);
@@ -111,6 +113,7 @@ impl ApiServer {
     }
 
     pub fn delete_everything(&mut self) {
+        self.delete_storage();
         slots(&self.nodes).into_iter().for_each(|slot| self.delete_node(slot));
         slots(&self.namespaces).into_iter().for_each(|slot| self.delete_namespace(slot));
     }

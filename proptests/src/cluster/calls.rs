@@ -1,10 +1,11 @@
 //! The scheduler's calls to the API server, from sending to answer, and the writes that outlive their callers.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::model::{Instant, NodeName, PodRef, PodUid};
-use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome};
+use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, VolumeWrite, WriteOutcome};
 
 use super::ApiServer;
 use crate::history::Fate;
@@ -17,6 +18,7 @@ const SERVER_LIMIT: Duration = Duration::from_secs(34);
 pub(crate) enum Call {
     Bind(PodRef, NodeName),
     Read(PodRef),
+    Write(Arc<VolumeWrite>),
 }
 
 #[derive(Debug)]
@@ -81,10 +83,16 @@ impl Calls {
                 serve(&sent, api, journal);
                 time_out(&sent)
             }
+            (Some(Fate::Unanswered), Call::Write(_)) => {
+                journal.reach(Situation::VolumeWriteLandsUnanswered);
+                serve(&sent, api, journal);
+                time_out(&sent)
+            }
             (Some(_), _) => time_out(&sent),
         };
         self.answers.extend(answer);
-        if let (Some(Fate::Late { seconds }), Call::Bind(..)) = (fate, &sent.call) {
+        if let (Some(Fate::Late { seconds }), Call::Bind(..) | Call::Write(_)) = (fate, &sent.call)
+        {
             self.late.push((sent.at + Duration::from_secs(seconds.into()).min(SERVER_LIMIT), sent));
         }
     }
@@ -97,7 +105,7 @@ impl Calls {
     /// Lands the late writes that are due, and gives up on calls that have travelled too long.
     pub fn pass_time(&mut self, now: Instant, api: &mut ApiServer, journal: &mut Journal) {
         for (_, sent) in self.late.extract_if(.., |(lands, _)| *lands <= now) {
-            journal.reach(Situation::BindLandsLate);
+            journal.reach_if(matches!(sent.call, Call::Bind(..)), Situation::BindLandsLate);
             serve(&sent, api, journal);
         }
         self.travelling.retain(|sent| {
@@ -119,6 +127,11 @@ fn serve(sent: &Sent, api: &mut ApiServer, journal: &mut Journal) -> Option<Even
             journal.reach_if(is_posthumous, Situation::BindOutlivesItsProcess);
             Some(Event::BindAnswered { attempt: sent.attempt.clone()?, outcome })
         }
+        Call::Write(write) => {
+            let outcome = api.write(write, journal);
+            journal.note(|| format!("  the server handles {write:?}: {outcome:?}"));
+            Some(Event::WriteAnswered { attempt: sent.attempt.clone()?, outcome })
+        }
         Call::Read(pod) => {
             Some(Event::ReadAnswered { attempt: sent.attempt.clone()?, outcome: api.read(pod) })
         }
@@ -129,6 +142,7 @@ fn time_out(sent: &Sent) -> Option<Event> {
     let (attempt, cause) = (sent.attempt.clone()?, "timed out".into());
     Some(match sent.call {
         Call::Bind(..) => Event::BindAnswered { attempt, outcome: BindOutcome::Unknown(cause) },
+        Call::Write(_) => Event::WriteAnswered { attempt, outcome: WriteOutcome::Failed(cause) },
         Call::Read(_) => Event::ReadAnswered { attempt, outcome: ReadOutcome::Failed(cause) },
     })
 }

@@ -2,8 +2,10 @@
 
 mod api;
 mod calls;
+mod controller;
 mod objects;
 mod plans;
+mod storage;
 mod watch;
 
 pub(crate) use api::ApiServer;

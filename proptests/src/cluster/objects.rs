@@ -11,8 +11,8 @@ use alicorn_core::model::{
 use super::QUEUES;
 use crate::history::{NodeTrait, PodChange, PodTrait, Reach, Slot, Term, Topology};
 
-const HOST: &str = "kubernetes.io/hostname";
-const ZONE: &str = "zone";
+pub(super) const HOST: &str = "kubernetes.io/hostname";
+pub(super) const ZONE: &str = "zone";
 const COLOUR: &str = "colour";
 const TEAM: &str = "team";
 const TAINT: &str = "dedicated";
@@ -24,11 +24,11 @@ pub(super) fn namespace_of(pod: Slot) -> Slot {
     pod % 2
 }
 
-fn namespace_name(slot: Slot) -> NamespaceName {
+pub(super) fn namespace_name(slot: Slot) -> NamespaceName {
     format!("ns{slot}").into()
 }
 
-fn node_name(slot: Slot) -> NodeName {
+pub(super) fn node_name(slot: Slot) -> NodeName {
     format!("n{slot}").into()
 }
 
@@ -137,6 +137,8 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
             protocol: "TCP".into(),
             address: (address > 0).then(|| format!("10.0.0.{address}").into()),
         }),
+        PodTrait::Claim(number) => super::storage::add_claim(pod, number),
+        PodTrait::Disk { read_only } => super::storage::add_disk(pod, read_only),
         PodTrait::Near(term) => {
             let term = pod_term(pod, term);
             Arc::make_mut(&mut pod.constraints).affinity.push(term);

@@ -4,6 +4,7 @@
 //! rare coincidence is likely in a history that consists of little else.
 
 mod plots;
+mod storage;
 
 use alicorn_core::Kind;
 use arbitrary::Unstructured;
@@ -20,16 +21,22 @@ const MAX_MOVES: usize = 400;
 const PLOT_RARITY: usize = 24;
 
 impl History {
+    pub(crate) const FIRST_STORAGE_SEED: u64 = 1 << 63;
+
     /// Any bytes make a history, and similar bytes make similar ones.
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        Dice::new(bytes).history()
+        bytes
+            .strip_prefix(storage::MARK)
+            .map_or_else(|| Dice::new(bytes).history(), storage::history)
     }
 
+    /// Seeds from 2^63 on make histories with storage.
     pub fn from_seed(seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut bytes = vec![0; rng.usize(200..700)];
+        let has_storage = seed >= Self::FIRST_STORAGE_SEED;
+        let mut bytes = vec![0; rng.usize(if has_storage { 400..1000 } else { 200..700 })];
         rng.fill(&mut bytes);
-        Self::from_bytes(&bytes)
+        if has_storage { storage::history(&bytes) } else { Dice::new(&bytes).history() }
     }
 }
 
@@ -197,7 +204,7 @@ impl<'a> Dice<'a> {
                 step => moves.push(step),
             }
         }
-        History { setup: Setup { engine, limits }, moves }
+        History { setup: Setup { engine, limits, storage: false }, moves }
     }
 
     fn index(&mut self, count: usize) -> usize {

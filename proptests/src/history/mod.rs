@@ -6,6 +6,7 @@
 mod generate;
 mod moves;
 mod shrink;
+mod storage;
 mod text;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ pub(crate) use moves::{
     Channel, Fate, Move, NodeTrait, PodChange, PodTrait, Quirk, Reach, Slot, Term, Topology,
 };
 pub use shrink::shrink;
+pub(crate) use storage::{Mishap, StorageMove};
 pub use text::TraceError;
 
 /// What happens to a cluster that starts empty. It prints as a trace, and parses from one.
@@ -30,6 +32,9 @@ pub(crate) struct Setup {
     /// The work per step and the binds in flight, if not the defaults.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<(u8, u8)>,
+    /// Whether storage objects are listed and watched, and a volume controller runs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub storage: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,8 @@ use alicorn_core::Kind;
 use alicorn_core::si::Stream;
 use serde::{Deserialize, Serialize};
 
+use super::StorageMove;
+
 /// Stands for a name. Objects created in the same slot are namesakes.
 pub(crate) type Slot = u8;
 
@@ -26,6 +28,7 @@ pub(crate) enum Move {
     DeleteNamespace(Slot),
     /// Loads one of the queue plans.
     Configure(u8),
+    Storage(StorageMove),
 
     Stall(Channel),
     /// Lets one item through, stalled or not.
@@ -63,7 +66,9 @@ pub(crate) enum Move {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Channel {
     Watch(Kind),
-    /// Binds and reads on their way to the API server.
+    /// The volume controller and the provisioner.
+    Controller,
+    /// Binds, reads and volume writes on their way to the API server.
     Calls,
     Answers,
     /// The scheduler's timers and unfinished work.
@@ -84,6 +89,17 @@ impl Channel {
         Self::Watch(Kind::Pods),
         Self::Calls,
         Self::Answers,
+    ];
+
+    pub const STORAGE: &[Self] = &[
+        Self::Watch(Kind::Claims),
+        Self::Watch(Kind::Volumes),
+        Self::Watch(Kind::StorageClasses),
+        Self::Watch(Kind::CsiNodes),
+        Self::Watch(Kind::CsiDrivers),
+        Self::Watch(Kind::StorageCapacities),
+        Self::Watch(Kind::VolumeAttachments),
+        Self::Controller,
     ];
 
     pub const REMOTE: &[Self] = &[
@@ -149,6 +165,12 @@ pub(crate) enum PodTrait {
     NeedsFeature,
     /// One host port: on every address for 0, otherwise on that one.
     Port(u8),
+    /// One of the claims of its namespace.
+    Claim(u8),
+    /// The one inline disk that there is.
+    Disk {
+        read_only: bool,
+    },
     Near(Term),
     Apart(Term),
     Spread {

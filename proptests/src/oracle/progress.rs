@@ -59,6 +59,10 @@ impl Scene<'_> {
             journal.reach(Situation::PodWaitsForItsApplication);
             return vec![WaitReason::ApplicationRejected];
         }
+        if !self.reference().has_usable_claims(pod) {
+            journal.reach(Situation::PodWaitsForItsClaims);
+            return vec![WaitReason::WaitingForVolumes];
+        }
         let limits: Vec<_> = (self.headrooms())
             .filter(|(queue, _)| cores(size) > 0 && leaf.is_some_and(|leaf| is_within(leaf, queue)))
             .collect();
@@ -111,12 +115,17 @@ impl Scene<'_> {
     }
 
     fn admits(&self, pod: &Pod, node: &Node) -> bool {
+        self.reference().objection(pod, node).is_none()
+    }
+
+    fn reference(&self) -> reference::Scene<'_> {
         let namespaces = self.api.namespaces.values().map(AsRef::as_ref);
         let placed = self
             .pods()
             .filter(|pod| is_live(pod))
             .filter_map(|pod| Some((pod, pod.node.as_ref()?)));
-        reference::Scene::new(self.nodes(), namespaces, placed).objection(pod, node).is_none()
+        reference::Scene::new(self.nodes(), namespaces, placed)
+            .with_storage(self.api.storage.objects.values())
     }
 
     /// The millicores that each limited queue has left. One that the plan has dropped keeps the limit that it had.

@@ -27,10 +27,11 @@ impl World {
     pub(super) fn flow(&mut self, limit: usize) -> Verdict<bool> {
         let mut rng = self.shuffle.map(|seed| fastrand::Rng::with_seed(seed.into()));
         let remote = if self.setup.engine == EngineMode::BuiltIn { &[] } else { Channel::REMOTE };
+        let storage = if self.setup.storage { Channel::STORAGE } else { &[] };
         let mut ready = Vec::new();
         for _ in 0..limit {
             ready.clear();
-            let all = Channel::LOCAL.iter().chain(remote).copied();
+            let all = Channel::LOCAL.iter().chain(storage).chain(remote).copied();
             ready.extend(all.filter(|it| self.is_ready(*it) && !self.stalled.contains(it)));
             match rng.as_mut().map_or(ready.first(), |rng| rng.choice(&ready)) {
                 Some(channel) => self.deliver(*channel)?,
@@ -62,6 +63,7 @@ impl World {
         let connection = self.connection.as_ref();
         match channel {
             Channel::Watch(kind) => self.api.has_news(kind),
+            Channel::Controller => self.api.controller_has_work(),
             Channel::Calls => !self.calls.is_idle(),
             Channel::Answers => !self.calls.answers.is_empty(),
             Channel::Ticks | Channel::EngineWork => {
@@ -84,6 +86,10 @@ impl World {
             (Channel::Ticks, _) => Some(Event::Tick(self.now)),
             (Channel::Calls, _) => {
                 self.calls.arrive(&mut self.api, &mut self.journal);
+                None
+            }
+            (Channel::Controller, _) => {
+                self.api.run_controller(&mut self.journal);
                 None
             }
             (Channel::Connection, _) => return self.connect(),

@@ -27,6 +27,7 @@ impl World {
     pub(super) fn heal(&mut self) -> Verdict {
         self.stalled.clear();
         self.calls.fates.clear();
+        self.api.storage.mishaps.clear();
         if let Some(connection) = &mut self.connection {
             connection.heal();
         }

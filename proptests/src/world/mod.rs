@@ -5,6 +5,7 @@ mod endgame;
 mod process;
 mod story;
 mod witness;
+mod witness_volumes;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -122,6 +123,7 @@ impl World {
             Move::LabelNamespace { namespace, team } => self.api.label_namespace(*namespace, *team),
             Move::DeleteNamespace(slot) => self.api.delete_namespace(*slot),
             Move::Configure(plan) => self.configure(Plan::numbered(*plan))?,
+            Move::Storage(change) => self.api.change_storage(*change),
             Move::Stall(channel) => drop(self.stalled.insert(*channel)),
             Move::Resume(channel) => drop(self.stalled.remove(channel)),
             Move::Deliver(channel) if self.is_ready(*channel) => self.deliver(*channel)?,
@@ -170,8 +172,12 @@ impl World {
         self.api.list(kind, order);
     }
 
+    fn kinds(&self) -> impl Iterator<Item = &'static Kind> + use<> {
+        Kind::REQUIRED.iter().chain(if self.setup.storage { Kind::STORAGE } else { &[] })
+    }
+
     fn boot(&mut self) -> Verdict {
-        Kind::REQUIRED.iter().for_each(|kind| self.api.watch(*kind).expire());
+        self.kinds().for_each(|kind| self.api.watch(*kind).expire());
         self.send(Event::Configured(self.plan.config()?))?;
         self.lead()
     }
@@ -188,7 +194,7 @@ impl World {
     fn lead(&mut self) -> Verdict {
         self.process.is_leading = true;
         let order = self.shuffle.unwrap_or_default();
-        Kind::REQUIRED.iter().for_each(|kind| self.api.list(*kind, order));
+        self.kinds().for_each(|kind| self.api.list(*kind, order));
         self.send(Event::Lead)
     }
 

@@ -12,6 +12,7 @@ use super::{Rigour, World, story};
 use crate::cluster::Call;
 use crate::failure::{Failure, Property, Verdict, demand};
 use crate::history::{EngineMode, Setup};
+use crate::journal::Situation;
 use crate::oracle;
 
 pub(super) struct Process {
@@ -68,6 +69,7 @@ impl World {
         self.journal.note(|| story::describe_step(number, now, &event));
         if self.rigour == Rigour::Checked {
             self.witness_event(&event);
+            self.witness_volumes(&event);
         }
         let process = &mut self.process;
         let stand_in = process.stand_in.take().unwrap_or_else(|| process.state.clone());
@@ -117,7 +119,12 @@ impl World {
                 self.calls.send(attempt, Call::Bind(pod, node), self.now);
             }
             Effect::ReadPod { attempt, pod } => self.calls.send(attempt, Call::Read(pod), self.now),
-            Effect::MarkUnscheduled { pod, reason, .. } => {
+            Effect::WriteVolume { attempt, write } => {
+                self.calls.send(attempt, Call::Write(write), self.now)
+            }
+            Effect::MarkUnscheduled { pod, reason, message } => {
+                let gave_up = message.as_str().starts_with("gave up after");
+                self.journal.reach_if(gave_up, Situation::WaitForClaimsTimesOut);
                 self.check_write(&pod)?;
                 self.api.marks.insert(pod.uid, reason);
             }

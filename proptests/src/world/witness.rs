@@ -65,6 +65,7 @@ impl World {
 
     pub(super) fn witness_crash(&mut self) {
         self.journal.reach_if(self.is_binding(None), Situation::CrashMidBind);
+        self.journal.reach_if(self.is_preparing(|_, _| true), Situation::CrashWhileClaimsAreBound);
         let is_mixed = self.any(|_, standing| matches!(standing, Standing::Asked))
             && self.any(|_, standing| matches!(standing, Standing::Bound(_)));
         self.journal.reach_if(is_mixed, Situation::RestartWithRunningAndWaitingPods);

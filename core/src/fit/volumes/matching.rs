@@ -29,7 +29,11 @@ impl Needs<'_> {
         }
         for (claim, class) in to_provision {
             storage.check_provisioning(claim, class, node)?;
-            pledges.push(Pledge { claim: claim.clone(), volume: None });
+            // Kubernetes passes this node even if the claim has a volume of its own out of reach. The controller is
+            // about to bind the two, so that is what the pod waits for, and no second volume is made.
+            let volume =
+                storage.own_volume(claim).filter(|_| storage.selected_node(claim).is_none());
+            pledges.push(Pledge { claim: claim.clone(), volume: volume.cloned() });
         }
         Ok(pledges)
     }
@@ -40,6 +44,13 @@ impl Storage {
         claim.selected_node.as_ref().or_else(|| self.promises.node_of(&claim.id))
     }
 
+    /// One that is promised to the claim, or set aside for it.
+    fn own_volume(&self, claim: &Claim) -> Option<&Arc<Volume>> {
+        let promised = self.promises.volume_of(&claim.id).and_then(|it| self.catalogue.volume(it));
+        let mut own = promised.into_iter().chain(self.catalogue.set_aside_for(&claim.id));
+        own.find(|volume| !volume.is_anothers(claim) && volume.could_hold(claim))
+    }
+
     /// A volume that is set aside for the claim is the only one that it can get. Otherwise the smallest wins.
     fn best_volume(
         &self,
@@ -48,9 +59,7 @@ impl Storage {
         node: &Node,
         taken: &[Pledge],
     ) -> Option<&Arc<Volume>> {
-        let promised = self.promises.volume_of(&claim.id).and_then(|it| self.catalogue.volume(it));
-        let mut own = promised.into_iter().chain(self.catalogue.set_aside_for(&claim.id));
-        if let Some(volume) = own.find(|it| !it.is_anothers(claim) && it.could_hold(claim)) {
+        if let Some(volume) = self.own_volume(claim) {
             return Some(volume).filter(|volume| volume.reaches(node));
         }
         let is_free = |volume: &Volume| {

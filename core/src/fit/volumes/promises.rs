@@ -7,7 +7,7 @@ use im::OrdMap;
 use crate::fit::topology::add_nested;
 use crate::model::{Claim, ClaimId, NodeName, PodUid, Volume, VolumeName};
 
-/// How a pod's unbound claims are to be met on one node. Those that get an existing volume come first.
+/// How a pod's unbound claims are to be met on one node.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Plan {
     pub node: NodeName,
