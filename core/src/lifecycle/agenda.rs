@@ -40,7 +40,7 @@ pub(super) struct Agenda {
     sweeps: OrdMap<Group, PodKey>,
     /// Nodes and applications. They wait while the engine cannot be told about them.
     registrations: OrdSet<Task>,
-    /// A deadline is never cancelled: reconciling what needs none does nothing.
+    /// A deadline need not be cancelled: reconciling what needs none does nothing.
     deadlines: OrdSet<(Instant, Task)>,
 }
 
@@ -85,6 +85,10 @@ impl Agenda {
 
     pub fn at(&mut self, due: Instant, task: Task) {
         self.deadlines.insert((due, task));
+    }
+
+    pub fn cancel(&mut self, due: Instant, task: Task) {
+        self.deadlines.remove(&(due, task));
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {

@@ -174,6 +174,12 @@ impl Lifecycle {
             was.inspect(|membership| self.quit_application(key, membership));
             is.inspect(|membership| self.join_application(key, membership));
         }
+        // The one deadline that is too far off to be left to run out.
+        if let Some((Some(due), _)) =
+            changed(old, new, |entry| Some(entry.phase.preparation()?.until))
+        {
+            self.agenda.cancel(due, Task::Pod(key));
+        }
         if let Some((_, Some(due))) = changed(old, new, Entry::deadline) {
             self.agenda.at(due, Task::Pod(key));
         }

@@ -220,11 +220,11 @@ fn what_was_written_pins_a_pod_after_a_restart() {
         given node n1,n2; class std provisions; volume near host=n1; volume far host=n2 for=a; claim a; claim b selected=n2
         missed pod p claims=a; missed pod q claims=b; restart; lead; list
           => p waits, BindingVolumes: waiting for claims to be bound on node n1: a
-          => write for p: claim a selected=n1
           => q waits, BindingVolumes: waiting for claims to be bound on node n2: b
         claim a bound=far
           => p waits, SchedulerError: node n1 was chosen, but does not fit: node(s) didn't match PersistentVolume's node affinity
         wait 1s
+          => at 1s, bind p to n2
         claim b -selected
           => q waits, SchedulerError: persistentvolumeclaim "b" is not being provisioned for node n2
     "#]]);

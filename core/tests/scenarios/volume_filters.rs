@@ -143,12 +143,10 @@ fn a_bound_volume_confines_its_pod_by_labels_alone() {
         given node n1,n2; volume v1 for=a host=n3; volume v2 for=b require=metadata.name:In:n3; claim a bound=v1; claim b bound=v2; class std; claim unmet
         pod p claims=a; pod both claims=a,unmet; pod fields claims=b
           => p waits, Unschedulable: 0/2 nodes are available: 2 node(s) didn't match PersistentVolume's node affinity.
-          => both waits, Unschedulable: 0/2 nodes are available: 2 node(s) didn't match PersistentVolume's node affinity.
+          => both waits, Unschedulable: 0/2 nodes are available: 2 node(s) didn't find available persistent volumes to bind, 2 node(s) didn't match PersistentVolume's node affinity.
           => bind fields to n1
         node n3
           => bind p to n3
-          => both waits, BindingVolumes: waiting for claims to be bound on node n3: unmet
-          => write for both: volume v1 for=unmet
     "#]]);
 }
 
@@ -182,8 +180,9 @@ fn the_smallest_volume_that_suits_is_taken() {
         missed volume huge size=9 label.tier=gold; missed volume snug size=3 label.tier=gold require=kubernetes.io/hostname:In:one
         given begin volumes
         list volumes
+          => p waits, WaitingForVolumes: waiting for the list of volumes
           => p waits, BindingVolumes: waiting for claims to be bound on node n1: c
-          => write for p: volume huge for=c
+          => write for p: volume snug for=c
     "#]]);
 }
 

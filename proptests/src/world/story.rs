@@ -1,6 +1,6 @@
 //! One line for each event and effect. A pod's constraints are left to the move that created it.
 
-use alicorn_core::model::{Instant, NodeName, Request as PodRequest};
+use alicorn_core::model::{Instant, NodeName, Request as PodRequest, StorageObject};
 use alicorn_core::si::Request;
 use alicorn_core::{Effect, Event};
 
@@ -27,6 +27,13 @@ fn describe_event(event: &Event) -> String {
         Event::NodeSeen(node) => format!("NodeSeen {} {:?}", node.uid, node.allocatable),
         Event::NamespaceSeen(namespace) => {
             format!("NamespaceSeen {} {:?}", namespace.name, namespace.labels)
+        }
+        Event::StorageSeen(StorageObject::Claim(it)) => format!(
+            "ClaimSeen {} version {}, node {:?}, volume {:?}",
+            it.uid, it.version, it.selected_node, it.volume
+        ),
+        Event::StorageSeen(StorageObject::Volume(it)) => {
+            format!("VolumeSeen {} version {}, for {:?}", it.uid, it.version, it.claim)
         }
         Event::EngineReplied(reply) => format!("{reply:?}"),
         other => format!("{other:?}"),
