@@ -1,4 +1,4 @@
-//! Pods, nodes and namespaces, from JSON to events.
+//! Pods, nodes, namespaces and storage objects, from JSON to events.
 
 use std::collections::BTreeSet;
 
@@ -22,15 +22,24 @@ pub(crate) fn decode(objects: &[&str]) -> Vec<Event> {
     // Most changes to a pod are ones that the API server refuses. The histories make those that it allows.
     let mut uids = BTreeSet::new();
     events.retain(|event| !matches!(event, Event::PodSeen(pod) if !uids.insert(pod.uid.clone())));
+    // Nor does it show two states of a claim or volume under one version.
+    let mut ids = BTreeSet::new();
+    events.retain(|event| !matches!(event, Event::StorageSeen(it) if !ids.insert(it.id())));
     events
 }
 
 fn event(decoder: &mut Decoder, json: &str) -> Result<Event, Unidentified> {
-    Ok(if json.starts_with(r#"{"kind":"Node""#) {
-        Event::NodeSeen(decoder.node(json)?.into())
-    } else if json.starts_with(r#"{"kind":"Namespace""#) {
-        Event::NamespaceSeen(decoder.namespace(json)?.into())
-    } else {
-        Event::PodSeen(decoder.pod(json)?.into())
+    let kind = json.strip_prefix(r#"{"kind":""#).and_then(|rest| rest.split('"').next());
+    Ok(match kind.unwrap_or_default() {
+        "Node" => Event::NodeSeen(decoder.node(json)?.into()),
+        "Namespace" => Event::NamespaceSeen(decoder.namespace(json)?.into()),
+        "PersistentVolumeClaim" => Event::StorageSeen(decoder.claim(json)?),
+        "PersistentVolume" => Event::StorageSeen(decoder.volume(json)?),
+        "StorageClass" => Event::StorageSeen(decoder.storage_class(json)?),
+        "CSINode" => Event::StorageSeen(decoder.csi_node(json)?),
+        "CSIDriver" => Event::StorageSeen(decoder.csi_driver(json)?),
+        "CSIStorageCapacity" => Event::StorageSeen(decoder.storage_capacity(json)?),
+        "VolumeAttachment" => Event::StorageSeen(decoder.attachment(json)?),
+        _ => Event::PodSeen(decoder.pod(json)?.into()),
     })
 }

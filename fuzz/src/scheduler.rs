@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use alicorn_core::engine::Config;
 use alicorn_core::invariants::Checker;
 use alicorn_core::model::Pod;
-use alicorn_core::{BindOutcome, Effect, Event, Kind, State, step};
+use alicorn_core::{BindOutcome, Effect, Event, Kind, State, WriteOutcome, step};
 
 use crate::assert_printable;
 
@@ -17,8 +17,12 @@ pub(crate) fn check(config: Config, events: Vec<Event>) {
     if events.is_empty() {
         return;
     }
-    let empty_lists =
-        || Kind::REQUIRED.iter().flat_map(|it| [Event::ListStarted(*it), Event::ListFinished(*it)]);
+    let empty_lists = || {
+        Kind::REQUIRED
+            .iter()
+            .chain(Kind::STORAGE)
+            .flat_map(|it| [Event::ListStarted(*it), Event::ListFinished(*it)])
+    };
     events.iter().for_each(check_round_trip);
     let life = [Event::Configured(config), Event::Lead].into_iter().chain(empty_lists());
     let life = life.chain(events).chain(empty_lists());
@@ -60,6 +64,10 @@ impl Scheduler {
                             Event::BindAnswered { attempt, outcome: BindOutcome::Assigned };
                         events.extend([answer, Event::PodSeen(bound.into())]);
                     }
+                    Effect::WriteVolume { attempt, .. } => events.push_back(Event::WriteAnswered {
+                        attempt,
+                        outcome: WriteOutcome::Written,
+                    }),
                     Effect::MarkUnscheduled { message, .. }
                     | Effect::Announce { message, .. }
                     | Effect::Warn(message) => assert_printable(message.as_str()),

@@ -63,7 +63,6 @@ situations! {
     PodWaitsForItsApplication,
     PodWaitsForItsClaims,
     ClaimGetsAnExistingVolume,
-    ClaimHasTwoVolumesSetAside,
     VolumeIsProvisioned,
     ProvisionerAsksForAnotherNode,
     VolumeWriteIsOutdated,

@@ -1,5 +1,7 @@
 //! The sources of volumes, as pods and PersistentVolumes spell them.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::json::{Str, nullable};
@@ -67,14 +69,10 @@ pub(super) fn migrated(sources: [&Option<Source<'_>>; 5]) -> Option<(&'static st
 
 pub(super) fn of_pod(pod: &raw::Pod<'_>) -> PodVolumes {
     let volumes = &pod.spec.volumes;
-    let mut claims = Vec::<ClaimUse>::new();
-    for claim in volumes.iter().filter_map(|volume| volume.claim(pod)) {
-        if !claims.contains(&claim) {
-            claims.push(claim);
-        }
-    }
+    let mut seen = BTreeSet::new();
+    let claims = volumes.iter().filter_map(|volume| volume.claim(pod));
     PodVolumes {
-        claims,
+        claims: claims.filter(|claim| seen.insert(claim.id.clone())).collect(),
         disks: sorted(volumes.iter().flat_map(PodVolume::disks)),
         devices: sorted(volumes.iter().filter_map(|volume| Some(volume.migrated()?.1))),
     }

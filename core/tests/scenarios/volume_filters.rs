@@ -187,6 +187,16 @@ fn the_smallest_volume_that_suits_is_taken() {
 }
 
 #[test]
+fn the_class_annotation_beats_the_field_and_a_claim_named_twice_counts_once() {
+    check(expect![[r#"
+        given node n1; class std,old; volume a; volume b old-class=old; claim c old-class=old
+        pod p claims=c,c
+          => p waits, BindingVolumes: waiting for claims to be bound on node n1: c
+          => write for p: volume b for=c
+    "#]]);
+}
+
+#[test]
 fn provisioning_needs_an_allowed_node_and_reported_capacity() {
     check(expect![[r#"
         given node n1,n2; class std provisions allows=n2; driver disk.example reports; claim a size=5; claim b size=7

@@ -34,7 +34,6 @@ impl ApiServer {
                 (claim.volume, claim.bind_completed) = (Some(volume), true);
             }),
             Some(Chore::Free(volume)) => {
-                journal.reach(Situation::ClaimHasTwoVolumesSetAside);
                 self.edit_volume(volume, |volume| (volume.claim, volume.available) = (None, true));
             }
             Some(Chore::Provision(slot, claim, node)) => {

@@ -83,9 +83,7 @@ impl Storage {
     }
 
     fn has_loosened(&self, old: &CsiNode) -> bool {
-        let is_gone = self.catalogue.get(&StorageId::CsiNode(old.name.clone())).is_none();
-        is_gone
-            || old.fault.is_some()
+        old.fault.is_some()
             || old.limits.iter().any(|(driver, was)| {
                 self.catalogue.limit(&old.name, driver).is_none_or(|is| is > *was as usize)
             })
