@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::credentials::{Credentials, User};
@@ -26,6 +26,7 @@ pub struct Lab {
     // Fields are dropped in this order: clients before servers, and their ports and files last.
     kubelet: Option<Kubelet>,
     controllers: Option<Process>,
+    kube_scheduler: Option<Process>,
     api_server: Option<Process>,
     etcd: Option<Process>,
     api: Api,
@@ -54,6 +55,7 @@ impl Lab {
         let mut lab = Self {
             kubelet: None,
             controllers: None,
+            kube_scheduler: None,
             api_server: None,
             etcd: None,
             api: Api::new(url, &certificate, credentials.token(User::Admin))?,
@@ -113,6 +115,27 @@ impl Lab {
             (it.log().matches("Started controller").count() >= names.len()).then_some(())
         })?;
         self.controllers = Some(process);
+        Ok(())
+    }
+
+    /// Runs kube-scheduler, with these fields of a `KubeSchedulerConfiguration`.
+    pub fn start_kube_scheduler(&mut self, mut config: Value) -> Result<()> {
+        let kubeconfig = self.kubeconfig(User::Admin, &self.url())?;
+        config.as_object_mut().context("the configuration is not an object")?.extend([
+            ("apiVersion".into(), json!("kubescheduler.config.k8s.io/v1")),
+            ("kind".into(), json!("KubeSchedulerConfiguration")),
+            ("clientConnection".into(), json!({"kubeconfig": kubeconfig, "qps": -1})),
+            ("leaderElection".into(), json!({"leaderElect": false})),
+        ]);
+        let path = self.new_file("kube-scheduler", "json");
+        fs::write(&path, config.to_string())?;
+        let mut command = server_command("kube-scheduler")?;
+        command.arg(path_flag("--config", &path)).arg("--secure-port=0");
+        let mut process = Process::spawn(&mut command, self.new_file("kube-scheduler", "log"))?;
+        process.wait_for("it had started", |it| {
+            it.log().contains("Starting Kubernetes Scheduler").then_some(())
+        })?;
+        self.kube_scheduler = Some(process);
         Ok(())
     }
 

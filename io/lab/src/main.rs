@@ -19,6 +19,8 @@ enum Command {
     Mutants(commands::mutants::Options),
     /// Run every test, end-to-end tests included
     Test(commands::test::Options),
+    /// Compare the nodes that Alicorn and kube-scheduler find for generated pods
+    Conformance(commands::conformance::Options),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -27,5 +29,6 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Fuzz(options) => commands::fuzz::run(&options),
         Command::Mutants(options) => commands::mutants::run(&options),
         Command::Test(options) => commands::test::run(&options),
+        Command::Conformance(options) => commands::conformance::run(&options),
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
 
-/// The path of `etcd`, `kube-apiserver`, `kube-controller-manager` or `kubectl`: on `PATH` if it is
+/// The path of `etcd`, `kube-apiserver`, `kubectl` or another part of Kubernetes: on `PATH` if it is
 /// there, or else in the user's cache, which the first caller fills from conda-forge.
 pub fn find(program: &str) -> Result<PathBuf> {
     if let Ok(path) = which::which(program) {
@@ -20,7 +20,7 @@ pub fn find(program: &str) -> Result<PathBuf> {
         format!(
             "{program} is not on PATH and could not be installed. Either put micromamba or conda \
              on PATH, or put there etcd (3.4 or later) and the kube-apiserver, \
-             kube-controller-manager and kubectl of Kubernetes {KUBERNETES}"
+             kube-controller-manager, kube-scheduler and kubectl of Kubernetes {KUBERNETES}"
         )
     })?;
     let path = prefix.join("bin").join(program);

@@ -7,6 +7,7 @@ mod harness;
 
 mod bad_input;
 mod binding;
+mod conformance;
 mod faults;
 mod filters;
 mod operation;
