@@ -6,6 +6,7 @@
 mod audit;
 mod claims;
 mod engine_totals;
+mod filters;
 mod record;
 pub mod reference;
 mod reference_volumes;
@@ -39,6 +40,7 @@ pub enum Invariant {
     WritesNameAUid,
     TotalsAddUp,
     NoVolumeIsPromisedTwice,
+    FiltersAgree,
 
     Convergence,
     Progress,
@@ -204,7 +206,13 @@ impl Witness {
     }
 
     fn audit(&self, event: &Event, state: &State) -> Result<(), Violation> {
+        // The naive filters cost nodes times pods, so only a small cluster can afford them at every step.
+        let compare_filters = || match self.record.size() < OBJECTS_PER_STEP {
+            true => filters::check(state, &self.record, self.steps as usize),
+            false => Ok(()),
+        };
         audit::audit(state, &self.record, &self.claims, &self.wire)
+            .and_then(|()| compare_filters())
             .map_err(|broken| self.violation(event, broken))
     }
 

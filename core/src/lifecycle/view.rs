@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::phase::Phase;
 use super::{Lifecycle, Standing};
 use crate::fit::Cluster;
 use crate::model::{NodeName, Pod, PodUid};
@@ -23,6 +24,14 @@ impl Lifecycle {
 
     pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {
         self.pods.iter().map(|(_, entry)| (&entry.pod, entry.phase.standing()))
+    }
+
+    /// The pods that the engine is finding a node for.
+    pub fn asks(&self) -> impl Iterator<Item = (&Arc<Pod>, FitClass)> {
+        self.pods.iter().filter_map(|(_, entry)| match entry.phase {
+            Phase::Asked { class, .. } => Some((&entry.pod, class)),
+            _ => None,
+        })
     }
 
     pub fn is_vacant(&self) -> bool {
