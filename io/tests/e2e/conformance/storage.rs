@@ -18,7 +18,7 @@ const FREE_VOLUMES: usize = 14;
 
 pub fn create(api: &Api, rng: &mut Rng) {
     let late = "WaitForFirstConsumer";
-    let in_zone = json!([{"matchLabelExpressions": [{"key": ZONE, "values": [pick(rng, ZONES), pick(rng, ZONES)]}]}]);
+    let in_zone = json!([{"matchLabelExpressions": [{"key": ZONE, "values": [ZONES[0], pick(rng, &ZONES[1..])]}]}]);
     let class = |name, provisioner, mode, topologies: &Value| {
         object(
             STORAGE,
