@@ -14,13 +14,15 @@ use crate::model::{
 /// A local volume names its node by this label, and there can be thousands of them in a class.
 pub(super) const HOST_LABEL: &str = "kubernetes.io/hostname";
 
+type BySize = OrdSet<(i64, VolumeName)>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Catalogue {
     objects: OrdMap<StorageId, StorageObject>,
     /// The objects of a kind that name another, whether or not that one exists.
     referrers: OrdMap<(StorageId, Kind), OrdSet<StorageId>>,
     /// The volumes that any claim may take, by class, by host if they name one, and then by size.
-    offers: OrdMap<(StorageClassName, Option<Text>), OrdSet<(i64, VolumeName)>>,
+    offers: OrdMap<(StorageClassName, Option<Text>), BySize>,
 }
 
 impl Catalogue {

@@ -1,9 +1,7 @@
 //! Which classes a change of storage could help. Losing a free volume, or some capacity, helps none.
 
 use super::{Openings, Plan, Storage};
-use crate::model::{
-    Claim, ClaimId, CsiNode, StorageCapacity, StorageId, StorageObject, Volume, VolumeName,
-};
+use crate::model::{Claim, ClaimId, CsiNode, StorageCapacity, StorageObject, Volume, VolumeName};
 use crate::si::Scope;
 
 type Version<'a> = Option<&'a StorageObject>;
