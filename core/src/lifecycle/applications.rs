@@ -16,6 +16,8 @@ use crate::si::{Application, Request};
 const LINGER: Duration = Duration::from_secs(60);
 /// Apache's core removes a completed application in the background, by id, and could hit a successor added at once.
 const REMOVAL_TIME: Duration = Duration::from_secs(1);
+/// An application that ends after this long has run its course, and was not hit by the echo of a removal.
+const NATURAL_LIFE: Duration = Duration::from_secs(30);
 
 /// What a pod contributes to its application.
 #[derive(PartialEq)]
@@ -37,6 +39,8 @@ pub(super) struct Members {
 #[derive(Clone)]
 pub(super) struct ToldApplication {
     status: Status,
+    /// When the engine last answered a request to add it.
+    since: Instant,
     rejections: Backoff,
     losses: Backoff,
 }
@@ -143,6 +147,7 @@ impl Lifecycle {
         let Some(told) = self.told.applications.get_mut(id) else { return };
         let Status::Adding { request, in_danger } = told.status.clone() else { return };
         self.told.unanswered -= 1;
+        told.since = self.now;
         match answer {
             Ok(()) if in_danger || !is_wanted => {
                 return self.remove_application(id);
@@ -196,7 +201,12 @@ impl Lifecycle {
         // The removal itself makes news. Resting longer each time ends any cycle of that news causing another removal.
         let is_wanted = self.is_wanted(id);
         let told = self.told.applications.get_mut(id).filter(|_| is_wanted);
-        let rest = told.map_or(REMOVAL_TIME, |told| told.losses.next_delay());
+        let rest = told.map_or(REMOVAL_TIME, |told| {
+            if told.since + NATURAL_LIFE <= self.now {
+                told.losses = Backoff::default();
+            }
+            told.losses.next_delay()
+        });
         self.set_status(id, Status::Resting { until: self.now + rest });
         self.send(Request::RemoveApplication(id.clone()));
         self.agenda.sweep(Group::InApplication(id.clone()));
@@ -243,12 +253,14 @@ impl Lifecycle {
         {
             self.agenda.at(until, Task::Application(id.clone()));
         }
-        let (rejections, losses) = self
+        let (since, rejections, losses) = self
             .told
             .applications
             .get(id)
-            .map(|told| (told.rejections, told.losses))
+            .map(|told| (told.since, told.rejections, told.losses))
             .unwrap_or_default();
-        self.told.applications.insert(id.clone(), ToldApplication { status, rejections, losses });
+        self.told
+            .applications
+            .insert(id.clone(), ToldApplication { status, since, rejections, losses });
     }
 }

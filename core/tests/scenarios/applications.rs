@@ -161,6 +161,18 @@ fn an_application_is_forced_only_while_it_has_a_running_pod() {
 }
 
 #[test]
+fn an_application_that_runs_its_course_again_and_again_rests_no_longer() {
+    check_remote(expect![[r#"
+        given pod p; engine accepts
+        given wait 30s; engine calls job Completed; wait 1s; engine accepts
+        given wait 30s; engine calls job Completed; wait 1s; engine accepts
+        given wait 30s; engine calls job Completed
+        wait 1s
+          => at 93s, engine: add app job
+    "#]]);
+}
+
+#[test]
 fn a_running_pod_takes_room_as_foreign_until_its_application_is_accepted() {
     check_remote(expect![[r#"
         given node n1; engine accepts
