@@ -64,14 +64,21 @@ impl Queue {
             .map(|(resource, _)| resource)
     }
 
-    /// The last promise in order that adds to an excess.
-    fn broken_promise(&self) -> Option<&AllocationKey> {
+    fn overpromised(&self) -> Option<&ResourceName> {
         let is_exceeded = |resource, max| {
             self.promised.get(resource) > 0
                 && self.allocated.get(resource) + self.promised.get(resource) > max
         };
-        let (resource, _) =
-            self.policy.max.iter().find(|(resource, max)| is_exceeded(resource, **max))?;
+        self.policy
+            .max
+            .iter()
+            .find(|(resource, max)| is_exceeded(resource, **max))
+            .map(|(resource, _)| resource)
+    }
+
+    /// The last promise in order that adds to an excess.
+    fn broken_promise(&self) -> Option<&AllocationKey> {
+        let resource = self.overpromised()?;
         self.promises
             .values()
             .rev()
@@ -159,7 +166,7 @@ impl Queues {
             let Some(queue) = self.by_path.get_mut(&path) else { return };
             edit(queue);
             next = queue.parent.clone();
-            if queue.broken_promise().is_some() {
+            if queue.overpromised().is_some() {
                 self.strained.insert(path);
             }
         }

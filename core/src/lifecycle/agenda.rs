@@ -69,6 +69,10 @@ impl Agenda {
         self.groups.contains_key(group)
     }
 
+    pub fn size(&self, group: &Group) -> usize {
+        self.groups.get(group).map_or(0, OrdSet::len)
+    }
+
     pub fn sweep(&mut self, group: Group) {
         if self.has_members(&group) {
             self.sweeps.insert(group, PodKey::FIRST);

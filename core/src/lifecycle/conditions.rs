@@ -17,6 +17,8 @@ use crate::si::{FitClass, Shortage};
 const SUMMARY_LIFE: Duration = Duration::from_secs(1);
 /// Nodes often change in bursts. Waiting pods' summaries follow after this long, once for the whole burst.
 const REFRESH_DELAY: Duration = Duration::from_secs(5);
+/// A refresh may rewrite every summary, so a large backlog is refreshed more seldom: 20 writes a second at most.
+const REFRESH_DELAY_PER_POD: Duration = Duration::from_millis(50);
 
 /// What has been written about a pod, so that nothing is written twice.
 #[derive(Clone, Default)]
@@ -153,10 +155,10 @@ impl Lifecycle {
     /// To be called when a node changes.
     pub(super) fn outdate_summaries(&mut self) {
         self.summaries.expire();
-        if self.agenda.has_members(&Group::Unschedulable)
-            && !std::mem::replace(&mut self.summaries.refresh_is_due, true)
-        {
-            self.agenda.at(self.now + REFRESH_DELAY, Task::RefreshSummaries);
+        let pods = u32::try_from(self.agenda.size(&Group::Unschedulable)).unwrap_or(u32::MAX);
+        if pods > 0 && !std::mem::replace(&mut self.summaries.refresh_is_due, true) {
+            let delay = REFRESH_DELAY.max(REFRESH_DELAY_PER_POD * pods);
+            self.agenda.at(self.now + delay, Task::RefreshSummaries);
         }
     }
 

@@ -47,6 +47,13 @@ fn a_stuck_backlog_asks_for_no_wake_up() {
 }
 
 #[test]
+fn a_large_backlog_has_its_summaries_refreshed_more_seldom() {
+    let mut world = World::new(Engine::BuiltIn, 512);
+    world.run(&format!("node n1; pod {} cpu=9; wait 1s; node n2", names("stuck", 120)));
+    assert_eq!(world.state.wake_at(), Some(alicorn_core::model::Instant(1_000 + 120 * 50)));
+}
+
+#[test]
 fn the_work_for_one_event_does_not_grow_with_the_cluster() {
     let units_of_work = |size| {
         let mut world = World::new(Engine::BuiltIn, 1);
