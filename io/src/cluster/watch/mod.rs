@@ -22,6 +22,8 @@ const PAGE_SIZE: u32 = 500;
 const WATCH_SECONDS: u32 = 60;
 /// A watch that lasts this long shows that all is well again. A mere answer does not.
 const STEADY: Duration = Duration::from_secs(10);
+/// After this long without a watch the picture is too old to act on, and a new list is started to say so.
+const BLIND_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub(super) enum Change<'a> {
@@ -98,22 +100,36 @@ pub(super) struct Watch<O> {
     observer: O,
     /// The version up to which the observer has been told everything. Without one, a list is needed.
     position: Option<String>,
+    /// When the present run of failures began.
+    failing_since: Option<Instant>,
     backoff: Backoff,
 }
 
 impl<O: Observer> Watch<O> {
     pub fn new(api: Api, collection: Collection, observer: O) -> Self {
-        Self { api, collection, observer, position: None, backoff: Backoff::new() }
+        Self {
+            api,
+            collection,
+            observer,
+            position: None,
+            failing_since: None,
+            backoff: Backoff::new(),
+        }
     }
 
     pub async fn run(mut self) -> ! {
         loop {
-            let Err((verb, failure)) = self.round().await else { continue };
-            if failure.is_lost_version() {
-                info!("listing {} again: {failure}", self.collection.resource);
-                self.position = None;
-            } else {
+            let Err((verb, failure)) = self.round().await else {
+                self.failing_since = None;
+                continue;
+            };
+            if !failure.is_lost_version() {
                 self.api.troubles.failed(&self.right(verb), &failure, self.collection.impact);
+            }
+            let is_blind =
+                self.failing_since.get_or_insert_with(Instant::now).elapsed() >= BLIND_LIMIT;
+            if (is_blind || failure.is_lost_version()) && self.position.take().is_some() {
+                info!("listing {} again: {failure}", self.collection.resource);
             }
             self.backoff.pause().await;
         }
@@ -141,6 +157,7 @@ impl<O: Observer> Watch<O> {
         let opened = Instant::now();
         let ending = self.follow(stream).await;
         if opened.elapsed() >= STEADY {
+            self.failing_since = None;
             self.backoff = Backoff::new();
         } else if ending.is_ok() {
             self.backoff.pause().await;
@@ -155,6 +172,8 @@ impl<O: Observer> Watch<O> {
             limit: Some(PAGE_SIZE),
             ..ListParams::default()
         };
+        // Said before the first request, so that nothing is bound from the old picture while that keeps failing.
+        self.observer.observe(Change::ListStarted).await;
         loop {
             let request = self.requests().list(&params);
             let response = self.api.call(&self.right("list"), request, READ_LIMIT).await?;
@@ -162,9 +181,7 @@ impl<O: Observer> Watch<O> {
             if metadata.resource_version.is_empty() {
                 return Err(Failure::Unanswered("the list has no resourceVersion".into()));
             }
-            if params.continue_token.is_none() {
-                self.observer.observe(Change::ListStarted).await;
-            }
+
             for item in items.unwrap_or_default() {
                 self.observer.observe(Change::Listed(item.get())).await;
             }

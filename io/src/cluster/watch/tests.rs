@@ -100,21 +100,21 @@ async fn a_list_is_paged_past_a_bad_object_and_a_watch_resumes_where_it_ended() 
     check(
         script,
         expect![[r#"
-        GET
-          started
-          listed ?
-          listed a
-        GET continue=more
-          listed b
-        GET watch=true resourceVersion=1
-          finished
-          updated a
-          gone b
-        GET watch=true resourceVersion=3
-        GET watch=true resourceVersion=4
-        GET watch=true resourceVersion=4
-        GET watch=true resourceVersion=4
-    "#]],
+              started
+            GET
+              listed ?
+              listed a
+            GET continue=more
+              listed b
+            GET watch=true resourceVersion=1
+              finished
+              updated a
+              gone b
+            GET watch=true resourceVersion=3
+            GET watch=true resourceVersion=4
+            GET watch=true resourceVersion=4
+            GET watch=true resourceVersion=4
+        "#]],
     )
     .await;
 }
@@ -131,8 +131,17 @@ async fn whatever_loses_our_place_leads_to_a_new_list() {
         (200, "not JSON\n".into()),
     ] {
         let text = transcribe(vec![page("1", "", &[]), stream(&[]), loss.clone()]).await;
-        assert!(text.ends_with("resourceVersion=1\nGET\n"), "{loss:?}:\n{text}");
+        assert!(text.ends_with("resourceVersion=1\n  started\nGET\n"), "{loss:?}:\n{text}");
     }
+}
+
+#[tokio::test]
+async fn a_watch_that_keeps_failing_gives_up_its_picture() {
+    let mut script = vec![page("1", "", &[]), stream(&[])];
+    script.extend(vec![failure(403, "forbidden"); 8]);
+    let text = transcribe(script).await;
+    assert!(text.matches("started").count() > 1, "{text}");
+    assert_eq!(text.matches("finished").count(), 1, "{text}");
 }
 
 #[tokio::test]
@@ -148,20 +157,20 @@ async fn a_list_counts_only_once_it_is_whole_and_watched() {
     check(
         script,
         expect![[r#"
-        GET
-          started
-          listed a
-        GET continue=more
-        GET
-          started
-          listed b
-        GET watch=true resourceVersion=2
-        GET
-          started
-        GET watch=true resourceVersion=3
-          finished
-        GET watch=true resourceVersion=3
-    "#]],
+              started
+            GET
+              listed a
+            GET continue=more
+              started
+            GET
+              listed b
+            GET watch=true resourceVersion=2
+              started
+            GET
+            GET watch=true resourceVersion=3
+              finished
+            GET watch=true resourceVersion=3
+        "#]],
     )
     .await;
 }
