@@ -44,7 +44,7 @@ impl Binds {
     }
 
     pub fn bind(&self, attempt: Attempt, pod: PodRef, node: NodeName) {
-        if self.traffic.borrow().is_closed {
+        if self.is_closed() {
             return self.traffic.send_modify(|traffic| traffic.withheld.extend([pod.uid]));
         }
         self.count(|in_flight| in_flight + 1);
@@ -77,6 +77,10 @@ impl Binds {
         while self.inbox.snapshot().await.is_some_and(|state| self.is_any_unsettled(&state)) {
             tokio::time::sleep(CLOSING_INTERVAL).await;
         }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.traffic.borrow().is_closed
     }
 
     fn is_any_unsettled(&self, state: &State) -> bool {

@@ -124,9 +124,14 @@ fn select(slots: &[Slot; 2]) -> Option<Selection> {
             Slot::Unlisted | Slot::Absent => None,
         })
     };
-    let group = lookup(POLICY_GROUP).and_then(|(_, group)| group.ok());
-    let key = format!("{}.yaml", group.as_deref().map_or("queues", str::trim));
-    let (metadata, text) = lookup(&key)?;
+    let group = lookup(POLICY_GROUP).and_then(|(map, group)| Some((map, group.ok()?)));
+    let key = format!("{}.yaml", group.as_ref().map_or("queues", |(_, group)| group.trim()));
+    // A mistyped group must not pass for a wish to have no quotas.
+    let missing = || {
+        (key != "queues.yaml")
+            .then(|| Err(format!("{POLICY_GROUP} names it, and there is no such key")))
+    };
+    let (metadata, text) = lookup(&key).or_else(|| Some((group?.0, missing()?)))?;
     let map_name = metadata.name.clone().unwrap_or_default();
     Some(Selection { map_name, map_uid: metadata.uid.clone().unwrap_or_default(), key, text })
 }
@@ -222,6 +227,13 @@ mod tests {
             assert_eq!(chosen(configs).unwrap(), expected);
         }
         assert_eq!(select(&[Slot::Absent, map(&[], &[])]), None);
+    }
+
+    #[test]
+    fn a_group_without_a_file_is_an_error() {
+        let cause = chosen(map(&[(POLICY_GROUP, "typo")], &[])).unwrap_err();
+        assert!(cause.contains(POLICY_GROUP), "{cause}");
+        assert_eq!(select(&[Slot::Absent, map(&[(POLICY_GROUP, "queues")], &[])]), None);
     }
 
     #[test]

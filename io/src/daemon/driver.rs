@@ -89,6 +89,8 @@ impl Driver {
                 self.binds.bind(attempt, pod, node);
             }
             Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
+            // It would pin a pod that this process is not going to bind.
+            Effect::WriteVolume { .. } if self.binds.is_closed() => {}
             Effect::WriteVolume { attempt, write } => self.volumes.send(attempt, write),
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");

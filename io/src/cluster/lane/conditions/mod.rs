@@ -190,8 +190,9 @@ impl Backlog for Conditions {
         pods_in(&pod.namespace).patch_subresource("status", pod.name.as_str(), &params, &patch)
     }
 
+    /// A write that is turned down for this very pod is tried again only when the pod changes.
     fn expects(failure: &Failure) -> bool {
-        matches!(failure.code(), Some(404 | 409))
+        failure.is_about_the_object()
     }
 
     fn settle(&mut self, write: Write, response: Result<Success, Failure>) {
