@@ -133,7 +133,11 @@ impl Store<'_> {
         let mut unbound: Vec<_> = claims.iter().filter(|claim| claim.volume.is_none()).collect();
         unbound.sort_by_key(|claim| claim.shape.size);
         let mut left: Vec<_> = all!(self, Volume).collect();
-        left.sort_by_key(|volume| (volume.claim.is_none(), volume.shape.size, &volume.name));
+        left.sort_by_key(|volume| match &volume.claim {
+            Some(holder) if holder.uid.is_some() => (0, 0, &volume.name),
+            Some(_) => (1, 0, &volume.name),
+            None => (2, volume.shape.size, &volume.name),
+        });
         unbound.into_iter().all(|claim| match &claim.selected_node {
             Some(selected) => *selected == node.name && self.can_provision(claim, node),
             None => {

@@ -44,11 +44,16 @@ impl Storage {
         claim.selected_node.as_ref().or_else(|| self.promises.node_of(&claim.id))
     }
 
-    /// One that is promised to the claim, or set aside for it.
+    /// One that is promised to the claim, or set aside for it. Of several, one whose binding has begun comes first.
     fn own_volume(&self, claim: &Claim) -> Option<&Arc<Volume>> {
         let promised = self.promises.volume_of(&claim.id).and_then(|it| self.catalogue.volume(it));
-        let mut own = promised.into_iter().chain(self.catalogue.set_aside_for(&claim.id));
-        own.find(|volume| !volume.is_anothers(claim) && volume.could_hold(claim))
+        let will_do =
+            |volume: &&Arc<Volume>| !volume.is_anothers(claim) && volume.could_hold(claim);
+        let is_only_named =
+            |volume: &&Arc<Volume>| volume.claim.iter().all(|holder| holder.uid.is_none());
+        promised.filter(will_do).or_else(|| {
+            self.catalogue.set_aside_for(&claim.id).filter(will_do).min_by_key(is_only_named)
+        })
     }
 
     /// A volume that is set aside for the claim is the only one that it can get. Otherwise the smallest wins.
