@@ -59,7 +59,13 @@ fn the_work_for_one_event_does_not_grow_with_the_cluster() {
         let mut world = World::new(Engine::BuiltIn, 1);
         world.run(&format!("node {}; pod {}; bound", names("n", size), names("running", size)));
         world.run(&format!("pod {} cpu=9; wait 10s", names("stuck", size)));
-        let events = ["pod new; bound", "delete pod new", "pod f foreign on=n0", "node extra"];
+        let events = [
+            "pod new; bound",
+            "delete pod new",
+            "pod f foreign on=n0",
+            "node extra",
+            "list claims",
+        ];
         events.map(|event| {
             world.steps = 0;
             world.run(event);

@@ -262,3 +262,13 @@ fn a_bind_in_doubt_is_not_sent_again_once_its_claim_is_gone() {
           => at 40s, read p
     "#]]);
 }
+
+#[test]
+fn a_pod_in_line_is_not_bound_to_a_claim_that_is_unbound_again() {
+    check(expect![[r#"
+        given restart binds=1; lead; list; node n1; class std provisions; volume v for=c; claim c bound=v
+        given pod first; pod p claims=c
+        claim c -bound; answer first assigned
+          => p waits, SchedulerError: node n1 was chosen, but does not fit: the pod's claims are not ready
+    "#]]);
+}
