@@ -33,7 +33,7 @@ pub fn text(input: &[u8]) {
     recording::check(input);
 }
 
-/// A message may quote anything that a user wrote, and goes to terminals and logs.
+/// A parser's error may quote anything that a user wrote, and stays one line of text.
 fn assert_printable(message: &str) {
     assert!(!message.contains(char::is_control), "{message:?} has a control character");
 }

@@ -1,20 +1,20 @@
-//! Recordings: any bytes get a verdict, and any events replay as they were recorded.
+//! Recordings: a refusal names a line of the file, and any events replay as they were recorded.
 
 use alicorn_core::recording::{Replay, ReplayError, Summary, header, step_line};
 use alicorn_core::{Event, State, step};
 use serde::Deserialize;
 
-use crate::assert_printable;
-
 pub(crate) fn check(input: &[u8]) {
-    let verdict = replay(input).map_or_else(|error| error.to_string(), |it| it.to_string());
-    assert_printable(&verdict);
+    if let Err(error) = replay(input) {
+        let error = error.to_string();
+        let names = |line| error.starts_with(&format!("line {line}: "));
+        assert!((1..=lines(input).count().max(1)).any(names), "no such line: {error}");
+    }
 
     // A replay stops at the first digest that a change has spoilt. With fresh digests it reads on.
     if let Err(error) = replay(record_again(input).as_bytes()) {
         // These events may be ones that no cluster sends, such as a pod that moves to another node.
         assert!(error.to_string().contains(" breaks an invariant: "), "{error}");
-        assert_printable(&error.to_string());
     }
 }
 

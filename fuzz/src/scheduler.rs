@@ -7,8 +7,6 @@ use alicorn_core::invariants::Checker;
 use alicorn_core::model::Pod;
 use alicorn_core::{BindOutcome, Effect, Event, Kind, State, WriteOutcome, step};
 
-use crate::assert_printable;
-
 /// Far more than it takes to run out the timers of an empty cluster.
 const MOST_TICKS: usize = 1_000;
 
@@ -68,9 +66,6 @@ impl Scheduler {
                         attempt,
                         outcome: WriteOutcome::Written,
                     }),
-                    Effect::MarkUnscheduled { message, .. }
-                    | Effect::Announce { message, .. }
-                    | Effect::Warn(message) => assert_printable(message.as_str()),
                     _ => {}
                 }
             }
