@@ -27,6 +27,7 @@ situations! {
     ForeignPodGainsItsNodeInAnUpdate,
     RunningPodIsResized,
     PodIsReplacedInOneUpdate,
+    PodIsReplacedBeforeItsBindIsSent,
     NodeIsReplacedInOneUpdate,
     NodeIsReplacedMidBind,
     NodeGoesMidBind,

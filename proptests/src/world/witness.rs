@@ -85,6 +85,9 @@ impl World {
         };
         if old.uid != new.uid {
             self.journal.reach(Situation::PodIsReplacedInOneUpdate);
+            let waits =
+                self.any(|pod, it| pod.uid == old.uid && matches!(it, Standing::Allocated(_)));
+            self.journal.reach_if(waits, Situation::PodIsReplacedBeforeItsBindIsSent);
         } else if old.request != new.request {
             self.journal.reach_if(old.node.is_some(), Situation::RunningPodIsResized);
         }

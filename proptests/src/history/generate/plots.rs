@@ -13,6 +13,7 @@ pub(super) const PLOTS: &[Choice<Vec<Move>>] = &[
     (1, application_is_added_behind_its_removal),
     (2, node_goes_while_a_pod_heads_for_it),
     (2, pods_compete_while_a_bind_is_in_doubt),
+    (1, pod_is_replaced_while_binds_wait),
 ];
 
 fn application_goes_idle_and_returns(dice: &mut Dice<'_>) -> Vec<Move> {
@@ -70,5 +71,20 @@ fn pods_compete_while_a_bind_is_in_doubt(dice: &mut Dice<'_>) -> Vec<Move> {
     let mut moves = Vec::from_iter((0..=dice.below(6)).map(|_| Move::NextCall(dice.fate())));
     moves.extend((0..=dice.below(4)).map(|_| Move::CreatePod(dice.pod(), traits.clone())));
     moves.push(Move::Wait { millis: dice.among(&[1_000, 35_000, 61_000]) });
+    moves
+}
+
+fn pod_is_replaced_while_binds_wait(dice: &mut Dice<'_>) -> Vec<Move> {
+    let (pod, watch) = (dice.pod(), Channel::Watch(Kind::Pods));
+    let mut moves = vec![Move::Stall(Channel::Calls)];
+    moves.extend((0..=dice.below(3)).map(|_| Move::CreatePod(dice.pod(), Vec::new())));
+    moves.extend([
+        Move::CreatePod(pod, Vec::new()),
+        Move::Stall(watch),
+        Move::CreatePod(pod, dice.pod_traits()),
+        Move::Merge(Kind::Pods),
+        Move::Resume(watch),
+        Move::Resume(Channel::Calls),
+    ]);
     moves
 }
