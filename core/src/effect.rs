@@ -64,6 +64,8 @@ pub enum WaitReason {
     WaitingForVolumes,
     /// It has a node, and its claims are being bound there.
     BindingVolumes,
+    /// It has room on a node once its victims have gone.
+    Preempting,
 }
 
 impl WaitReason {
@@ -76,6 +78,7 @@ impl WaitReason {
             Self::InvalidPod => "InvalidPod",
             Self::SchedulerError => "SchedulerError",
             Self::WaitingForVolumes => "WaitingForVolumes",
+            Self::Preempting => "Preempting",
             Self::BindingVolumes => "BindingVolumes",
         }
     }

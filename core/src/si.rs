@@ -95,6 +95,11 @@ pub enum Reply {
         key: AllocationKey,
         cause: Shortage,
     },
+    /// The allocation would have been preempted, but for the cap on evictions.
+    Spared {
+        key: AllocationKey,
+        message: Text,
+    },
 }
 
 impl Reply {
@@ -106,7 +111,7 @@ impl Reply {
             Self::Placed { .. } | Self::Released(_) | Self::AllocationRejected { .. } => {
                 Stream::Allocation
             }
-            Self::Stuck { .. } => Stream::Companion,
+            Self::Stuck { .. } | Self::Spared { .. } => Stream::Companion,
         }
     }
 }
@@ -172,6 +177,13 @@ pub struct Allocation {
     pub class: Option<FitClass>,
     /// It may go to a drained node, as a DaemonSet's pod may.
     pub tolerates_drain: bool,
+    /// The one node that a DaemonSet's pod is for. Such an allocation is never a victim.
+    pub required_node: Option<NodeName>,
+    /// It is its application's first pod, such as a Spark driver.
+    pub is_originator: bool,
+    /// If not, it is a victim only where no other will do.
+    pub allows_preemption: bool,
+    pub may_preempt: bool,
     pub created: UnixSeconds,
     pub namespace: NamespaceName,
     pub pod_name: PodName,
@@ -190,6 +202,10 @@ impl Allocation {
             priority: 0,
             class: None,
             tolerates_drain: false,
+            required_node: None,
+            is_originator: false,
+            allows_preemption: false,
+            may_preempt: false,
             created: UnixSeconds::default(),
             namespace: NamespaceName::default(),
             pod_name: PodName::default(),
@@ -204,6 +220,15 @@ pub struct Release {
     pub key: AllocationKey,
     pub application: Option<ApplicationId>,
     pub termination: Termination,
+    /// Why, for the pod's Event. Empty if the shim starts the release.
+    pub message: Text,
+}
+
+impl Release {
+    /// The shim's own release, or the engine's echo of it.
+    pub fn stopped(key: AllocationKey, application: Option<ApplicationId>) -> Self {
+        Self { key, application, termination: Termination::StoppedByShim, message: Text::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -230,8 +255,47 @@ pub enum Scope {
 pub enum Shortage {
     /// No node takes it, and its queues have headroom for it: one more node would help.
     Nodes,
-    /// The queue has no headroom for it, or would have none once the asks that wait for nodes have run.
-    Quota { queue: QueuePath, resource: ResourceName },
+    /// A limit has no headroom for it, or would have none once the asks that wait for nodes have run.
+    Quota { queue: QueuePath, holder: Holder, resource: ResourceName, max: i64, lacking: i64 },
+    /// Its application has not started, and as many run as a limit allows.
+    Applications { queue: QueuePath, holder: Holder, max: u64 },
+    /// Its room on the node is kept for it, until the allocations that were preempted for it have gone.
+    Victims { node: NodeName },
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = |queue, holder: &Holder| match holder {
+            Holder::Queue => format!("queue {queue}"),
+            Holder::User(user) => format!("user {user} in queue {queue}"),
+            Holder::Group(group) => format!("group {group} in queue {queue}"),
+        };
+        match self {
+            Self::Nodes => f.write_str("no node takes this pod"),
+            Self::Quota { queue, holder, resource, max, lacking } => {
+                let (max, lacking) = (resource.quantity(*max), resource.quantity(*lacking));
+                let subject = subject(queue, holder);
+                write!(
+                    f,
+                    "{subject} is {lacking} {resource} short for this pod, under its max of {max}"
+                )
+            }
+            Self::Applications { queue, holder, max } => {
+                write!(f, "{} has reached its maxapplications of {max}", subject(queue, holder))
+            }
+            Self::Victims { node } => {
+                write!(f, "waiting for preempted pods to leave, to run on node {node}")
+            }
+        }
+    }
+}
+
+/// Whose limit it is, within a queue.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Holder {
+    Queue,
+    User(Text),
+    Group(Text),
 }
 
 /// Stands for all pods that the same nodes would take, room aside. A number is never used for a second class.
@@ -255,4 +319,19 @@ pub trait Fit {
         nodes: &[NodeName],
         supposing: &[Supposition],
     ) -> Vec<NodeName>;
+
+    /// What evicting each of `victims` would mean, if those before it are evicted too. One answer for each.
+    fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
+        vec![Disruption::Allowed; victims.len()]
+    }
+}
+
+/// In the order in which victims are preferred.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Disruption {
+    /// The pod is terminating already.
+    Underway,
+    Allowed,
+    /// A PodDisruptionBudget has nothing left for it.
+    OverBudget,
 }

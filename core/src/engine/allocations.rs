@@ -7,7 +7,7 @@ use super::Engine;
 use super::applications::Activity;
 use super::backlog::{LaneKey, Need, Rank, Told};
 use crate::model::{Instant, NodeName, QueuePath, Text};
-use crate::si::{Allocation, AllocationKey, Release, Reply, Termination, UNKNOWN_APPLICATION};
+use crate::si::{Allocation, AllocationKey, Release, Reply, UNKNOWN_APPLICATION};
 
 #[derive(Clone)]
 pub(super) struct Record {
@@ -76,12 +76,7 @@ impl Engine {
         let Some(Record { allocation, spot }) = self.strike(key) else { return };
         let Some(application) = &allocation.application else { return };
         if matches!(spot, Spot::Placed { .. }) {
-            let application = Some(application.clone());
-            replies.push(Reply::Released(Release {
-                key: key.clone(),
-                application,
-                termination: Termination::StoppedByShim,
-            }));
+            replies.push(Reply::Released(Release::stopped(key.clone(), Some(application.clone()))));
         }
         self.note_activity(application, key, Activity::Released, replies);
     }

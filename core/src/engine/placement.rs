@@ -4,7 +4,8 @@ use super::Engine;
 use super::allocations::Spot;
 use super::backlog::{LaneKey, Status, Told};
 use super::queues::Counting;
-use crate::si::{AllocationKey, Fit, Reply, Shortage};
+use crate::model::{QueuePath, ResourceName, narrow};
+use crate::si::{AllocationKey, Fit, Holder, Reply, Shortage};
 
 impl Engine {
     pub(super) fn has_scheduling_to_do(&self) -> bool {
@@ -64,10 +65,16 @@ impl Engine {
         match self.backlog.first_ask(lane, &[Told::Nothing]) {
             Some((rank, told, key)) => {
                 self.backlog.retell(lane, rank, told, Told::ShortOfQuota);
-                replies.push(Reply::Stuck { key, cause: Shortage::Quota { queue, resource } });
+                replies.push(Reply::Stuck { key, cause: self.quota(lane, queue, resource) });
             }
             None => self.backlog.set_status(lane, Status::Asleep, Some(queue)),
         }
+    }
+
+    fn quota(&self, lane: &LaneKey, queue: QueuePath, resource: ResourceName) -> Shortage {
+        let (max, taken) = self.queues.get(&queue).map_or((0, 0), |queue| queue.bound(&resource));
+        let lacking = narrow(taken + lane.need.resources.get(&resource) - max);
+        Shortage::Quota { queue, holder: Holder::Queue, resource, max: narrow(max), lacking }
     }
 
     fn withdraw_promise(&mut self, replies: &mut Vec<Reply>) {
@@ -87,7 +94,7 @@ impl Engine {
             &lane.need.resources,
             Counting::AllocationsAndPromises,
         ) {
-            replies.push(Reply::Stuck { key, cause: Shortage::Quota { queue, resource } });
+            replies.push(Reply::Stuck { key, cause: self.quota(&lane, queue, resource) });
         }
     }
 }

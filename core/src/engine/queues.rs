@@ -56,12 +56,18 @@ impl Queue {
             self.allocated.get(resource)
                 + if counting == Counting::Allocations { 0 } else { self.promised.get(resource) }
         };
-        let mut limits = self.policy.max.iter();
+        let mut limits = self.policy.ceiling.resources.iter();
         limits
             .find(|(resource, max)| {
                 request.get(resource) > 0 && taken(resource) + request.get(resource) > **max
             })
             .map(|(resource, _)| resource)
+    }
+
+    /// Its max of the resource, and what is allocated or promised of it.
+    pub fn bound(&self, resource: &ResourceName) -> (i128, i128) {
+        let max = self.policy.ceiling.resources.get(resource).copied().unwrap_or_default();
+        (max, self.allocated.get(resource) + self.promised.get(resource))
     }
 
     fn overpromised(&self) -> Option<&ResourceName> {
@@ -70,7 +76,8 @@ impl Queue {
                 && self.allocated.get(resource) + self.promised.get(resource) > max
         };
         self.policy
-            .max
+            .ceiling
+            .resources
             .iter()
             .find(|(resource, max)| is_exceeded(resource, **max))
             .map(|(resource, _)| resource)

@@ -114,7 +114,7 @@ impl Engine {
             is_leaf: !queue.policy.is_parent && queue.children.is_empty(),
             is_managed: queue.origin != Origin::Dynamic,
             is_draining: queue.origin == Origin::Draining,
-            max: queue.policy.max.clone(),
+            max: queue.policy.ceiling.resources.clone(),
             allocated: queue.allocated.clone(),
             pending: queue.pending.clone(),
             children: queue

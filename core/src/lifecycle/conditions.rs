@@ -96,12 +96,11 @@ impl Lifecycle {
                     )
                 })
             }
-            (Phase::Asked { shortage: Some(Shortage::Quota { queue, resource }), .. }, _) => {
-                Some((
-                    WaitReason::QuotaExceeded,
-                    format!("queue {queue} has no {resource} left for this pod under its max")
-                        .into(),
-                ))
+            (Phase::Asked { shortage: Some(shortage @ Shortage::Victims { .. }), .. }, _) => {
+                Some((WaitReason::Preempting, Text::message(shortage)))
+            }
+            (Phase::Asked { shortage: Some(shortage), .. }, _) if *shortage != Shortage::Nodes => {
+                Some((WaitReason::QuotaExceeded, Text::message(shortage)))
             }
             (Phase::Asked { shortage: Some(Shortage::Nodes), class }, Request::Exact(request)) => {
                 let is_current =

@@ -30,7 +30,7 @@ impl Lifecycle {
             } => {
                 self.application_ended(&application);
             }
-            Reply::ApplicationUpdated { .. } => {}
+            Reply::ApplicationUpdated { .. } | Reply::Spared { .. } => {}
             Reply::Placed { key, application, node } => self.placed(key, application, node),
             Reply::Released(release) => self.released(release),
             Reply::AllocationRejected { key, reason } => self.rejected(&key, &reason),
@@ -49,12 +49,7 @@ impl Lifecycle {
     fn placed(&mut self, allocation: AllocationKey, application: ApplicationId, node: NodeName) {
         let Some((key, entry, held)) = self.current(&allocation) else {
             // Our release may have crossed it, and Apache's core can still have made the allocation.
-            let release = Release {
-                key: allocation,
-                application: Some(application),
-                termination: Termination::StoppedByShim,
-            };
-            return self.send(Request::Release(release));
+            return self.send(Request::Release(Release::stopped(allocation, Some(application))));
         };
         match (&entry.phase, &held.place) {
             (Phase::Asked { class, .. }, Place::Wanted(_)) => {

@@ -8,7 +8,7 @@ use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::{Epoch, Lifecycle};
 use crate::model::{self, ApplicationId, Instant, NodeName, Pod, PodUid, Resources};
-use crate::si::{Allocation, AllocationKey, FitClass, Release, Request, Termination};
+use crate::si::{Allocation, AllocationKey, FitClass, Release, Request};
 
 #[derive(Clone, Default)]
 pub(super) struct Telling {
@@ -71,11 +71,7 @@ impl Lifecycle {
         let key = AllocationKey { pod: uid.clone(), round: telling.round };
         telling.round = telling.round.wrapping_add(1);
         let application = held.application.map(|(id, _)| id);
-        self.send(Request::Release(Release {
-            key,
-            application,
-            termination: Termination::StoppedByShim,
-        }));
+        self.send(Request::Release(Release::stopped(key, application)));
     }
 
     /// Delays telling a running pod again, unless this is the first time that the engine has let go of it.
@@ -130,6 +126,10 @@ fn allocation(pod: &Pod, round: u32, holding: &Holding) -> Allocation {
         priority: pod.priority,
         class,
         tolerates_drain: pod.constraints.node.tolerate_cordon(),
+        required_node: None,
+        is_originator: false,
+        allows_preemption: true,
+        may_preempt: true,
         created: pod.created,
         namespace: pod.namespace.clone(),
         pod_name: pod.name.clone(),

@@ -21,6 +21,7 @@ pub use ids::{
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Namespace, Node};
 pub use pod::{Obstacle, Pod, PodRef, Request, Submission, User};
+pub(crate) use resources::narrow;
 pub use resources::{Amount, Resources};
 pub use storage::{
     Attachment, Claim, ClaimId, ClaimRef, ClaimUse, CsiDriver, CsiNode, Device, Disk, PodVolumes,

@@ -17,6 +17,32 @@ pub type Amount = i128;
 static COMMON: LazyLock<[ResourceName; 3]> =
     LazyLock::new(|| ["vcore".into(), "memory".into(), "pods".into()]);
 
+impl ResourceName {
+    /// An amount of this resource, as queues.yaml would spell it.
+    pub(crate) fn quantity(&self, amount: i64) -> String {
+        const BINARY: [(i64, &str); 4] =
+            [(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")];
+        const DECIMAL: [(i64, &str); 3] =
+            [(1_000_000_000_000, "T"), (1_000_000_000, "G"), (1_000_000, "M")];
+        let is_whole = |(unit, _): &(i64, &str)| amount != 0 && amount % unit == 0;
+        let (unit, suffix) = match self.as_str() {
+            "vcore" if amount % 1000 == 0 => (1000, ""),
+            "vcore" => (1, "m"),
+            _ if amount < 1 << 20 => (1, ""),
+            _ => {
+                let units = BINARY.into_iter().chain(DECIMAL);
+                units.filter(is_whole).max().unwrap_or((1, ""))
+            }
+        };
+        format!("{}{suffix}", amount / unit)
+    }
+}
+
+/// The nearest amount that YuniKorn's interfaces can carry.
+pub(crate) fn narrow(amount: Amount) -> i64 {
+    amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
 /// An amount per resource. A resource that is not named is zero.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resources {
@@ -115,11 +141,7 @@ impl fmt::Debug for Resources {
 /// A map of 64-bit amounts, as YuniKorn's interfaces have it. A larger total is written as the largest such number.
 impl Serialize for Resources {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(
-            self.iter().map(|(name, amount)| {
-                (name, amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
-            }),
-        )
+        serializer.collect_map(self.iter().map(|(name, amount)| (name, narrow(amount))))
     }
 }
 

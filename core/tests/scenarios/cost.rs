@@ -195,7 +195,7 @@ fn freed_room_is_refilled_without_a_search() {
     bench.run((0..2 * NODES).map(ask));
     let refill = bench.run((0..100).map(|number| {
         let (application, termination) = (Some("job".into()), Termination::StoppedByShim);
-        Request::Release(Release { key: key(number), application, termination })
+        Request::Release(Release { termination, ..Release::stopped(key(number), application) })
     }));
     // One question wakes the backlog, and one more places its first ask.
     assert_eq!(refill, Cost { placements: 100, questions: 200, nodes_asked_about: 200 });

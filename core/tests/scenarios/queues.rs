@@ -106,10 +106,10 @@ fn a_max_holds_at_each_level() {
         pod a1,a2,a3 app=a queue=root.p.a
           => bind a1 to n1
           => bind a2 to n1
-          => a3 waits, QuotaExceeded: queue root.p.a has no vcore left for this pod under its max
+          => a3 waits, QuotaExceeded: queue root.p.a is 1 vcore short for this pod, under its max of 2
         pod b1,b2 app=b queue=root.p.b
           => bind b1 to n1
-          => b2 waits, QuotaExceeded: queue root.p has no vcore left for this pod under its max
+          => b2 waits, QuotaExceeded: queue root.p is 1 vcore short for this pod, under its max of 3
         show queues
           => root has cpu=3, wants cpu=2
           => root.p has cpu=3, wants cpu=2
@@ -128,7 +128,7 @@ fn a_max_limits_only_what_it_names() {
         queue root.default max.memory=10; node n1 memory=100
         pod no-memory cpu=3; pod too-much memory=11; pod exactly memory=10
           => bind no-memory to n1
-          => too-much waits, QuotaExceeded: queue root.default has no memory left for this pod under its max
+          => too-much waits, QuotaExceeded: queue root.default is 1 memory short for this pod, under its max of 10
           => bind exactly to n1
     "#]]);
 }
@@ -138,11 +138,11 @@ fn a_reload_changes_the_max_and_evicts_nothing() {
     check(expect![[r#"
         queue root.default max.vcore=1; node n1; pod a,b
           => bind a to n1
-          => b waits, QuotaExceeded: queue root.default has no vcore left for this pod under its max
+          => b waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 1
         queue root.default max.vcore=2
           => bind b to n1
         queue root.default max.vcore=1; delete pod a; pod c; show queues
-          => c waits, QuotaExceeded: queue root.default has no vcore left for this pod under its max
+          => c waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 1
           => root has cpu=1, wants cpu=1
           => root.default has cpu=1, wants cpu=1
     "#]]);
@@ -152,7 +152,7 @@ fn a_reload_changes_the_max_and_evicts_nothing() {
 fn running_pods_are_charged_past_the_max() {
     check(expect![[r#"
         queue root.default max.vcore=1; node n1; pod running on=n1 cpu=3; pod p; show queues
-          => p waits, QuotaExceeded: queue root.default has no vcore left for this pod under its max
+          => p waits, QuotaExceeded: queue root.default is 3 vcore short for this pod, under its max of 1
           => root has cpu=3, wants cpu=1
           => root.default has cpu=3, wants cpu=1
     "#]]);
@@ -165,11 +165,11 @@ fn pods_are_unschedulable_only_within_the_headroom() {
         queue root.default max.vcore=2; pod a,b,c
           => a waits, Unschedulable: no nodes available to schedule pods
           => b waits, Unschedulable: no nodes available to schedule pods
-          => c waits, QuotaExceeded: queue root.default has no vcore left for this pod under its max
+          => c waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 2
         delete pod a
           => c waits, Unschedulable: no nodes available to schedule pods
         queue root.default max.vcore=1
-          => c waits, QuotaExceeded: queue root.default has no vcore left for this pod under its max
+          => c waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 1
         queue root.default max.vcore=2
           => c waits, Unschedulable: no nodes available to schedule pods
         node n1
@@ -186,7 +186,7 @@ fn a_pod_that_takes_the_headroom_withdraws_the_last_mark() {
           => b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         pod small
           => bind small to n1
-          => b waits, QuotaExceeded: queue root.default has no vcore left for this pod under its max
+          => b waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 4
         delete pod small
           => b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
     "#]]);
@@ -198,7 +198,7 @@ fn marks_share_a_parents_headroom() {
         queue root.p max.vcore=1; queue root.p.a; queue root.p.b
         pod a app=a queue=root.p.a; pod b app=b queue=root.p.b
           => a waits, Unschedulable: no nodes available to schedule pods
-          => b waits, QuotaExceeded: queue root.p has no vcore left for this pod under its max
+          => b waits, QuotaExceeded: queue root.p is 1 vcore short for this pod, under its max of 1
         delete pod a
           => b waits, Unschedulable: no nodes available to schedule pods
     "#]]);

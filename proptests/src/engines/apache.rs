@@ -359,5 +359,5 @@ impl Apache {
 
 pub(super) fn released(allocation: &Allocation, termination: Termination) -> Reply {
     let (key, application) = (allocation.key.clone(), allocation.application.clone());
-    Reply::Released(Release { key, application, termination })
+    Reply::Released(Release { termination, ..Release::stopped(key, application) })
 }

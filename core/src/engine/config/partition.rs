@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_saphyr::Spanned;
 
 use super::document::{self, Document, Filter, NodeSortPolicy, Partition};
-use super::policy::{Acl, NodeOrder, Policy, QueuePolicy, Rule, RuleSource};
+use super::policy::{Acl, NodeOrder, Policy, Preemption, QueuePolicy, Rule, RuleSource};
 use super::yaml::{refuse_unless, value};
 use super::{ConfigError, queues, values};
 
@@ -17,6 +17,7 @@ pub(super) fn queue_per_namespace() -> Policy {
         queues: BTreeMap::from([(queues::ROOT.into(), root)]),
         rules: vec![Rule { source: RuleSource::Tag("namespace".into()), create: true }],
         node_order: default_node_order(),
+        preemption: Preemption::default(),
     }
 }
 
@@ -33,7 +34,7 @@ pub(super) fn policy(document: &Document) -> Result<Policy, ConfigError> {
     }
     let node_order =
         value(&partition.nodesortpolicy).map_or_else(|| Ok(default_node_order()), node_order)?;
-    Ok(Policy { queues: queues::tree(top)?, rules, node_order })
+    Ok(Policy { queues: queues::tree(top)?, rules, node_order, preemption: Preemption::default() })
 }
 
 fn default_partition(document: &Document) -> Result<&Spanned<Partition>, ConfigError> {

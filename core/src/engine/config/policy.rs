@@ -1,6 +1,8 @@
 //! What a valid queues.yaml says, in the form that the engine uses.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use crate::model::{Amount, QueuePath, ResourceName, Text, User};
 
@@ -12,15 +14,96 @@ pub(crate) struct Policy {
     /// Never empty: a file with no rules means `provided` without `create`.
     pub rules: Vec<Rule>,
     pub node_order: NodeOrder,
+    pub preemption: Preemption,
 }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Preemption {
+    pub between_queues: bool,
+    pub over_quota: bool,
+    /// For all kinds together. Zero only reports what would be evicted.
+    pub evictions_per_minute: Option<usize>,
+}
+
+impl Default for Preemption {
+    fn default() -> Self {
+        Self { between_queues: true, over_quota: false, evictions_per_minute: None }
+    }
+}
+
+/// Unlike in [`Resources`](crate::model::Resources), a resource that is not named has no bound, and zero is one.
+pub(crate) type Bounds = BTreeMap<ResourceName, Amount>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct QueuePolicy {
     pub is_parent: bool,
-    /// A resource that is not named is unlimited, and zero forbids it.
-    pub max: BTreeMap<ResourceName, Amount>,
+    pub ceiling: Arc<Ceiling>,
+    pub guaranteed: Bounds,
     /// Who may submit here and below: `submitacl` and `adminacl` together.
     pub submitters: Acl,
+    /// As REST shows them: inherited and unknown ones included.
+    pub properties: BTreeMap<Text, Text>,
+    pub conduct: Conduct,
+    /// What a leaf that a rule creates starts with, if no queue nearer to it has a template.
+    pub template: Option<Arc<QueuePolicy>>,
+    /// [`ANYONE`] gives an allowance of their own to each user who is not named.
+    pub user_limits: BTreeMap<Text, Arc<Ceiling>>,
+    /// In the file's order. [`ANYONE`] comes last, and is one pool.
+    pub group_limits: Vec<(Text, Arc<Ceiling>)>,
+}
+
+/// The wildcard of limits.
+pub(crate) const ANYONE: &str = "*";
+
+/// The most that a queue, or a user or group within it, may have at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ceiling {
+    pub resources: Bounds,
+    pub applications: Option<u64>,
+}
+
+/// What a queue's properties say, after inheritance.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Conduct {
+    pub application_order: ApplicationOrder,
+    /// Whether priority is the first key among its applications or children, or the second.
+    pub priority_first: bool,
+    /// Its parent sees its offset alone, and none of the priorities within.
+    pub is_priority_fence: bool,
+    pub priority_offset: i32,
+    pub preemption: PreemptionPolicy,
+    pub preemption_delay: Duration,
+    /// Without one, a queue that is over its max is left alone.
+    pub quota_preemption_delay: Option<Duration>,
+}
+
+impl Default for Conduct {
+    fn default() -> Self {
+        Self {
+            application_order: ApplicationOrder::Fifo,
+            priority_first: true,
+            is_priority_fence: false,
+            priority_offset: 0,
+            preemption: PreemptionPolicy::Default,
+            preemption_delay: Duration::from_secs(30),
+            quota_preemption_delay: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ApplicationOrder {
+    Fifo,
+    Fair,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum PreemptionPolicy {
+    Default,
+    /// Its asks take no victims outside it.
+    Fence,
+    /// Other queues take no victims in it.
+    Disabled,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,13 +115,15 @@ pub(crate) struct Acl {
 
 impl Acl {
     pub fn admits(&self, user: &User) -> bool {
-        // A user who brings no groups is in one group of their own name.
-        let groups =
-            if user.groups.is_empty() { std::slice::from_ref(&user.name) } else { &user.groups };
         self.everyone
             || self.users.contains(&user.name)
-            || groups.iter().any(|group| self.groups.contains(group))
+            || groups_of(user).iter().any(|group| self.groups.contains(group))
     }
+}
+
+/// A user who brings no groups is in one group of their own name.
+pub(crate) fn groups_of(user: &User) -> &[Text] {
+    if user.groups.is_empty() { std::slice::from_ref(&user.name) } else { &user.groups }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_saphyr::Spanned;
 
 use super::document::{ChildTemplate, Queue};
-use super::policy::{Acl, QueuePolicy, is_queue_name};
+use super::policy::{Acl, Ceiling, QueuePolicy, is_queue_name};
 use super::yaml::{Entries, Setting, refuse_unless, value};
 use super::{ConfigError, values};
 use crate::model::{Amount, QueuePath, ResourceName};
@@ -59,12 +59,14 @@ impl Tree {
             values::extend_acl(&mut submitters, acl)?;
         }
         let max = value(&queue.resources).and_then(|resources| resources.max.as_ref());
+        let resources = max.map(|max| self.max(&path, max)).transpose()?.unwrap_or_default();
         let policy = QueuePolicy {
             is_parent: self.ancestors.is_empty()
                 || !children.is_empty()
                 || value(&queue.parent) == Some(&true),
-            max: max.map(|max| self.max(&path, max)).transpose()?.unwrap_or_default(),
+            ceiling: Ceiling { resources, applications: None }.into(),
             submitters,
+            ..QueuePolicy::default()
         };
         self.add_subtree(path, policy, children)
     }
@@ -116,8 +118,9 @@ impl Tree {
         let mut max = BTreeMap::new();
         for entry in &listed.value.0 {
             let (name, amount) = (ResourceName::from(entry.key.as_str()), values::amount(entry)?);
-            let is_exceeded =
-                |above: &QueuePolicy| above.max.get(&name).is_some_and(|max| amount > *max);
+            let is_exceeded = |above: &QueuePolicy| {
+                above.ceiling.resources.get(&name).is_some_and(|max| amount > *max)
+            };
             if let Some((ancestor, _)) =
                 self.ancestors.iter().rfind(|(_, above)| is_exceeded(above))
             {

@@ -5,13 +5,17 @@ use expect_test::{Expect, expect};
 use super::Config;
 use super::policy::{Acl, Policy};
 
-fn describe(Policy { queues, rules, node_order }: &Policy) -> String {
+fn describe(Policy { queues, rules, node_order, .. }: &Policy) -> String {
     let mut text = String::new();
     for (path, queue) in queues {
         let Acl { everyone, users, groups } = &queue.submitters;
         let kind = if queue.is_parent { "parent" } else { "leaf" };
-        writeln!(text, "{path} {kind} max={:?} all={everyone} {users:?} {groups:?}", queue.max)
-            .unwrap();
+        writeln!(
+            text,
+            "{path} {kind} max={:?} all={everyone} {users:?} {groups:?}",
+            queue.ceiling.resources
+        )
+        .unwrap();
     }
     text + &format!("{rules:?}\n{node_order:?}\n")
 }
@@ -172,7 +176,7 @@ fn amounts() {
         ("memory: 9223372036854775807", i64::MAX),
     ] {
         let config = Config::parse(&in_queue(&format!("resources: {{max: {{{entry}}}}}"))).unwrap();
-        let max = &config.policy().queues[&"root.a".into()].max;
+        let max = &config.policy().queues[&"root.a".into()].ceiling.resources;
         assert_eq!(max.values().collect::<Vec<_>>(), [&expected.into()], "{entry}");
     }
     check_refusals(
