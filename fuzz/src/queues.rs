@@ -1,7 +1,7 @@
-//! queues.yaml: a refusal names a line of the file, and whatever is accepted can be scheduled under.
+//! queues.yaml: each fault and warning names a line of the file, and whatever is accepted can be scheduled under.
 
 use alicorn_core::Event;
-use alicorn_core::engine::{Config, Engine, QueueReport};
+use alicorn_core::engine::{Config, Engine, Finding, QueueReport};
 use serde_json::json;
 
 use crate::{assert_printable, objects, scheduler};
@@ -11,6 +11,7 @@ const MOST_PODS: usize = 6;
 pub(crate) fn check(text: &str) {
     match Config::parse(text) {
         Ok(config) => {
+            check_findings(text, config.warnings());
             let queues = Engine::new(config.clone()).queues();
             check_saved_on_windows(text, &queues);
             let mut events = workload(&queues);
@@ -19,11 +20,18 @@ pub(crate) fn check(text: &str) {
             scheduler::check(config, events);
         }
         Err(error) => {
-            // A file that stops short is at fault just after its last line.
-            let lines = text.matches(['\n', '\r']).count() as u64 + 2;
-            assert!((1..=lines).contains(&error.line()), "no such line: {error}");
-            assert_printable(error.cause());
+            assert!(!error.faults().is_empty());
+            check_findings(text, error.faults());
         }
+    }
+}
+
+fn check_findings(text: &str, findings: &[Finding]) {
+    // A file that stops short is at fault just after its last line.
+    let lines = text.matches(['\n', '\r']).count() as u64 + 2;
+    for finding in findings {
+        assert!((1..=lines).contains(&finding.line()), "no such line: {finding}");
+        assert_printable(finding.cause());
     }
 }
 

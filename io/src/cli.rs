@@ -10,6 +10,11 @@ use clap::{Args, Parser};
 pub(crate) enum Command {
     /// Schedule the pods that have `schedulerName: yunikorn`
     Run(RunOptions),
+    /// Check a queues.yaml, and report every fault with its line and cause
+    Validate {
+        /// A queues.yaml, or a manifest of the ConfigMap that holds one; `-` is standard input
+        file: PathBuf,
+    },
     /// Run a recording again, and check its effects and every invariant
     Replay {
         /// What `alicorn run --record` wrote

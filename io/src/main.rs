@@ -7,7 +7,9 @@ mod cli;
 mod cluster;
 mod daemon;
 mod logging;
+mod queue_file;
 mod recording;
+mod validate;
 mod web;
 
 use std::process::ExitCode;
@@ -19,6 +21,7 @@ use crate::cli::Command;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => daemon::run(options),
+        Command::Validate { file } => validate::validate(&file),
         Command::Replay { file } => recording::replay(&file),
     };
     match outcome {

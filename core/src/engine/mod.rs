@@ -20,7 +20,7 @@ use crate::si::{AllocationKey, Fit, Reply, Request, Scope};
 use allocations::Record;
 use applications::ApplicationRecord;
 use backlog::Backlog;
-pub use config::{Config, ConfigError};
+pub use config::{Config, ConfigError, Finding};
 use nodes::Nodes;
 use queues::Queues;
 pub use report::{ApplicationReport, NodeReport, QueueReport, Resident};

@@ -8,6 +8,7 @@ const ALLOWED: &[&str] = &[
     "fixedbitset",
     "imbl",
     "jiff",
+    "regex-lite",
     "serde",
     "serde-saphyr",
     "serde_json",

@@ -1,10 +1,7 @@
 //! queues.yaml, from YuniKorn's two ConfigMaps.
 
-use std::io::Read;
-
 use alicorn_core::engine::Config;
 use anyhow::{Result, anyhow};
-use flate2::read::MultiGzDecoder;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
@@ -13,12 +10,10 @@ use super::troubles::Impact;
 use super::watch::{Change, Collection, Observer, Watch};
 use super::{Api, Lane, Notice};
 use crate::daemon::Tasks;
+use crate::queue_file::{self, MAP_NAMES, Selection};
 
-/// For each key, the first map that has it wins.
-const MAP_NAMES: [&str; 2] = ["yunikorn-configs", "yunikorn-defaults"];
-/// Names the key that holds the queues, without its `.yaml`.
-const POLICY_GROUP: &str = "service.policyGroup";
-const UNPACKED_LIMIT: u64 = 16 << 20;
+/// Of one file. `alicorn validate` shows them all.
+const LOGGED_WARNINGS: usize = 20;
 
 #[derive(Clone, Default)]
 enum Slot {
@@ -26,15 +21,6 @@ enum Slot {
     Unlisted,
     Absent,
     Present(Box<ConfigMap>),
-}
-
-/// The queue file that the maps select, and where it comes from.
-#[derive(Debug, PartialEq)]
-struct Selection {
-    map_name: String,
-    map_uid: String,
-    key: String,
-    text: Result<String, String>,
 }
 
 pub(crate) struct QueueSettings {
@@ -96,9 +82,12 @@ impl QueueSettings {
         let origin = format!("{key} in ConfigMap {namespace}/{map_name}");
         let parse = |text: String| Config::parse(&text).map_err(|error| error.to_string());
         let config = text.clone().and_then(parse);
-        config
-            .inspect(|_| info!("loaded {origin}"))
-            .map_err(|cause| format!("invalid {origin}: {cause}"))
+        let config = config.map_err(|cause| format!("invalid {origin}: {cause}"))?;
+        info!("loaded {origin}");
+        for warning in config.warnings().iter().take(LOGGED_WARNINGS) {
+            warn!("{origin}: {warning}");
+        }
+        Ok(config)
     }
 
     fn complain(&self, cause: &str) {
@@ -118,41 +107,11 @@ impl QueueSettings {
 }
 
 fn select(slots: &[Slot; 2]) -> Option<Selection> {
-    let lookup = |key: &str| {
-        slots.iter().find_map(|slot| match slot {
-            Slot::Present(map) => Some((&map.metadata, value(map, key)?)),
-            Slot::Unlisted | Slot::Absent => None,
-        })
-    };
-    let group = lookup(POLICY_GROUP).and_then(|(map, group)| Some((map, group.ok()?)));
-    let key = format!("{}.yaml", group.as_ref().map_or("queues", |(_, group)| group.trim()));
-    // A mistyped group must not pass for a wish to have no quotas.
-    let missing = || {
-        (key != "queues.yaml")
-            .then(|| Err(format!("{POLICY_GROUP} names it, and there is no such key")))
-    };
-    let (metadata, text) = lookup(&key).or_else(|| Some((group?.0, missing()?)))?;
-    let map_name = metadata.name.clone().unwrap_or_default();
-    Some(Selection { map_name, map_uid: metadata.uid.clone().unwrap_or_default(), key, text })
-}
-
-fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>> {
-    let binary = |key: &str| Some(map.binary_data.as_ref()?.get(key)?.0.as_slice());
-    let text = |bytes| String::from_utf8(bytes).map_err(|error| format!("not UTF-8: {error}"));
-    // kubectl files whatever is not UTF-8 under `binaryData`. Passing over it would quietly lift every quota.
-    binary(&format!("{key}.gz"))
-        .map(|packed| gunzip(packed).and_then(text))
-        .or_else(|| map.data.as_ref()?.get(key).cloned().map(Ok))
-        .or_else(|| binary(key).map(|bytes| text(bytes.to_vec())))
-}
-
-fn gunzip(packed: &[u8]) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    match MultiGzDecoder::new(packed).take(UNPACKED_LIMIT + 1).read_to_end(&mut bytes) {
-        Ok(size) if size as u64 <= UNPACKED_LIMIT => Ok(bytes),
-        Ok(_) => Err(format!("its .gz form unpacks to more than {} MiB", UNPACKED_LIMIT >> 20)),
-        Err(error) => Err(format!("its .gz form cannot be unpacked: {error}")),
-    }
+    let present = slots.iter().filter_map(|slot| match slot {
+        Slot::Present(map) => Some(&**map),
+        Slot::Unlisted | Slot::Absent => None,
+    });
+    queue_file::select(&Vec::from_iter(present))
 }
 
 /// Follows one of the maps.
@@ -183,69 +142,6 @@ impl Observer for Keeper {
                     slot.clone_from(&self.slot);
                 }
             });
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use k8s_openapi::ByteString;
-
-    use super::*;
-
-    fn map(data: &[(&str, &str)], binary: &[(&str, &[u8])]) -> Slot {
-        let data = data.iter().map(|(key, text)| (key.to_string(), text.to_string()));
-        let binary =
-            binary.iter().map(|(key, bytes)| (key.to_string(), ByteString(bytes.to_vec())));
-        let (data, binary_data) = (Some(data.collect()), Some(binary.collect()));
-        Slot::Present(Box::new(ConfigMap { data, binary_data, ..ConfigMap::default() }))
-    }
-
-    fn gzip(bytes: &[u8]) -> Vec<u8> {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(bytes).unwrap();
-        encoder.finish().unwrap()
-    }
-
-    fn chosen(configs: Slot) -> Result<String, String> {
-        let defaults = map(&[("queues.yaml", "from defaults"), ("other.yaml", "other")], &[]);
-        select(&[configs, defaults]).unwrap().text
-    }
-
-    #[test]
-    fn configs_override_defaults_key_by_key() {
-        let packed = gzip(b"packed");
-        for (configs, expected) in [
-            (Slot::Absent, "from defaults"),
-            (map(&[("log.level", "INFO")], &[]), "from defaults"),
-            (map(&[("queues.yaml", "")], &[]), ""),
-            (map(&[("queues.yaml", "plain")], &[("queues.yaml.gz", &packed)]), "packed"),
-            (map(&[(POLICY_GROUP, "other")], &[]), "other"),
-        ] {
-            assert_eq!(chosen(configs).unwrap(), expected);
-        }
-        assert_eq!(select(&[Slot::Absent, map(&[], &[])]), None);
-    }
-
-    #[test]
-    fn a_group_without_a_file_is_an_error() {
-        let cause = chosen(map(&[(POLICY_GROUP, "typo")], &[])).unwrap_err();
-        assert!(cause.contains(POLICY_GROUP), "{cause}");
-        assert_eq!(select(&[Slot::Absent, map(&[(POLICY_GROUP, "queues")], &[])]), None);
-    }
-
-    #[test]
-    fn an_unreadable_file_is_an_error_and_not_a_reason_to_use_the_defaults() {
-        let bomb = gzip(&vec![b' '; 1 << 20]).repeat(17);
-        for (key, bytes, expected) in [
-            ("queues.yaml.gz", &b"plain text"[..], "cannot be unpacked"),
-            ("queues.yaml.gz", &bomb, "more than 16 MiB"),
-            ("queues.yaml", b"\xff\xfep\0", "not UTF-8"),
-        ] {
-            let cause = chosen(map(&[], &[(key, bytes)])).unwrap_err();
-            assert!(cause.contains(expected), "{cause}");
         }
     }
 }

@@ -15,4 +15,5 @@ mod ordering;
 mod queues;
 mod recording;
 mod scale;
+mod validate;
 mod volumes;

@@ -1,13 +1,18 @@
 //! queues.yaml.
 //!
-//! [`document`] reads the whole of YuniKorn's format. [`partition`] and [`queues`] check it and turn it into a
-//! [`Policy`], refusing by name each setting that the engine does not honour.
+//! [`yaml`] reads the text into a tree of [`node`]s. [`partition`] walks that once, turning it into a [`Policy`] and
+//! noting every fault and warning on the way, so that a file is valid exactly if it loads.
 
-mod document;
-mod error;
+mod findings;
+mod limits;
+mod node;
 mod partition;
+mod people;
 pub(crate) mod policy;
+mod properties;
 mod queues;
+mod quotas;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -18,7 +23,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub use error::ConfigError;
+use findings::Findings;
+pub use findings::{ConfigError, Finding};
 use policy::Policy;
 
 /// A valid queues.yaml. It is cheap to clone, and two are equal if their texts are.
@@ -28,15 +34,22 @@ use policy::Policy;
 pub struct Config {
     text: Arc<str>,
     policy: Arc<Policy>,
+    warnings: Arc<[Finding]>,
 }
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let policy = match yaml::read(text)? {
-            Some(document) => partition::policy(&document)?,
-            None => partition::queue_per_namespace(),
-        };
-        Ok(Self { text: text.into(), policy: policy.into() })
+        let mut findings = Findings::default();
+        let file = yaml::read(text, &mut findings);
+        let policy = partition::policy(&file, &mut findings);
+        let warnings = findings.verdict()?.into();
+        let policy = policy.unwrap_or_else(partition::queue_per_namespace).into();
+        Ok(Self { text: text.into(), policy, warnings })
+    }
+
+    /// Settings that have no effect, or another effect than in YuniKorn, by line.
+    pub fn warnings(&self) -> &[Finding] {
+        &self.warnings
     }
 
     pub fn text(&self) -> &str {
@@ -50,7 +63,11 @@ impl Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { text: "".into(), policy: partition::queue_per_namespace().into() }
+        Self {
+            text: "".into(),
+            policy: partition::queue_per_namespace().into(),
+            warnings: [].into(),
+        }
     }
 }
 

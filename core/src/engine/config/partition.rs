@@ -1,138 +1,146 @@
-//! The partition: its placement rules and its node order.
+//! The partitions of a file, and their own settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_saphyr::Spanned;
-
-use super::document::{self, Document, Filter, NodeSortPolicy, Partition};
+use super::findings::Findings;
+use super::node::{ABSENT, Node};
 use super::policy::{Acl, NodeOrder, Policy, Preemption, QueuePolicy, Rule, RuleSource};
-use super::yaml::{refuse_unless, value};
-use super::{ConfigError, queues, values};
+use super::queues::{self, ROOT, Spent};
+use super::{properties, rules, values};
+
+const DEFAULT: &str = "default";
 
 /// What an empty file means.
 pub(super) fn queue_per_namespace() -> Policy {
     let submitters = Acl { everyone: true, ..Acl::default() };
     let root = QueuePolicy { is_parent: true, submitters, ..QueuePolicy::default() };
     Policy {
-        queues: BTreeMap::from([(queues::ROOT.into(), root)]),
-        rules: vec![Rule { source: RuleSource::Tag("namespace".into()), create: true }],
-        node_order: default_node_order(),
+        queues: BTreeMap::from([(ROOT.into(), root)]),
+        rules: vec![Rule::new(RuleSource::Tag("namespace".into()), true)],
+        node_order: node_order(&ABSENT, &mut Findings::default()),
         preemption: Preemption::default(),
     }
 }
 
-pub(super) fn policy(document: &Document) -> Result<Policy, ConfigError> {
-    let Spanned { value: partition, referenced, .. } = default_partition(document)?;
-    refuse_unsupported(partition)?;
-    let Some(top) = value(&partition.queues) else {
-        return Err(ConfigError::new(referenced.line(), "the partition has no `queues`"));
+/// Checks every partition, and gives the one that pods can reach. `None` if the file is empty or at fault.
+pub(super) fn policy(file: &Node, findings: &mut Findings) -> Option<Policy> {
+    // YuniKorn recomputes the checksum, whatever the file says.
+    let [partitions, _] = file.fields(["partitions", "checksum"], findings)?;
+    let (mut names, mut reachable) = (BTreeSet::new(), None);
+    let mut totals = Totals::default();
+    for listed in partitions.items(findings) {
+        let name = listed.peek("name").text(findings).filter(|name| !name.is_empty());
+        let name = name.unwrap_or(DEFAULT).to_lowercase();
+        let policy = partition(listed, name == DEFAULT, &mut totals, findings);
+        if names.contains(&name) {
+            findings.fault(
+                listed.line,
+                format!("partition `{name}` is listed twice (names ignore case)"),
+            );
+        } else if name == DEFAULT {
+            reachable = policy;
+        } else {
+            let why = "all nodes and pods are in `default`";
+            findings.warn(listed.line, format!("partition `{name}` has no effect: {why}"));
+        }
+        names.insert(name);
+    }
+    if !file.is_null() && !names.contains(DEFAULT) {
+        findings.fault(partitions.line, "`partitions` must list the partition `default`");
+    }
+    reachable
+}
+
+#[derive(Default)]
+struct Totals {
+    tree: Spent,
+    rules: usize,
+}
+
+fn partition(
+    listed: &Node,
+    is_default: bool,
+    totals: &mut Totals,
+    findings: &mut Findings,
+) -> Option<Policy> {
+    let keys = [
+        "name",
+        "queues",
+        "placementrules",
+        "limits",
+        "preemption",
+        "nodesortpolicy",
+        "usergroupresolver",
+    ];
+    let [_, top, placement, limits, switches, node_sort, resolver] =
+        listed.fields(keys, findings)?;
+    if top.is_null() {
+        findings.fault(listed.line, "the partition has no `queues`");
+    }
+    let reader = queues::Reader {
+        is_default_partition: is_default,
+        partition_limits: limits,
+        spent: &mut totals.tree,
+        findings,
+        tree: Default::default(),
     };
-    let listed = value(&partition.placementrules).into_iter().flatten();
-    let mut rules = listed.map(rule).collect::<Result<Vec<_>, _>>()?;
-    if rules.is_empty() {
-        rules.push(Rule { source: RuleSource::Provided, create: false });
-    }
-    let node_order =
-        value(&partition.nodesortpolicy).map_or_else(|| Ok(default_node_order()), node_order)?;
-    Ok(Policy { queues: queues::tree(top)?, rules, node_order, preemption: Preemption::default() })
+    let tree = reader.read(top);
+    check_resolver(resolver, findings);
+    let root = tree.queues.get(&ROOT.into());
+    let cap = root.and_then(|root| properties::evictions_per_minute(&root.properties));
+    Some(Policy {
+        rules: rules::read(placement, &tree, &mut totals.rules, findings),
+        node_order: node_order(node_sort, findings),
+        preemption: preemption(switches, cap, findings),
+        queues: tree.queues,
+    })
 }
 
-fn default_partition(document: &Document) -> Result<&Spanned<Partition>, ConfigError> {
-    let mut found = None;
-    for partition in value(&document.partitions).into_iter().flatten() {
-        if let Some(name) = &partition.value.name
-            && !(name.value.is_empty() || name.value.eq_ignore_ascii_case("default"))
-        {
-            let what = format!("a partition other than `default` (`{}`)", name.value);
-            return Err(ConfigError::unsupported(name.line, what));
-        }
-        if found.replace(partition).is_some() {
-            let line = partition.referenced.line();
-            return Err(ConfigError::new(line, "partition `default` is listed twice"));
-        }
-    }
-    let line = document.partitions.as_ref().map_or(1, |partitions| partitions.line);
-    found.ok_or_else(|| ConfigError::new(line, "`partitions` must list the partition `default`"))
-}
-
-fn refuse_unsupported(partition: &Partition) -> Result<(), ConfigError> {
-    refuse_unless(&partition.limits, Vec::is_empty)?;
-    refuse_unless(&partition.usergroupresolver, |resolver| {
-        value(&resolver.r#type).is_none_or(String::is_empty)
-    })?;
-    let switches = value(&partition.preemption)
-        .into_iter()
-        .flat_map(|preemption| [&preemption.enabled, &preemption.quotapreemptionenabled]);
-    match switches.flatten().find(|switch| switch.value) {
-        Some(on) => {
-            Err(ConfigError::unsupported(on.line, format!("`preemption.{}: true`", on.key)))
-        }
-        None => Ok(()),
+fn check_resolver(listed: &Node, findings: &mut Findings) {
+    let Some([kind]) = listed.fields(["type"], findings) else { return };
+    match kind.text(findings).unwrap_or_default() {
+        "" => {}
+        name if matches!(name.to_ascii_lowercase().as_str(), "os" | "ldap") => findings.fault(
+            kind.line,
+            format!("the `{name}` group resolver is not supported; name the groups in each pod's `user.info` annotation"),
+        ),
+        name => findings.warn(kind.line, format!("the group resolver `{name}` is unknown, and has no effect")),
     }
 }
 
-fn rule(listed: &Spanned<document::Rule>) -> Result<Rule, ConfigError> {
-    let rule = &listed.value;
-    let Some(name) = &rule.name else {
-        return Err(ConfigError::new(listed.referenced.line(), "a placement rule needs a `name`"));
+fn preemption(
+    listed: &Node,
+    evictions_per_minute: Option<usize>,
+    findings: &mut Findings,
+) -> Preemption {
+    let [enabled, quota] =
+        listed.fields(["enabled", "quotapreemptionenabled"], findings).unwrap_or([&ABSENT; 2]);
+    let default = Preemption::default();
+    let over_quota = values::switch(quota, findings).unwrap_or(default.over_quota);
+    if over_quota {
+        let cause = "quota preemption takes opted-out pods and an application's first pod last; YuniKorn takes them first";
+        findings.warn(quota.line, cause);
+    }
+    let between_queues = values::switch(enabled, findings).unwrap_or(default.between_queues);
+    Preemption { between_queues, over_quota, evictions_per_minute }
+}
+
+fn node_order(listed: &Node, findings: &mut Findings) -> NodeOrder {
+    let [kind, weights] =
+        listed.fields(["type", "resourceweights"], findings).unwrap_or([&ABSENT; 2]);
+    let name = kind.text(findings).unwrap_or_default();
+    if !matches!(name, "" | "fair" | "binpacking") {
+        findings.fault(
+            kind.line,
+            format!("unknown node sort policy `{name}`; use `fair` or `binpacking`"),
+        );
+    }
+    let weights = match weights.entries(findings).unwrap_or_default() {
+        [] => [("vcore".into(), 1.0), ("memory".into(), 1.0)].into(),
+        entries => entries
+            .iter()
+            .filter_map(|entry| Some((entry.key.as_str().into(), values::weight(entry, findings)?)))
+            .collect(),
     };
-    let source = match name.value.to_ascii_lowercase().as_str() {
-        "provided" => RuleSource::Provided,
-        "tag" => match value(&rule.value).map(|tag| tag.trim()) {
-            None | Some("") => return Err(name.error("the `tag` rule needs a `value`")),
-            Some(tag) => RuleSource::Tag(tag.to_ascii_lowercase().into()),
-        },
-        known @ ("user" | "fixed") => {
-            return Err(ConfigError::unsupported(name.line, format!("the `{known}` rule")));
-        }
-        _ => {
-            return Err(name.error(format!(
-                "unknown placement rule `{}`; use `provided` or `tag`",
-                name.value
-            )));
-        }
-    };
-    if let Some(parent) = rule.parent.as_ref().filter(|parent| !is_blank(&parent.value)) {
-        return Err(ConfigError::unsupported(parent.line, "a placement rule's `parent`"));
-    }
-    refuse_unless(&rule.filter, allows_all)?;
-    Ok(Rule { source, create: value(&rule.create) == Some(&true) })
-}
-
-fn is_blank(rule: &document::Rule) -> bool {
-    matches!(
-        rule,
-        document::Rule { name: None, create: None, value: None, parent: None, filter: None }
-    )
-}
-
-fn allows_all(filter: &Filter) -> bool {
-    value(&filter.r#type).is_none_or(|kind| kind.is_empty() || kind.eq_ignore_ascii_case("allow"))
-        && value(&filter.users).is_none_or(Vec::is_empty)
-        && value(&filter.groups).is_none_or(Vec::is_empty)
-}
-
-fn default_node_order() -> NodeOrder {
-    NodeOrder { packs: false, weights: [("vcore".into(), 1.0), ("memory".into(), 1.0)].into() }
-}
-
-fn node_order(listed: &NodeSortPolicy) -> Result<NodeOrder, ConfigError> {
-    let mut order = default_node_order();
-    if let Some(kind) = &listed.r#type {
-        order.packs = match kind.value.as_str() {
-            "" | "fair" => false,
-            "binpacking" => true,
-            other => {
-                return Err(kind.error(format!(
-                    "unknown node sort policy `{other}`; use `fair` or `binpacking`"
-                )));
-            }
-        };
-    }
-    if let Some(weights) = value(&listed.resourceweights).filter(|weights| !weights.0.is_empty()) {
-        let read =
-            weights.0.iter().map(|entry| Ok((entry.key.as_str().into(), values::weight(entry)?)));
-        order.weights = read.collect::<Result<_, _>>()?;
-    }
-    Ok(order)
+    NodeOrder { packs: name == "binpacking", weights }
 }

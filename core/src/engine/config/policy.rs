@@ -130,14 +130,79 @@ pub(crate) fn groups_of(user: &User) -> &[Text] {
 pub(crate) struct Rule {
     pub source: RuleSource,
     pub create: bool,
+    /// Gives the queue that a name goes under, unless the name is a full path. Without one, that is `root`.
+    pub parent: Option<Box<Rule>>,
+    pub filter: Filter,
+}
+
+impl Rule {
+    pub fn new(source: RuleSource, create: bool) -> Self {
+        Self { source, create, parent: None, filter: Filter::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum RuleSource {
     /// The queue that the application asks for.
     Provided,
+    /// The name of the application's user.
+    User,
     /// The value of this application tag, whose name ignores case.
     Tag(Text),
+    /// A valid name or path, in lower case.
+    Fixed(Text),
+}
+
+/// Whom a rule is for. One that names nobody matches everyone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Filter {
+    pub denies: bool,
+    pub users: Names,
+    pub groups: Names,
+}
+
+impl Filter {
+    pub fn names_nobody(&self) -> bool {
+        self.users == Names::default() && self.groups == Names::default()
+    }
+
+    pub fn passes(&self, user: &User) -> bool {
+        let matches = self.names_nobody()
+            || self.users.contains(&user.name)
+            || groups_of(user).iter().any(|group| self.groups.contains(group));
+        matches != self.denies
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Names {
+    Listed(BTreeSet<Text>),
+    Matching(Pattern),
+}
+
+impl Names {
+    fn contains(&self, name: &Text) -> bool {
+        match self {
+            Self::Listed(names) => names.contains(name),
+            Self::Matching(Pattern(regex)) => regex.is_match(name.as_str()),
+        }
+    }
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        Self::Listed(BTreeSet::new())
+    }
+}
+
+/// It may match anywhere in a name.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern(pub Arc<regex_lite::Regex>);
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -152,4 +217,19 @@ pub(crate) struct NodeOrder {
 pub(crate) fn is_queue_name(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:#/@-".contains(&byte))
+}
+
+/// Takes running applications that no rule places. It has no access list and no quota.
+pub(crate) const RECOVERY: &str = "root.@recovery@";
+/// Bounds the queues that one application can create.
+pub(crate) const DEEPEST_PATH: usize = 16;
+
+/// Whether the value of a `fixed` rule is a full path.
+pub(crate) fn is_qualified(name: &str) -> bool {
+    name.split('.').next() == Some("root")
+}
+
+/// The path, and then those of its ancestors.
+pub(crate) fn prefixes(path: &QueuePath) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path.as_str()), |path| Some(path.rsplit_once('.')?.0))
 }

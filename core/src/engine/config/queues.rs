@@ -1,172 +1,295 @@
-//! The queue tree.
+//! A partition's queue tree, and what each queue must keep to on account of its ancestors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use serde_saphyr::Spanned;
-
-use super::document::{ChildTemplate, Queue};
-use super::policy::{Acl, Ceiling, QueuePolicy, is_queue_name};
-use super::yaml::{Entries, Setting, refuse_unless, value};
-use super::{ConfigError, values};
-use crate::model::{Amount, QueuePath, ResourceName};
+use super::findings::Findings;
+use super::limits::{Limits, Surroundings};
+use super::node::{ABSENT, Node, Value};
+use super::policy::{Acl, Bounds, Ceiling, QueuePolicy, RECOVERY, is_queue_name};
+use super::quotas::{self, Quota};
+use super::values::{self, Excess, excesses};
+use super::{people, properties};
+use crate::model::QueuePath;
 
 pub(super) const ROOT: &str = "root";
 const MAX_QUEUES: usize = 100_000;
-
-/// The properties that may be set, since these values ask for what the engine does anyway.
-const NEUTRAL_PROPERTIES: [(&str, &str); 7] = [
-    ("application.sort.policy", "fifo"),
-    ("application.sort.policy", "stateaware"),
-    ("application.sort.priority", "enabled"),
-    ("application.unschedasks.backoff", "0"),
-    ("preemption.policy", "disabled"),
-    ("priority.offset", "0"),
-    ("priority.policy", "default"),
-];
-
-pub(super) fn tree(
-    top: &[Spanned<Queue>],
-) -> Result<BTreeMap<QueuePath, QueuePolicy>, ConfigError> {
-    let mut tree = Tree::default();
-    match top {
-        [only] if value(&only.value.name).is_some_and(|name| name.eq_ignore_ascii_case(ROOT)) => {
-            tree.add(only)?;
-        }
-        _ => {
-            let root = QueuePolicy { is_parent: true, ..QueuePolicy::default() };
-            tree.add_subtree(ROOT.into(), root, top)?;
-        }
-    }
-    Ok(tree.queues)
-}
+/// Of all queues together. Each has its own copy of those that it inherits.
+const MAX_PROPERTIES: usize = 2_000_000;
 
 #[derive(Default)]
-struct Tree {
-    /// The finished queues.
-    queues: BTreeMap<QueuePath, QueuePolicy>,
-    /// The queues whose children are being read, from the root down.
-    ancestors: Vec<(QueuePath, QueuePolicy)>,
+pub(super) struct Tree {
+    pub queues: BTreeMap<QueuePath, QueuePolicy>,
+    /// Those that have children, but not `parent: true`.
+    pub implied_parents: BTreeSet<QueuePath>,
 }
 
-impl Tree {
-    fn add(&mut self, listed: &Spanned<Queue>) -> Result<(), ConfigError> {
-        let queue = &listed.value;
-        let path = self.new_path(listed)?;
-        refuse_unsupported(queue)?;
-        let children = value(&queue.queues).map_or(&[][..], Vec::as_slice);
-        let mut submitters = Acl::default();
-        for acl in [&queue.submitacl, &queue.adminacl].into_iter().flatten() {
-            values::extend_acl(&mut submitters, acl)?;
-        }
-        let max = value(&queue.resources).and_then(|resources| resources.max.as_ref());
-        let resources = max.map(|max| self.max(&path, max)).transpose()?.unwrap_or_default();
-        let policy = QueuePolicy {
-            is_parent: self.ancestors.is_empty()
-                || !children.is_empty()
-                || value(&queue.parent) == Some(&true),
-            ceiling: Ceiling { resources, applications: None }.into(),
-            submitters,
-            ..QueuePolicy::default()
+/// Counts across the partitions of a file.
+#[derive(Default)]
+pub(super) struct Spent {
+    queues: usize,
+    properties: usize,
+}
+
+impl Spent {
+    fn is_over(&self) -> bool {
+        self.queues > MAX_QUEUES || self.properties > MAX_PROPERTIES
+    }
+}
+
+pub(super) struct Reader<'a> {
+    pub is_default_partition: bool,
+    pub partition_limits: &'a Node,
+    pub spent: &'a mut Spent,
+    pub findings: &'a mut Findings,
+    pub tree: Tree,
+}
+
+/// A queue whose children are being read.
+struct Ancestor<'a> {
+    path: QueuePath,
+    policy: QueuePolicy,
+    limits: Limits,
+    /// In its name or an ancestor's.
+    has_capitals: bool,
+    /// Of the nearest template, its own included.
+    template_line: Option<u64>,
+    parent: Option<&'a Ancestor<'a>>,
+}
+
+fn lineage<'a>(first: Option<&'a Ancestor<'a>>) -> impl Iterator<Item = &'a Ancestor<'a>> {
+    std::iter::successors(first, |queue| queue.parent)
+}
+
+impl Reader<'_> {
+    pub fn read(mut self, top: &Node) -> Tree {
+        let is_root = |queue: &Node| matches!(&queue.peek("name").value, Value::Scalar(name) if name.eq_ignore_ascii_case(ROOT));
+        match top.items(self.findings) {
+            [only] if is_root(only) => self.add(only, &[], None),
+            others => self.add(&ABSENT, others, None),
         };
-        self.add_subtree(path, policy, children)
+        self.tree
     }
 
-    fn add_subtree(
+    /// Gives what the queue counts for among its parent's guarantees. `adopted` are the children of a root that the
+    /// file leaves out.
+    fn add(
         &mut self,
-        path: QueuePath,
-        policy: QueuePolicy,
-        children: &[Spanned<Queue>],
-    ) -> Result<(), ConfigError> {
-        self.ancestors.push((path, policy));
-        children.iter().try_for_each(|child| self.add(child))?;
-        self.queues.extend(self.ancestors.pop());
-        Ok(())
-    }
+        listed: &Node,
+        adopted: &[Node],
+        parent: Option<&Ancestor>,
+    ) -> Option<Bounds> {
+        #[rustfmt::skip]
+        let [name, flag, children, resources, applications, own, submit, admin, template, limits] = listed.fields(
+            ["name", "parent", "queues", "resources", "maxapplications", "properties", "submitacl", "adminacl", "childtemplate", "limits"],
+            self.findings,
+        )?;
+        let written = name.text(self.findings).unwrap_or("?");
+        let path = self.path(written, if name.is_null() { listed } else { name }.line, parent);
+        let children = if adopted.is_empty() { children.items(self.findings) } else { adopted };
+        let is_flagged = values::switch(flag, self.findings) == Some(true) || parent.is_none();
+        let is_parent = is_flagged || !children.is_empty();
+        if is_parent && !is_flagged {
+            self.tree.implied_parents.insert(path.clone());
+        }
 
-    fn new_path(&self, listed: &Spanned<Queue>) -> Result<QueuePath, ConfigError> {
-        let Some(name) = &listed.value.name else {
-            return Err(ConfigError::new(listed.referenced.line(), "a queue needs a `name`"));
+        let quota = Quota::read(resources, applications, self.findings);
+        match parent {
+            Some(parent) => self.check_quota(&path, &quota, listed, parent),
+            None => self.check_root(&quota, applications),
+        }
+        let mut submitters = Acl::default();
+        people::extend_acl(&mut submitters, submit, self.findings);
+        people::extend_acl(&mut submitters, admin, self.findings);
+        let mut properties = parent
+            .map(|parent| properties::inherited(&parent.policy.properties))
+            .unwrap_or_default();
+        let is_top = parent.is_none() && self.is_default_partition;
+        properties.extend(properties::read(own, is_top, self.findings));
+        self.spend(listed.line, properties.len())?;
+
+        let has_capitals = written.contains(|c: char| c.is_ascii_uppercase())
+            || parent.is_some_and(|parent| parent.has_capitals);
+        let own_limits = self.limits(limits, &path, &quota.ceiling, parent);
+        if has_capitals && !own_limits.is_empty() {
+            let cause = "these limits apply; YuniKorn never matches those of a queue with capitals in its path";
+            self.findings.warn(limits.line, cause);
+        }
+        let template_above = parent.and_then(|parent| parent.template_line);
+        let own_template = self.template(template, is_parent, template_above);
+        let template_line = own_template.as_ref().map(|_| template.line).or(template_above);
+        let policy = QueuePolicy {
+            is_parent,
+            ceiling: quota.ceiling.clone().into(),
+            guaranteed: quota.guaranteed.clone(),
+            submitters,
+            conduct: properties::conduct(&properties),
+            properties,
+            template: own_template,
+            user_limits: own_limits.users.clone(),
+            group_limits: own_limits.groups_in_order(),
         };
-        if !is_queue_name(&name.value) {
-            return Err(name.error(format!(
-                "a queue's name is 1 to 64 letters, digits or `_:#/@-`, which `{}` is not",
-                name.value
-            )));
-        }
-        let lower = name.value.to_ascii_lowercase();
-        let path = QueuePath::from(match self.ancestors.last() {
-            Some((parent, _)) => format!("{parent}.{lower}"),
-            None => lower,
-        });
-        if self.queues.contains_key(&path) {
-            return Err(name.error(format!("queue {path} is listed twice (names ignore case)")));
-        }
-        if self.queues.len() + self.ancestors.len() >= MAX_QUEUES {
-            return Err(name.error(format!("there are more than {MAX_QUEUES} queues")));
-        }
-        Ok(path)
+
+        let queue =
+            Ancestor { path, policy, limits: own_limits, has_capitals, template_line, parent };
+        let promised = self.add_children(children, &queue, listed.line);
+        self.tree.queues.insert(queue.path, queue.policy);
+        Some(if quota.guaranteed.is_empty() { promised } else { quota.guaranteed })
     }
 
-    fn max(
-        &self,
-        path: &QueuePath,
-        listed: &Setting<Entries>,
-    ) -> Result<BTreeMap<ResourceName, Amount>, ConfigError> {
-        if self.ancestors.is_empty() && !listed.value.0.is_empty() {
-            return Err(listed.error("root takes no `max`: its limit is the nodes' capacity"));
+    /// Gives the sum of their guarantees.
+    fn add_children(&mut self, children: &[Node], queue: &Ancestor, line: u64) -> Bounds {
+        let mut promised = Bounds::new();
+        for child in children {
+            if self.spent.is_over() {
+                break;
+            }
+            for (resource, amount) in self.add(child, &[], Some(queue)).unwrap_or_default() {
+                *promised.entry(resource).or_default() += amount;
+            }
         }
-        let mut max = BTreeMap::new();
-        for entry in &listed.value.0 {
-            let (name, amount) = (ResourceName::from(entry.key.as_str()), values::amount(entry)?);
-            let is_exceeded = |above: &QueuePolicy| {
-                above.ceiling.resources.get(&name).is_some_and(|max| amount > *max)
-            };
-            if let Some((ancestor, _)) =
-                self.ancestors.iter().rfind(|(_, above)| is_exceeded(above))
-            {
-                return Err(
-                    entry.error(format!("{path} has a larger `max` of {name} than {ancestor}"))
+        let maxes =
+            lineage(Some(queue)).map(|above| ("max", above, &above.policy.ceiling.resources));
+        let mut reported = BTreeSet::new();
+        for (key, owner, bounds) in
+            [("guaranteed", queue, &queue.policy.guaranteed)].into_iter().chain(maxes)
+        {
+            for Excess { resource, amount, bound } in excesses(&promised, bounds) {
+                if reported.insert(resource) {
+                    let (path, owner) = (&queue.path, &owner.path);
+                    self.findings.fault(line, format!(
+                        "the queues under {path} are guaranteed {amount} of {resource} in all, but the `{key}` of {owner} is only {bound}"
+                    ));
+                }
+            }
+        }
+        promised
+    }
+
+    /// A queue whose name is at fault still gets a path, so that the rest of it can be checked.
+    fn path(&mut self, name: &str, line: u64, parent: Option<&Ancestor>) -> QueuePath {
+        let Some(parent) = parent else {
+            if !matches!(name, "" | ROOT) {
+                self.findings.warn(
+                    line,
+                    format!("`{name}` is the root; YuniKorn fails to load it unless it is `root`"),
                 );
             }
-            max.insert(name, amount);
-        }
-        // To YuniKorn, a map of nothing but zeros is not set.
-        if max.values().all(|amount| *amount == 0) {
-            max.clear();
-        }
-        Ok(max)
+            return ROOT.into();
+        };
+        let shown = if is_queue_name(name) { name.to_ascii_lowercase() } else { "?".into() };
+        let path = QueuePath::from(format!("{}.{shown}", parent.path));
+        let fault = if name.is_empty() {
+            "a queue needs a `name`".into()
+        } else if !is_queue_name(name) {
+            format!("a queue's name is 1 to 64 letters, digits or `_:#/@-`, which `{name}` is not")
+        } else if path.as_str() == RECOVERY {
+            format!("{RECOVERY} is reserved for running applications that have no queue")
+        } else if self.tree.queues.contains_key(&path) && !path.as_str().contains('?') {
+            format!("queue {path} is listed twice (names ignore case)")
+        } else {
+            return path;
+        };
+        self.findings.fault(line, fault);
+        path
     }
-}
 
-fn refuse_unsupported(queue: &Queue) -> Result<(), ConfigError> {
-    if let Some(resources) = value(&queue.resources) {
-        refuse_unless(&resources.guaranteed, is_all_zero)?;
-    }
-    refuse_unless(&queue.maxapplications, |limit| *limit == 0)?;
-    refuse_unless(&queue.limits, Vec::is_empty)?;
-    refuse_unless(&queue.childtemplate, is_neutral_template)?;
-    match value(&queue.properties).and_then(first_active_property) {
-        Some(Setting { key, line, value }) => {
-            Err(ConfigError::unsupported(*line, format!("`{key}: {value}` in `properties`")))
+    fn spend(&mut self, line: u64, properties: usize) -> Option<()> {
+        self.spent.queues += 1;
+        self.spent.properties += properties;
+        if self.spent.queues > MAX_QUEUES {
+            self.findings.fault(line, format!("there are more than {MAX_QUEUES} queues"));
+        } else if self.spent.properties > MAX_PROPERTIES {
+            let cause = format!(
+                "with those they inherit, the queues have more than {MAX_PROPERTIES} properties"
+            );
+            self.findings.fault(line, cause);
         }
-        None => Ok(()),
+        (!self.spent.is_over()).then_some(())
     }
-}
 
-fn is_all_zero(amounts: &Entries) -> bool {
-    amounts.0.iter().all(|entry| values::amount(entry) == Ok(0))
-}
+    fn check_root(&mut self, quota: &Quota, applications: &Node) {
+        for Node { key, line, .. } in
+            [quota.max_node, quota.guaranteed_node].into_iter().filter(|node| !node.is_blank())
+        {
+            self.findings
+                .fault(*line, format!("root takes no `{key}`: it has the nodes' capacity"));
+        }
+        if quota.ceiling.applications.is_some() {
+            let cause = "a change to root's `maxapplications` applies at once; YuniKorn needs a restart for it";
+            self.findings.warn(applications.line, cause);
+        }
+    }
 
-fn first_active_property(properties: &Entries) -> Option<&Setting<String>> {
-    properties.0.iter().find(|Setting { key, value, .. }| {
-        !value.is_empty() && !NEUTRAL_PROPERTIES.contains(&(key, value))
-    })
-}
+    fn check_quota(&mut self, path: &QueuePath, quota: &Quota, listed: &Node, parent: &Ancestor) {
+        quota.contradictions().for_each(|(line, cause)| self.findings.fault(line, cause));
+        let mut reported = BTreeSet::new();
+        for Ancestor { path: above, policy, .. } in lineage(Some(parent)) {
+            for Excess { resource, amount, bound } in
+                excesses(&quota.ceiling.resources, &policy.ceiling.resources)
+            {
+                if reported.insert(resource) {
+                    self.findings.fault(
+                        quota.max_node.peek(resource.as_str()).line,
+                        format!("{path} has a `max` of {amount} of {resource}, but {above} has only {bound}"),
+                    );
+                }
+            }
+        }
+        let (Some(bound), above) = (parent.policy.ceiling.applications, &parent.path) else {
+            return;
+        };
+        if quota.has_no_count {
+            self.findings.fault(
+                listed.line,
+                format!("{path} needs `maxapplications`, since {above} has it"),
+            );
+        } else if let Some(count) = quota.ceiling.applications.filter(|count| *count > bound) {
+            let cause =
+                format!("{path} has a `maxapplications` of {count}, but {above} has only {bound}");
+            self.findings.fault(listed.peek("maxapplications").line, cause);
+        }
+    }
 
-fn is_neutral_template(template: &ChildTemplate) -> bool {
-    value(&template.maxapplications).is_none_or(|limit| *limit == 0)
-        && value(&template.properties).and_then(first_active_property).is_none()
-        && value(&template.resources).is_none_or(|resources| {
-            [&resources.max, &resources.guaranteed].into_iter().filter_map(value).all(is_all_zero)
-        })
+    /// The partition's limits are the root's.
+    fn limits(
+        &mut self,
+        listed: &Node,
+        path: &QueuePath,
+        ceiling: &Ceiling,
+        parent: Option<&Ancestor>,
+    ) -> Limits {
+        let ancestors = lineage(parent).map(|above| (&above.path, &above.limits)).collect();
+        let around = Surroundings { path, ceiling, ancestors };
+        let own = Limits::read(listed, &around, self.findings);
+        if parent.is_some() {
+            return own;
+        }
+        let shared = Limits::read(self.partition_limits, &around, self.findings);
+        if !own.is_empty() && !shared.is_empty() && own != shared {
+            self.findings.fault(
+                listed.line,
+                "root's `limits` differ from the partition's; keep one of the two",
+            );
+        }
+        if own.is_empty() { shared } else { own }
+    }
+
+    fn template(
+        &mut self,
+        listed: &Node,
+        is_parent: bool,
+        line_above: Option<u64>,
+    ) -> Option<Arc<QueuePolicy>> {
+        let template = quotas::template(listed, self.findings);
+        match (&template, is_parent, line_above) {
+            (Some(_), false, _) => self.findings.warn(listed.line, "`childtemplate` has no effect on a leaf; set `parent: true`"),
+            (None, true, Some(line)) => self.findings.warn(
+                line,
+                "this template also applies under the parent queues below; YuniKorn forgets that at a reload",
+            ),
+            _ => {}
+        }
+        template.filter(|_| is_parent).map(Arc::new)
+    }
 }

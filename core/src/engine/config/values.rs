@@ -1,63 +1,140 @@
-//! The scalars that have a syntax of their own: amounts, weights and access lists.
+//! The scalars that have a syntax of their own.
 
-use super::ConfigError;
-use super::policy::Acl;
-use super::yaml::Setting;
-use crate::model::Amount;
+use std::time::Duration;
+
+use super::findings::Findings;
+use super::node::Node;
+use super::policy::Bounds;
+use crate::model::{Amount, ResourceName, narrow};
 
 const DECIMAL_SUFFIXES: [&str; 7] = ["", "k", "M", "G", "T", "P", "E"];
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/// In one mapping. It bounds the cost of comparing two.
+const MAX_RESOURCES: usize = 256;
 
-/// Reads `resource: quantity`. YuniKorn's quantities are narrower than Kubernetes': no sign, fraction or exponent.
-pub(super) fn amount(entry: &Setting<String>) -> Result<Amount, ConfigError> {
-    let Setting { key: resource, value: text, .. } = entry;
-    let refuse = |why: &str| entry.error(format!("`{resource}: {text}` {why}"));
-    let trimmed = text.trim();
-    let after_digits = trimmed.trim_start_matches(|c: char| c.is_ascii_digit());
-    let digits = trimmed.strip_suffix(after_digits).unwrap_or_default();
-    let suffix = after_digits.trim_start();
+/// `None` if it is not set, or is at fault.
+fn scalar<T>(
+    node: &Node,
+    findings: &mut Findings,
+    parse: impl FnOnce(&str) -> Result<T, &'static str>,
+) -> Option<T> {
+    let text = node.text(findings)?;
+    let refuse = |why| findings.fault(node.line, format!("`{}: {text}` {why}", node.key));
+    parse(text.trim()).map_err(refuse).ok()
+}
+
+pub(super) fn switch(node: &Node, findings: &mut Findings) -> Option<bool> {
+    scalar(node, findings, |text| match text.to_ascii_lowercase().as_str() {
+        "" => Ok(None),
+        "true" | "yes" | "on" | "y" => Ok(Some(true)),
+        "false" | "no" | "off" | "n" => Ok(Some(false)),
+        _ => Err("must be `true` or `false`"),
+    })?
+}
+
+/// Zero if it is not set, and `None` if it is at fault.
+pub(super) fn count(node: &Node, findings: &mut Findings) -> Option<u64> {
+    scalar(node, findings, |text| match text {
+        "" => Ok(0),
+        _ => text.parse().map_err(|_| "must be a whole number, 0 or more"),
+    })
+}
+
+pub(super) fn weight(node: &Node, findings: &mut Findings) -> Option<f64> {
+    warn_of_cpu(node, findings);
+    scalar(node, findings, |text| {
+        let weight = text.parse::<f64>().ok();
+        weight
+            .filter(|weight| weight.is_finite() && *weight >= 0.0)
+            .ok_or("must be a number, 0 or more")
+    })
+}
+
+/// Reads a mapping of `resource: quantity`, less the entries that are at fault.
+pub(super) fn amounts(node: &Node, findings: &mut Findings) -> Bounds {
+    let entries = node.entries(findings).unwrap_or_default();
+    if entries.len() > MAX_RESOURCES {
+        let cause = format!("`{}` names more than {MAX_RESOURCES} resources", node.key);
+        findings.fault(node.line, cause);
+        return Bounds::new();
+    }
+    let read = |entry: &Node| {
+        warn_of_cpu(entry, findings);
+        Some((entry.key.as_str().into(), scalar(entry, findings, |text| amount(&entry.key, text))?))
+    };
+    entries.iter().filter_map(read).collect()
+}
+
+fn warn_of_cpu(entry: &Node, findings: &mut Findings) {
+    if entry.key == "cpu" {
+        findings.warn(entry.line, "`cpu` has no effect: this file calls it `vcore`");
+    }
+}
+
+/// YuniKorn's quantities are narrower than Kubernetes': no sign, fraction or exponent.
+fn amount(resource: &str, text: &str) -> Result<Amount, &'static str> {
+    let (digits, suffix) = split_while(text, |c| c.is_ascii_digit());
+    let suffix = suffix.trim_start();
     let scale = |suffixes: [&str; 7], base: Amount| {
         (0..).zip(suffixes).find(|(_, known)| *known == suffix).map(|(power, _)| base.pow(power))
     };
     let whole = scale(DECIMAL_SUFFIXES, 1000).or_else(|| scale(BINARY_SUFFIXES, 1024));
-    let unit = match (resource.as_str(), suffix) {
+    let unit = match (resource, suffix) {
         ("vcore", "m") => Some(1),
         ("vcore", _) => whole.map(|cores| cores * 1000),
-        (_, "m") => return Err(refuse("has the suffix `m`, which only `vcore` takes")),
+        (_, "m") => return Err("has the suffix `m`, which only `vcore` takes"),
         _ => whole,
     };
-    let Some(unit) = unit.filter(|_| !digits.is_empty()) else {
-        return Err(refuse("is not a whole number with an optional suffix, such as 500M or 2Gi"));
-    };
+    let unit = unit
+        .filter(|_| !digits.is_empty())
+        .ok_or("is not a whole number with an optional suffix, such as 500M or 2Gi")?;
     let amount = digits.parse::<Amount>().ok().and_then(|number| number.checked_mul(unit));
-    amount.filter(|amount| *amount <= i64::MAX.into()).ok_or_else(|| refuse("is too large"))
+    amount.filter(|amount| *amount <= i64::MAX.into()).ok_or("is too large")
 }
 
-pub(super) fn weight(entry: &Setting<String>) -> Result<f64, ConfigError> {
-    let Setting { key, value, .. } = entry;
-    let weight = value.trim().parse::<f64>().ok();
-    weight
-        .filter(|weight| weight.is_finite() && *weight >= 0.0)
-        .ok_or_else(|| entry.error(format!("weight `{key}: {value}` must be a number, 0 or more")))
+/// A resource of which one setting has more than another allows.
+pub(super) struct Excess<'a> {
+    pub resource: &'a ResourceName,
+    pub amount: String,
+    pub bound: String,
 }
 
-/// Adds those whom `user1,user2 group1,group2` admits.
-pub(super) fn extend_acl(acl: &mut Acl, listed: &Setting<String>) -> Result<(), ConfigError> {
-    let refuse = |why: &str| listed.error(format!("`{}` {why}", listed.key));
-    // A block scalar ends in a line break.
-    let text = listed.value.trim_end_matches(['\r', '\n']);
-    let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
-    if users.contains(char::is_whitespace) || groups.contains(char::is_whitespace) {
-        return Err(refuse("takes one space, between its users and its groups: `u1,u2 g1,g2`"));
+/// Only resources that both name are compared.
+pub(super) fn excesses<'a>(
+    amounts: &'a Bounds,
+    bounds: &'a Bounds,
+) -> impl Iterator<Item = Excess<'a>> {
+    amounts.iter().filter_map(|(resource, amount)| {
+        let bound = bounds.get(resource).filter(|bound| amount > *bound)?;
+        let spell = |amount: &Amount| resource.quantity(narrow(*amount));
+        Some(Excess { resource, amount: spell(amount), bound: spell(bound) })
+    })
+}
+
+/// A positive duration in Go's syntax, such as `90s` or `1h0.5m`.
+pub(super) fn duration(text: &str) -> Option<Duration> {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut nanoseconds = 0.0;
+    while !rest.is_empty() {
+        let (number, tail) = split_while(rest, is_numeric);
+        let (unit, tail) = split_while(tail, |c| !is_numeric(c));
+        let unit = match unit {
+            "ns" => 1.0,
+            "us" | "µs" | "μs" => 1e3,
+            "ms" => 1e6,
+            "s" => 1e9,
+            "m" => 60e9,
+            "h" => 3600e9,
+            _ => return None,
+        };
+        nanoseconds += number.parse::<f64>().ok()? * unit;
+        rest = tail;
     }
-    for (list, names) in [(users, &mut acl.users), (groups, &mut acl.groups)] {
-        if list == "*" {
-            acl.everyone = true;
-        } else if list.contains('*') {
-            return Err(refuse("takes `*` only in place of a whole list"));
-        } else {
-            names.extend(list.split(',').filter(|name| !name.is_empty()).map(Into::into));
-        }
-    }
-    Ok(())
+    let is_in_range = (1.0..i64::MAX as f64).contains(&nanoseconds);
+    is_in_range.then(|| Duration::from_nanos(nanoseconds.round() as u64))
+}
+
+fn split_while(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
+    text.split_at(text.len() - text.trim_start_matches(belongs).len())
 }

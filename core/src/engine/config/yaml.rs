@@ -1,25 +1,27 @@
-//! Reads YAML within limits, and remembers the line of every key.
+//! Reads YAML within limits, into a tree that knows its lines and keeps each scalar as it was written.
 
-use std::fmt::{self, Display};
-use std::marker::PhantomData;
+use std::collections::BTreeSet;
+use std::fmt;
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
+use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
-use super::ConfigError;
+use super::findings::Findings;
+use super::node::{Node, Value};
 
 const MAX_MEBIBYTES: usize = 16;
 const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
-/// Allows 16 levels of queues. The reader recurses, and unoptimised it fills a 2 MiB stack at about 50.
+/// Allows 16 levels of queues. The reader recurses, and must not fill a 2 MiB stack even when unoptimised.
 const MAX_DEPTH: usize = 36;
 /// Keys, values, lists and maps, with every alias expanded.
 const MAX_NODES: usize = 1_000_000;
 
-/// Gives `None` for a text with nothing in it but comments.
-pub(super) fn read<T: DeserializeOwned>(text: &str) -> Result<Option<T>, ConfigError> {
+/// A text with nothing in it but comments is null, and so is one that cannot be read.
+pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
     if text.len() > MAX_BYTES {
-        return Err(ConfigError::new(1, format!("the file is larger than {MAX_MEBIBYTES} MiB")));
+        findings.fault(1, format!("the file is larger than {MAX_MEBIBYTES} MiB"));
+        return Node::default();
     }
     // The limit on nodes is met before those on the things that nodes are made of.
     let options = serde_saphyr::options! {
@@ -35,12 +37,20 @@ pub(super) fn read<T: DeserializeOwned>(text: &str) -> Result<Option<T>, ConfigE
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * MAX_NODES },
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        ConfigError::new(error.location().map_or(1, |location| location.line()), cause(&error))
-    })
+    // Spans count from after the byte-order mark.
+    let text = text.trim_start_matches('\u{feff}');
+    match serde_saphyr::from_str_with_options::<Option<Raw>>(text, options) {
+        Ok(raw) => raw.map(|raw| raw.into_node(text, findings)).unwrap_or_default(),
+        Err(error) => {
+            findings.fault(error.location().map_or(1, |location| location.line()), cause(&error));
+            Node::default()
+        }
+    }
 }
 
 fn cause(error: &serde_saphyr::Error) -> String {
@@ -56,128 +66,110 @@ fn cause(error: &serde_saphyr::Error) -> String {
     }
 }
 
-/// One `key: value` of a mapping.
-pub(super) struct Setting<T> {
-    pub key: String,
-    pub line: u64,
-    pub value: T,
+struct Raw {
+    key: String,
+    line: u64,
+    defined: Location,
+    shape: Shape,
 }
 
-impl<T> Setting<T> {
-    /// Reads the value that follows `key`. A null is the same as no setting.
-    pub fn read<'de, M: MapAccess<'de>>(
-        key: Spanned<String>,
-        map: &mut M,
-    ) -> Result<Option<Self>, M::Error>
-    where
-        T: Deserialize<'de>,
-    {
-        Ok(map.next_value::<Option<T>>()?.map(|value| Self::new(key, value)))
-    }
-
-    fn new(key: Spanned<String>, value: T) -> Self {
-        Self { line: key.referenced.line(), key: key.value, value }
-    }
-
-    pub fn error(&self, cause: impl Display) -> ConfigError {
-        ConfigError::new(self.line, cause)
-    }
+enum Shape {
+    Null,
+    Text(String),
+    /// YAML takes it for a number or a boolean, but `007` and `no` are also the names of queues.
+    Typed(String),
+    List(Vec<Raw>),
+    Mapping(Vec<Raw>),
 }
 
-/// Refuses a setting that the engine does not honour, unless it asks for nothing.
-pub(super) fn refuse_unless<T>(
-    setting: &Option<Setting<T>>,
-    is_off: impl FnOnce(&T) -> bool,
-) -> Result<(), ConfigError> {
-    match setting {
-        Some(setting) if !is_off(&setting.value) => {
-            Err(ConfigError::unsupported(setting.line, format_args!("`{}`", setting.key)))
+impl Raw {
+    fn into_node(self, source: &str, findings: &mut Findings) -> Node {
+        if let Shape::Mapping(entries) = &self.shape {
+            let mut keys = BTreeSet::new();
+            for Raw { key, line, .. } in entries.iter().filter(|entry| !keys.insert(&entry.key)) {
+                findings.fault(*line, format!("the key `{key}` is repeated"));
+            }
         }
-        _ => Ok(()),
+        let mut nodes =
+            |all: Vec<Raw>| all.into_iter().map(|raw| raw.into_node(source, findings)).collect();
+        let value = match self.shape {
+            Shape::Null => Value::Null,
+            Shape::Text(text) => Value::Scalar(text),
+            Shape::Typed(text) => {
+                Value::Scalar(as_written(self.defined, source).map_or(text, str::to_owned))
+            }
+            Shape::List(items) => Value::List(nodes(items)),
+            Shape::Mapping(entries) => Value::Mapping(nodes(entries)),
+        };
+        Node { key: self.key, line: self.line, value }
     }
 }
 
-pub(super) fn value<T>(setting: &Option<Setting<T>>) -> Option<&T> {
-    setting.as_ref().map(|setting| &setting.value)
+/// `None` for a scalar that is not plain, and so got its type from a tag.
+fn as_written(location: Location, source: &str) -> Option<&str> {
+    let start = usize::try_from(location.span().byte_offset()?).ok()?;
+    let length = usize::try_from(location.span().byte_len()?).ok()?;
+    source.get(start..)?.get(..length).filter(|text| !text.contains(['"', '\'', '\n']))
 }
 
-/// A mapping of scalars whose keys the user chooses. A null is read as the empty string.
-pub(super) struct Entries(pub Vec<Setting<String>>);
-
-impl<'de> Mapping<'de> for Entries {
-    fn read<M: MapAccess<'de>>(mut map: M) -> Result<Self, M::Error> {
-        let mut entries = Vec::new();
-        while let Some((key, value)) = map.next_entry::<_, Option<String>>()? {
-            entries.push(Setting::new(key, value.unwrap_or_default()));
-        }
-        Ok(Self(entries))
-    }
-}
-
-impl<'de> Deserialize<'de> for Entries {
+impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        mapping(deserializer)
+        let Spanned { value: shape, referenced, defined, .. } = Spanned::deserialize(deserializer)?;
+        Ok(Self { key: String::new(), line: referenced.line(), defined, shape })
     }
 }
 
-pub(super) trait Mapping<'de>: Sized {
-    fn read<M: MapAccess<'de>>(map: M) -> Result<Self, M::Error>;
-}
-
-pub(super) fn mapping<'de, T: Mapping<'de>, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    struct Reader<T>(PhantomData<T>);
-
-    impl<'de, T: Mapping<'de>> Visitor<'de> for Reader<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a mapping")
-        }
-
-        fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<T, M::Error> {
-            T::read(map)
-        }
+impl<'de> Deserialize<'de> for Shape {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ShapeVisitor)
     }
-
-    deserializer.deserialize_map(Reader(PhantomData))
 }
 
-/// The key that a field stands for.
-pub(super) const fn key(field: &str) -> &str {
-    if matches!(field.as_bytes(), b"r#type") { "type" } else { field }
-}
+struct ShapeVisitor;
 
-/// Declares mappings with fixed keys, each an optional [`Setting`]. A derived reader would forget their lines.
-macro_rules! mappings {
-    ($($name:ident { $($key:ident: $value:ty,)* })*) => {$(
-        #[derive(Default)]
-        pub(super) struct $name {
-            $(pub $key: Option<Setting<$value>>,)*
-        }
-
-        impl<'de> super::yaml::Mapping<'de> for $name {
-            fn read<M: serde::de::MapAccess<'de>>(mut map: M) -> Result<Self, M::Error> {
-                const KEYS: &[&str] = &[$(super::yaml::key(stringify!($key))),*];
-                let mut all = Self::default();
-                while let Some(key) = map.next_key::<serde_saphyr::Spanned<String>>()? {
-                    $(if key.value == super::yaml::key(stringify!($key)) {
-                        all.$key = Setting::read(key, &mut map)?;
-                        continue;
-                    })*
-                    return Err(serde::de::Error::unknown_field(&key.value, KEYS));
-                }
-                Ok(all)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                super::yaml::mapping(deserializer)
-            }
+macro_rules! typed {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Shape, E> {
+            Ok(Shape::Typed(value.to_string()))
         }
     )*};
 }
 
-pub(super) use mappings;
+impl<'de> Visitor<'de> for ShapeVisitor {
+    type Value = Shape;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, a list or a mapping")
+    }
+
+    typed!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_unit<E>(self) -> Result<Shape, E> {
+        Ok(Shape::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Shape, E> {
+        Ok(Shape::Null)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Shape, E> {
+        Ok(Shape::Text(text.into()))
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<Shape, S::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(Shape::List(items))
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut mapping: M) -> Result<Shape, M::Error> {
+        let mut entries = Vec::new();
+        while let Some(key) = mapping.next_key::<Spanned<String>>()? {
+            let (line, key) = (key.referenced.line(), key.value);
+            entries.push(Raw { key, line, ..mapping.next_value()? });
+        }
+        Ok(Shape::Mapping(entries))
+    }
+}

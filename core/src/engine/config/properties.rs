@@ -1,0 +1,178 @@
+//! A queue's `properties`: what passes from parent to child, and what they mean.
+
+use std::collections::BTreeMap;
+
+use super::findings::Findings;
+use super::node::Node;
+use super::policy::{ApplicationOrder, Conduct, PreemptionPolicy};
+use super::values;
+use crate::model::Text;
+
+pub(super) type Properties = BTreeMap<Text, Text>;
+
+const EVICTIONS_PER_MINUTE: &str = "alicorn.evictions.per.minute";
+/// An unknown key that begins with one of these is more likely a slip than a note.
+const FAMILIES: [&str; 4] = ["application.", "preemption.", "priority.", "quota."];
+
+struct Property {
+    key: &'static str,
+    takes: &'static str,
+    /// Is given the value as written and in lower case. `None` means that it is not one that the key takes.
+    apply: fn(&mut Conduct, &str, &str) -> Option<()>,
+}
+
+const DURATION: &str = "a positive duration, such as 30s or 1h30m";
+const KNOWN: [Property; 7] = [
+    Property {
+        key: "application.sort.policy",
+        takes: "`fifo` or `fair`",
+        apply: |conduct, value, _| {
+            conduct.application_order = match value {
+                "fifo" | "stateaware" => ApplicationOrder::Fifo,
+                "fair" => ApplicationOrder::Fair,
+                _ => return None,
+            };
+            Some(())
+        },
+    },
+    Property {
+        key: "application.sort.priority",
+        takes: "`enabled` or `disabled`",
+        apply: |conduct, _, lower| {
+            conduct.priority_first = lower != "disabled";
+            matches!(lower, "enabled" | "disabled").then_some(())
+        },
+    },
+    Property {
+        key: "priority.policy",
+        takes: "`default` or `fence`",
+        apply: |conduct, _, lower| {
+            conduct.is_priority_fence = lower == "fence";
+            matches!(lower, "default" | "fence").then_some(())
+        },
+    },
+    Property {
+        key: "priority.offset",
+        takes: "a whole number of 32 bits",
+        apply: |conduct, value, _| {
+            value.parse().ok().map(|offset| conduct.priority_offset = offset)
+        },
+    },
+    Property {
+        key: "preemption.policy",
+        takes: "`default`, `fence` or `disabled`",
+        apply: |conduct, _, lower| {
+            conduct.preemption = match lower {
+                "default" => PreemptionPolicy::Default,
+                "fence" => PreemptionPolicy::Fence,
+                "disabled" => PreemptionPolicy::Disabled,
+                _ => return None,
+            };
+            Some(())
+        },
+    },
+    Property {
+        key: "preemption.delay",
+        takes: DURATION,
+        apply: |conduct, value, _| {
+            values::duration(value).map(|delay| conduct.preemption_delay = delay)
+        },
+    },
+    Property {
+        key: "quota.preemption.delay",
+        takes: DURATION,
+        apply: |conduct, value, _| {
+            values::duration(value).map(|delay| conduct.quota_preemption_delay = Some(delay))
+        },
+    },
+];
+
+impl Property {
+    fn set(&self, conduct: &mut Conduct, value: &str) -> Option<()> {
+        let value = value.trim();
+        (self.apply)(conduct, value, &value.to_ascii_lowercase())
+    }
+}
+
+/// A value that its key does not take means the default.
+pub(super) fn conduct(properties: &Properties) -> Conduct {
+    let mut conduct = Conduct::default();
+    for (key, value) in properties {
+        if let Some(known) = KNOWN.iter().find(|known| known.key == key.as_str()) {
+            known.set(&mut conduct, value.as_str());
+        }
+    }
+    conduct
+}
+
+/// What a configured queue starts with. An offset or a fence acts once, at the queue that sets it.
+pub(super) fn inherited(parent: &Properties) -> Properties {
+    let pass_down = |(key, value): (&Text, &Text)| {
+        let value = match key.as_str() {
+            EVICTIONS_PER_MINUTE => return None,
+            "priority.offset" => "0".into(),
+            "preemption.policy" if value.as_str().trim().eq_ignore_ascii_case("disabled") => {
+                value.clone()
+            }
+            "preemption.policy" | "priority.policy" => "default".into(),
+            _ => value.clone(),
+        };
+        Some((key.clone(), value))
+    };
+    parent.iter().filter_map(pass_down).collect()
+}
+
+/// The cap that a valid root's properties set.
+pub(super) fn evictions_per_minute(root: &Properties) -> Option<usize> {
+    root.get(&EVICTIONS_PER_MINUTE.into()).and_then(|cap| parse_cap(cap.as_str()))
+}
+
+fn parse_cap(text: &str) -> Option<usize> {
+    usize::try_from(text.trim().parse::<u32>().ok()?).ok()
+}
+
+/// `is_top` is for the root of the partition `default`.
+pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> Properties {
+    let mut properties = Properties::new();
+    for entry in listed.entries(findings).unwrap_or_default() {
+        let Some(value) = entry.text(findings) else { continue };
+        if entry.key.to_ascii_lowercase().starts_with("alicorn.") {
+            check_brake(entry, value, is_top, findings);
+        } else if let Some(warning) = doubt(&entry.key, value) {
+            findings.warn(entry.line, warning);
+        }
+        properties.insert(entry.key.as_str().into(), value.into());
+    }
+    properties
+}
+
+/// These are faults, unlike those of other properties, because a brake must not fail silently.
+fn check_brake(entry: &Node, value: &str, is_top: bool, findings: &mut Findings) {
+    let Node { key, line, .. } = entry;
+    if key != EVICTIONS_PER_MINUTE {
+        let only = format!("Alicorn's only one is `{EVICTIONS_PER_MINUTE}`");
+        findings.fault(*line, format!("unknown property `{key}`; {only}"));
+    } else if !is_top {
+        findings.fault(*line, format!("`{key}` belongs on the root queue of partition `default`"));
+    } else if parse_cap(value).is_none() {
+        findings
+            .fault(*line, format!("`{key}: {value}` must be a whole number of 32 bits, 0 or more"));
+    }
+}
+
+fn doubt(key: &str, value: &str) -> Option<String> {
+    match KNOWN.iter().find(|known| known.key == key) {
+        _ if value.is_empty() => None,
+        Some(known) => known
+            .set(&mut Conduct::default(), value)
+            .is_none()
+            .then(|| format!("`{key}: {value}` is not {}, so the default applies", known.takes)),
+        None if key.starts_with("application.unschedasks.backoff") => {
+            Some(format!("`{key}` has no effect: an ask that fits nowhere costs Alicorn nothing"))
+        }
+        None => FAMILIES
+            .iter()
+            .any(|family| key.to_ascii_lowercase().starts_with(family))
+            .then(|| format!("the property `{key}` is unknown, and has no effect")),
+    }
+}
