@@ -22,6 +22,10 @@ pub enum Effect {
     ReadPod { attempt: Attempt, pod: PodRef },
     /// Send at once and exactly once. The core bounds how many are in flight.
     WriteVolume { attempt: Attempt, write: Arc<VolumeWrite> },
+    /// Set `DisruptionTarget=True` on the pod with this UID. Send at once and exactly once.
+    MarkDisrupted { attempt: Attempt, pod: PodRef, message: Text },
+    /// Send at once and exactly once, with the UID as a precondition and the pod's own grace period.
+    DeletePod { attempt: Attempt, pod: PodRef },
     /// Set `PodScheduled=False`, unless the pod has a node by then. A later one for the pod, or a bind, supersedes it.
     MarkUnscheduled { pod: PodRef, reason: WaitReason, message: Text },
     /// Write a Kubernetes Event. These may be merged, and dropped under pressure.
@@ -92,6 +96,11 @@ pub enum Announcement {
     BindingVolumes,
     FailedScheduling,
     InvalidPod,
+    Preempted,
+    /// The engine released it because its time was up.
+    TimedOut,
+    /// It would have been preempted, but for the cap on evictions.
+    Spared,
 }
 
 impl Announcement {
@@ -101,10 +110,13 @@ impl Announcement {
             Self::BindingVolumes => "BindingVolumes",
             Self::FailedScheduling => "FailedScheduling",
             Self::InvalidPod => "InvalidPod",
+            Self::Preempted => "Preempted",
+            Self::TimedOut => "TimedOut",
+            Self::Spared => "Spared",
         }
     }
 
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Scheduled | Self::BindingVolumes)
+        !matches!(self, Self::Scheduled | Self::BindingVolumes | Self::Preempted)
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::Config;
 use crate::model::{
-    Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, StorageId,
-    StorageObject, Text,
+    Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, Policy, PolicyId,
+    StorageId, StorageObject, Text,
 };
 use crate::si::Reply;
 
@@ -42,6 +42,8 @@ pub enum Event {
     NamespaceGone(NamespaceName),
     StorageSeen(StorageObject),
     StorageGone(StorageId),
+    PolicySeen(Policy),
+    PolicyGone(PolicyId),
 
     /// Every [`Effect::Bind`](crate::Effect::Bind) gets exactly one.
     BindAnswered {
@@ -55,6 +57,12 @@ pub enum Event {
     },
     /// Every [`Effect::WriteVolume`](crate::Effect::WriteVolume) gets exactly one.
     WriteAnswered {
+        attempt: Attempt,
+        outcome: WriteOutcome,
+    },
+    /// Every [`Effect::MarkDisrupted`](crate::Effect::MarkDisrupted) and
+    /// [`Effect::DeletePod`](crate::Effect::DeletePod) gets exactly one. A pod that is gone counts as written.
+    EvictionAnswered {
         attempt: Attempt,
         outcome: WriteOutcome,
     },
@@ -79,6 +87,8 @@ pub enum Kind {
     CsiDrivers,
     StorageCapacities,
     VolumeAttachments,
+    PriorityClasses,
+    Budgets,
 }
 
 impl Kind {
@@ -94,6 +104,15 @@ impl Kind {
         Self::StorageCapacities,
         Self::VolumeAttachments,
     ];
+    /// These only order the victims of preemption, so nothing waits for them.
+    pub const POLICIES: &[Self] = &[Self::PriorityClasses, Self::Budgets];
+
+    pub(crate) fn of_policy(policy: &PolicyId) -> Self {
+        match policy {
+            PolicyId::PriorityClass(_) => Self::PriorityClasses,
+            PolicyId::Budget(..) => Self::Budgets,
+        }
+    }
 
     pub fn of(object: &StorageId) -> Self {
         match object {

@@ -1,4 +1,4 @@
-//! Pods, nodes, namespaces and storage objects, from JSON to events.
+//! Pods, nodes, namespaces, storage objects and policies, from JSON to events.
 
 use std::collections::BTreeSet;
 
@@ -40,6 +40,8 @@ fn event(decoder: &mut Decoder, json: &str) -> Result<Event, Unidentified> {
         "CSIDriver" => Event::StorageSeen(decoder.csi_driver(json)?),
         "CSIStorageCapacity" => Event::StorageSeen(decoder.storage_capacity(json)?),
         "VolumeAttachment" => Event::StorageSeen(decoder.attachment(json)?),
+        "PriorityClass" => Event::PolicySeen(decoder.priority_class(json)?),
+        "PodDisruptionBudget" => Event::PolicySeen(decoder.budget(json)?),
         _ => Event::PodSeen(decoder.pod(json)?.into()),
     })
 }

@@ -114,12 +114,13 @@ impl Cluster {
         let Some(probe) = self.probe(class, None) else {
             return Refusal::Unreadable.to_string().into();
         };
-        let (mut nodes, mut unused) = (0, 0);
+        let (mut nodes, mut reserved) = (0, 0);
         let mut counts = BTreeMap::<Refusal, usize>::new();
         for site in self.sites.values().filter(|site| site.known.is_some()) {
             let refusals = probe.refusals(site, request);
             nodes += 1;
-            unused += usize::from(refusals.is_empty());
+            // The engine has turned down a node that takes the pod.
+            reserved += usize::from(refusals.is_empty());
             refusals.into_iter().for_each(|refusal| *counts.entry(refusal).or_default() += 1);
         }
         if nodes == 0 {
@@ -128,7 +129,7 @@ impl Cluster {
         let mut entries: Vec<_> =
             counts.iter().map(|(refusal, count)| format!("{count} {refusal}")).collect();
         entries.extend(
-            (unused > 0).then(|| format!("{unused} node(s) were not offered by the engine")),
+            (reserved > 0).then(|| format!("{reserved} node(s) were reserved for another pod")),
         );
         entries.sort();
         format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()

@@ -10,6 +10,7 @@ mod filters;
 mod record;
 pub mod reference;
 mod reference_volumes;
+mod victims;
 mod volumes;
 mod wire;
 
@@ -18,8 +19,10 @@ use std::fmt;
 use crate::effect::{Effect, Effects};
 use crate::event::Event;
 use crate::scheduler::{State, step};
+use crate::si::Request;
 use claims::Claims;
 use record::Record;
+use victims::Victims;
 use wire::Wire;
 
 /// A cluster of up to this many objects is audited in full after every step, and one of twice that after every second.
@@ -41,6 +44,8 @@ pub enum Invariant {
     TotalsAddUp,
     NoVolumeIsPromisedTwice,
     FiltersAgree,
+    OnlyVictimsAreEvicted,
+    VictimsKeepTheirRoom,
 
     Convergence,
     Progress,
@@ -102,6 +107,7 @@ struct Witness {
     record: Record,
     claims: Claims,
     wire: Wire,
+    victims: Victims,
     /// The state before the step, kept only while pods are assumed that no bind has been sent for.
     before: Option<State>,
 }
@@ -165,6 +171,7 @@ impl Witness {
         self.record.note(event);
         self.claims.note(event, &self.record);
         self.wire.note(event);
+        self.victims.note(event, &self.wire);
         let judged = effects.iter().try_for_each(|effect| self.judge(effect, event, state));
         self.record.note_pruning(state);
         self.before = state.lifecycle.has_pods_in_line().then(|| state.clone());
@@ -180,6 +187,7 @@ impl Witness {
                     NoBindFromAPartialPicture,
                     "{pod} is bound with no engine"
                 );
+                self.victims.check_bind(pod)?;
                 let perhaps = || claims::assumed(self.before.as_ref(), event, state, &self.record);
                 self.claims.bind(attempt, pod, node, &self.record, perhaps)
             }
@@ -189,6 +197,9 @@ impl Witness {
             }
             Effect::WriteVolume { attempt, write } => {
                 volumes::check_write(attempt, write, &self.record)
+            }
+            Effect::MarkDisrupted { attempt, pod, .. } | Effect::DeletePod { attempt, pod } => {
+                self.victims.check_write(attempt, pod, state, &self.record)
             }
             Effect::MarkUnscheduled { pod, .. } => {
                 let is_bound = self.record.pods.get(&pod.uid).is_some_and(|pod| pod.node.is_some());
@@ -201,7 +212,12 @@ impl Witness {
             }
             Effect::Announce { pod, .. } => self.record.check_target(pod),
             Effect::Warn(_) => Ok(()),
-            Effect::Engine(request) => self.wire.judge(request, &self.record),
+            Effect::Engine(request) => {
+                if let Request::Release(release) = request {
+                    self.victims.release(release, &self.record, &self.claims)?;
+                }
+                self.wire.judge(request, &self.record)
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::event::{Event, Kind};
 use crate::model::{ApplicationId, NodeName, NodeUid, PodUid};
-use crate::si::{Allocation, Reply, Request};
+use crate::si::{Allocation, AllocationKey, Reply, Request};
 
 #[derive(Clone, Default)]
 pub(super) struct Wire {
@@ -41,6 +41,10 @@ impl Wire {
 
     pub fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
         self.allocations.values()
+    }
+
+    pub fn held(&self, key: &AllocationKey) -> Option<&Arc<Allocation>> {
+        self.allocations.get(&key.pod).filter(|held| held.key == *key)
     }
 
     pub fn accepted_nodes(&self) -> impl Iterator<Item = (&NodeName, Option<&NodeUid>)> {
@@ -114,11 +118,7 @@ impl Wire {
             Request::RemoveApplication(application) => drop(self.applications.remove(application)),
             Request::Allocate(allocation) => self.allocate(allocation, record)?,
             Request::Release(release) => {
-                if self
-                    .allocations
-                    .get(&release.key.pod)
-                    .is_some_and(|held| held.key == release.key)
-                {
+                if self.held(&release.key).is_some() {
                     self.allocations.remove(&release.key.pod);
                 }
             }

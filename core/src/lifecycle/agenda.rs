@@ -3,13 +3,14 @@
 use im::{OrdMap, OrdSet};
 
 use super::pods::PodKey;
-use crate::model::{ApplicationId, ClaimId, Instant, NamespaceName, NodeName};
+use crate::model::{ApplicationId, ClaimId, Instant, NamespaceName, NodeName, PriorityClassName};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Task {
     Pod(PodKey),
     Node(NodeName),
     Application(ApplicationId),
+    ForgetCasualty(PodKey),
     RefreshSummaries,
     ExpireSummaries,
 }
@@ -29,6 +30,8 @@ pub(super) enum Group {
     UsingClaim(ClaimId),
     /// The same, for any storage object.
     UsingStorage,
+    /// Own pods that name the class.
+    InPriorityClass(PriorityClassName),
     /// Last, because sweeping it is only a chore.
     Unschedulable,
 }
@@ -77,6 +80,11 @@ impl Agenda {
         if self.has_members(&group) {
             self.sweeps.insert(group, PodKey::FIRST);
         }
+    }
+
+    pub fn sweep_each(&mut self, is_concerned: fn(&Group) -> bool) {
+        let concerned = self.groups.keys().filter(|group| is_concerned(group));
+        self.sweeps.extend(concerned.map(|group| (group.clone(), PodKey::FIRST)));
     }
 
     pub fn register(&mut self, task: Task) {

@@ -98,6 +98,11 @@ impl Lifecycle {
         if let Status::Accepted { epoch, .. } = self.status(id)? { Some(*epoch) } else { None }
     }
 
+    pub(super) fn is_oldest_of(&self, id: &ApplicationId, key: PodKey) -> bool {
+        let oldest = self.members.get(id).and_then(|members| members.by_age.get_min());
+        oldest.is_some_and(|(_, oldest)| *oldest == key)
+    }
+
     pub(super) fn rejection(&self, id: &ApplicationId) -> Option<&Text> {
         if let Status::Rejected { reason, .. } = self.status(id)? { Some(reason) } else { None }
     }

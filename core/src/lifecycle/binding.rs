@@ -146,6 +146,9 @@ impl Lifecycle {
             }
             (None, Some(refusal)) => return self.hand_back(key, entry, &node, refusal),
             (Some(doubt), Some(_)) => Progress::Pausing { until: doubt.settles, doubt },
+            (Some(doubt), None) if self.evictions.has(key) => {
+                Progress::Pausing { until: doubt.settles, doubt }
+            }
             (doubt, None) => {
                 let attempt = self.binds.launch(&entry);
                 self.outbox.push(Effect::Bind {

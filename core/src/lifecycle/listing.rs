@@ -6,7 +6,7 @@ use super::Lifecycle;
 use super::agenda::Group;
 use super::pods::PodKey;
 use crate::event::Kind;
-use crate::model::{NamespaceName, NodeName, PodUid, StorageId};
+use crate::model::{NamespaceName, NodeName, PodUid, PolicyId, StorageId};
 
 #[derive(Clone, Default)]
 pub(super) struct Lists {
@@ -17,6 +17,7 @@ pub(super) struct Lists {
     unheard_nodes: OrdSet<NodeName>,
     unheard_namespaces: OrdSet<NamespaceName>,
     unheard_storage: OrdMap<Kind, OrdSet<StorageId>>,
+    unheard_policies: OrdMap<Kind, OrdSet<PolicyId>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +46,7 @@ impl Lists {
             && self.unheard_nodes.is_empty()
             && self.unheard_namespaces.is_empty()
             && self.unheard_storage.values().all(OrdSet::is_empty)
+            && self.unheard_policies.values().all(OrdSet::is_empty)
     }
 
     pub fn finish(&mut self, kind: Kind) {
@@ -73,6 +75,10 @@ impl Lists {
         self.unheard_storage.get_mut(&Kind::of(id)).map(|unheard| unheard.remove(id));
     }
 
+    pub fn confirm_policy(&mut self, id: &PolicyId) {
+        self.unheard_policies.get_mut(&Kind::of_policy(id)).map(|unheard| unheard.remove(id));
+    }
+
     fn pruning(&self) -> Option<Kind> {
         self.progress
             .iter()
@@ -92,6 +98,9 @@ impl Lifecycle {
             }
             Kind::Namespaces => {
                 self.lists.unheard_namespaces = self.cluster.namespaces().keys().cloned().collect()
+            }
+            Kind::PriorityClasses | Kind::Budgets => {
+                self.lists.unheard_policies.insert(kind, self.policies.ids(kind).collect());
             }
             storage => {
                 let known = self.cluster.catalogue().ids(storage).cloned().collect();
@@ -114,6 +123,9 @@ impl Lifecycle {
                 .unheard_namespaces
                 .remove_min()
                 .map(|name| self.set_namespace(&name, None)),
+            Kind::PriorityClasses | Kind::Budgets => (self.lists.unheard_policies.get_mut(&kind))
+                .and_then(OrdSet::remove_min)
+                .map(|id| self.lose_policy(&id)),
             storage => (self.lists.unheard_storage.get_mut(&storage))
                 .and_then(OrdSet::remove_min)
                 .map(|id| self.set_storage(&id, None)),
@@ -122,6 +134,8 @@ impl Lifecycle {
             self.lists.progress.insert(kind, Progress::Complete);
             if Kind::STORAGE.contains(&kind) {
                 self.agenda.sweep(Group::UsingStorage);
+            } else if kind == Kind::PriorityClasses {
+                self.finish_listing_classes();
             }
         }
     }

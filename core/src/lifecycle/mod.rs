@@ -9,11 +9,13 @@ mod applications;
 mod backoff;
 mod binding;
 mod conditions;
+mod eviction;
 mod listing;
 mod nodes;
 mod observe;
 mod phase;
 mod pods;
+mod policies;
 mod replies;
 mod role;
 mod storage;
@@ -34,10 +36,12 @@ use agenda::{Agenda, Group, Task};
 use applications::{Members, ToldApplication};
 use binding::Binds;
 use conditions::Summaries;
+use eviction::Evictions;
 use listing::Lists;
 use nodes::ToldNode;
 pub use phase::Standing;
 use pods::{PodKey, Pods};
+use policies::Policies;
 pub use role::Readiness;
 use role::Role;
 use telling::Telling;
@@ -55,6 +59,8 @@ pub(crate) struct Lifecycle {
     told: Told,
     binds: Binds,
     writes: Writes,
+    evictions: Evictions,
+    policies: Policies,
     agenda: Agenda,
     summaries: Summaries,
     /// Empty between steps.
@@ -105,6 +111,11 @@ impl Lifecycle {
             Event::NamespaceGone(name) => self.set_namespace(&name, None),
             Event::StorageSeen(object) => self.set_storage(&object.id(), Some(object)),
             Event::StorageGone(id) => self.set_storage(&id, None),
+            Event::PolicySeen(policy) => self.see_policy(policy),
+            Event::PolicyGone(id) => self.lose_policy(&id),
+            Event::EvictionAnswered { attempt, outcome } => {
+                self.eviction_answered(&attempt, outcome)
+            }
             Event::WriteAnswered { attempt, outcome } => self.write_answered(&attempt, outcome),
             Event::BindAnswered { attempt, outcome } => self.bind_answered(&attempt, outcome),
             Event::ReadAnswered { attempt, outcome } => self.read_answered(&attempt, outcome),
@@ -122,6 +133,7 @@ impl Lifecycle {
             || self.may_finish_recovery()
             || self.may_dispatch()
             || self.may_write()
+            || self.may_evict()
     }
 
     /// Does one unit of the work that [`Self::is_busy`] speaks of.
@@ -138,6 +150,8 @@ impl Lifecycle {
             self.dispatch();
         } else if self.may_write() {
             self.write();
+        } else if self.may_evict() {
+            self.evict();
         }
         self.pass_on_news();
     }
@@ -175,6 +189,7 @@ impl Lifecycle {
             Task::Pod(key) => self.reconcile_pod(key),
             Task::Node(name) => self.reconcile_node(&name),
             Task::Application(id) => self.reconcile_application(&id),
+            Task::ForgetCasualty(key) => self.forget_casualty(key),
             Task::RefreshSummaries => self.refresh_summaries(),
             Task::ExpireSummaries => self.summaries.expire(),
         }

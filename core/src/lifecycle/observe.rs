@@ -42,9 +42,9 @@ impl Lifecycle {
     pub(super) fn lose_pod(&mut self, uid: &PodUid) {
         self.lists.confirm_pod(uid);
         if let Some((key, _)) = self.pods.find(uid) {
+            self.put(key, None);
             self.retract(key, uid);
             self.told.pods.remove(&key);
-            self.put(key, None);
         }
     }
 

@@ -111,13 +111,13 @@ impl Entry {
         })
     }
 
-    fn groups(&self) -> SmallVec<[Group; 3]> {
+    fn groups(&self) -> SmallVec<[Group; 4]> {
         let mut groups = SmallVec::new();
         groups.extend(self.phase.node().cloned().map(Group::OnNode));
-        groups.extend(
-            self.membership()
-                .map(|membership| Group::InApplication(membership.submission.application.clone())),
-        );
+        if let Some(Membership { submission, .. }) = self.membership() {
+            groups.push(Group::InApplication(submission.application.clone()));
+            groups.extend(submission.priority_class.clone().map(Group::InPriorityClass));
+        }
         groups.extend(self.phase.class().map(|_| Group::Classified));
         groups.extend(
             matches!(self.phase, Phase::Gated | Phase::Waiting(_)).then_some(Group::Unasked),

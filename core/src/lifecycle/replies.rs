@@ -4,6 +4,7 @@ use super::Lifecycle;
 use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::telling::{Holding, Place};
+use crate::effect::{Announcement, Effect};
 use crate::model::{ApplicationId, NodeName, Text};
 use crate::si::{
     AllocationKey, ApplicationState, Release, Reply, Request, Shortage, Termination,
@@ -30,7 +31,8 @@ impl Lifecycle {
             } => {
                 self.application_ended(&application);
             }
-            Reply::ApplicationUpdated { .. } | Reply::Spared { .. } => {}
+            Reply::ApplicationUpdated { .. } => {}
+            Reply::Spared { key, message } => self.spared(&key, &message),
             Reply::Placed { key, application, node } => self.placed(key, application, node),
             Reply::Released(release) => self.released(release),
             Reply::AllocationRejected { key, reason } => self.rejected(&key, &reason),
@@ -89,13 +91,24 @@ impl Lifecycle {
     }
 
     fn released(&mut self, release: Release) {
-        // Alicorn evicts nothing. It confirms, so that the engine lets go, and then tells the pod afresh if it lives.
-        // It has no placeholders either, and confirming a swap that is not under way would crash Apache's core.
+        let current = self.current(&release.key);
+        // Alicorn has no placeholders, and confirming a swap that is not under way would crash Apache's core.
         if matches!(release.termination, Termination::Timeout | Termination::Preempted) {
-            self.send(Request::Release(release.clone()));
+            if let Some((key, entry, Holding { application: Some(_), .. })) = current {
+                return self.start_eviction(key, entry, &release);
+            }
+            // A retired key, or a foreign pod. It is confirmed all the same, so that the engine lets go.
+            self.send(Request::Release(Release { message: Text::default(), ..release }));
         }
-        if let Some((key, entry, _)) = self.current(&release.key) {
+        if let Some((key, entry, _)) = current {
             self.lose_allocation(key, entry);
+        }
+    }
+
+    fn spared(&mut self, allocation: &AllocationKey, message: &Text) {
+        if let Some((_, entry, Holding { application: Some(_), .. })) = self.current(allocation) {
+            let (pod, message) = (entry.pod.reference(), Text::message(message));
+            self.outbox.push(Effect::Announce { pod, reason: Announcement::Spared, message });
         }
     }
 
@@ -131,8 +144,12 @@ impl Lifecycle {
             self.quieten(key);
             self.settle(key, entry);
         } else {
-            self.back_off(key, entry, "the engine gave up the pod before it was bound".into());
+            self.give_up_unbound(key, entry);
         }
+    }
+
+    pub(super) fn give_up_unbound(&mut self, key: PodKey, entry: Entry) {
+        self.back_off(key, entry, "the engine gave up the pod before it was bound".into());
     }
 
     fn stuck(&mut self, allocation: &AllocationKey, cause: Shortage) {

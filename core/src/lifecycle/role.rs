@@ -70,6 +70,7 @@ impl Lifecycle {
         }
         self.told =
             Told { connected: connected && self.role != Role::Following, ..Told::default() };
+        self.drop_evictions();
         self.agenda.sweep(Group::Classified);
         self.agenda.clear_registrations();
         if self.told.connected {

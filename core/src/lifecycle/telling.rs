@@ -8,7 +8,7 @@ use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::{Epoch, Lifecycle};
 use crate::model::{self, ApplicationId, Instant, NodeName, Pod, PodUid, Resources};
-use crate::si::{Allocation, AllocationKey, FitClass, Release, Request};
+use crate::si::{Allocation, AllocationKey, FitClass, Release, Request, Termination};
 
 #[derive(Clone, Default)]
 pub(super) struct Telling {
@@ -26,6 +26,7 @@ pub(super) struct Holding {
     pub application: Option<(ApplicationId, Epoch)>,
     pub place: Place,
     pub resources: Resources,
+    pub allows_preemption: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -37,7 +38,7 @@ pub(super) enum Place {
 impl Lifecycle {
     /// Whether the engine holds exactly what it should for a pod in this phase.
     pub(super) fn is_told(&self, key: PodKey, pod: &Pod, phase: &Phase) -> bool {
-        self.holding(key).is_some_and(|held| Some(held) == self.due(pod, phase).as_ref())
+        self.holding(key).is_some_and(|held| Some(held) == self.due(key, pod, phase).as_ref())
     }
 
     pub(super) fn holding(&self, key: PodKey) -> Option<&Holding> {
@@ -45,18 +46,24 @@ impl Lifecycle {
     }
 
     pub(super) fn tell(&mut self, key: PodKey, entry: &Entry) {
-        let due = self.due(&entry.pod, &entry.phase);
+        let due = self.due(key, &entry.pod, &entry.phase);
         match (self.holding(key), &due) {
             (held, due) if held == due.as_ref() => return,
             // A running pod is resized under its key. A changed ask is a new ask, which has to pass the quota afresh.
+            // Of a known key an engine changes nothing but the size.
             (Some(held), Some(due @ Holding { place: Place::On(..), .. }))
-                if (&held.application, &held.place) == (&due.application, &due.place) => {}
+                if (&held.application, &held.place, held.allows_preemption)
+                    == (&due.application, &due.place, due.allows_preemption) => {}
             _ => self.retract(key, &entry.pod.uid),
         }
         let Some(due) = due else { return };
+        // Not part of what is held: a pod is not told again because it has outlived the older ones.
+        let is_originator =
+            due.application.as_ref().is_some_and(|(id, _)| self.is_oldest_of(id, key));
         let telling = self.told.pods.entry(key).or_default();
         if telling.quiet_until <= self.now || matches!(due.place, Place::Wanted(_)) {
-            let allocation = allocation(&entry.pod, telling.round, &due);
+            let allocation =
+                Allocation { is_originator, ..allocation(&entry.pod, telling.round, &due) };
             telling.held = Some(due);
             self.send(Request::Allocate(Arc::new(allocation)));
         }
@@ -68,10 +75,17 @@ impl Lifecycle {
     pub(super) fn retract(&mut self, key: PodKey, uid: &PodUid) {
         let Some(telling) = self.told.pods.get_mut(&key) else { return };
         let Some(held) = telling.held.take() else { return };
-        let key = AllocationKey { pod: uid.clone(), round: telling.round };
+        let retired = AllocationKey { pod: uid.clone(), round: telling.round };
         telling.round = telling.round.wrapping_add(1);
-        let application = held.application.map(|(id, _)| id);
-        self.send(Request::Release(Release::stopped(key, application)));
+        let stopped = Release::stopped(retired, held.application.map(|(id, _)| id));
+        let confirmation = self.end_eviction(key);
+        if let Some(termination) = confirmation {
+            self.send(Request::Release(Release { termination, ..stopped.clone() }));
+        }
+        // Apache's core keeps the key of a confirmed time-out.
+        if confirmation != Some(Termination::Preempted) {
+            self.send(Request::Release(stopped));
+        }
     }
 
     /// Delays telling a running pod again, unless this is the first time that the engine has let go of it.
@@ -87,7 +101,7 @@ impl Lifecycle {
     }
 
     /// What the engine should hold. Nothing is due before the engine has accepted its node and application.
-    fn due(&self, pod: &Pod, phase: &Phase) -> Option<Holding> {
+    fn due(&self, key: PodKey, pod: &Pod, phase: &Phase) -> Option<Holding> {
         let place = match phase {
             Phase::Asked { class, .. } => Place::Wanted(*class),
             _ => phase
@@ -109,7 +123,16 @@ impl Lifecycle {
                 self.cluster.node(phase.node()?)?.allocatable.clone()
             }
         };
-        (!resources.is_zero()).then_some(Holding { application, place, resources })
+        // A pod that is leaving is not worth a new key, which would end its eviction.
+        let is_leaving = pod.terminating || self.evictions.has(key);
+        let allows_preemption = (is_leaving.then(|| self.holding(key)).flatten())
+            .map_or_else(|| self.policies.allow_preemption(pod), |held| held.allows_preemption);
+        (!resources.is_zero()).then_some(Holding {
+            application,
+            place,
+            resources,
+            allows_preemption,
+        })
     }
 }
 
@@ -118,6 +141,7 @@ fn allocation(pod: &Pod, round: u32, holding: &Holding) -> Allocation {
         Place::Wanted(class) => (Some(*class), None),
         Place::On(node, _) => (None, Some(node.clone())),
     };
+    let submission = pod.submission.as_ref();
     Allocation {
         key: AllocationKey { pod: pod.uid.clone(), round },
         application: holding.application.as_ref().map(|(id, _)| id.clone()),
@@ -126,10 +150,10 @@ fn allocation(pod: &Pod, round: u32, holding: &Holding) -> Allocation {
         priority: pod.priority,
         class,
         tolerates_drain: pod.constraints.node.tolerate_cordon(),
-        required_node: None,
+        required_node: submission.and_then(|it| it.required_node.clone()),
         is_originator: false,
-        allows_preemption: true,
-        may_preempt: true,
+        allows_preemption: holding.allows_preemption,
+        may_preempt: submission.is_some_and(|it| !it.never_preempts),
         created: pod.created,
         namespace: pod.namespace.clone(),
         pod_name: pod.name.clone(),

@@ -42,6 +42,7 @@ impl Lifecycle {
         entry.phase = self.next_phase(key, &entry);
         self.put(key, Some(entry.clone()));
         self.tell(key, &entry);
+        self.pursue_eviction(key, &entry);
         self.report(key, &entry);
     }
 

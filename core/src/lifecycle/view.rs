@@ -6,7 +6,7 @@ use super::phase::Phase;
 use super::{Lifecycle, Standing};
 use crate::fit::Cluster;
 use crate::model::{NodeName, Pod, PodUid};
-use crate::si::{Fit, FitClass, Supposition};
+use crate::si::{AllocationKey, Disruption, Fit, FitClass, Supposition};
 
 impl Lifecycle {
     pub fn cluster(&self) -> &Cluster {
@@ -47,6 +47,8 @@ impl Lifecycle {
             && self.members.is_empty()
             && self.binds.is_empty()
             && self.writes.is_empty()
+            && self.evictions.is_empty()
+            && self.policies.is_empty()
             && self.agenda.is_empty()
             && self.summaries.is_empty()
     }
@@ -81,5 +83,9 @@ impl Fit for &Lifecycle {
             }
         }
         trial.admitting(class, nodes)
+    }
+
+    fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
+        self.weigh_victims(victims)
     }
 }

@@ -9,6 +9,7 @@ mod json;
 mod namespace;
 mod node;
 mod pod;
+mod policy;
 mod pool;
 mod quantity;
 mod raw;

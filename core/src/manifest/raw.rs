@@ -66,6 +66,8 @@ objects! {
         task_groups: Str<'a>,
         #[serde(rename = "yunikorn.apache.org/schedulingPolicyParameters")]
         policy_parameters: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/allow-preemption")]
+        allow_preemption: Str<'a>,
         #[serde(rename = "kubernetes.io/config.mirror")]
         mirror: Presence,
     }
@@ -82,6 +84,8 @@ objects! {
         scheduler_name: Str<'a>,
         node_name: Str<'a>,
         priority: i32,
+        priority_class_name: Str<'a>,
+        preemption_policy: Str<'a>,
         containers: Vec<Container<'a>>,
         init_containers: Vec<Container<'a>>,
         resources: Requirements<'a>,

@@ -10,6 +10,7 @@ use crate::model::{Labels, Obstacle, Submission, Text, User};
 const APPLICATION: &str = "yunikorn.apache.org/app-id";
 const QUEUE: &str = "yunikorn.apache.org/queue";
 const USER_INFO: &str = "yunikorn.apache.org/user.info";
+const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
 const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
 const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
 
@@ -44,6 +45,8 @@ impl Decoder {
         let queue = first_given("queue", &queues, &mut warnings).unwrap_or_default();
         let user = self.user(&annotations.user_info, &mut warnings);
         let is_hard_gang = is_hard_gang(pod, &mut warnings);
+        let allows_preemption = allows_preemption(&annotations.allow_preemption, &mut warnings);
+        let priority_class = pod.spec.priority_class_name.given();
         let unsupported = unsupported_feature(&pod.spec)
             .or_else(|| is_hard_gang.then(|| "gangs with gangSchedulingStyle=Hard".into()));
         let obstacle = invalid
@@ -56,6 +59,10 @@ impl Decoder {
             application_tags: self.labels.share(application_tags(pod)),
             gates: pod.spec.scheduling_gates.iter().map(|gate| gate.name.text()).collect(),
             obstacle: obstacle.filter(|_| pod.spec.node_name.is_empty()),
+            required_node: required_node(pod).map(|name| self.names.share(name).into()),
+            allows_preemption,
+            priority_class: priority_class.map(|name| self.names.share(name).into()),
+            never_preempts: pod.spec.preemption_policy == "Never",
             warnings: warnings.into_iter().map(Text::message).collect(),
         }
     }
@@ -123,6 +130,22 @@ fn first_given<'a>(
 fn user_info(annotation: &str) -> Result<(Str<'_>, Vec<Str<'_>>), String> {
     let info: Caseless<'_> = json::parse(annotation)?;
     Ok((info.get("user")?, info.get("groups")?))
+}
+
+fn allows_preemption(annotation: &Str<'_>, warnings: &mut Vec<String>) -> Option<bool> {
+    let given = annotation.given()?;
+    let ignored = || format!("{ALLOW_PREEMPTION} is ignored: `{given}` is not `true` or `false`");
+    given.parse().inspect_err(|_| warnings.push(ignored())).ok()
+}
+
+/// The DaemonSet controller pins its pod by a field of the required node affinity.
+fn required_node<'a>(pod: &'a Pod<'_>) -> Option<&'a str> {
+    pod.metadata.owner_references.iter().find(|owner| owner.kind == "DaemonSet")?;
+    let required = pod.spec.affinity.node_affinity.required.iter();
+    let terms = required.flat_map(|any| &any.node_selector_terms);
+    let mut fields = terms.flat_map(|term| &term.match_fields);
+    let pin = fields.rfind(|field| field.key == "metadata.name" && field.operator == "In");
+    pod.spec.node_name.given().or_else(|| pin?.values.first()?.given())
 }
 
 fn is_hard_gang(pod: &Pod<'_>, warnings: &mut Vec<String>) -> bool {

@@ -53,6 +53,9 @@ names! {
     QueuePath,
     /// Kubernetes' name for a resource, except that `cpu` is `vcore`, as in YuniKorn.
     ResourceName,
+    PriorityClassName,
+    /// Of a PodDisruptionBudget.
+    BudgetName,
     ClaimName,
     ClaimUid,
     VolumeName,

@@ -5,6 +5,7 @@ mod ids;
 mod labels;
 mod node;
 mod pod;
+mod policy;
 mod resources;
 mod storage;
 mod text;
@@ -15,12 +16,14 @@ pub use constraints::{
     TaintEffect, Toleration,
 };
 pub use ids::{
-    ApplicationId, ClaimName, ClaimUid, DriverName, NamespaceName, NodeName, NodeUid, PodName,
-    PodUid, QueuePath, ResourceName, ResourceVersion, StorageClassName, VolumeName, VolumeUid,
+    ApplicationId, BudgetName, ClaimName, ClaimUid, DriverName, NamespaceName, NodeName, NodeUid,
+    PodName, PodUid, PriorityClassName, QueuePath, ResourceName, ResourceVersion, StorageClassName,
+    VolumeName, VolumeUid,
 };
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Namespace, Node};
 pub use pod::{Obstacle, Pod, PodRef, Request, Submission, User};
+pub use policy::{Budget, Policy, PolicyId};
 pub(crate) use resources::narrow;
 pub use resources::{Amount, Resources};
 pub use storage::{

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplicationId, Constraints, Labels, NamespaceName, NodeName, PodName, PodUid, Resources, Text,
-    UnixSeconds,
+    ApplicationId, Constraints, Labels, NamespaceName, NodeName, PodName, PodUid,
+    PriorityClassName, Resources, Text, UnixSeconds,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +77,16 @@ pub struct Submission {
     pub gates: Vec<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
+    /// The one node that a DaemonSet made it for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required_node: Option<NodeName>,
+    /// What its own annotation says. Without that, its PriorityClass decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allows_preemption: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_class: Option<PriorityClassName>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub never_preempts: bool,
     /// Flaws that do not stop the pod, such as a malformed user annotation. Each becomes an Event.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Text>,

@@ -63,11 +63,11 @@ fn a_changed_pod_gets_a_new_summary_only_if_the_words_differ() {
 }
 
 #[test]
-fn a_node_that_the_engine_passes_over_is_named_as_such() {
+fn a_node_that_the_engine_passes_over_is_named_as_reserved() {
     check_remote(expect![[r#"
         given node n1; pod p; engine accepts
         engine lacks nodes for p; engine lacks nodes for p
-          => p waits, Unschedulable: 0/1 nodes are available: 1 node(s) were not offered by the engine.
+          => p waits, Unschedulable: 0/1 nodes are available: 1 node(s) were reserved for another pod.
     "#]]);
 }
 

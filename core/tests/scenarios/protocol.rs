@@ -178,21 +178,11 @@ fn an_ask_that_the_engine_rejects_or_drops_backs_off() {
           => p waits, SchedulerError: the engine rejected the pod: no
           => at 1s, engine: ask p.1 of job cpu=1 class=2
         engine releases p.1 as Timeout; wait 2s
+          => event on p, TimedOut: timed out by the engine
           => engine: release p.1 of job as Timeout
           => engine: release p.1 of job
           => p waits, SchedulerError: the engine gave up the pod before it was bound
           => at 3s, engine: ask p.2 of job cpu=1 class=3
-    "#]]);
-}
-
-#[test]
-fn a_preemption_is_confirmed_and_the_pod_told_again() {
-    check_remote(expect![[r#"
-        given node n1; pod p on=n1; engine accepts
-        engine releases p as Preempted
-          => engine: release p of job as Preempted
-          => engine: release p of job
-          => engine: record p.1 of job cpu=1 on n1
     "#]]);
 }
 

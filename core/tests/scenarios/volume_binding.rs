@@ -141,8 +141,8 @@ fn a_release_by_the_engine_gives_the_volume_back() {
           => fits []
           => fits [n1]
         engine releases p as Preempted; engine asks q n1; engine asks q n1 p@n1
+          => event on p, Preempted: preempted by the engine
           => engine: release p of job as Preempted
-          => engine: release p of job
           => p waits, SchedulerError: the engine gave up the pod before it was bound
           => engine: reconsider class 1
           => engine: reconsider class 2

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alicorn_core::manifest::{Decoder, Unidentified};
-use alicorn_core::model::{ClaimId, StorageId};
+use alicorn_core::model::{ClaimId, PolicyId, StorageId};
 use alicorn_core::{Event, Kind};
 use tracing::warn;
 
@@ -116,6 +116,27 @@ const SOURCES: &[Source] = &[
         seen: |decoder, json| decoder.attachment(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::Attachment(it.name.as_str().into())),
     },
+    Source {
+        kind: Kind::PriorityClasses,
+        group: "/apis/scheduling.k8s.io/v1",
+        resource: "priorityclasses",
+        field_selector: None,
+        seen: |decoder, json| decoder.priority_class(json).map(Event::PolicySeen),
+        gone: |it| Event::PolicyGone(PolicyId::PriorityClass(it.name.as_str().into())),
+    },
+    Source {
+        kind: Kind::Budgets,
+        group: "/apis/policy/v1",
+        resource: "poddisruptionbudgets",
+        field_selector: None,
+        seen: |decoder, json| decoder.budget(json).map(Event::PolicySeen),
+        gone: |it| {
+            Event::PolicyGone(PolicyId::Budget(
+                it.namespace.as_str().into(),
+                it.name.as_str().into(),
+            ))
+        },
+    },
 ];
 
 pub(crate) fn watch_all_kinds(api: &Api, inbox: &Inbox, lane: &Lane, tasks: &mut Tasks) {
@@ -166,7 +187,7 @@ mod tests {
 
     #[test]
     fn every_required_kind_is_watched() {
-        for kind in Kind::REQUIRED.iter().chain(Kind::STORAGE) {
+        for kind in Kind::REQUIRED.iter().chain(Kind::STORAGE).chain(Kind::POLICIES) {
             assert!(SOURCES.iter().any(|source| source.kind == *kind), "{kind:?}");
         }
     }

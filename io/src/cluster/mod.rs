@@ -2,6 +2,7 @@
 
 mod api;
 mod binds;
+mod evictions;
 mod failure;
 mod kinds;
 mod lane;
@@ -14,6 +15,7 @@ mod watch;
 
 pub(crate) use api::Api;
 pub(crate) use binds::Binds;
+pub(crate) use evictions::Evictions;
 pub(crate) use kinds::watch_all_kinds;
 pub(crate) use lane::{Lane, Notice};
 pub(crate) use settings::QueueSettings;

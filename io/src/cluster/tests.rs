@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 
-use super::{Api, Binds, Impact, Lane, Notice};
+use super::{Api, Binds, Evictions, Impact, Lane, Notice};
 use crate::daemon::{Inbox, Input, Tasks};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -20,6 +20,7 @@ struct Bench {
     api: Api,
     binds: Binds,
     lane: Lane,
+    evictions: Evictions,
     answers: Receiver<Input>,
     _tasks: Tasks,
 }
@@ -30,9 +31,10 @@ impl Bench {
         let kubeconfig = lab.kubeconfig(user, &lab.url()).unwrap();
         let api = Api::connect(Some(&kubeconfig)).await.unwrap();
         let (inbox, answers) = Inbox::new();
+        let evictions = Evictions::new(api.clone(), inbox.clone());
         let (binds, mut tasks) = (Binds::new(api.clone(), inbox), Tasks::new());
         let lane = Lane::start(&api, &binds, &mut tasks);
-        Self { lab, api, binds, lane, answers, _tasks: tasks }
+        Self { lab, api, binds, lane, evictions, answers, _tasks: tasks }
     }
 
     fn create(&self, name: &str) -> PodRef {
@@ -74,10 +76,20 @@ impl Bench {
         self.answer().await
     }
 
+    /// Returns the outcomes of the condition and of the delete.
+    async fn evict(&mut self, pod: &PodRef) -> [String; 2] {
+        let attempt = Attempt { pod: pod.uid.clone(), serial: 0 };
+        self.evictions.mark(attempt.clone(), pod.clone(), &"for another".into());
+        let marked = self.answer().await;
+        self.evictions.delete(attempt, pod.clone());
+        [marked, self.answer().await]
+    }
+
     async fn answer(&mut self) -> String {
         match self.answers.recv().await {
             Some(Input::Event(Event::BindAnswered { outcome, .. })) => format!("{outcome:?}"),
             Some(Input::Event(Event::ReadAnswered { outcome, .. })) => format!("{outcome:?}"),
+            Some(Input::Event(Event::EvictionAnswered { outcome, .. })) => format!("{outcome:?}"),
             _ => panic!("expected an answer"),
         }
     }
@@ -109,12 +121,13 @@ async fn binds_and_reads_are_understood() {
 
 #[tokio::test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
-async fn the_lower_lane_writes_only_what_it_should() {
+async fn conditions_events_and_evictions_write_only_what_they_should() {
     let mut bench = Bench::start(User::Scheduler).await;
     a_late_condition_misses_a_bound_pod(&mut bench).await;
     a_late_condition_misses_a_namesake(&bench).await;
     a_condition_keeps_its_neighbours_and_its_time(&bench).await;
     an_event_at_every_limit_is_accepted(&bench).await;
+    an_eviction_is_graceful_and_misses_a_namesake(&mut bench).await;
 }
 
 #[tokio::test]
@@ -127,6 +140,13 @@ async fn a_missing_right_to_bind_blocks_scheduling_and_is_named() {
     let troubles = bench.api.troubles.present();
     assert_eq!(troubles[0].impact, Impact::BlocksScheduling);
     assert!(troubles[0].advice.ends_with("RBAC right to `create` pods/binding"), "{troubles:?}");
+
+    assert!(bench.evict(&pod).await[1].starts_with("Failed"));
+    let troubles = bench.api.troubles.present();
+    assert!(
+        troubles.iter().any(|it| it.advice.ends_with("right to `delete` pods")),
+        "{troubles:?}"
+    );
 }
 
 async fn a_late_condition_misses_a_bound_pod(bench: &mut Bench) {
@@ -173,4 +193,26 @@ async fn an_event_at_every_limit_is_accepted(bench: &Bench) {
     assert_eq!(events.len(), 1);
     assert_eq!(events[0]["note"], "€".repeat(341));
     assert_eq!(events[0]["series"]["count"], 2);
+}
+
+async fn an_eviction_is_graceful_and_misses_a_namesake(bench: &mut Bench) {
+    let old = bench.create("victim");
+    bench.delete(&old);
+    assert_eq!(bench.evict(&old).await, ["Written", "Written"]);
+
+    let new = bench.create("victim");
+    bench.bind(&new).await;
+    let untouched = bench.get(&new);
+    assert_eq!(bench.evict(&old).await[1], "Written");
+    assert_eq!(bench.get(&new), untouched);
+
+    assert_eq!(bench.evict(&new).await, ["Written", "Written"]);
+    let victim = bench.get(&new);
+    assert_eq!(victim["metadata"]["deletionGracePeriodSeconds"], 30);
+    let conditions = victim["status"]["conditions"].as_array().unwrap();
+    let of_type = |kind: &str| conditions.iter().find(|it| it["type"] == kind).unwrap();
+    assert_eq!(of_type("PodScheduled")["status"], "True");
+    assert_eq!(of_type("DisruptionTarget")["status"], "True");
+    assert_eq!(of_type("DisruptionTarget")["reason"], "PreemptionByScheduler");
+    assert_eq!(of_type("DisruptionTarget")["message"], "for another");
 }

@@ -7,7 +7,7 @@ use tracing::{debug, error, info, warn};
 
 use super::Input;
 use super::clock::Clock;
-use crate::cluster::{Binds, Lane, Notice, VolumeWrites};
+use crate::cluster::{Binds, Evictions, Lane, Notice, VolumeWrites};
 use crate::recording::Recorder;
 
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
@@ -17,6 +17,7 @@ const BATCH: usize = 64;
 pub(super) struct Driver {
     binds: Binds,
     volumes: VolumeWrites,
+    evictions: Evictions,
     lane: Lane,
     recorder: Option<Recorder>,
 }
@@ -25,10 +26,11 @@ impl Driver {
     pub fn new(
         binds: Binds,
         volumes: VolumeWrites,
+        evictions: Evictions,
         lane: Lane,
         recorder: Option<Recorder>,
     ) -> Self {
-        Self { binds, volumes, lane, recorder }
+        Self { binds, volumes, evictions, lane, recorder }
     }
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
@@ -92,6 +94,12 @@ impl Driver {
             // It would pin a pod that this process is not going to bind.
             Effect::WriteVolume { .. } if self.binds.is_closed() => {}
             Effect::WriteVolume { attempt, write } => self.volumes.send(attempt, write),
+            // It would make room for a pod that this process is not going to bind.
+            Effect::MarkDisrupted { .. } | Effect::DeletePod { .. } if self.binds.is_closed() => {}
+            Effect::MarkDisrupted { attempt, pod, message } => {
+                self.evictions.mark(attempt, pod, &message)
+            }
+            Effect::DeletePod { attempt, pod } => self.evictions.delete(attempt, pod),
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");
                 self.lane.mark_unscheduled(pod, reason, message);

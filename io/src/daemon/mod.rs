@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
-use crate::cluster::{self, Api, Binds, Lane, QueueSettings, VolumeWrites};
+use crate::cluster::{self, Api, Binds, Evictions, Lane, QueueSettings, VolumeWrites};
 use crate::recording::Recorder;
 use crate::{logging, web};
 
@@ -50,13 +50,14 @@ async fn serve(options: RunOptions) -> Result<()> {
     let (inbox, inputs) = Inbox::new();
     let binds = Binds::new(api.clone(), inbox.clone());
     let volumes = VolumeWrites::new(api.clone(), inbox.clone());
+    let evictions = Evictions::new(api.clone(), inbox.clone());
     let lane = Lane::start(&api, &binds, &mut tasks);
     let settings = QueueSettings::watch(&api, &options.namespace, lane.clone(), &mut tasks);
     tasks.spawn(web::serve(listener, inbox.clone(), api.clone()));
     tasks.spawn(lead(settings, api, inbox.clone(), lane.clone()));
 
     let recorder = options.record.map(|path| Recorder::start(path, options.record_limit));
-    let driver = Driver::new(binds.clone(), volumes, lane.clone(), recorder);
+    let driver = Driver::new(binds.clone(), volumes, evictions, lane.clone(), recorder);
     let signalled = async {
         tokio::select! {
             _ = terminate.recv() => {}

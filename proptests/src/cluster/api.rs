@@ -7,6 +7,7 @@ use alicorn_core::model::{Namespace, Node, NodeName, Pod, PodRef, PodUid};
 use alicorn_core::{BindOutcome, Event, Kind, ReadOutcome, WaitReason};
 
 use super::objects;
+use super::preemption::Preemption;
 use super::storage::Storage;
 use super::watch::{News, Watch};
 use crate::history::{NodeTrait, PodChange, PodTrait, Slot};
@@ -18,6 +19,7 @@ pub(crate) struct ApiServer {
     pub nodes: BTreeMap<Slot, Arc<Node>>,
     pub namespaces: BTreeMap<Slot, Arc<Namespace>>,
     pub storage: Storage,
+    pub preemption: Preemption,
     /// The reason in each pod's `PodScheduled=False` condition.
     pub marks: BTreeMap<PodUid, WaitReason>,
     /// Every version of every pod that there has been.
@@ -46,6 +48,7 @@ impl ApiServer {
             Kind::Pods => all(&self.pods, Event::PodSeen),
             Kind::Nodes => all(&self.nodes, Event::NodeSeen),
             Kind::Namespaces => all(&self.namespaces, Event::NamespaceSeen),
+            Kind::PriorityClasses | Kind::Budgets => self.preemption.list(kind),
             _ => self.storage.list(kind),
         };
         fastrand::Rng::with_seed(order.into()).shuffle(&mut objects);
@@ -114,6 +117,7 @@ impl ApiServer {
 
     pub fn delete_everything(&mut self) {
         self.delete_storage();
+        self.delete_policies();
         slots(&self.nodes).into_iter().for_each(|slot| self.delete_node(slot));
         slots(&self.namespaces).into_iter().for_each(|slot| self.delete_namespace(slot));
     }
@@ -149,7 +153,7 @@ impl ApiServer {
         }
     }
 
-    fn named(&self, target: &PodRef) -> Option<(Slot, &Arc<Pod>)> {
+    pub(super) fn named(&self, target: &PodRef) -> Option<(Slot, &Arc<Pod>)> {
         let mut pods = self.pods.iter().map(|(slot, pod)| (*slot, pod));
         pods.find(|(_, pod)| pod.namespace == target.namespace && pod.name == target.name)
     }

@@ -19,6 +19,8 @@ pub(crate) enum Call {
     Bind(PodRef, NodeName),
     Read(PodRef),
     Write(Arc<VolumeWrite>),
+    MarkDisrupted,
+    Delete(PodRef),
 }
 
 #[derive(Debug)]
@@ -88,10 +90,17 @@ impl Calls {
                 serve(&sent, api, journal);
                 time_out(&sent)
             }
+            (Some(Fate::Unanswered), Call::Delete(_)) => {
+                serve(&sent, api, journal);
+                time_out(&sent)
+            }
             (Some(_), _) => time_out(&sent),
         };
         self.answers.extend(answer);
-        if let (Some(Fate::Late { seconds }), Call::Bind(..) | Call::Write(_)) = (fate, &sent.call)
+        let is_mark = matches!(sent.call, Call::MarkDisrupted);
+        journal.reach_if(is_mark && fate.is_some(), Situation::VictimsConditionFails);
+        if let (Some(Fate::Late { seconds }), Call::Bind(..) | Call::Write(_) | Call::Delete(_)) =
+            (fate, &sent.call)
         {
             self.late.push((sent.at + Duration::from_secs(seconds.into()).min(SERVER_LIMIT), sent));
         }
@@ -106,6 +115,7 @@ impl Calls {
     pub fn pass_time(&mut self, now: Instant, api: &mut ApiServer, journal: &mut Journal) {
         for (_, sent) in self.late.extract_if(.., |(lands, _)| *lands <= now) {
             journal.reach_if(matches!(sent.call, Call::Bind(..)), Situation::BindLandsLate);
+            journal.reach_if(matches!(sent.call, Call::Delete(_)), Situation::DeleteLandsLate);
             serve(&sent, api, journal);
         }
         self.travelling.retain(|sent| {
@@ -132,6 +142,15 @@ fn serve(sent: &Sent, api: &mut ApiServer, journal: &mut Journal) -> Option<Even
             journal.note(|| format!("  the server handles {write:?}: {outcome:?}"));
             Some(Event::WriteAnswered { attempt: sent.attempt.clone()?, outcome })
         }
+        Call::MarkDisrupted => Some(Event::EvictionAnswered {
+            attempt: sent.attempt.clone()?,
+            outcome: WriteOutcome::Written,
+        }),
+        Call::Delete(pod) => {
+            let outcome = api.evict(pod, journal);
+            journal.note(|| format!("  the server handles the delete of {}", pod.uid));
+            Some(Event::EvictionAnswered { attempt: sent.attempt.clone()?, outcome })
+        }
         Call::Read(pod) => {
             Some(Event::ReadAnswered { attempt: sent.attempt.clone()?, outcome: api.read(pod) })
         }
@@ -143,6 +162,9 @@ fn time_out(sent: &Sent) -> Option<Event> {
     Some(match sent.call {
         Call::Bind(..) => Event::BindAnswered { attempt, outcome: BindOutcome::Unknown(cause) },
         Call::Write(_) => Event::WriteAnswered { attempt, outcome: WriteOutcome::Failed(cause) },
+        Call::MarkDisrupted | Call::Delete(_) => {
+            Event::EvictionAnswered { attempt, outcome: WriteOutcome::Failed(cause) }
+        }
         Call::Read(_) => Event::ReadAnswered { attempt, outcome: ReadOutcome::Failed(cause) },
     })
 }

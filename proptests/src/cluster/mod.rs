@@ -5,6 +5,7 @@ mod calls;
 mod controller;
 mod objects;
 mod plans;
+mod preemption;
 mod storage;
 mod watch;
 

@@ -13,7 +13,8 @@ use crate::history::{NodeTrait, PodChange, PodTrait, Reach, Slot, Term, Topology
 
 pub(super) const HOST: &str = "kubernetes.io/hostname";
 pub(super) const ZONE: &str = "zone";
-const COLOUR: &str = "colour";
+pub(super) const COLOUR: &str = "colour";
+pub(super) const PRIORITY_CLASS: &str = "class";
 const TEAM: &str = "team";
 const TAINT: &str = "dedicated";
 const CORDON: &str = "node.kubernetes.io/unschedulable";
@@ -111,6 +112,18 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
         }),
         PodTrait::User(number) => submit(pod, |it| it.user.name = format!("user{number}").into()),
         PodTrait::Priority(priority) => pod.priority = priority.into(),
+        PodTrait::DaemonOf(node) => {
+            of_node(pod).affinity = None;
+            submit(pod, |it| it.required_node = None);
+            add_trait(pod, PodTrait::PinnedTo(node));
+            tolerate(pod, CORDON);
+            submit(pod, |it| it.required_node = Some(node_name(node)));
+        }
+        PodTrait::OptsOut => submit(pod, |it| it.allows_preemption = Some(false)),
+        PodTrait::InPriorityClass => {
+            submit(pod, |it| it.priority_class = Some(PRIORITY_CLASS.into()))
+        }
+        PodTrait::NeverPreempts => submit(pod, |it| it.never_preempts = true),
         PodTrait::Gated => submit(pod, |it| it.gates = vec!["gate".into()]),
         PodTrait::Unsupported => {
             submit(pod, |it| it.obstacle = Some(Obstacle::Unsupported { feature: "magic".into() }));
@@ -120,6 +133,8 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
         }
         PodTrait::Colour(colour) => change_pod(pod, PodChange::Recolour(colour)),
         PodTrait::InZone(zone) => of_node(pod).selector = select(ZONE, Operator::In, zone),
+        // Terms are alternatives, and a DaemonSet's pod has none to its node.
+        PodTrait::NotInZone(_) | PodTrait::PinnedTo(_) if is_daemon(pod) => {}
         PodTrait::NotInZone(zone) => {
             let term = NodeTerm { labels: select(ZONE, Operator::NotIn, zone), name: Vec::new() };
             of_node(pod).affinity.get_or_insert_default().push(term);
@@ -187,6 +202,10 @@ pub(super) fn takes_a_bind(pod: &Pod) -> bool {
     !pod.terminating && pod.submission.as_ref().is_none_or(|submission| submission.gates.is_empty())
 }
 
+fn is_daemon(pod: &Pod) -> bool {
+    pod.submission.as_ref().is_some_and(|it| it.required_node.is_some())
+}
+
 fn millicores(cores: u8) -> i64 {
     i64::from(cores) * 1000
 }
@@ -215,7 +234,7 @@ fn tolerate(pod: &mut Pod, key: &str) {
     of_node(pod).tolerations.push(Toleration { key: Some(key.into()), value: None, effect: None });
 }
 
-fn select(key: &str, operator: fn(Vec<Text>) -> Operator, value: u8) -> Selector {
+pub(super) fn select(key: &str, operator: fn(Vec<Text>) -> Operator, value: u8) -> Selector {
     Selector(vec![Requirement {
         key: key.into(),
         operator: operator(vec![value.to_string().into()]),

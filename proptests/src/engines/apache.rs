@@ -2,7 +2,7 @@
 //!
 //! It has no queues. Left alone it places whatever fits; `quirks` holds what else it may do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub(super) struct Apache {
     foreign: BTreeMap<AllocationKey, Entry>,
     /// Each takes whichever application has that name when it falls due.
     pub removals: Vec<(Instant, ApplicationId)>,
+    /// Every key whose release it has started.
+    pub victims: BTreeSet<AllocationKey>,
     pub last_withdrawn: Option<Arc<Allocation>>,
     pub last_release: Option<Release>,
     pub may_place: bool,
@@ -156,6 +158,7 @@ impl Apache {
             if let Place::On(node) = place {
                 ledger.nodes.entry(node.clone()).and_modify(|it| it.used += &allocation.resources);
                 ledger.residents.push((node.clone(), allocation.clone()));
+                ledger.victims.extend(self.victims.get(&allocation.key).map(|key| key.pod.clone()));
             }
         }
         ledger.asks = self.pending().map(|ask| ask.key.pod.clone()).collect();

@@ -12,6 +12,8 @@ pub(crate) struct Ledger {
     pub nodes: BTreeMap<NodeName, NodeAccount>,
     pub residents: Vec<(NodeName, Arc<Allocation>)>,
     pub asks: Vec<PodUid>,
+    /// The residents whose release the engine has started, and holds until it is confirmed.
+    pub victims: Vec<PodUid>,
     /// This and `queues` are empty for the adversary, which has no queues.
     pub applications: BTreeMap<ApplicationId, (QueuePath, User)>,
     /// The whole tree, parents first.

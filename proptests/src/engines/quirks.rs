@@ -36,9 +36,10 @@ impl Apache {
             }
             Quirk::Preempt(victim) => {
                 let placed = self.entries().filter(|entry| matches!(entry.place, Place::On(_)));
-                out.extend(
-                    pick(placed, victim).map(|it| released(&it.allocation, Termination::Preempted)),
-                );
+                if let Some(victim) = pick(placed, victim).map(|it| it.allocation.clone()) {
+                    self.victims.insert(victim.key.clone());
+                    out.push(released(&victim, Termination::Preempted));
+                }
             }
             Quirk::TimeOut(victim) => self.time_out(victim, out),
             Quirk::RepeatRelease => out.extend(self.last_release.clone().map(Reply::Released)),
@@ -76,6 +77,7 @@ impl Apache {
         };
         let (allocation, is_ask) = (entry.allocation.clone(), entry.place == Place::Pending);
         out.push(released(&allocation, Termination::Timeout));
+        self.victims.insert(allocation.key.clone());
         if is_ask && let Some(owner) = self.owner(&allocation) {
             owner.entries.remove(&allocation.key);
         }

@@ -53,6 +53,8 @@ const MOVES: &[Choice<Move>] = &[
     (2, |dice| Move::LabelNamespace { namespace: dice.below(2), team: dice.below(2) }),
     (1, |dice| Move::DeleteNamespace(dice.below(2))),
     (2, |dice| Move::Configure(dice.below(PLANS.len()))),
+    (1, |dice| Move::SetPriorityClass(dice.among(&[None, Some(false), Some(true)]))),
+    (1, |dice| Move::SetBudget(dice.below(2), dice.among(&[None, Some(0), Some(1)]))),
     (10, |dice| Move::Stall(dice.stall())),
     (10, |dice| Move::Deliver(dice.stalled())),
     (5, |dice| Move::Resume(dice.resume())),
@@ -83,6 +85,10 @@ const POD_TRAITS: &[Choice<PodTrait>] = &[
     (3, |dice| PodTrait::Priority(dice.below(3))),
     (6, |dice| PodTrait::OnNode(dice.node())),
     (1, |_| PodTrait::Static),
+    (2, |dice| PodTrait::DaemonOf(dice.node())),
+    (3, |dice| {
+        dice.among(&[PodTrait::OptsOut, PodTrait::InPriorityClass, PodTrait::NeverPreempts])
+    }),
     (2, |_| PodTrait::Gpu),
     (1, |_| PodTrait::Unreadable),
     (2, |_| PodTrait::Gated),

@@ -29,6 +29,10 @@ pub(crate) enum Move {
     /// Loads one of the queue plans.
     Configure(u8),
     Storage(StorageMove),
+    /// Whether the one PriorityClass allows preemption. `None` deletes it.
+    SetPriorityClass(Option<bool>),
+    /// What the namespace's budget for colour 0 allows. `None` deletes it.
+    SetBudget(Slot, Option<u8>),
 
     Stall(Channel),
     /// Lets one item through, stalled or not.
@@ -68,7 +72,9 @@ pub(crate) enum Channel {
     Watch(Kind),
     /// The volume controller and the provisioner.
     Controller,
-    /// Binds, reads and volume writes on their way to the API server.
+    /// Stops and removes the pods that the scheduler has deleted.
+    Kubelet,
+    /// Binds, reads and other writes on their way to the API server.
     Calls,
     Answers,
     /// The scheduler's timers and unfinished work.
@@ -90,6 +96,9 @@ impl Channel {
         Self::Calls,
         Self::Answers,
     ];
+
+    pub const PREEMPTION: &[Self] =
+        &[Self::Watch(Kind::PriorityClasses), Self::Watch(Kind::Budgets), Self::Kubelet];
 
     pub const STORAGE: &[Self] = &[
         Self::Watch(Kind::Claims),
@@ -152,6 +161,10 @@ pub(crate) enum PodTrait {
     Queue(u8),
     User(u8),
     Priority(u8),
+    DaemonOf(Slot),
+    OptsOut,
+    InPriorityClass,
+    NeverPreempts,
     Gated,
     Unsupported,
     Invalid,

@@ -18,6 +18,10 @@ impl Scene<'_> {
         self.check_nodes()?;
         self.check_allocations()?;
         self.check_queues()?;
+        for uid in &self.ledger.victims {
+            let is_leaving = self.pods().any(|pod| pod.uid == *uid && pod.terminating);
+            demand!(is_leaving, Convergence, "the engine waits for {uid}, which is not leaving");
+        }
         let none = Resources::default();
         let is_over =
             self.nodes().any(|node| !has_room(&self.charge(node), &none, &node.allocatable));

@@ -31,7 +31,12 @@ impl World {
         let mut ready = Vec::new();
         for _ in 0..limit {
             ready.clear();
-            let all = Channel::LOCAL.iter().chain(storage).chain(remote).copied();
+            let all = Channel::LOCAL
+                .iter()
+                .chain(storage)
+                .chain(remote)
+                .chain(Channel::PREEMPTION)
+                .copied();
             ready.extend(all.filter(|it| self.is_ready(*it) && !self.stalled.contains(it)));
             match rng.as_mut().map_or(ready.first(), |rng| rng.choice(&ready)) {
                 Some(channel) => self.deliver(*channel)?,
@@ -64,6 +69,7 @@ impl World {
         match channel {
             Channel::Watch(kind) => self.api.has_news(kind),
             Channel::Controller => self.api.controller_has_work(),
+            Channel::Kubelet => self.api.kubelet_has_work(),
             Channel::Calls => !self.calls.is_idle(),
             Channel::Answers => !self.calls.answers.is_empty(),
             Channel::Ticks | Channel::EngineWork => {
@@ -90,6 +96,10 @@ impl World {
             }
             (Channel::Controller, _) => {
                 self.api.run_controller(&mut self.journal);
+                None
+            }
+            (Channel::Kubelet, _) => {
+                self.api.run_kubelet(&mut self.journal);
                 None
             }
             (Channel::Connection, _) => return self.connect(),

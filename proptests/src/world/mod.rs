@@ -124,6 +124,8 @@ impl World {
             Move::DeleteNamespace(slot) => self.api.delete_namespace(*slot),
             Move::Configure(plan) => self.configure(Plan::numbered(*plan))?,
             Move::Storage(change) => self.api.change_storage(*change),
+            Move::SetPriorityClass(allows) => self.api.set_priority_class(*allows),
+            Move::SetBudget(namespace, allowed) => self.api.set_budget(*namespace, *allowed),
             Move::Stall(channel) => drop(self.stalled.insert(*channel)),
             Move::Resume(channel) => drop(self.stalled.remove(channel)),
             Move::Deliver(channel) if self.is_ready(*channel) => self.deliver(*channel)?,
@@ -173,7 +175,8 @@ impl World {
     }
 
     fn kinds(&self) -> impl Iterator<Item = &'static Kind> + use<> {
-        Kind::REQUIRED.iter().chain(if self.setup.storage { Kind::STORAGE } else { &[] })
+        let storage = if self.setup.storage { Kind::STORAGE } else { &[] };
+        Kind::REQUIRED.iter().chain(storage).chain(Kind::POLICIES)
     }
 
     fn boot(&mut self) -> Verdict {

@@ -122,6 +122,15 @@ impl World {
             Effect::WriteVolume { attempt, write } => {
                 self.calls.send(attempt, Call::Write(write), self.now)
             }
+            Effect::MarkDisrupted { attempt, pod, .. } => {
+                self.check_write(&pod)?;
+                self.process.witness.victims.insert(pod.uid);
+                self.calls.send(attempt, Call::MarkDisrupted, self.now);
+            }
+            Effect::DeletePod { attempt, pod } => {
+                self.check_write(&pod)?;
+                self.calls.send(attempt, Call::Delete(pod), self.now);
+            }
             Effect::MarkUnscheduled { pod, reason, message } => {
                 let gave_up = message.as_str().starts_with("gave up after");
                 self.journal.reach_if(gave_up, Situation::WaitForClaimsTimesOut);

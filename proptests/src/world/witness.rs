@@ -16,6 +16,8 @@ pub(super) struct Witness {
     missed: BTreeSet<NodeName>,
     /// The known pods that the present list has not mentioned.
     unlisted: BTreeSet<PodUid>,
+    /// The pods whose eviction has begun.
+    pub victims: BTreeSet<PodUid>,
 }
 
 impl World {
@@ -32,6 +34,7 @@ impl World {
             Event::NodeGone { name, .. } => {
                 self.process.witness.nodes.remove(name);
                 self.journal.reach_if(self.is_binding(Some(name)), Situation::NodeGoesMidBind);
+                self.journal.reach_if(self.is_evicting(Some(name)), Situation::NodeGoesMidEviction);
             }
             Event::ListStarted(Kind::Pods) => {
                 let known = self.process.state.standings().map(|(pod, _)| pod.uid.clone());
@@ -52,6 +55,7 @@ impl World {
                 self.journal.reach_if(self.is_binding(None), Situation::LeadIsLostMidBind)
             }
             Event::EngineLost => {
+                self.journal.reach_if(self.is_evicting(None), Situation::EngineIsLostMidEviction);
                 self.journal.reach_if(self.is_binding(None), Situation::EngineIsLostMidBind)
             }
             Event::Configured(_) => {
@@ -130,6 +134,14 @@ impl World {
             }
             Reply::Released(release) if release.termination != Termination::StoppedByShim => {
                 self.journal.reach(Situation::EngineStartsARelease);
+                let mut standings = self.process.state.standings();
+                let situation = match standings.find(|(pod, _)| pod.uid == release.key.pod) {
+                    Some((_, Standing::Allocated(_))) => Situation::VictimHasNoBindYet,
+                    Some((_, Standing::Binding(_))) => Situation::VictimIsMidBind,
+                    Some((pod, _)) if pod.terminating => Situation::VictimIsTerminatingAlready,
+                    _ => return,
+                };
+                self.journal.reach(situation);
             }
             _ => {}
         }
@@ -140,6 +152,14 @@ impl World {
         self.any(
             |_, it| matches!(it, Standing::Binding(name) if node.is_none_or(|node| node == name)),
         )
+    }
+
+    /// From this node, or from any.
+    fn is_evicting(&self, node: Option<&NodeName>) -> bool {
+        self.any(|pod, it| {
+            self.process.witness.victims.contains(&pod.uid)
+                && matches!(it, Standing::Bound(name) if node.is_none_or(|node| node == name))
+        })
     }
 
     fn any(&self, test: impl Fn(&Pod, &Standing) -> bool) -> bool {

@@ -2,6 +2,7 @@
 
 mod binds;
 mod endings;
+mod evictions;
 mod identity;
 mod restarts;
 mod sizes;

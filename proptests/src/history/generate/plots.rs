@@ -14,6 +14,7 @@ pub(super) const PLOTS: &[Choice<Vec<Move>>] = &[
     (2, node_goes_while_a_pod_heads_for_it),
     (2, pods_compete_while_a_bind_is_in_doubt),
     (1, pod_is_replaced_while_binds_wait),
+    (2, pod_is_preempted_amid_other_changes),
 ];
 
 fn application_goes_idle_and_returns(dice: &mut Dice<'_>) -> Vec<Move> {
@@ -86,5 +87,29 @@ fn pod_is_replaced_while_binds_wait(dice: &mut Dice<'_>) -> Vec<Move> {
         Move::Resume(watch),
         Move::Resume(Channel::Calls),
     ]);
+    moves
+}
+
+fn pod_is_preempted_amid_other_changes(dice: &mut Dice<'_>) -> Vec<Move> {
+    let (pod, node) = (dice.pod(), dice.node());
+    let lagging = dice.among(&[
+        Channel::Calls,
+        Channel::Answers,
+        Channel::Watch(Kind::Pods),
+        Channel::Kubelet,
+    ]);
+    let mut moves = vec![Move::CreatePod(pod, vec![PodTrait::OnNode(node)]), Move::Stall(lagging)];
+    moves.extend((0..dice.below(3)).map(|_| Move::CreatePod(dice.pod(), Vec::new())));
+    moves.extend((0..dice.below(6)).map(|_| Move::NextCall(dice.fate())));
+    moves.extend((0..=dice.below(3)).map(|victim| Move::Engine(Quirk::Preempt(victim))));
+    moves.push(Move::Wait { millis: dice.among(&[1, 3_000, 5_000]) });
+    moves.push(match dice.below(5) {
+        0 => Move::CreatePod(pod, Vec::new()),
+        1 => Move::DeleteNode(node),
+        2 => Move::CrashEngine,
+        3 => Move::ChangePod(pod, PodChange::Resize(2)),
+        _ => Move::Engine(Quirk::Fail(0)),
+    });
+    moves.push(Move::Resume(lagging));
     moves
 }

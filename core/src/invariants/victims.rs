@@ -1,0 +1,83 @@
+//! The pods that the engine has released, and the judgement of what is done to them.
+
+use std::collections::BTreeMap;
+
+use super::claims::Claims;
+use super::record::{Record, is_live};
+use super::wire::Wire;
+use super::{Verdict, require};
+use crate::event::{Attempt, Event};
+use crate::model::{PodRef, PodUid};
+use crate::scheduler::State;
+use crate::si::{Release, Reply, Termination};
+
+/// A remote engine's releases of keys that it still holds.
+#[derive(Clone, Default)]
+pub(super) struct Victims(BTreeMap<PodUid, Release>);
+
+impl Victims {
+    pub fn note(&mut self, event: &Event, wire: &Wire) {
+        match event {
+            Event::EngineConnected | Event::EngineLost | Event::Lead | Event::Follow => {
+                self.0.clear()
+            }
+            Event::EngineReplied(Reply::Released(release))
+                if matches!(release.termination, Termination::Preempted | Termination::Timeout)
+                    && wire.held(&release.key).is_some_and(|held| held.application.is_some()) =>
+            {
+                self.0.entry(release.key.pod.clone()).or_insert_with(|| release.clone());
+            }
+            _ => {}
+        }
+    }
+
+    /// For the condition and for the delete.
+    pub fn check_write(
+        &self,
+        attempt: &Attempt,
+        target: &PodRef,
+        state: &State,
+        record: &Record,
+    ) -> Verdict {
+        record.check_picture()?;
+        record.check_target(target)?;
+        let pod = record.pods.get(&target.uid).filter(|_| attempt.pod == target.uid);
+        require!(pod.is_some(), WritesNameAUid, "{target} is evicted, though its UID is gone");
+        require!(
+            pod.is_some_and(|pod| pod.node.is_some() && !pod.terminating && !pod.finished),
+            OnlyVictimsAreEvicted,
+            "{target} is evicted, though it is not known to run"
+        );
+        // The built-in engine's replies never leave the step.
+        require!(
+            state.engine().is_some() || self.0.contains_key(&target.uid),
+            OnlyVictimsAreEvicted,
+            "{target} is evicted, though the engine has not released its key"
+        );
+        Ok(())
+    }
+
+    pub fn check_bind(&self, target: &PodRef) -> Verdict {
+        let is_victim = self.0.contains_key(&target.uid);
+        require!(!is_victim, VictimsKeepTheirRoom, "{target} is bound after its release");
+        Ok(())
+    }
+
+    pub fn release(&mut self, ours: &Release, record: &Record, claims: &Claims) -> Verdict {
+        let uid = &ours.key.pod;
+        let Some(theirs) = self.0.get(uid).filter(|theirs| theirs.key == ours.key) else {
+            return Ok(());
+        };
+        let may_run = claims.node(uid).is_some()
+            || record.pods.get(uid).is_some_and(|pod| is_live(pod) && pod.node.is_some());
+        require!(
+            ours.termination == Termination::StoppedByShim
+                || (ours.termination == theirs.termination && !may_run),
+            VictimsKeepTheirRoom,
+            "{ours:?} answers {theirs:?}, whose pod {}",
+            if may_run { "may still run" } else { "has left" }
+        );
+        self.0.remove(uid);
+        Ok(())
+    }
+}
