@@ -83,6 +83,16 @@ fn a_missing_right_is_named_and_waited_for() {
     grant_to_guest(&cluster, "binding", &["pods/binding"]);
     assert_eq!(cluster.node_of("p"), "n1");
     cluster.alicorn().wait_until_ready().unwrap();
+
+    // Scheduling has not waited for these.
+    let optional = ["priorityclasses", "poddisruptionbudgets"];
+    for resource in optional {
+        cluster.alicorn().wait_for_log(&["WARN", "RBAC right to `list`", resource]).unwrap();
+    }
+    grant_to_guest(&cluster, "policies", &optional);
+    for resource in optional {
+        cluster.alicorn().wait_for_log(&[&format!("can list {resource} again")]).unwrap();
+    }
 }
 
 fn grant_to_guest(cluster: &Cluster, role: &str, resources: &[&str]) {
