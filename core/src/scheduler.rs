@@ -8,7 +8,7 @@ use crate::engine::{Config, Engine};
 use crate::event::Event;
 use crate::lifecycle::{Lifecycle, Readiness, Standing};
 use crate::model::{Instant, Node, NodeName, Pod, PodUid, Resources};
-use crate::si::{Fit, Reply};
+use crate::si::{Fit, FitClass, Reply};
 
 /// All that the scheduler knows. A clone costs the same however much that is, and shares it.
 #[derive(Clone)]
@@ -87,6 +87,16 @@ impl State {
     /// Answers a remote engine's questions.
     pub fn fit(&self) -> impl Fit {
         &self.lifecycle
+    }
+
+    /// Whether placing a pod of this class leaves every answer of [`Self::fit`] about such classes as it is.
+    pub fn is_inert(&self, class: FitClass) -> bool {
+        self.lifecycle.cluster().is_inert(class)
+    }
+
+    /// Whether the engine has been sent all that it should choose by. The built-in one rests until then.
+    pub fn has_told_all(&self) -> bool {
+        self.readiness() == Readiness::Ready && !self.lifecycle.is_busy()
     }
 
     /// `None` also for a foreign pod that has no node.

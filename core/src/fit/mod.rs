@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use crate::model::{Namespace, NamespaceName, Node, NodeName, Pod};
+use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
 use crate::si::{FitClass, Scope};
 use classes::Classes;
 pub(crate) use site::Site;
@@ -140,6 +140,14 @@ impl Cluster {
             self.topology.subscribe(class, query, &self.sites, &self.namespaces);
         }
         class
+    }
+
+    /// Whether its pods have no constraint that reads other pods. Then they also keep none away.
+    pub fn is_inert(&self, class: FitClass) -> bool {
+        self.classes.get(class).is_some_and(|(class, _)| {
+            let constraints = &*class.profile.constraints;
+            *constraints == Constraints { node: constraints.node.clone(), ..Constraints::default() }
+        })
     }
 
     pub fn hold(&mut self, class: FitClass) {

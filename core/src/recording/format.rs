@@ -18,6 +18,9 @@ pub(super) struct Header {
     /// The release that wrote the recording.
     #[serde(default)]
     pub release: Text,
+    /// If so, the engine's replies are among the events.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remote_engine: bool,
 }
 
 impl Header {
@@ -61,9 +64,19 @@ impl Entry {
     }
 }
 
+/// For the steps of [`State::new`](crate::State::new).
 pub fn header() -> String {
+    header_line(false)
+}
+
+/// For the steps of [`State::with_remote_engine`](crate::State::with_remote_engine).
+pub fn header_with_remote_engine() -> String {
+    header_line(true)
+}
+
+fn header_line(remote_engine: bool) -> String {
     let release = env!("CARGO_PKG_VERSION").into();
-    line(&Header { format: FORMAT.into(), version: VERSION, release })
+    line(&Header { format: FORMAT.into(), version: VERSION, release, remote_engine })
 }
 
 pub fn step_line(event: &Event, effects: &[Effect]) -> String {

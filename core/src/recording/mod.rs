@@ -9,5 +9,5 @@ mod replay;
 #[cfg(test)]
 mod tests;
 
-pub use format::{MAX_LINE_BYTES, end_line, header, step_line};
+pub use format::{MAX_LINE_BYTES, end_line, header, header_with_remote_engine, step_line};
 pub use replay::{Replay, ReplayError, Summary};

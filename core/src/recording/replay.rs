@@ -106,7 +106,10 @@ impl Replay {
     fn read(&mut self, line: &[u8]) -> Result<Option<(Event, Option<Text>)>, Fault> {
         self.phase = match self.phase {
             Phase::BeforeHeader => match Header::parse(line).ok_or(Fault::NoHeader)? {
-                Header { version: ..=VERSION, release, .. } => {
+                Header { version: ..=VERSION, release, remote_engine, .. } => {
+                    if remote_engine {
+                        self.state = State::with_remote_engine();
+                    }
                     self.release = quote(release.as_str());
                     Phase::Stepping
                 }
