@@ -10,6 +10,8 @@ use clap::{Args, Parser};
 pub(crate) enum Command {
     /// Schedule the pods that have `schedulerName: yunikorn`
     Run(RunOptions),
+    /// Serve the built-in engine over gRPC, for `alicorn run --engine` or another shim
+    Engine(EngineOptions),
     /// Check a queues.yaml, and report every fault with its line and cause
     Validate {
         /// A queues.yaml, or a manifest of the ConfigMap that holds one; `-` is standard input
@@ -43,6 +45,55 @@ pub(crate) struct RunOptions {
     /// Stop recording at this size, in bytes or with a unit such as 500M or 2Gi
     #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = record_limit)]
     pub record_limit: u64,
+
+    #[command(flatten)]
+    pub remote: RemoteOptions,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct RemoteOptions {
+    /// Use the engine at http://HOST:PORT, https://HOST:PORT or unix://PATH, in place of the built-in one
+    #[arg(long, value_name = "URL")]
+    pub engine: Option<String>,
+
+    /// The authority that signed an https:// engine's certificate (PEM)
+    #[arg(long, value_name = "FILE", requires = "engine")]
+    pub engine_ca: Option<PathBuf>,
+
+    /// The certificate to show to the engine (PEM)
+    #[arg(long, value_name = "FILE", requires_all = ["engine_ca", "engine_key"])]
+    pub engine_cert: Option<PathBuf>,
+
+    /// The key of --engine-cert (PEM)
+    #[arg(long, value_name = "FILE", requires = "engine_cert")]
+    pub engine_key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct EngineOptions {
+    /// Where to serve gRPC: HOST:PORT or unix://PATH. Beyond loopback it takes mutual TLS
+    #[arg(long, value_name = "ADDR")]
+    pub listen: String,
+
+    /// Where to serve /healthz and the REST API, without authentication [default: nowhere]
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<String>,
+
+    /// The certificate to show to shims (PEM)
+    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_client_ca"])]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The key of --tls-cert (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// The authority that must have signed a shim's certificate (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_client_ca: Option<PathBuf>,
+
+    /// Listen beyond loopback in plain text, so that whoever reaches the address can take over the engine
+    #[arg(long, conflicts_with = "tls_cert")]
+    pub insecure_without_mutual_tls: bool,
 }
 
 fn record_limit(size: &str) -> Result<u64, String> {

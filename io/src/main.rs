@@ -6,6 +6,7 @@
 mod cli;
 mod cluster;
 mod daemon;
+mod grpc;
 mod logging;
 mod queue_file;
 mod recording;
@@ -21,6 +22,7 @@ use crate::cli::Command;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => daemon::run(options),
+        Command::Engine(options) => grpc::serve_engine(options),
         Command::Validate { file } => validate::validate(&file),
         Command::Replay { file } => recording::replay(&file),
     };

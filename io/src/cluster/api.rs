@@ -111,7 +111,7 @@ pub(super) fn pods_in(namespace: &NamespaceName) -> kube::core::Request {
 }
 
 /// Pauses that double from 0.1 s to 5 s, each stretched by up to as much again.
-pub(super) struct Backoff(ExponentialBackoff);
+pub(crate) struct Backoff(ExponentialBackoff);
 
 impl Backoff {
     pub fn new() -> Self {

@@ -13,7 +13,7 @@ mod troubles;
 mod volumes;
 mod watch;
 
-pub(crate) use api::Api;
+pub(crate) use api::{Api, Backoff};
 pub(crate) use binds::Binds;
 pub(crate) use evictions::Evictions;
 pub(crate) use kinds::watch_all_kinds;

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use alicorn_core::model::Instant;
 
-pub(super) struct Clock {
+pub(crate) struct Clock {
     started: std::time::Instant,
     anchor: Instant,
 }

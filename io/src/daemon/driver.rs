@@ -8,6 +8,7 @@ use tracing::{debug, error, info, warn};
 use super::Input;
 use super::clock::Clock;
 use crate::cluster::{Binds, Evictions, Lane, Notice, VolumeWrites};
+use crate::grpc::Outlet;
 use crate::recording::Recorder;
 
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
@@ -20,6 +21,8 @@ pub(super) struct Driver {
     evictions: Evictions,
     lane: Lane,
     recorder: Option<Recorder>,
+    /// `Some` while a remote engine is connected.
+    engine: Option<Box<Outlet>>,
 }
 
 impl Driver {
@@ -30,12 +33,11 @@ impl Driver {
         lane: Lane,
         recorder: Option<Recorder>,
     ) -> Self {
-        Self { binds, volumes, evictions, lane, recorder }
+        Self { binds, volumes, evictions, lane, recorder, engine: None }
     }
 
-    pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
+    pub async fn run(mut self, mut state: State, mut inputs: mpsc::Receiver<Input>) {
         let clock = Clock::start();
-        let mut state = State::new();
         let mut ticked = Instant::default();
         let mut was_ready = false;
         let mut batch = Vec::with_capacity(BATCH);
@@ -55,6 +57,18 @@ impl Driver {
                         let _ = reply.send(state.clone());
                         continue;
                     }
+                    Input::Question(question) => {
+                        self.engine.iter().for_each(|engine| engine.answer(&question, &state));
+                        continue;
+                    }
+                    Input::EngineConnected(outlet) => {
+                        self.engine = Some(outlet);
+                        Event::EngineConnected
+                    }
+                    Input::EngineLost => {
+                        self.engine = None;
+                        Event::EngineLost
+                    }
                 };
                 if ticked < now {
                     ticked = now;
@@ -66,8 +80,9 @@ impl Driver {
                 ticked = now;
                 state = self.apply(state, Event::Tick(now));
             }
-            if !was_ready && matches!(state.readiness(), Readiness::Ready) {
-                was_ready = true;
+            self.engine.iter_mut().for_each(|engine| engine.pace(&state));
+            let is_ready = state.readiness() == Readiness::Ready;
+            if !std::mem::replace(&mut was_ready, is_ready) && is_ready {
                 info!("every running pod is charged; scheduling");
             }
         }
@@ -83,7 +98,7 @@ impl Driver {
     }
 
     /// Never waits: the state task must not be held up by the API server.
-    fn perform(&self, effect: Effect) {
+    fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Bind { attempt, pod, node } => {
                 debug!("binding {pod} to {node}");
@@ -108,7 +123,12 @@ impl Driver {
                 self.lane.announce(Notice::about_pod(pod, reason, message));
             }
             Effect::Warn(message) => warn!("{message}"),
-            Effect::Engine(request) => error!("there is no remote engine to take {request:?}"),
+            // The next engine is told everything.
+            Effect::Engine(request) => {
+                if let Some(engine) = &mut self.engine {
+                    engine.send(request);
+                }
+            }
             _ => error!("cannot perform {effect:?}"),
         }
     }

@@ -3,6 +3,8 @@
 use alicorn_core::{Event, State};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::grpc::{Outlet, Question};
+
 /// A full inbox holds the watches back.
 const CAPACITY: usize = 1024;
 
@@ -12,6 +14,10 @@ pub(crate) enum Input {
     Update(Event),
     /// While a copy of the state lives, updates have to copy what they touch. So copies are made only on demand.
     Snapshot(oneshot::Sender<State>),
+    /// A remote engine has registered us, and takes requests here.
+    EngineConnected(Box<Outlet>),
+    EngineLost,
+    Question(Question),
 }
 
 #[derive(Clone)]

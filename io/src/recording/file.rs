@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use alicorn_core::recording::{end_line, header};
+use alicorn_core::recording::end_line;
 use tracing::info;
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -65,8 +65,7 @@ pub(super) struct Tape<M> {
 }
 
 impl<M: Medium> Tape<M> {
-    pub fn start(mut medium: M, limit: u64) -> io::Result<Self> {
-        let header = header();
+    pub fn start(mut medium: M, header: &str, limit: u64) -> io::Result<Self> {
         medium.write_all(header.as_bytes())?;
         Ok(Self { medium, limit, buffer: String::new(), lengths: [header.len() as u64].into() })
     }
@@ -153,7 +152,7 @@ mod tests {
     /// Records until something stops it. Returns the file's size, and what a replay says of it.
     fn record(size: usize, limit: u64, steps_per_flush: u64) -> (usize, String) {
         let mut disk = Disk { bytes: Vec::new(), size };
-        let mut tape = Tape::start(&mut disk, limit).unwrap();
+        let mut tape = Tape::start(&mut disk, &alicorn_core::recording::header(), limit).unwrap();
         let written = (1..).try_for_each(|time| {
             tape.append(&step_line(&Event::Tick(Instant(time)), &[]))?;
             if time % steps_per_flush == 0 { tape.flush() } else { Ok(()) }

@@ -31,12 +31,12 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(path: PathBuf, limit: u64) -> Self {
+    pub fn start(path: PathBuf, header: String, limit: u64) -> Self {
         let (steps, steps_to_write) = mpsc::sync_channel(BACKLOG);
         let (stop, stop_to_write) = mpsc::channel();
         let (alive, writer) = mpsc::channel();
         thread::spawn(move || {
-            let stop = record(&path, limit, &steps_to_write, &stop_to_write);
+            let stop = record(&path, &header, limit, &steps_to_write, &stop_to_write);
             if !matches!(stop, Stop::ShutDown) {
                 warn!("the recording {} has stopped because {stop}", path.display());
             }
@@ -87,8 +87,14 @@ impl Drop for Recorder {
     }
 }
 
-fn record(path: &Path, limit: u64, steps: &Receiver<Step>, stop: &Receiver<Stop>) -> Stop {
-    let mut tape = match file::create(path).and_then(|file| Tape::start(file, limit)) {
+fn record(
+    path: &Path,
+    header: &str,
+    limit: u64,
+    steps: &Receiver<Step>,
+    stop: &Receiver<Stop>,
+) -> Stop {
+    let mut tape = match file::create(path).and_then(|file| Tape::start(file, header, limit)) {
         Ok(tape) => tape,
         Err(error) => return error.into(),
     };

@@ -1,0 +1,97 @@
+//! The shim's side: keeps the scheduler connected to an engine in another process.
+
+mod connection;
+mod outlet;
+mod watchdog;
+
+use std::time::{Duration, Instant};
+
+use alicorn_core::Event;
+use alicorn_core::engine::Config;
+use anyhow::Result;
+use tokio::sync::watch;
+use tonic::transport::Endpoint;
+use tracing::{info, warn};
+
+use self::connection::Connection;
+pub(crate) use self::outlet::Outlet;
+use super::{CONNECTION_WINDOW, PING_INTERVAL, PING_LIMIT, STREAM_WINDOW, access};
+use crate::cli::RemoteOptions;
+use crate::cluster::Backoff;
+use crate::daemon::{Inbox, Input};
+
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+/// An engine that fails sooner after each registration is not made to take a whole recovery in a tight loop.
+const SOUND_LIFE: Duration = Duration::from_secs(10);
+
+pub(crate) struct RemoteEngine {
+    url: String,
+    options: RemoteOptions,
+}
+
+impl RemoteEngine {
+    /// `None` if the engine is the built-in one. Fails if the options can never work.
+    pub fn new(options: RemoteOptions) -> Result<Option<Self>> {
+        let Some(url) = options.engine.clone() else { return Ok(None) };
+        let engine = Self { url, options };
+        engine.endpoint()?;
+        Ok(Some(engine))
+    }
+
+    /// Connects, and again whenever the connection fails. Only to be started after [`Event::Lead`], which makes the
+    /// scheduler forget its engine.
+    pub async fn keep_connected(
+        self,
+        mut configs: watch::Receiver<Config>,
+        inbox: Inbox,
+    ) -> anyhow::Error {
+        let url = &self.url;
+        let mut backoff = Backoff::new();
+        let mut complained: Option<Instant> = None;
+        let mut said_lack = None;
+        loop {
+            match self.connect(&mut configs).await {
+                Ok(connection) => {
+                    info!("registered with the engine at {url}");
+                    let lack = connection.lack();
+                    if let Some(lack) = lack.filter(|_| lack != said_lack) {
+                        warn!("the engine at {url} {lack}");
+                    }
+                    (said_lack, complained) = (lack, None);
+
+                    let since = Instant::now();
+                    let Err(cause) = connection.converse(&mut configs, &inbox).await;
+                    inbox.send(Input::EngineLost).await;
+                    warn!("lost the engine at {url}: {cause:#}; nothing is bound until it is back");
+                    if since.elapsed() >= SOUND_LIFE {
+                        backoff = Backoff::new();
+                    }
+                }
+                Err(cause) if complained.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) => {
+                    complained = Some(Instant::now());
+                    warn!("cannot register with the engine at {url}: {cause:#}; trying again");
+                }
+                Err(_) => {}
+            }
+            backoff.pause().await;
+        }
+    }
+
+    async fn connect(&self, configs: &mut watch::Receiver<Config>) -> Result<Connection> {
+        let config = configs.borrow_and_update().clone();
+        Connection::open(self.endpoint()?, config).await
+    }
+
+    fn endpoint(&self) -> Result<Endpoint> {
+        Ok(access::endpoint(&self.url, &self.options)?
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_LIMIT))
+    }
+}
+
+/// Only once the engine has a configuration is there any point in trying rejected applications again.
+async fn announce(config: Config, inbox: &Inbox) {
+    inbox.send(Input::Event(Event::Configured(config))).await;
+}

@@ -1,0 +1,100 @@
+//! Notices an engine that is connected and does not work.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use alicorn_core::model::{ApplicationId, NodeName};
+use alicorn_core::si::{Reply, Request};
+use anyhow::anyhow;
+use tokio::sync::Notify;
+
+use crate::grpc::BACKLOG;
+
+const ROUND: Duration = Duration::from_secs(2);
+const SILENT_ROUNDS: u32 = 5;
+
+/// An engine that owes an answer and says nothing at all for this long has stalled.
+pub(super) const STALL_LIMIT: Duration = ROUND.saturating_mul(SILENT_ROUNDS);
+
+/// An answer that the engine owes. These go by name, so that a repeated answer cannot stand in for a missing one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Debt {
+    Node(NodeName),
+    Application(ApplicationId),
+    Configuration,
+    Heartbeat,
+}
+
+impl Debt {
+    pub fn made_by(request: &Request) -> Option<Self> {
+        if let Request::CreateNode { node, .. } = request {
+            Some(Self::Node(node.clone()))
+        } else if let Request::AddApplication(application) = request {
+            Some(Self::Application(application.id.clone()))
+        } else {
+            None
+        }
+    }
+
+    pub fn paid_by(reply: &Reply) -> Option<Self> {
+        if let Reply::NodeAccepted(node) | Reply::NodeRejected { node, .. } = reply {
+            Some(Self::Node(node.clone()))
+        } else if let Reply::ApplicationAccepted(application)
+        | Reply::ApplicationRejected { application, .. } = reply
+        {
+            Some(Self::Application(application.clone()))
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Watchdog {
+    debts: Mutex<BTreeSet<Debt>>,
+    has_heard: AtomicBool,
+    overflow: Notify,
+}
+
+impl Watchdog {
+    pub fn await_answer(&self, debt: Debt) {
+        self.debts().insert(debt);
+    }
+
+    pub fn hear(&self, paid: Option<Debt>) {
+        self.has_heard.store(true, Relaxed);
+        if let Some(debt) = paid {
+            self.debts().remove(&debt);
+        }
+    }
+
+    pub fn overflow(&self) {
+        self.overflow.notify_one();
+    }
+
+    /// Returns when the engine has stalled. `probe` is called now and then while it owes nothing.
+    ///
+    /// It counts rounds and not time, so that a pause of this process is not held against the engine.
+    pub async fn bark(&self, probe: impl Fn()) -> anyhow::Error {
+        let mut silent_rounds = 0;
+        while silent_rounds < SILENT_ROUNDS {
+            if tokio::time::timeout(ROUND, self.overflow.notified()).await.is_ok() {
+                return anyhow!("it has stalled, and left {BACKLOG} requests unread");
+            }
+            let is_owing = !self.debts().is_empty();
+            let has_heard = self.has_heard.swap(false, Relaxed);
+            silent_rounds = if is_owing && !has_heard { silent_rounds + 1 } else { 0 };
+            if !is_owing {
+                probe();
+            }
+        }
+        anyhow!("it has stalled, and answered nothing for {} s", STALL_LIMIT.as_secs())
+    }
+
+    fn debts(&self) -> MutexGuard<'_, BTreeSet<Debt>> {
+        self.debts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,213 @@
+//! `alicorn.v1`, both ways. alicorn.proto says what each message means.
+
+use alicorn_core::model::QueuePath;
+use alicorn_core::si::{FitClass, Holder, Reply, Request, Scope, Shortage, Stream};
+
+use super::questions::{read_answer, read_question, write_answer, write_question};
+use super::{Answer, Question, read_key, unless_empty};
+use crate::grpc::proto::alicorn as v1;
+use v1::engine_message::Kind as EngineKind;
+use v1::shim_message::Kind as ShimKind;
+use v1::stuck::Cause;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::grpc) enum FromShim {
+    Hello {
+        shim: String,
+    },
+    Pause,
+    Resume(Tally),
+    Answer(Answer),
+    /// One of [`Stream::Companion`].
+    Request(Request),
+    Configure(String),
+    Heartbeat,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::grpc) enum FromEngine {
+    Welcome {
+        asks_about_fit: bool,
+    },
+    Question {
+        allocation_items: u64,
+        question: Question,
+    },
+    /// One of [`Stream::Companion`].
+    Reply(Reply),
+    Configured(Result<(), String>),
+    Heartbeat,
+}
+
+/// How many items have passed on each stream of `si.v1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::grpc) struct Tally {
+    nodes: u64,
+    applications: u64,
+    allocations: u64,
+}
+
+impl Tally {
+    pub fn count(&mut self, stream: Stream) {
+        match stream {
+            Stream::Node => self.nodes += 1,
+            Stream::Application => self.applications += 1,
+            Stream::Allocation => self.allocations += 1,
+            Stream::Companion => {}
+        }
+    }
+
+    pub fn has_reached(&self, mark: &Self) -> bool {
+        self.nodes >= mark.nodes
+            && self.applications >= mark.applications
+            && self.allocations >= mark.allocations
+    }
+}
+
+impl FromShim {
+    pub fn write(self) -> v1::ShimMessage {
+        let kind = match self {
+            Self::Hello { shim } => ShimKind::Hello(v1::Hello { rm_id: shim }),
+            Self::Pause => ShimKind::Pause(v1::Pause {}),
+            Self::Resume(Tally { nodes, applications, allocations }) => {
+                ShimKind::Resume(v1::Resume {
+                    node_items: nodes,
+                    application_items: applications,
+                    allocation_items: allocations,
+                })
+            }
+            Self::Answer(answer) => ShimKind::Answer(write_answer(answer)),
+            Self::Request(Request::Reconsider(scope)) => {
+                let scope = match scope {
+                    Scope::Node(node) => Some(v1::reconsider::Scope::Node(node.to_string())),
+                    Scope::Class(class) => Some(v1::reconsider::Scope::Class(class.0)),
+                    _ => None,
+                };
+                ShimKind::Reconsider(v1::Reconsider { scope })
+            }
+            Self::Request(_) => return v1::ShimMessage::default(),
+            Self::Configure(config) => ShimKind::Configure(v1::Configure { config }),
+            Self::Heartbeat => ShimKind::Heartbeat(v1::Heartbeat {}),
+        };
+        v1::ShimMessage { kind: Some(kind) }
+    }
+
+    pub fn read(message: v1::ShimMessage) -> Option<Self> {
+        Some(match message.kind? {
+            ShimKind::Hello(hello) => Self::Hello { shim: hello.rm_id },
+            ShimKind::Pause(_) => Self::Pause,
+            ShimKind::Resume(resume) => Self::Resume(Tally {
+                nodes: resume.node_items,
+                applications: resume.application_items,
+                allocations: resume.allocation_items,
+            }),
+            ShimKind::Answer(answer) => Self::Answer(read_answer(answer)),
+            ShimKind::Reconsider(hint) => Self::Request(Request::Reconsider(match hint.scope? {
+                v1::reconsider::Scope::Node(node) => Scope::Node(node.into()),
+                v1::reconsider::Scope::Class(class) => Scope::Class(FitClass(class)),
+            })),
+            ShimKind::Configure(configure) => Self::Configure(configure.config),
+            ShimKind::Heartbeat(_) => Self::Heartbeat,
+        })
+    }
+}
+
+impl FromEngine {
+    pub fn write(self) -> v1::EngineMessage {
+        let kind = match self {
+            Self::Welcome { asks_about_fit } => {
+                let fit = asks_about_fit.then_some(v1::Capability::FitQuestions.into());
+                EngineKind::Welcome(v1::Welcome { capabilities: fit.into_iter().collect() })
+            }
+            Self::Question { allocation_items, question } => EngineKind::Question(v1::Question {
+                allocation_items,
+                kind: write_question(question),
+            }),
+            Self::Reply(Reply::Stuck { key, cause }) => EngineKind::Stuck(v1::Stuck {
+                allocation_key: key.to_string(),
+                cause: write_shortage(cause),
+            }),
+            Self::Reply(Reply::Spared { key, message }) => EngineKind::Spared(v1::Spared {
+                allocation_key: key.to_string(),
+                message: message.to_string(),
+            }),
+            Self::Reply(_) => return v1::EngineMessage::default(),
+            Self::Configured(outcome) => {
+                EngineKind::Configured(v1::Configured { error: outcome.err().unwrap_or_default() })
+            }
+            Self::Heartbeat => EngineKind::Heartbeat(v1::Heartbeat {}),
+        };
+        v1::EngineMessage { kind: Some(kind) }
+    }
+
+    pub fn read(message: v1::EngineMessage) -> Option<Self> {
+        Some(match message.kind? {
+            EngineKind::Welcome(welcome) => Self::Welcome {
+                asks_about_fit: welcome.capabilities().any(|it| it == v1::Capability::FitQuestions),
+            },
+            EngineKind::Question(v1::Question { allocation_items, kind }) => {
+                Self::Question { allocation_items, question: read_question(kind) }
+            }
+            EngineKind::Stuck(stuck) => Self::Reply(Reply::Stuck {
+                key: read_key(&stuck.allocation_key),
+                cause: read_shortage(stuck.cause?)?,
+            }),
+            EngineKind::Spared(spared) => Self::Reply(Reply::Spared {
+                key: read_key(&spared.allocation_key),
+                message: spared.message.into(),
+            }),
+            EngineKind::Configured(outcome) => {
+                Self::Configured(unless_empty(outcome.error).map_or(Ok(()), Err))
+            }
+            EngineKind::Heartbeat(_) => Self::Heartbeat,
+        })
+    }
+}
+
+fn write_shortage(shortage: Shortage) -> Option<Cause> {
+    let limit = |queue: QueuePath, holder| {
+        let holder = match holder {
+            Holder::Queue => None,
+            Holder::User(user) => Some(v1::limit::Holder::User(user.to_string())),
+            Holder::Group(group) => Some(v1::limit::Holder::Group(group.to_string())),
+        };
+        Some(v1::Limit { queue: queue.to_string(), holder })
+    };
+    Some(match shortage {
+        Shortage::Nodes => Cause::NoNode(v1::NoNode {}),
+        Shortage::Quota { queue, holder, resource, max, lacking } => {
+            let (limit, resource) = (limit(queue, holder), resource.to_string());
+            Cause::OverQuota(v1::OverQuota { limit, resource, max, lacking })
+        }
+        Shortage::Applications { queue, holder, max } => {
+            Cause::TooManyApplications(v1::TooManyApplications { limit: limit(queue, holder), max })
+        }
+        Shortage::Victims { node } => {
+            Cause::AwaitingVictims(v1::AwaitingVictims { node: node.to_string() })
+        }
+        _ => return None,
+    })
+}
+
+fn read_shortage(cause: Cause) -> Option<Shortage> {
+    let read_limit = |limit: v1::Limit| {
+        let holder = match limit.holder {
+            None => Holder::Queue,
+            Some(v1::limit::Holder::User(user)) => Holder::User(user.into()),
+            Some(v1::limit::Holder::Group(group)) => Holder::Group(group.into()),
+        };
+        (limit.queue.into(), holder)
+    };
+    Some(match cause {
+        Cause::NoNode(_) => Shortage::Nodes,
+        Cause::OverQuota(v1::OverQuota { limit, resource, max, lacking }) => {
+            let (queue, holder) = read_limit(limit?);
+            Shortage::Quota { queue, holder, resource: resource.into(), max, lacking }
+        }
+        Cause::TooManyApplications(v1::TooManyApplications { limit, max }) => {
+            let (queue, holder) = read_limit(limit?);
+            Shortage::Applications { queue, holder, max }
+        }
+        Cause::AwaitingVictims(it) => Shortage::Victims { node: it.node.into() },
+    })
+}

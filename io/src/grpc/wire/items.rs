@@ -1,0 +1,194 @@
+//! A node, an application and an allocation in `si.v1`, field by field and tag by tag.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alicorn_core::model::{ApplicationId, NodeName, Resources, UnixSeconds, User};
+use alicorn_core::si::{Allocation, Application, FitClass, Reply, Request};
+
+use super::{
+    Order, PARTITION, read_key, read_resources, text_or_empty, unless_empty, write_resources,
+};
+use crate::grpc::proto::si;
+use crate::grpc::proto::si::node_info::ActionFromRm as Action;
+
+const NODE_PARTITION: &str = "si/node-partition";
+
+const FORCED: &str = "application.create.force";
+const APPLICATION_CREATED: &str = "yunikorn.apache.org/creationTime";
+
+const CREATED: &str = "creationTime";
+const FOREIGN: &str = "foreign";
+const NAMESPACE: &str = "kubernetes.io/meta/namespace";
+const POD_NAME: &str = "kubernetes.io/meta/podName";
+const LABEL_PREFIX: &str = "kubernetes.io/label/";
+const REQUIRED_NODE: &str = "yunikorn.apache.org/requiredNode";
+const CLASS: &str = "alicorn.v1/class";
+const TOLERATES_DRAIN: &str = "alicorn.v1/toleratesDrain";
+
+const NO_GANGS: &str = "this engine does not support placeholders";
+
+pub(super) fn write_node(
+    node: &NodeName,
+    action: Action,
+    capacity: Option<&Resources>,
+) -> si::NodeInfo {
+    si::NodeInfo {
+        node_id: node.to_string(),
+        action: action.into(),
+        attributes: [(NODE_PARTITION.into(), PARTITION.into())].into(),
+        schedulable_resource: capacity.and_then(write_resources),
+    }
+}
+
+pub(super) fn read_node(info: si::NodeInfo) -> Order {
+    let node = NodeName::from(info.node_id.as_str());
+    let partition = info.attributes.get(NODE_PARTITION).map_or("", String::as_str);
+    let refuse = |node, reason: String| Order::Refused {
+        reply: Reply::NodeRejected { node, reason: reason.into() },
+        application: None,
+    };
+    if let Some(reason) = flaw("nodeID", &info.node_id, partition) {
+        return refuse(node, reason);
+    }
+    let (action, has_capacity) = (info.action(), info.schedulable_resource.is_some());
+    let capacity = read_resources(info.schedulable_resource);
+    Order::Plain(match action {
+        Action::Create => return Order::CreateOpenNode { node, capacity },
+        Action::CreateDrain => Request::CreateNode { node, capacity },
+        Action::Update if has_capacity => Request::ResizeNode { node, capacity },
+        Action::Update => return Order::Nothing,
+        Action::DrainNode => Request::DrainNode(node),
+        Action::DrainToSchedulable => Request::OpenNode(node),
+        Action::Decomission => Request::RemoveNode(node),
+        Action::UnknownActionFromRm => {
+            return refuse(node, format!("unknown action {}", info.action));
+        }
+    })
+}
+
+pub(super) fn write_application(application: &Application) -> si::AddApplicationRequest {
+    let Application { id, queue, user, tags, created, forced, .. } = application;
+    let tags = tags.iter().map(|(key, value)| (key.to_string(), value.to_string()));
+    let more = [(FORCED, forced.to_string()), (APPLICATION_CREATED, created.0.to_string())];
+    si::AddApplicationRequest {
+        application_id: id.to_string(),
+        queue_name: queue.to_string(),
+        partition_name: PARTITION.into(),
+        ugi: Some(si::UserGroupInformation {
+            user: user.name.to_string(),
+            groups: user.groups.iter().map(ToString::to_string).collect(),
+        }),
+        tags: tags.chain(more.map(|(key, value)| (key.into(), value))).collect(),
+        ..Default::default()
+    }
+}
+
+pub(super) fn read_application(mut new: si::AddApplicationRequest) -> Order {
+    let is_gang = !read_resources(new.placeholder_ask).is_zero();
+    let flaw = flaw("applicationID", &new.application_id, &new.partition_name);
+    let id = ApplicationId::from(new.application_id);
+    if let Some(reason) = flaw.or(is_gang.then(|| NO_GANGS.into())) {
+        let reply = Reply::ApplicationRejected { application: id, reason: reason.into() };
+        return Order::Refused { reply, application: None };
+    }
+    let mut application = Application::default();
+    application.id = id;
+    application.queue = new.queue_name.into();
+    application.user = new.ugi.map_or_else(User::default, |ugi| User {
+        name: ugi.user.into(),
+        groups: ugi.groups.into_iter().map(Into::into).collect(),
+    });
+    application.forced = take_flag(&mut new.tags, FORCED);
+    application.created = take_time(&mut new.tags, APPLICATION_CREATED);
+    application.tags = new.tags.into_iter().collect();
+    Order::Plain(Request::AddApplication(Arc::new(application)))
+}
+
+pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
+    let origin = if allocation.is_static { "static" } else { "default" };
+    let tags = [
+        (CREATED, Some(allocation.created.0.to_string())),
+        (NAMESPACE, Some(allocation.namespace.to_string())),
+        (POD_NAME, Some(allocation.pod_name.to_string())),
+        (FOREIGN, allocation.application.is_none().then(|| origin.into())),
+        (REQUIRED_NODE, allocation.required_node.as_ref().map(ToString::to_string)),
+        (CLASS, allocation.class.map(|class| class.0.to_string())),
+        (TOLERATES_DRAIN, allocation.tolerates_drain.then(|| true.to_string())),
+    ];
+    let tags = tags.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    let labels = allocation.labels.iter();
+    let labels = labels.map(|(key, value)| (format!("{LABEL_PREFIX}{key}"), value.to_string()));
+    si::Allocation {
+        allocation_key: allocation.key.to_string(),
+        allocation_tags: tags.chain(labels).collect(),
+        resource_per_alloc: write_resources(&allocation.resources),
+        priority: allocation.priority,
+        node_id: text_or_empty(allocation.node.as_ref()),
+        application_id: text_or_empty(allocation.application.as_ref()),
+        partition_name: PARTITION.into(),
+        originator: allocation.is_originator,
+        preemption_policy: Some(si::PreemptionPolicy {
+            allow_preempt_self: allocation.allows_preemption,
+            allow_preempt_other: allocation.may_preempt,
+        }),
+        ..Default::default()
+    }
+}
+
+pub(super) fn read_allocation(new: si::Allocation) -> Order {
+    let mut tags = new.allocation_tags;
+    let key = read_key(&new.allocation_key);
+    let origin = tags.remove(FOREIGN);
+    let application = origin.is_none().then(|| new.application_id.into());
+    let class = tags.remove(CLASS).map(|class| class.parse().map(FitClass)).transpose();
+    let flaw = flaw("allocationKey", &new.allocation_key, &new.partition_name)
+        .or(new.placeholder.then(|| NO_GANGS.into()))
+        .or(class.is_err().then(|| format!("the tag {CLASS} is not a number")));
+    if let Some(reason) = flaw {
+        let reply = Reply::AllocationRejected { key, reason: reason.into() };
+        return Order::Refused { reply, application };
+    }
+    let policy = new.preemption_policy.unwrap_or_default();
+    let mut allocation = Allocation::new(key, read_resources(new.resource_per_alloc));
+    allocation.application = application;
+    allocation.node = unless_empty(new.node_id);
+    allocation.priority = new.priority;
+    allocation.class = class.unwrap_or_default();
+    allocation.tolerates_drain = take_flag(&mut tags, TOLERATES_DRAIN);
+    allocation.required_node = tags.remove(REQUIRED_NODE).and_then(unless_empty);
+    allocation.is_originator = new.originator;
+    allocation.allows_preemption = policy.allow_preempt_self;
+    allocation.may_preempt = policy.allow_preempt_other;
+    allocation.created = take_time(&mut tags, CREATED);
+    allocation.namespace = tags.remove(NAMESPACE).unwrap_or_default().into();
+    allocation.pod_name = tags.remove(POD_NAME).unwrap_or_default().into();
+    allocation.is_static = origin.as_deref() == Some("static");
+    let labels =
+        tags.iter().filter_map(|(tag, value)| Some((tag.strip_prefix(LABEL_PREFIX)?, &**value)));
+    allocation.labels = labels.collect();
+    Order::Plain(Request::Allocate(Arc::new(allocation)))
+}
+
+/// Why the engine cannot take an item with this id, in this partition.
+fn flaw(field: &str, id: &str, partition: &str) -> Option<String> {
+    if id.is_empty() {
+        Some(format!("{field} is empty"))
+    } else {
+        (!is_ours(partition)).then(|| format!("the only partition is {PARTITION}, not {partition}"))
+    }
+}
+
+/// YuniKorn also spells a partition with its shim in front, as in `[shim]default`.
+pub(super) fn is_ours(partition: &str) -> bool {
+    let name = partition.rsplit_once(']').map_or(partition, |(_, name)| name);
+    name.is_empty() || name.eq_ignore_ascii_case(PARTITION)
+}
+
+fn take_flag(tags: &mut BTreeMap<String, String>, tag: &str) -> bool {
+    tags.remove(tag).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+fn take_time(tags: &mut BTreeMap<String, String>, tag: &str) -> UnixSeconds {
+    UnixSeconds(tags.remove(tag).and_then(|value| value.parse().ok()).unwrap_or_default())
+}
