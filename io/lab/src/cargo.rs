@@ -35,7 +35,7 @@ pub(crate) fn command(subcommand: &str) -> Command {
 }
 
 /// Builds the `alicorn` program and returns its path.
-pub(crate) fn build_alicorn() -> Result<PathBuf> {
+pub(crate) fn build_alicorn(profile: &str) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
@@ -43,6 +43,7 @@ pub(crate) fn build_alicorn() -> Result<PathBuf> {
 
     let output = workspace("build")
         .args(["--bin", "alicorn", "--message-format=json-render-diagnostics"])
+        .args(["--profile", profile])
         .stderr(Stdio::inherit())
         .output()
         .context("cannot start cargo")?;

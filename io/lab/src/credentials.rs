@@ -29,6 +29,24 @@ impl User {
     }
 }
 
+/// The files of a self-signed certificate for 127.0.0.1, which also serves as its own authority.
+#[derive(PartialEq)]
+pub struct KeyPair {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+impl KeyPair {
+    pub fn generate(directory: &Path, name: &str) -> Result<Self> {
+        let [certificate, key] =
+            ["crt", "key"].map(|kind| directory.join(format!("{name}.{kind}")));
+        let signed = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        fs::write(&certificate, signed.cert.pem())?;
+        fs::write(&key, signed.signing_key.serialize_pem())?;
+        Ok(Self { certificate, key })
+    }
+}
+
 pub(crate) struct Credentials {
     pub(crate) certificate: PathBuf,
     pub(crate) key: PathBuf,
@@ -38,15 +56,13 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub(crate) fn generate(directory: &Path) -> Result<Self> {
+        let KeyPair { certificate, key } = KeyPair::generate(directory, "server")?;
         let this = Self {
-            certificate: directory.join("server.crt"),
-            key: directory.join("server.key"),
+            certificate,
+            key,
             tokens: directory.join("tokens.csv"),
             secrets: [secret()?, secret()?, secret()?],
         };
-        let signed = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        fs::write(&this.certificate, signed.cert.pem())?;
-        fs::write(&this.key, signed.signing_key.serialize_pem())?;
         let rows = [(User::Admin, ",system:masters"), (User::Scheduler, ""), (User::Guest, "")]
             .map(|(user, groups)| {
                 format!("{},{name},{name}{groups}\n", this.token(user), name = user.name())

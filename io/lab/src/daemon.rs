@@ -1,11 +1,12 @@
 //! Alicorn itself, seen from outside: a process, a log and an HTTP port.
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use ureq::Agent;
 
 use crate::control_plane::Lab;
@@ -15,7 +16,7 @@ use crate::wait::{PATIENCE, wait_for};
 /// Where the daemon looks for its ConfigMaps. `manifests/scheduler.yaml` creates it.
 pub(crate) const NAMESPACE: &str = "yunikorn";
 
-/// A running `alicorn run`. Dropping it is a crash: the process gets SIGKILL.
+/// A running `alicorn run` or `alicorn engine`. Dropping it is a crash: the process gets SIGKILL.
 pub struct Daemon {
     process: Process,
     agent: Agent,
@@ -27,10 +28,14 @@ impl Daemon {
         let mut command = Command::new(program);
         command.args(["run", "--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]).args(flags);
         command.arg("--kubeconfig").arg(kubeconfig);
+        Self::of(&mut command, lab.new_file("alicorn", "log"))
+    }
+
+    pub(crate) fn of(command: &mut Command, log: PathBuf) -> Result<Self> {
         // Its port is read from an info line, and its server must not be sought through a proxy.
         command.env("RUST_LOG", "info").env("NO_COLOR", "1");
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
-        let process = Process::spawn(&mut command, lab.new_file("alicorn", "log"))?;
+        let process = Process::spawn(command, log)?;
         let config = Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false)
@@ -72,7 +77,16 @@ impl Daemon {
 
     /// Sends it SIGTERM.
     pub fn terminate(&mut self) -> Result<()> {
-        self.process.terminate()
+        self.process.signal(Signal::TERM)
+    }
+
+    /// Stops it dead, with its connections open, until [`Daemon::thaw`].
+    pub fn freeze(&mut self) -> Result<()> {
+        self.process.signal(Signal::STOP)
+    }
+
+    pub fn thaw(&mut self) -> Result<()> {
+        self.process.signal(Signal::CONT)
     }
 
     pub fn wait_for_exit(&mut self, limit: Duration) -> Result<ExitStatus> {

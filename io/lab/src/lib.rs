@@ -14,9 +14,11 @@
 //! ```
 
 mod api;
+mod burst;
 mod control_plane;
 mod credentials;
 mod daemon;
+mod engine;
 mod janitor;
 mod kubelet;
 mod link;
@@ -28,9 +30,11 @@ mod programs;
 mod wait;
 
 pub use api::{Api, Change, List};
+pub use burst::Burst;
 pub use control_plane::Lab;
-pub use credentials::User;
+pub use credentials::{KeyPair, User};
 pub use daemon::Daemon;
+pub use engine::EngineServer;
 pub use link::Link;
 pub use pod::{Condition, Pod};
 pub use programs::find as find_program;

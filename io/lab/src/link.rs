@@ -1,4 +1,4 @@
-//! A network path to the API server that can be cut.
+//! A network path to a server that can be cut.
 
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -38,6 +38,10 @@ impl Link {
             }
         });
         Ok(link)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     /// What a client should take for the API server's URL.

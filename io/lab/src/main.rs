@@ -13,6 +13,8 @@ use clap::Parser;
 enum Command {
     /// Schedule an example workload, and show where each pod went and why any waits
     Demo(commands::demo::Options),
+    /// Compare how fast a backlog drains over gRPC and with the built-in engine
+    Engines(commands::engines::Options),
     /// Fuzz the simulated cluster and the parsers, and keep what fails as a regression
     Fuzz(commands::fuzz::Options),
     /// Put known faults back into a copy of the source, and show that generated histories catch each
@@ -26,6 +28,7 @@ enum Command {
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Demo(options) => commands::demo::run(&options),
+        Command::Engines(options) => commands::engines::run(&options),
         Command::Fuzz(options) => commands::fuzz::run(&options),
         Command::Mutants(options) => commands::mutants::run(&options),
         Command::Test(options) => commands::test::run(&options),

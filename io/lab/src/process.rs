@@ -55,11 +55,11 @@ impl Process {
         .with_context(|| format!("{} failed; its log ends:\n{}", self.name, self.log_tail()))
     }
 
-    pub(crate) fn terminate(&mut self) -> Result<()> {
+    pub(crate) fn signal(&mut self, signal: Signal) -> Result<()> {
         if let Some(status) = self.exit_status()? {
             bail!("{} had already ended with {status}", self.name);
         }
-        Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
     pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {

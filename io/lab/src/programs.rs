@@ -1,4 +1,4 @@
-//! Finds the control plane's programs, installing them if need be.
+//! Finds the programs that the lab runs, installing them if need be.
 
 use std::fs::{self, File};
 use std::io::{Write, stderr};
@@ -8,19 +8,50 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
+const GRPCURL: &str = "1.9.3";
 
-/// The path of `etcd`, `kube-apiserver`, `kubectl` or another part of Kubernetes: on `PATH` if it is
+/// Packages that are installed together.
+struct Bundle {
+    directory: String,
+    packages: Vec<String>,
+    /// What a user would have to install by hand.
+    contents: String,
+}
+
+impl Bundle {
+    fn with(program: &str) -> Self {
+        if program == "grpcurl" {
+            return Self {
+                directory: format!("grpcurl-{GRPCURL}"),
+                packages: vec![format!("grpcurl={GRPCURL}")],
+                contents: format!("grpcurl {GRPCURL}"),
+            };
+        }
+        let kubernetes = |part| format!("kubernetes-{part}={KUBERNETES}");
+        Self {
+            directory: format!("kubernetes-{KUBERNETES}"),
+            packages: vec!["etcd".into(), kubernetes("server"), kubernetes("client")],
+            contents: format!(
+                "etcd (3.4 or later) and the kube-apiserver, kube-controller-manager, \
+                 kube-scheduler and kubectl of Kubernetes {KUBERNETES}"
+            ),
+        }
+    }
+}
+
+/// The path of `grpcurl`, `etcd`, `kubectl` or another part of Kubernetes: on `PATH` if it is
 /// there, or else in the user's cache, which the first caller fills from conda-forge.
 pub fn find(program: &str) -> Result<PathBuf> {
     if let Ok(path) = which::which(program) {
         return Ok(path);
     }
     let cache = dirs::cache_dir().context("no cache directory: set HOME")?.join("alicorn-lab");
-    let prefix = install_once(&cache).with_context(|| {
+    let bundle = Bundle::with(program);
+    let prefix = install_once(&cache, &bundle).with_context(|| {
         format!(
             "{program} is not on PATH and could not be installed. Either put micromamba or conda \
-             on PATH, or put there etcd (3.4 or later) and the kube-apiserver, \
-             kube-controller-manager, kube-scheduler and kubectl of Kubernetes {KUBERNETES}"
+             on PATH, or put there {}",
+            bundle.contents
         )
     })?;
     let path = prefix.join("bin").join(program);
@@ -33,8 +64,8 @@ pub fn find(program: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn install_once(cache: &Path) -> Result<PathBuf> {
-    let prefix = cache.join(format!("kubernetes-{KUBERNETES}"));
+fn install_once(cache: &Path, bundle: &Bundle) -> Result<PathBuf> {
+    let prefix = cache.join(&bundle.directory);
     let complete = prefix.join("complete");
     fs::create_dir_all(cache).with_context(|| format!("cannot create {}", cache.display()))?;
     let lock = File::create(cache.join("lock"))?;
@@ -44,24 +75,23 @@ fn install_once(cache: &Path) -> Result<PathBuf> {
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        install(&prefix)?;
+        install(&prefix, &bundle.packages)?;
         File::create(complete)?;
     }
     Ok(prefix)
 }
 
-fn install(prefix: &Path) -> Result<()> {
+fn install(prefix: &Path, packages: &[String]) -> Result<()> {
     let installer = which::which("micromamba")
         .or_else(|_| which::which("conda"))
         .ok()
         .context("neither micromamba nor conda is on PATH")?;
     // Not `eprintln!`, which a test run would swallow while seeming to hang.
-    writeln!(stderr(), "Installing etcd and Kubernetes {KUBERNETES} into {}", prefix.display())?;
+    writeln!(stderr(), "Installing {} into {}", packages.join(" "), prefix.display())?;
     let output = Command::new(&installer)
         .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(prefix)
-        .arg("etcd")
-        .args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES}")))
+        .args(packages)
         .stdin(Stdio::null())
         .output()
         .with_context(|| format!("cannot start {}", installer.display()))?;

@@ -10,7 +10,7 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_waiting_pod_with_an_overflowing_request_is_told_so() {
-    let cluster = Cluster::start([node("n1", "1"), pod("huge", OVERFLOWING)]);
+    let cluster = Cluster::start_needing(&[], [node("n1", "1"), pod("huge", OVERFLOWING)]);
 
     cluster.assert_waits("huge", "InvalidPod", &["cpu", OVERFLOWING]);
 
@@ -45,7 +45,8 @@ fn a_running_pod_with_an_overflowing_request_fills_its_node() {
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_node_with_an_overflowing_capacity_is_named_and_the_others_are_used() {
-    let mut cluster = Cluster::start([node("boundless", OVERFLOWING), node("n1", "1")]);
+    let mut cluster =
+        Cluster::start_needing(&[], [node("boundless", OVERFLOWING), node("n1", "1")]);
 
     cluster.alicorn().wait_for_log(&["boundless", OVERFLOWING]).unwrap();
 
@@ -56,7 +57,7 @@ fn a_node_with_an_overflowing_capacity_is_named_and_the_others_are_used() {
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_malformed_user_annotation_is_reported_and_the_pod_still_runs() {
-    let cluster = Cluster::start([node("n1", "1")]);
+    let cluster = Cluster::start_needing(&[], [node("n1", "1")]);
 
     cluster.create(pod("garbled", "1").user_info(r#"{"user": "alice"#));
 

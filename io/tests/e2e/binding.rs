@@ -8,7 +8,7 @@ use crate::harness::{Cluster, Ledger, Manifest, eventually, foreign_pod, node, p
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn own_pods_are_bound_and_others_are_left_alone() {
-    let mut cluster = Cluster::start([node("n1", "4")]);
+    let mut cluster = Cluster::start_needing(&[], [node("n1", "4")]);
 
     cluster.create(foreign_pod("theirs", "1"));
     cluster.create(pod("ours", "1"));

@@ -8,6 +8,7 @@ mod harness;
 mod bad_input;
 mod binding;
 mod conformance;
+mod engines;
 mod faults;
 mod filters;
 mod operation;

@@ -8,7 +8,7 @@ use crate::harness::{Cluster, Manifest, node, pod};
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn sigterm_is_a_clean_exit() {
-    let mut cluster = Cluster::start([node("n1", "1"), pod("p", "1")]);
+    let mut cluster = Cluster::start_needing(&[], [node("n1", "1"), pod("p", "1")]);
     cluster.node_of("p");
     let alicorn = cluster.alicorn();
     assert_eq!(alicorn.get("/healthz").unwrap().0, 200);

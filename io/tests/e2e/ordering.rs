@@ -59,20 +59,23 @@ fn binpacking_fills_the_fullest_node() {
 
 /// Where three pods of 1 CPU go, one by one, among nodes with 0, 1.5 and 3 of 4 CPUs in use.
 fn nodes_chosen_by(policy: &str) -> [String; 3] {
-    let cluster = Cluster::start([
-        queues(&format!(
-            "partitions:
+    let cluster = Cluster::start_needing(
+        &[],
+        [
+            queues(&format!(
+                "partitions:
   - name: default
     nodesortpolicy: {{type: {policy}}}
     placementrules: [{{name: tag, value: namespace, create: true}}]
     queues: [{{name: root, submitacl: '*'}}]"
-        )),
-        node("empty", "4"),
-        node("light", "4"),
-        node("heavy", "4"),
-        foreign_pod("small", "1500m").on("light"),
-        foreign_pod("large", "3").on("heavy"),
-    ]);
+            )),
+            node("empty", "4"),
+            node("light", "4"),
+            node("heavy", "4"),
+            foreign_pod("small", "1500m").on("light"),
+            foreign_pod("large", "3").on("heavy"),
+        ],
+    );
     ["p1", "p2", "p3"].map(|name| {
         cluster.create(pod(name, "1"));
         cluster.node_of(name)

@@ -2,7 +2,7 @@
 
 use alicorn_lab::PATIENCE;
 
-use crate::harness::{Cluster, eventually, node, pod, queues};
+use crate::harness::{Capability, Cluster, eventually, node, pod, queues};
 
 /// Two queues, of which `root.small` has this CPU quota on line 10.
 fn with_quota(cpu: &str) -> String {
@@ -48,7 +48,8 @@ fn a_quota_holds_back_its_own_queue_until_it_is_released() {
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_quota_in_use_is_still_in_use_after_a_restart() {
-    let mut cluster = Cluster::start([queues(&with_quota("2")), node("n1", "16")]);
+    let mut cluster =
+        Cluster::start_needing(&[Capability::Causes], [queues(&with_quota("2")), node("n1", "16")]);
     cluster.create(pod("running", "2").in_queue("root.small"));
     cluster.node_of("running");
 
@@ -65,7 +66,7 @@ fn a_quota_in_use_is_still_in_use_after_a_restart() {
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_queue_admits_only_those_in_its_acl() {
     let private = with_quota("2").replace("'*'", "alice");
-    let cluster = Cluster::start([queues(&private), node("n1", "16")]);
+    let cluster = Cluster::start_needing(&[], [queues(&private), node("n1", "16")]);
 
     for user in ["alice", "bob"] {
         let info = format!(r#"{{"user": "{user}"}}"#);
@@ -114,7 +115,10 @@ fn an_invalid_file_stops_a_start_with_line_and_cause() {
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn an_invalid_edit_leaves_the_old_file_in_force() {
-    let mut cluster = Cluster::start([queues(&with_quota("2")), node("n1", "16")]);
+    let mut cluster = Cluster::start_needing(
+        &[Capability::Causes, Capability::Reload],
+        [queues(&with_quota("2")), node("n1", "16")],
+    );
 
     cluster.edit_queues(&with_quota("plenty"));
     cluster.alicorn().wait_for_log(&["line 10", "plenty"]).unwrap();

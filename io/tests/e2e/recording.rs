@@ -8,10 +8,9 @@ use std::time::Duration;
 use alicorn_lab::{Daemon, List, PATIENCE, User, wait_for};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, node, pod};
+use crate::harness::{Cluster, PROGRAM, node, pod};
 
 const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
-const PROGRAM: &str = env!("CARGO_BIN_EXE_alicorn");
 
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
@@ -116,7 +115,7 @@ fn a_file_that_is_no_recording_is_named() {
 
 fn record(cluster: &Cluster, path: &Path, flags: &[&str]) -> Daemon {
     let kubeconfig = cluster.lab.kubeconfig(User::Scheduler, &cluster.lab.url()).unwrap();
-    let flags = [&["--record", path.to_str().unwrap()], flags].concat();
+    let flags = [&["--record", path.to_str().unwrap()], flags, &cluster.engine_flags()].concat();
     let mut alicorn = Daemon::spawn(&cluster.lab, Path::new(PROGRAM), &kubeconfig, &flags).unwrap();
     alicorn.wait_until_ready().unwrap();
     alicorn

@@ -7,7 +7,7 @@ use std::time::Duration;
 use alicorn_lab::{Change, List, PATIENCE, Pod, wait_for};
 use serde_json::Value;
 
-use crate::harness::{Cluster, Ledger, eventually, node, pod};
+use crate::harness::{Cluster, Engine, Ledger, eventually, node, pod};
 
 const NODES: usize = 1000;
 const PODS: usize = 5000;
@@ -57,7 +57,7 @@ fn node_sizes() -> impl Iterator<Item = (String, i64)> {
 }
 
 fn cluster_of_nodes() -> Cluster {
-    let cluster = Cluster::without_alicorn([]);
+    let cluster = Cluster::on(Engine::with(&[]), []);
     let nodes: Vec<_> = node_sizes().map(|(name, cpus)| node(&name, &cpus.to_string()).0).collect();
     cluster.api().create_all(&nodes).unwrap();
     cluster

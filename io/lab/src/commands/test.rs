@@ -9,6 +9,9 @@ use crate::cargo;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
+    /// The engine for each end-to-end test whose needs it meets. `si-only` is `grpc` without alicorn.v1
+    #[arg(long, env = "ALICORN_ENGINE", default_value = "built-in", value_parser = ["built-in", "grpc", "si-only"])]
+    engine: String,
     /// Passed to the test programs: a part of a test's name, `--nocapture`, ...
     #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
     arguments: Vec<String>,
@@ -16,12 +19,13 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     // If these cannot be had, say so once now, not once for each test after a long build.
-    for program in ["etcd", "kube-apiserver", "kube-controller-manager"] {
+    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "grpcurl"] {
         find_program(program)?;
     }
     let status = cargo::workspace("test")
         .args(["--no-fail-fast", "--", "--include-ignored"])
         .args(&options.arguments)
+        .env("ALICORN_ENGINE", &options.engine)
         .status()
         .context("cannot start cargo")?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::thread;
 
-use alicorn_lab::{Api, Daemon, Lab, List, PATIENCE, Pod, User, wait_for};
+use alicorn_lab::{Api, Daemon, EngineServer, Lab, List, PATIENCE, Pod, User, wait_for};
 use serde_json::{Value, json};
 
-use super::{Manifest, eventually};
+use super::{Capability, Engine, Manifest, PROGRAM, Remote, eventually};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 pub struct Cluster {
     alicorn: Option<Daemon>,
+    remote: Option<Remote>,
     pub lab: Lab,
 }
 
@@ -27,18 +28,44 @@ pub struct Ledger {
 /// Starting and stopping.
 impl Cluster {
     /// A cluster that holds `objects`, with a kubelet, and with Alicorn ready.
+    ///
+    /// This and [`Self::without_alicorn`] need every [`Capability`].
     pub fn start(objects: impl IntoIterator<Item = Manifest>) -> Self {
-        let mut cluster = Self::without_alicorn(objects);
-        cluster.lab.start_kubelet();
-        cluster.start_alicorn();
-        cluster
+        Self::without_alicorn(objects).started()
+    }
+
+    /// The same, for a test that needs only these of its engine.
+    pub fn start_needing(
+        needs: &[Capability],
+        objects: impl IntoIterator<Item = Manifest>,
+    ) -> Self {
+        Self::on(Engine::with(needs), objects).started()
     }
 
     /// A bare control plane that holds `objects`.
     pub fn without_alicorn(objects: impl IntoIterator<Item = Manifest>) -> Self {
-        let cluster = Self { alicorn: None, lab: Lab::start().unwrap() };
+        Self::on(Engine::with(Capability::ALL), objects)
+    }
+
+    /// The same, with the engine that Alicorn is to use.
+    pub fn on(engine: Engine, objects: impl IntoIterator<Item = Manifest>) -> Self {
+        let cluster =
+            Self { alicorn: None, remote: Remote::start(engine), lab: Lab::start().unwrap() };
         objects.into_iter().for_each(|object| cluster.create(object));
         cluster
+    }
+
+    /// Puts an engine that the test has set up in place of the other.
+    pub fn using(mut self, remote: Remote) -> Self {
+        self.remote = Some(remote);
+        self
+    }
+
+    /// Starts a kubelet and Alicorn.
+    pub fn started(mut self) -> Self {
+        self.lab.start_kubelet();
+        self.start_alicorn();
+        self
     }
 
     pub fn start_alicorn(&mut self) {
@@ -47,13 +74,36 @@ impl Cluster {
 
     /// Starts Alicorn and does not wait for it.
     pub fn spawn_alicorn(&mut self) -> &mut Daemon {
-        self.spawn_alicorn_with(&self.lab.kubeconfig(User::Scheduler, &self.lab.url()).unwrap())
+        self.spawn_alicorn_with_flags(&[])
+    }
+
+    pub fn spawn_alicorn_with_flags(&mut self, flags: &[&str]) -> &mut Daemon {
+        self.spawn(&self.lab.kubeconfig(User::Scheduler, &self.lab.url()).unwrap(), flags)
     }
 
     pub fn spawn_alicorn_with(&mut self, kubeconfig: &Path) -> &mut Daemon {
+        self.spawn(kubeconfig, &[])
+    }
+
+    fn spawn(&mut self, kubeconfig: &Path, flags: &[&str]) -> &mut Daemon {
         assert!(self.alicorn.is_none(), "Alicorn is already started");
-        let program = Path::new(env!("CARGO_BIN_EXE_alicorn"));
-        self.alicorn.insert(Daemon::spawn(&self.lab, program, kubeconfig, &[]).unwrap())
+        let flags = [&self.engine_flags(), flags].concat();
+        let alicorn = Daemon::spawn(&self.lab, Path::new(PROGRAM), kubeconfig, &flags).unwrap();
+        self.alicorn.insert(alicorn)
+    }
+
+    /// What makes `alicorn run` use this cluster's engine.
+    pub fn engine_flags(&self) -> Vec<&str> {
+        self.remote.iter().flat_map(|remote| &remote.flags).map(String::as_str).collect()
+    }
+
+    pub fn engine(&mut self) -> &mut EngineServer {
+        &mut self.remote.as_mut().expect("the engine is built in").server
+    }
+
+    /// The process that holds the engine, and so serves the routes about queues, nodes and applications.
+    pub fn engine_host(&mut self) -> &mut Daemon {
+        if self.remote.is_some() { self.engine().daemon().unwrap() } else { self.alicorn() }
     }
 
     pub fn kill_alicorn(&mut self) {
@@ -180,9 +230,9 @@ impl Cluster {
         children.find(|child| child["queuename"] == queue).map_or(0, |it| millicores(&it[field]))
     }
 
-    fn rest(&mut self, resource: &str) -> Value {
+    pub fn rest(&mut self, resource: &str) -> Value {
         let path = format!("/ws/v1/partition/default/{resource}");
-        let (status, body) = self.alicorn().get(&path).unwrap();
+        let (status, body) = self.engine_host().get(&path).unwrap();
         assert_eq!(status, 200, "{path}: {body}");
         serde_json::from_str(&body).unwrap()
     }
@@ -190,14 +240,17 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let Some(log) = self.alicorn.as_ref().map(Daemon::log) else { return };
-        if thread::panicking() {
-            let skipped = log.lines().count().saturating_sub(40);
-            let tail: Vec<_> = log.lines().skip(skipped).collect();
-            eprintln!("Alicorn's log ends:\n{}", tail.join("\n"));
-        } else {
-            // A panic in one of its tasks need not stop the process, or the test.
-            assert!(!log.contains("panicked at"), "Alicorn panicked:\n{log}");
+        let engine = self.remote.as_mut().and_then(|remote| remote.server.daemon().ok());
+        for (name, daemon) in [("Alicorn", self.alicorn.as_mut()), ("The engine", engine)] {
+            let Some(log) = daemon.map(|daemon| daemon.log()) else { continue };
+            if thread::panicking() {
+                let skipped = log.lines().count().saturating_sub(40);
+                let tail: Vec<_> = log.lines().skip(skipped).collect();
+                eprintln!("{name}'s log ends:\n{}", tail.join("\n"));
+            } else {
+                // A panic in one of its tasks need not stop the process, or the test.
+                assert!(!log.contains("panicked at"), "{name} panicked:\n{log}");
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What the tests are written in.
 
 mod cluster;
+mod engines;
 mod manifests;
 
 use std::fmt::Debug;
@@ -8,6 +9,7 @@ use std::fmt::Debug;
 use alicorn_lab::{PATIENCE, wait_for};
 
 pub use cluster::{Cluster, Ledger};
+pub use engines::{Capability, Engine, PROGRAM, Remote, TestServer};
 pub use manifests::{Manifest, foreign_pod, node, pod, queues};
 
 /// Waits until `observe` gives `expected`.

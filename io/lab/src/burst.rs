@@ -1,0 +1,67 @@
+//! A backlog of pods that fills its nodes exactly.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::api::{Api, Change, List};
+use crate::objects;
+use crate::pod::Pod;
+
+const PODS: &str = "/api/v1/pods";
+const WATCH_SECONDS: u64 = 600;
+
+/// There is a node for every five pods, and each pod asks for one CPU.
+#[derive(Clone, Copy)]
+pub struct Burst {
+    pub pods: usize,
+    /// One node in this many has the label that the pods select. At most 22, as a node takes 110 pods.
+    pub one_node_in: usize,
+}
+
+impl Burst {
+    /// How many pods each selected node has room for.
+    pub fn pods_per_node(&self) -> usize {
+        5 * self.one_node_in
+    }
+
+    pub fn create(&self, api: &Api) -> Result<()> {
+        let node = |number: usize| {
+            let cpu = self.pods_per_node().to_string();
+            let mut node = objects::node(&format!("n{number:04}"), &cpu, "64Gi");
+            if let Some(Value::Object(labels)) = node.pointer_mut("/metadata/labels") {
+                labels.insert("pool".into(), (number % self.one_node_in).to_string().into());
+            }
+            node
+        };
+        let selector = (self.one_node_in > 1).then(|| json!({"pool": "0"}));
+        let pod = |number: usize| {
+            json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {
+                    "name": format!("p{number:04}"),
+                    "namespace": "default",
+                    "labels": {"applicationId": format!("app{}", number % 50)},
+                },
+                "spec": {
+                    "schedulerName": "yunikorn",
+                    "nodeSelector": selector,
+                    "containers": [{"name": "main", "image": "none", "resources": {"requests": {"cpu": "1"}}}],
+                },
+            })
+        };
+        api.create_all(&(0..self.pods.div_ceil(5)).map(node).collect::<Vec<_>>())?;
+        api.create_all(&(0..self.pods).map(pod).collect::<Vec<_>>())
+    }
+
+    /// Each change to a bound pod from now on, for ten minutes. Without a kubelet, that is each bind.
+    pub fn binds(api: &Api) -> Result<impl Iterator<Item = Result<Pod>> + use<>> {
+        let page: List<Value> = api.get(&format!("{PODS}?limit=1"))?;
+        let changes = api.watch::<Pod>(PODS, page.version(), WATCH_SECONDS)?;
+        Ok(changes.filter_map(|change| match change {
+            Ok(Change::Applied(pod)) => pod.node().is_some().then_some(Ok(pod)),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        }))
+    }
+}
