@@ -3,56 +3,85 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Engine;
-use super::applications::Activity;
-use super::backlog::{LaneKey, Need, Rank, Told};
-use crate::model::{Instant, NodeName, QueuePath, Text};
-use crate::si::{Allocation, AllocationKey, Release, Reply, UNKNOWN_APPLICATION};
+use super::accounts::{count_in, count_out};
+use super::applications::{Activity, ApplicationRecord};
+use super::lane::{LaneKey, Need, Rank, Told, Turn};
+use super::{Duty, Engine};
+use crate::model::{Instant, NodeName, Resources, Text};
+use crate::si::{Allocation, AllocationKey, Release, Reply, Termination, UNKNOWN_APPLICATION};
 
 #[derive(Clone)]
 pub(super) struct Record {
     pub allocation: Arc<Allocation>,
+    pub arrival: u64,
+    /// When it came to its spot.
+    pub since: Instant,
     pub spot: Spot,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Spot {
-    Pending {
-        lane: LaneKey,
-        rank: Rank,
+    Pending,
+    /// A preemptor, for which the node and the quota are kept until its victims have gone.
+    Claiming(NodeName),
+    Placed(NodeName, Fate),
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Fate {
+    Staying,
+    /// Preempted. Plans count on its room until the time given.
+    Leaving {
+        until: Instant,
+        preemptor: Option<AllocationKey>,
     },
-    /// A foreign allocation has no queue.
-    Placed {
-        node: NodeName,
-        queue: Option<QueuePath>,
-        since: Instant,
-    },
+    /// Preempted long ago, and still there.
+    Overdue,
+}
+
+impl Record {
+    /// Where it is filed while it is pending.
+    pub fn filing(&self, owner: &ApplicationRecord) -> (LaneKey, Turn) {
+        let Allocation { class, tolerates_drain, priority, created, may_preempt, .. } =
+            *self.allocation;
+        let need = Arc::new(Need {
+            class,
+            required_node: self.allocation.required_node.clone(),
+            tolerates_drain,
+            resources: self.allocation.resources.clone(),
+            clout: owner.gate.lift.apply(priority),
+        });
+        let (application, ask) = (owner.rank.age(), (created, self.arrival));
+        let rank = Rank { priority: Reverse(priority), application, ask };
+        (LaneKey { need, gate: owner.gate.clone(), may_preempt }, (owner.rank.clone(), rank))
+    }
 }
 
 impl Engine {
-    pub(super) fn allocate(&mut self, allocation: Arc<Allocation>, replies: &mut Vec<Reply>) {
-        let key = allocation.key.clone();
-        let known = self.allocations.get(&key);
-        let was_placed = known.is_some_and(|known| matches!(known.spot, Spot::Placed { .. }));
+    pub(super) fn allocate(&mut self, sent: Arc<Allocation>, replies: &mut Vec<Reply>) {
+        let known = self.allocations.get(&sent.key).cloned();
+        let was_placed = matches!(known, Some(Record { spot: Spot::Placed(..), .. }));
+        let spot =
+            sent.node.clone().map_or(Spot::Pending, |node| Spot::Placed(node, Fate::Staying));
         let record = match known {
             // Of a known key only the size can change, and an ask can be given its node.
             Some(known) => {
                 let mut resized = Allocation::clone(&known.allocation);
-                resized.resources = allocation.resources.clone();
-                resized.node = match &known.spot {
-                    Spot::Placed { node, .. } => Some(node.clone()),
-                    Spot::Pending { .. } => allocation.node.clone(),
-                };
-                let since =
-                    if let Spot::Placed { since, .. } = known.spot { since } else { self.now };
-                self.locate(Arc::new(resized), since)
+                resized.resources = sent.resources.clone();
+                let (since, spot) =
+                    if was_placed { (known.since, known.spot) } else { (self.now, spot) };
+                resized.node =
+                    if let Spot::Placed(node, _) = &spot { Some(node.clone()) } else { None };
+                Record { allocation: Arc::new(resized), arrival: known.arrival, since, spot }
             }
-            None => self.locate(allocation, self.now),
+            None => {
+                Record { allocation: sent, arrival: self.next_arrival(), since: self.now, spot }
+            }
         };
-        let record = match record {
-            Ok(record) => record,
-            Err(reason) => return replies.push(Reply::AllocationRejected { key, reason }),
-        };
+        let key = record.allocation.key.clone();
+        if let Err(reason) = self.check(&record.allocation) {
+            return replies.push(Reply::AllocationRejected { key, reason });
+        }
         self.strike(&key);
         self.enter(&record);
         if !was_placed {
@@ -62,63 +91,61 @@ impl Engine {
 
     /// Moves an ask to the node that was found for it.
     pub(super) fn place(&mut self, key: &AllocationKey, node: NodeName, replies: &mut Vec<Reply>) {
-        if let Some(Record { allocation, spot: Spot::Pending { lane, .. } }) = self.strike(key) {
-            let record = Record {
-                allocation,
-                spot: Spot::Placed { node, queue: Some(lane.queue), since: self.now },
-            };
-            self.enter(&record);
+        if let Some(record) = self.shift(key, Spot::Placed(node, Fate::Staying)) {
+            self.note_change();
             self.announce(&record, replies);
         }
     }
 
-    pub(super) fn release(&mut self, key: &AllocationKey, replies: &mut Vec<Reply>) {
-        let Some(Record { allocation, spot }) = self.strike(key) else { return };
+    pub(super) fn shift(&mut self, key: &AllocationKey, spot: Spot) -> Option<Record> {
+        let old = self.strike(key)?;
+        let since = if matches!(old.spot, Spot::Placed(..)) { old.since } else { self.now };
+        let record = Record { since, spot, ..old };
+        self.enter(&record);
+        Some(record)
+    }
+
+    /// Releases on the shim's behalf.
+    pub(super) fn stop(&mut self, key: &AllocationKey, replies: &mut Vec<Reply>) {
+        self.release(key, Termination::StoppedByShim, replies);
+    }
+
+    /// Any other termination confirms a release that the engine started, and is not echoed.
+    pub(super) fn release(
+        &mut self,
+        key: &AllocationKey,
+        termination: Termination,
+        replies: &mut Vec<Reply>,
+    ) {
+        let Some(Record { allocation, spot, .. }) = self.strike(key) else { return };
+        self.alert_claimants(&spot);
         let Some(application) = &allocation.application else { return };
-        if matches!(spot, Spot::Placed { .. }) {
+        if matches!(spot, Spot::Placed(..)) && termination == Termination::StoppedByShim {
             replies.push(Reply::Released(Release::stopped(key.clone(), Some(application.clone()))));
         }
         self.note_activity(application, key, Activity::Released, replies);
     }
 
-    /// Checks an allocation, and works out where it goes in the ledger.
-    fn locate(&mut self, allocation: Arc<Allocation>, since: Instant) -> Result<Record, Text> {
-        if allocation.resources.is_zero()
-            || allocation.resources.iter().any(|(_, amount)| amount < 0)
-        {
+    /// `None` for a foreign allocation.
+    pub(super) fn owner(&self, allocation: &Allocation) -> Option<&ApplicationRecord> {
+        self.applications.get(allocation.application.as_ref()?)
+    }
+
+    fn check(&self, allocation: &Allocation) -> Result<(), Text> {
+        let Allocation { resources, application, node, .. } = allocation;
+        if resources.is_zero() || resources.iter().any(|(_, amount)| amount < 0) {
             return Err("resources must be positive".into());
         }
-        let arrival = self.next_arrival();
-        let owner = allocation.application.as_ref();
-        let owner = owner
-            .map(|id| {
-                self.applications.get(id).ok_or_else(|| format!("{UNKNOWN_APPLICATION} {id}"))
-            })
-            .transpose()?;
-        let spot = match (&allocation.node, owner) {
-            (Some(node), _) if !self.nodes.records().contains_key(node) => {
-                return Err(format!("failed to find node {node}").into());
+        match (application, node) {
+            (Some(id), _) if !self.applications.contains_key(id) => {
+                Err(format!("{UNKNOWN_APPLICATION} {id}").into())
             }
-            (Some(node), _) => Spot::Placed {
-                node: node.clone(),
-                queue: owner.map(|owner| owner.queue.clone()),
-                since,
-            },
-            (None, None) => return Err("a foreign allocation needs a node".into()),
-            (None, Some(owner)) => {
-                let Allocation { class, tolerates_drain, priority, created, .. } = *allocation;
-                let need = Arc::new(Need {
-                    class,
-                    tolerates_drain,
-                    resources: allocation.resources.clone(),
-                });
-                let application = (owner.application.created, owner.arrival);
-                let rank =
-                    Rank { priority: Reverse(priority), application, ask: (created, arrival) };
-                Spot::Pending { lane: LaneKey { need, queue: owner.queue.clone() }, rank }
+            (_, Some(node)) if !self.nodes.records().contains_key(node) => {
+                Err(format!("failed to find node {node}").into())
             }
-        };
-        Ok(Record { allocation, spot })
+            (None, None) => Err("a foreign allocation needs a node".into()),
+            _ => Ok(()),
+        }
     }
 
     fn announce(&mut self, record: &Record, replies: &mut Vec<Reply>) {
@@ -127,8 +154,8 @@ impl Engine {
             return;
         };
         let activity = match &record.spot {
-            Spot::Pending { .. } => Activity::Asked,
-            Spot::Placed { node, .. } => {
+            Spot::Pending | Spot::Claiming(_) => Activity::Asked,
+            Spot::Placed(node, _) => {
                 replies.push(Reply::Placed {
                     key: key.clone(),
                     application: application.clone(),
@@ -140,47 +167,113 @@ impl Engine {
         self.note_activity(application, key, activity, replies);
     }
 
-    fn enter(&mut self, record: &Record) {
-        let Allocation { key, resources, .. } = record.allocation.as_ref();
-        match &record.spot {
-            Spot::Pending { lane, rank } => {
-                self.backlog.add(lane, *rank, key.clone());
-                self.queues.edit_totals(&lane.queue, |queue| queue.pending += resources);
+    pub(super) fn enter(&mut self, record: &Record) {
+        let Allocation { key, resources, priority, application, .. } = record.allocation.as_ref();
+        self.allocations.insert(key.clone(), record.clone());
+        self.add_to_totals(record, resources);
+        let owner = application.as_ref().and_then(|id| self.applications.get_mut(id));
+        match (&record.spot, owner) {
+            (Spot::Pending, Some(owner)) => {
+                let (lane, turn) = record.filing(owner);
+                self.backlog.add(&lane, turn, key.clone());
+                count_in(&mut owner.priorities, *priority);
+                if let Some(queue) = self.queues.get_mut(&owner.gate.queue) {
+                    count_in(&mut queue.standing.asks, *priority);
+                }
+                count_in(&mut owner.lanes, lane);
             }
-            Spot::Placed { node, queue, .. } => {
-                self.nodes.charge(node, key, resources, queue.is_none());
-                if let Some(leaf) = queue {
-                    self.queues.edit_totals(leaf, |queue| queue.allocated += resources);
+            (Spot::Pending, None) => {}
+            (Spot::Claiming(node), _) => {
+                self.nodes.set_claimant(node, key, true);
+                self.preemptions.claimants.insert(key.clone());
+            }
+            (Spot::Placed(node, fate), owner) => {
+                self.nodes.charge(node, key, resources, owner.is_none());
+                if let Fate::Leaving { until, .. } = fate {
+                    self.preemptions.leaving.insert(key.clone());
+                    self.deadlines.insert((*until, Duty::StopWaitingFor(key.clone())));
                 }
             }
         }
-        self.allocations.insert(key.clone(), record.clone());
     }
 
     /// Undoes exactly what [`Self::enter`] recorded.
-    fn strike(&mut self, key: &AllocationKey) -> Option<Record> {
+    pub(super) fn strike(&mut self, key: &AllocationKey) -> Option<Record> {
         let record = self.allocations.remove(key)?;
-        let resources = &record.allocation.resources;
-        match &record.spot {
-            Spot::Pending { lane, rank } => {
-                self.queues.edit_totals(&lane.queue, |queue| queue.pending -= resources);
-                if self.backlog.remove(lane, *rank) == Some(Told::ShortOfNodes) {
-                    self.queues.withdraw(&lane.queue, *rank);
-                    self.loosen(&lane.queue);
+        let Allocation { resources, priority, application, .. } = record.allocation.as_ref();
+        self.add_to_totals(&record, &Resources::default().minus(resources));
+        let owner = application.as_ref().and_then(|id| self.applications.get_mut(id));
+        if let Some(owner) = owner.as_ref().filter(|_| record.spot != Spot::Pending) {
+            self.backlog.loosen(&owner.gate.accounts);
+        }
+        match (&record.spot, owner) {
+            (Spot::Pending, Some(owner)) => {
+                let (lane, turn) = record.filing(owner);
+                count_out(&mut owner.priorities, priority);
+                if let Some(queue) = self.queues.get_mut(&owner.gate.queue) {
+                    count_out(&mut queue.standing.asks, priority);
                 }
+                count_out(&mut owner.lanes, &lane);
+                self.leave_lane(&lane, &turn);
             }
-            Spot::Placed { node, queue, .. } => {
-                self.nodes.credit(node, key, resources, queue.is_none());
-                if let Some(leaf) = queue {
-                    self.queues.edit_totals(leaf, |queue| queue.allocated -= resources);
-                    self.loosen(leaf);
+            (Spot::Pending, None) => {}
+            (Spot::Claiming(node), _) => {
+                self.nodes.set_claimant(node, key, false);
+                self.preemptions.claimants.remove(key);
+            }
+            (Spot::Placed(node, fate), owner) => {
+                self.nodes.credit(node, key, resources, owner.is_none());
+                if let Fate::Leaving { until, .. } = fate {
+                    self.preemptions.leaving.remove(key);
+                    self.deadlines.remove(&(*until, Duty::StopWaitingFor(key.clone())));
                 }
             }
         }
         Some(record)
     }
 
-    pub(super) fn loosen(&mut self, leaf: &QueuePath) {
-        self.queues.lineage(leaf).for_each(|(path, _)| self.backlog.loosen(path));
+    fn leave_lane(&mut self, lane: &LaneKey, turn: &Turn) {
+        if self.backlog.edit(lane, |lane| lane.remove(turn)) == Some(Some(Told::ShortOfNodes)) {
+            self.accounts.withdraw(&lane.gate, turn.1);
+            self.backlog.loosen(&lane.gate.accounts);
+        }
+        if self.backlog.lane(lane).is_none() {
+            self.unreserve(lane);
+        }
+    }
+
+    /// Adds to the totals of the record's application, queues and accounts. `amount` is negative to take it off.
+    fn add_to_totals(&mut self, record: &Record, amount: &Resources) {
+        let Some(id) = &record.allocation.application else { return };
+        let Some(owner) = self.applications.get_mut(id) else { return };
+        let gate = &owner.gate;
+        self.queues.edit_totals(&gate.queue, |queue| match &record.spot {
+            Spot::Pending => queue.pending += amount,
+            Spot::Claiming(_) => {
+                queue.pending += amount;
+                queue.kept += amount;
+            }
+            Spot::Placed(_, Fate::Staying) => queue.allocated += amount,
+            Spot::Placed(_, fate) => {
+                queue.allocated += amount;
+                queue.leaving += amount;
+                if *fate == Fate::Overdue {
+                    queue.overdue += amount;
+                }
+            }
+        });
+        match &record.spot {
+            Spot::Pending => {}
+            Spot::Claiming(_) => {
+                self.accounts.edit(gate, |usage| usage.kept += amount);
+                owner.kept += amount;
+            }
+            Spot::Placed(..) => {
+                self.accounts.edit(gate, |usage| usage.allocated += amount);
+                owner.allocated += amount;
+            }
+        }
+        self.touched.queues.insert(gate.queue.clone());
+        self.touched.applications.insert(id.clone());
     }
 }

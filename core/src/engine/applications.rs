@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use im::OrdSet;
+use im::{OrdMap, OrdSet};
 
-use super::{Engine, rules};
-use crate::model::{ApplicationId, Instant, QueuePath};
+use super::accounts::Gate;
+use super::lane::LaneKey;
+use super::order::ApplicationRank;
+use super::{Duty, Engine, rules};
+use crate::model::{ApplicationId, Instant, Resources};
 use crate::si::{AllocationKey, Application, ApplicationState, Reply};
 
 /// How long an application outlives its last allocation, as in YuniKorn.
@@ -15,11 +18,18 @@ const COMPLETING: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub(super) struct ApplicationRecord {
     pub application: Arc<Application>,
-    pub queue: QueuePath,
-    pub arrival: u64,
+    pub gate: Arc<Gate>,
+    /// As its asks are filed.
+    pub rank: ApplicationRank,
     /// Its asks and allocations.
     pub keys: OrdSet<AllocationKey>,
+    /// How many of its pending asks are in each lane, and have each priority.
+    pub lanes: OrdMap<LaneKey, usize>,
+    pub priorities: OrdMap<i32, usize>,
+    pub allocated: Resources,
+    pub kept: Resources,
     stage: Stage,
+    slot: Slot,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,12 +40,29 @@ enum Stage {
     Completing { until: Instant },
 }
 
+/// Whether it counts against `maxapplications`.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Free,
+    Taken,
+    /// It has asks and nothing else. It keeps its slot between two pods, but not while it can start none.
+    Lapsing {
+        until: Instant,
+    },
+}
+
 /// What has just happened to one of an application's keys.
 #[derive(Clone, Copy)]
 pub(super) enum Activity {
     Asked,
     Placed,
     Released,
+}
+
+impl ApplicationRecord {
+    pub fn is_running(&self) -> bool {
+        self.slot != Slot::Free
+    }
 }
 
 impl Engine {
@@ -49,44 +76,50 @@ impl Engine {
             true => Err("an application with this id exists".into()),
             false => rules::place(&application, &self.config.policy().rules, &self.queues),
         };
-        match placed {
-            Ok(queue) => {
-                self.queues.enter(&queue);
-                let arrival = self.next_arrival();
-                let record = ApplicationRecord {
-                    application,
-                    queue,
-                    arrival,
-                    keys: OrdSet::new(),
-                    stage: Stage::New,
-                };
-                self.applications.insert(id.clone(), record);
-                replies.push(Reply::ApplicationAccepted(id));
+        let queue = match placed {
+            Ok(queue) => queue,
+            Err(reason) => {
+                return replies.push(Reply::ApplicationRejected { application: id, reason });
             }
-            Err(reason) => replies.push(Reply::ApplicationRejected { application: id, reason }),
+        };
+        let outdated = self.queues.enter(&queue, &application);
+        if !outdated.is_empty() {
+            self.outdated.extend(outdated);
+            self.note_change();
         }
+        let record = ApplicationRecord {
+            gate: Arc::new(Gate::new(&self.queues, &queue, &application.user, false)),
+            rank: ApplicationRank::of_newcomer((application.created, self.next_arrival())),
+            application,
+            keys: OrdSet::new(),
+            lanes: OrdMap::new(),
+            priorities: OrdMap::new(),
+            allocated: Resources::default(),
+            kept: Resources::default(),
+            stage: Stage::New,
+            slot: Slot::Free,
+        };
+        self.touched.queues.insert(queue);
+        self.applications.insert(id.clone(), record);
+        replies.push(Reply::ApplicationAccepted(id));
     }
 
     pub(super) fn remove_application(&mut self, id: &ApplicationId, replies: &mut Vec<Reply>) {
         let keys = self.applications.get(id).map(|record| record.keys.clone()).unwrap_or_default();
-        keys.iter().for_each(|key| self.release(key, replies));
+        keys.iter().for_each(|key| self.stop(key, replies));
+        // Its queue may go with it, and must be out of the orders by then.
+        self.settle();
         let Some(record) = self.applications.remove(id) else { return };
         if let Stage::Completing { until } = record.stage {
-            self.completions.remove(&(until, id.clone()));
+            self.deadlines.remove(&(until, Duty::Complete(id.clone())));
         }
-        self.queues.leave(&record.queue);
+        self.queues.leave(&record.gate.queue, id);
     }
 
-    pub(super) fn complete_next_application(&mut self, replies: &mut Vec<Reply>) {
-        if let Some((_, id)) =
-            self.completions.get_min().filter(|(due, _)| *due <= self.now).cloned()
-        {
-            self.remove_application(&id, replies);
-            replies.push(Reply::ApplicationUpdated {
-                application: id,
-                state: ApplicationState::Completed,
-            });
-        }
+    pub(super) fn complete_application(&mut self, id: ApplicationId, replies: &mut Vec<Reply>) {
+        self.remove_application(&id, replies);
+        let state = ApplicationState::Completed;
+        replies.push(Reply::ApplicationUpdated { application: id, state });
     }
 
     pub(super) fn note_activity(
@@ -115,11 +148,73 @@ impl Engine {
             _ => return,
         };
         if let Stage::Completing { until } = std::mem::replace(&mut record.stage, stage) {
-            self.completions.remove(&(until, id.clone()));
+            self.deadlines.remove(&(until, Duty::Complete(id.clone())));
         }
         if let Stage::Completing { until } = stage {
-            self.completions.insert((until, id.clone()));
+            self.deadlines.insert((until, Duty::Complete(id.clone())));
         }
         replies.push(Reply::ApplicationUpdated { application: id.clone(), state });
+    }
+
+    pub(super) fn update_slot(&mut self, id: &ApplicationId) {
+        let Some(record) = self.applications.get(id) else { return };
+        let (was, holds_room) =
+            (record.slot, !(record.allocated.is_zero() && record.kept.is_zero()));
+        let slot = match was {
+            _ if holds_room => Slot::Taken,
+            _ if record.keys.is_empty() => Slot::Free,
+            Slot::Taken => Slot::Lapsing { until: self.now + COMPLETING },
+            Slot::Lapsing { until } if until > self.now => was,
+            Slot::Lapsing { .. } | Slot::Free => Slot::Free,
+        };
+        if slot == was {
+            return;
+        }
+        if let Slot::Lapsing { until } = was {
+            self.deadlines.remove(&(until, Duty::FreeSlot(id.clone())));
+        }
+        if let Slot::Lapsing { until } = slot {
+            self.deadlines.insert((until, Duty::FreeSlot(id.clone())));
+        }
+        if was == Slot::Free || slot == Slot::Free {
+            self.count_as_running(id, slot != Slot::Free);
+        }
+        self.applications.get_mut(id).into_iter().for_each(|record| record.slot = slot);
+        self.refile(id);
+    }
+
+    /// If the application's gate is not what it was, moves all that it has to the new accounts and lanes.
+    pub(super) fn refile(&mut self, id: &ApplicationId) {
+        let Some(record) = self.applications.get(id) else { return };
+        self.touched.applications.insert(id.clone());
+        let is_running = record.is_running();
+        let gate =
+            Gate::new(&self.queues, &record.gate.queue, &record.application.user, is_running);
+        if gate == *record.gate {
+            return;
+        }
+        let records: Vec<_> =
+            record.keys.clone().iter().filter_map(|key| self.strike(key)).collect();
+        if is_running {
+            self.count_as_running(id, false);
+        }
+        if let Some(record) = self.applications.get_mut(id) {
+            record.gate = Arc::new(gate);
+        }
+        if is_running {
+            self.count_as_running(id, true);
+        }
+        records.iter().for_each(|record| self.enter(record));
+    }
+
+    fn count_as_running(&mut self, id: &ApplicationId, is_running: bool) {
+        let Some(ApplicationRecord { gate, .. }) = self.applications.get(id) else { return };
+        let change = if is_running { 1 } else { -1 };
+        let count = |running: &mut u64| *running = running.saturating_add_signed(change);
+        self.accounts.edit(gate, |usage| count(&mut usage.running));
+        self.queues.edit_totals(&gate.queue, |queue| count(&mut queue.running));
+        if !is_running {
+            self.backlog.loosen(&gate.accounts);
+        }
     }
 }

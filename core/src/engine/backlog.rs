@@ -1,72 +1,28 @@
 //! Pending asks, arranged so that the next one to try is at hand and those that cannot fit cost nothing.
 //!
-//! Asks with the same need in the same queue form a *lane*. If a lane's first ask does not fit, none does, so the lane
-//! as a whole sleeps until a node improves or its queue gains headroom.
+//! A [lane](super::lane) sleeps as a whole, until a node improves or the account that holds it gains headroom.
 
-use std::cmp::Reverse;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
+use super::accounts::Account;
+use super::lane::{Clocks, Lane, LaneKey, Need, Rank, Status, Turn};
 use super::nodes::{Nodes, Search, Stamp};
-use crate::model::{NodeName, QueuePath, Resources, UnixSeconds};
+use crate::model::{Instant, NodeName, QueuePath};
 use crate::si::{AllocationKey, Fit, FitClass};
 
 /// Bounds [`Backlog::shelved`], which nothing else empties.
 const MOST_SHELVED: usize = 256;
 
-/// All that decides which nodes take an ask.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Need {
-    pub class: Option<FitClass>,
-    pub tolerates_drain: bool,
-    pub resources: Resources,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct LaneKey {
-    pub need: Arc<Need>,
-    pub queue: QueuePath,
-}
-
-/// Priority first, then the older application, then the older ask. No two asks have the same.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rank {
-    pub priority: Reverse<i32>,
-    pub application: (UnixSeconds, u64),
-    pub ask: (UnixSeconds, u64),
-}
-
-/// What the shim was last told about why an ask waits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Told {
-    Nothing,
-    ShortOfNodes,
-    ShortOfQuota,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Status {
-    #[default]
-    Ready,
-    /// It does not fit, and the shim is being told so.
-    Reporting,
-    Asleep,
-}
-
-#[derive(Clone, Default)]
-struct Lane {
-    asks: OrdMap<(Told, Rank), AllocationKey>,
-    status: Status,
-    /// The queue whose headroom it waits for.
-    held_by: Option<QueuePath>,
-}
+/// Lanes by some time of theirs, and then by their first ask.
+pub(super) type Timetable = OrdMap<(Instant, Rank), LaneKey>;
 
 #[derive(Clone)]
 struct Demand {
     search: Search,
-    queues: OrdSet<QueuePath>,
+    lanes: OrdSet<LaneKey>,
 }
 
 #[derive(Clone, Default)]
@@ -75,10 +31,13 @@ pub(super) struct Backlog {
     demands: OrdMap<Arc<Need>, Demand>,
     /// The searches of needs that have no ask now. Asks mostly come one by one, each placed before the next.
     shelved: OrdMap<Arc<Need>, Search>,
-    /// Lanes by their first ask, for each of the two states that mean work.
-    ready: OrdMap<Rank, LaneKey>,
+    ready: OrdMap<QueuePath, OrdMap<Turn, LaneKey>>,
     reporting: OrdMap<Rank, LaneKey>,
-    held: OrdMap<QueuePath, OrdSet<LaneKey>>,
+    /// By [`Clocks::stuck_since`].
+    asleep: Timetable,
+    /// By [`Clocks::due`].
+    due: Timetable,
+    held: OrdMap<Account, OrdSet<LaneKey>>,
     /// Needs that no node takes.
     homeless: OrdSet<Arc<Need>>,
     /// Lanes to be made ready, one per unit of work.
@@ -86,27 +45,23 @@ pub(super) struct Backlog {
     /// The node improvement that the latest pass over `homeless` covers, and where that pass stands.
     reviewed: Stamp,
     review: Option<Arc<Need>>,
+    /// Queues that have gained their first ready lane, or lost their last.
+    stirred_queues: Vec<QueuePath>,
 }
 
-impl Lane {
-    fn first(&self, among: &[Told]) -> Option<(Rank, Told, &AllocationKey)> {
-        let earliest = Rank {
-            priority: Reverse(i32::MAX),
-            application: (UnixSeconds(i64::MIN), 0),
-            ask: (UnixSeconds(i64::MIN), 0),
-        };
-        let first_of = |told: &Told| {
-            self.asks.get_next(&(*told, earliest)).filter(|((found, _), _)| found == told)
-        };
-        among
-            .iter()
-            .filter_map(first_of)
-            .map(|((told, rank), key)| (*rank, *told, key))
-            .min_by_key(|(rank, ..)| *rank)
-    }
+/// All that the indexes go by, of a lane that has an ask.
+#[derive(PartialEq)]
+struct Filing {
+    turn: Turn,
+    status: Status,
+    held_by: Option<Account>,
+    clocks: Clocks,
+}
 
-    fn head(&self) -> Option<(Rank, Told, &AllocationKey)> {
-        self.first(&[Told::Nothing, Told::ShortOfNodes, Told::ShortOfQuota])
+impl Filing {
+    fn of(lane: &Lane) -> Option<Self> {
+        let Lane { status, clocks, .. } = *lane;
+        Some(Self { turn: lane.head()?.0, status, held_by: lane.held_by.clone(), clocks })
     }
 }
 
@@ -116,50 +71,69 @@ impl Backlog {
             && self.demands.is_empty()
             && self.held.is_empty()
             && self.homeless.is_empty()
+            && self.asleep.is_empty()
+            && self.due.is_empty()
     }
 
-    pub fn add(&mut self, key: &LaneKey, rank: Rank, ask: AllocationKey) {
+    pub fn lane(&self, key: &LaneKey) -> Option<&Lane> {
+        self.lanes.get(key)
+    }
+
+    pub fn add(&mut self, key: &LaneKey, turn: Turn, ask: AllocationKey) {
         if !self.lanes.contains_key(key) {
             self.lanes.insert(key.clone(), Lane::default());
             let demand = self.demands.entry(key.need.clone()).or_insert_with(|| Demand {
                 search: self.shelved.remove(&key.need).unwrap_or_default(),
-                queues: OrdSet::new(),
+                lanes: OrdSet::new(),
             });
-            demand.queues.insert(key.queue.clone());
+            demand.lanes.insert(key.clone());
         }
-        self.edit(key, |lane| {
-            lane.asks.insert((Told::Nothing, rank), ask);
-            lane.status = Status::Ready;
-        });
+        self.edit(key, |lane| lane.add(turn, ask));
     }
 
-    pub fn remove(&mut self, key: &LaneKey, rank: Rank) -> Option<Told> {
-        let mut kinds = [Told::Nothing, Told::ShortOfNodes, Told::ShortOfQuota].into_iter();
-        self.edit(key, |lane| kinds.find(|told| lane.asks.remove(&(*told, rank)).is_some()))
-            .flatten()
+    /// Changes a lane, and keeps every index of lanes in step. A lane that is left with no ask is dropped.
+    pub fn edit<T>(&mut self, key: &LaneKey, edit: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+        let lane = self.lanes.get_mut(key)?;
+        let was = Filing::of(lane);
+        let result = edit(lane);
+        let is = Filing::of(lane);
+        if is.is_none() {
+            self.drop_lane(key);
+        }
+        if was != is {
+            was.into_iter().for_each(|was| self.unfile(key, was));
+            is.into_iter().for_each(|is| self.file(key, is));
+        }
+        Some(result)
     }
 
-    pub fn retell(&mut self, key: &LaneKey, rank: Rank, was: Told, now: Told) {
-        self.edit(key, |lane| {
-            lane.asks.remove(&(was, rank)).map(|ask| lane.asks.insert((now, rank), ask))
-        });
-    }
-
-    pub fn set_status(&mut self, key: &LaneKey, status: Status, held_by: Option<QueuePath>) {
+    pub fn set_status(&mut self, key: &LaneKey, status: Status, held_by: Option<Account>) {
         self.edit(key, |lane| (lane.status, lane.held_by) = (status, held_by));
     }
 
-    pub fn first_ready(&self) -> Option<(LaneKey, AllocationKey)> {
-        let (_, key) = self.ready.get_min()?;
-        Some((key.clone(), self.lanes.get(key)?.head()?.2.clone()))
+    pub fn first_ready_in(&self, queue: &QueuePath) -> Option<&LaneKey> {
+        self.ready.get(queue)?.get_min().map(|(_, key)| key)
+    }
+
+    pub fn queues_with_ready_lanes(&self) -> impl Iterator<Item = &QueuePath> {
+        self.ready.keys()
+    }
+
+    pub fn take_stirred_queues(&mut self) -> Vec<QueuePath> {
+        std::mem::take(&mut self.stirred_queues)
     }
 
     pub fn first_reporting(&self) -> Option<LaneKey> {
         self.reporting.get_min().map(|(_, key)| key.clone())
     }
 
-    pub fn first_ask(&self, key: &LaneKey, among: &[Told]) -> Option<(Rank, Told, AllocationKey)> {
-        self.lanes.get(key)?.first(among).map(|(rank, told, ask)| (rank, told, ask.clone()))
+    /// The longest stuck first.
+    pub fn sleepers(&self) -> &Timetable {
+        &self.asleep
+    }
+
+    pub fn first_due(&self) -> Option<(Instant, &LaneKey)> {
+        self.due.get_min().map(|((due, _), key)| (*due, key))
     }
 
     pub fn find_node(
@@ -177,13 +151,9 @@ impl Backlog {
         found
     }
 
-    /// The queue has gained headroom.
-    pub fn loosen(&mut self, queue: &QueuePath) {
-        self.waking.extend(self.held.remove(queue));
-    }
-
-    pub fn loosen_all(&mut self) {
-        self.waking.extend(std::mem::take(&mut self.held).into_iter().map(|(_, lanes)| lanes));
+    /// The accounts have gained headroom.
+    pub fn loosen(&mut self, accounts: &[Account]) {
+        self.waking.extend(accounts.iter().filter_map(|account| self.held.remove(account)));
     }
 
     pub fn restart_class(&mut self, class: FitClass) {
@@ -237,58 +207,62 @@ impl Backlog {
         if self.homeless.remove(need).is_some()
             && let Some(demand) = self.demands.get(need)
         {
-            self.waking.push_back(
-                demand
-                    .queues
-                    .iter()
-                    .map(|queue| LaneKey { need: need.clone(), queue: queue.clone() })
-                    .collect(),
-            );
+            self.waking.push_back(demand.lanes.clone());
         }
     }
 
-    /// Changes a lane, and keeps every index of lanes in step.
-    fn edit<T>(&mut self, key: &LaneKey, edit: impl FnOnce(&mut Lane) -> T) -> Option<T> {
-        let lane = self.lanes.get_mut(key)?;
-        let place = |lane: &Lane| lane.head().map(|(rank, ..)| (lane.status, rank));
-        let (was, was_held_by) = (place(lane), lane.held_by.clone());
-        let result = edit(lane);
-        let (is, is_held_by) =
-            (place(lane), lane.held_by.clone().filter(|_| !lane.asks.is_empty()));
-        if was != is {
-            was.and_then(|(status, rank)| self.index_of(status)?.remove(&rank));
-            is.and_then(|(status, rank)| self.index_of(status)?.insert(rank, key.clone()));
+    fn file(&mut self, key: &LaneKey, Filing { turn, status, held_by, clocks }: Filing) {
+        let (queue, rank) = (&key.gate.queue, turn.1);
+        match status {
+            Status::Ready => {
+                let ready = self.ready.entry(queue.clone()).or_default();
+                self.stirred_queues.extend(ready.is_empty().then(|| queue.clone()));
+                ready.insert(turn, key.clone());
+            }
+            Status::Reporting => drop(self.reporting.insert(rank, key.clone())),
+            Status::Asleep => {
+                self.asleep.insert((clocks.stuck_since.unwrap_or_default(), rank), key.clone());
+            }
         }
-        if let Some(queue) = was_held_by.filter(|queue| Some(queue) != is_held_by.as_ref())
-            && let Some(lanes) = self.held.get_mut(&queue)
+        self.due.extend(clocks.due.map(|due| ((due, rank), key.clone())));
+        if let Some(account) = held_by {
+            self.held.entry(account).or_default().insert(key.clone());
+        }
+    }
+
+    fn unfile(&mut self, key: &LaneKey, Filing { turn, status, held_by, clocks }: Filing) {
+        let (queue, rank) = (&key.gate.queue, turn.1);
+        match status {
+            Status::Ready => {
+                if let Some(ready) = self.ready.get_mut(queue) {
+                    ready.remove(&turn);
+                    if ready.is_empty() {
+                        self.ready.remove(queue);
+                        self.stirred_queues.push(queue.clone());
+                    }
+                }
+            }
+            Status::Reporting => drop(self.reporting.remove(&rank)),
+            Status::Asleep => {
+                self.asleep.remove(&(clocks.stuck_since.unwrap_or_default(), rank));
+            }
+        }
+        clocks.due.and_then(|due| self.due.remove(&(due, rank)));
+        if let Some(account) = held_by
+            && let Some(lanes) = self.held.get_mut(&account)
         {
             lanes.remove(key);
             if lanes.is_empty() {
-                self.held.remove(&queue);
+                self.held.remove(&account);
             }
-        }
-        if let Some(queue) = is_held_by {
-            self.held.entry(queue).or_default().insert(key.clone());
-        }
-        if is.is_none() {
-            self.drop_lane(key);
-        }
-        Some(result)
-    }
-
-    fn index_of(&mut self, status: Status) -> Option<&mut OrdMap<Rank, LaneKey>> {
-        match status {
-            Status::Ready => Some(&mut self.ready),
-            Status::Reporting => Some(&mut self.reporting),
-            Status::Asleep => None,
         }
     }
 
     fn drop_lane(&mut self, key: &LaneKey) {
         self.lanes.remove(key);
         if let Some(demand) = self.demands.get_mut(&key.need) {
-            demand.queues.remove(&key.queue);
-            if demand.queues.is_empty() {
+            demand.lanes.remove(key);
+            if demand.lanes.is_empty() {
                 if self.shelved.len() >= MOST_SHELVED {
                     self.shelved.clear();
                 }

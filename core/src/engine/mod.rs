@@ -3,25 +3,36 @@
 //! It knows nothing of pods or of the lifecycle. It takes [`Request`]s, gives [`Reply`]s, and asks a [`Fit`] about
 //! everything but room.
 
+mod accounts;
 mod allocations;
 mod applications;
 mod backlog;
 mod config;
+mod dynamic;
+mod lane;
 mod nodes;
+mod order;
 mod placement;
+mod preemption;
+mod pressure;
 mod queues;
 mod report;
 mod rules;
 
+use std::collections::BTreeSet;
+
 use im::{OrdMap, OrdSet};
 
-use crate::model::{ApplicationId, Instant};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
 use crate::si::{AllocationKey, Fit, Reply, Request, Scope};
+use accounts::Accounts;
 use allocations::Record;
 use applications::ApplicationRecord;
 use backlog::Backlog;
 pub use config::{Config, ConfigError, Finding};
 use nodes::Nodes;
+use preemption::Preemptions;
+use pressure::Pressure;
 use queues::Queues;
 pub use report::{ApplicationReport, NodeReport, QueueReport, Resident};
 
@@ -32,12 +43,34 @@ pub struct Engine {
     config: Config,
     nodes: Nodes,
     queues: Queues,
+    accounts: Accounts,
     applications: OrdMap<ApplicationId, ApplicationRecord>,
-    completions: OrdSet<(Instant, ApplicationId)>,
+    /// Applications that were filed under a policy which has changed since.
+    outdated: OrdSet<ApplicationId>,
     allocations: OrdMap<AllocationKey, Record>,
     backlog: Backlog,
+    pressure: Pressure,
+    preemptions: Preemptions,
+    /// Each is cancelled when its cause ends.
+    deadlines: OrdSet<(Instant, Duty)>,
+    touched: Touched,
     /// Counts applications and asks, to keep those of one second in their order of arrival.
     arrivals: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Duty {
+    Complete(ApplicationId),
+    FreeSlot(ApplicationId),
+    StopWaitingFor(AllocationKey),
+    Trim(QueuePath),
+}
+
+/// Whose totals have changed, so that their places in the orders are due to be. Empty between calls.
+#[derive(Clone, Default)]
+struct Touched {
+    applications: BTreeSet<ApplicationId>,
+    queues: BTreeSet<QueuePath>,
 }
 
 impl Engine {
@@ -49,23 +82,31 @@ impl Engine {
             nodes: Nodes::new(config.policy().node_order.clone()),
             config,
             queues,
+            accounts: Accounts::default(),
             applications: OrdMap::new(),
-            completions: OrdSet::new(),
+            outdated: OrdSet::new(),
             allocations: OrdMap::new(),
             backlog: Backlog::default(),
+            pressure: Pressure::default(),
+            preemptions: Preemptions::default(),
+            deadlines: OrdSet::new(),
+            touched: Touched::default(),
             arrivals: 0,
         }
     }
 
-    /// Applications stay in their queues, and nothing is evicted.
+    /// Applications stay in their queues.
     pub fn configure(&mut self, config: Config) {
         if config.policy().node_order != self.config.policy().node_order {
             self.nodes.reorder(config.policy().node_order.clone());
             self.backlog.restart_all();
         }
         self.queues.configure(config.policy());
-        self.backlog.loosen_all();
         self.config = config;
+        self.outdated = self.applications.keys().cloned().collect();
+        self.touched.queues.extend(self.applications.values().map(|it| it.gate.queue.clone()));
+        self.note_change();
+        self.settle();
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -77,8 +118,12 @@ impl Engine {
     }
 
     pub fn handle(&mut self, request: Request, replies: &mut Vec<Reply>) {
+        if !matches!(request, Request::AddApplication(_)) {
+            self.note_change();
+        }
         match request {
             Request::CreateNode { node, capacity } => {
+                self.note_capacity();
                 replies.push(match self.nodes.create(&node, capacity) {
                     true => Reply::NodeAccepted(node),
                     false => {
@@ -86,50 +131,101 @@ impl Engine {
                     }
                 })
             }
-            Request::ResizeNode { node, capacity } => self.nodes.resize(&node, capacity),
+            Request::ResizeNode { node, capacity } => {
+                self.note_capacity();
+                self.nodes.resize(&node, capacity)
+            }
             Request::DrainNode(node) => self.nodes.set_open(&node, false),
             Request::OpenNode(node) => self.nodes.set_open(&node, true),
-            Request::RemoveNode(node) => {
-                self.nodes.residents(&node).iter().for_each(|key| self.release(key, replies));
-                self.nodes.remove(&node);
-            }
+            Request::RemoveNode(node) => self.remove_node(&node, replies),
             Request::AddApplication(application) => self.add_application(application, replies),
             Request::RemoveApplication(application) => {
                 self.remove_application(&application, replies)
             }
             Request::Allocate(allocation) => self.allocate(allocation, replies),
-            Request::Release(release) => self.release(&release.key, replies),
+            Request::Release(release) => self.release(&release.key, release.termination, replies),
             Request::Reconsider(Scope::Node(node)) => self.nodes.reconsider(&node),
             Request::Reconsider(Scope::Class(class)) => self.backlog.restart_class(class),
         }
+        self.settle();
     }
 
-    /// Does one unit of work, which makes at most one placement.
+    /// Does one unit of work, which makes at most one decision.
     pub fn advance(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
-        if self.has_scheduling_to_do() {
+        if let Some(id) = self.outdated.remove_min() {
+            self.refile(&id);
+        } else if self.preemptions.has_claims_to_examine() {
+            self.examine_next_claim(fit, replies);
+        } else if self.has_scheduling_to_do() {
             self.schedule(fit, replies);
+        } else if self.deadlines.get_min().is_some_and(|(due, _)| *due <= self.now) {
+            self.do_next_duty(fit, replies);
         } else {
-            self.complete_next_application(replies);
+            self.press_next(fit, replies);
         }
+        self.settle();
     }
 
     /// When [`Self::advance`] next has something to do.
     pub fn wake_at(&self) -> Option<Instant> {
-        if self.has_scheduling_to_do() {
-            Some(self.now)
-        } else {
-            self.completions.get_min().map(|(due, _)| *due)
+        let is_busy = !self.outdated.is_empty()
+            || self.preemptions.has_claims_to_examine()
+            || self.has_scheduling_to_do();
+        if is_busy {
+            return Some(self.now);
         }
+        self.deadlines.get_min().map(|(due, _)| *due).into_iter().chain(self.next_press()).min()
     }
 
-    /// Whether it holds nothing but its configuration and counters.
+    /// Whether it holds nothing but its configuration, counters and history of a fixed size.
     pub fn is_vacant(&self) -> bool {
         self.nodes.is_empty()
             && self.applications.is_empty()
-            && self.completions.is_empty()
+            && self.outdated.is_empty()
+            && self.deadlines.is_empty()
             && self.allocations.is_empty()
+            && self.accounts.is_empty()
             && self.backlog.is_empty()
+            && self.pressure.is_empty()
+            && self.preemptions.is_empty()
             && self.queues.is_vacant()
+    }
+
+    fn do_next_duty(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
+        match self.deadlines.remove_min().map(|(_, duty)| duty) {
+            Some(Duty::Complete(id)) => self.complete_application(id, replies),
+            Some(Duty::FreeSlot(id)) => drop(self.touched.applications.insert(id)),
+            Some(Duty::StopWaitingFor(victim)) => self.stop_waiting_for(&victim),
+            Some(Duty::Trim(queue)) => self.trim(&queue, fit, replies),
+            None => {}
+        }
+    }
+
+    fn remove_node(&mut self, node: &NodeName, replies: &mut Vec<Reply>) {
+        let Some(record) = self.nodes.records().get(node).cloned() else { return };
+        record.claimants.iter().for_each(|key| self.withdraw_claim(key));
+        record.reserved_for.iter().for_each(|lane| self.unreserve(lane));
+        record.residents.iter().for_each(|key| self.stop(key, replies));
+        self.note_capacity();
+        self.nodes.remove(node);
+    }
+
+    /// Shares are measured against the cluster's capacity.
+    fn note_capacity(&mut self) {
+        self.touched.queues.extend(self.backlog.queues_with_ready_lanes().cloned());
+    }
+
+    /// Brings every order into line with the totals. However much a call changes, each entry moves once.
+    fn settle(&mut self) {
+        while let Some(id) = self.touched.applications.pop_first() {
+            self.update_slot(&id);
+            self.rerank_application(&id);
+        }
+        self.touched.queues.extend(self.backlog.take_stirred_queues());
+        while let Some(leaf) = self.touched.queues.pop_first() {
+            self.rerank_queues(&leaf);
+            self.watch_for_excess(&leaf);
+        }
     }
 
     fn next_arrival(&mut self) -> u64 {

@@ -4,99 +4,72 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::backlog::Rank;
 use super::config::policy::{Policy, QueuePolicy};
-use crate::model::{QueuePath, ResourceName, Resources};
-use crate::si::AllocationKey;
+use super::dynamic;
+use super::order::Standing;
+use crate::model::{Amount, ApplicationId, Instant, QueuePath, ResourceName, Resources};
+use crate::si::Application;
 
 pub(super) const ROOT: &str = "root";
+/// Takes running applications that no rule places. It has no access list and no quota of its own.
+pub(super) const RECOVERY: &str = "root.@recovery@";
 
 #[derive(Clone, Default)]
 pub(super) struct Queues {
     by_path: OrdMap<QueuePath, Queue>,
-    /// Queues whose allocations and promises together may have passed their max.
-    strained: OrdSet<QueuePath>,
 }
 
 /// Its totals cover its whole subtree.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Queue {
     pub parent: Option<QueuePath>,
     pub children: OrdSet<QueuePath>,
     pub policy: Arc<QueuePolicy>,
     pub origin: Origin,
-    applications: usize,
+    /// Its own.
+    pub applications: OrdSet<ApplicationId>,
+    pub running: u64,
     pub allocated: Resources,
+    /// The part of `allocated` that has been preempted.
+    pub leaving: Resources,
+    /// The part of `leaving` that no preemptor may count on.
+    pub overdue: Resources,
     pub pending: Resources,
-    /// The asks that were reported as short of nodes only. An autoscaler buys nodes for each, so together they must
-    /// stay within the headroom.
-    promises: OrdMap<Rank, (AllocationKey, Resources)>,
-    promised: Resources,
+    /// The part of `pending` that has room kept for it.
+    pub kept: Resources,
+    pub standing: Standing,
+    /// When it is to be brought down to its max.
+    pub trim_at: Option<Instant>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Origin {
     Configured,
     /// Dropped from the configuration. It goes when it is empty.
     Draining,
     /// Made by a placement rule. It goes when it is empty.
+    #[default]
     Dynamic,
 }
 
-/// What counts against a queue's max.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Counting {
-    Allocations,
-    AllocationsAndPromises,
-}
-
 impl Queue {
-    fn short_of(&self, request: &Resources, counting: Counting) -> Option<&ResourceName> {
-        let taken = |resource| {
-            self.allocated.get(resource)
-                + if counting == Counting::Allocations { 0 } else { self.promised.get(resource) }
-        };
-        let mut limits = self.policy.ceiling.resources.iter();
-        limits
-            .find(|(resource, max)| {
-                request.get(resource) > 0 && taken(resource) + request.get(resource) > **max
-            })
-            .map(|(resource, _)| resource)
-    }
-
-    /// Its max of the resource, and what is allocated or promised of it.
-    pub fn bound(&self, resource: &ResourceName) -> (i128, i128) {
-        let max = self.policy.ceiling.resources.get(resource).copied().unwrap_or_default();
-        (max, self.allocated.get(resource) + self.promised.get(resource))
-    }
-
-    fn overpromised(&self) -> Option<&ResourceName> {
-        let is_exceeded = |resource, max| {
-            self.promised.get(resource) > 0
-                && self.allocated.get(resource) + self.promised.get(resource) > max
-        };
-        self.policy
-            .ceiling
-            .resources
-            .iter()
-            .find(|(resource, max)| is_exceeded(resource, **max))
-            .map(|(resource, _)| resource)
-    }
-
-    /// The last promise in order that adds to an excess.
-    fn broken_promise(&self) -> Option<&AllocationKey> {
-        let resource = self.overpromised()?;
-        self.promises
-            .values()
-            .rev()
-            .find(|(_, request)| request.get(resource) > 0)
-            .map(|(key, _)| key)
+    /// What it will use once the preemptions under way are over.
+    pub fn expected(&self, resource: &ResourceName) -> Amount {
+        self.allocated.get(resource) + self.kept.get(resource) - self.leaving.get(resource)
     }
 }
 
 impl Queues {
+    pub fn root(&self) -> Option<&QueuePath> {
+        self.by_path.get_min().map(|(path, _)| path)
+    }
+
     pub fn get(&self, path: &QueuePath) -> Option<&Queue> {
         self.by_path.get(path)
+    }
+
+    pub fn get_mut(&mut self, path: &QueuePath) -> Option<&mut Queue> {
+        self.by_path.get_mut(path)
     }
 
     /// The queue and its ancestors, up to the root.
@@ -110,23 +83,32 @@ impl Queues {
         })
     }
 
+    /// The queue and all below it, parents first.
+    pub fn subtree<'a>(
+        &'a self,
+        path: &QueuePath,
+    ) -> impl Iterator<Item = (&'a QueuePath, &'a Queue)> + use<'a> {
+        // In ASCII, `/` follows `.`.
+        let below = QueuePath::from(format!("{path}."))..QueuePath::from(format!("{path}/"));
+        self.by_path.get_key_value(path).into_iter().chain(self.by_path.range(below))
+    }
+
     pub fn is_vacant(&self) -> bool {
         self.by_path.values().all(|queue| {
-            let totals = [&queue.allocated, &queue.pending, &queue.promised];
+            let totals =
+                [&queue.allocated, &queue.leaving, &queue.overdue, &queue.pending, &queue.kept];
             queue.origin == Origin::Configured
-                && queue.applications == 0
+                && queue.applications.is_empty()
+                && (queue.running, queue.standing.priority, queue.trim_at) == (0, None, None)
                 && totals.iter().all(|total| total.is_zero())
         })
     }
 
     pub fn configure(&mut self, policy: &Policy) {
         for (path, settings) in &policy.queues {
-            let queue = self.ensure(path, Origin::Configured, settings.is_parent);
+            let queue = self.ensure(path, QueuePolicy::default);
             queue.policy = Arc::new(settings.clone());
             queue.origin = Origin::Configured;
-            if !queue.promises.is_empty() {
-                self.strained.insert(path.clone());
-            }
         }
         for path in self.by_path.clone().keys().filter(|path| !policy.queues.contains_key(*path)) {
             if let Some(queue) =
@@ -139,104 +121,60 @@ impl Queues {
     }
 
     /// Adds an application to a leaf, creating it and its parents where they are missing.
-    pub fn enter(&mut self, leaf: &QueuePath) {
+    ///
+    /// Returns the applications that were there before, if the newcomer's tags have changed the leaf's policy.
+    pub fn enter(&mut self, leaf: &QueuePath, application: &Application) -> OrdSet<ApplicationId> {
         let parents =
             leaf.as_str().match_indices('.').filter_map(|(dot, _)| leaf.as_str().get(..dot));
+        let mut template = None;
         for parent in parents {
-            self.ensure(&parent.into(), Origin::Dynamic, true);
+            let new = || QueuePolicy { is_parent: true, ..QueuePolicy::default() };
+            template = self.ensure(&parent.into(), new).policy.template.clone().or(template);
         }
-        self.ensure(leaf, Origin::Dynamic, false).applications += 1;
+        let is_recovery = leaf.as_str() == RECOVERY;
+        let template = template.filter(|_| !is_recovery);
+        let queue = self.ensure(leaf, || template.as_deref().cloned().unwrap_or_default());
+        let mut outdated = OrdSet::new();
+        if queue.origin == Origin::Dynamic
+            && !is_recovery
+            && let Some(policy) = dynamic::overridden(&queue.policy, &application.tags)
+        {
+            queue.policy = Arc::new(policy);
+            outdated = queue.applications.clone();
+        }
+        queue.applications.insert(application.id.clone());
+        outdated
     }
 
-    pub fn leave(&mut self, leaf: &QueuePath) {
+    pub fn leave(&mut self, leaf: &QueuePath, application: &ApplicationId) {
         if let Some(queue) = self.by_path.get_mut(leaf) {
-            queue.applications -= 1;
+            queue.applications.remove(application);
         }
         self.prune(leaf);
     }
 
-    /// The lowest queue, from `leaf` up, that has no headroom for `request`.
-    pub fn shortfall(
-        &self,
-        leaf: &QueuePath,
-        request: &Resources,
-        counting: Counting,
-    ) -> Option<(QueuePath, ResourceName)> {
-        self.lineage(leaf).find_map(|(path, queue)| {
-            Some((path.clone(), queue.short_of(request, counting)?.clone()))
-        })
-    }
-
     pub fn edit_totals(&mut self, leaf: &QueuePath, edit: impl Fn(&mut Queue)) {
         let mut next = Some(leaf.clone());
-        while let Some(path) = next {
-            let Some(queue) = self.by_path.get_mut(&path) else { return };
+        while let Some(queue) = next.and_then(|path| self.by_path.get_mut(&path)) {
             edit(queue);
             next = queue.parent.clone();
-            if queue.overpromised().is_some() {
-                self.strained.insert(path);
-            }
         }
     }
 
-    pub fn promise(
-        &mut self,
-        leaf: &QueuePath,
-        rank: Rank,
-        key: &AllocationKey,
-        request: &Resources,
-    ) {
-        self.edit_totals(leaf, |queue| {
-            queue.promises.insert(rank, (key.clone(), request.clone()));
-            queue.promised += request;
-        });
-    }
-
-    pub fn withdraw(&mut self, leaf: &QueuePath, rank: Rank) {
-        self.edit_totals(leaf, |queue| {
-            if let Some((_, request)) = queue.promises.remove(&rank) {
-                queue.promised -= &request;
-            }
-        });
-    }
-
-    pub fn is_strained(&self) -> bool {
-        !self.strained.is_empty()
-    }
-
-    /// A promise that its queue can no longer keep.
-    pub fn next_broken_promise(&mut self) -> Option<AllocationKey> {
-        let path = self.strained.get_min()?;
-        let broken = self.by_path.get(path).and_then(Queue::broken_promise).cloned();
-        if broken.is_none() {
-            self.strained.remove_min();
-        }
-        broken
-    }
-
-    fn ensure(&mut self, path: &QueuePath, origin: Origin, is_parent: bool) -> &mut Queue {
+    fn ensure(&mut self, path: &QueuePath, policy: impl FnOnce() -> QueuePolicy) -> &mut Queue {
         let parent = path.as_str().rsplit_once('.').map(|(parent, _)| QueuePath::from(parent));
         if let Some(parent) = parent.as_ref().and_then(|parent| self.by_path.get_mut(parent)) {
             parent.children.insert(path.clone());
         }
-        self.by_path.entry(path.clone()).or_insert_with(|| Queue {
-            parent,
-            children: OrdSet::new(),
-            policy: Arc::new(QueuePolicy { is_parent, ..QueuePolicy::default() }),
-            origin,
-            applications: 0,
-            allocated: Resources::default(),
-            pending: Resources::default(),
-            promises: OrdMap::new(),
-            promised: Resources::default(),
-        })
+        let new = || Queue { parent, policy: Arc::new(policy()), ..Queue::default() };
+        self.by_path.entry(path.clone()).or_insert_with(new)
     }
 
     /// Removes the queue if nothing keeps it, and then its parents likewise.
     fn prune(&mut self, path: &QueuePath) {
         let is_kept = |queue: &Queue| {
             queue.origin == Origin::Configured
-                || queue.applications > 0
+                || !queue.applications.is_empty()
                 || !queue.children.is_empty()
         };
         let mut path = path.clone();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Engine;
-use super::allocations::{Record, Spot};
+use super::allocations::{Fate, Record, Spot};
 use super::queues::{Origin, Queue, ROOT};
 use crate::model::{
     Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, User,
@@ -24,6 +24,10 @@ pub struct NodeReport {
     pub available: Resources,
     pub schedulable: bool,
     pub residents: Vec<Resident>,
+    /// The ask for which smaller ones are kept off the node.
+    pub reserved_for: Option<Arc<Allocation>>,
+    /// The preemptors for which all others are.
+    pub claimants: Vec<Arc<Allocation>>,
 }
 
 /// An allocation on a node, foreign or not.
@@ -32,6 +36,8 @@ pub struct NodeReport {
 pub struct Resident {
     pub allocation: Arc<Allocation>,
     pub since: Instant,
+    /// The engine has released it, and waits for the shim to confirm.
+    pub is_preempted: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,7 +51,12 @@ pub struct QueueReport {
     pub is_draining: bool,
     /// For `root`, the capacity of all nodes.
     pub max: BTreeMap<ResourceName, Amount>,
+    pub guaranteed: BTreeMap<ResourceName, Amount>,
+    pub max_applications: Option<u64>,
+    pub running_applications: u64,
     pub allocated: Resources,
+    /// The part of `allocated` that has been preempted.
+    pub preempting: Resources,
     pub pending: Resources,
     pub children: Vec<QueueReport>,
 }
@@ -56,6 +67,8 @@ pub struct ApplicationReport {
     pub id: ApplicationId,
     pub queue: QueuePath,
     pub user: User,
+    /// It counts against `maxapplications`.
+    pub is_running: bool,
     pub pending: Vec<Arc<Allocation>>,
     pub allocated: Vec<Arc<Allocation>>,
 }
@@ -63,11 +76,14 @@ pub struct ApplicationReport {
 impl Engine {
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
         let resident = |key: &AllocationKey| match self.allocations.get(key)? {
-            Record { allocation, spot: Spot::Placed { since, .. } } => {
-                Some(Resident { allocation: allocation.clone(), since: *since })
-            }
-            Record { spot: Spot::Pending { .. }, .. } => None,
+            Record { allocation, since, spot: Spot::Placed(_, fate), .. } => Some(Resident {
+                allocation: allocation.clone(),
+                since: *since,
+                is_preempted: *fate != Fate::Staying,
+            }),
+            Record { spot: Spot::Pending | Spot::Claiming(_), .. } => None,
         };
+        let ask = |key: &AllocationKey| Some(self.allocations.get(key)?.allocation.clone());
         self.nodes.records().iter().map(move |(name, record)| NodeReport {
             name: name.clone(),
             capacity: record.capacity.clone(),
@@ -76,6 +92,8 @@ impl Engine {
             available: record.available(),
             schedulable: record.open,
             residents: record.residents.iter().filter_map(resident).collect(),
+            reserved_for: record.reserved_for.as_ref().and_then(|lane| ask(&self.head(lane)?)),
+            claimants: record.claimants.iter().filter_map(ask).collect(),
         })
     }
 
@@ -92,16 +110,17 @@ impl Engine {
     pub fn applications(&self) -> impl Iterator<Item = ApplicationReport> {
         self.applications.iter().map(|(id, record)| {
             let (mut pending, mut allocated) = (Vec::new(), Vec::new());
-            for Record { allocation, spot } in
+            for Record { allocation, spot, .. } in
                 record.keys.iter().filter_map(|key| self.allocations.get(key))
             {
-                if matches!(spot, Spot::Pending { .. }) { &mut pending } else { &mut allocated }
+                if matches!(spot, Spot::Placed(..)) { &mut allocated } else { &mut pending }
                     .push(allocation.clone());
             }
             ApplicationReport {
                 id: id.clone(),
-                queue: record.queue.clone(),
+                queue: record.gate.queue.clone(),
                 user: record.application.user.clone(),
+                is_running: record.is_running(),
                 pending,
                 allocated,
             }
@@ -115,7 +134,11 @@ impl Engine {
             is_managed: queue.origin != Origin::Dynamic,
             is_draining: queue.origin == Origin::Draining,
             max: queue.policy.ceiling.resources.clone(),
+            guaranteed: queue.policy.guaranteed.clone(),
+            max_applications: queue.policy.ceiling.applications,
+            running_applications: queue.running,
             allocated: queue.allocated.clone(),
+            preempting: queue.leaving.clone(),
             pending: queue.pending.clone(),
             children: queue
                 .children

@@ -6,7 +6,7 @@ use alicorn_core::engine::{self, Config};
 use alicorn_core::model::{Instant, NodeName, Resources};
 use alicorn_core::si::{
     Allocation, AllocationKey, Application, Fit, FitClass, Release, Reply, Request, Scope,
-    Supposition, Termination,
+    Supposition,
 };
 
 use crate::fixture::{Engine, World};
@@ -42,15 +42,15 @@ fn a_stuck_backlog_asks_for_no_wake_up() {
     world.run("queue root.a max.vcore=1; queue root.b; node n1");
     world.run(&format!("pod {} app=a queue=a cpu=2", names("over-quota", 30)));
     world.run(&format!("pod {} app=b queue=b cpu=9", names("too-big", 30)));
-    world.run("pod unsupported device; pod gated gated; wait 1s");
+    world.run("pod unsupported device; pod gated gated; wait 2s");
     assert_eq!(world.state.wake_at(), None);
 }
 
 #[test]
 fn a_large_backlog_has_its_summaries_refreshed_more_seldom() {
     let mut world = World::new(Engine::BuiltIn, 512);
-    world.run(&format!("node n1; pod {} cpu=9; wait 1s; node n2", names("stuck", 120)));
-    assert_eq!(world.state.wake_at(), Some(alicorn_core::model::Instant(1_000 + 120 * 50)));
+    world.run(&format!("node n1; pod {} cpu=9; wait 2s; node n2; wait 1s", names("stuck", 120)));
+    assert_eq!(world.state.wake_at(), Some(alicorn_core::model::Instant(2_000 + 120 * 50)));
 }
 
 #[test]
@@ -193,10 +193,9 @@ fn a_backlog_that_fits_nowhere_is_held_against_changed_nodes_only() {
 fn freed_room_is_refilled_without_a_search() {
     let mut bench = Bench::admitting_from(0);
     bench.run((0..2 * NODES).map(ask));
-    let refill = bench.run((0..100).map(|number| {
-        let (application, termination) = (Some("job".into()), Termination::StoppedByShim);
-        Request::Release(Release { termination, ..Release::stopped(key(number), application) })
-    }));
+    let refill = bench.run(
+        (0..100).map(|number| Request::Release(Release::stopped(key(number), Some("job".into())))),
+    );
     // One question wakes the backlog, and one more places its first ask.
     assert_eq!(refill, Cost { placements: 100, questions: 200, nodes_asked_about: 200 });
 }

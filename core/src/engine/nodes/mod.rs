@@ -1,18 +1,16 @@
-//! Nodes in the order in which they are tried, and the search for the first that takes an ask.
+//! Nodes, in the order in which they are tried.
 
-use std::ops::Bound::{Excluded, Unbounded};
+mod search;
+
+use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::backlog::Need;
 use super::config::policy::NodeOrder;
+use super::lane::{LaneKey, Need};
 use crate::model::{NodeName, Resources};
-use crate::si::{AllocationKey, Fit};
-
-/// Past this many changed nodes, a search moves back to them instead of visiting them one by one.
-const FEW_CHANGES: usize = 32;
-/// The most nodes in one question about fit.
-const LARGEST_QUESTION: usize = 512;
+use crate::si::AllocationKey;
+pub(super) use search::Search;
 
 #[derive(Clone)]
 pub(super) struct Nodes {
@@ -33,6 +31,9 @@ pub(super) struct NodeRecord {
     pub occupied: Resources,
     pub open: bool,
     pub residents: OrdSet<AllocationKey>,
+    pub reserved_for: Option<LaneKey>,
+    /// The preemptors that wait for it.
+    pub claimants: OrdSet<AllocationKey>,
     score: i64,
     changed: Stamp,
 }
@@ -47,28 +48,12 @@ struct Position {
 struct Offer {
     available: Resources,
     open: bool,
+    is_claimed: bool,
+    reserved_for: Option<Arc<Need>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Stamp(u64);
-
-/// How far the search for one kind of ask has come.
-///
-/// Every node before `frontier` has refused it, unless that node has changed since `seen`. So neither full nodes nor
-/// nodes that filters rule out are visited again for each ask.
-#[derive(Clone, Default)]
-pub(super) struct Search {
-    frontier: Frontier,
-    seen: Stamp,
-}
-
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Frontier {
-    #[default]
-    Start,
-    At(Position),
-    End,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
@@ -82,14 +67,26 @@ impl NodeRecord {
         self.capacity.minus(&self.allocated).minus(&self.occupied)
     }
 
+    pub fn is_open_to(&self, need: &Need) -> bool {
+        self.open || need.passes_drains()
+    }
+
     fn offer(&self) -> Offer {
-        Offer { available: self.available(), open: self.open }
+        Offer {
+            available: self.available(),
+            open: self.open,
+            is_claimed: !self.claimants.is_empty(),
+            reserved_for: self.reserved_for.as_ref().map(|lane| lane.need.clone()),
+        }
     }
 }
 
 impl Offer {
     fn suits(&self, need: &Need) -> bool {
-        (self.open || need.tolerates_drain) && need.resources.fits_in(&self.available)
+        need.resources.fits_in(&self.available)
+            && (self.open || need.passes_drains())
+            && !self.is_claimed
+            && self.reserved_for.as_ref().is_none_or(|holder| need.passes_reservation_of(holder))
     }
 }
 
@@ -115,10 +112,6 @@ impl Nodes {
 
     pub fn records(&self) -> &OrdMap<NodeName, NodeRecord> {
         &self.records
-    }
-
-    pub fn residents(&self, name: &NodeName) -> OrdSet<AllocationKey> {
-        self.records.get(name).map(|record| record.residents.clone()).unwrap_or_default()
     }
 
     pub fn capacity(&self) -> &Resources {
@@ -190,59 +183,24 @@ impl Nodes {
         });
     }
 
+    pub fn reserve(&mut self, name: &NodeName, lane: Option<LaneKey>) {
+        let change = if lane.is_some() { Change::Other } else { Change::Improvement };
+        self.edit(name, change, |record| record.reserved_for = lane);
+    }
+
+    pub fn set_claimant(&mut self, name: &NodeName, key: &AllocationKey, claims: bool) {
+        match claims {
+            true => self.edit(name, Change::Other, |it| drop(it.claimants.insert(key.clone()))),
+            false => self.edit(name, Change::Improvement, |it| drop(it.claimants.remove(key))),
+        }
+    }
+
     /// Searches under way mean nothing afterwards.
     pub fn reorder(&mut self, policy: NodeOrder) {
         self.policy = policy;
         for name in self.records.clone().keys() {
             self.edit(name, Change::Other, |_| {});
         }
-    }
-
-    /// The first node in order that has room for `need` and admits it.
-    pub fn find(&self, need: &Need, search: &mut Search, fit: &mut impl Fit) -> Option<NodeName> {
-        if search.frontier != Frontier::Start
-            && let Some(node) = self.find_behind(need, search, fit)
-        {
-            return Some(node);
-        }
-        search.seen = self.latest_change;
-        let ahead = match &search.frontier {
-            Frontier::Start => self.order.range::<_, Position>(..),
-            Frontier::At(position) => self.order.range(position.clone()..),
-            Frontier::End => return None,
-        };
-        let found = first_admitting(
-            need,
-            ahead.filter(|(_, offer)| offer.suits(need)).map(|(position, _)| position),
-            fit,
-        );
-        search.frontier = found.cloned().map_or(Frontier::End, Frontier::At);
-        found.map(|position| position.node.clone())
-    }
-
-    /// Looks at the nodes that the search has passed and that have changed since.
-    fn find_behind(
-        &self,
-        need: &Need,
-        search: &mut Search,
-        fit: &mut impl Fit,
-    ) -> Option<NodeName> {
-        let mut changed = 0;
-        let mut behind = Vec::new();
-        for name in self.changes.range((Excluded(search.seen), Unbounded)).map(|(_, name)| name) {
-            changed += 1;
-            if let Some(record) = self.records.get(name).filter(|record| record.offer().suits(need))
-            {
-                behind.push(Position { score: record.score, node: name.clone() });
-            }
-        }
-        behind.retain(|position| Frontier::At(position.clone()) < search.frontier);
-        behind.sort();
-        let found = first_admitting(need, behind.iter(), fit)?;
-        if changed > FEW_CHANGES {
-            *search = Search { frontier: Frontier::At(found.clone()), seen: self.latest_change };
-        }
-        Some(found.node.clone())
     }
 
     fn edit(&mut self, name: &NodeName, change: Change, edit: impl FnOnce(&mut NodeRecord)) {
@@ -264,27 +222,6 @@ impl Nodes {
         if change == Change::Improvement {
             self.latest_improvement = self.latest_change;
         }
-    }
-}
-
-/// Asks about ever larger sets: one question if the first node will do, and few if none will.
-fn first_admitting<'a>(
-    need: &Need,
-    mut candidates: impl Iterator<Item = &'a Position>,
-    fit: &mut impl Fit,
-) -> Option<&'a Position> {
-    let Some(class) = need.class else { return candidates.next() };
-    let mut size = 1;
-    loop {
-        let batch: Vec<_> = candidates.by_ref().take(size).collect();
-        if batch.is_empty() {
-            return None;
-        }
-        let names: Vec<_> = batch.iter().map(|position| position.node.clone()).collect();
-        if let Some(first) = fit.admitting(class, &names, &[]).first() {
-            return batch.into_iter().find(|position| position.node == *first);
-        }
-        size = LARGEST_QUESTION.min(size * 8);
     }
 }
 

@@ -1,0 +1,47 @@
+//! The quotas that a namespace's annotations give to a leaf which a rule created, by way of application tags.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::config::policy::{Bounds, Ceiling, QueuePolicy};
+use crate::model::{Labels, ResourceName};
+
+/// The interface's `Resource`, as JSON.
+#[derive(Deserialize)]
+struct Resource {
+    resources: BTreeMap<ResourceName, Quantity>,
+}
+
+#[derive(Deserialize)]
+struct Quantity {
+    #[serde(default)]
+    value: u64,
+}
+
+/// The policy as the tags change it, if they do. The shim has checked them, and has warned of what it left out.
+pub(super) fn overridden(policy: &QueuePolicy, tags: &Labels) -> Option<QueuePolicy> {
+    let tag = |name: &str| tags.get(name).map(|value| value.as_str());
+    let bounds = |name| {
+        let Resource { resources } = serde_json::from_str(tag(name)?).ok()?;
+        let bounds: Bounds =
+            resources.into_iter().map(|(name, amount)| (name, amount.value.into())).collect();
+        bounds.values().any(|amount| *amount > 0).then_some(bounds)
+    };
+    let (mut ceiling, mut guaranteed) =
+        (Ceiling::clone(&policy.ceiling), policy.guaranteed.clone());
+    // As in YuniKorn, either tag replaces both of the template's settings.
+    match (bounds("namespace.resourcequota"), bounds("namespace.resourceguaranteed")) {
+        (None, None) => {}
+        (max, least) => {
+            (ceiling.resources, guaranteed) = (max.unwrap_or_default(), least.unwrap_or_default())
+        }
+    }
+    let applications = tag("namespace.resourcemaxapps").and_then(|count| count.parse().ok());
+    ceiling.applications = applications.filter(|count| *count > 0).or(ceiling.applications);
+    ((&ceiling, &guaranteed) != (&policy.ceiling, &policy.guaranteed)).then(|| QueuePolicy {
+        ceiling: ceiling.into(),
+        guaranteed,
+        ..policy.clone()
+    })
+}
