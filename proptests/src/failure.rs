@@ -8,8 +8,6 @@ use alicorn_core::invariants::{Invariant, Violation};
 #[non_exhaustive]
 pub enum Property {
     Invariant(Invariant),
-    /// The engine places nothing past a queue's `max`.
-    QuotaHolds,
     /// No request would hang or panic Apache's core.
     EngineSurvives,
     NothingPanics,

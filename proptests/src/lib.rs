@@ -11,6 +11,7 @@ mod failure;
 mod history;
 mod journal;
 mod oracle;
+pub mod steady;
 mod world;
 
 pub use campaign::{Campaign, Counterexample, Summary};

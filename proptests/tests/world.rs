@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
-use alicorn_proptests::{Campaign, History, Situation, narrate, run};
+use alicorn_proptests::{Campaign, History, Situation, narrate, run, steady};
 
 /// Ends the process if the test fails first.
 struct Twin(Child);
@@ -48,6 +48,23 @@ fn generated_histories_keep_every_property() {
 #[ignore = "the other process of generated_histories_keep_every_property"]
 fn print_the_digest() {
     println!("digest {:016x}", Campaign::from_env().unwrap().digest());
+}
+
+#[test]
+fn under_steady_demand_preemption_ends() {
+    let mut seeds_with_victims = 0;
+    for seed in 0..2000 {
+        let stats = steady::preemption_ends(seed).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+        seeds_with_victims += usize::from(stats.situations.contains_key(&Situation::QueuePreempts));
+    }
+    assert!(seeds_with_victims > 200, "only {seeds_with_victims} seeds preempt anything");
+}
+
+#[test]
+fn under_steady_demand_shares_converge() {
+    for seed in 0..200 {
+        steady::shares_converge(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+    }
 }
 
 #[test]

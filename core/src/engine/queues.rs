@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::config::policy::{Policy, QueuePolicy};
+use super::config::policy::{Policy, QueuePolicy, RECOVERY};
 use super::dynamic;
 use super::order::Standing;
 use crate::model::{Amount, ApplicationId, Instant, QueuePath, ResourceName, Resources};
 use crate::si::Application;
 
 pub(super) const ROOT: &str = "root";
-/// Takes running applications that no rule places. It has no access list and no quota of its own.
-pub(super) const RECOVERY: &str = "root.@recovery@";
 
 #[derive(Clone, Default)]
 pub(super) struct Queues {

@@ -75,6 +75,10 @@ pub struct ApplicationReport {
 
 impl Engine {
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
+        self.nodes.records().keys().filter_map(|name| self.node(name))
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<NodeReport> {
         let resident = |key: &AllocationKey| match self.allocations.get(key)? {
             Record { allocation, since, spot: Spot::Placed(_, fate), .. } => Some(Resident {
                 allocation: allocation.clone(),
@@ -84,7 +88,7 @@ impl Engine {
             Record { spot: Spot::Pending | Spot::Claiming(_), .. } => None,
         };
         let ask = |key: &AllocationKey| Some(self.allocations.get(key)?.allocation.clone());
-        self.nodes.records().iter().map(move |(name, record)| NodeReport {
+        self.nodes.records().get(name).map(|record| NodeReport {
             name: name.clone(),
             capacity: record.capacity.clone(),
             allocated: record.allocated.clone(),

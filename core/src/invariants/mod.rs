@@ -47,11 +47,17 @@ pub enum Invariant {
     OnlyVictimsAreEvicted,
     VictimsKeepTheirRoom,
 
+    LimitsHold,
+    GuaranteesHold,
+    PreemptorsFit,
+
     Convergence,
     Progress,
     RestartEquivalence,
     Bounded,
     Determinism,
+    PreemptionEnds,
+    SharesConverge,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,6 +6,7 @@ use super::claims::Claims;
 use super::record::{Record, is_live};
 use super::wire::Wire;
 use super::{Verdict, require};
+use crate::engine::Engine;
 use crate::event::{Attempt, Event};
 use crate::model::{PodRef, PodUid};
 use crate::scheduler::State;
@@ -48,9 +49,14 @@ impl Victims {
             OnlyVictimsAreEvicted,
             "{target} is evicted, though it is not known to run"
         );
-        // The built-in engine's replies never leave the step.
+        // The built-in engine's replies never leave the step, so its ledger has to speak for them.
+        let is_released = |engine: &Engine| {
+            let node = pod.and_then(|pod| engine.node(pod.node.as_ref()?));
+            let mut residents = node.into_iter().flat_map(|node| node.residents);
+            residents.any(|it| it.allocation.key.pod == target.uid && it.is_preempted)
+        };
         require!(
-            state.engine().is_some() || self.0.contains_key(&target.uid),
+            state.engine().map_or(self.0.contains_key(&target.uid), is_released),
             OnlyVictimsAreEvicted,
             "{target} is evicted, though the engine has not released its key"
         );

@@ -65,6 +65,13 @@ impl ApiServer {
         self.store_pod(slot, objects::pod(slot, self.serial, traits));
     }
 
+    pub(super) fn replace_pod(&mut self, slot: Slot) {
+        let Some(old) = self.pods.get(&slot).cloned() else { return };
+        self.delete_pod(slot);
+        self.serial += 1;
+        self.store_pod(slot, objects::successor(&old, slot, self.serial));
+    }
+
     pub fn change_pod(&mut self, slot: Slot, change: PodChange) {
         if let Some(mut pod) = self.pods.get(&slot).map(|pod| Pod::clone(pod)) {
             objects::change_pod(&mut pod, change);

@@ -12,4 +12,6 @@ mod watch;
 pub(crate) use api::ApiServer;
 pub(crate) use calls::{Call, Calls};
 pub(crate) use objects::application_id;
-pub(crate) use plans::{PLANS, Plan, QUEUES, RECOVERY_QUEUE};
+pub(crate) use plans::{
+    Cap, PLAIN_PLANS, Plan, QUEUES, QueuePlan, RECOVERY_QUEUE, Regime, Shelter, Valid, millicores,
+};

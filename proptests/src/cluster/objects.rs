@@ -8,7 +8,7 @@ use alicorn_core::model::{
     Selector, Spread, Submission, Taint, TaintEffect, Text, Toleration, UnixSeconds,
 };
 
-use super::QUEUES;
+use super::{QUEUES, plans};
 use crate::history::{NodeTrait, PodChange, PodTrait, Reach, Slot, Term, Topology};
 
 pub(super) const HOST: &str = "kubernetes.io/hostname";
@@ -75,12 +75,23 @@ pub(super) fn change_node(node: &mut Node, change: NodeTrait) {
 }
 
 /// The UID starts with the slot, so that UIDs do not sort by age.
+fn christen(pod: &mut Pod, slot: Slot, serial: u32) {
+    (pod.uid, pod.created) = (format!("p{slot}-{serial}").into(), UnixSeconds(serial.into()));
+}
+
+/// What a controller makes when it has lost a pod.
+pub(super) fn successor(pod: &Pod, slot: Slot, serial: u32) -> Pod {
+    let mut pod = pod.clone();
+    (pod.node, pod.finished, pod.terminating) = (None, false, false);
+    christen(&mut pod, slot, serial);
+    pod
+}
+
 pub(super) fn pod(slot: Slot, serial: u32, traits: &[PodTrait]) -> Pod {
     let mut pod = Pod::default();
-    pod.uid = format!("p{slot}-{serial}").into();
     pod.namespace = namespace_name(namespace_of(slot));
     pod.name = format!("pod{}", slot / 2).into();
-    pod.created = UnixSeconds(serial.into());
+    christen(&mut pod, slot, serial);
     pod.labels = Labels::from_iter([(COLOUR, "0")]);
     pod.request = request(1);
     let mut submission = Submission::default();
@@ -110,7 +121,10 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
         PodTrait::Queue(number) => submit(pod, |submission| {
             submission.queue = QUEUES.get(usize::from(number)).copied().unwrap_or_default().into();
         }),
-        PodTrait::User(number) => submit(pod, |it| it.user.name = format!("user{number}").into()),
+        PodTrait::User(number) => submit(pod, |it| {
+            (it.user.name, it.user.groups) =
+                (format!("user{number}").into(), vec![plans::TEAM.into()]);
+        }),
         PodTrait::Priority(priority) => pod.priority = priority.into(),
         PodTrait::DaemonOf(node) => {
             of_node(pod).affinity = None;

@@ -17,6 +17,7 @@ pub(crate) struct Preemption {
     policies: BTreeMap<(Kind, Slot), Policy>,
     /// The pods that the scheduler has deleted. Any other that terminates is stuck until a move ends it.
     stopping: BTreeSet<PodUid>,
+    pub replaces_victims: bool,
 }
 
 impl Preemption {
@@ -70,7 +71,10 @@ impl ApiServer {
     pub fn run_kubelet(&mut self, journal: &mut Journal) {
         let Some(uid) = self.preemption.stopping.pop_first() else { return };
         let Some((&slot, pod)) = self.pods.iter().find(|(_, pod)| pod.uid == uid) else { return };
-        if pod.finished {
+        if pod.finished && self.preemption.replaces_victims {
+            journal.reach(Situation::VictimIsReplaced);
+            return self.replace_pod(slot);
+        } else if pod.finished {
             return self.delete_pod(slot);
         }
         journal.reach(Situation::VictimIsStopped);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alicorn_core::engine::{Engine, QueueReport};
 use alicorn_core::model::{ApplicationId, NodeName, PodUid, QueuePath, Resources, User};
-use alicorn_core::si::Allocation;
+use alicorn_core::si::{Allocation, AllocationKey};
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
@@ -14,6 +14,9 @@ pub(crate) struct Ledger {
     pub asks: Vec<PodUid>,
     /// The residents whose release the engine has started, and holds until it is confirmed.
     pub victims: Vec<PodUid>,
+    /// The asks that wait on a node for their victims, and those that have one reserved.
+    pub claimants: Vec<(NodeName, Arc<Allocation>)>,
+    pub reservations: BTreeMap<NodeName, Arc<Allocation>>,
     /// This and `queues` are empty for the adversary, which has no queues.
     pub applications: BTreeMap<ApplicationId, (QueuePath, User)>,
     /// The whole tree, parents first.
@@ -33,6 +36,10 @@ impl Ledger {
         for node in engine.nodes() {
             let mut used = node.allocated;
             used += &node.occupied;
+            let victims = node.residents.iter().filter(|it| it.is_preempted);
+            ledger.victims.extend(victims.map(|it| it.allocation.key.pod.clone()));
+            ledger.claimants.extend(node.claimants.into_iter().map(|it| (node.name.clone(), it)));
+            ledger.reservations.extend(node.reserved_for.map(|ask| (node.name.clone(), ask)));
             let residents = node.residents.into_iter().map(|it| (node.name.clone(), it.allocation));
             ledger.residents.extend(residents);
             let account = NodeAccount { capacity: node.capacity, used, is_open: node.schedulable };
@@ -48,6 +55,12 @@ impl Ledger {
             ledger.queues.push(queue);
         }
         ledger
+    }
+
+    /// A resident or a claimant.
+    pub fn allocation(&self, key: &AllocationKey) -> Option<&Allocation> {
+        let mut all = self.residents.iter().chain(&self.claimants).map(|(_, it)| it.as_ref());
+        all.find(|allocation| allocation.key == *key)
     }
 
     pub fn queue_of(&self, application: &ApplicationId) -> Option<&str> {

@@ -13,12 +13,14 @@ use alicorn_core::si::{Fit, Reply, Request, Stream};
 use crate::failure::Verdict;
 use crate::history::Quirk;
 use crate::journal::Journal;
+use crate::oracle::Referee;
 use apache::Apache;
 pub(crate) use ledger::{Ledger, NodeAccount, is_within};
 
 /// An engine and the streams to and from it. They begin and end together.
 pub(crate) struct Connection {
     peer: Peer,
+    pub referee: Referee,
     requests: BTreeMap<Stream, VecDeque<Request>>,
     replies: BTreeMap<Stream, VecDeque<Reply>>,
 }
@@ -38,7 +40,12 @@ impl Connection {
     }
 
     fn to(peer: Peer) -> Self {
-        Self { peer, requests: BTreeMap::new(), replies: BTreeMap::new() }
+        Self {
+            peer,
+            referee: Referee::default(),
+            requests: BTreeMap::new(),
+            replies: BTreeMap::new(),
+        }
     }
 
     pub fn real_engine(&self) -> Option<&Engine> {
@@ -65,6 +72,7 @@ impl Connection {
     pub fn configure(&mut self, config: Config) {
         if let Peer::Real(engine) = &mut self.peer {
             engine.configure(config);
+            self.referee = Referee::default();
         }
     }
 

@@ -13,7 +13,7 @@ use super::{
     Channel, EngineMode, Fate, History, Move, NodeTrait, PodChange, PodTrait, Quirk, Reach, Setup,
     Slot, Term, Topology,
 };
-use crate::cluster::{PLANS, QUEUES};
+use crate::cluster::{PLAIN_PLANS, QUEUES};
 
 /// Keeps a fuzzer's longest inputs quick to run.
 const MAX_MOVES: usize = 400;
@@ -52,7 +52,8 @@ const MOVES: &[Choice<Move>] = &[
     (3, |dice| Move::DeleteNode(dice.node())),
     (2, |dice| Move::LabelNamespace { namespace: dice.below(2), team: dice.below(2) }),
     (1, |dice| Move::DeleteNamespace(dice.below(2))),
-    (2, |dice| Move::Configure(dice.below(PLANS.len()))),
+    (2, |dice| Move::Configure(dice.plan())),
+    (1, |dice| Move::ReplaceVictims(dice.flip())),
     (1, |dice| Move::SetPriorityClass(dice.among(&[None, Some(false), Some(true)]))),
     (1, |dice| Move::SetBudget(dice.below(2), dice.among(&[None, Some(0), Some(1)]))),
     (10, |dice| Move::Stall(dice.stall())),
@@ -192,8 +193,7 @@ impl<'a> Dice<'a> {
         if engine != EngineMode::BuiltIn {
             self.channels.extend(Channel::REMOTE);
         }
-        let mut moves =
-            vec![Move::Shuffle(self.below(255)), Move::Configure(self.below(PLANS.len()))];
+        let mut moves = vec![Move::Shuffle(self.below(255)), Move::Configure(self.plan())];
         for node in 0..self.below(self.nodes + 1).max(1) {
             moves.push(Move::CreateNode(node, self.node_traits()));
         }
@@ -245,6 +245,11 @@ impl<'a> Dice<'a> {
 
     fn node(&mut self) -> Slot {
         self.below(self.nodes)
+    }
+
+    fn plan(&mut self) -> u8 {
+        let plans = self.among(&[PLAIN_PLANS, 256]);
+        self.below(plans)
     }
 
     fn kind(&mut self) -> Kind {

@@ -33,6 +33,8 @@ pub(crate) enum Move {
     SetPriorityClass(Option<bool>),
     /// What the namespace's budget for colour 0 allows. `None` deletes it.
     SetBudget(Slot, Option<u8>),
+    /// Whether a controller makes a new pod for each that is evicted.
+    ReplaceVictims(bool),
 
     Stall(Channel),
     /// Lets one item through, stalled or not.

@@ -3,16 +3,20 @@
 //! This is naive on purpose, and calls none of the logic that it judges.
 
 mod convergence;
+mod decisions;
+mod limits;
 mod progress;
 mod queues;
 
 use alicorn_core::State;
 use alicorn_core::model::{Node, Pod, Request, Resources, Submission};
 
-use crate::cluster::{ApiServer, Plan};
+use crate::cluster::{ApiServer, Regime};
 use crate::engines::Ledger;
+pub(crate) use decisions::{Decision, Referee};
+pub(crate) use limits::Books;
 pub(crate) use queues::{
-    applications_are_uniform, check_quota, check_recovered_applications, check_same_applications,
+    applications_are_uniform, check_recovered_applications, check_same_applications,
 };
 
 /// A cluster at rest.
@@ -21,7 +25,7 @@ pub(crate) struct Scene<'a> {
     pub state: &'a State,
     pub ledger: &'a Ledger,
     /// `None` if the engine has no queues.
-    pub plan: Option<&'a Plan>,
+    pub regime: Option<&'a Regime>,
 }
 
 impl Scene<'_> {

@@ -1,15 +1,24 @@
 //! Every pod that still waits has a cause, and its condition names that cause.
 
+use std::collections::BTreeSet;
+use std::iter::repeat;
+
 use alicorn_core::WaitReason;
 use alicorn_core::invariants::Invariant::Progress;
 use alicorn_core::invariants::reference;
-use alicorn_core::model::{Amount, Node, Obstacle, Pod, Resources, Submission};
+use alicorn_core::model::{Amount, ApplicationId, Node, Obstacle, Pod, Resources, Submission};
+use alicorn_core::si::Holder;
 
+use super::limits::{Books, Limit};
 use super::queues::cores;
 use super::{Scene, has_room, is_live, size};
-use crate::engines::is_within;
+use crate::cluster::Cap;
+use crate::engines::Ledger;
 use crate::failure::{Verdict, demand};
 use crate::journal::{Journal, Situation};
+
+/// Of the pods that are marked `Unschedulable`: their millicores, and their applications that do not run yet.
+type Promised<'a> = (Amount, BTreeSet<&'a ApplicationId>);
 
 impl Scene<'_> {
     pub fn check_progress(&self, journal: &mut Journal) -> Verdict {
@@ -19,7 +28,7 @@ impl Scene<'_> {
             let causes = self.causes(pod, submission, journal);
             demand!(!causes.is_empty(), Progress, "{} waits for no reason", pod.uid);
             // Only the real engine says why an ask waits.
-            if self.plan.is_some() {
+            if self.regime.is_some() {
                 let mark = self.api.marks.get(&pod.uid);
                 let is_true = mark.is_some_and(|mark| causes.contains(mark));
                 demand!(
@@ -30,14 +39,23 @@ impl Scene<'_> {
                 );
             }
         }
-        // An autoscaler adds nodes for these pods, so their queues must be able to take them all.
-        for (queue, headroom) in self.headrooms() {
-            let promised = self.unschedulable_in(queue);
+        // An autoscaler adds nodes for these pods, so their limits must be able to take them all.
+        for (books, limit) in self.books().iter().flat_map(|it| repeat(*it).zip(it.all_limits())) {
+            let (promised, starters) = self.promised(books, &limit);
+            let free_slots = limit.cap.applications.map(usize::from);
+            let free_slots = free_slots.map(|max| max.saturating_sub(books.running(&limit).len()));
             demand!(
-                promised <= headroom.max(0),
+                books.headroom(&limit).is_none_or(|headroom| promised <= headroom.max(0))
+                    && free_slots.is_none_or(|free| starters.len() <= free),
                 Progress,
-                "{promised} millicores are marked Unschedulable in {queue}, which has room for {headroom}"
+                "{promised} millicores, and {starters:?} to start, are Unschedulable under {limit:?}"
             );
+        }
+        let Ledger { claimants, reservations, .. } = self.ledger;
+        demand!(claimants.is_empty(), Progress, "{claimants:?} wait for victims for ever");
+        for (node, holder) in reservations {
+            let is_waiting = self.pending().any(|(pod, _)| pod.uid == holder.key.pod);
+            demand!(is_waiting, Progress, "{node} is reserved for {}, which is no ask", holder.key);
         }
         Ok(())
     }
@@ -63,20 +81,34 @@ impl Scene<'_> {
             journal.reach(Situation::PodWaitsForItsClaims);
             return vec![WaitReason::WaitingForVolumes];
         }
-        let limits: Vec<_> = (self.headrooms())
-            .filter(|(queue, _)| cores(size) > 0 && leaf.is_some_and(|leaf| is_within(leaf, queue)))
-            .collect();
-        if limits.iter().any(|(_, headroom)| cores(size) > *headroom) {
-            journal.reach(Situation::PodWaitsForQuota);
+        let application = &submission.application;
+        let limits =
+            self.books().map(|books| Vec::from_iter(repeat(books).zip(books.limits(application))));
+        let limits = limits.unwrap_or_default();
+        // Whether the limit bars the pod, with these millicores and applications ahead of it.
+        let bars = |books: Books<'_>, limit: &Limit, (ahead, starters): Promised<'_>| {
+            let mut others = books.running(limit);
+            let is_starting = !others.contains(application);
+            others.extend(starters);
+            let lacks_slot = limit.cap.applications.is_some_and(|max| others.len() >= max.into());
+            let lacks_cores = books.headroom(limit).is_some_and(|left| ahead + cores(size) > left);
+            (is_starting && lacks_slot) || (cores(size) > 0 && lacks_cores)
+        };
+        if let Some((_, limit)) =
+            limits.iter().find(|(books, it)| bars(*books, it, Promised::default()))
+        {
+            journal.reach(match limit {
+                Limit { cap: Cap { cores: None, .. }, .. } => Situation::PodWaitsForASlot,
+                Limit { holder: Holder::Queue, .. } => Situation::PodWaitsForQuota,
+                _ => Situation::PodWaitsForAUserOrGroupLimit,
+            });
             return vec![WaitReason::QuotaExceeded];
         }
         if self.fits_somewhere(pod, size, journal) {
             return Vec::new();
         }
         let is_behind_others = self.api.marks.get(&pod.uid) == Some(&WaitReason::QuotaExceeded)
-            && limits
-                .iter()
-                .any(|(queue, headroom)| self.unschedulable_in(queue) + cores(size) > *headroom);
+            && limits.iter().any(|(books, it)| bars(*books, it, self.promised(*books, it)));
         journal.reach_if(is_behind_others, Situation::PodWaitsForQuotaBehindOthers);
         vec![if is_behind_others { WaitReason::QuotaExceeded } else { WaitReason::Unschedulable }]
     }
@@ -98,7 +130,10 @@ impl Scene<'_> {
         let draining: Vec<_> = draining.map(|queue| queue.path.as_str()).collect();
         let oldest = members().min_by_key(|pod| pod.created);
         !runs
-            && self.plan.zip(oldest).is_some_and(|(plan, pod)| plan.place(pod, &draining).is_none())
+            && self
+                .regime
+                .zip(oldest)
+                .is_some_and(|(it, pod)| it.plan.place(pod, &draining).is_none())
     }
 
     fn fits_somewhere(&self, pod: &Pod, size: &Resources, journal: &mut Journal) -> bool {
@@ -111,7 +146,17 @@ impl Scene<'_> {
         } else {
             Situation::PodWaitsForFilters
         });
-        roomy.into_iter().any(|node| self.admits(pod, node))
+        // The holder of a reservation is judged too, so it has a cause of its own to wait.
+        let is_reserved = |node: &Node| {
+            let holder = self.ledger.reservations.get(&node.name);
+            holder.is_some_and(|it| {
+                it.required_node.is_some() || !has_room(&it.resources, &Resources::default(), size)
+            }) && holder.is_some_and(|it| it.key.pod != pod.uid)
+        };
+        let (reserved, open): (Vec<_>, Vec<_>) =
+            roomy.into_iter().filter(|node| self.admits(pod, node)).partition(|it| is_reserved(it));
+        journal.reach_if(!reserved.is_empty(), Situation::PodWaitsBehindAReservation);
+        !open.is_empty()
     }
 
     fn admits(&self, pod: &Pod, node: &Node) -> bool {
@@ -128,24 +173,20 @@ impl Scene<'_> {
             .with_storage(self.api.storage.objects.values())
     }
 
-    /// The millicores that each limited queue has left. One that the plan has dropped keeps the limit that it had.
-    fn headrooms(&self) -> impl Iterator<Item = (&str, Amount)> {
-        let planned = self.plan.into_iter().flat_map(|plan| plan.quotas());
-        let dropped = self.ledger.queues.iter().filter(|queue| queue.is_draining);
-        let dropped = dropped
-            .filter_map(|queue| Some((queue.path.as_str(), *queue.max.get(&"vcore".into())?)));
-        let limits = planned.map(|(queue, max)| (queue as &str, max)).chain(dropped);
-        limits.map(|(queue, max)| (queue, max - cores(&self.ledger.usage(queue))))
+    fn books(&self) -> Option<Books<'_>> {
+        self.regime.map(|regime| Books { regime, ledger: self.ledger })
     }
 
-    fn unschedulable_in(&self, queue: &str) -> Amount {
-        let marked = self.pending().filter(|(pod, submission)| {
-            self.api.marks.get(&pod.uid) == Some(&WaitReason::Unschedulable)
-                && self
-                    .ledger
-                    .queue_of(&submission.application)
-                    .is_some_and(|leaf| is_within(leaf, queue))
-        });
-        marked.filter_map(|(pod, _)| size(pod)).map(cores).sum()
+    fn promised(&self, books: Books<'_>, limit: &Limit) -> Promised<'_> {
+        let (running, mut promised) = (books.running(limit), Promised::default());
+        for (pod, Submission { application, .. }) in self.pending() {
+            let is_marked = self.api.marks.get(&pod.uid) == Some(&WaitReason::Unschedulable);
+            if is_marked && self.ledger.asks.contains(&pod.uid) && books.covers(limit, application)
+            {
+                promised.0 += size(pod).map_or(0, cores);
+                promised.1.extend(Some(application).filter(|it| !running.contains(it)));
+            }
+        }
+        promised
     }
 }

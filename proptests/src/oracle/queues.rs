@@ -1,45 +1,19 @@
-//! Quotas, and the queues that applications end up in.
+//! The queues that applications end up in.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alicorn_core::engine::Engine;
 use alicorn_core::invariants::Invariant::RestartEquivalence;
-use alicorn_core::model::{Amount, Pod, PodUid, Resources};
+use alicorn_core::model::{Amount, Pod, Resources};
 
 use super::is_live;
 use crate::cluster::{ApiServer, Plan, RECOVERY_QUEUE};
-use crate::engines::{Ledger, is_within};
-use crate::failure::{Property, Verdict, demand};
+use crate::engines::Ledger;
+use crate::failure::{Verdict, demand};
 
 /// In millicores.
 pub(super) fn cores(resources: &Resources) -> Amount {
     resources.get(&"vcore".into())
-}
-
-/// A pod that the engine has just placed takes no queue past its `max`.
-pub(crate) fn check_quota(engine: &Engine, plan: &Plan, pod: &PodUid) -> Verdict {
-    if plan.quotas().next().is_none() {
-        return Ok(());
-    }
-    let ledger = Ledger::of(engine);
-    let placed = ledger.residents.iter().map(|(_, allocation)| allocation);
-    for allocation in
-        placed.filter(|it| it.key.pod == *pod && it.node.is_none() && cores(&it.resources) > 0)
-    {
-        let leaf = allocation.application.as_ref().and_then(|id| ledger.queue_of(id));
-        for (queue, max) in
-            plan.quotas().filter(|(queue, _)| leaf.is_some_and(|leaf| is_within(leaf, queue)))
-        {
-            let used = cores(&ledger.usage(queue));
-            demand!(
-                used <= max,
-                Property::QuotaHolds,
-                "{pod} takes {queue} to {used} of {max} millicores"
-            );
-        }
-    }
-    Ok(())
 }
 
 /// A fresh process gives each application the queue and user of its oldest pod, whatever the order of the list.

@@ -5,13 +5,12 @@ use std::time::Duration;
 use alicorn_core::Event;
 use alicorn_core::invariants::Invariant;
 use alicorn_core::model::Instant;
-use alicorn_core::si::Reply;
 
-use super::World;
+use super::{Rigour, World};
 use crate::engines::Connection;
 use crate::failure::{Verdict, demand};
 use crate::history::{Channel, EngineMode};
-use crate::oracle;
+use crate::oracle::Decision;
 
 /// Far more deliveries than so small a cluster can need at one instant.
 const LIVELOCK: usize = 3_000;
@@ -137,11 +136,14 @@ impl World {
     /// Questions about fit are answered from the scheduler's present state, which may lack placements in flight.
     fn advance_engine(&mut self) -> Verdict {
         let Some(connection) = &mut self.connection else { return Ok(()) };
-        for reply in connection.advance(&mut self.process.state.fit(), &mut self.journal) {
-            if let (Reply::Placed { key, .. }, Some(engine)) = (reply, connection.real_engine()) {
-                oracle::check_quota(engine, self.plan, &key.pod)?;
-            }
-        }
-        Ok(())
+        let before = connection.real_engine().filter(|_| self.rigour == Rigour::Checked).cloned();
+        let fit = &mut self.process.state.fit();
+        let replies = connection.advance(fit, &mut self.journal);
+        let Some((before, after)) = before.zip(connection.real_engine().cloned()) else {
+            return Ok(());
+        };
+        let decision =
+            Decision { before: &before, after: &after, replies: &replies, now: self.now };
+        connection.referee.judge(&decision, &self.regime, fit, &mut self.journal)
     }
 }

@@ -56,8 +56,8 @@ impl World {
             return Ok(());
         }
         let ledger = self.ledger();
-        let plan = self.real_engine().map(|_| self.plan);
-        let scene = Scene { api: &self.api, state: &self.process.state, ledger: &ledger, plan };
+        let regime = self.real_engine().map(|_| &self.regime);
+        let scene = Scene { api: &self.api, state: &self.process.state, ledger: &ledger, regime };
         scene.check_convergence(&mut self.journal)?;
         scene.check_progress(&mut self.journal)
     }
@@ -68,6 +68,7 @@ impl World {
         let fresh = Self::new(self.setup, mem::take(&mut self.journal), self.rigour);
         let mut copy = Self {
             api: self.api.clone(),
+            regime: self.regime.clone(),
             plan: self.plan,
             shuffle: self.shuffle,
             now: self.now,
@@ -87,13 +88,15 @@ impl World {
             Failure::new(Invariant::RestartEquivalence, format!("after a restart, {failure}"))
         })?;
         let ledger = self.ledger();
-        oracle::check_recovered_applications(&self.api, self.plan, &ledger)?;
+        oracle::check_recovered_applications(&self.api, &self.regime.plan, &ledger)?;
         // Otherwise an application may now be in another queue, with room for a pod that had to wait.
         if !old.plan_has_changed && oracle::applications_are_uniform(&old.api.past_pods) {
-            oracle::check_same_applications(&old.ledger(), &ledger)?;
+            let old_ledger = old.ledger();
+            oracle::check_same_applications(&old_ledger, &ledger)?;
             let (before, after) = (old.process.state.charges(), self.process.state.charges());
+            // A reservation is not recovered, so the pods that it kept out may get in first.
             demand!(
-                before == after,
+                before == after || !old_ledger.reservations.is_empty(),
                 Invariant::RestartEquivalence,
                 "a restart turns {before:?} into {after:?}"
             );

@@ -11,11 +11,11 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use alicorn_core::engine::Engine;
+use alicorn_core::engine::{Config, Engine};
 use alicorn_core::model::Instant;
 use alicorn_core::{Event, Kind};
 
-use crate::cluster::{ApiServer, Calls, Plan};
+use crate::cluster::{ApiServer, Calls, Regime, Valid};
 use crate::engines::{Connection, Ledger};
 use crate::failure::{Failure, Property, Verdict};
 use crate::history::{Channel, EngineMode, History, Move, Setup};
@@ -59,7 +59,9 @@ struct World {
     now: Instant,
     api: ApiServer,
     calls: Calls,
-    plan: &'static Plan,
+    regime: Regime,
+    /// The number of the plan in force.
+    plan: u8,
     /// Whether a plan has been replaced since the first pod was created.
     plan_has_changed: bool,
     process: Process,
@@ -78,7 +80,8 @@ impl World {
             now: START,
             api: ApiServer::default(),
             calls: Calls::default(),
-            plan: Plan::numbered(0),
+            regime: Regime::default(),
+            plan: 0,
             plan_has_changed: false,
             process: Process::new(setup),
             connection: None,
@@ -122,7 +125,8 @@ impl World {
             Move::DeleteNode(slot) => self.api.delete_node(*slot),
             Move::LabelNamespace { namespace, team } => self.api.label_namespace(*namespace, *team),
             Move::DeleteNamespace(slot) => self.api.delete_namespace(*slot),
-            Move::Configure(plan) => self.configure(Plan::numbered(*plan))?,
+            Move::Configure(plan) => self.configure(*plan)?,
+            Move::ReplaceVictims(replaces) => self.api.preemption.replaces_victims = *replaces,
             Move::Storage(change) => self.api.change_storage(*change),
             Move::SetPriorityClass(allows) => self.api.set_priority_class(*allows),
             Move::SetBudget(namespace, allowed) => self.api.set_budget(*namespace, *allowed),
@@ -159,14 +163,21 @@ impl World {
         Ok(())
     }
 
-    fn configure(&mut self, plan: &'static Plan) -> Verdict {
+    fn configure(&mut self, number: u8) -> Verdict {
         self.catch_up()?;
-        self.plan_has_changed |= self.plan != plan && !self.api.past_pods.is_empty();
-        self.plan = plan;
+        let Valid { plan, config } = Valid::numbered(number)?;
+        self.journal.note(|| format!("  queues.yaml is {}", config.text()));
+        self.plan_has_changed |= self.plan != number && !self.api.past_pods.is_empty();
+        self.plan = number;
+        self.regime.adopt(plan);
         if let Some(connection) = &mut self.connection {
-            connection.configure(plan.config()?);
+            connection.configure(config.clone());
         }
-        self.send(Event::Configured(plan.config()?))
+        self.send(Event::Configured(config.clone()))
+    }
+
+    fn config(&self) -> Verdict<Config> {
+        Ok(Valid::numbered(self.plan)?.config.clone())
     }
 
     fn relist(&mut self, kind: Kind, order: u8) {
@@ -181,7 +192,7 @@ impl World {
 
     fn boot(&mut self) -> Verdict {
         self.kinds().for_each(|kind| self.api.watch(*kind).expire());
-        self.send(Event::Configured(self.plan.config()?))?;
+        self.send(Event::Configured(self.config()?))?;
         self.lead()
     }
 
@@ -212,9 +223,7 @@ impl World {
         self.catch_up()?;
         let mut connection = match self.setup.engine {
             EngineMode::Adversarial => Connection::to_adversary(),
-            EngineMode::Remote | EngineMode::BuiltIn => {
-                Connection::to_real_engine(self.plan.config()?)
-            }
+            EngineMode::Remote | EngineMode::BuiltIn => Connection::to_real_engine(self.config()?),
         };
         connection.set_time(self.now, &mut self.journal);
         self.connection = Some(connection);

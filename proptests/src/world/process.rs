@@ -10,10 +10,11 @@ use alicorn_core::{Effect, Event, Limits, Standing, State, step};
 use super::witness::Witness;
 use super::{Rigour, World, story};
 use crate::cluster::Call;
+use crate::engines::Ledger;
 use crate::failure::{Failure, Property, Verdict, demand};
 use crate::history::{EngineMode, Setup};
 use crate::journal::Situation;
-use crate::oracle;
+use crate::oracle::Books;
 
 pub(super) struct Process {
     pub state: State,
@@ -95,8 +96,9 @@ impl World {
         let before = mem::take(placed);
         for (pod, standing) in state.standings() {
             if matches!(standing, Standing::Allocated(_) | Standing::Binding(_)) {
-                if !before.contains(&pod.uid) {
-                    oracle::check_quota(engine, self.plan, &pod.uid)?;
+                if !before.contains(&pod.uid) && !self.regime.last_said.is_empty() {
+                    let books = Books { regime: &self.regime, ledger: &Ledger::of(engine) };
+                    books.check_placement(&pod.uid)?;
                 }
                 placed.insert(pod.uid.clone());
             }

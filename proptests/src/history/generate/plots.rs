@@ -15,6 +15,7 @@ pub(super) const PLOTS: &[Choice<Vec<Move>>] = &[
     (2, pods_compete_while_a_bind_is_in_doubt),
     (1, pod_is_replaced_while_binds_wait),
     (2, pod_is_preempted_amid_other_changes),
+    (4, queues_compete),
 ];
 
 fn application_goes_idle_and_returns(dice: &mut Dice<'_>) -> Vec<Move> {
@@ -111,5 +112,25 @@ fn pod_is_preempted_amid_other_changes(dice: &mut Dice<'_>) -> Vec<Move> {
         _ => Move::Engine(Quirk::Fail(0)),
     });
     moves.push(Move::Resume(lagging));
+    moves
+}
+
+fn queues_compete(dice: &mut Dice<'_>) -> Vec<Move> {
+    let lagging = dice.among(&[
+        Channel::Kubelet,
+        Channel::Calls,
+        Channel::FromEngine(Stream::Allocation),
+        Channel::ToEngine(Stream::Allocation),
+    ]);
+    let mut moves = vec![Move::Configure(dice.below(256)), Move::ReplaceVictims(dice.flip())];
+    let (mut pod, first) = (0, dice.below(3));
+    for (tenant, count) in [(first, 2 + dice.below(4)), ((first + 1) % 3, 1 + dice.below(3))] {
+        let mut traits = if dice.below(4) == 1 { dice.pod_traits() } else { Vec::new() };
+        let size = PodTrait::Cpu(dice.among(&[1, 1, 2]));
+        traits.extend([size, PodTrait::App(tenant + 1), PodTrait::Queue(tenant)]);
+        moves.extend((pod..pod + count).map(|pod| Move::CreatePod(pod, traits.clone())));
+        pod += count;
+    }
+    moves.extend([Move::Stall(lagging), Move::Wait { millis: 5_000 }]);
     moves
 }

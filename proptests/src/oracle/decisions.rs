@@ -1,0 +1,198 @@
+//! Each decision of the real engine, judged on the ledger as it stands right after.
+
+use std::time::Duration;
+
+use alicorn_core::engine::Engine;
+use alicorn_core::invariants::Invariant::{GuaranteesHold, LimitsHold, PreemptorsFit};
+use alicorn_core::model::{Amount, ApplicationId, Instant, NodeName, Resources};
+use alicorn_core::si::{Allocation, AllocationKey, Fit, Reply, Shortage, Supposition, Termination};
+
+use super::has_room;
+use super::limits::Books;
+use super::queues::cores;
+use crate::cluster::{QueuePlan, Regime, Shelter, millicores};
+use crate::engines::{Ledger, is_within};
+use crate::failure::{Verdict, demand};
+use crate::journal::{Journal, Situation};
+
+/// What one unit of the engine's work did.
+pub(crate) struct Decision<'a> {
+    pub before: &'a Engine,
+    pub after: &'a Engine,
+    pub replies: &'a [Reply],
+    pub now: Instant,
+}
+
+/// Follows one engine under one plan.
+#[derive(Default)]
+pub(crate) struct Referee {
+    evictions: Vec<Instant>,
+}
+
+impl Referee {
+    pub fn judge(
+        &mut self,
+        decision: &Decision<'_>,
+        regime: &Regime,
+        fit: &mut impl Fit,
+        journal: &mut Journal,
+    ) -> Verdict {
+        let (mut placed, mut preemptor, mut victims) = (None, None, Vec::new());
+        for reply in decision.replies {
+            match reply {
+                Reply::Placed { key, .. } => placed = Some(key),
+                Reply::Stuck { key, cause: Shortage::Victims { node } } => {
+                    preemptor = Some((key, node));
+                }
+                Reply::Released(it) if it.termination == Termination::Preempted => {
+                    victims.push(&it.key);
+                }
+                Reply::Spared { .. } => journal.reach(Situation::VictimIsSpared),
+                _ => {}
+            }
+        }
+        let chosen = placed.or(preemptor.map(|(key, _)| key));
+        if chosen.is_none() && victims.is_empty() {
+            return Ok(());
+        }
+        let ledger = Ledger::of(decision.after);
+        let books = Books { regime, ledger: &ledger };
+        let chosen = chosen.and_then(|key| ledger.allocation(key));
+        if let Some(owner) = chosen.and_then(|it| it.application.as_ref())
+            && decision.before.applications().any(|it| it.id == *owner && !it.is_running)
+        {
+            books.check_start(owner)?;
+        }
+        placed.iter().try_for_each(|key| books.check_placement(&key.pod))?;
+        self.check_pace(victims.len(), decision.now, regime)?;
+        let victims: Vec<_> =
+            victims.into_iter().filter_map(|key| ledger.allocation(key)).collect();
+        let is_untouchable =
+            |it: &&&Allocation| it.application.is_none() || it.required_node.is_some();
+        let wronged = victims.iter().find(is_untouchable);
+        demand!(wronged.is_none(), GuaranteesHold, "{wronged:?} may never be a victim");
+        match chosen.zip(preemptor) {
+            Some((ask, (_, node))) => {
+                books.check_fit(ask, node, fit)?;
+                victims.iter().try_for_each(|victim| books.check_right(ask, victim, journal))
+            }
+            None => victims.iter().try_for_each(|victim| books.check_trim(victim, journal)),
+        }
+    }
+
+    fn check_pace(&mut self, victims: usize, now: Instant, regime: &Regime) -> Verdict {
+        self.evictions.retain(|evicted| *evicted + Duration::from_secs(60) > now);
+        self.evictions.extend(std::iter::repeat_n(now, victims));
+        let (count, cap) = (self.evictions.len(), regime.plan.evictions_per_minute);
+        let is_within = cap.is_none_or(|cap| count <= cap.into());
+        demand!(is_within, LimitsHold, "{count} evictions in a minute, under a cap of {cap:?}");
+        Ok(())
+    }
+}
+
+impl Books<'_> {
+    /// What will be on the nodes once every victim has gone and every preemptor has come.
+    fn future(&self) -> impl Iterator<Item = (&NodeName, &Allocation)> {
+        let Ledger { residents, claimants, victims, .. } = self.ledger;
+        let staying = residents.iter().filter(|(_, it)| !victims.contains(&it.key.pod));
+        staying.chain(claimants).map(|(node, allocation)| (node, allocation.as_ref()))
+    }
+
+    fn future_cores(&self, queue: &str) -> Amount {
+        let within = self.future().filter(|(_, allocation)| self.holds(queue, allocation));
+        within.map(|(_, allocation)| cores(&allocation.resources)).sum()
+    }
+
+    fn holds(&self, queue: &str, allocation: &Allocation) -> bool {
+        let leaf = allocation.application.as_ref().and_then(|id| self.ledger.queue_of(id));
+        leaf.is_some_and(|leaf| is_within(leaf, queue))
+    }
+
+    fn above(&self, allocation: &Allocation) -> Vec<&QueuePlan> {
+        self.lineage(allocation.application.as_ref().unwrap_or(&ApplicationId::default()))
+    }
+
+    fn check_fit(&self, ask: &Allocation, node: &NodeName, fit: &mut impl Fit) -> Verdict {
+        let others = || self.future().filter(|(_, other)| other.key != ask.key);
+        let mut used = Resources::default();
+        others().filter(|(on, _)| *on == node).for_each(|(_, other)| used += &other.resources);
+        let capacity = self.ledger.nodes.get(node).map(|node| &node.capacity);
+        let fits = capacity.is_some_and(|capacity| has_room(&ask.resources, &used, capacity));
+        demand!(fits, PreemptorsFit, "{} will find {used:?} of {node} taken", ask.key);
+        for queue in self.above(ask).iter().filter(|_| cores(&ask.resources) > 0) {
+            let used = self.future_cores(queue.path);
+            let fits = queue.max.cores.is_none_or(|max| used <= millicores(max));
+            demand!(fits, PreemptorsFit, "{} will take {} to {used}", ask.key, queue.path);
+        }
+        // `FiltersAgree` holds the shim's answers under suppositions to the naive filters.
+        let key = |allocation: &Allocation| -> AllocationKey { allocation.key.clone() };
+        let gone = (self.ledger.residents.iter())
+            .filter(|(_, it)| self.ledger.victims.contains(&it.key.pod))
+            .map(|(_, it)| Supposition::Removed { key: key(it) });
+        let come = (self.ledger.claimants.iter().filter(|(_, it)| it.key != ask.key))
+            .map(|(node, it)| Supposition::Placed { key: key(it), node: node.clone() });
+        let (nodes, supposing) = ([node.clone()], Vec::from_iter(gone.chain(come)));
+        let is_admitted = ask.class.is_none_or(|it| fit.admitting(it, &nodes, &supposing) == nodes);
+        demand!(is_admitted, PreemptorsFit, "the filters will keep {} off {node}", ask.key);
+        Ok(())
+    }
+
+    fn check_right(&self, ask: &Allocation, victim: &Allocation, journal: &mut Journal) -> Verdict {
+        let (theirs, ours) = (&victim.key, &ask.key);
+        demand!(ask.may_preempt, GuaranteesHold, "{ours} never preempts, yet takes {theirs}");
+        if ask.required_node.is_some() {
+            journal.reach(Situation::DaemonPreempts);
+            demand!(victim.priority <= ask.priority, GuaranteesHold, "{theirs} outranks {ours}");
+            return Ok(());
+        }
+        journal.reach(Situation::QueuePreempts);
+        let side = |of: &Allocation, other: &Allocation| {
+            Vec::from_iter(self.above(of).into_iter().filter(|it| !self.holds(it.path, other)))
+        };
+        let (gaining, losing) = (side(ask, victim), side(victim, ask));
+        self.check_guarantees(victim, &losing)?;
+        let mut guarantees =
+            gaining.iter().filter_map(|it| Some((it.path, it.guarantee?))).peekable();
+        let is_entitled = guarantees.peek().is_some()
+            && guarantees.all(|(path, cores)| self.future_cores(path) <= millicores(cores));
+        demand!(is_entitled, GuaranteesHold, "{ours} takes {theirs} beyond its guarantee");
+        let leaf = losing.first().filter(|it| {
+            victim.application.as_ref().and_then(|id| self.ledger.queue_of(id)) == Some(it.path)
+        });
+        let is_sheltered = gaining.iter().any(|queue| queue.shelter == Shelter::Fence)
+            || leaf.is_some_and(|leaf| leaf.shelter == Shelter::Disabled);
+        demand!(!is_sheltered, GuaranteesHold, "{ours} takes {theirs} against a queue's policy");
+        let lifted = |priority: i32, queues: &[&QueuePlan]| {
+            queues.iter().fold(priority, |priority, queue| {
+                i32::from(queue.priority_offset)
+                    + if queue.is_priority_fence { 0 } else { priority }
+            })
+        };
+        let is_outranked = lifted(victim.priority, &losing) > lifted(ask.priority, &gaining);
+        demand!(!is_outranked, GuaranteesHold, "{theirs} outranks {ours}");
+        Ok(())
+    }
+
+    /// Some queue above the victim is still at its max, if not over it.
+    fn check_trim(&self, victim: &Allocation, journal: &mut Journal) -> Verdict {
+        journal.reach(Situation::QueueIsTrimmed);
+        let above = self.above(victim);
+        let is_full = |queue: &&QueuePlan| {
+            queue.max.cores.is_some_and(|max| self.future_cores(queue.path) >= millicores(max))
+        };
+        let full = above.iter().position(is_full);
+        demand!(full.is_some(), GuaranteesHold, "{} is taken from below every max", victim.key);
+        self.check_guarantees(victim, above.get(..=full.unwrap_or_default()).unwrap_or_default())
+    }
+
+    fn check_guarantees(&self, victim: &Allocation, queues: &[&QueuePlan]) -> Verdict {
+        for QueuePlan { path, guarantee, .. } in
+            queues.iter().filter(|_| cores(&victim.resources) > 0)
+        {
+            let left = self.future_cores(path);
+            let is_kept = guarantee.is_none_or(|cores| left >= millicores(cores));
+            demand!(is_kept, GuaranteesHold, "without {}, {path} has only {left}", victim.key);
+        }
+        Ok(())
+    }
+}
