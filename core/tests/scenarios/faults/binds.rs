@@ -50,7 +50,7 @@ fn f17_time_alone_never_frees_the_room() {
         wait 3600s; answer slow assigned; wait 3600s
         show pods nodes
           => slow Binding(n1), second Asked
-          => n1 is charged cpu=4, has nothing free, holds slow
+          => n1 is charged cpu=4, has nothing free, holds slow, is kept for second
     "#]]);
 }
 

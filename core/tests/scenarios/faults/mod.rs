@@ -4,6 +4,7 @@ mod binds;
 mod endings;
 mod evictions;
 mod identity;
+mod preemption;
 mod restarts;
 mod sizes;
 mod volumes;

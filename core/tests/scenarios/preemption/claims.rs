@@ -1,0 +1,73 @@
+//! From the choice of victims to the bind, or to the end of the claim.
+
+use expect_test::expect;
+
+use crate::fixture::check;
+
+#[test]
+fn a_second_ask_claims_what_a_large_victim_leaves_over() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=2; pod b app=b queue=b on=n1 cpu=2; pod a1,a2 app=a queue=a
+        wait 30s
+          => at 30s, event on b, Preempted: Preempted by default/a1 of queue root.a
+          => at 30s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark b: Preempted by default/a1 of queue root.a
+          => at 30s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+        delete pod b
+          => bind a1 to n1
+          => bind a2 to n1
+    "#]]);
+}
+
+#[test]
+fn a_preemptor_takes_other_room_that_turns_up() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=1; pod b app=b queue=b on=n1; pod a app=a queue=a; wait 30s
+        node n2; wait 1s
+          => at 31s, bind a to n2
+    "#]]);
+}
+
+#[test]
+fn a_victim_that_never_leaves_is_not_waited_for_for_ever() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1,n2 cpu=1; pod first app=b queue=b on=n1; pod stuck app=b queue=b on=n2; pod a app=a queue=a
+        given wait 30s; pod stuck terminating
+        wait 630s
+          => at 630s, a waits, Unschedulable: 0/2 nodes are available: 2 Insufficient cpu.
+          => at 660s, event on first, Preempted: Preempted by default/a of queue root.a
+          => at 660s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 660s, mark first: Preempted by default/a of queue root.a
+    "#]]);
+}
+
+#[test]
+fn a_claim_ends_with_its_node() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=1; pod b app=b queue=b on=n1; pod a app=a queue=a; wait 30s
+        delete node n1
+          => a waits, Unschedulable: no nodes available to schedule pods
+    "#]]);
+}
+
+#[test]
+fn a_claim_ends_when_a_rival_takes_the_room() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=2; pod b app=b queue=b on=n1 cpu=2; pod a app=a queue=a cpu=2; wait 30s
+        pod theirs foreign on=n1; wait 1s; show nodes
+          => at 31s, a waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
+          => n1 is charged cpu=3, has cpu=-1 free, holds b, holds foreign theirs
+    "#]]);
+}
+
+#[test]
+fn after_a_restart_the_victim_that_is_leaving_is_chosen_again() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=3; pod first,b1,b2 app=b queue=b on=n1; pod a app=a queue=a; wait 30s
+        given pod b2 terminating; pod b1 priority=-1; restart; lead; list
+        wait 30s
+          => at 60s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+        delete pod b2
+          => bind a to n1
+    "#]]);
+}

@@ -1,0 +1,7 @@
+//! Who is preempted, for whom, and what becomes of the room.
+
+mod claims;
+mod daemons;
+mod quotas;
+mod rights;
+mod victims;

@@ -1,0 +1,176 @@
+//! When one queue may take from another.
+
+use expect_test::expect;
+
+use crate::fixture::check;
+
+#[test]
+fn a_queue_takes_up_to_its_guarantee_after_the_delay() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b min.vcore=2; node n1; pod b1,b2,b3,b4 app=b queue=b on=n1
+        given pod a1,a2,a3 app=a queue=a
+        wait 29s
+        wait 1s
+          => at 30s, event on b4, Preempted: Preempted by default/a1 of queue root.a
+          => at 30s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark b4: Preempted by default/a1 of queue root.a
+          => at 30s, event on b3, Preempted: Preempted by default/a2 of queue root.a
+          => at 30s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark b3: Preempted by default/a2 of queue root.a
+        delete pod b4; delete pod b3; bound; wait 100s
+          => bind a1 to n1
+          => bind a2 to n1
+          => event on a1, Scheduled: Successfully assigned default/a1 to n1
+          => event on a2, Scheduled: Successfully assigned default/a2 to n1
+    "#]]);
+}
+
+#[test]
+fn no_queue_is_taken_below_its_guarantee() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b min.vcore=3; node n1
+        given pod b1 app=b queue=b on=n1 cpu=2; pod b2 app=b queue=b on=n1 cpu=2; pod a app=a queue=a
+        wait 100s
+        queue root.b min.vcore=2; wait 15s
+          => at 101s, event on b2, Preempted: Preempted by default/a of queue root.a
+          => at 101s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 101s, mark b2: Preempted by default/a of queue root.a
+    "#]]);
+}
+
+#[test]
+fn a_guarantee_of_what_is_not_contended_protects_nothing_more() {
+    check(expect![[r#"
+        given queue root.a min.vcore=1; queue root.b min.vcore=1 min.memory=9; node n1 cpu=2 memory=9
+        given pod b1,b2 app=b queue=b on=n1 memory=1; pod a app=a queue=a
+        wait 30s
+          => at 30s, event on b2, Preempted: Preempted by default/a of queue root.a
+          => at 30s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark b2: Preempted by default/a of queue root.a
+    "#]]);
+}
+
+#[test]
+fn but_one_of_what_is_contended_does() {
+    check(expect![[r#"
+        given queue root.a min.memory=1; queue root.b min.vcore=1 min.memory=2; node n1 memory=2
+        given pod b1,b2 app=b queue=b on=n1 memory=1; pod a app=a queue=a memory=1
+        wait 100s
+    "#]]);
+}
+
+#[test]
+fn a_queue_without_a_guarantee_takes_nothing_whatever_its_priority() {
+    check(expect![[r#"
+        given queue root.a; queue root.b; node n1 cpu=1; pod b app=b queue=b on=n1; pod a app=a queue=a priority=9
+        wait 100s
+    "#]]);
+}
+
+#[test]
+fn a_parents_guarantee_holds_against_others_and_not_between_its_children() {
+    check(expect![[r#"
+        given queue root.p min.vcore=2; queue root.p.x; queue root.p.y; queue root.q; node n1 cpu=2
+        given pod q app=q queue=q on=n1; pod y app=y queue=root.p.y on=n1; pod x1,x2 app=x queue=root.p.x
+        wait 30s
+          => at 30s, event on q, Preempted: Preempted by default/x1 of queue root.p.x
+          => at 30s, x1 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark q: Preempted by default/x1 of queue root.p.x
+        delete pod q; bound; wait 100s
+          => bind x1 to n1
+          => event on x1, Scheduled: Successfully assigned default/x1 to n1
+    "#]]);
+}
+
+#[test]
+fn an_ask_that_only_its_parents_max_holds_takes_from_a_sibling_on_any_node() {
+    check(expect![[r#"
+        given queue root.p max.vcore=2; queue root.p.x min.vcore=1; queue root.p.y; queue root.q; node n1,n2
+        given pod q app=q queue=q on=n1; pod y1,y2 app=y queue=root.p.y on=n2; pod x app=x queue=root.p.x select=host=n1
+        wait 30s
+          => at 30s, event on y2, Preempted: Preempted by default/x of queue root.p.x
+          => at 30s, x waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark y2: Preempted by default/x of queue root.p.x
+        pod y3 app=y queue=root.p.y; delete pod y2
+          => y3 waits, QuotaExceeded: queue root.p is 2 vcore short for this pod, under its max of 2
+          => bind x to n1
+    "#]]);
+}
+
+#[test]
+fn a_users_limit_is_no_ground_for_preemption() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b min.vcore=2; limit root.a users=ann max.vcore=1; node n1; pod b1,b2,b3 app=b queue=b on=n1
+        given pod a1 app=a queue=a user=ann on=n1; pod a2 app=a queue=a user=ann
+        wait 100s
+    "#]]);
+}
+
+#[test]
+fn a_fence_keeps_its_asks_inside() {
+    check(expect![[r#"
+        given queue root.p min.vcore=2 preemption.policy=fence; queue root.p.x min.vcore=1; queue root.q; node n1 cpu=1
+        given pod q app=q queue=q on=n1; pod x app=x queue=root.p.x
+        wait 100s
+        queue root.p preemption.policy=default; wait 1s
+          => at 101s, event on q, Preempted: Preempted by default/x of queue root.p.x
+          => at 101s, x waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 101s, mark q: Preempted by default/x of queue root.p.x
+    "#]]);
+}
+
+#[test]
+fn a_queue_or_a_pod_or_the_partition_can_rule_preemption_out() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b min.vcore=2 preemption.policy=disabled; node n1; pod b1,b2,b3,b4 app=b queue=b on=n1
+        given pod a app=a queue=a; pod never app=a queue=a preempts=Never
+        wait 100s
+        preemption enabled=false; queue root.b preemption.policy=default; wait 100s
+        preemption enabled=true; wait 100s
+          => at 201s, event on b4, Preempted: Preempted by default/a of queue root.a
+          => at 201s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 201s, mark b4: Preempted by default/a of queue root.a
+    "#]]);
+}
+
+#[test]
+fn no_victim_outranks_the_ask_with_offsets_counted() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b min.vcore=2 priority.offset=5; node n1; pod b1,b2,b3,b4 app=b queue=b on=n1 priority=1
+        given pod a app=a queue=a priority=5
+        wait 100s
+        queue root.a priority.offset=1; wait 15s
+          => at 101s, event on b4, Preempted: Preempted by default/a of queue root.a
+          => at 101s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 101s, mark b4: Preempted by default/a of queue root.a
+    "#]]);
+}
+
+#[test]
+fn a_priority_fence_exposes_all_its_pods_or_none() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b min.vcore=2 priority.policy=fence; node n1; pod b1,b2,b3,b4 app=b queue=b on=n1 priority=99
+        given pod a app=a queue=a; queue root.a preemption.delay=5s
+        wait 5s
+          => at 5s, event on b4, Preempted: Preempted by default/a of queue root.a
+          => at 5s, a waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 5s, mark b4: Preempted by default/a of queue root.a
+    "#]]);
+}
+
+#[test]
+fn a_cap_paces_evictions_and_zero_only_reports() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b min.vcore=2; queue root alicorn.evictions.per.minute=0; node n1; pod b1,b2,b3,b4 app=b queue=b on=n1
+        given pod a1,a2 app=a queue=a
+        wait 40s
+          => at 30s, event on b4, Spared: Would be preempted by default/a1 of queue root.a, but for the cap of 0 evictions a minute
+        queue root alicorn.evictions.per.minute=1; wait 70s
+          => at 45s, event on b4, Preempted: Preempted by default/a1 of queue root.a
+          => at 45s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 45s, mark b4: Preempted by default/a1 of queue root.a
+          => at 105s, event on b3, Preempted: Preempted by default/a2 of queue root.a
+          => at 105s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 105s, mark b3: Preempted by default/a2 of queue root.a
+    "#]]);
+}
