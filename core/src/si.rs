@@ -6,6 +6,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -149,6 +150,23 @@ pub struct Application {
     pub created: UnixSeconds,
     /// It has a running pod, so it must be taken even if no rule places it.
     pub forced: bool,
+    pub placeholders: Option<Placeholders>,
+}
+
+/// What an application's task groups come to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placeholders {
+    pub total: Resources,
+    /// This and the style are for engines that time gangs out. The built-in one leaves that to the shim.
+    pub timeout: Duration,
+    pub is_hard: bool,
+}
+
+/// Ties allocations together, across applications too: none is placed unless `size` of them can be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GangTie {
+    pub name: Text,
+    pub size: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,6 +202,10 @@ pub struct Allocation {
     /// If not, it is a victim only where no other will do.
     pub allows_preemption: bool,
     pub may_preempt: bool,
+    pub gang: Option<GangTie>,
+    /// Empty if it has none. A real ask takes the place of a placeholder of its application and task group.
+    pub task_group: Text,
+    pub is_placeholder: bool,
     pub created: UnixSeconds,
     pub namespace: NamespaceName,
     pub pod_name: PodName,
@@ -206,6 +228,9 @@ impl Allocation {
             is_originator: false,
             allows_preemption: false,
             may_preempt: false,
+            gang: None,
+            task_group: Text::default(),
+            is_placeholder: false,
             created: UnixSeconds::default(),
             namespace: NamespaceName::default(),
             pod_name: PodName::default(),
@@ -257,6 +282,8 @@ pub enum Shortage {
     Nodes,
     /// A limit has no headroom for it, or would have none once the asks that wait for nodes have run.
     Quota { queue: QueuePath, holder: Holder, resource: ResourceName, max: i64, lacking: i64 },
+    /// A limit has no headroom for all of its gang at once. `size` is what the gang still needs.
+    Gang { queue: QueuePath, holder: Holder, resource: ResourceName, max: i64, size: i64 },
     /// Its application has not started, and as many run as a limit allows.
     Applications { queue: QueuePath, holder: Holder, max: u64 },
     /// Its room on the node is kept for it, until the allocations that were preempted for it have gone.
@@ -278,6 +305,16 @@ impl fmt::Display for Shortage {
                 write!(
                     f,
                     "{subject} is {lacking} {resource} short for this pod, under its max of {max}"
+                )
+            }
+            Self::Gang { queue, holder, resource, max, size } => {
+                let verdict =
+                    if size > max { "can never have that" } else { "has less than that left" };
+                let (max, size) = (resource.quantity(*max), resource.quantity(*size));
+                let subject = subject(queue, holder);
+                write!(
+                    f,
+                    "the gang needs {size} {resource} at once, and {subject} {verdict} under its max of {max}"
                 )
             }
             Self::Applications { queue, holder, max } => {

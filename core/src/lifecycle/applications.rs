@@ -240,6 +240,7 @@ impl Lifecycle {
             tags: inherited.chain([("namespace".into(), pod.namespace.as_str().into())]).collect(),
             created: pod.created,
             forced: members.running > 0,
+            placeholders: None,
         })
     }
 
