@@ -88,7 +88,10 @@ impl World {
             Failure::new(Invariant::RestartEquivalence, format!("after a restart, {failure}"))
         })?;
         let ledger = self.ledger();
-        oracle::check_recovered_applications(&self.api, &self.regime.plan, &ledger)?;
+        // In another queue a pod may be preempted, and then its application's oldest pod may be gone.
+        if old.api.pods.values().all(|pod| self.api.pods.values().any(|it| it.uid == pod.uid)) {
+            oracle::check_recovered_applications(&self.api, &self.regime.plan, &ledger)?;
+        }
         // Otherwise an application may now be in another queue, with room for a pod that had to wait.
         if !old.plan_has_changed && oracle::applications_are_uniform(&old.api.past_pods) {
             let old_ledger = old.ledger();
