@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::effect::{Effect, Effects};
 use crate::engine::{Config, Engine};
 use crate::event::Event;
-use crate::lifecycle::{Lifecycle, Readiness, Standing};
-use crate::model::{Instant, Node, NodeName, Pod, PodUid, Resources};
+use crate::lifecycle::{Explanation, Lifecycle, Readiness, Standing};
+use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources};
 use crate::si::{Fit, FitClass, Reply};
 
 /// All that the scheduler knows. A clone costs the same however much that is, and shares it.
@@ -106,6 +106,15 @@ impl State {
 
     pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
         self.lifecycle.cluster().node(name)
+    }
+
+    /// Why a pod waits, or where it runs. It may visit every node. `None` also for a foreign pod that has no node.
+    pub fn explain(&self, namespace: &NamespaceName, name: &PodName) -> Option<Explanation> {
+        let mut explanation =
+            self.lifecycle.explain(namespace, name, |key| self.engine()?.shortage(key))?;
+        let application = explanation.application.as_ref();
+        explanation.queue = application.and_then(|id| self.engine()?.queue_of(id)).cloned();
+        Some(explanation)
     }
 
     pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {

@@ -17,6 +17,8 @@ pub(crate) enum Command {
         /// A queues.yaml, or a manifest of the ConfigMap that holds one; `-` is standard input
         file: PathBuf,
     },
+    /// Ask a running scheduler why a pod waits, or where it runs
+    Explain(ExplainOptions),
     /// Run a recording again, and check its effects and every invariant
     Replay {
         /// What `alicorn run --record` wrote
@@ -94,6 +96,33 @@ pub(crate) struct EngineOptions {
     /// Listen beyond loopback in plain text, so that whoever reaches the address can take over the engine
     #[arg(long, conflicts_with = "tls_cert")]
     pub insecure_without_mutual_tls: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainOptions {
+    #[arg(value_name = "NS/POD", value_parser = pod)]
+    pub pod: String,
+
+    /// Where `alicorn run` listens
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:9080", value_parser = server)]
+    pub server: http::Uri,
+}
+
+fn pod(text: &str) -> Result<String, &'static str> {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+    };
+    match text.split_once('/') {
+        Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok(text.into()),
+        _ => Err("expected a namespace and a pod's name, such as default/etl-0"),
+    }
+}
+
+fn server(text: &str) -> Result<http::Uri, &'static str> {
+    let url = text.parse::<http::Uri>().ok();
+    url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        .ok_or("expected a URL such as http://127.0.0.1:9080")
 }
 
 fn record_limit(size: &str) -> Result<u64, String> {

@@ -6,6 +6,7 @@
 mod cli;
 mod cluster;
 mod daemon;
+mod explain;
 mod grpc;
 mod logging;
 mod queue_file;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
         Command::Run(options) => daemon::run(options),
         Command::Engine(options) => grpc::serve_engine(options),
         Command::Validate { file } => validate::validate(&file),
+        Command::Explain(options) => explain::explain(options),
         Command::Replay { file } => recording::replay(&file),
     };
     match outcome {

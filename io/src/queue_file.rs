@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 pub(crate) const MAP_NAMES: [&str; 2] = ["yunikorn-configs", "yunikorn-defaults"];
 /// Names the key that holds the queues, without its `.yaml`.
 const POLICY_GROUP: &str = "service.policyGroup";
-const TEXT_LIMIT: u64 = 16 << 20;
+pub(crate) const TEXT_LIMIT: usize = 16 << 20;
 
 /// The queue file that the maps select, and where it comes from.
 #[derive(Debug, PartialEq)]
@@ -52,8 +52,8 @@ fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>> {
 /// Takes UTF-8, and UTF-16 with a byte-order mark, which is what Windows PowerShell writes.
 pub(crate) fn read_text(source: impl Read) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let mut source = DecodeReaderBytes::new(source).take(TEXT_LIMIT + 1);
-    if source.read_to_end(&mut bytes).map_err(|error| error.to_string())? as u64 > TEXT_LIMIT {
+    let mut source = DecodeReaderBytes::new(source).take(TEXT_LIMIT as u64 + 1);
+    if source.read_to_end(&mut bytes).map_err(|error| error.to_string())? > TEXT_LIMIT {
         return Err(format!("it holds more than {} MiB", TEXT_LIMIT >> 20));
     }
     String::from_utf8(bytes).map_err(|error| {

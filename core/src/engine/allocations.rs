@@ -117,6 +117,7 @@ impl Engine {
         termination: Termination,
         replies: &mut Vec<Reply>,
     ) {
+        self.note_departure(key, termination);
         let Some(Record { allocation, spot, .. }) = self.strike(key) else { return };
         self.alert_claimants(&spot);
         let Some(application) = &allocation.application else { return };
@@ -149,6 +150,7 @@ impl Engine {
     }
 
     fn announce(&mut self, record: &Record, replies: &mut Vec<Reply>) {
+        self.note_arrival(record);
         let Allocation { key, application: Some(application), .. } = record.allocation.as_ref()
         else {
             return;

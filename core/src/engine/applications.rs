@@ -79,9 +79,11 @@ impl Engine {
         let queue = match placed {
             Ok(queue) => queue,
             Err(reason) => {
+                self.note_rejection(&application, &reason);
                 return replies.push(Reply::ApplicationRejected { application: id, reason });
             }
         };
+        self.note_admission(&application, &queue);
         let outdated = self.queues.enter(&queue, &application);
         if !outdated.is_empty() {
             self.outdated.extend(outdated);
@@ -113,12 +115,15 @@ impl Engine {
         if let Stage::Completing { until } = record.stage {
             self.deadlines.remove(&(until, Duty::Complete(id.clone())));
         }
+        let lineage = self.origins(&record.gate.queue);
         self.queues.leave(&record.gate.queue, id);
+        self.note_removal(id, lineage);
     }
 
     pub(super) fn complete_application(&mut self, id: ApplicationId, replies: &mut Vec<Reply>) {
-        self.remove_application(&id, replies);
         let state = ApplicationState::Completed;
+        self.note_state(&id, state);
+        self.remove_application(&id, replies);
         replies.push(Reply::ApplicationUpdated { application: id, state });
     }
 
@@ -153,6 +158,7 @@ impl Engine {
         if let Stage::Completing { until } = stage {
             self.deadlines.insert((until, Duty::Complete(id.clone())));
         }
+        self.note_state(id, state);
         replies.push(Reply::ApplicationUpdated { application: id.clone(), state });
     }
 

@@ -9,6 +9,7 @@ mod applications;
 mod backlog;
 mod config;
 mod dynamic;
+mod history;
 mod lane;
 mod nodes;
 mod order;
@@ -30,11 +31,16 @@ use allocations::Record;
 use applications::ApplicationRecord;
 use backlog::Backlog;
 pub use config::{Config, ConfigError, Finding};
+use history::History;
+pub use history::{Census, EventRecord, Milestone, Story};
 use nodes::Nodes;
 use preemption::Preemptions;
 use pressure::Pressure;
 use queues::Queues;
-pub use report::{ApplicationReport, NodeReport, QueueReport, Resident};
+pub use report::{
+    ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeReport,
+    PartitionSettings, QueueReport, QueueSettings, QueueUsage, Resident, RuleReport, UsageReport,
+};
 
 /// Pass it requests as they come, and call [`Self::advance`] for as long as [`Self::wake_at`] is due.
 #[derive(Clone)]
@@ -54,6 +60,7 @@ pub struct Engine {
     /// Each is cancelled when its cause ends.
     deadlines: OrdSet<(Instant, Duty)>,
     touched: Touched,
+    history: History,
     /// Counts applications and asks, to keep those of one second in their order of arrival.
     arrivals: u64,
 }
@@ -91,6 +98,7 @@ impl Engine {
             preemptions: Preemptions::default(),
             deadlines: OrdSet::new(),
             touched: Touched::default(),
+            history: History::default(),
             arrivals: 0,
         }
     }
@@ -101,7 +109,9 @@ impl Engine {
             self.nodes.reorder(config.policy().node_order.clone());
             self.backlog.restart_all();
         }
+        let before = self.queues.clone();
         self.queues.configure(config.policy());
+        self.note_reload(&before);
         self.config = config;
         self.outdated = self.applications.keys().cloned().collect();
         self.touched.queues.extend(self.applications.values().map(|it| it.gate.queue.clone()));
@@ -109,11 +119,12 @@ impl Engine {
         self.settle();
     }
 
-    pub(crate) fn config(&self) -> &Config {
+    pub fn config(&self) -> &Config {
         &self.config
     }
 
     pub fn set_time(&mut self, now: Instant) {
+        self.note_time(now);
         self.now = self.now.max(now);
     }
 
@@ -121,6 +132,7 @@ impl Engine {
         if !matches!(request, Request::AddApplication(_)) {
             self.note_change();
         }
+        self.note_request(&request);
         match request {
             Request::CreateNode { node, capacity } => {
                 self.note_capacity();
@@ -152,6 +164,7 @@ impl Engine {
 
     /// Does one unit of work, which makes at most one decision.
     pub fn advance(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
+        let earlier = replies.len();
         if let Some(id) = self.outdated.remove_min() {
             self.refile(&id);
         } else if self.preemptions.has_claims_to_examine() {
@@ -163,6 +176,7 @@ impl Engine {
         } else {
             self.press_next(fit, replies);
         }
+        self.note_replies(replies.get(earlier..).unwrap_or_default());
         self.settle();
     }
 
@@ -181,6 +195,7 @@ impl Engine {
     pub fn is_vacant(&self) -> bool {
         self.nodes.is_empty()
             && self.applications.is_empty()
+            && self.history.stories.live.is_empty()
             && self.outdated.is_empty()
             && self.deadlines.is_empty()
             && self.allocations.is_empty()

@@ -57,7 +57,7 @@ pub(super) struct Doubt {
     settles: Instant,
     unknowns: u32,
     backoff: Backoff,
-    cause: Text,
+    pub cause: Text,
 }
 
 impl Doubt {

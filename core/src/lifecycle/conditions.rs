@@ -6,11 +6,11 @@ use im::OrdMap;
 
 use super::Lifecycle;
 use super::agenda::{Group, Task};
-use super::phase::{Hold, Phase};
+use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::role::Role;
 use crate::effect::{Announcement, Effect, WaitReason};
-use crate::model::{Obstacle, Pod, Request, Resources, Text};
+use crate::model::{Request, Resources, Text};
 use crate::si::{FitClass, Shortage};
 
 /// A summary visits every node, so pods that get stuck together share one for this long.
@@ -30,6 +30,10 @@ pub(super) struct Reported {
 }
 
 impl Reported {
+    pub fn message(&self) -> Option<&Text> {
+        self.condition.as_ref().map(|(_, message)| message)
+    }
+
     /// A bind replaces the condition, and cancels one that is still to be written.
     pub fn supersede(&mut self) {
         self.condition = None;
@@ -80,28 +84,6 @@ impl Lifecycle {
             }
         }
         let cause = match (&entry.phase, &entry.pod.request) {
-            (Phase::Waiting(Hold::Obstacle), _) => obstacle(&entry.pod),
-            (Phase::Waiting(Hold::Storage), _) => self.storage_hold(&entry.pod),
-            (Phase::Preparing { preparation, .. }, _) => {
-                Some((WaitReason::BindingVolumes, preparation.describe()))
-            }
-            (Phase::Waiting(Hold::Application), _) => {
-                self.rejection(&submission.application).map(|reason| {
-                    (
-                        WaitReason::ApplicationRejected,
-                        Text::message(format_args!(
-                            "application {} was rejected: {reason}",
-                            submission.application
-                        )),
-                    )
-                })
-            }
-            (Phase::Asked { shortage: Some(shortage @ Shortage::Victims { .. }), .. }, _) => {
-                Some((WaitReason::Preempting, Text::message(shortage)))
-            }
-            (Phase::Asked { shortage: Some(shortage), .. }, _) if *shortage != Shortage::Nodes => {
-                Some((WaitReason::QuotaExceeded, Text::message(shortage)))
-            }
             (Phase::Asked { shortage: Some(Shortage::Nodes), class }, Request::Exact(request)) => {
                 let is_current =
                     matches!(entry.reported.condition, Some((WaitReason::Unschedulable, _)))
@@ -116,7 +98,7 @@ impl Lifecycle {
                     .for_each(|reported| reported.edition = u64::MAX);
                 None
             }
-            _ => None,
+            _ => self.cause(entry),
         };
         if let Some((reason, message)) = cause {
             self.mark(key, reason, message);
@@ -176,17 +158,5 @@ impl Lifecycle {
             .entry((class, request.clone()))
             .or_insert_with(|| self.cluster.summary(class, request))
             .clone()
-    }
-}
-
-fn obstacle(pod: &Pod) -> Option<(WaitReason, Text)> {
-    match (&pod.request, pod.submission.as_ref()?.obstacle.as_ref()) {
-        (Request::Unreadable { cause }, _) | (_, Some(Obstacle::Invalid { cause })) => {
-            Some((WaitReason::InvalidPod, cause.clone()))
-        }
-        (_, Some(Obstacle::Unsupported { feature })) => {
-            Some((WaitReason::Unsupported, format!("Alicorn does not support {feature}").into()))
-        }
-        (Request::Exact(_), None) => None,
     }
 }

@@ -66,7 +66,11 @@ impl Pods {
     }
 
     pub fn holder_of_name(&self, pod: &Pod) -> Option<&PodUid> {
-        self.by_name.get(&(pod.name.clone(), pod.namespace.clone()))
+        self.named(&pod.namespace, &pod.name)
+    }
+
+    pub fn named(&self, namespace: &NamespaceName, name: &PodName) -> Option<&PodUid> {
+        self.by_name.get(&(name.clone(), namespace.clone()))
     }
 
     pub fn reported_mut(&mut self, key: PodKey) -> Option<&mut Reported> {

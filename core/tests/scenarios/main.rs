@@ -6,6 +6,7 @@ mod binds;
 mod conditions;
 mod cost;
 mod evictions;
+mod explanations;
 mod faults;
 mod filters;
 mod fixture;

@@ -15,6 +15,7 @@ mod operation;
 mod ordering;
 mod queues;
 mod recording;
+mod reporting;
 mod scale;
 mod validate;
 mod volumes;

@@ -3,6 +3,7 @@
 //! [`yaml`] reads the text into a tree of [`node`]s. [`partition`] walks that once, turning it into a [`Policy`] and
 //! noting every fault and warning on the way, so that a file is valid exactly if it loads.
 
+mod document;
 mod findings;
 mod limits;
 mod node;
@@ -54,6 +55,11 @@ impl Config {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// What the file says, as data. `spell` is given each key of the format, and none that the user chooses.
+    pub fn document(&self, spell: fn(&str) -> &str) -> serde_json::Value {
+        document::document(&self.text, spell)
     }
 
     pub(crate) fn policy(&self) -> &Policy {

@@ -224,6 +224,13 @@ pub(crate) const RECOVERY: &str = "root.@recovery@";
 /// Bounds the queues that one application can create.
 pub(crate) const DEEPEST_PATH: usize = 16;
 
+impl QueuePath {
+    /// A path as people write it, in any case. `None` if no queue can have it.
+    pub fn parse(path: &str) -> Option<Self> {
+        path.split('.').all(is_queue_name).then(|| path.to_ascii_lowercase().into())
+    }
+}
+
 /// Whether the value of a `fixed` rule is a full path.
 pub(crate) fn is_qualified(name: &str) -> bool {
     name.split('.').next() == Some("root")

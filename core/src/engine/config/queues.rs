@@ -61,12 +61,18 @@ fn lineage<'a>(first: Option<&'a Ancestor<'a>>) -> impl Iterator<Item = &'a Ance
     std::iter::successors(first, |queue| queue.parent)
 }
 
+pub(super) fn lone_root(top: &[Node]) -> Option<&Node> {
+    let [only] = top else { return None };
+    let Value::Scalar(name) = &only.peek("name").value else { return None };
+    name.eq_ignore_ascii_case(ROOT).then_some(only)
+}
+
 impl Reader<'_> {
     pub fn read(mut self, top: &Node) -> Tree {
-        let is_root = |queue: &Node| matches!(&queue.peek("name").value, Value::Scalar(name) if name.eq_ignore_ascii_case(ROOT));
-        match top.items(self.findings) {
-            [only] if is_root(only) => self.add(only, &[], None),
-            others => self.add(&ABSENT, others, None),
+        let listed = top.items(self.findings);
+        match lone_root(listed) {
+            Some(root) => self.add(root, &[], None),
+            None => self.add(&ABSENT, listed, None),
         };
         self.tree
     }

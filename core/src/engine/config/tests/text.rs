@@ -25,6 +25,15 @@ fn merge_keys_are_expanded() {
 }
 
 #[test]
+fn its_document_means_the_same() {
+    for text in ["", FULL, &in_partition("name:")] {
+        let config = Config::parse(text).unwrap();
+        let again = Config::parse(&config.document(|key| key).to_string()).unwrap();
+        assert_eq!(again.policy(), config.policy(), "{text}");
+    }
+}
+
+#[test]
 fn travels_as_its_text() {
     let config = Config::parse(FULL).unwrap();
     let json = serde_json::to_value(&config).unwrap();

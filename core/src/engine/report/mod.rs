@@ -1,5 +1,10 @@
 //! The engine's ledger, for readers of a snapshot.
 
+mod applications;
+mod health;
+mod settings;
+mod usage;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -10,6 +15,10 @@ use crate::model::{
     Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, User,
 };
 use crate::si::{Allocation, AllocationKey};
+pub use applications::{ApplicationDetail, AskReport};
+pub use health::HealthCheck;
+pub use settings::{FilterReport, PartitionSettings, QueueSettings, RuleReport};
+pub use usage::{QueueUsage, UsageReport};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -58,6 +67,8 @@ pub struct QueueReport {
     /// The part of `allocated` that has been preempted.
     pub preempting: Resources,
     pub pending: Resources,
+    /// What it shows its parent, if anything in it is pending.
+    pub priority: Option<i32>,
     pub children: Vec<QueueReport>,
 }
 
@@ -73,20 +84,23 @@ pub struct ApplicationReport {
     pub allocated: Vec<Arc<Allocation>>,
 }
 
+impl Record {
+    fn resident(&self) -> Option<(&NodeName, Resident)> {
+        let Self { allocation, since, spot: Spot::Placed(node, fate), .. } = self else {
+            return None;
+        };
+        let is_preempted = *fate != Fate::Staying;
+        Some((node, Resident { allocation: allocation.clone(), since: *since, is_preempted }))
+    }
+}
+
 impl Engine {
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
         self.nodes.records().keys().filter_map(|name| self.node(name))
     }
 
     pub fn node(&self, name: &NodeName) -> Option<NodeReport> {
-        let resident = |key: &AllocationKey| match self.allocations.get(key)? {
-            Record { allocation, since, spot: Spot::Placed(_, fate), .. } => Some(Resident {
-                allocation: allocation.clone(),
-                since: *since,
-                is_preempted: *fate != Fate::Staying,
-            }),
-            Record { spot: Spot::Pending | Spot::Claiming(_), .. } => None,
-        };
+        let resident = |key: &AllocationKey| Some(self.allocations.get(key)?.resident()?.1);
         let ask = |key: &AllocationKey| Some(self.allocations.get(key)?.allocation.clone());
         self.nodes.records().get(name).map(|record| NodeReport {
             name: name.clone(),
@@ -99,6 +113,17 @@ impl Engine {
             reserved_for: record.reserved_for.as_ref().and_then(|lane| ask(&self.head(lane)?)),
             claimants: record.claimants.iter().filter_map(ask).collect(),
         })
+    }
+
+    /// The node that is kept for each ask that has one, by a reservation or a preemption.
+    pub fn reservations(&self) -> BTreeMap<AllocationKey, NodeName> {
+        let mut kept = BTreeMap::new();
+        for (name, node) in self.nodes.records() {
+            let head = node.reserved_for.as_ref().and_then(|lane| self.head(lane));
+            let asks = head.into_iter().chain(node.claimants.iter().cloned());
+            kept.extend(asks.map(|ask| (ask, name.clone())));
+        }
+        kept
     }
 
     /// The whole tree, from `root` down.
@@ -144,6 +169,7 @@ impl Engine {
             allocated: queue.allocated.clone(),
             preempting: queue.leaving.clone(),
             pending: queue.pending.clone(),
+            priority: queue.standing.priority,
             children: queue
                 .children
                 .iter()

@@ -1,0 +1,265 @@
+//! A ring of the latest events. Each is kept as a few pointers, and becomes the interface's `EventRecord` when read.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::super::Engine;
+use super::super::config::policy::{Bounds, QueuePolicy};
+use super::super::queues::Origin;
+use super::Milestone;
+use crate::model::{
+    Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, Text, narrow,
+};
+use crate::si::{Allocation, ApplicationState, Shortage, Termination};
+
+/// A pod that comes, runs and goes makes five.
+pub(super) const EVENTS_KEPT: usize = 1 << 15;
+
+#[derive(Clone, Default)]
+pub(super) struct Events {
+    ring: im::Vector<(Instant, Happening)>,
+    /// How many have left the ring, and so the id of its first.
+    dropped: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Sign {
+    Added,
+    Removed,
+}
+
+#[derive(Clone)]
+pub(super) enum Happening {
+    NodeAdded(NodeName, Arc<Resources>),
+    NodeResized(NodeName, Arc<Resources>),
+    NodeOpen(NodeName, bool),
+    NodeRemoved(NodeName),
+    Resident(Arc<Allocation>, NodeName, Sign),
+    Ask(Arc<Allocation>, Sign),
+    Placed(Arc<Allocation>),
+    Released(Arc<Allocation>, Termination),
+    Stuck(Arc<Allocation>, Arc<Shortage>),
+    Remark(Arc<Allocation>, Text),
+    Application(ApplicationId, Milestone),
+    Rejected(ApplicationId, Text),
+    ApplicationRemoved(ApplicationId),
+    Queue(QueuePath, Origin, Sign),
+    Member(QueuePath, ApplicationId, Sign),
+    Max(QueuePath, Arc<QueuePolicy>),
+    Guaranteed(QueuePath, Arc<QueuePolicy>),
+}
+
+impl Events {
+    pub fn push(&mut self, now: Instant, happening: Happening) {
+        if self.ring.len() == EVENTS_KEPT {
+            self.ring.pop_front();
+            self.dropped += 1;
+        }
+        self.ring.push_back((now, happening));
+    }
+}
+
+impl Engine {
+    /// Of the events that are still kept. Ids count from 0, with no gaps.
+    pub fn event_ids(&self) -> Range<u64> {
+        let Events { ring, dropped } = &self.history.events;
+        *dropped..dropped + ring.len() as u64
+    }
+
+    /// Gives nothing if the event `first` is not kept.
+    pub fn events(&self, first: u64) -> impl Iterator<Item = EventRecord> {
+        let Events { ring, dropped } = &self.history.events;
+        let start = first.checked_sub(*dropped).and_then(|index| usize::try_from(index).ok());
+        let kept = (start.unwrap_or(ring.len())..ring.len()).filter_map(|index| ring.get(index));
+        kept.map(|(at, happening)| EventRecord {
+            timestamp_nano: narrow(Amount::from(at.0) * 1_000_000),
+            ..happening.record()
+        })
+    }
+}
+
+/// It serialises as YuniKorn's REST API has it, with the interface's numbers for its enums.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EventRecord {
+    r#type: u16,
+    #[serde(rename = "objectID")]
+    object: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    message: String,
+    timestamp_nano: i64,
+    #[serde(skip_serializing_if = "is_none")]
+    event_change_type: u16,
+    #[serde(skip_serializing_if = "is_none")]
+    event_change_detail: u16,
+    #[serde(rename = "referenceID", skip_serializing_if = "String::is_empty")]
+    reference: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource: Option<Resource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+struct Resource {
+    resources: BTreeMap<ResourceName, Quantity>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+struct Quantity {
+    value: i64,
+}
+
+/// The interface's enums, under its own names.
+mod code {
+    pub const NONE: u16 = 0;
+
+    pub const REQUEST: u16 = 1;
+    pub const APP: u16 = 2;
+    pub const NODE: u16 = 3;
+    pub const QUEUE: u16 = 4;
+
+    pub const SET: u16 = 1;
+    pub const ADD: u16 = 2;
+    pub const REMOVE: u16 = 3;
+
+    pub const REQUEST_CANCEL: u16 = 100;
+    pub const APP_ALLOC: u16 = 200;
+    pub const APP_REQUEST: u16 = 201;
+    pub const APP_REJECT: u16 = 202;
+    pub const APP_NEW: u16 = 203;
+    pub const APP_ACCEPTED: u16 = 204;
+    pub const APP_RUNNING: u16 = 206;
+    pub const APP_COMPLETING: u16 = 207;
+    pub const APP_COMPLETED: u16 = 208;
+    pub const APP_FAILING: u16 = 209;
+    pub const APP_FAILED: u16 = 210;
+    pub const APP_RESUMING: u16 = 211;
+    pub const APP_EXPIRED: u16 = 212;
+    pub const NODE_DECOMISSION: u16 = 300;
+    pub const NODE_SCHEDULABLE: u16 = 302;
+    pub const NODE_ALLOC: u16 = 303;
+    pub const NODE_CAPACITY: u16 = 304;
+    pub const QUEUE_DYNAMIC: u16 = 401;
+    pub const QUEUE_MAX: u16 = 403;
+    pub const QUEUE_GUARANTEED: u16 = 404;
+    pub const QUEUE_APP: u16 = 405;
+    pub const ALLOC_CANCEL: u16 = 500;
+    pub const ALLOC_PREEMPT: u16 = 501;
+    pub const ALLOC_TIMEOUT: u16 = 502;
+    pub const ALLOC_REPLACED: u16 = 503;
+}
+use code::*;
+
+fn is_none(code: &u16) -> bool {
+    *code == NONE
+}
+
+impl Happening {
+    fn record(&self) -> EventRecord {
+        let new = |r#type, object: &str, event_change_type, event_change_detail| EventRecord {
+            r#type,
+            object: object.into(),
+            event_change_type,
+            event_change_detail,
+            ..EventRecord::default()
+        };
+        let change = |sign: &Sign| if matches!(sign, Sign::Added) { ADD } else { REMOVE };
+        let owner = |allocation: &Allocation| allocation.application.clone().unwrap_or_default();
+        let of_node = |node: &NodeName, change, detail| new(NODE, node.as_str(), change, detail);
+        let of_queue = |path: &QueuePath, change, detail| new(QUEUE, path.as_str(), change, detail);
+        let of_owner = |allocation, change, detail| {
+            new(APP, owner(allocation).as_str(), change, detail).about(allocation)
+        };
+        let of_request = |allocation: &Allocation| EventRecord {
+            reference: owner(allocation).to_string(),
+            ..new(REQUEST, &allocation.key.to_string(), NONE, NONE).about(allocation)
+        };
+        match self {
+            Self::NodeAdded(node, capacity) => of_node(node, ADD, NONE).sized(capacity.iter()),
+            Self::NodeResized(node, capacity) => {
+                of_node(node, SET, NODE_CAPACITY).sized(capacity.iter())
+            }
+            Self::NodeOpen(node, is_open) => {
+                of_node(node, SET, NODE_SCHEDULABLE).saying(format!("schedulable: {is_open}"))
+            }
+            Self::NodeRemoved(node) => of_node(node, REMOVE, NODE_DECOMISSION),
+            Self::Resident(allocation, node, sign) => {
+                of_node(node, change(sign), NODE_ALLOC).about(allocation)
+            }
+            Self::Ask(ask, Sign::Added) => of_owner(ask, ADD, APP_REQUEST),
+            Self::Ask(ask, Sign::Removed) => of_owner(ask, REMOVE, REQUEST_CANCEL),
+            Self::Placed(allocation) => of_owner(allocation, ADD, APP_ALLOC),
+            Self::Released(allocation, termination) => {
+                of_owner(allocation, REMOVE, termination_detail(*termination))
+            }
+            Self::Stuck(ask, shortage) => of_request(ask).saying(shortage),
+            Self::Remark(allocation, message) => of_request(allocation).saying(message),
+            Self::Application(id, milestone) => {
+                let change = if *milestone == Milestone::New { ADD } else { SET };
+                new(APP, id.as_str(), change, milestone_detail(*milestone))
+            }
+            Self::Rejected(id, reason) => new(APP, id.as_str(), SET, APP_REJECT).saying(reason),
+            Self::ApplicationRemoved(id) => new(APP, id.as_str(), REMOVE, NONE),
+            Self::Queue(path, origin, sign) => of_queue(
+                path,
+                change(sign),
+                if *origin == Origin::Dynamic { QUEUE_DYNAMIC } else { NONE },
+            ),
+            Self::Member(path, id, sign) => {
+                EventRecord { reference: id.to_string(), ..of_queue(path, change(sign), QUEUE_APP) }
+            }
+            Self::Max(path, policy) => {
+                of_queue(path, SET, QUEUE_MAX).bounded(&policy.ceiling.resources)
+            }
+            Self::Guaranteed(path, policy) => {
+                of_queue(path, SET, QUEUE_GUARANTEED).bounded(&policy.guaranteed)
+            }
+        }
+    }
+}
+
+impl EventRecord {
+    fn saying(self, message: impl ToString) -> Self {
+        Self { message: message.to_string(), ..self }
+    }
+
+    fn about(self, allocation: &Allocation) -> Self {
+        Self { reference: allocation.key.to_string(), ..self.sized(allocation.resources.iter()) }
+    }
+
+    fn bounded(self, bounds: &Bounds) -> Self {
+        self.sized(bounds.iter().map(|(resource, amount)| (resource, *amount)))
+    }
+
+    fn sized<'a>(self, amounts: impl Iterator<Item = (&'a ResourceName, Amount)>) -> Self {
+        let quantities =
+            amounts.map(|(name, amount)| (name.clone(), Quantity { value: narrow(amount) }));
+        Self { resource: Some(Resource { resources: quantities.collect() }), ..self }
+    }
+}
+
+fn termination_detail(termination: Termination) -> u16 {
+    match termination {
+        Termination::StoppedByShim => ALLOC_CANCEL,
+        Termination::Preempted => ALLOC_PREEMPT,
+        Termination::Timeout => ALLOC_TIMEOUT,
+        Termination::PlaceholderReplaced => ALLOC_REPLACED,
+    }
+}
+
+fn milestone_detail(milestone: Milestone) -> u16 {
+    match milestone {
+        Milestone::New => APP_NEW,
+        Milestone::Rejected => APP_REJECT,
+        Milestone::State(ApplicationState::Accepted) => APP_ACCEPTED,
+        Milestone::State(ApplicationState::Running) => APP_RUNNING,
+        Milestone::State(ApplicationState::Completing) => APP_COMPLETING,
+        Milestone::State(ApplicationState::Completed) => APP_COMPLETED,
+        Milestone::State(ApplicationState::Failing) => APP_FAILING,
+        Milestone::State(ApplicationState::Failed) => APP_FAILED,
+        Milestone::State(ApplicationState::Resuming) => APP_RESUMING,
+        Milestone::State(ApplicationState::Expired) => APP_EXPIRED,
+    }
+}

@@ -1,0 +1,161 @@
+//! Each application's past: kept while it lives, and for the latest that have completed or were rejected.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet, Vector};
+
+use crate::model::{Amount, ApplicationId, Instant, QueuePath, ResourceName, Resources, Text};
+use crate::si::{Application, ApplicationState};
+
+/// Of the completed, and again of the rejected.
+pub(super) const ENDED_KEPT: usize = 1000;
+/// One application can go between `Running` and `Completing` for ever.
+pub(super) const MILESTONES_KEPT: usize = 16;
+
+/// It prints as YuniKorn's name for the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Milestone {
+    New,
+    Rejected,
+    State(ApplicationState),
+}
+
+impl fmt::Display for Milestone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::State(state) => write!(f, "{state:?}"),
+            Self::New | Self::Rejected => write!(f, "{self:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Story {
+    pub application: Arc<Application>,
+    /// For a rejected application, the one that it asked for.
+    pub queue: QueuePath,
+    pub submitted: Instant,
+    /// When it first ran.
+    pub started: Option<Instant>,
+    /// The latest, oldest first.
+    pub milestones: Vec<(Instant, Milestone)>,
+    pub rejection: Option<Text>,
+    /// The most that it has held of each resource.
+    pub peak: BTreeMap<ResourceName, Amount>,
+    /// Amounts times seconds, of the allocations that have ended.
+    pub spent: BTreeMap<ResourceName, Amount>,
+    /// The part of `spent` that ended in preemption.
+    pub preempted: BTreeMap<ResourceName, Amount>,
+}
+
+impl Story {
+    pub(super) fn new(application: Arc<Application>, queue: QueuePath, now: Instant) -> Self {
+        Self {
+            application,
+            queue,
+            submitted: now,
+            started: None,
+            milestones: Vec::new(),
+            rejection: None,
+            peak: BTreeMap::new(),
+            spent: BTreeMap::new(),
+            preempted: BTreeMap::new(),
+        }
+    }
+
+    pub fn state(&self) -> Milestone {
+        self.milestones.last().map_or(Milestone::New, |(_, milestone)| *milestone)
+    }
+
+    pub fn finished(&self) -> Option<Instant> {
+        let (at, milestone) = self.milestones.last()?;
+        let is_last = matches!(
+            milestone,
+            Milestone::Rejected
+                | Milestone::State(ApplicationState::Completed | ApplicationState::Failed)
+        );
+        is_last.then_some(*at)
+    }
+
+    pub(super) fn reach(&mut self, milestone: Milestone, now: Instant) {
+        if milestone == Milestone::State(ApplicationState::Running) {
+            self.started.get_or_insert(now);
+        }
+        if self.milestones.len() == MILESTONES_KEPT {
+            self.milestones.remove(0);
+        }
+        self.milestones.push((now, milestone));
+    }
+
+    /// A peak lasts until a release or a reading, so a placement need not come here.
+    pub(in crate::engine) fn raise_peak(&mut self, held: &Resources) {
+        for (resource, amount) in held.iter() {
+            let peak = self.peak.entry(resource.clone()).or_default();
+            *peak = amount.max(*peak);
+        }
+    }
+
+    pub(super) fn spend(&mut self, held: &Resources, seconds: u64, was_preempted: bool) {
+        for sums in [Some(&mut self.spent), was_preempted.then_some(&mut self.preempted)]
+            .into_iter()
+            .flatten()
+        {
+            for (resource, amount) in held.iter() {
+                let sum = sums.entry(resource.clone()).or_default();
+                *sum = sum.saturating_add(amount.saturating_mul(seconds.into()));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(in crate::engine) struct Stories {
+    pub live: OrdMap<ApplicationId, Arc<Story>>,
+    pub completed: Vector<Arc<Story>>,
+    /// The shim keeps trying, so each appears once, and only until it is accepted.
+    pub rejected: OrdMap<ApplicationId, Arc<Story>>,
+    rejections: OrdSet<(Instant, ApplicationId)>,
+}
+
+impl Stories {
+    pub(super) fn live_mut(&mut self, id: &ApplicationId) -> Option<&mut Story> {
+        self.live.get_mut(id).map(Arc::make_mut)
+    }
+
+    pub(super) fn begin(&mut self, story: Story) {
+        self.forget_rejection(&story.application.id);
+        self.live.insert(story.application.id.clone(), story.into());
+    }
+
+    /// One that the shim has removed before its end is forgotten, as in YuniKorn.
+    pub(super) fn end(&mut self, id: &ApplicationId) {
+        self.completed.extend(self.live.remove(id).filter(|story| story.finished().is_some()));
+        if self.completed.len() > ENDED_KEPT {
+            self.completed.pop_front();
+        }
+    }
+
+    pub(super) fn reject(&mut self, mut story: Story, reason: Text, now: Instant) {
+        let id = story.application.id.clone();
+        story.rejection = Some(reason);
+        story.reach(Milestone::Rejected, now);
+        self.forget_rejection(&id);
+        if self.rejected.len() == ENDED_KEPT
+            && let Some((_, oldest)) = self.rejections.remove_min()
+        {
+            self.rejected.remove(&oldest);
+        }
+        self.rejections.insert((story.submitted, id.clone()));
+        self.rejected.insert(id, story.into());
+    }
+
+    fn forget_rejection(&mut self, id: &ApplicationId) {
+        if let Some(story) = self.rejected.remove(id) {
+            self.rejections.remove(&(story.submitted, id.clone()));
+        }
+    }
+}

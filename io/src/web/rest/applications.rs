@@ -1,0 +1,171 @@
+//! Applications: live, completed and rejected.
+
+use std::collections::BTreeMap;
+
+use alicorn_core::engine::{ApplicationDetail, Engine, Milestone, Story};
+use alicorn_core::model::{
+    Amount, ApplicationId, NodeName, QueuePath, ResourceName, Resources, Text,
+};
+use alicorn_core::si::AllocationKey;
+
+use super::allocations::{Allocation, Ask, allocation, ask};
+use super::exchange::{Answer, Failure, Inquiry, answer};
+use super::shape::{Amounts, PARTITION, amounts, nanoseconds};
+
+const ACTIVE_STATES: [&str; 6] =
+    ["new", "accepted", "running", "completing", "failing", "resuming"];
+/// YuniKorn sums usage by the nodes' instance type, and calls it this where it does not know it.
+const INSTANCE_TYPE: &str = "UNKNOWN";
+
+bodies! {
+    Application {
+        always {
+            #[serde(rename = "applicationID")] application_id: ApplicationId,
+            partition: &'static str,
+            queue_name: QueuePath,
+            resource_history: ResourceHistory,
+        }
+        application_state: String,
+        user: Text,
+        groups: Vec<Text>,
+        submission_time: i64,
+        start_time: Option<u64>,
+        finished_time: Option<i64>,
+        rejected_message: Option<Text>,
+        state_log: Vec<StateChange>,
+        used_resource: Resources,
+        max_used_resource: Amounts,
+        pending_resource: Resources,
+        max_request_priority: i32,
+        has_reserved: bool,
+        reservations: Vec<String>,
+        requests: Vec<Ask>,
+        allocations: Vec<Allocation>,
+    }
+
+    StateChange {
+        always { time: i64, application_state: String, }
+    }
+
+    ResourceHistory {
+        always {}
+        resource_usage: BTreeMap<&'static str, Amounts>,
+        preempted_resource: BTreeMap<&'static str, Amounts>,
+    }
+}
+
+pub(super) fn one(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    let id = ApplicationId::from(inquiry.path.get("application").unwrap_or_default());
+    let is_in_queue = members(engine, inquiry)?.is_none_or(|members| members.contains(&&id));
+    let detail = engine.application(&id).filter(|_| is_in_queue);
+    let detail = detail.ok_or_else(|| Failure::not_found("Application"))?;
+    answer(live(&detail, &engine.reservations()))
+}
+
+pub(super) fn list(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    let state = inquiry.path.get("state").unwrap_or("active").to_ascii_lowercase();
+    let stories = match (state.as_str(), members(engine, inquiry)?) {
+        ("active", members) => {
+            let status = inquiry.query.get("status").unwrap_or_default().to_ascii_lowercase();
+            if !(status.is_empty() || ACTIVE_STATES.contains(&status.as_str())) {
+                let allowed = ACTIVE_STATES.join(",");
+                return Err(Failure::bad_request(format!(
+                    "Only following active statuses are allowed: {allowed}"
+                )));
+            }
+            let mut all =
+                active(engine, members.unwrap_or_else(|| engine.application_ids().collect()));
+            all.retain(|it| {
+                status.is_empty() || it.application_state.eq_ignore_ascii_case(&status)
+            });
+            return answer(all);
+        }
+        ("rejected" | "completed", None) => ended(engine),
+        (_, members) => {
+            let allowed = if members.is_some() { "active" } else { "active, rejected, completed" };
+            return Err(Failure::bad_request(format!(
+                "Only following application states are allowed: {allowed}"
+            )));
+        }
+    };
+    let chosen =
+        stories.filter(|story| (story.state() == Milestone::Rejected) == (state == "rejected"));
+    answer(Vec::from_iter(chosen.map(past)))
+}
+
+pub(super) fn all(engine: &Engine) -> Vec<Application> {
+    let mut all = active(engine, engine.application_ids().collect());
+    all.extend(ended(engine).map(past));
+    all
+}
+
+/// Of the queue that the path names, if it names one.
+fn members<'a>(
+    engine: &'a Engine,
+    inquiry: &Inquiry,
+) -> Result<Option<Vec<&'a ApplicationId>>, Failure> {
+    let Some(queue) = inquiry.queue()? else { return Ok(None) };
+    let members = engine.application_ids_in(&queue).ok_or_else(|| Failure::not_found("Queue"))?;
+    Ok(Some(members.collect()))
+}
+
+fn ended(engine: &Engine) -> impl Iterator<Item = &Story> {
+    engine.stories().filter(|story| story.finished().is_some())
+}
+
+fn active(engine: &Engine, ids: Vec<&ApplicationId>) -> Vec<Application> {
+    let reservations = engine.reservations();
+    ids.into_iter().filter_map(|id| Some(live(&engine.application(id)?, &reservations))).collect()
+}
+
+fn live(
+    detail: &ApplicationDetail,
+    reservations: &BTreeMap<AllocationKey, NodeName>,
+) -> Application {
+    let ApplicationDetail { story, asks, allocations, .. } = detail;
+    let mut body = past(story);
+    for report in asks {
+        let key = &report.allocation.key;
+        body.reservations.extend(reservations.get(key).map(|node| format!("{node}|{key}")));
+        body.pending_resource += &report.allocation.resources;
+        body.max_request_priority = body.max_request_priority.max(report.allocation.priority);
+        body.requests.push(ask(report));
+    }
+    for (node, resident) in allocations {
+        body.used_resource += &resident.allocation.resources;
+        body.allocations.push(allocation(node, resident));
+    }
+    Application { has_reserved: !body.reservations.is_empty(), ..body }
+}
+
+fn past(story: &Story) -> Application {
+    let by_instance_type = |sums: &BTreeMap<ResourceName, Amount>| {
+        (!sums.is_empty()).then(|| (INSTANCE_TYPE, amounts(sums))).into_iter().collect()
+    };
+    let changes = story.milestones.iter();
+    Application {
+        application_id: story.application.id.clone(),
+        partition: PARTITION,
+        queue_name: story.queue.clone(),
+        resource_history: ResourceHistory {
+            resource_usage: by_instance_type(&story.spent),
+            preempted_resource: by_instance_type(&story.preempted),
+        },
+        application_state: story.state().to_string(),
+        user: story.application.user.name.clone(),
+        groups: story.application.user.groups.clone(),
+        submission_time: nanoseconds(story.submitted),
+        start_time: story.started.map(|started| started.0),
+        finished_time: story.finished().map(nanoseconds),
+        rejected_message: story.rejection.clone(),
+        state_log: changes
+            .map(|(at, state)| StateChange {
+                time: nanoseconds(*at),
+                application_state: state.to_string(),
+            })
+            .collect(),
+        max_used_resource: amounts(&story.peak),
+        max_request_priority: i32::MIN,
+        ..Application::default()
+    }
+}

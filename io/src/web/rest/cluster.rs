@@ -1,0 +1,154 @@
+//! The scheduler as a whole: its one partition, its last day, its health, and all of it at once.
+
+use std::collections::BTreeMap;
+
+use alicorn_core::engine::{Census, Engine, HealthCheck};
+use alicorn_core::model::{Instant, ResourceName, Resources};
+use serde_json::{Value, json};
+
+use super::exchange::{Answer, Inquiry, answer};
+use super::shape::{Amounts, CLUSTER_ID, PARTITION, amounts, nanoseconds, percentages};
+use super::{applications, config, nodes, queues};
+
+/// Of what fails one health check.
+const EXCEPTIONS_SHOWN: usize = 20;
+
+bodies! {
+    Partition {
+        always {
+            cluster_id: &'static str,
+            name: &'static str,
+            capacity: Capacity,
+            node_sorting_policy: NodeSortingPolicy,
+            preemption_enabled: bool,
+            quota_preemption_enabled: bool,
+        }
+        total_nodes: usize,
+        applications: BTreeMap<String, usize>,
+        total_containers: usize,
+        state: &'static str,
+        last_state_transition_time: i64,
+    }
+
+    Capacity {
+        always {}
+        capacity: Amounts,
+        used_capacity: Resources,
+        utilization: Amounts,
+    }
+
+    NodeSortingPolicy {
+        always { r#type: &'static str, resource_weights: BTreeMap<ResourceName, f64>, }
+    }
+
+    Nodes {
+        always { partition_name: &'static str, }
+        nodes_info: Vec<nodes::Node>,
+    }
+
+    Dump {
+        always { timestamp: i64, }
+        partitions: Vec<Partition>,
+        applications: Vec<applications::Application>,
+        app_history: Vec<Value>,
+        container_history: Vec<Value>,
+        nodes: Vec<Nodes>,
+        cluster_info: Value,
+        queues: Vec<queues::Queue>,
+        config: Value,
+        placement_rules: Value,
+    }
+}
+
+pub(super) fn clusters(engine: &Engine, _: &Inquiry) -> Answer {
+    answer(cluster_info(engine))
+}
+
+pub(super) fn partitions(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    answer([partition(engine, inquiry.now)])
+}
+
+pub(super) fn application_history(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    answer(Vec::from_iter(engine.censuses(inquiry.now).map(applications_then)))
+}
+
+pub(super) fn container_history(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    answer(Vec::from_iter(engine.censuses(inquiry.now).map(containers_then)))
+}
+
+pub(super) fn health(engine: &Engine, _: &Inquiry) -> Answer {
+    let checks = engine.health();
+    let bodies = checks.iter().map(|HealthCheck { name, claim, exceptions, .. }| {
+        let shown = Vec::from_iter(exceptions.iter().take(EXCEPTIONS_SHOWN));
+        json!({
+            "Name": name,
+            "Succeeded": exceptions.is_empty(),
+            "Description": claim,
+            "DiagnosisMessage": format!("{} exception(s): {shown:?}", exceptions.len()),
+        })
+    });
+    let is_healthy = checks.iter().all(|check| check.exceptions.is_empty());
+    answer(json!({ "Healthy": is_healthy, "HealthChecks": Vec::from_iter(bodies) }))
+}
+
+pub(super) fn dump(engine: &Engine, &Inquiry { now, .. }: &Inquiry) -> Answer {
+    answer(Dump {
+        timestamp: nanoseconds(now),
+        partitions: vec![partition(engine, now)],
+        applications: applications::all(engine),
+        app_history: engine.censuses(now).map(applications_then).collect(),
+        container_history: engine.censuses(now).map(containers_then).collect(),
+        nodes: vec![Nodes { partition_name: PARTITION, nodes_info: nodes::nodes(engine) }],
+        cluster_info: cluster_info(engine),
+        queues: vec![queues::root(engine)],
+        config: config::with_go_names(engine.config()),
+        placement_rules: json!([{ "partition": PARTITION, "rules": queues::placement_rules(engine) }]),
+    })
+}
+
+fn cluster_info(engine: &Engine) -> Value {
+    let build = json!({ "rmId": CLUSTER_ID, "buildVersion": concat!("alicorn ", env!("CARGO_PKG_VERSION")) });
+    json!([{
+        "startTime": nanoseconds(engine.started()),
+        "rmBuildInformation": [build],
+        "partition": PARTITION,
+        "clusterName": "kubernetes",
+    }])
+}
+
+fn partition(engine: &Engine, now: Instant) -> Partition {
+    let (root, settings) = (engine.queues(), engine.settings());
+    let mut applications = BTreeMap::from([("total".to_owned(), engine.stories().count())]);
+    for story in engine.stories() {
+        *applications.entry(story.state().to_string()).or_default() += 1;
+    }
+    let limits = root.max.iter().map(|(resource, max)| (resource, *max));
+    Partition {
+        cluster_id: CLUSTER_ID,
+        name: PARTITION,
+        capacity: Capacity {
+            capacity: amounts(&root.max),
+            utilization: percentages(&root.allocated, limits),
+            used_capacity: root.allocated,
+        },
+        node_sorting_policy: NodeSortingPolicy {
+            r#type: if settings.packs_nodes { "binpacking" } else { "fair" },
+            resource_weights: settings.resource_weights,
+        },
+        preemption_enabled: settings.preempts_between_queues,
+        quota_preemption_enabled: settings.preempts_over_quota,
+        total_nodes: engine.nodes().count(),
+        applications,
+        total_containers: engine.census(now).allocations,
+        state: "Active",
+        last_state_transition_time: nanoseconds(engine.started()),
+    }
+}
+
+fn applications_then(Census { at, running_applications, .. }: Census) -> Value {
+    json!({ "timestamp": nanoseconds(at), "totalApplications": running_applications.to_string() })
+}
+
+fn containers_then(Census { at, allocations, .. }: Census) -> Value {
+    json!({ "timestamp": nanoseconds(at), "totalContainers": allocations.to_string() })
+}

@@ -1,0 +1,103 @@
+//! The `/ws/v1` routes that need nothing but an [`Engine`]. Whichever process holds the engine serves them.
+
+#[macro_use]
+mod shape;
+
+mod allocations;
+mod applications;
+mod cluster;
+mod config;
+mod events;
+mod exchange;
+mod nodes;
+mod queues;
+#[cfg(test)]
+mod tests;
+mod usage;
+
+use std::sync::Arc;
+
+use alicorn_core::engine::Engine;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use futures::future::BoxFuture;
+use tokio::sync::Semaphore;
+
+use self::exchange::view;
+pub(super) use self::exchange::{Failure, compute, etiquette};
+use super::UNRESPONSIVE;
+
+/// Gives snapshots of the engine.
+pub(crate) trait EngineSource: Send + Sync + 'static {
+    fn engine(&self) -> BoxFuture<'_, Result<Engine, NoLedger>>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoLedger {
+    #[error("{UNRESPONSIVE}")]
+    Unresponsive,
+    #[error(
+        "the engine runs in another process, which holds the queues and allocations; \
+         `alicorn engine` serves this route on its --http address"
+    )]
+    Remote,
+}
+
+/// Each answer keeps a snapshot alive and a core busy. Further requests wait their turn.
+pub(super) const ANSWERS_AT_ONCE: usize = 2;
+
+#[derive(Clone)]
+struct Server {
+    source: Arc<dyn EngineSource>,
+    answers: Arc<Semaphore>,
+    /// Apart from `answers`, so that a slow upload holds up no reader.
+    uploads: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
+    instance: events::Instance,
+}
+
+pub(crate) fn engine_routes(source: impl EngineSource) -> Router {
+    let server = Server {
+        source: Arc::new(source),
+        answers: Semaphore::new(ANSWERS_AT_ONCE).into(),
+        uploads: Semaphore::new(ANSWERS_AT_ONCE).into(),
+        streams: Semaphore::new(events::STREAMS_AT_ONCE).into(),
+        instance: events::Instance::default(),
+    };
+    let partition = Router::new()
+        .route("/nodes", view(nodes::all))
+        .route("/node/{node}", view(nodes::one))
+        .route("/queues", view(queues::all))
+        .route("/queue/{queue}", view(queues::one))
+        .route("/placementrules", view(queues::rules))
+        .route("/queue/{queue}/applications", view(applications::list))
+        .route("/queue/{queue}/applications/{state}", view(applications::list))
+        .route("/queue/{queue}/application/{application}", view(applications::one))
+        .route("/applications/{state}", view(applications::list))
+        .route("/application/{application}", view(applications::one))
+        .route("/usage/users", view(usage::users))
+        .route("/usage/user/{user}", view(usage::user))
+        .route("/usage/groups", view(usage::groups))
+        .route("/usage/group/{group}", view(usage::group));
+    let moved = (StatusCode::MOVED_PERMANENTLY, [(LOCATION, "/debug/fullstatedump")]);
+    let version_1 = Router::new()
+        .nest("/partition/{partition}", partition)
+        .route("/clusters", view(cluster::clusters))
+        .route("/partitions", view(cluster::partitions))
+        .route("/history/apps", view(cluster::application_history))
+        .route("/history/containers", view(cluster::container_history))
+        .route("/scheduler/healthcheck", view(cluster::health))
+        .route("/scheduler/node-utilizations", view(nodes::utilizations))
+        .route("/config", view(config::in_force))
+        .route("/validate-conf", post(config::validate))
+        .route("/events/batch", view(events::batch))
+        .route("/events/stream", get(events::stream))
+        .route("/fullstatedump", get(moved));
+    Router::new()
+        .nest("/ws/v1", version_1)
+        .route("/debug/fullstatedump", view(cluster::dump))
+        .route_layer(middleware::from_fn(etiquette))
+        .with_state(server)
+}
