@@ -7,7 +7,7 @@ use alicorn_lab::{PATIENCE, wait_for};
 use expect_test::expect;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, eventually, node, pod, queues};
+use crate::harness::{Cluster, PROGRAM, eventually, node, pod, queues};
 
 const QUEUES: &str = "\
 partitions:
@@ -25,13 +25,15 @@ partitions:
 const CHECKSUM: &str = "5493E8FA8F5480221552A5BE51269155426561F73C008C18D98C91751E8647F4";
 
 fn get(cluster: &mut Cluster, path: &str) -> Value {
-    let (status, body) = cluster.alicorn().get(&format!("/ws/v1/{path}")).unwrap();
+    let server =
+        if path.starts_with("explain") { cluster.alicorn() } else { cluster.engine_host() };
+    let (status, body) = server.get(&format!("/ws/v1/{path}")).unwrap();
     assert_eq!(status, 200, "{path}: {body}");
     serde_json::from_str(&body).unwrap()
 }
 
 fn explain(server: &str, pod: &str) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_alicorn"));
+    let mut command = Command::new(PROGRAM);
     let output = command.args(["explain", pod, "--server", server]).output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     format!("{}exit {}\n\n", text.replace(server, "URL"), output.status.code().unwrap())
@@ -73,6 +75,13 @@ fn the_routes_and_explain_show_the_cluster_and_a_refused_edit_gets_an_event() {
     eventually(json!("Bound"), || get(&mut cluster, "explain/default/runs")["reason"].take());
     let answers =
         ["runs", "over", "huge", "absent"].map(|pod| explain(&server, &format!("default/{pod}")));
+    let answers = answers.concat();
+    let (queues, answers): (Vec<_>, Vec<_>) =
+        answers.split_inclusive('\n').partition(|line| line.starts_with("Queue:"));
+    let queues = Vec::from_iter(queues.iter().filter_map(|line| line.split_whitespace().last()));
+    // A remote engine does not say where it has put an application.
+    let known = ["root.small", "root.small", "root.large"];
+    assert_eq!(queues, if cluster.engine_flags().is_empty() { &known[..] } else { &[] });
 
     cluster.edit_queues(&QUEUES.replace("vcore: 2", "vcore: lots").replace("large", "Small"));
     let events = "/apis/events.k8s.io/v1/namespaces/yunikorn/events";
@@ -80,13 +89,12 @@ fn the_routes_and_explain_show_the_cluster_and_a_refused_edit_gets_an_event() {
     let event = wait_for("an Event on the ConfigMap", PATIENCE, written).unwrap();
     let fields = ["/type", "/reason", "/regarding/kind", "/regarding/name", "/note"];
     let event = fields.map(|field| format!("{}\n", event.pointer(field).unwrap()));
-    let (_, in_force) = cluster.alicorn().get("/ws/v1/config").unwrap();
+    let (_, in_force) = cluster.engine_host().get("/ws/v1/config").unwrap();
     assert!(in_force.contains(&format!("checksum: {CHECKSUM}")), "{in_force}");
 
     expect![[r#"
         Pod:         default/runs
         Application: etl
-        Queue:       root.small
         Node:        n1
         Reason:      Bound
         Message:     it is on node n1
@@ -94,14 +102,12 @@ fn the_routes_and_explain_show_the_cluster_and_a_refused_edit_gets_an_event() {
 
         Pod:         default/over
         Application: etl
-        Queue:       root.small
         Reason:      QuotaExceeded
         Message:     queue root.small is 1 vcore short for this pod, under its max of 2
         exit 0
 
         Pod:         default/huge
         Application: train
-        Queue:       root.large
         Reason:      Unschedulable
         Message:     0/1 nodes are available: 1 Insufficient cpu.
         exit 0
