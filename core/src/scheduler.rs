@@ -86,7 +86,7 @@ impl State {
 
     /// Answers a remote engine's questions.
     pub fn fit(&self) -> impl Fit {
-        &self.lifecycle
+        self.lifecycle.fit()
     }
 
     /// Whether placing a pod of this class leaves every answer of [`Self::fit`] about such classes as it is.
@@ -155,7 +155,7 @@ impl State {
             self.lifecycle.work();
         } else if let Some(engine) = self.engine.as_mut().filter(|_| engine_is_due) {
             let mut replies = Vec::new();
-            engine.advance(&mut &self.lifecycle, &mut replies);
+            engine.advance(&mut self.lifecycle.fit(), &mut replies);
             self.deliver(replies);
         } else if self.lifecycle.has_chores() {
             self.lifecycle.do_chore();

@@ -65,6 +65,22 @@ impl Gate {
             lift: Lift::to_root(queues, leaf),
         }
     }
+
+    /// The ceiling that a gang of this size would pass even if nothing else ran.
+    pub fn never_takes(&self, size: &Resources) -> Option<Shortage> {
+        self.accounts.iter().find_map(|Account { queue, holder, ceiling }| {
+            let (resource, max) =
+                ceiling.resources.iter().find(|(it, max)| size.get(it) > **max)?;
+            let (queue, holder, size) = (queue.clone(), holder.clone(), narrow(size.get(resource)));
+            Some(Shortage::Gang {
+                queue,
+                holder,
+                resource: resource.clone(),
+                max: narrow(*max),
+                size,
+            })
+        })
+    }
 }
 
 #[derive(Clone, Default)]

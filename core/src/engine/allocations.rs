@@ -24,6 +24,10 @@ pub(super) enum Spot {
     Pending,
     /// A preemptor, for which the node and the quota are kept until its victims have gone.
     Claiming(NodeName),
+    /// Its task group has a placeholder, and it has yet to choose one.
+    Choosing,
+    /// It waits for the placeholder that was released for it to go.
+    Inheriting,
     Placed(NodeName, Fate),
 }
 
@@ -37,9 +41,20 @@ pub(super) enum Fate {
     },
     /// Preempted long ago, and still there.
     Overdue,
+    /// A placeholder that was released for a real ask.
+    Replaced {
+        heir: AllocationKey,
+    },
 }
 
 impl Record {
+    /// Its task group, if it is a placeholder that a real ask could replace.
+    fn free_slot_in(&self) -> Option<&Text> {
+        let Allocation { is_placeholder, task_group, .. } = self.allocation.as_ref();
+        let is_free = matches!(self.spot, Spot::Placed(_, Fate::Staying));
+        (*is_placeholder && is_free && !task_group.is_empty()).then_some(task_group)
+    }
+
     /// Where it is filed while it is pending.
     pub fn filing(&self, owner: &ApplicationRecord) -> (LaneKey, Turn) {
         let Allocation { class, tolerates_drain, priority, created, may_preempt, .. } =
@@ -53,7 +68,8 @@ impl Record {
         });
         let (application, ask) = (owner.rank.age(), (created, self.arrival));
         let rank = Rank { priority: Reverse(priority), application, ask };
-        (LaneKey { need, gate: owner.gate.clone(), may_preempt }, (owner.rank.clone(), rank))
+        let gang = self.allocation.gang.as_ref().map(|tie| tie.name.clone());
+        (LaneKey { need, gate: owner.gate.clone(), may_preempt, gang }, (owner.rank.clone(), rank))
     }
 }
 
@@ -61,8 +77,13 @@ impl Engine {
     pub(super) fn allocate(&mut self, sent: Arc<Allocation>, replies: &mut Vec<Reply>) {
         let known = self.allocations.get(&sent.key).cloned();
         let was_placed = matches!(known, Some(Record { spot: Spot::Placed(..), .. }));
-        let spot =
-            sent.node.clone().map_or(Spot::Pending, |node| Spot::Placed(node, Fate::Staying));
+        let spot = match &sent.node {
+            Some(node) => Spot::Placed(node.clone(), Fate::Staying),
+            None if known.is_none() && self.placeholders_for(&sent).next().is_some() => {
+                Spot::Choosing
+            }
+            None => Spot::Pending,
+        };
         let record = match known {
             // Of a known key only the size can change, and an ask can be given its node.
             Some(known) => {
@@ -124,6 +145,7 @@ impl Engine {
         if matches!(spot, Spot::Placed(..)) && termination == Termination::StoppedByShim {
             replies.push(Reply::Released(Release::stopped(key.clone(), Some(application.clone()))));
         }
+        self.finish_swap(&spot, termination, replies);
         self.note_activity(application, key, Activity::Released, replies);
     }
 
@@ -156,7 +178,6 @@ impl Engine {
             return;
         };
         let activity = match &record.spot {
-            Spot::Pending | Spot::Claiming(_) => Activity::Asked,
             Spot::Placed(node, _) => {
                 replies.push(Reply::Placed {
                     key: key.clone(),
@@ -165,6 +186,7 @@ impl Engine {
                 });
                 Activity::Placed
             }
+            _ => Activity::Asked,
         };
         self.note_activity(application, key, activity, replies);
     }
@@ -173,6 +195,7 @@ impl Engine {
         let Allocation { key, resources, priority, application, .. } = record.allocation.as_ref();
         self.allocations.insert(key.clone(), record.clone());
         self.add_to_totals(record, resources);
+        self.tie(record, true);
         let owner = application.as_ref().and_then(|id| self.applications.get_mut(id));
         match (&record.spot, owner) {
             (Spot::Pending, Some(owner)) => {
@@ -184,13 +207,21 @@ impl Engine {
                 }
                 count_in(&mut owner.lanes, lane);
             }
-            (Spot::Pending, None) => {}
+            (Spot::Pending, None) | (Spot::Inheriting, _) => {}
+            (Spot::Choosing, _) => drop(self.heirs.insert((record.arrival, key.clone()))),
             (Spot::Claiming(node), _) => {
                 self.nodes.set_claimant(node, key, true);
                 self.preemptions.claimants.insert(key.clone());
             }
             (Spot::Placed(node, fate), owner) => {
                 self.nodes.charge(node, key, resources, owner.is_none());
+                if let Some((owner, group)) = owner.zip(record.free_slot_in()) {
+                    owner
+                        .placeholders
+                        .entry(group.clone())
+                        .or_default()
+                        .insert(key.clone(), node.clone());
+                }
                 if let Fate::Leaving { until, .. } = fate {
                     self.preemptions.leaving.insert(key.clone());
                     self.deadlines.insert((*until, Duty::StopWaitingFor(key.clone())));
@@ -204,6 +235,7 @@ impl Engine {
         let record = self.allocations.remove(key)?;
         let Allocation { resources, priority, application, .. } = record.allocation.as_ref();
         self.add_to_totals(&record, &Resources::default().minus(resources));
+        self.tie(&record, false);
         let owner = application.as_ref().and_then(|id| self.applications.get_mut(id));
         if let Some(owner) = owner.as_ref().filter(|_| record.spot != Spot::Pending) {
             self.backlog.loosen(&owner.gate.accounts);
@@ -218,13 +250,18 @@ impl Engine {
                 count_out(&mut owner.lanes, &lane);
                 self.leave_lane(&lane, &turn);
             }
-            (Spot::Pending, None) => {}
+            (Spot::Pending, None) | (Spot::Inheriting, _) => {}
+            (Spot::Choosing, _) => drop(self.heirs.remove(&(record.arrival, key.clone()))),
             (Spot::Claiming(node), _) => {
                 self.nodes.set_claimant(node, key, false);
                 self.preemptions.claimants.remove(key);
             }
             (Spot::Placed(node, fate), owner) => {
                 self.nodes.credit(node, key, resources, owner.is_none());
+                if let Some((owner, group)) = owner.zip(record.free_slot_in()) {
+                    let rest = owner.placeholders.remove(group).unwrap_or_default().without(key);
+                    owner.placeholders.extend((!rest.is_empty()).then(|| (group.clone(), rest)));
+                }
                 if let Fate::Leaving { until, .. } = fate {
                     self.preemptions.leaving.remove(key);
                     self.deadlines.remove(&(*until, Duty::StopWaitingFor(key.clone())));
@@ -250,12 +287,12 @@ impl Engine {
         let Some(owner) = self.applications.get_mut(id) else { return };
         let gate = &owner.gate;
         self.queues.edit_totals(&gate.queue, |queue| match &record.spot {
-            Spot::Pending => queue.pending += amount,
+            Spot::Pending | Spot::Choosing | Spot::Inheriting => queue.pending += amount,
             Spot::Claiming(_) => {
                 queue.pending += amount;
                 queue.kept += amount;
             }
-            Spot::Placed(_, Fate::Staying) => queue.allocated += amount,
+            Spot::Placed(_, Fate::Staying | Fate::Replaced { .. }) => queue.allocated += amount,
             Spot::Placed(_, fate) => {
                 queue.allocated += amount;
                 queue.leaving += amount;
@@ -265,7 +302,7 @@ impl Engine {
             }
         });
         match &record.spot {
-            Spot::Pending => {}
+            Spot::Pending | Spot::Choosing | Spot::Inheriting => {}
             Spot::Claiming(_) => {
                 self.accounts.edit(gate, |usage| usage.kept += amount);
                 owner.kept += amount;

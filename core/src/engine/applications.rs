@@ -9,7 +9,7 @@ use super::accounts::Gate;
 use super::lane::LaneKey;
 use super::order::ApplicationRank;
 use super::{Duty, Engine, rules};
-use crate::model::{ApplicationId, Instant, Resources};
+use crate::model::{ApplicationId, Instant, NodeName, Resources, Text};
 use crate::si::{AllocationKey, Application, ApplicationState, Reply};
 
 /// How long an application outlives its last allocation, as in YuniKorn.
@@ -26,6 +26,8 @@ pub(super) struct ApplicationRecord {
     /// How many of its pending asks are in each lane, and have each priority.
     pub lanes: OrdMap<LaneKey, usize>,
     pub priorities: OrdMap<i32, usize>,
+    /// Those that are placed and not released, by task group.
+    pub placeholders: OrdMap<Text, OrdMap<AllocationKey, NodeName>>,
     pub allocated: Resources,
     pub kept: Resources,
     stage: Stage,
@@ -89,13 +91,21 @@ impl Engine {
             self.outdated.extend(outdated);
             self.note_change();
         }
+        let gate = Gate::new(&self.queues, &queue, &application.user, false);
+        let placeholders = application.placeholders.as_ref().filter(|_| !application.forced);
+        if let Some(excess) = placeholders.and_then(|it| gate.never_takes(&it.total)) {
+            self.queues.leave(&queue, &id);
+            let reason = Text::message(excess);
+            return replies.push(Reply::ApplicationRejected { application: id, reason });
+        }
         let record = ApplicationRecord {
-            gate: Arc::new(Gate::new(&self.queues, &queue, &application.user, false)),
+            gate: Arc::new(gate),
             rank: ApplicationRank::of_newcomer((application.created, self.next_arrival())),
             application,
             keys: OrdSet::new(),
             lanes: OrdMap::new(),
             priorities: OrdMap::new(),
+            placeholders: OrdMap::new(),
             allocated: Resources::default(),
             kept: Resources::default(),
             stage: Stage::New,

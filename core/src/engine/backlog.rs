@@ -151,6 +151,15 @@ impl Backlog {
         found
     }
 
+    /// How far the search for the need has come.
+    pub fn search_for(&self, need: &Need) -> Option<Search> {
+        self.demands.get(need).map(|demand| demand.search.clone())
+    }
+
+    pub fn wake(&mut self, lanes: OrdSet<LaneKey>) {
+        self.waking.push_back(lanes);
+    }
+
     /// The accounts have gained headroom.
     pub fn loosen(&mut self, accounts: &[Account]) {
         self.waking.extend(accounts.iter().filter_map(|account| self.held.remove(account)));

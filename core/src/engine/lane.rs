@@ -7,7 +7,7 @@ use im::OrdMap;
 
 use super::accounts::{Account, Gate};
 use super::order::ApplicationRank;
-use crate::model::{Instant, NodeName, Resources, UnixSeconds};
+use crate::model::{Instant, NodeName, Resources, Text, UnixSeconds};
 use crate::si::{AllocationKey, FitClass};
 
 /// All that decides which nodes take an ask.
@@ -42,6 +42,7 @@ pub(super) struct LaneKey {
     pub need: Arc<Need>,
     pub gate: Arc<Gate>,
     pub may_preempt: bool,
+    pub gang: Option<Text>,
 }
 
 /// Priority first, then the older application, then the older ask. No two asks have the same.

@@ -9,6 +9,7 @@ mod applications;
 mod backlog;
 mod config;
 mod dynamic;
+mod gangs;
 mod history;
 mod lane;
 mod nodes;
@@ -19,18 +20,20 @@ mod pressure;
 mod queues;
 mod report;
 mod rules;
+mod swaps;
 
 use std::collections::BTreeSet;
 
 use im::{OrdMap, OrdSet};
 
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
 use crate::si::{AllocationKey, Fit, Reply, Request, Scope};
 use accounts::Accounts;
 use allocations::Record;
 use applications::ApplicationRecord;
 use backlog::Backlog;
 pub use config::{Config, ConfigError, Finding};
+use gangs::Gangs;
 use history::History;
 pub use history::{Census, EventRecord, Milestone, Story};
 use nodes::Nodes;
@@ -55,6 +58,9 @@ pub struct Engine {
     outdated: OrdSet<ApplicationId>,
     allocations: OrdMap<AllocationKey, Record>,
     backlog: Backlog,
+    gangs: Gangs,
+    /// The asks that have yet to choose a placeholder, in their order of arrival.
+    heirs: OrdSet<(u64, AllocationKey)>,
     pressure: Pressure,
     preemptions: Preemptions,
     /// Each is cancelled when its cause ends.
@@ -77,6 +83,7 @@ enum Duty {
 #[derive(Clone, Default)]
 struct Touched {
     applications: BTreeSet<ApplicationId>,
+    gangs: BTreeSet<Text>,
     queues: BTreeSet<QueuePath>,
 }
 
@@ -94,6 +101,8 @@ impl Engine {
             outdated: OrdSet::new(),
             allocations: OrdMap::new(),
             backlog: Backlog::default(),
+            gangs: Gangs::default(),
+            heirs: OrdSet::new(),
             pressure: Pressure::default(),
             preemptions: Preemptions::default(),
             deadlines: OrdSet::new(),
@@ -169,6 +178,8 @@ impl Engine {
             self.refile(&id);
         } else if self.preemptions.has_claims_to_examine() {
             self.examine_next_claim(fit, replies);
+        } else if !self.heirs.is_empty() {
+            self.start_next_swap(fit, replies);
         } else if self.has_scheduling_to_do() {
             self.schedule(fit, replies);
         } else if self.deadlines.get_min().is_some_and(|(due, _)| *due <= self.now) {
@@ -184,6 +195,7 @@ impl Engine {
     pub fn wake_at(&self) -> Option<Instant> {
         let is_busy = !self.outdated.is_empty()
             || self.preemptions.has_claims_to_examine()
+            || !self.heirs.is_empty()
             || self.has_scheduling_to_do();
         if is_busy {
             return Some(self.now);
@@ -201,6 +213,8 @@ impl Engine {
             && self.allocations.is_empty()
             && self.accounts.is_empty()
             && self.backlog.is_empty()
+            && self.gangs.is_empty()
+            && self.heirs.is_empty()
             && self.pressure.is_empty()
             && self.preemptions.is_empty()
             && self.queues.is_vacant()
@@ -235,6 +249,9 @@ impl Engine {
         while let Some(id) = self.touched.applications.pop_first() {
             self.update_slot(&id);
             self.rerank_application(&id);
+        }
+        while let Some(name) = self.touched.gangs.pop_first() {
+            self.update_gang(&name);
         }
         self.touched.queues.extend(self.backlog.take_stirred_queues());
         while let Some(leaf) = self.touched.queues.pop_first() {

@@ -11,7 +11,7 @@ impl Engine {
     pub fn shortage(&self, key: &AllocationKey) -> Option<Shortage> {
         let record = self.allocations.get(key)?;
         match &record.spot {
-            Spot::Placed(..) => None,
+            Spot::Placed(..) | Spot::Choosing | Spot::Inheriting => None,
             Spot::Claiming(node) => Some(Shortage::Victims { node: node.clone() }),
             Spot::Pending => {
                 let (lane, (_, rank)) = record.filing(self.owner(&record.allocation)?);
@@ -49,7 +49,8 @@ impl Engine {
         counting: Counting,
     ) -> Option<(Account, Shortage)> {
         let mut shortages = self.accounts.shortages(&lane.gate, &lane.need.resources, counting);
-        shortages.next().map(|(account, shortage)| (account.clone(), shortage))
+        let on_gang = (counting == Counting::Kept).then(|| self.limit_on_gang(lane)).flatten();
+        on_gang.or_else(|| shortages.next().map(|(account, shortage)| (account.clone(), shortage)))
     }
 
     pub(super) fn head(&self, lane: &LaneKey) -> Option<AllocationKey> {
@@ -57,9 +58,15 @@ impl Engine {
     }
 
     fn try_lane(&mut self, lane: &LaneKey, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
+        if self.awaits_members(lane) {
+            return self.put_to_sleep(lane, None);
+        }
         if let Some((account, _)) = self.limit_reached(lane, Counting::Kept) {
             self.unreserve(lane);
             return self.backlog.set_status(lane, Status::Reporting, Some(account));
+        }
+        if self.try_gang(lane, fit, replies) {
+            return;
         }
         match self.backlog.find_node(&lane.need, &self.nodes, fit).zip(self.head(lane)) {
             // Finding a node may have woken a lane with a better claim to it.

@@ -104,6 +104,14 @@ impl Engine {
         else {
             return;
         };
+        if key.gang.is_some() {
+            // It may wait for other gangs, or for room for its other members. No node's change would wake it.
+            self.backlog.set_status(key, Status::Ready, None);
+        }
+        if !self.may_gather(key, fit) {
+            self.backlog.edit(key, |lane| lane.clocks.due = None);
+            return self.unreserve(key);
+        }
         let asked = self.head(key).and_then(|ask| Some(self.allocations.get(&ask)?.since));
         let ripe = asked.zip(self.preemption_delay(key)).map(|(asked, delay)| asked + delay);
         let mut preempts_at = ripe.map(|ripe| ripe.max(hunts_from));

@@ -1,5 +1,6 @@
 //! What others may read of the lifecycle.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::phase::Phase;
@@ -11,6 +12,10 @@ use crate::si::{AllocationKey, Disruption, Fit, FitClass, Supposition};
 impl Lifecycle {
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
+    }
+
+    pub fn fit(&self) -> Answers<'_> {
+        Answers { lifecycle: self, trial: None }
     }
 
     pub fn pod(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
@@ -54,38 +59,65 @@ impl Lifecycle {
     }
 }
 
-impl Fit for &Lifecycle {
+/// Answers an engine's questions.
+pub(crate) struct Answers<'a> {
+    lifecycle: &'a Lifecycle,
+    /// The last one, kept because each question about a gang supposes one more member than the one before.
+    trial: Option<Trial>,
+}
+
+/// A fork of the cluster.
+struct Trial {
+    supposed: Vec<Supposition>,
+    cluster: Cluster,
+    /// Where each pod is in the trial, once that differs from where it really is.
+    moved: BTreeMap<PodUid, Option<NodeName>>,
+}
+
+impl Trial {
+    fn suppose(&mut self, supposition: &Supposition, lifecycle: &Lifecycle) {
+        self.supposed.push(supposition.clone());
+        let (uid, to) = match supposition {
+            Supposition::Placed { key, node } => (&key.pod, Some(node)),
+            Supposition::Removed { key } => (&key.pod, None),
+        };
+        let Some((_, entry)) = lifecycle.pods.find(uid) else { return };
+        let from = self.moved.insert(uid.clone(), to.cloned());
+        if let Some(from) = from.as_ref().map_or(entry.phase.node(), Option::as_ref) {
+            self.cluster.remove_pod(&entry.pod, from);
+            self.cluster.set_plan(uid, None);
+        }
+        if let Some(to) = to {
+            self.cluster.set_plan(uid, self.cluster.plan(&entry.pod, to));
+            self.cluster.add_pod(&entry.pod, to);
+        }
+    }
+}
+
+impl Fit for Answers<'_> {
     fn admitting(
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
         supposing: &[Supposition],
     ) -> Vec<NodeName> {
+        let cluster = &self.lifecycle.cluster;
         if supposing.is_empty() {
-            return self.cluster.admitting(class, nodes);
+            return cluster.admitting(class, nodes);
         }
-        let mut trial = self.cluster.clone();
-        // Where each pod is in the trial, once that differs from where it really is.
-        let mut moved = std::collections::BTreeMap::new();
-        for supposition in supposing {
-            let (uid, to) = match supposition {
-                Supposition::Placed { key, node } => (&key.pod, Some(node)),
-                Supposition::Removed { key } => (&key.pod, None),
-            };
-            let Some((_, entry)) = self.pods.find(uid) else { continue };
-            if let Some(from) = moved.insert(uid, to).unwrap_or(entry.phase.node()) {
-                trial.remove_pod(&entry.pod, from);
-                trial.set_plan(uid, None);
-            }
-            if let Some(to) = to {
-                trial.set_plan(uid, trial.plan(&entry.pod, to));
-                trial.add_pod(&entry.pod, to);
-            }
+        self.trial.take_if(|trial| !supposing.starts_with(&trial.supposed));
+        let trial = self.trial.get_or_insert_with(|| Trial {
+            supposed: Vec::new(),
+            cluster: cluster.clone(),
+            moved: BTreeMap::new(),
+        });
+        for supposition in supposing.iter().skip(trial.supposed.len()) {
+            trial.suppose(supposition, self.lifecycle);
         }
-        trial.admitting(class, nodes)
+        trial.cluster.admitting(class, nodes)
     }
 
     fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
-        self.weigh_victims(victims)
+        self.lifecycle.weigh_victims(victims)
     }
 }

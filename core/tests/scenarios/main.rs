@@ -5,6 +5,7 @@ mod applications;
 mod binds;
 mod conditions;
 mod cost;
+mod engine_alone;
 mod evictions;
 mod explanations;
 mod faults;

@@ -114,7 +114,8 @@ impl Engine {
         if let Some(story) = self.history.stories.live_mut(&owner.application.id) {
             let seconds = self.now.0.saturating_sub(since.0) / 1000;
             story.raise_peak(&owner.allocated);
-            story.spend(&allocation.resources, seconds, *fate != Fate::Staying);
+            let was_preempted = matches!(fate, Fate::Leaving { .. } | Fate::Overdue);
+            story.spend(&allocation.resources, seconds, was_preempted);
         }
         self.history.placed = self.history.placed.saturating_sub(1);
         self.log(Happening::Released(allocation.clone(), termination));

@@ -70,6 +70,20 @@ impl Nodes {
             && admits(node, need, fit)
     }
 
+    /// Whether some node could take either of the two.
+    pub fn are_rivals(&self, one: &Need, other: &Need, fit: &mut impl Fit) -> bool {
+        let roomy =
+            self.records.iter().filter(|(_, it)| could_hold(it, one) && could_hold(it, other));
+        let mut names = roomy.map(|(name, _)| name.clone());
+        let mut batches = std::iter::from_fn(|| {
+            Some(Vec::from_iter(names.by_ref().take(LARGEST_QUESTION))).filter(|it| !it.is_empty())
+        });
+        batches.any(|batch| {
+            let classes = [one.class, other.class].into_iter().flatten();
+            !classes.fold(batch, |nodes, class| fit.admitting(class, &nodes, &[])).is_empty()
+        })
+    }
+
     /// The node to reserve: of those that could take `need`, the one that lacks the least of it.
     pub fn nearest_to_taking(&self, need: &Need, fit: &mut impl Fit) -> Option<NodeName> {
         if let Some(node) = &need.required_node {

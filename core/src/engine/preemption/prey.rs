@@ -54,13 +54,15 @@ impl Engine {
         if !self.victims_could_help(lane) {
             return None;
         }
+        // A gang preempts for one member at a time, but only if it has a right to room for all.
+        let request = self.remainder(lane);
         let mut leaves = BTreeMap::new();
         let (mut ask_priority, mut is_entitled) = (ask.priority, false);
         for (path, queue) in self.queues.lineage(&lane.gate.queue) {
-            let asked = |bounds: &'_ Bounds| bounds.keys().any(|it| ask.resources.get(it) > 0);
+            let asked = |bounds: &'_ Bounds| bounds.keys().any(|it| request.get(it) > 0);
             let passes = |bounds: &'_ Bounds| {
                 bounds.iter().any(|(resource, bound)| {
-                    let request = ask.resources.get(resource);
+                    let request = request.get(resource);
                     request > 0 && queue.expected(resource) + request > *bound
                 })
             };

@@ -179,6 +179,10 @@ fn write_shortage(shortage: Shortage) -> Option<Cause> {
             let (limit, resource) = (limit(queue, holder), resource.to_string());
             Cause::OverQuota(v1::OverQuota { limit, resource, max, lacking })
         }
+        Shortage::Gang { queue, holder, resource, max, size } => {
+            let (limit, resource) = (limit(queue, holder), resource.to_string());
+            Cause::GangOverQuota(v1::GangOverQuota { limit, resource, max, size })
+        }
         Shortage::Applications { queue, holder, max } => {
             Cause::TooManyApplications(v1::TooManyApplications { limit: limit(queue, holder), max })
         }
@@ -203,6 +207,10 @@ fn read_shortage(cause: Cause) -> Option<Shortage> {
         Cause::OverQuota(v1::OverQuota { limit, resource, max, lacking }) => {
             let (queue, holder) = read_limit(limit?);
             Shortage::Quota { queue, holder, resource: resource.into(), max, lacking }
+        }
+        Cause::GangOverQuota(v1::GangOverQuota { limit, resource, max, size }) => {
+            let (queue, holder) = read_limit(limit?);
+            Shortage::Gang { queue, holder, resource: resource.into(), max, size }
         }
         Cause::TooManyApplications(v1::TooManyApplications { limit, max }) => {
             let (queue, holder) = read_limit(limit?);

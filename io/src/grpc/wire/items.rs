@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use alicorn_core::model::{ApplicationId, NodeName, Resources, UnixSeconds, User};
-use alicorn_core::si::{Allocation, Application, FitClass, Reply, Request};
+use alicorn_core::si::{Allocation, Application, FitClass, GangTie, Placeholders, Reply, Request};
 
 use super::{
     Order, PARTITION, read_key, read_resources, text_or_empty, unless_empty, write_resources,
@@ -25,8 +26,10 @@ const LABEL_PREFIX: &str = "kubernetes.io/label/";
 const REQUIRED_NODE: &str = "yunikorn.apache.org/requiredNode";
 const CLASS: &str = "alicorn.v1/class";
 const TOLERATES_DRAIN: &str = "alicorn.v1/toleratesDrain";
+const GANG: &str = "alicorn.v1/gang";
+const GANG_SIZE: &str = "alicorn.v1/gangSize";
 
-const NO_GANGS: &str = "this engine does not support placeholders";
+const HARD: &str = "Hard";
 
 pub(super) fn write_node(
     node: &NodeName,
@@ -68,7 +71,7 @@ pub(super) fn read_node(info: si::NodeInfo) -> Order {
 }
 
 pub(super) fn write_application(application: &Application) -> si::AddApplicationRequest {
-    let Application { id, queue, user, tags, created, forced, .. } = application;
+    let Application { id, queue, user, tags, created, forced, placeholders, .. } = application;
     let tags = tags.iter().map(|(key, value)| (key.to_string(), value.to_string()));
     let more = [(FORCED, forced.to_string()), (APPLICATION_CREATED, created.0.to_string())];
     si::AddApplicationRequest {
@@ -80,15 +83,19 @@ pub(super) fn write_application(application: &Application) -> si::AddApplication
             groups: user.groups.iter().map(ToString::to_string).collect(),
         }),
         tags: tags.chain(more.map(|(key, value)| (key.into(), value))).collect(),
-        ..Default::default()
+        placeholder_ask: placeholders.as_ref().and_then(|it| write_resources(&it.total)),
+        execution_timeout_milli_seconds: (placeholders.as_ref())
+            .map_or(0, |it| it.timeout.as_millis().try_into().unwrap_or(i64::MAX)),
+        gang_scheduling_style: text_or_empty(
+            placeholders.as_ref().map(|it| if it.is_hard { &HARD } else { &"Soft" }),
+        ),
     }
 }
 
 pub(super) fn read_application(mut new: si::AddApplicationRequest) -> Order {
-    let is_gang = !read_resources(new.placeholder_ask).is_zero();
     let flaw = flaw("applicationID", &new.application_id, &new.partition_name);
     let id = ApplicationId::from(new.application_id);
-    if let Some(reason) = flaw.or(is_gang.then(|| NO_GANGS.into())) {
+    if let Some(reason) = flaw {
         let reply = Reply::ApplicationRejected { application: id, reason: reason.into() };
         return Order::Refused { reply, application: None };
     }
@@ -101,6 +108,12 @@ pub(super) fn read_application(mut new: si::AddApplicationRequest) -> Order {
     });
     application.forced = take_flag(&mut new.tags, FORCED);
     application.created = take_time(&mut new.tags, APPLICATION_CREATED);
+    let total = read_resources(new.placeholder_ask);
+    application.placeholders = (!total.is_zero()).then(|| Placeholders {
+        total,
+        timeout: Duration::from_millis(new.execution_timeout_milli_seconds.try_into().unwrap_or(0)),
+        is_hard: new.gang_scheduling_style == HARD,
+    });
     application.tags = new.tags.into_iter().collect();
     Order::Plain(Request::AddApplication(Arc::new(application)))
 }
@@ -115,6 +128,8 @@ pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
         (REQUIRED_NODE, allocation.required_node.as_ref().map(ToString::to_string)),
         (CLASS, allocation.class.map(|class| class.0.to_string())),
         (TOLERATES_DRAIN, allocation.tolerates_drain.then(|| true.to_string())),
+        (GANG, allocation.gang.as_ref().map(|tie| tie.name.to_string())),
+        (GANG_SIZE, allocation.gang.as_ref().map(|tie| tie.size.to_string())),
     ];
     let tags = tags.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     let labels = allocation.labels.iter();
@@ -132,7 +147,8 @@ pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
             allow_preempt_self: allocation.allows_preemption,
             allow_preempt_other: allocation.may_preempt,
         }),
-        ..Default::default()
+        task_group_name: allocation.task_group.to_string(),
+        placeholder: allocation.is_placeholder,
     }
 }
 
@@ -142,8 +158,15 @@ pub(super) fn read_allocation(new: si::Allocation) -> Order {
     let origin = tags.remove(FOREIGN);
     let application = origin.is_none().then(|| new.application_id.into());
     let class = tags.remove(CLASS).map(|class| class.parse().map(FitClass)).transpose();
+    let gang = tags.remove(GANG).map(|name| {
+        let size = tags.remove(GANG_SIZE).unwrap_or_default().parse();
+        size.map(|size| GangTie { name: name.into(), size })
+    });
+    let (gang, is_groupless) =
+        (gang.transpose(), new.placeholder && new.task_group_name.is_empty());
     let flaw = flaw("allocationKey", &new.allocation_key, &new.partition_name)
-        .or(new.placeholder.then(|| NO_GANGS.into()))
+        .or(is_groupless.then(|| "a placeholder needs a taskGroupName".into()))
+        .or(gang.is_err().then(|| format!("the tag {GANG_SIZE} is missing or not a number")))
         .or(class.is_err().then(|| format!("the tag {CLASS} is not a number")));
     if let Some(reason) = flaw {
         let reply = Reply::AllocationRejected { key, reason: reason.into() };
@@ -160,6 +183,9 @@ pub(super) fn read_allocation(new: si::Allocation) -> Order {
     allocation.is_originator = new.originator;
     allocation.allows_preemption = policy.allow_preempt_self;
     allocation.may_preempt = policy.allow_preempt_other;
+    allocation.gang = gang.unwrap_or_default();
+    allocation.task_group = new.task_group_name.into();
+    allocation.is_placeholder = new.placeholder;
     allocation.created = take_time(&mut tags, CREATED);
     allocation.namespace = tags.remove(NAMESPACE).unwrap_or_default().into();
     allocation.pod_name = tags.remove(POD_NAME).unwrap_or_default().into();

@@ -1,11 +1,12 @@
 //! Whatever is written is read back the same. A new message or field needs a sample here.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alicorn_core::model::{Instant, Resources, UnixSeconds, User};
 use alicorn_core::si::{
-    Allocation, Application, Disruption, FitClass, Holder, Reply, Request, Scope, Shortage, Stream,
-    Supposition,
+    Allocation, Application, Disruption, FitClass, GangTie, Holder, Placeholders, Reply, Request,
+    Scope, Shortage, Stream, Supposition,
 };
 use serde::Serialize;
 
@@ -24,6 +25,8 @@ fn application() -> Application {
     (it.id, it.queue, it.created, it.forced) =
         ("app".into(), "root.q".into(), UnixSeconds(7), true);
     it.user = User { name: "alice".into(), groups: vec!["b".into(), "a".into()] };
+    let timeout = Duration::from_millis(1500);
+    it.placeholders = Some(Placeholders { total: resources(), timeout, is_hard: true });
     it.tags = [("namespace", "ns")].into_iter().collect();
     it
 }
@@ -35,6 +38,8 @@ fn allocation() -> Allocation {
     (it.priority, it.class, it.created) = (-5, Some(FitClass(u64::MAX)), UnixSeconds(9));
     (it.tolerates_drain, it.is_originator, it.allows_preemption, it.may_preempt) =
         (true, true, true, true);
+    it.gang = Some(GangTie { name: "ns/gang".into(), size: 3 });
+    (it.task_group, it.is_placeholder) = ("workers".into(), true);
     (it.namespace, it.pod_name) = ("ns".into(), "driver".into());
     it.labels = [("example.com/role", "driver"), ("foreign", "")].into_iter().collect();
     it
@@ -189,6 +194,13 @@ fn companion_messages_survive() {
             max: 0,
         },
         Shortage::Victims { node: "n".into() },
+        Shortage::Gang {
+            queue: "root.q".into(),
+            holder: Holder::Queue,
+            resource: "vcore".into(),
+            max: 2,
+            size: 3,
+        },
     ];
     let others = [
         FromEngine::Welcome { asks_about_fit: true },
@@ -233,11 +245,13 @@ fn what_the_engine_cannot_honour_is_refused_by_name() {
         other => panic!("{other:?}"),
     };
     let ask = || si::Allocation { allocation_key: "k".into(), ..Default::default() };
+    let gang = [("alicorn.v1/gang".into(), "g".into())].into();
     let class = [("alicorn.v1/class".into(), "many".into())].into();
     for (allocation, expected) in [
         (si::Allocation::default(), "allocationKey is empty"),
         (si::Allocation { partition_name: "gpu".into(), ..ask() }, "default, not gpu"),
-        (si::Allocation { placeholder: true, ..ask() }, "placeholders"),
+        (si::Allocation { placeholder: true, ..ask() }, "needs a taskGroupName"),
+        (si::Allocation { allocation_tags: gang, ..ask() }, "gangSize is missing"),
         (si::Allocation { allocation_tags: class, ..ask() }, "not a number"),
     ] {
         let reason = reason(
