@@ -13,6 +13,7 @@ mod faults;
 mod filters;
 mod operation;
 mod ordering;
+mod policy;
 mod queues;
 mod recording;
 mod reporting;
