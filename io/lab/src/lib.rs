@@ -30,7 +30,7 @@ mod programs;
 mod wait;
 
 pub use api::{Api, Change, List};
-pub use burst::Burst;
+pub use burst::{Binds, Burst};
 pub use control_plane::Lab;
 pub use credentials::{KeyPair, User};
 pub use daemon::Daemon;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use alicorn_lab::{Burst, Daemon, EngineServer, Lab, User};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::cargo;
 
@@ -64,7 +64,6 @@ fn drain(program: &Path, burst: Burst, is_remote: bool) -> Result<f64> {
 
     let start = Instant::now();
     let alicorn = Daemon::spawn(&lab, program, &kubeconfig, flag.as_deref().as_slice())?;
-    let bound = binds.take(burst.pods).try_fold(0, |bound, pod| pod.map(|_| bound + 1))?;
-    ensure!(bound == burst.pods, "only {bound} pods were bound; Alicorn's log:\n{}", alicorn.log());
-    Ok(bound as f64 / start.elapsed().as_secs_f64())
+    binds.wait_for(burst.pods).with_context(|| format!("Alicorn's log:\n{}", alicorn.log()))?;
+    Ok(burst.pods as f64 / start.elapsed().as_secs_f64())
 }

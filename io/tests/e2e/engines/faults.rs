@@ -45,9 +45,9 @@ fn a_burst_is_bound_though_each_process_is_killed_and_the_connection_cut() {
 }
 
 fn until_binds_flow(cluster: &mut Cluster, start: impl FnOnce(&mut Cluster)) {
-    let mut binds = Burst::binds(cluster.api()).unwrap();
+    let binds = Burst::binds(cluster.api()).unwrap();
     start(cluster);
-    binds.next().expect("nothing was bound").unwrap();
+    binds.wait_for(1).unwrap();
 }
 
 fn assert_not_ready(cluster: &mut Cluster) {
