@@ -14,6 +14,8 @@ use crate::oracle::{self, Scene};
 const QUIET: Duration = Duration::from_secs(150);
 /// How many such spells a healed cluster may need.
 const SPELLS: usize = 8;
+/// And how many more while preemptors wait, each for ten minutes, for victims that never finish terminating.
+const SPELLS_FOR_VICTIMS: usize = 100;
 
 impl World {
     pub(super) fn endgame(&mut self) -> Verdict {
@@ -44,6 +46,12 @@ impl World {
         for _ in 0..SPELLS {
             let calls = self.calls.count;
             self.wait(QUIET)?;
+            for _ in 0..SPELLS_FOR_VICTIMS {
+                if self.real_engine().is_none_or(|it| it.queues().preempting.is_zero()) {
+                    break;
+                }
+                self.wait(QUIET)?;
+            }
             if self.calls.count == calls {
                 return Ok(());
             }

@@ -16,6 +16,8 @@ pub(super) const PLOTS: &[Choice<Vec<Move>>] = &[
     (1, pod_is_replaced_while_binds_wait),
     (2, pod_is_preempted_amid_other_changes),
     (4, queues_compete),
+    (2, applications_crowd_a_queue),
+    (2, small_pod_follows_a_large_one),
 ];
 
 fn application_goes_idle_and_returns(dice: &mut Dice<'_>) -> Vec<Move> {
@@ -133,4 +135,21 @@ fn queues_compete(dice: &mut Dice<'_>) -> Vec<Move> {
     }
     moves.extend([Move::Stall(lagging), Move::Wait { millis: 5_000 }]);
     moves
+}
+
+fn applications_crowd_a_queue(dice: &mut Dice<'_>) -> Vec<Move> {
+    let shared = [PodTrait::Queue(dice.below(3)), PodTrait::User(dice.below(2))];
+    let pods =
+        (0..4).map(|pod| Move::CreatePod(pod, [&shared[..], &[PodTrait::App(4 + pod)]].concat()));
+    [Move::Configure(dice.below(256))].into_iter().chain(pods).collect()
+}
+
+fn small_pod_follows_a_large_one(dice: &mut Dice<'_>) -> Vec<Move> {
+    let pinned = PodTrait::PinnedTo(dice.node());
+    vec![
+        Move::CreatePod(6, vec![pinned]),
+        Move::CreatePod(7, vec![pinned, PodTrait::Cpu(4)]),
+        Move::Wait { millis: dice.among(&[1_000, 5_000, 5_000]) },
+        Move::CreatePod(8, vec![pinned]),
+    ]
 }
