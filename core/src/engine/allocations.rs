@@ -101,6 +101,7 @@ impl Engine {
         };
         let key = record.allocation.key.clone();
         if let Err(reason) = self.check(&record.allocation) {
+            self.history.tallies.all.rejected_allocations += 1;
             return replies.push(Reply::AllocationRejected { key, reason });
         }
         self.strike(&key);

@@ -35,7 +35,7 @@ use backlog::Backlog;
 pub use config::{Config, ConfigError, Finding};
 use gangs::Gangs;
 use history::History;
-pub use history::{Census, EventRecord, Milestone, Story};
+pub use history::{Census, Counts, EventRecord, Milestone, Story};
 use nodes::Nodes;
 use preemption::Preemptions;
 use pressure::Pressure;

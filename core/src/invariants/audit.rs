@@ -125,6 +125,17 @@ fn check_nodes(state: &State, standings: &Standings<'_>, record: &Record) -> Ver
             state.node(name)
         );
     }
+    for name in state.lifecycle.cluster().nodes().map(|node| &node.name) {
+        require!(
+            record.nodes.contains_key(name) || record.is_pruning(Kind::Nodes),
+            NoStaleNode,
+            "node {name} is gone, and is still held"
+        );
+    }
+    check_charges(state, standings)
+}
+
+pub(super) fn check_charges(state: &State, standings: &Standings<'_>) -> Verdict {
     let mut residents = 0;
     for (name, site) in state.lifecycle.cluster().sites() {
         let mut sum = Resources::default();
@@ -155,11 +166,6 @@ fn check_nodes(state: &State, standings: &Standings<'_>, record: &Record) -> Ver
         }
         if let Some(node) = site.node() {
             require!(
-                record.nodes.contains_key(name) || record.is_pruning(Kind::Nodes),
-                NoStaleNode,
-                "node {name} is gone, and is still held"
-            );
-            require!(
                 site.charged(node) == sum,
                 TotalsAddUp,
                 "node {name} is charged {:?} for pods of {sum:?}",
@@ -176,7 +182,7 @@ fn check_nodes(state: &State, standings: &Standings<'_>, record: &Record) -> Ver
     Ok(())
 }
 
-fn check_footing(state: &State, standings: &Standings<'_>) -> Verdict {
+pub(super) fn check_footing(state: &State, standings: &Standings<'_>) -> Verdict {
     for (uid, (_, standing)) in standings {
         let is_right = match standing {
             Standing::Bound(node) | Standing::Allocated(node) => state.node(node).is_some(),
@@ -193,7 +199,7 @@ fn check_footing(state: &State, standings: &Standings<'_>) -> Verdict {
 }
 
 /// `is_in_line`: the lifecycle has had time to tell the engine everything.
-fn check_held(held: &[Held], standings: &Standings<'_>, is_in_line: bool) -> Verdict {
+pub(super) fn check_held(held: &[Held], standings: &Standings<'_>, is_in_line: bool) -> Verdict {
     let mut keys = BTreeMap::new();
     for (allocation, node) in held {
         let key = &allocation.key;

@@ -7,6 +7,7 @@ mod audit;
 mod claims;
 mod engine_totals;
 mod filters;
+mod health;
 mod record;
 pub mod reference;
 mod reference_volumes;

@@ -12,7 +12,7 @@ use super::Unidentified;
 use crate::model::{Text, UnixSeconds};
 
 /// A string that is borrowed from the JSON unless it has escapes.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 

@@ -14,6 +14,9 @@ const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
 const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
 const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
 
+/// YuniKorn 1.9 reads this label. Without it, pods that it placed by their user would change queue.
+const OLDER_USER: &str = "yunikorn.apache.org/username";
+
 /// One place where a pod may give a value.
 struct Source<'a> {
     kind: &'static str,
@@ -43,7 +46,7 @@ impl Decoder {
             Source::label(pod, "queue"),
         ];
         let queue = first_given("queue", &queues, &mut warnings).unwrap_or_default();
-        let user = self.user(&annotations.user_info, &mut warnings);
+        let user = self.user(pod, &mut warnings);
         let is_hard_gang = is_hard_gang(pod, &mut warnings);
         let allows_preemption = allows_preemption(&annotations.allow_preemption, &mut warnings);
         let priority_class = pod.spec.priority_class_name.given();
@@ -88,9 +91,9 @@ impl Decoder {
         }
     }
 
-    fn user(&mut self, annotation: &Str<'_>, warnings: &mut Vec<String>) -> User {
-        let (name, groups) = match annotation.given().map(user_info) {
-            None => Default::default(),
+    fn user(&mut self, pod: &Pod<'_>, warnings: &mut Vec<String>) -> User {
+        let (name, groups) = match pod.metadata.annotations.user_info.given().map(user_info) {
+            None => (pod.metadata.labels.get(OLDER_USER).cloned().unwrap_or_default(), Vec::new()),
             Some(Ok((name, groups))) => {
                 if name.is_empty() {
                     warnings.push(format!("{USER_INFO} names no user, so the user is `nobody`"));

@@ -1,6 +1,7 @@
 //! What has happened in the engine, for readers of a snapshot. No decision depends on it, and all of it is bounded.
 
 mod census;
+mod counts;
 mod events;
 mod stories;
 #[cfg(test)]
@@ -18,6 +19,8 @@ use crate::si::{
 };
 pub use census::Census;
 use census::Censuses;
+pub use counts::Counts;
+use counts::Tallies;
 pub use events::EventRecord;
 use events::{Events, Happening, Sign};
 use stories::Stories;
@@ -32,7 +35,7 @@ pub(super) struct History {
     censuses: Censuses,
     /// Applications' allocations that are on a node.
     placed: usize,
-    pub rejected_nodes: u64,
+    pub tallies: Tallies,
 }
 
 impl Engine {
@@ -54,7 +57,7 @@ impl Engine {
     pub(super) fn note_request(&mut self, request: &Request) {
         let (node, happening) = match request {
             Request::CreateNode { node, .. } if self.nodes.records().contains_key(node) => {
-                return self.history.rejected_nodes += 1;
+                return self.history.tallies.all.rejected_nodes += 1;
             }
             Request::CreateNode { node, capacity } => {
                 return self.log(Happening::NodeAdded(node.clone(), capacity.clone().into()));
@@ -133,6 +136,11 @@ impl Engine {
 
     pub(super) fn note_rejection(&mut self, application: &Arc<Application>, reason: &Text) {
         let story = Story::new(application.clone(), application.queue.clone().into(), self.now);
+        if !self.history.stories.rejected.contains_key(&application.id) {
+            let queue = QueuePath::parse(application.queue.as_str());
+            let queue = queue.filter(|path| self.queues.get(path).is_some());
+            self.count_in(queue, |counts| &mut counts.rejected_applications);
+        }
         self.history.stories.reject(story, reason.clone(), self.now);
         self.log(Happening::Rejected(application.id.clone(), reason.clone()));
     }
@@ -190,6 +198,7 @@ impl Engine {
     /// Until it has been told the time, the engine has no history but the state that it starts from.
     fn log(&mut self, happening: Happening) {
         if self.history.started.is_some() {
+            self.count(&happening);
             self.history.events.push(self.now, happening);
         }
     }

@@ -34,7 +34,7 @@ impl Engine {
         let unfiled = records().filter(|record| {
             record.spot == Spot::Pending && self.shortage(&record.allocation.key).is_none()
         });
-        let rejected = self.history.rejected_nodes;
+        let rejected = self.counts().rejected_nodes;
         let negative_queues =
             queues().filter(|(_, queue)| is_negative(&[&queue.allocated, &queue.pending]));
         let negative_nodes = nodes

@@ -70,6 +70,17 @@ fn generated_application_ids() {
 }
 
 #[test]
+fn the_older_user_label_counts_only_without_the_annotation() {
+    for (info, expected) in [("", "bob"), (r#"{"user": "ann"}"#, "ann"), ("broken", "nobody")] {
+        let Submission { user, .. } = submission(json!({
+            "labels": {"yunikorn.apache.org/username": "bob"},
+            "annotations": {"yunikorn.apache.org/user.info": info},
+        }));
+        assert_eq!(user.name.as_str(), expected);
+    }
+}
+
+#[test]
 fn users() {
     let infos = [
         "",
