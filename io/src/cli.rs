@@ -32,13 +32,21 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
-    /// Where the yunikorn-defaults and yunikorn-configs ConfigMaps are
+    /// Where the yunikorn-defaults and yunikorn-configs ConfigMaps and the Lease are
     #[arg(long, value_name = "NS", env = "NAMESPACE", default_value = "default", value_parser = namespace)]
     pub namespace: String,
 
-    /// Where to serve health checks and the REST API
+    /// Where to serve health checks, metrics and the REST API
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9080")]
     pub listen: String,
+
+    /// Run as one of several replicas, of which the holder of the Lease `alicorn` schedules
+    #[arg(long)]
+    pub leader_elect: bool,
+
+    /// How long a standby waits for a leader that has fallen silent
+    #[arg(long, value_name = "SECONDS", default_value = "15", requires = "leader_elect", value_parser = clap::value_parser!(u64).range(2..=3600))]
+    pub lease_duration: u64,
 
     /// Record everything that the scheduler sees, for `alicorn replay`. An earlier FILE is kept as FILE.1, FILE.2, ...
     #[arg(long, value_name = "FILE")]
@@ -77,7 +85,7 @@ pub(crate) struct EngineOptions {
     #[arg(long, value_name = "ADDR")]
     pub listen: String,
 
-    /// Where to serve /healthz and the REST API, without authentication [default: nowhere]
+    /// Where to serve /healthz, metrics and the REST API, without authentication [default: nowhere]
     #[arg(long, value_name = "ADDR")]
     pub http: Option<String>,
 

@@ -1,7 +1,9 @@
 //! Logs on stderr, one line each.
 
 use std::io::{self, IsTerminal};
+use std::sync::OnceLock;
 
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format;
@@ -9,8 +11,10 @@ use tracing_subscriber::fmt::format;
 /// The client library logs every failed request. We report those ourselves, with what to fix and without repeats.
 const BASE_FILTER: &str = "info,kube_client::client::builder=off";
 
+type Refilter = Box<dyn Fn(EnvFilter) + Send + Sync>;
+static REFILTER: OnceLock<Refilter> = OnceLock::new();
+
 pub(crate) fn start() {
-    let chosen = std::env::var("RUST_LOG").unwrap_or_default();
     let fields = format::debug_fn(|writer, field, value| {
         let value = printable(&format!("{value:?}"));
         match field.name() {
@@ -18,14 +22,28 @@ pub(crate) fn start() {
             name => write!(writer, "{name}={value}"),
         }
     });
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("{BASE_FILTER},{chosen}")))
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter(None))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false)
         .fmt_fields(fields.delimited(" "))
-        .init();
+        .with_filter_reloading();
+    let handle = logs.reload_handle();
+    REFILTER.get_or_init(|| Box::new(move |filter| drop(handle.reload(filter))));
+    logs.init();
+}
+
+/// Sets the level of Alicorn's own lines, unless `RUST_LOG` names `alicorn`.
+pub(crate) fn set_level(level: Option<LevelFilter>) {
+    REFILTER.get().into_iter().for_each(|refilter| refilter(filter(level)));
+}
+
+fn filter(level: Option<LevelFilter>) -> EnvFilter {
+    let ours = level.map(|level| format!("alicorn={level},")).unwrap_or_default();
+    let chosen = std::env::var("RUST_LOG").unwrap_or_default();
+    EnvFilter::new(format!("{BASE_FILTER},{ours}{chosen}"))
 }
 
 /// Spells out control characters, so that users' text can neither forge a log line nor drive a terminal.

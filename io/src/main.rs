@@ -9,6 +9,7 @@ mod daemon;
 mod explain;
 mod grpc;
 mod logging;
+mod meters;
 mod queue_file;
 mod recording;
 mod validate;

@@ -36,7 +36,7 @@ pub(crate) fn select(maps: &[&ConfigMap]) -> Option<Selection> {
     Some(Selection { map_name, map_uid: metadata.uid.clone().unwrap_or_default(), key, text })
 }
 
-fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>> {
+pub(crate) fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>> {
     let binary = |key: &str| Some(map.binary_data.as_ref()?.get(key)?.0.as_slice());
     let unpack = |packed| {
         read_text(MultiGzDecoder::new(packed))

@@ -12,8 +12,10 @@ use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::time::timeout;
 
+use super::Authority;
 use super::failure::Failure;
 use super::troubles::{Right, Troubles};
+use crate::meters::Meters;
 
 /// Above the server's own limit of 34 s for a write, so that its verdict arrives if it has one.
 pub(super) const WRITE_LIMIT: Duration = Duration::from_secs(40);
@@ -35,6 +37,8 @@ pub(super) struct Success {
 pub(crate) struct Api {
     client: kube::Client,
     pub troubles: Arc<Troubles>,
+    pub meters: Arc<Meters>,
+    authority: Option<Authority>,
 }
 
 impl Api {
@@ -62,7 +66,19 @@ impl Api {
         let client = kube::Client::try_from(config)
             .map_err(flatten)
             .with_context(|| format!("cannot use the kubeconfig's credentials for {server}"))?;
-        Ok(Self { client, troubles: Arc::new(Troubles::new(server)) })
+        let (troubles, meters) = (Troubles::new(server).into(), Meters::new()?.into());
+        Ok(Self { client, troubles, meters, authority: None })
+    }
+
+    /// The same connection, on which a write leaves only while `authority` allows it.
+    pub fn under(&self, authority: &Authority) -> Self {
+        Self { authority: Some(authority.clone()), ..self.clone() }
+    }
+
+    pub(super) async fn until_writable(&self) {
+        if let Some(authority) = &self.authority {
+            authority.until(Authority::may_write).await;
+        }
     }
 
     pub(super) async fn call(
@@ -72,7 +88,11 @@ impl Api {
         limit: Duration,
     ) -> Result<Success, Failure> {
         let exchange = async {
-            let response = self.client.send(request?.map(Into::into)).await?;
+            let request = request?.map(Into::into);
+            let response = match self.authority.as_ref().filter(|_| !request.method().is_safe()) {
+                Some(authority) => authority.during(self.client.send(request)).await??,
+                None => self.client.send(request).await?,
+            };
             let status = response.status();
             let body = response.into_body().collect_bytes().await?;
             if !status.is_success() {

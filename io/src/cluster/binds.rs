@@ -1,7 +1,7 @@
 //! The upper lane: binds, and the reads that settle them. Each goes out at once, and gets exactly one answer.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use alicorn_core::model::{NodeName, PodRef, PodUid};
 use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, Standing, State};
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tracing::debug;
 
 use super::api::{Api, READ_LIMIT, Success, WRITE_LIMIT, pods_in};
+use super::authority::Forbidden;
 use super::failure::Failure;
 use super::troubles::{Impact, Right};
 use crate::daemon::{Inbox, Input};
@@ -50,7 +51,9 @@ impl Binds {
         self.count(|in_flight| in_flight + 1);
         let binds = self.clone();
         tokio::spawn(async move {
+            let sent = Instant::now();
             let outcome = bind_outcome(binds.post(&pod, &node).await);
+            binds.api.meters.note_bind(sent.elapsed(), &outcome);
             debug!("bind of {pod} to {node}: {outcome:?}");
             binds.inbox.send(Input::Event(Event::BindAnswered { attempt, outcome })).await;
             binds.count(|in_flight| in_flight - 1);
@@ -129,9 +132,11 @@ fn bind_outcome(response: Result<Success, Failure>) -> BindOutcome {
         Ok(Success { code: 201, .. }) => BindOutcome::Assigned,
         Ok(Success { code, .. }) => BindOutcome::Unknown(format!("unexpected HTTP {code}").into()),
         Err(failure) if failure.says(409, "is already assigned to node") => BindOutcome::Assigned,
-        Err(failure @ (Failure::Unsent(_) | Failure::Status { code: 400..500, .. })) => {
-            BindOutcome::Refused(failure.to_string().into())
-        }
+        Err(
+            failure @ (Failure::Unsent(_)
+            | Failure::Deposed(Forbidden::FromTheStart)
+            | Failure::Status { code: 400..500, .. }),
+        ) => BindOutcome::Refused(failure.to_string().into()),
         Err(failure) => BindOutcome::Unknown(failure.to_string().into()),
     }
 }
@@ -174,6 +179,8 @@ mod tests {
             (status(404, r#"pods "p" not found"#), "Refused"),
             (Err(Failure::from_response(429, b"Too many requests")), "Refused"),
             (Err(Failure::Unsent("connection refused".into())), "Refused"),
+            (Err(Forbidden::FromTheStart.into()), "Refused"),
+            (Err(Forbidden::Meanwhile.into()), "Unknown"),
             (status(500, "is already assigned to node"), "Unknown"),
             (status(504, "Timeout"), "Unknown"),
             (status(302, "Found"), "Unknown"),

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use kube::core::Status;
 
+use super::authority::Forbidden;
+
 /// The most that is kept of a response that is not a `Status`, such as a proxy's error page.
 const QUOTE_LIMIT: usize = 300;
 
@@ -18,6 +20,8 @@ pub(super) enum Failure {
     Unanswered(String),
     #[error("{message} (HTTP {code})")]
     Status { code: u16, message: String },
+    #[error("this replica has stopped leading")]
+    Deposed(Forbidden),
 }
 
 impl Failure {
@@ -40,7 +44,7 @@ impl Failure {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),
-            Self::Unsent(_) | Self::Unanswered(_) => None,
+            Self::Unsent(_) | Self::Unanswered(_) | Self::Deposed(_) => None,
         }
     }
 
@@ -61,6 +65,12 @@ impl Failure {
     /// The server cannot go on from our resource version: it has forgotten it, or has never got that far.
     pub fn is_lost_version(&self) -> bool {
         self.code() == Some(410) || self.says(504, "Too large resource version")
+    }
+}
+
+impl From<Forbidden> for Failure {
+    fn from(when: Forbidden) -> Self {
+        Self::Deposed(when)
     }
 }
 

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::troubles::Impact;
 use super::watch::{Change, Collection, Metadata, Observer, Watch};
-use super::{Api, Lane};
+use super::{Api, Lane, Lookout};
 use crate::daemon::{Inbox, Input, Tasks};
 
 struct Source {
@@ -139,7 +139,15 @@ const SOURCES: &[Source] = &[
     },
 ];
 
-pub(crate) fn watch_all_kinds(api: &Api, inbox: &Inbox, lane: &Lane, tasks: &mut Tasks) {
+pub(crate) fn watch_all_kinds(
+    api: &Api,
+    inbox: &Inbox,
+    lane: &Lane,
+    decoder: impl Fn() -> Decoder,
+    lookout: Lookout,
+    tasks: &mut Tasks,
+) {
+    let mut lookout = Some(lookout);
     for source in SOURCES {
         let is_required = Kind::REQUIRED.contains(&source.kind);
         let collection = Collection {
@@ -149,7 +157,8 @@ pub(crate) fn watch_all_kinds(api: &Api, inbox: &Inbox, lane: &Lane, tasks: &mut
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
         let (inbox, lane) = (inbox.clone(), lane.clone());
-        let forwarder = Forwarder { source, decoder: Decoder::default(), inbox, lane };
+        let lookout = lookout.take_if(|_| source.kind == Kind::Pods);
+        let forwarder = Forwarder { source, decoder: decoder(), inbox, lane, lookout };
         let watch = Watch::new(api.clone(), collection, forwarder);
         tasks.spawn(async move { watch.run().await });
     }
@@ -160,6 +169,7 @@ struct Forwarder {
     decoder: Decoder,
     inbox: Inbox,
     lane: Lane,
+    lookout: Option<Lookout>,
 }
 
 impl Observer for Forwarder {
@@ -174,6 +184,7 @@ impl Observer for Forwarder {
                 Err(cause) => return warn!("ignoring one of the {resource}: {cause}"),
             },
         };
+        self.lookout.iter_mut().for_each(|lookout| lookout.observe(&event));
         // The lane hears first, so that it knows every pod that the core can ask it to mark.
         self.lane.observe(&event, json);
         let is_update = matches!(change, Change::Updated(_));

@@ -1,4 +1,6 @@
-//! queues.yaml, from YuniKorn's two ConfigMaps.
+//! queues.yaml and the other settings, from YuniKorn's two ConfigMaps.
+
+use std::collections::BTreeSet;
 
 use alicorn_core::engine::Config;
 use anyhow::{Result, anyhow};
@@ -6,10 +8,12 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
+use super::keys::{Fault, Keys};
 use super::troubles::Impact;
 use super::watch::{Change, Collection, Observer, Watch};
-use super::{Api, Lane, Notice};
+use super::{Api, Authority, Lane, Notice};
 use crate::daemon::Tasks;
+use crate::logging;
 use crate::queue_file::{self, MAP_NAMES, Selection};
 
 /// Of one file. `alicorn validate` shows them all.
@@ -23,16 +27,39 @@ enum Slot {
     Present(Box<ConfigMap>),
 }
 
+/// The queue file, if either map has one, and the other keys.
+type Contents = (Option<Selection>, Result<Keys, Fault>);
+
+/// For the routes.
+#[derive(Default)]
+pub(crate) struct SettingsReport {
+    pub cluster_id: Option<String>,
+    /// Why the maps as they are now are not in force.
+    pub rejection: Option<String>,
+}
+
 pub(crate) struct QueueSettings {
     namespace: String,
     slots: watch::Receiver<[Slot; 2]>,
-    /// What was last looked at, valid or not. `None` means that neither map has a queue file.
-    selection: Option<Selection>,
+    /// What was last looked at, valid or not.
+    contents: Option<Contents>,
+    first_keys: Option<Keys>,
+    reloads: bool,
+    /// Those that have been logged, and still apply.
+    remarks: BTreeSet<String>,
+    report: watch::Sender<SettingsReport>,
     lane: Lane,
+    authority: Authority,
 }
 
 impl QueueSettings {
-    pub fn watch(api: &Api, namespace: &str, lane: Lane, tasks: &mut Tasks) -> Self {
+    pub fn watch(
+        api: &Api,
+        namespace: &str,
+        lane: Lane,
+        authority: Authority,
+        tasks: &mut Tasks,
+    ) -> Self {
         let (sender, slots) = watch::channel(Default::default());
         for (index, name) in MAP_NAMES.into_iter().enumerate() {
             let collection = Collection {
@@ -46,54 +73,75 @@ impl QueueSettings {
             let watch = Watch::new(api.clone(), collection, keeper);
             tasks.spawn(async move { watch.run().await });
         }
-        Self { namespace: namespace.into(), slots, selection: None, lane }
+        Self {
+            namespace: namespace.into(),
+            slots,
+            contents: None,
+            first_keys: None,
+            reloads: true,
+            remarks: BTreeSet::new(),
+            report: watch::Sender::default(),
+            lane,
+            authority,
+        }
+    }
+
+    pub fn report(&self) -> watch::Receiver<SettingsReport> {
+        self.report.subscribe()
     }
 
     /// Waits until both maps have been looked for.
-    pub async fn first(&mut self) -> Result<Config> {
+    pub async fn first(&mut self) -> Result<(Config, Keys)> {
         let is_known = |slot: &Slot| !matches!(slot, Slot::Unlisted);
-        self.selection = select(&*self.slots.wait_for(|slots| slots.iter().all(is_known)).await?);
-        self.load().map_err(|cause| anyhow!(cause))
+        let contents = select(&*self.slots.wait_for(|slots| slots.iter().all(is_known)).await?);
+        let (config, keys) = self.adopt(contents).map_err(|fault| anyhow!(fault.cause))?;
+        self.report.send_modify(|report| report.cluster_id.clone_from(&keys.cluster_id));
+        Ok((config, keys))
     }
 
     /// Waits for a change that leaves a valid configuration, and reports those that do not.
     pub async fn next_valid(&mut self) -> Config {
         while self.slots.changed().await.is_ok() {
-            let selection = select(&self.slots.borrow_and_update());
-            if selection == self.selection {
+            let contents = select(&self.slots.borrow_and_update());
+            if Some(&contents) == self.contents.as_ref() {
                 continue;
             }
-            self.selection = selection;
-            match self.load() {
-                Ok(config) => return config,
-                Err(cause) => self.complain(&cause),
+            if !self.reloads {
+                warn!("service.enableConfigHotRefresh is off, so edits wait for the next start");
+                break;
+            }
+            let outcome = self.adopt(contents);
+            let rejection = outcome.as_ref().err().map(|fault| fault.cause.clone());
+            self.report.send_modify(|report| report.rejection = rejection);
+            match outcome {
+                Ok((config, _)) => return config,
+                Err(fault) => self.complain(fault),
             }
         }
         std::future::pending().await
     }
 
-    fn load(&self) -> Result<Config, String> {
-        let namespace = &self.namespace;
-        let Some(Selection { map_name, key, text, .. }) = &self.selection else {
-            let maps = MAP_NAMES.join(" or ");
-            info!("no queue file in {maps} in namespace {namespace}; each namespace gets a queue");
-            return Ok(Config::default());
-        };
-        let origin = format!("{key} in ConfigMap {namespace}/{map_name}");
-        let parse = |text: String| Config::parse(&text).map_err(|error| error.to_string());
-        let config = text.clone().and_then(parse);
-        let config = config.map_err(|cause| format!("invalid {origin}: {cause}"))?;
-        info!("loaded {origin}");
-        for warning in config.warnings().iter().take(LOGGED_WARNINGS) {
-            warn!("{origin}: {warning}");
-        }
-        Ok(config)
+    /// If any part is invalid, none takes effect.
+    fn adopt(&mut self, contents: Contents) -> Result<(Config, Keys), Fault> {
+        let (selection, keys) = &*self.contents.insert(contents);
+        let keys = keys.clone()?;
+        let config = load(selection.as_ref(), &self.namespace)?;
+        let first = self.first_keys.get_or_insert_with(|| keys.clone());
+        let remarks = keys.remarks.iter().cloned().chain(keys.changes_that_take_a_restart(first));
+        let remarks = BTreeSet::from_iter(remarks);
+        remarks.difference(&self.remarks).for_each(|remark| warn!("{remark}"));
+        (self.remarks, self.reloads) = (remarks, keys.reloads);
+        logging::set_level(keys.log_level);
+        Ok((config, keys))
     }
 
-    fn complain(&self, cause: &str) {
+    fn complain(&self, Fault { map_name, map_uid, cause }: Fault) {
         let note = format!("the previous configuration stays in force: {cause}");
         error!("{note}");
-        let Some(Selection { map_name, map_uid, .. }) = &self.selection else { return };
+        // Another replica's Event would wait until it leads, and be stale by then.
+        if !self.authority.post().is_leading() {
+            return;
+        }
         self.lane.announce(Notice {
             uid: map_uid.as_str().into(),
             kind: "ConfigMap",
@@ -106,12 +154,38 @@ impl QueueSettings {
     }
 }
 
-fn select(slots: &[Slot; 2]) -> Option<Selection> {
-    let present = slots.iter().filter_map(|slot| match slot {
+fn load(selection: Option<&Selection>, namespace: &str) -> Result<Config, Fault> {
+    let Some(Selection { map_name, map_uid, key, text }) = selection else {
+        let maps = MAP_NAMES.join(" or ");
+        info!("no queue file in {maps} in namespace {namespace}; each namespace gets a queue");
+        return Ok(Config::default());
+    };
+    let origin = format!("{key} in ConfigMap {namespace}/{map_name}");
+    let parse = |text: String| Config::parse(&text).map_err(|error| error.to_string());
+    let config = text.clone().and_then(parse).map_err(|cause| Fault {
+        map_name: map_name.clone(),
+        map_uid: map_uid.clone(),
+        cause: format!("invalid {origin}: {cause}"),
+    })?;
+    info!("loaded {origin}");
+    for warning in config.warnings().iter().take(LOGGED_WARNINGS) {
+        warn!("{origin}: {warning}");
+    }
+    Ok(config)
+}
+
+fn select(slots: &[Slot; 2]) -> Contents {
+    let maps = Vec::from_iter(present(slots));
+    let selection = queue_file::select(&maps);
+    let keys = Keys::read(&maps, selection.as_ref().map(|selection| selection.key.as_str()));
+    (selection, keys)
+}
+
+fn present(slots: &[Slot; 2]) -> impl Iterator<Item = &ConfigMap> {
+    slots.iter().filter_map(|slot| match slot {
         Slot::Present(map) => Some(&**map),
         Slot::Unlisted | Slot::Absent => None,
-    });
-    queue_file::select(&Vec::from_iter(present))
+    })
 }
 
 /// Follows one of the maps.

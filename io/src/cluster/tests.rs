@@ -1,16 +1,17 @@
 //! Our writes against a real API server, with the watch played by hand so that it can be made to lag.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alicorn_core::manifest::Decoder;
 use alicorn_core::model::PodRef;
-use alicorn_core::{Announcement, Attempt, Event, WaitReason};
+use alicorn_core::{Announcement, Attempt, Event, State, WaitReason};
 use alicorn_lab::{Lab, List, PATIENCE, User};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 
-use super::{Api, Binds, Evictions, Impact, Lane, Notice};
+use super::{Api, Authority, Binds, Candidate, Evictions, Impact, Lane, Notice, Post};
 use crate::daemon::{Inbox, Input, Tasks};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -215,4 +216,38 @@ async fn an_eviction_is_graceful_and_misses_a_namesake(bench: &mut Bench) {
     assert_eq!(of_type("DisruptionTarget")["status"], "True");
     assert_eq!(of_type("DisruptionTarget")["reason"], "PreemptionByScheduler");
     assert_eq!(of_type("DisruptionTarget")["message"], "for another");
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+async fn a_leader_whose_state_task_is_stuck_loses_the_lease_and_then_writes_nothing() {
+    let mut bench = Bench::start(User::Scheduler).await;
+    let authority = Authority::by_election();
+    let duration = Duration::from_secs(3);
+    let candidate =
+        Candidate::new(bench.api.clone(), "yunikorn", authority.clone(), None, duration);
+    let (inbox, mut inputs) = Inbox::new();
+    tokio::spawn(candidate.campaign(inbox));
+    let state_task = async {
+        while let Some(Input::Snapshot(reply)) = inputs.recv().await {
+            let _ = reply.send(State::new());
+        }
+    };
+    tokio::select! {
+        () = state_task => panic!("the campaign has ended"),
+        won = timeout(PATIENCE, authority.until(|it| it.post().is_leading())) => won.unwrap(),
+    }
+    authority.set_rival(None);
+
+    timeout(PATIENCE, authority.until(|it| it.post() == Post::Standby(None))).await.unwrap();
+
+    let (api, (inbox, answers)) = (bench.api.under(&authority), Inbox::new());
+    bench.evictions = Evictions::new(api.clone(), inbox.clone());
+    (bench.binds, bench.answers) = (Binds::new(api, inbox), answers);
+    let pod = bench.create("p");
+    let untouched = bench.get(&pod);
+    assert!(bench.bind(&pod).await.starts_with("Refused"));
+    assert!(bench.evict(&pod).await.iter().all(|outcome| outcome.contains("stopped leading")));
+    assert_eq!(bench.read(&pod).await, "Unassigned");
+    assert_eq!(bench.get(&pod), untouched);
 }

@@ -43,6 +43,8 @@ pub(crate) enum Impact {
 pub(crate) struct Trouble {
     pub advice: String,
     pub impact: Impact,
+    /// The resource, if it is a list or a watch that fails.
+    pub source: Option<Cow<'static, str>>,
     seen: Instant,
 }
 
@@ -71,7 +73,7 @@ impl Troubles {
     }
 
     pub(super) fn failed(&self, right: &Right, failure: &Failure, impact: Impact) {
-        let advice = self.advice(right, failure);
+        let Some(advice) = self.advice(right, failure) else { return };
         let mut records = self.records();
         let record = records.entry(right.clone()).or_default();
         if record.logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
@@ -79,7 +81,8 @@ impl Troubles {
             record.logged = Some(Instant::now());
             record.awaits_all_clear = true;
         }
-        record.present = Some(Trouble { advice, impact, seen: Instant::now() });
+        let source = matches!(right.verb, "list" | "watch").then(|| right.resource.clone());
+        record.present = Some(Trouble { advice, impact, source, seen: Instant::now() });
     }
 
     pub(super) fn worked(&self, right: &Right) {
@@ -91,9 +94,10 @@ impl Troubles {
         }
     }
 
-    fn advice(&self, right: &Right, failure: &Failure) -> String {
+    fn advice(&self, right: &Right, failure: &Failure) -> Option<String> {
         let (Right { verb, resource }, server) = (right, &self.server);
         let remedy = match failure {
+            Failure::Deposed(_) => return None,
             Failure::Unsent(_) => format!(
                 "check that the API server at {server} is up, and that the kubeconfig has its address and certificate"
             ),
@@ -107,7 +111,7 @@ impl Troubles {
                 format!("if this lasts, check the API server at {server}")
             }
         };
-        format!("cannot {right}: {failure}; {remedy}")
+        Some(format!("cannot {right}: {failure}; {remedy}"))
     }
 
     fn records(&self) -> MutexGuard<'_, BTreeMap<Right, Record>> {

@@ -1,5 +1,7 @@
 //! The task that owns the state: it feeds `step`, and hands each effect to whoever performs it.
 
+use std::sync::Arc;
+
 use alicorn_core::model::Instant;
 use alicorn_core::{Effect, Event, Readiness, State, step};
 use tokio::sync::mpsc;
@@ -9,6 +11,7 @@ use super::Input;
 use super::clock::Clock;
 use crate::cluster::{Binds, Evictions, Lane, Notice, VolumeWrites};
 use crate::grpc::Outlet;
+use crate::meters::Meters;
 use crate::recording::Recorder;
 
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
@@ -21,6 +24,7 @@ pub(super) struct Driver {
     evictions: Evictions,
     lane: Lane,
     recorder: Option<Recorder>,
+    meters: Arc<Meters>,
     /// `Some` while a remote engine is connected.
     engine: Option<Box<Outlet>>,
 }
@@ -32,8 +36,9 @@ impl Driver {
         evictions: Evictions,
         lane: Lane,
         recorder: Option<Recorder>,
+        meters: Arc<Meters>,
     ) -> Self {
-        Self { binds, volumes, evictions, lane, recorder, engine: None }
+        Self { binds, volumes, evictions, lane, recorder, meters, engine: None }
     }
 
     pub async fn run(mut self, mut state: State, mut inputs: mpsc::Receiver<Input>) {
@@ -47,7 +52,7 @@ impl Driver {
                 count = inputs.recv_many(&mut batch, BATCH) => if count == 0 { return },
                 () = clock.reach(state.wake_at()) => {}
             }
-            let now = clock.now();
+            let (now, began, mut has_stepped) = (clock.now(), std::time::Instant::now(), false);
             let is_due = state.wake_at().is_some_and(|deadline| deadline <= now);
             for input in batch.drain(..) {
                 let event = match input {
@@ -75,10 +80,14 @@ impl Driver {
                     state = self.apply(state, Event::Tick(now));
                 }
                 state = self.apply(state, event);
+                has_stepped = true;
             }
             if is_due && state.wake_at().is_some_and(|deadline| deadline <= now) {
                 ticked = now;
                 state = self.apply(state, Event::Tick(now));
+            }
+            if has_stepped || is_due {
+                self.meters.note_cycle(began.elapsed());
             }
             self.engine.iter_mut().for_each(|engine| engine.pace(&state));
             let is_ready = state.readiness() == Readiness::Ready;
@@ -89,10 +98,12 @@ impl Driver {
     }
 
     fn apply(&mut self, state: State, event: Event) -> State {
+        let began = std::time::Instant::now();
         let (state, effects) = match &mut self.recorder {
             Some(recorder) => recorder.step(state, event),
             None => step(state, event),
         };
+        self.meters.note_step(began.elapsed(), &effects);
         effects.into_iter().for_each(|effect| self.perform(effect));
         state
     }

@@ -3,9 +3,12 @@
 mod clock;
 mod driver;
 mod inbox;
+mod posts;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use alicorn_core::manifest::Decoder;
 use alicorn_core::recording::{header, header_with_remote_engine};
 use alicorn_core::{Event, State};
 use anyhow::{Context, Result, anyhow};
@@ -20,9 +23,12 @@ pub(crate) use self::clock::Clock;
 use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
-use crate::cluster::{self, Api, Binds, Evictions, Lane, QueueSettings, VolumeWrites};
+use crate::cluster::{
+    self, Api, Authority, Binds, Candidate, Evictions, Lane, Lookout, QueueSettings, VolumeWrites,
+};
 use crate::grpc::RemoteEngine;
 use crate::recording::Recorder;
+use crate::web::Sources;
 use crate::{logging, web};
 
 /// How long a shutdown waits for binds in flight, and then again for the lower lane.
@@ -71,21 +77,37 @@ async fn serve(options: RunOptions) -> Result<()> {
     })?;
     info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
 
+    let authority =
+        if options.leader_elect { Authority::by_election() } else { Authority::unelected() };
+    let candidate = if options.leader_elect {
+        let address = advertised(listener.local_addr()?, std::env::var("POD_IP").ok())?;
+        let duration = Duration::from_secs(options.lease_duration);
+        Some(Candidate::new(api.clone(), &options.namespace, authority.clone(), address, duration))
+    } else {
+        None
+    };
+    let api = api.under(&authority);
+
     let mut tasks = Tasks::new();
     let (inbox, inputs) = Inbox::new();
     let binds = Binds::new(api.clone(), inbox.clone());
     let volumes = VolumeWrites::new(api.clone(), inbox.clone());
     let evictions = Evictions::new(api.clone(), inbox.clone());
     let lane = Lane::start(&api, &binds, &mut tasks);
-    let settings = QueueSettings::watch(&api, &options.namespace, lane.clone(), &mut tasks);
-    tasks.spawn(web::serve(listener, inbox.clone(), api.clone()));
-    tasks.spawn(lead(settings, remote, api, inbox.clone(), lane.clone()));
+    let namespace = options.namespace;
+    let settings =
+        QueueSettings::watch(&api, &namespace, lane.clone(), authority.clone(), &mut tasks);
+    let sources = Sources::new(inbox.clone(), api.clone(), authority.clone(), settings.report());
+    tasks.spawn(web::serve(listener, sources));
 
     let recorder = options.record.map(|path| Recorder::start(path, header, options.record_limit));
-    let driver = Driver::new(binds.clone(), volumes, evictions, lane.clone(), recorder);
+    let meters = api.meters.clone();
+    let driver = Driver::new(binds.clone(), volumes, evictions, lane.clone(), recorder, meters);
+    let replica = Replica { namespace, api, inbox, lane, authority, candidate };
+    tasks.spawn(replica.clone().attend(settings, remote));
     let signalled = async {
         signalled.await;
-        wind_down(&binds, &lane).await;
+        replica.wind_down(&binds).await;
     };
     tokio::select! {
         () = signalled => Ok(()),
@@ -94,38 +116,101 @@ async fn serve(options: RunOptions) -> Result<()> {
     }
 }
 
-/// Configures the scheduler, and only then shows it the cluster: no pod may meet the wrong queues.
-async fn lead(
-    mut settings: QueueSettings,
-    remote: Option<RemoteEngine>,
+/// Where the other replicas can reach this one.
+fn advertised(listening: SocketAddr, pod_ip: Option<String>) -> Result<Option<SocketAddr>> {
+    let ip = match pod_ip.as_deref().map(str::trim).filter(|ip| !ip.is_empty()) {
+        Some(ip) => ip.parse().with_context(|| format!("POD_IP is `{ip}`"))?,
+        None => listening.ip(),
+    };
+    if ip.is_unspecified() {
+        warn!("a standby cannot pass REST requests on to this replica; set POD_IP to its address");
+        return Ok(None);
+    }
+    Ok(Some(SocketAddr::new(ip, listening.port())))
+}
+
+#[derive(Clone)]
+struct Replica {
+    namespace: String,
     api: Api,
     inbox: Inbox,
     lane: Lane,
-) -> anyhow::Error {
-    let config = match settings.first().await {
-        Ok(config) => config,
-        Err(error) => return error,
-    };
-    inbox.send(Input::Event(Event::Configured(config.clone()))).await;
-    inbox.send(Input::Event(Event::Lead)).await;
+    authority: Authority,
+    candidate: Option<Candidate>,
+}
 
-    let mut tasks = Tasks::new();
-    cluster::watch_all_kinds(&api, &inbox, &lane, &mut tasks);
-    let remote_config = remote.map(|remote| {
-        let (sender, configs) = watch::channel(config);
-        tasks.spawn(remote.keep_connected(configs, inbox.clone()));
-        sender
-    });
-    tasks.spawn(async move {
-        loop {
-            let config = settings.next_valid().await;
-            match &remote_config {
-                Some(sender) => drop(sender.send_replace(config)),
-                None => inbox.send(Input::Event(Event::Configured(config))).await,
-            }
+impl Replica {
+    /// Configures the scheduler, and only then shows it the cluster: no pod may meet the wrong queues.
+    async fn attend(
+        self,
+        mut settings: QueueSettings,
+        remote: Option<RemoteEngine>,
+    ) -> anyhow::Error {
+        let Self { namespace, api, inbox, lane, authority, candidate } = self;
+        let (config, keys) = match settings.first().await {
+            Ok(both) => both,
+            Err(error) => return error,
+        };
+        inbox.send(Input::Event(Event::Configured(config.clone()))).await;
+
+        let mut tasks = Tasks::new();
+        if let Some(candidate) = candidate {
+            let inbox = inbox.clone();
+            tasks.spawn(async move { candidate.campaign(inbox).await });
         }
-    });
-    first_failure(&mut tasks).await
+        let decoder =
+            || Decoder::default().with_unique_application_ids(keys.has_unique_application_ids);
+        let start_watches = |tasks: &mut Tasks| {
+            let lookout = Lookout::new(namespace.as_str().into(), authority.clone());
+            cluster::watch_all_kinds(&api, &inbox, &lane, decoder, lookout, tasks);
+        };
+        let (remote_config, configs) = watch::channel(config);
+        let is_remote = remote.is_some();
+        if is_remote && keys.cluster_id.is_some() {
+            warn!(
+                "the setting service.clusterId has no effect: the engine serves the routes that show it"
+            );
+        }
+        let remote = remote.map(|remote| (remote, configs));
+        let reload = async {
+            loop {
+                let config = settings.next_valid().await;
+                match is_remote {
+                    true => drop(remote_config.send_replace(config)),
+                    false => inbox.send(Input::Event(Event::Configured(config))).await,
+                }
+            }
+        };
+        tokio::select! {
+            error = posts::take_each(&authority, &inbox, remote, start_watches) => error,
+            error = first_failure(&mut tasks) => error,
+            error = reload => error,
+        }
+    }
+
+    /// The driver goes on meanwhile, so that the last binds still get their Events.
+    async fn wind_down(&self, binds: &Binds) {
+        info!("shutting down");
+        let finish = async {
+            let is_settled = timeout(GRACE, binds.close()).await.is_ok();
+            if !is_settled {
+                warn!("the outcome of some binds is unknown; they may still land");
+            }
+            if timeout(GRACE, self.lane.drained()).await.is_err() {
+                warn!("some Events or pod conditions were not written");
+            }
+            is_settled
+        };
+        let is_settled = tokio::select! {
+            biased;
+            is_settled = finish => is_settled,
+            () = self.authority.until(|authority| !authority.post().is_leading()) => true,
+        };
+        // While a bind may still land, the next leader does better to wait for the Lease to run out.
+        if let Some(candidate) = self.candidate.as_ref().filter(|_| is_settled) {
+            candidate.withdraw().await;
+        }
+    }
 }
 
 async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
@@ -135,13 +220,18 @@ async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
     }
 }
 
-/// The driver goes on meanwhile, so that the last binds still get their Events.
-async fn wind_down(binds: &Binds, lane: &Lane) {
-    info!("shutting down");
-    if timeout(GRACE, binds.close()).await.is_err() {
-        warn!("the outcome of some binds is unknown; they may still land");
-    }
-    if timeout(GRACE, lane.drained()).await.is_err() {
-        warn!("some Events or pod conditions were not written");
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_advertised_address_is_the_pods_or_else_the_listeners() {
+        for (listening, pod_ip, expected) in [
+            ("0.0.0.0:9080", Some("fd00::7"), "Ok(Some([fd00::7]:9080))"),
+            ("127.0.0.1:1", Some(""), "Ok(Some(127.0.0.1:1))"),
+            ("[::]:9080", None, "Ok(None)"),
+            ("[::]:9080", Some("here"), r#"Err("POD_IP is `here`")"#),
+        ] {
+            let address = super::advertised(listening.parse().unwrap(), pod_ip.map(Into::into));
+            assert_eq!(format!("{:?}", address.map_err(|error| error.to_string())), expected);
+        }
     }
 }

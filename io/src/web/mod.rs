@@ -1,39 +1,61 @@
-//! Health checks and the REST API. Every answer comes from a snapshot, so no reader holds up scheduling.
+//! Health checks, metrics and the REST API. Every answer comes from a snapshot, so no reader holds up scheduling.
 
+mod metrics;
+mod relay;
 mod rest;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::engine::Engine;
-use alicorn_core::{Readiness, State};
+use alicorn_core::{Kind, Readiness, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, extract, middleware};
 use futures::future::BoxFuture;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
-use self::rest::{ANSWERS_AT_ONCE, Failure, compute, etiquette};
+use self::relay::Relay;
+use self::rest::{ANSWERS_AT_ONCE, Check, Failure, compute, etiquette};
 pub(crate) use self::rest::{EngineSource, NoLedger, engine_routes};
-use crate::cluster::{Api, Impact};
+use crate::cluster::{Api, Authority, Impact, SettingsReport};
 use crate::daemon::Inbox;
 use crate::logging::printable;
 
 /// A state task that takes longer than this to answer counts as dead.
 pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 const UNRESPONSIVE: &str = "the scheduler does not answer";
+const HEALTH_REPORT: &str = "/ws/v1/scheduler/healthcheck";
 
 #[derive(Clone)]
-struct Sources {
+pub(crate) struct Sources {
     inbox: Inbox,
     api: Api,
-    explanations: Arc<Semaphore>,
+    authority: Authority,
+    settings: watch::Receiver<SettingsReport>,
+    reports: Arc<Semaphore>,
+    /// Apart from `reports`, so that no reader makes a scrape fail.
+    scrapes: Arc<Semaphore>,
 }
 
 impl Sources {
+    pub fn new(
+        inbox: Inbox,
+        api: Api,
+        authority: Authority,
+        settings: watch::Receiver<SettingsReport>,
+    ) -> Self {
+        let [reports, scrapes] = [(); 2].map(|()| Semaphore::new(ANSWERS_AT_ONCE).into());
+        Self { inbox, api, authority, settings, reports, scrapes }
+    }
+
+    async fn state(&self) -> Result<State, Failure> {
+        Ok(self.snapshot().await.ok_or(NoLedger::Unresponsive)?)
+    }
+
     async fn snapshot(&self) -> Option<State> {
         timeout(ANSWER_LIMIT, self.inbox.snapshot()).await.ok().flatten()
     }
@@ -46,19 +68,26 @@ impl EngineSource for Sources {
             state.engine().cloned().ok_or(NoLedger::Remote)
         })
     }
+
+    fn cluster_id(&self) -> Option<String> {
+        self.settings.borrow().cluster_id.clone()
+    }
 }
 
 type Shared = extract::State<Sources>;
 
-pub(crate) async fn serve(listener: TcpListener, inbox: Inbox, api: Api) -> anyhow::Error {
-    let sources = Sources { inbox, api, explanations: Semaphore::new(ANSWERS_AT_ONCE).into() };
+pub(crate) async fn serve(listener: TcpListener, sources: Sources) -> anyhow::Error {
+    let relay = Relay::new(sources.authority.clone());
     let routes = Router::new()
         .route("/ws/v1/explain/{namespace}/{pod}", get(explain))
+        .route(HEALTH_REPORT, get(health_report))
+        .merge(rest::ledger_routes(sources.clone()))
+        .route_layer(middleware::from_fn_with_state(relay, relay::to_leader))
+        .merge(metrics::routes(get(scrape)))
         .route_layer(middleware::from_fn(etiquette))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
-        .with_state(sources.clone())
-        .merge(engine_routes(sources));
+        .with_state(sources);
     let _ = axum::serve(listener, routes).await;
     anyhow::anyhow!("the HTTP server stopped")
 }
@@ -67,8 +96,7 @@ async fn explain(
     sources: Shared,
     extract::Path((namespace, pod)): extract::Path<(String, String)>,
 ) -> Result<Response, Failure> {
-    let snapshot = async { Ok(sources.snapshot().await.ok_or(NoLedger::Unresponsive)?) };
-    compute(&sources.explanations, snapshot, move |state| {
+    compute(&sources.reports, sources.state(), move |state| {
         let explanation = state.explain(&namespace.as_str().into(), &pod.as_str().into());
         let unknown = || {
             let why = if state.readiness() == Readiness::Ready {
@@ -83,6 +111,38 @@ async fn explain(
     .await
 }
 
+async fn scrape(sources: Shared) -> Result<Response, Failure> {
+    let process = sources.0.clone();
+    let render = move |state| metrics::of_daemon(&process, &state).answer();
+    compute(&sources.scrapes, sources.state(), render).await
+}
+
+async fn health_report(sources: Shared) -> Result<Response, Failure> {
+    let (post, troubles) = (sources.authority.post(), sources.api.troubles.present());
+    let failing_sources = troubles.into_iter().filter(|trouble| trouble.source.is_some());
+    let of_process = [
+        Check::new(
+            "Leadership",
+            "This replica leads",
+            (!post.is_leading()).then(|| post.to_string()),
+        ),
+        Check::new(
+            "Sources",
+            "Every kind of object can be listed and watched",
+            failing_sources.map(|trouble| trouble.advice),
+        ),
+        Check::new(
+            "Configuration",
+            "The latest edit of the ConfigMaps was accepted",
+            sources.settings.borrow().rejection.clone(),
+        ),
+    ];
+    compute(&sources.reports, sources.state(), |state| {
+        rest::health_report(state.health().into_iter().map(Check::from).chain(of_process))
+    })
+    .await
+}
+
 async fn health(sources: Shared) -> (StatusCode, String) {
     match sources.snapshot().await {
         Some(_) => (StatusCode::OK, "ok\n".into()),
@@ -91,14 +151,21 @@ async fn health(sources: Shared) -> (StatusCode, String) {
 }
 
 async fn readiness(sources: Shared) -> (StatusCode, String) {
-    let cause = match sources.snapshot().await.map(|state| state.readiness()) {
+    let readiness = sources.snapshot().await.map(|state| state.readiness());
+    let post = sources.authority.post();
+    let cause = match readiness {
+        Some(_) if !post.is_leading() => {
+            let is_listing = !sources.authority.has_seen_all_pods();
+            is_listing.then(|| Readiness::Listing(Kind::Pods).to_string())
+        }
         Some(Readiness::Ready) => None,
         Some(cause) => Some(cause.to_string()),
         None => Some(UNRESPONSIVE.into()),
     };
     let troubles = sources.api.troubles.present();
     if cause.is_none() && troubles.iter().all(|trouble| trouble.impact == Impact::Tolerable) {
-        return (StatusCode::OK, "ok\n".into());
+        let remark = if post.is_leading() { String::new() } else { format!(": {post}") };
+        return (StatusCode::OK, format!("ok{}\n", printable(&remark)));
     }
     let lines = cause.into_iter().chain(troubles.into_iter().map(|trouble| trouble.advice));
     (StatusCode::SERVICE_UNAVAILABLE, lines.map(|line| printable(&line) + "\n").collect())

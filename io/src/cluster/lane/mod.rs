@@ -139,6 +139,7 @@ impl<B: Backlog> Shared<B> {
         let mut backoff = Backoff::new();
         loop {
             self.until(Desk::has_work).await;
+            api.until_writable().await;
             let _ = timeout(PATIENCE, binds.lull()).await;
             let mut taken = None;
             self.update(|desk| {

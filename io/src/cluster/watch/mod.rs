@@ -197,6 +197,7 @@ impl<O: Observer> Watch<O> {
         let mut stream = pin!(stream);
         let mut line = Vec::new();
         loop {
+            self.api.meters.note_watch(&self.collection.resource);
             line.clear();
             timeout(READ_LIMIT, stream.read_until(b'\n', &mut line))
                 .await

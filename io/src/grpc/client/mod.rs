@@ -41,7 +41,7 @@ impl RemoteEngine {
     /// Connects, and again whenever the connection fails. Only to be started after [`Event::Lead`], which makes the
     /// scheduler forget its engine.
     pub async fn keep_connected(
-        self,
+        &self,
         mut configs: watch::Receiver<Config>,
         inbox: Inbox,
     ) -> anyhow::Error {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use alicorn_core::engine::{Census, Engine, HealthCheck};
-use alicorn_core::model::{Instant, ResourceName, Resources};
+use alicorn_core::model::{ResourceName, Resources};
 use serde_json::{Value, json};
 
 use super::exchange::{Answer, Inquiry, answer};
-use super::shape::{Amounts, CLUSTER_ID, PARTITION, amounts, nanoseconds, percentages};
+use super::shape::{Amounts, PARTITION, amounts, nanoseconds, percentages};
 use super::{applications, config, nodes, queues};
 
 /// Of what fails one health check.
@@ -16,7 +16,7 @@ const EXCEPTIONS_SHOWN: usize = 20;
 bodies! {
     Partition {
         always {
-            cluster_id: &'static str,
+            cluster_id: String,
             name: &'static str,
             capacity: Capacity,
             node_sorting_policy: NodeSortingPolicy,
@@ -60,12 +60,12 @@ bodies! {
     }
 }
 
-pub(super) fn clusters(engine: &Engine, _: &Inquiry) -> Answer {
-    answer(cluster_info(engine))
+pub(super) fn clusters(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    answer(cluster_info(engine, inquiry))
 }
 
 pub(super) fn partitions(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    answer([partition(engine, inquiry.now)])
+    answer([partition(engine, inquiry)])
 }
 
 pub(super) fn application_history(engine: &Engine, inquiry: &Inquiry) -> Answer {
@@ -76,9 +76,36 @@ pub(super) fn container_history(engine: &Engine, inquiry: &Inquiry) -> Answer {
     answer(Vec::from_iter(engine.censuses(inquiry.now).map(containers_then)))
 }
 
+/// One entry of the health report.
+pub(in crate::web) struct Check {
+    name: &'static str,
+    claim: &'static str,
+    exceptions: Vec<String>,
+}
+
+impl Check {
+    pub fn new(
+        name: &'static str,
+        claim: &'static str,
+        exceptions: impl IntoIterator<Item = String>,
+    ) -> Self {
+        Self { name, claim, exceptions: exceptions.into_iter().collect() }
+    }
+}
+
+impl From<HealthCheck> for Check {
+    fn from(HealthCheck { name, claim, exceptions, .. }: HealthCheck) -> Self {
+        Self { name, claim, exceptions }
+    }
+}
+
 pub(super) fn health(engine: &Engine, _: &Inquiry) -> Answer {
-    let checks = engine.health();
-    let bodies = checks.iter().map(|HealthCheck { name, claim, exceptions, .. }| {
+    health_report(engine.health().into_iter().map(Check::from))
+}
+
+pub(in crate::web) fn health_report(checks: impl Iterator<Item = Check>) -> Answer {
+    let checks = Vec::from_iter(checks);
+    let bodies = checks.iter().map(|Check { name, claim, exceptions }| {
         let shown = Vec::from_iter(exceptions.iter().take(EXCEPTIONS_SHOWN));
         json!({
             "Name": name,
@@ -91,23 +118,24 @@ pub(super) fn health(engine: &Engine, _: &Inquiry) -> Answer {
     answer(json!({ "Healthy": is_healthy, "HealthChecks": Vec::from_iter(bodies) }))
 }
 
-pub(super) fn dump(engine: &Engine, &Inquiry { now, .. }: &Inquiry) -> Answer {
+pub(super) fn dump(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    let now = inquiry.now;
     answer(Dump {
         timestamp: nanoseconds(now),
-        partitions: vec![partition(engine, now)],
+        partitions: vec![partition(engine, inquiry)],
         applications: applications::all(engine),
         app_history: engine.censuses(now).map(applications_then).collect(),
         container_history: engine.censuses(now).map(containers_then).collect(),
         nodes: vec![Nodes { partition_name: PARTITION, nodes_info: nodes::nodes(engine) }],
-        cluster_info: cluster_info(engine),
+        cluster_info: cluster_info(engine, inquiry),
         queues: vec![queues::root(engine)],
         config: config::with_go_names(engine.config()),
         placement_rules: json!([{ "partition": PARTITION, "rules": queues::placement_rules(engine) }]),
     })
 }
 
-fn cluster_info(engine: &Engine) -> Value {
-    let build = json!({ "rmId": CLUSTER_ID, "buildVersion": concat!("alicorn ", env!("CARGO_PKG_VERSION")) });
+fn cluster_info(engine: &Engine, inquiry: &Inquiry) -> Value {
+    let build = json!({ "rmId": inquiry.cluster_id, "buildVersion": concat!("alicorn ", env!("CARGO_PKG_VERSION")) });
     json!([{
         "startTime": nanoseconds(engine.started()),
         "rmBuildInformation": [build],
@@ -116,7 +144,7 @@ fn cluster_info(engine: &Engine) -> Value {
     }])
 }
 
-fn partition(engine: &Engine, now: Instant) -> Partition {
+fn partition(engine: &Engine, inquiry: &Inquiry) -> Partition {
     let (root, settings) = (engine.queues(), engine.settings());
     let mut applications = BTreeMap::from([("total".to_owned(), engine.stories().count())]);
     for story in engine.stories() {
@@ -124,7 +152,7 @@ fn partition(engine: &Engine, now: Instant) -> Partition {
     }
     let limits = root.max.iter().map(|(resource, max)| (resource, *max));
     Partition {
-        cluster_id: CLUSTER_ID,
+        cluster_id: inquiry.cluster_id.clone(),
         name: PARTITION,
         capacity: Capacity {
             capacity: amounts(&root.max),
@@ -139,7 +167,7 @@ fn partition(engine: &Engine, now: Instant) -> Partition {
         quota_preemption_enabled: settings.preempts_over_quota,
         total_nodes: engine.nodes().count(),
         applications,
-        total_containers: engine.census(now).allocations,
+        total_containers: engine.census(inquiry.now).allocations,
         state: "Active",
         last_state_transition_time: nanoseconds(engine.started()),
     }

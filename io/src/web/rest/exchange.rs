@@ -25,6 +25,7 @@ use tokio::time::timeout;
 use super::events::Instance;
 use super::shape::PARTITION;
 use super::{NoLedger, Server};
+use crate::cluster::DEFAULT_CLUSTER_ID;
 use crate::daemon::Clock;
 
 /// From a request's head to its answer's, with the wait for its turn and the reading of its body.
@@ -100,6 +101,7 @@ pub(super) struct Inquiry {
     pub accepts_json: bool,
     pub now: Instant,
     pub instance: Instance,
+    pub cluster_id: String,
 }
 
 impl Inquiry {
@@ -123,6 +125,7 @@ pub(super) fn view(render: fn(&Engine, &Inquiry) -> Answer) -> MethodRouter<Serv
             accepts_json: accepted.is_some_and(|types| types.starts_with("application/json")),
             now: Clock::start().now(),
             instance: server.instance.clone(),
+            cluster_id: server.source.cluster_id().unwrap_or_else(|| DEFAULT_CLUSTER_ID.into()),
         };
         if inquiry.path.get("partition").is_some_and(|name| !name.eq_ignore_ascii_case(PARTITION)) {
             return Err(Failure::not_found("Partition"));

@@ -12,7 +12,7 @@ mod exchange;
 mod nodes;
 mod queues;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod usage;
 
 use std::sync::Arc;
@@ -25,13 +25,20 @@ use axum::{Router, middleware};
 use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
+pub(super) use self::cluster::{Check, health_report};
 use self::exchange::view;
 pub(super) use self::exchange::{Failure, compute, etiquette};
-use super::UNRESPONSIVE;
+pub(super) use self::nodes::nodes_by_tenths;
+use super::{HEALTH_REPORT, UNRESPONSIVE, metrics};
 
 /// Gives snapshots of the engine.
 pub(crate) trait EngineSource: Send + Sync + 'static {
     fn engine(&self) -> BoxFuture<'_, Result<Engine, NoLedger>>;
+
+    /// The setting `service.clusterId`, if the source knows it.
+    fn cluster_id(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,14 +65,33 @@ struct Server {
     instance: events::Instance,
 }
 
+impl Server {
+    fn new(source: impl EngineSource) -> Self {
+        Self {
+            source: Arc::new(source),
+            answers: Semaphore::new(ANSWERS_AT_ONCE).into(),
+            uploads: Semaphore::new(ANSWERS_AT_ONCE).into(),
+            streams: Semaphore::new(events::STREAMS_AT_ONCE).into(),
+            instance: events::Instance::default(),
+        }
+    }
+}
+
+/// For a process that holds an engine and nothing else.
 pub(crate) fn engine_routes(source: impl EngineSource) -> Router {
-    let server = Server {
-        source: Arc::new(source),
-        answers: Semaphore::new(ANSWERS_AT_ONCE).into(),
-        uploads: Semaphore::new(ANSWERS_AT_ONCE).into(),
-        streams: Semaphore::new(events::STREAMS_AT_ONCE).into(),
-        instance: events::Instance::default(),
-    };
+    views()
+        .route(HEALTH_REPORT, view(cluster::health))
+        .merge(metrics::routes(view(|engine, _| metrics::of_engine(engine).answer())))
+        .route_layer(middleware::from_fn(etiquette))
+        .with_state(Server::new(source))
+}
+
+/// For the daemon, whose health report and metrics have more to tell.
+pub(super) fn ledger_routes<S>(source: impl EngineSource) -> Router<S> {
+    views().with_state(Server::new(source))
+}
+
+fn views() -> Router<Server> {
     let partition = Router::new()
         .route("/nodes", view(nodes::all))
         .route("/node/{node}", view(nodes::one))
@@ -88,16 +114,11 @@ pub(crate) fn engine_routes(source: impl EngineSource) -> Router {
         .route("/partitions", view(cluster::partitions))
         .route("/history/apps", view(cluster::application_history))
         .route("/history/containers", view(cluster::container_history))
-        .route("/scheduler/healthcheck", view(cluster::health))
         .route("/scheduler/node-utilizations", view(nodes::utilizations))
         .route("/config", view(config::in_force))
         .route("/validate-conf", post(config::validate))
         .route("/events/batch", view(events::batch))
         .route("/events/stream", get(events::stream))
         .route("/fullstatedump", get(moved));
-    Router::new()
-        .nest("/ws/v1", version_1)
-        .route("/debug/fullstatedump", view(cluster::dump))
-        .route_layer(middleware::from_fn(etiquette))
-        .with_state(server)
+    Router::new().nest("/ws/v1", version_1).route("/debug/fullstatedump", view(cluster::dump))
 }

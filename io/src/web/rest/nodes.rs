@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::allocations::{Allocation, allocation};
 use super::exchange::{Answer, Failure, Inquiry, answer};
-use super::shape::{Amounts, CLUSTER_ID, PARTITION, percentages};
+use super::shape::{Amounts, PARTITION, percentages};
 
 const RACK: &str = "/rack-default";
 const BUCKETS: usize = 10;
@@ -47,9 +47,11 @@ pub(super) fn one(engine: &Engine, inquiry: &Inquiry) -> Answer {
 }
 
 /// A node is in the bucket `10-20%` of a resource if it has more than 10% allocated, and at most 20%.
-pub(super) fn utilizations(engine: &Engine, _: &Inquiry) -> Answer {
+pub(in crate::web) fn nodes_by_tenths(
+    nodes: impl IntoIterator<Item = NodeReport>,
+) -> BTreeMap<ResourceName, [Vec<NodeName>; BUCKETS]> {
     let mut all = BTreeMap::<ResourceName, [Vec<NodeName>; BUCKETS]>::new();
-    for NodeReport { name, allocated, capacity, .. } in engine.nodes() {
+    for NodeReport { name, allocated, capacity, .. } in nodes {
         let used = percentages(&allocated, capacity.iter());
         for (resource, _) in capacity.iter() {
             let tenths =
@@ -59,6 +61,11 @@ pub(super) fn utilizations(engine: &Engine, _: &Inquiry) -> Answer {
             bucket.into_iter().for_each(|bucket| bucket.push(name.clone()));
         }
     }
+    all
+}
+
+pub(super) fn utilizations(engine: &Engine, inquiry: &Inquiry) -> Answer {
+    let all = nodes_by_tenths(engine.nodes());
     let bucket = |(index, node_names): (usize, Vec<NodeName>)| Bucket {
         bucket_name: format!("{}-{}%", index * 10, index * 10 + 10),
         num_of_nodes: node_names.len(),
@@ -68,7 +75,7 @@ pub(super) fn utilizations(engine: &Engine, _: &Inquiry) -> Answer {
         json!({ "type": resource, "utilization": Vec::from_iter(buckets.into_iter().enumerate().map(bucket)) })
     }));
     answer([
-        json!({ "clusterId": CLUSTER_ID, "partition": PARTITION, "utilizations": utilizations }),
+        json!({ "clusterId": inquiry.cluster_id, "partition": PARTITION, "utilizations": utilizations }),
     ])
 }
 

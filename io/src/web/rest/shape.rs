@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use alicorn_core::model::{Amount, Instant, ResourceName, Resources};
 
 pub(super) const PARTITION: &str = "default";
-/// YuniKorn's default.
-pub(super) const CLUSTER_ID: &str = "mycluster";
 
 pub(super) type Amounts = BTreeMap<ResourceName, i64>;
 

@@ -63,6 +63,10 @@ fn pod(name: &str, queue: &str, cpu: &str, node: Option<&str>) -> Event {
     Event::PodSeen(Arc::new(Decoder::default().pod(&pod.to_string()).unwrap()))
 }
 
+pub(in crate::web) fn busy_engine() -> Engine {
+    source().0.lock().unwrap().clone()
+}
+
 /// `a` runs and is short of quota, `b` has reserved the node, `c` has completed, and `r` was rejected.
 fn source() -> Source {
     let mut decoder = Decoder::default();

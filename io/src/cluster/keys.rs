@@ -1,0 +1,206 @@
+//! The keys of YuniKorn's ConfigMaps, besides the queue file. Each works, or earns a remark.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use tracing::level_filters::LevelFilter;
+
+use crate::queue_file;
+
+pub(crate) const DEFAULT_CLUSTER_ID: &str = "mycluster";
+
+const CLUSTER_ID: &str = "service.clusterId";
+const RELOADS: &str = "service.enableConfigHotRefresh";
+const LOG_LEVEL: &str = "log.level";
+const UNIQUE_IDS: &str = "admissionController.filtering.generateUniqueAppId";
+
+/// As in YuniKorn, a change to one of these takes a restart.
+const READ_AT_START: &[&str] = &[
+    CLUSTER_ID,
+    UNIQUE_IDS,
+    "service.disableGangScheduling",
+    "service.placeholderImage",
+    "service.placeholderRunAsUser",
+    "service.placeholderRunAsGroup",
+    "service.placeholderFsGroup",
+];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Keys {
+    pub cluster_id: Option<String>,
+    pub has_unique_application_ids: bool,
+    pub reloads: bool,
+    pub log_level: Option<LevelFilter>,
+    /// About the keys that have no effect.
+    pub remarks: BTreeSet<String>,
+    at_start: BTreeMap<&'static str, String>,
+}
+
+/// Why a configuration is refused, and the map that is at fault.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fault {
+    pub map_name: String,
+    pub map_uid: String,
+    pub cause: String,
+}
+
+impl Keys {
+    /// `maps` are in the order of precedence. `queue_key` is the key of the queue file that they select.
+    pub fn read(maps: &[&ConfigMap], queue_key: Option<&str>) -> Result<Self, Fault> {
+        let text = |key| parse(maps, key, |text| Ok(text.to_owned()));
+        let mut keys = Self {
+            cluster_id: text(CLUSTER_ID)?,
+            has_unique_application_ids: parse(maps, UNIQUE_IDS, boolean)?.unwrap_or(false),
+            reloads: parse(maps, RELOADS, boolean)?.unwrap_or(true),
+            ..Self::default()
+        };
+        // YuniKorn runs with a level that it cannot read, so that must not stop a migration.
+        match parse(maps, LOG_LEVEL, level) {
+            Ok(level) => keys.log_level = level,
+            Err(fault) => keys.remarks.extend([format!("ignoring an {}", fault.cause)]),
+        }
+        for key in READ_AT_START {
+            keys.at_start.extend(text(key)?.map(|value| (*key, value)));
+        }
+        for map in maps {
+            let packed = map.binary_data.iter().flat_map(BTreeMap::keys);
+            let packed = packed.map(|key| key.strip_suffix(".gz").unwrap_or(key));
+            let plain = map.data.iter().flat_map(BTreeMap::keys).map(String::as_str);
+            let others = plain.chain(packed).filter(|key| Some(*key) != queue_key);
+            let remark = |key| Some(format!("the setting {key} has no effect: {}", why_idle(key)?));
+            keys.remarks.extend(others.filter_map(remark));
+        }
+        Ok(keys)
+    }
+
+    pub fn changes_that_take_a_restart(&self, first: &Self) -> impl Iterator<Item = String> {
+        let changed =
+            READ_AT_START.iter().filter(|key| self.at_start.get(*key) != first.at_start.get(*key));
+        changed.map(|key| format!("the change to {key} has no effect until the next start"))
+    }
+}
+
+/// `None` if the key works, here or in the webhook.
+fn why_idle(key: &str) -> Option<&'static str> {
+    Some(match key {
+        RELOADS | LOG_LEVEL | "service.policyGroup" => return None,
+        _ if READ_AT_START.contains(&key) || key.starts_with("admissionController.") => {
+            return None;
+        }
+        "service.schedulingInterval" => "Alicorn acts on each change as it comes",
+        "service.eventChannelCapacity" | "service.dispatchTimeout" => {
+            "Alicorn holds its watches back when it falls behind, and drops nothing"
+        }
+        "service.volumeBindTimeout" => "Alicorn waits 10 minutes for a pod's volumes",
+        "service.nodeInstanceTypeNodeLabelKey" => "Alicorn does not track use by instance type",
+        "kubernetes.qps" | "kubernetes.burst" => {
+            "Alicorn limits its requests in flight; to limit their rate, use API Priority and Fairness"
+        }
+        "health.checkInterval" => "the health report is made on request",
+        "event.trackingEnabled"
+        | "event.requestCapacity"
+        | "event.ringBufferCapacity"
+        | "event.maxStreams"
+        | "event.maxStreamsPerHost"
+        | "event.RESTResponseSize" => "the event history is always on, and its limits are fixed",
+        _ if key.starts_with("log.") && key.ends_with(".level") => {
+            "Alicorn lacks YuniKorn's subsystems; use log.level, or RUST_LOG"
+        }
+        _ if key.ends_with(".yaml") => "service.policyGroup does not name this file",
+        _ => "it is not one of YuniKorn's",
+    })
+}
+
+/// An empty value is as good as none.
+fn parse<T>(
+    maps: &[&ConfigMap],
+    key: &str,
+    read: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Fault> {
+    let found = maps.iter().find_map(|map| Some((&map.metadata, queue_file::value(map, key)?)));
+    let Some((map, text)) = found else { return Ok(None) };
+    let value = |text: String| Some(text.trim()).filter(|it| !it.is_empty()).map(read).transpose();
+    text.and_then(value).map_err(|cause| {
+        let map_name = map.name.clone().unwrap_or_default();
+        let cause = format!("invalid {key} in ConfigMap {map_name}: {cause}");
+        Fault { map_name, map_uid: map.uid.clone().unwrap_or_default(), cause }
+    })
+}
+
+/// As Go spells them.
+fn boolean(text: &str) -> Result<bool, String> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err(format!("`{text:.40}` is not true or false")),
+    }
+}
+
+/// By the names and numbers of YuniKorn's logging library.
+fn level(text: &str) -> Result<LevelFilter, String> {
+    match (text.to_ascii_lowercase().as_str(), text.parse::<i32>()) {
+        ("debug", _) | (_, Ok(..0)) => Ok(LevelFilter::DEBUG),
+        ("info", _) | (_, Ok(0)) => Ok(LevelFilter::INFO),
+        ("warn" | "warning", _) | (_, Ok(1)) => Ok(LevelFilter::WARN),
+        ("error" | "dpanic" | "panic" | "fatal", _) | (_, Ok(2..)) => Ok(LevelFilter::ERROR),
+        _ => Err(format!("`{text:.40}` is not DEBUG, INFO, WARN, ERROR or a number")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use expect_test::expect;
+    use k8s_openapi::ByteString;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn map(data: Value) -> ConfigMap {
+        serde_json::from_value(json!({ "metadata": { "name": "m" }, "data": data })).unwrap()
+    }
+
+    fn read(data: Value) -> Result<Keys, String> {
+        Keys::read(&[&map(data)], Some("queues.yaml")).map_err(|fault| fault.cause)
+    }
+
+    #[test]
+    fn the_first_map_wins_key_by_key_and_a_packed_value_beats_a_plain_one() {
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(&b"east\r\n"[..], Default::default())
+            .read_to_end(&mut packed)
+            .unwrap();
+        let mut configs = map(json!({ CLUSTER_ID: "plain", LOG_LEVEL: "-1" }));
+        configs.binary_data = Some([(format!("{CLUSTER_ID}.gz"), ByteString(packed))].into());
+        let defaults = map(json!({ LOG_LEVEL: "WARN", UNIQUE_IDS: "True", RELOADS: "0" }));
+
+        let keys = Keys::read(&[&configs, &defaults], None).unwrap();
+
+        assert_eq!(keys.cluster_id.as_deref(), Some("east"));
+        assert_eq!(keys.log_level, Some(LevelFilter::DEBUG));
+        assert!(keys.has_unique_application_ids && !keys.reloads && keys.remarks.is_empty());
+    }
+
+    #[test]
+    fn what_has_no_effect_is_named_and_what_cannot_be_read_is_refused() {
+        let keys = read(json!({
+            "queues.yaml": "", "queue.yaml": "", "service.clusterID": "x", "kubernetes.qps": "fast",
+            "log.core.level": "INFO", LOG_LEVEL: "loud", CLUSTER_ID: "new", RELOADS: "",
+            "admissionController.filtering.bypassNamespaces": "^a$",
+        }));
+        let (keys, first) = (keys.unwrap(), read(json!({})).unwrap());
+        let lines = keys.remarks.iter().cloned().chain(keys.changes_that_take_a_restart(&first));
+        let lines = lines.chain(read(json!({ RELOADS: "yes" })).err());
+        expect![[r#"
+            ignoring an invalid log.level in ConfigMap m: `loud` is not DEBUG, INFO, WARN, ERROR or a number
+            the setting kubernetes.qps has no effect: Alicorn limits its requests in flight; to limit their rate, use API Priority and Fairness
+            the setting log.core.level has no effect: Alicorn lacks YuniKorn's subsystems; use log.level, or RUST_LOG
+            the setting queue.yaml has no effect: service.policyGroup does not name this file
+            the setting service.clusterID has no effect: it is not one of YuniKorn's
+            the change to service.clusterId has no effect until the next start
+            invalid service.enableConfigHotRefresh in ConfigMap m: `yes` is not true or false
+        "#]]
+        .assert_eq(&String::from_iter(lines.map(|line| line + "\n")));
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps the core's role, the watches and a remote engine in line with this process's [`Post`].
+
+use std::future::pending;
+
+use alicorn_core::Event;
+use alicorn_core::engine::Config;
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use super::{Inbox, Input, Tasks, first_failure};
+use crate::cluster::{Authority, Post};
+use crate::grpc::RemoteEngine;
+
+pub(super) async fn take_each(
+    authority: &Authority,
+    inbox: &Inbox,
+    remote: Option<(RemoteEngine, watch::Receiver<Config>)>,
+    start_watches: impl Fn(&mut Tasks),
+) -> anyhow::Error {
+    let mut watches = Tasks::new();
+    loop {
+        let post = authority.post();
+        match post {
+            Post::GivingWay(_) => warn!("{post}"),
+            Post::Leading { .. } | Post::Standby(_) => info!("{post}"),
+        }
+        if post.is_leading() {
+            // A leader needs lists that show all that its predecessor wrote.
+            watches.shutdown().await;
+            inbox.send(Input::Event(Event::Lead)).await;
+        }
+        if watches.is_empty() {
+            start_watches(&mut watches);
+        }
+        // A registration would throw the leader out of the engine, so it counts as a write.
+        let engine = async {
+            if let Some((engine, configs)) = remote.as_ref().filter(|_| post.is_leading()) {
+                authority.until(Authority::may_write).await;
+                let connection = engine.keep_connected(configs.clone(), inbox.clone());
+                if let Ok(error) = authority.during(connection).await {
+                    return error;
+                }
+            }
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            () = authority.until(|authority| authority.post() != post) => {}
+            error = first_failure(&mut watches) => return error,
+            error = engine => return error,
+        }
+        if post.is_leading() {
+            inbox.send(Input::Event(Event::Follow)).await;
+            if remote.is_some() {
+                inbox.send(Input::EngineLost).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What only the passing moment can measure. Every other series is worked out from a snapshot when it is asked for.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use alicorn_core::{BindOutcome, Effect};
+use prometheus::{
+    Histogram, HistogramOpts, IntCounterVec, Opts, Registry, Result, exponential_buckets,
+};
+
+pub(crate) struct Meters {
+    pub registry: Registry,
+    steps: Histogram,
+    binding_steps: Histogram,
+    cycles: Histogram,
+    binds: Histogram,
+    bind_errors: IntCounterVec,
+    /// When each watch last gave a sign of life.
+    heard: Mutex<BTreeMap<String, Instant>>,
+}
+
+impl Meters {
+    pub fn new() -> Result<Self> {
+        let registry = Registry::new();
+        let histogram = |name: &str, help: &str, (first, factor, count)| {
+            let buckets = exponential_buckets(first, factor, count)?;
+            let histogram = Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets))?;
+            registry.register(Box::new(histogram.clone())).map(|()| histogram)
+        };
+        let yunikorns_buckets = (0.0001, 10.0, 8);
+        let errors = Opts::new("alicorn_bind_errors_total", "Binds that were not confirmed");
+        let bind_errors = IntCounterVec::new(errors, &["outcome"])?;
+        registry.register(Box::new(bind_errors.clone()))?;
+        for outcome in ["refused", "unknown"] {
+            bind_errors.get_metric_with_label_values(&[outcome])?;
+        }
+        Ok(Self {
+            steps: histogram(
+                "alicorn_step_duration_seconds",
+                "The time of one step of the scheduler",
+                (0.00001, 4.0, 10),
+            )?,
+            binding_steps: histogram(
+                "yunikorn_scheduler_scheduling_latency_milliseconds",
+                "The time of a step that sent binds, for each of them, in seconds",
+                yunikorns_buckets,
+            )?,
+            cycles: histogram(
+                "yunikorn_scheduler_scheduling_cycle_milliseconds",
+                "The time of one batch of steps, in seconds",
+                yunikorns_buckets,
+            )?,
+            binds: histogram(
+                "alicorn_bind_duration_seconds",
+                "The time from a bind to the API server's confirmation",
+                (0.001, 2.0, 16),
+            )?,
+            bind_errors,
+            heard: Mutex::default(),
+            registry,
+        })
+    }
+
+    pub fn note_step(&self, time: Duration, effects: &[Effect]) {
+        self.steps.observe(time.as_secs_f64());
+        let binds = effects.iter().filter(|effect| matches!(effect, Effect::Bind { .. })).count();
+        (0..binds).for_each(|_| self.binding_steps.observe(time.as_secs_f64() / binds as f64));
+    }
+
+    pub fn note_cycle(&self, time: Duration) {
+        self.cycles.observe(time.as_secs_f64());
+    }
+
+    pub fn note_bind(&self, time: Duration, outcome: &BindOutcome) {
+        match outcome {
+            BindOutcome::Assigned => self.binds.observe(time.as_secs_f64()),
+            BindOutcome::Refused(_) => self.bind_errors.with_label_values(&["refused"]).inc(),
+            BindOutcome::Unknown(_) => self.bind_errors.with_label_values(&["unknown"]).inc(),
+        }
+    }
+
+    pub fn note_watch(&self, resource: &str) {
+        self.heard().insert(resource.into(), Instant::now());
+    }
+
+    pub fn watch_ages(&self) -> BTreeMap<String, Duration> {
+        self.heard().iter().map(|(resource, heard)| (resource.clone(), heard.elapsed())).collect()
+    }
+
+    fn heard(&self) -> MutexGuard<'_, BTreeMap<String, Instant>> {
+        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

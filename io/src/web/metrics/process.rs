@@ -1,0 +1,70 @@
+//! Alicorn's own series.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use alicorn_core::{Standing, State};
+
+use super::{Sheet, of_engine};
+use crate::cluster::Post;
+use crate::web::Sources;
+
+/// Only the leader speaks of pods and queues, so that a sum over all replicas counts each once.
+pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Sheet {
+    let Sources { api, authority, settings, .. } = sources;
+    let post = authority.post();
+    let mut sheet = state.engine().filter(|_| post.is_leading()).map(of_engine).unwrap_or_default();
+    if post.is_leading() {
+        pods(&mut sheet, state);
+    }
+    for (name, help, holds) in [
+        ("alicorn_leader", "Whether this replica may write", authority.may_write()),
+        (
+            "alicorn_waiting_for_yunikorn",
+            "Whether a YuniKorn scheduler pod keeps Alicorn from writing",
+            matches!(post, Post::GivingWay(_)),
+        ),
+        (
+            "alicorn_configuration_rejected",
+            "Whether the latest edit of the ConfigMaps was refused",
+            settings.borrow().rejection.is_some(),
+        ),
+    ] {
+        sheet.gauge(name, help).add(&[], holds.into());
+    }
+
+    let (ages, troubles) = (api.meters.watch_ages(), api.troubles.present());
+    let family = sheet.gauge("alicorn_watch_age_seconds", "The time since a watch was last heard");
+    ages.iter()
+        .for_each(|(resource, age)| family.add(&[("resource", resource)], age.as_secs_f64()));
+    let failing = troubles.iter().filter_map(|trouble| Some((trouble.source.as_deref()?, false)));
+    let heard = ages.keys().map(|resource| (resource.as_str(), true));
+    let family = sheet.gauge("alicorn_source_up", "Whether a resource can be listed and watched");
+    let mut sources = BTreeMap::from_iter(heard);
+    sources.extend(failing);
+    for (resource, is_up) in sources {
+        family.add(&[("resource", resource)], is_up.into());
+    }
+    sheet.measured = api.meters.registry.gather();
+    sheet
+}
+
+fn pods(sheet: &mut Sheet, state: &State) {
+    let (mut waiting, mut orphans, mut oldest) = (0.0, 0.0, f64::INFINITY);
+    for (pod, standing) in state.standings() {
+        if matches!(standing, Standing::Orphan(_)) {
+            orphans += 1.0;
+        } else if pod.node.is_none() && !matches!(standing, Standing::Gated | Standing::Ended) {
+            waiting += 1.0;
+            oldest = oldest.min(pod.created.0 as f64);
+        }
+    }
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as f64;
+    sheet
+        .gauge("alicorn_waiting_pods", "Pods that have neither a node nor gates")
+        .add(&[], waiting);
+    sheet
+        .gauge("alicorn_oldest_waiting_pod_age_seconds", "The age of the oldest waiting pod, or 0")
+        .add(&[], (now - oldest).max(0.0));
+    sheet.gauge("alicorn_orphan_pods", "Pods on nodes that do not exist").add(&[], orphans);
+}
