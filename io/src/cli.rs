@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum};
 
 /// A Kubernetes batch scheduler with queues and quotas
 #[derive(Parser)]
@@ -12,6 +12,10 @@ pub(crate) enum Command {
     Run(RunOptions),
     /// Serve the built-in engine over gRPC, for `alicorn run --engine` or another shim
     Engine(EngineOptions),
+    /// Serve the admission webhook, which sends pods to the scheduler and says who submitted them
+    Admission(AdmissionOptions),
+    /// Schedule manifests or a dump of a cluster, with no cluster
+    Simulate(SimulateOptions),
     /// Check a queues.yaml, and report every fault with its line and cause
     Validate {
         /// A queues.yaml, or a manifest of the ConfigMap that holds one; `-` is standard input
@@ -104,6 +108,46 @@ pub(crate) struct EngineOptions {
     /// Listen beyond loopback in plain text, so that whoever reaches the address can take over the engine
     #[arg(long, conflicts_with = "tls_cert")]
     pub insecure_without_mutual_tls: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct AdmissionOptions {
+    /// Credentials [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Where the ConfigMaps, the webhook's Secret and its Service are
+    #[arg(long, value_name = "NS", env = "NAMESPACE", default_value = "default", value_parser = namespace)]
+    pub namespace: String,
+
+    /// Where to serve HTTPS. The API server is sent to a loopback address directly, and otherwise to the Service
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9089")]
+    pub listen: String,
+}
+
+#[derive(Args)]
+pub(crate) struct SimulateOptions {
+    /// Manifests, or what `kubectl get -o yaml` or `-o json` printed; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+
+    /// A queues.yaml, or a manifest of the ConfigMap that holds one [default: YuniKorn's ConfigMaps among the FILEs]
+    #[arg(long, value_name = "FILE")]
+    pub queues: Option<PathBuf>,
+
+    /// How much time passes in the simulated cluster
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=86_400))]
+    pub seconds: u64,
+
+    /// How to print the outcome
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
 }
 
 #[derive(Args)]

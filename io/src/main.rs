@@ -3,6 +3,7 @@
 // The core's enums will grow. A variant that is not handled here must fail the lints, not vanish into a `_`.
 #![deny(clippy::wildcard_enum_match_arm)]
 
+mod admission;
 mod cli;
 mod cluster;
 mod daemon;
@@ -12,6 +13,7 @@ mod logging;
 mod meters;
 mod queue_file;
 mod recording;
+mod simulate;
 mod validate;
 mod web;
 
@@ -25,6 +27,8 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => daemon::run(options),
         Command::Engine(options) => grpc::serve_engine(options),
+        Command::Admission(options) => admission::run(options),
+        Command::Simulate(options) => simulate::simulate(&options),
         Command::Validate { file } => validate::validate(&file),
         Command::Explain(options) => explain::explain(options),
         Command::Replay { file } => recording::replay(&file),

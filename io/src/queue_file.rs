@@ -51,10 +51,14 @@ pub(crate) fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>
 
 /// Takes UTF-8, and UTF-16 with a byte-order mark, which is what Windows PowerShell writes.
 pub(crate) fn read_text(source: impl Read) -> Result<String, String> {
+    read_text_within(source, TEXT_LIMIT)
+}
+
+pub(crate) fn read_text_within(source: impl Read, limit: usize) -> Result<String, String> {
     let mut bytes = Vec::new();
-    let mut source = DecodeReaderBytes::new(source).take(TEXT_LIMIT as u64 + 1);
-    if source.read_to_end(&mut bytes).map_err(|error| error.to_string())? > TEXT_LIMIT {
-        return Err(format!("it holds more than {} MiB", TEXT_LIMIT >> 20));
+    let mut source = DecodeReaderBytes::new(source).take(limit as u64 + 1);
+    if source.read_to_end(&mut bytes).map_err(|error| error.to_string())? > limit {
+        return Err(format!("it holds more than {} MiB", limit >> 20));
     }
     String::from_utf8(bytes).map_err(|error| {
         let before = error.as_bytes().iter().take(error.utf8_error().valid_up_to());

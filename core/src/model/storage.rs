@@ -50,7 +50,7 @@ impl StorageObject {
         }
     }
 
-    pub(crate) fn fault(&self) -> Option<&Text> {
+    pub fn fault(&self) -> Option<&Text> {
         match self {
             Self::Claim(claim) => claim.fault.as_ref(),
             Self::Volume(volume) => volume.fault.as_ref(),

@@ -19,7 +19,7 @@ use crate::wait::PATIENCE;
 /// How many requests [`Api::create_all`] keeps in flight.
 const WRITERS: usize = 8;
 
-/// A client with an administrator's rights. Paths are the API server's own, as in `/api/v1/nodes`.
+/// A client, as a rule with an administrator's rights. Paths are the API server's own, as in `/api/v1/nodes`.
 #[derive(Clone)]
 pub struct Api {
     agent: Agent,

@@ -36,14 +36,21 @@ pub(crate) fn command(subcommand: &str) -> Command {
 
 /// Builds the `alicorn` program and returns its path.
 pub(crate) fn build_alicorn(profile: &str) -> Result<PathBuf> {
+    let mut command = workspace("build");
+    command.args(["--profile", profile]);
+    build(command, &[])
+}
+
+/// The same, by `cargo build` or `cargo rustc`. Only the latter takes flags for the compiler.
+pub(crate) fn build(mut command: Command, flags: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
 
-    let output = workspace("build")
-        .args(["--bin", "alicorn", "--message-format=json-render-diagnostics"])
-        .args(["--profile", profile])
+    let output = command
+        .args(["--bin", "alicorn", "--message-format=json-render-diagnostics", "--"])
+        .args(flags)
         .stderr(Stdio::inherit())
         .output()
         .context("cannot start cargo")?;

@@ -13,12 +13,13 @@ use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::credentials::{Credentials, User};
+use crate::daemon::NAMESPACE;
 use crate::janitor::Janitor;
 use crate::kubelet::Kubelet;
 use crate::link::Link;
 use crate::port::Port;
 use crate::process::Process;
-use crate::{objects, programs};
+use crate::{chart, programs};
 
 /// A control plane of its own, with RBAC on. Nothing of it is left once it is dropped or this
 /// process dies.
@@ -40,7 +41,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// Starts etcd and the API server, and gives [`User::Scheduler`] its rights.
+    /// Starts etcd and the API server, and creates the chart's accounts and their rights.
     pub fn start() -> Result<Self> {
         let directory = tempfile::Builder::new()
             .prefix("alicorn-lab-")
@@ -69,9 +70,10 @@ impl Lab {
         };
         lab.start_etcd()?;
         lab.start_api_server()?;
-        for manifest in objects::from_yaml(include_str!("../manifests/scheduler.yaml"))? {
-            lab.api.create(&manifest)?;
-        }
+        lab.api.post("/api/v1/namespaces", &json!({"metadata": {"name": NAMESPACE}}))?;
+        lab.api.create_all(chart::rights()?)?;
+        lab.issue_token(User::Scheduler)?;
+        lab.issue_token(User::Webhook)?;
         Ok(lab)
     }
 
@@ -91,9 +93,29 @@ impl Lab {
 
     /// Writes a kubeconfig for `user`. `url` is [`Lab::url`] or [`Link::url`].
     pub fn kubeconfig(&self, user: User, url: &str) -> Result<PathBuf> {
-        let path = self.new_file(user.name(), "kubeconfig");
+        let path = self.new_file(user.short_name(), "kubeconfig");
         fs::write(&path, self.credentials.kubeconfig(user, url).to_string())?;
         Ok(path)
+    }
+
+    /// A client with the rights of `user`.
+    pub fn api_as(&self, user: User) -> Result<Api> {
+        Api::new(
+            self.url(),
+            &fs::read(&self.credentials.certificate)?,
+            self.credentials.token(user),
+        )
+    }
+
+    /// Once, at the start, so that a kubeconfig can be written while the API server is down.
+    fn issue_token(&mut self, user: User) -> Result<()> {
+        let account =
+            format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{}", user.short_name());
+        let request = json!({"spec": {"expirationSeconds": 365 * 24 * 60 * 60}});
+        let answer = self.api.post(&format!("{account}/token"), &request)?;
+        let token = answer.pointer("/status/token").and_then(Value::as_str);
+        self.credentials.secrets.insert(user, token.context("no token was issued")?.into());
+        Ok(())
     }
 
     /// From now on a bound pod runs, and a deleted one goes at once. A pod with the annotation

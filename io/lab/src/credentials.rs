@@ -1,5 +1,6 @@
 //! One lab's certificate and its users' tokens.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -7,13 +8,15 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 /// Who may talk to the API server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum User {
     /// May do anything.
     Admin,
-    /// Has the rights that Alicorn needs and no others.
+    /// The chart's service account for `alicorn run`.
     Scheduler,
+    /// The chart's service account for `alicorn admission`.
+    Webhook,
     /// Has no rights until some are granted.
     Guest,
 }
@@ -23,9 +26,15 @@ impl User {
     pub fn name(self) -> &'static str {
         match self {
             Self::Admin => "admin",
-            Self::Scheduler => "alicorn",
+            Self::Scheduler => "system:serviceaccount:yunikorn:alicorn",
+            Self::Webhook => "system:serviceaccount:yunikorn:alicorn-admission",
             Self::Guest => "guest",
         }
+    }
+
+    /// Its name, without the namespace of a service account.
+    pub(crate) fn short_name(self) -> &'static str {
+        self.name().rsplit(':').next().unwrap_or_default()
     }
 }
 
@@ -51,7 +60,8 @@ pub(crate) struct Credentials {
     pub(crate) certificate: PathBuf,
     pub(crate) key: PathBuf,
     pub(crate) tokens: PathBuf,
-    secrets: [u128; 3],
+    /// Those of service accounts come from the API server.
+    pub(crate) secrets: BTreeMap<User, String>,
 }
 
 impl Credentials {
@@ -61,24 +71,17 @@ impl Credentials {
             certificate,
             key,
             tokens: directory.join("tokens.csv"),
-            secrets: [secret()?, secret()?, secret()?],
+            secrets: [(User::Admin, secret()?), (User::Guest, secret()?)].into(),
         };
-        let rows = [(User::Admin, ",system:masters"), (User::Scheduler, ""), (User::Guest, "")]
-            .map(|(user, groups)| {
-                format!("{},{name},{name}{groups}\n", this.token(user), name = user.name())
-            });
+        let rows = [(User::Admin, ",system:masters"), (User::Guest, "")].map(|(user, groups)| {
+            format!("{},{name},{name}{groups}\n", this.token(user), name = user.name())
+        });
         fs::write(&this.tokens, rows.concat())?;
         Ok(this)
     }
 
     pub(crate) fn token(&self, user: User) -> String {
-        let [admin, scheduler, guest] = self.secrets;
-        let secret = match user {
-            User::Admin => admin,
-            User::Scheduler => scheduler,
-            User::Guest => guest,
-        };
-        format!("{secret:032x}")
+        self.secrets.get(&user).cloned().unwrap_or_default()
     }
 
     pub(crate) fn kubeconfig(&self, user: User, url: &str) -> Value {
@@ -95,8 +98,8 @@ impl Credentials {
     }
 }
 
-fn secret() -> Result<u128> {
+fn secret() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)?;
-    Ok(u128::from_ne_bytes(bytes))
+    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
 }

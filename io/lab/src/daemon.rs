@@ -10,13 +10,14 @@ use rustix::process::Signal;
 use ureq::Agent;
 
 use crate::control_plane::Lab;
+use crate::credentials::User;
 use crate::process::Process;
 use crate::wait::{PATIENCE, wait_for};
 
-/// Where the daemon looks for its ConfigMaps. `manifests/scheduler.yaml` creates it.
+/// Where the daemon looks for its ConfigMaps.
 pub(crate) const NAMESPACE: &str = "yunikorn";
 
-/// A running `alicorn run` or `alicorn engine`. Dropping it is a crash: the process gets SIGKILL.
+/// A running `alicorn run`, `engine` or `admission`. Dropping it is a crash: the process gets SIGKILL.
 pub struct Daemon {
     process: Process,
     agent: Agent,
@@ -25,8 +26,17 @@ pub struct Daemon {
 impl Daemon {
     /// Starts `program` without waiting for anything. Its log is kept in the lab's directory.
     pub fn spawn(lab: &Lab, program: &Path, kubeconfig: &Path, flags: &[&str]) -> Result<Self> {
+        Self::spawn_with(lab, program, kubeconfig, &[&["run"], flags].concat())
+    }
+
+    /// The same for `alicorn admission`, under its own account. It speaks HTTPS, to the API server.
+    pub fn spawn_webhook(lab: &Lab, program: &Path) -> Result<Self> {
+        Self::spawn_with(lab, program, &lab.kubeconfig(User::Webhook, &lab.url())?, &["admission"])
+    }
+
+    fn spawn_with(lab: &Lab, program: &Path, kubeconfig: &Path, words: &[&str]) -> Result<Self> {
         let mut command = Command::new(program);
-        command.args(["run", "--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]).args(flags);
+        command.args(words).args(["--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]);
         command.arg("--kubeconfig").arg(kubeconfig);
         Self::of(&mut command, lab.new_file("alicorn", "log"))
     }

@@ -15,6 +15,7 @@
 
 mod api;
 mod burst;
+mod chart;
 mod control_plane;
 mod credentials;
 mod daemon;
@@ -31,6 +32,7 @@ mod wait;
 
 pub use api::{Api, Change, List};
 pub use burst::{Binds, Burst};
+pub use chart::helm;
 pub use control_plane::Lab;
 pub use credentials::{KeyPair, User};
 pub use daemon::Daemon;

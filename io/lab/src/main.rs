@@ -13,6 +13,8 @@ use clap::Parser;
 enum Command {
     /// Schedule an example workload, and show where each pod went and why any waits
     Demo(commands::demo::Options),
+    /// Build a release archive: a static program, the chart, the Containerfile and the manual
+    Dist(commands::dist::Options),
     /// Compare how fast a backlog drains over gRPC and with the built-in engine
     Engines(commands::engines::Options),
     /// Fuzz the simulated cluster and the parsers, and keep what fails as a regression
@@ -28,6 +30,7 @@ enum Command {
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Demo(options) => commands::demo::run(&options),
+        Command::Dist(options) => commands::dist::run(&options),
         Command::Engines(options) => commands::engines::run(&options),
         Command::Fuzz(options) => commands::fuzz::run(&options),
         Command::Mutants(options) => commands::mutants::run(&options),

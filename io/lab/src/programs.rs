@@ -8,7 +8,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
-const GRPCURL: &str = "1.9.3";
+/// Programs that come alone: each with its package and version.
+const TOOLS: [(&str, &str, &str); 2] =
+    [("grpcurl", "grpcurl", "1.9.3"), ("helm", "kubernetes-helm", "4.2.0")];
 
 /// Packages that are installed together.
 struct Bundle {
@@ -20,11 +22,11 @@ struct Bundle {
 
 impl Bundle {
     fn with(program: &str) -> Self {
-        if program == "grpcurl" {
+        if let Some((_, package, version)) = TOOLS.into_iter().find(|tool| tool.0 == program) {
             return Self {
-                directory: format!("grpcurl-{GRPCURL}"),
-                packages: vec![format!("grpcurl={GRPCURL}")],
-                contents: format!("grpcurl {GRPCURL}"),
+                directory: format!("{program}-{version}"),
+                packages: vec![format!("{package}={version}")],
+                contents: format!("{program} {version}"),
             };
         }
         let kubernetes = |part| format!("kubernetes-{part}={KUBERNETES}");
@@ -39,7 +41,7 @@ impl Bundle {
     }
 }
 
-/// The path of `grpcurl`, `etcd`, `kubectl` or another part of Kubernetes: on `PATH` if it is
+/// The path of `grpcurl`, `helm`, `etcd`, `kubectl` or another part of Kubernetes: on `PATH` if it is
 /// there, or else in the user's cache, which the first caller fills from conda-forge.
 pub fn find(program: &str) -> Result<PathBuf> {
     if let Ok(path) = which::which(program) {

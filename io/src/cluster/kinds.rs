@@ -164,6 +164,15 @@ pub(crate) fn watch_all_kinds(
     }
 }
 
+/// The event by which a watch would show this object.
+pub(crate) fn decode(
+    kind: Kind,
+    decoder: &mut Decoder,
+    json: &str,
+) -> Option<Result<Event, Unidentified>> {
+    SOURCES.iter().find(|source| source.kind == kind).map(|source| (source.seen)(decoder, json))
+}
+
 struct Forwarder {
     source: &'static Source,
     decoder: Decoder,

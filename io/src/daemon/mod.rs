@@ -213,7 +213,7 @@ impl Replica {
     }
 }
 
-async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
+pub(crate) async fn first_failure(tasks: &mut Tasks) -> anyhow::Error {
     match tasks.join_next().await {
         Some(ended) => ended.unwrap_or_else(anyhow::Error::from),
         None => std::future::pending().await,

@@ -12,38 +12,62 @@ use alicorn_core::engine::{Config, Finding};
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::logging::printable;
-use crate::queue_file::read_text;
+use crate::queue_file::{TEXT_LIMIT, read_text_within};
 use manifest::Lines;
 
 pub(crate) fn validate(path: &Path) -> Result<()> {
-    let (name, text) = if path == "-" {
-        ("standard input".into(), read_text(io::stdin()))
-    } else {
-        let name = path.display().to_string();
-        let file = File::open(path).with_context(|| name.clone())?;
-        (name, read_text(file))
+    let line = match load(path)?.warnings().len() {
+        0 => "valid".into(),
+        count => format!("valid, with {}", counted(count, "warning")),
     };
-    let verdict = judge(&text.map_err(|cause| anyhow!("{name}: {cause}"))?);
+    Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+/// Reads a queue file, and prints its faults or warnings.
+pub(crate) fn load(path: &Path) -> Result<Config> {
+    let (name, text) = read_file(path, TEXT_LIMIT)?;
+    let verdict = judge(&text);
     let (label, findings) = match &verdict {
-        Ok(warnings) => ("warning", warnings),
+        Ok((_, warnings)) => ("warning", warnings),
         Err(faults) => ("error", faults),
     };
-    let mut stderr = io::BufWriter::new(io::stderr());
-    for finding in findings {
-        writeln!(stderr, "{label}: {}", printable(&format!("{name}: {finding}")))?;
-    }
-    stderr.flush()?;
-    let count = findings.len();
-    let plural = if count == 1 { "" } else { "s" };
+    print_findings(label, findings.iter().map(|finding| format!("{name}: {finding}")))?;
     match verdict {
-        Err(_) => bail!("{name} is not valid: {count} fault{plural}"),
-        Ok(_) if count == 0 => Ok(writeln!(io::stdout(), "valid")?),
-        Ok(_) => Ok(writeln!(io::stdout(), "valid, with {count} warning{plural}")?),
+        Ok((config, _)) => Ok(config),
+        Err(faults) => bail!("{name} is not valid: {}", counted(faults.len(), "fault")),
     }
 }
 
-/// The warnings, or else the faults.
-fn judge(file: &str) -> Result<Vec<String>, Vec<String>> {
+/// What to call a file in messages, and its text. `-` is standard input.
+pub(crate) fn read_file(path: &Path, limit: usize) -> Result<(String, String)> {
+    let (name, text) = if path == "-" {
+        ("standard input".into(), read_text_within(io::stdin(), limit))
+    } else {
+        let name = path.display().to_string();
+        let file = File::open(path).with_context(|| name.clone())?;
+        (name, read_text_within(file, limit))
+    };
+    let text = text.map_err(|cause| anyhow!("{name}: {cause}"))?;
+    Ok((name, text))
+}
+
+pub(crate) fn print_findings(
+    label: &str,
+    findings: impl IntoIterator<Item = String>,
+) -> Result<()> {
+    let mut stderr = io::BufWriter::new(io::stderr());
+    for finding in findings {
+        writeln!(stderr, "{label}: {}", printable(&finding))?;
+    }
+    Ok(stderr.flush()?)
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The configuration and its warnings, or else the faults.
+fn judge(file: &str) -> Result<(Config, Vec<String>), Vec<String>> {
     let embedded = manifest::queue_file(file).map_err(|cause| vec![cause])?;
     let (text, lines) = embedded.unwrap_or_else(|| (file.into(), Lines::After(0)));
     let locate = |finding: &Finding| match &lines {
@@ -51,7 +75,7 @@ fn judge(file: &str) -> Result<Vec<String>, Vec<String>> {
         Lines::Within(key) => format!("{key}, {finding}"),
     };
     match Config::parse(&text) {
-        Ok(config) => Ok(config.warnings().iter().map(locate).collect()),
+        Ok(config) => Ok((config.clone(), config.warnings().iter().map(locate).collect())),
         Err(error) => Err(error.faults().iter().map(locate).collect()),
     }
 }

@@ -3,7 +3,9 @@ use std::io::Write;
 use expect_test::expect;
 use k8s_openapi::ByteString;
 
-use super::judge;
+fn judge(file: &str) -> Result<Vec<String>, Vec<String>> {
+    super::judge(file).map(|(_, warnings)| warnings)
+}
 
 /// Its fault is on its fourth line.
 const FAULTY: &str = "\npartitions:\n- queues:\n  - name: a.b\n";

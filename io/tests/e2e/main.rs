@@ -5,8 +5,10 @@
 
 mod harness;
 
+mod admission;
 mod bad_input;
 mod binding;
+mod chart;
 mod conformance;
 mod engines;
 mod failover;
@@ -20,5 +22,6 @@ mod queues;
 mod recording;
 mod reporting;
 mod scale;
+mod simulate;
 mod validate;
 mod volumes;

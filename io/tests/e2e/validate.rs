@@ -1,20 +1,12 @@
 //! `alicorn validate`, which needs no cluster.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use expect_test::expect;
 
+use crate::harness::run;
+
 fn validate(argument: &str, input: &[u8]) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_alicorn"));
-    command.args(["validate", argument]).current_dir(env!("CARGO_MANIFEST_DIR"));
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let [stderr, stdout] =
-        [output.stderr, output.stdout].map(|bytes| String::from_utf8(bytes).unwrap());
-    format!("{stderr}{stdout}exit {}\n\n", output.status.code().unwrap())
+    let (stderr, stdout, code) = run(&["validate", argument], input);
+    format!("{stderr}{stdout}exit {code}\n\n")
 }
 
 #[test]

@@ -211,7 +211,7 @@ fn withhold(cluster: &Cluster, resource: &str, verb: &str) -> Value {
 
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let attributes = json!({"resource": resource, "subresource": subresource, "verb": verb});
-    let review = json!({"spec": {"user": "alicorn", "resourceAttributes": attributes}});
+    let review = json!({"spec": {"user": alicorn_lab::User::Scheduler.name(), "resourceAttributes": attributes}});
     let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
     eventually(json!(false), || {
         cluster.api().post(reviews, &review).unwrap()["status"]["allowed"].take()

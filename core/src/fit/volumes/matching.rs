@@ -103,14 +103,14 @@ impl Volume {
     }
 
     /// Whether it would be picked for the claim, if it were free and within reach.
-    pub(super) fn suits(&self, claim: &Claim) -> bool {
+    pub fn suits(&self, claim: &Claim) -> bool {
         self.could_hold(claim)
             && claim.selector.matches(&self.labels)
             && claim.shape.access_modes.iter().all(|mode| self.shape.access_modes.contains(mode))
     }
 
     /// All that is asked of a volume that someone has set aside for the claim.
-    fn could_hold(&self, claim: &Claim) -> bool {
+    pub fn could_hold(&self, claim: &Claim) -> bool {
         let (offered, wanted) = (&self.shape, &claim.shape);
         self.class == claim.class
             && offered.size >= wanted.size

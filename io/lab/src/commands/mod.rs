@@ -2,6 +2,7 @@
 
 pub(crate) mod conformance;
 pub(crate) mod demo;
+pub(crate) mod dist;
 pub(crate) mod engines;
 pub(crate) mod fuzz;
 pub(crate) mod mutants;

@@ -19,7 +19,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     // If these cannot be had, say so once now, not once for each test after a long build.
-    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "grpcurl"] {
+    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "grpcurl", "helm"] {
         find_program(program)?;
     }
     let status = cargo::workspace("test")

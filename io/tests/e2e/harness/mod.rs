@@ -3,6 +3,7 @@
 mod cluster;
 mod engines;
 mod manifests;
+mod program;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -12,6 +13,7 @@ use alicorn_lab::{Daemon, PATIENCE, wait_for};
 pub use cluster::{Cluster, Ledger};
 pub use engines::{Capability, Engine, PROGRAM, Remote, TestServer};
 pub use manifests::{Manifest, foreign_pod, node, pod, queues};
+pub use program::run;
 
 /// Waits until `observe` gives `expected`.
 #[track_caller]

@@ -1,0 +1,237 @@
+//! What becomes of a pod or a workload that is created or updated.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::review::{Metadata, Object, Request, Requester, Strings, Verdict};
+use super::settings::{Settings, label_value};
+
+const APPLICATION: &str = "yunikorn.apache.org/app-id";
+const QUEUE: &str = "yunikorn.apache.org/queue";
+const USER_INFO: &str = "yunikorn.apache.org/user.info";
+const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
+const ENABLE: &str = "yunikorn.apache.org/namespace.enableYuniKorn";
+const GENERATE_ID: &str = "yunikorn.apache.org/namespace.generateAppId";
+
+/// All that a verdict depends on, besides the request.
+pub(super) struct Circumstances<'a> {
+    pub settings: &'a Settings,
+    /// Alicorn's own namespace.
+    pub home: &'a str,
+    /// The annotations of the request's namespace.
+    pub namespace: &'a Strings,
+    /// The annotations of the pod's PriorityClass.
+    pub priority_class: &'a Strings,
+}
+
+pub(super) fn mutate(request: &Request<Object>, circumstances: &Circumstances) -> Verdict {
+    let kind = request.kind.kind.as_str();
+    let Some((path, pod)) = pod_within(kind, &request.object) else { return Verdict::ALLOW };
+    let old = request.old_object.as_ref().map(|old| {
+        let metadata = pod_within(kind, old).and_then(|(_, pod)| pod.metadata.as_ref());
+        metadata.and_then(|it| it.annotations.get(USER_INFO))
+    });
+    let case = Case { request, circumstances };
+    let mut metadata = pod.metadata.clone().unwrap_or_default();
+    let mut additions = Vec::new();
+    let outcome = match (kind, old) {
+        ("Pod", None) => case.create_pod(&mut metadata, &mut additions),
+        ("Pod", Some(old)) if old == metadata.annotations.get(USER_INFO) => Ok(()),
+        ("Pod", Some(_)) => Err(format!("the annotation {USER_INFO} of a pod cannot be changed")),
+        // A Deployment whose ReplicaSet differed from its template would make another, for ever.
+        ("ReplicaSet", _) if case.is_from_controller() => Ok(()),
+        (_, None) => case.create_workload(&mut metadata),
+        (_, Some(old)) => case.update_workload(old, &mut metadata),
+    };
+    additions.extend(difference(path, pod.metadata.as_ref(), &metadata));
+    match outcome {
+        Err(cause) => Verdict::Deny(cause),
+        Ok(()) if additions.is_empty() => Verdict::ALLOW,
+        Ok(()) => Verdict::Change(additions),
+    }
+}
+
+/// The pod or pod template, and the JSON pointer to it.
+fn pod_within<'a>(kind: &str, object: &'a Object) -> Option<(&'static str, &'a Object)> {
+    match kind {
+        "Pod" => Some(("", object)),
+        "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet" | "Job" => {
+            Some(("/spec/template", object.spec.template.as_ref()?))
+        }
+        "CronJob" => {
+            let job = object.spec.job_template.as_ref()?;
+            Some(("/spec/jobTemplate/spec/template", job.spec.template.as_ref()?))
+        }
+        _ => None,
+    }
+}
+
+fn difference(path: &str, old: Option<&Metadata>, new: &Metadata) -> Vec<(String, Value)> {
+    match old {
+        None if *new == Metadata::default() => Vec::new(),
+        None => vec![(format!("{path}/metadata"), json!(new))],
+        Some(old) => [
+            ("labels", &old.labels, &new.labels),
+            ("annotations", &old.annotations, &new.annotations),
+        ]
+        .into_iter()
+        .filter(|(_, old, new)| old != new)
+        .map(|(field, _, new)| (format!("{path}/metadata/{field}"), json!(new)))
+        .collect(),
+    }
+}
+
+struct Case<'a> {
+    request: &'a Request<Object>,
+    circumstances: &'a Circumstances<'a>,
+}
+
+impl Case<'_> {
+    fn create_pod(
+        &self,
+        pod: &mut Metadata,
+        additions: &mut Vec<(String, Value)>,
+    ) -> Result<(), String> {
+        self.check_claim(pod)?;
+        if !self.is_processed(pod) {
+            return Ok(());
+        }
+        additions.push(("/spec/schedulerName".into(), "yunikorn".into()));
+        self.sign(pod);
+        if self.is_labelled() {
+            self.label(pod);
+        }
+        Ok(())
+    }
+
+    /// The check holds in every namespace, because the controller that copies the template is trusted in all.
+    fn create_workload(&self, template: &mut Metadata) -> Result<(), String> {
+        self.check_claim(template)?;
+        if self.is_processed(template) && (self.is_labelled() || names_application(template)) {
+            self.sign(template);
+        }
+        Ok(())
+    }
+
+    /// Never signs: a change of the template would restart a Deployment's pods, and is refused for a Job.
+    fn update_workload(&self, old: Option<&String>, template: &mut Metadata) -> Result<(), String> {
+        match (old, template.annotations.get(USER_INFO)) {
+            (old, new) if old == new || self.circumstances.settings.bypass_auth => {}
+            // `kubectl replace` drops it. The pods would then count as the controller's.
+            (Some(old), None) => drop(template.annotations.insert(USER_INFO.into(), old.clone())),
+            _ => self.check_claim(template)?,
+        }
+        Ok(())
+    }
+
+    /// Anyone may name themselves. To name another takes trust.
+    fn check_claim(&self, metadata: &Metadata) -> Result<(), String> {
+        let settings = self.circumstances.settings;
+        let claim = metadata.annotations.get(USER_INFO).filter(|_| !settings.bypass_auth);
+        let Some(claim) = claim else { return Ok(()) };
+        let Requester { username, groups } = &self.request.user_info;
+        let is_allowed = *claim == self.signature()
+            || self.is_from_scheduler()
+            || (settings.trust_controllers && self.is_from_controller())
+            || settings.external_users.admit(username)
+            || groups.iter().any(|group| settings.external_groups.admit(group));
+        if !is_allowed {
+            return Err(format!(
+                "user {username} is not allowed to set the annotation {USER_INFO}; remove it, or add the user to \
+                 admissionController.accessControl.externalUsers"
+            ));
+        }
+        check_form(claim)
+            .map_err(|cause| format!("the annotation {USER_INFO} is malformed: {cause}"))
+    }
+
+    /// A placeholder without a user belongs to an application without one.
+    fn sign(&self, metadata: &mut Metadata) {
+        if !self.circumstances.settings.bypass_auth && !self.is_from_scheduler() {
+            metadata.annotations.entry(USER_INFO.into()).or_insert_with(|| self.signature());
+        }
+    }
+
+    /// In YuniKorn's spelling, which leaves out an empty list.
+    fn signature(&self) -> String {
+        let Requester { username, groups } = &self.request.user_info;
+        match groups.as_slice() {
+            [] => format!(r#"{{"user":{}}}"#, json!(username)),
+            _ => format!(r#"{{"user":{},"groups":{}}}"#, json!(username), json!(groups)),
+        }
+    }
+
+    fn label(&self, pod: &mut Metadata) {
+        let Circumstances { settings, priority_class, .. } = self.circumstances;
+        if !names_application(pod) {
+            let namespace = &self.request.namespace;
+            let id = match settings.unique_application_ids {
+                true => format!("{namespace:.26}-uniqueautogen"),
+                false => format!("{:.63}", format!("yunikorn-{namespace}-autogen")),
+            };
+            // Cut after a hyphen, it would make the pod invalid. The scheduler arrives at the same id unaided.
+            pod.labels.extend(label_value(&id).ok().map(|id| (APPLICATION.into(), id)));
+        }
+        let names_queue = given(&pod.labels, QUEUE).or(given(&pod.annotations, QUEUE));
+        if names_queue.or(given(&pod.labels, "queue")).is_none()
+            && !settings.default_queue.is_empty()
+        {
+            pod.labels.insert(QUEUE.into(), settings.default_queue.clone());
+        }
+        for (key, older) in [(APPLICATION, "applicationId"), (QUEUE, "queue")] {
+            let copy = given(&pod.labels, key).map(|value| (older.into(), value.to_owned()));
+            pod.labels.extend(copy);
+        }
+        if !matches!(given(&pod.annotations, ALLOW_PREEMPTION), Some("true" | "false")) {
+            let allows = given(priority_class, ALLOW_PREEMPTION) != Some("false");
+            pod.annotations.insert(ALLOW_PREEMPTION.into(), allows.to_string());
+        }
+    }
+
+    /// The scheduler's own pods have the label, since they cannot wait for it.
+    fn is_processed(&self, pod: &Metadata) -> bool {
+        let by_name = || self.circumstances.settings.processed.contain(&self.request.namespace);
+        given(&pod.labels, "app") != Some("yunikorn") && self.switch(ENABLE).unwrap_or_else(by_name)
+    }
+
+    fn is_labelled(&self) -> bool {
+        let by_name = || self.circumstances.settings.labelled.contain(&self.request.namespace);
+        self.switch(GENERATE_ID).unwrap_or_else(by_name)
+    }
+
+    fn switch(&self, annotation: &str) -> Option<bool> {
+        self.circumstances.namespace.get(annotation).map(|value| value == "true")
+    }
+
+    fn is_from_controller(&self) -> bool {
+        self.circumstances.settings.system_users.admit(&self.request.user_info.username)
+    }
+
+    /// It gives each placeholder the user of its application.
+    fn is_from_scheduler(&self) -> bool {
+        self.request.user_info.username
+            == format!("system:serviceaccount:{}:alicorn", self.circumstances.home)
+    }
+}
+
+fn given<'a>(strings: &'a Strings, key: &str) -> Option<&'a str> {
+    strings.get(key).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+fn names_application(pod: &Metadata) -> bool {
+    let labels = [APPLICATION, "applicationId", "spark-app-selector"];
+    let by_label = labels.iter().find_map(|key| given(&pod.labels, key));
+    by_label.or(given(&pod.annotations, APPLICATION)).is_some()
+}
+
+/// Keys ignore case, as they do for the scheduler.
+fn check_form(claim: &str) -> serde_json::Result<()> {
+    for (key, value) in serde_json::from_str::<Map<_, _>>(claim)? {
+        match key.to_ascii_lowercase().as_str() {
+            "user" => drop(Option::<String>::deserialize(value)?),
+            "groups" => drop(Option::<Vec<String>>::deserialize(value)?),
+            _ => {}
+        }
+    }
+    Ok(())
+}

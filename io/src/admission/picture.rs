@@ -1,0 +1,104 @@
+//! What the webhook knows of the cluster, and the part of it that each decision is given.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use super::mutation::{Circumstances, mutate};
+use super::review::{Object, Request, Verdict};
+use super::settings::Settings;
+use super::validation::{Maps, validate};
+use crate::cluster::{Api, Keys, Mirror, Subject};
+use crate::daemon::Tasks;
+use crate::logging;
+use crate::queue_file::MAP_NAMES;
+
+type MapMirrors = [Mirror<ConfigMap>; 2];
+
+#[derive(Clone)]
+pub(super) struct Picture {
+    home: Arc<str>,
+    namespaces: Mirror<Object>,
+    priority_classes: Mirror<Object>,
+    maps: MapMirrors,
+    settings: watch::Receiver<Arc<Settings>>,
+}
+
+impl Picture {
+    /// Returns once everything has been listed.
+    pub async fn watch(api: &Api, home: &str, tasks: &mut Tasks) -> Self {
+        let mut all =
+            |scope, resource| Mirror::start(api, Subject { scope, resource, name: None }, tasks);
+        let mut namespaces = all("/api/v1", "namespaces");
+        let mut priority_classes = all("/apis/scheduling.k8s.io/v1", "priorityclasses");
+        let scope = &format!("/api/v1/namespaces/{home}");
+        let mut maps = MAP_NAMES.map(|name| {
+            Mirror::start(api, Subject { scope, resource: "configmaps", name: Some(name) }, tasks)
+        });
+        namespaces.listed().await;
+        priority_classes.listed().await;
+        for map in &mut maps {
+            map.listed().await;
+        }
+
+        let (sender, settings) = watch::channel(load(&maps, &Settings::default()));
+        let mut followed = maps.clone();
+        tasks.spawn(async move {
+            loop {
+                let [first, second] = &mut followed;
+                tokio::select! {
+                    () = first.changed() => {}
+                    () = second.changed() => {}
+                }
+                let previous = sender.borrow().clone();
+                sender.send_replace(load(&followed, &previous));
+            }
+        });
+        Self { home: home.into(), namespaces, priority_classes, maps, settings }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn mutate(&self, request: &Request<Object>) -> Verdict {
+        let annotations = |mirror: &Mirror<Object>, name| {
+            mirror.get(name).and_then(|it| it.metadata).unwrap_or_default().annotations
+        };
+        let class = &request.object.spec.priority_class_name;
+        let circumstances = Circumstances {
+            settings: &self.settings(),
+            home: &self.home,
+            namespace: &annotations(&self.namespaces, &request.namespace),
+            priority_class: &annotations(&self.priority_classes, class),
+        };
+        mutate(request, &circumstances)
+    }
+
+    pub fn validate(&self, request: &Request<ConfigMap>) -> Verdict {
+        validate(request, &self.home, present(&self.maps))
+    }
+}
+
+fn present([first, second]: &MapMirrors) -> Maps {
+    let [first_name, second_name] = MAP_NAMES;
+    [first.get(first_name), second.get(second_name)]
+}
+
+/// Logs only what is new since `previous`.
+fn load(maps: &MapMirrors, previous: &Settings) -> Arc<Settings> {
+    let maps = present(maps);
+    let maps = Vec::from_iter(maps.iter().flatten());
+    logging::set_level(Keys::read(&maps, None).ok().and_then(|keys| keys.log_level));
+    let settings = Settings::read(&maps);
+    for fault in settings.faults.iter().filter(|it| !previous.faults.contains(it)) {
+        warn!("{fault}; its default applies");
+    }
+    for note in settings.notes.iter().filter(|it| !previous.notes.contains(it)) {
+        warn!("{note}");
+    }
+    info!("read the webhook's settings");
+    settings.into()
+}

@@ -1,0 +1,57 @@
+//! Whether an edit of YuniKorn's ConfigMaps may stand.
+
+use alicorn_core::engine::Config;
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::review::{Request, Verdict};
+use super::settings::Settings;
+use crate::cluster::Keys;
+use crate::queue_file::{self, MAP_NAMES, Selection};
+
+const SHOWN_WARNINGS: usize = 10;
+
+/// In the order of [`MAP_NAMES`].
+pub(super) type Maps = [Option<ConfigMap>; 2];
+
+/// Only a fault that the edit brings in counts, or two faulty maps could not be mended one after the other.
+pub(super) fn validate(request: &Request<ConfigMap>, home: &str, present: Maps) -> Verdict {
+    let name = request.object.metadata.name.as_deref().unwrap_or_default();
+    if request.kind.kind != "ConfigMap" || request.namespace != home || !MAP_NAMES.contains(&name) {
+        return Verdict::ALLOW;
+    }
+    let examine_with = |edited: Option<&ConfigMap>| {
+        let slots = MAP_NAMES.into_iter().zip(&present);
+        let maps = slots.filter_map(|(slot, map)| if slot == name { edited } else { map.as_ref() });
+        examine(&Vec::from_iter(maps))
+    };
+    let Findings { mut faults, mut warnings } = examine_with(Some(&request.object));
+    if !faults.is_empty() {
+        let old = examine_with(request.old_object.as_ref()).faults;
+        warnings.splice(..0, faults.extract_if(.., |fault| old.contains(fault)));
+    }
+    warnings.truncate(SHOWN_WARNINGS);
+    if faults.is_empty() { Verdict::Allow { warnings } } else { Verdict::Deny(faults.join("; ")) }
+}
+
+struct Findings {
+    faults: Vec<String>,
+    warnings: Vec<String>,
+}
+
+fn examine(maps: &[&ConfigMap]) -> Findings {
+    let Settings { mut faults, notes: mut warnings, .. } = Settings::read(maps);
+    let selection = queue_file::select(maps);
+    match Keys::read(maps, selection.as_ref().map(|it| it.key.as_str())) {
+        Ok(keys) => warnings.extend(keys.remarks),
+        Err(fault) => faults.push(fault.cause),
+    }
+    if let Some(Selection { map_name, key, text, .. }) = selection {
+        match text.and_then(|text| Config::parse(&text).map_err(|error| error.to_string())) {
+            Ok(config) => {
+                warnings.extend(config.warnings().iter().map(|it| format!("{key}: {it}")))
+            }
+            Err(cause) => faults.push(format!("invalid {key} in {map_name}: {cause}")),
+        }
+    }
+    Findings { faults, warnings }
+}

@@ -1,0 +1,30 @@
+//! The admission webhook's writes. Each says whether it landed, and a failure is logged with what to fix.
+
+use kube::core::params::{Patch, PatchParams};
+use serde_json::Value;
+
+use super::api::{Api, WRITE_LIMIT};
+use super::troubles::{Impact, Right};
+
+impl Api {
+    /// `scope` is the path up to the resource. An `Apply` creates the object, or takes its fields from other writers.
+    pub async fn patch(
+        &self,
+        scope: &str,
+        resource: &'static str,
+        name: &str,
+        patch: Patch<Value>,
+    ) -> bool {
+        let is_apply = matches!(patch, Patch::Apply(_));
+        let params = PatchParams { force: is_apply, ..PatchParams::apply("alicorn") };
+        let request =
+            kube::core::Request::new(format!("{scope}/{resource}")).patch(name, &params, &patch);
+        let right = Right::new("patch", resource);
+        let Err(failure) = self.call(&right, request, WRITE_LIMIT).await else { return true };
+        // A conflict means that another replica was quicker.
+        if failure.code() != Some(409) {
+            self.troubles.failed(&right, &failure, Impact::Tolerable);
+        }
+        false
+    }
+}

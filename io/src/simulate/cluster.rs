@@ -1,0 +1,170 @@
+//! Feeds `step` on a virtual clock, and answers each effect at once, as a healthy cluster would.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use alicorn_core::model::{Instant, Labels, NodeName, Pod, PodRef, PodUid, Text};
+use alicorn_core::{
+    Announcement, BindOutcome, Effect, Event, Kind, State, VolumeWrite, WriteOutcome, step,
+};
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::Value;
+
+use super::input::watched_kinds;
+use super::json::Manifest;
+use super::scene::Scene;
+
+/// A pod that the scheduler got rid of.
+pub(super) struct Departure {
+    pub pod: Arc<Pod>,
+    pub reason: &'static str,
+    pub message: Text,
+}
+
+pub(super) struct Cluster {
+    pub state: State,
+    pub scene: Scene,
+    /// The pods that were bound during the simulation.
+    pub placed: BTreeSet<PodUid>,
+    pub departures: Vec<Departure>,
+    pub warnings: Vec<String>,
+    /// What was last announced of each victim.
+    sentences: BTreeMap<PodUid, (Announcement, Text)>,
+    inbox: VecDeque<Event>,
+    now: Instant,
+}
+
+impl Cluster {
+    /// Shows the scheduler everything at once, as a start does.
+    pub fn start(mut scene: Scene) -> Self {
+        let now = scene.start();
+        let mut inbox = VecDeque::from([
+            Event::Tick(now),
+            Event::Configured(scene.config.clone()),
+            Event::Lead,
+        ]);
+        inbox.extend(watched_kinds().map(Event::ListStarted));
+        inbox.extend(scene.others.drain(..));
+        inbox.extend(scene.storage.news.drain(..).map(Event::StorageSeen));
+        let mut pods = Vec::from_iter(scene.pods.values().map(|(pod, _)| pod.clone()));
+        // In the order of the API server's lists.
+        pods.sort_by_cached_key(|pod| pod.reference().to_string());
+        inbox.extend(pods.into_iter().map(Event::PodSeen));
+        // Nothing is placed before the last required list has ended, and so not before any other has.
+        let (required, optional): (Vec<_>, Vec<_>) =
+            watched_kinds().partition(|it| Kind::REQUIRED.contains(it));
+        inbox.extend(optional.into_iter().chain(required).map(Event::ListFinished));
+        Self {
+            state: State::new(),
+            scene,
+            placed: BTreeSet::new(),
+            departures: Vec::new(),
+            warnings: Vec::new(),
+            sentences: BTreeMap::new(),
+            inbox,
+            now,
+        }
+    }
+
+    pub fn run_for(&mut self, time: Duration) -> Result<()> {
+        let end = self.now + time;
+        self.deliver()?;
+        self.scene.storage.selections().iter().for_each(|write| self.write_volume(write));
+        loop {
+            self.deliver()?;
+            let Some(due) = self.state.wake_at().filter(|due| *due <= end) else { return Ok(()) };
+            self.now = self.now.max(due);
+            self.inbox.push_back(Event::Tick(self.now));
+        }
+    }
+
+    fn deliver(&mut self) -> Result<()> {
+        // `step` takes the state, and would copy what it changes if a clone stayed here.
+        let mut spare = State::with_remote_engine();
+        while let Some(event) = self.inbox.pop_front() {
+            let (state, effects) = step(std::mem::replace(&mut self.state, spare), event);
+            spare = std::mem::replace(&mut self.state, state);
+            effects.into_iter().try_for_each(|effect| self.perform(effect))?;
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) -> Result<()> {
+        let outcome = WriteOutcome::Written;
+        match effect {
+            Effect::Bind { attempt, pod, node } => {
+                self.inbox
+                    .push_back(Event::BindAnswered { attempt, outcome: BindOutcome::Assigned });
+                self.bind(&pod, &node)?;
+            }
+            Effect::WriteVolume { attempt, write } => {
+                self.inbox.push_back(Event::WriteAnswered { attempt, outcome });
+                self.write_volume(&write);
+            }
+            Effect::MarkDisrupted { attempt, .. } => {
+                self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
+            }
+            Effect::DeletePod { attempt, pod } => {
+                self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
+                let sentence = self.sentences.remove(&pod.uid);
+                let (reason, message) =
+                    sentence.unwrap_or((Announcement::Preempted, Text::default()));
+                self.remove(&pod, reason.as_str(), message);
+            }
+            Effect::Announce {
+                pod,
+                reason: reason @ (Announcement::Preempted | Announcement::TimedOut),
+                message,
+            } => {
+                self.sentences.insert(pod.uid, (reason, message));
+            }
+            Effect::Announce {
+                pod,
+                reason: Announcement::InvalidPod | Announcement::Spared,
+                message,
+            } => {
+                self.warnings.push(format!("pod {pod}: {message}"));
+            }
+            Effect::Warn(message) => self.warnings.push(message.to_string()),
+            // Why a pod waits is asked at the end.
+            Effect::Announce { .. } | Effect::MarkUnscheduled { .. } => {}
+            Effect::ReadPod { .. } | Effect::Engine(_) | _ => bail!("cannot simulate {effect:?}"),
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, pod: &PodRef, node: &NodeName) -> Result<()> {
+        let (_, json) =
+            self.scene.pods.get(&pod.uid).with_context(|| format!("{pod} is bound, and gone"))?;
+        let mut json: Value = serde_json::from_str(json)?;
+        json.set("/spec/nodeName", node.as_str());
+        self.scene
+            .store(Kind::Pods, json.to_string())
+            .map_err(|cause| anyhow!("{pod}: {cause}"))?;
+        self.placed.insert(pod.uid.clone());
+        self.show(&pod.uid);
+        Ok(())
+    }
+
+    fn show(&mut self, uid: &PodUid) {
+        self.inbox.extend(self.scene.pods.get(uid).map(|(pod, _)| Event::PodSeen(pod.clone())));
+    }
+
+    fn remove(&mut self, pod: &PodRef, reason: &'static str, message: Text) {
+        let removed = self.scene.pods.remove(&pod.uid);
+        self.departures.extend(removed.map(|(pod, _)| Departure { pod, reason, message }));
+        self.inbox.push_back(Event::PodGone(pod.uid.clone()));
+    }
+
+    fn write_volume(&mut self, write: &VolumeWrite) {
+        let labels = match write {
+            VolumeWrite::SelectNode { node, .. } => {
+                self.state.node(node).map(|node| node.labels.clone())
+            }
+            VolumeWrite::SetAside { .. } => None,
+        };
+        self.scene.storage.write(write, &labels.unwrap_or_else(Labels::default));
+        self.inbox.extend(self.scene.storage.news.drain(..).map(Event::StorageSeen));
+    }
+}

@@ -1,0 +1,241 @@
+//! From files to objects: documents, lists, and the kinds that matter.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use alicorn_core::Kind;
+use serde_json::Value;
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+
+use super::Findings;
+use super::json::Manifest;
+use crate::queue_file::MAP_NAMES;
+
+/// Keys and values that aliases may add to a file.
+const ALIASED_NODES: usize = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// The scheduler watches it.
+    Watched(Kind),
+    /// It makes pods.
+    Workload,
+    Settings,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Cluster,
+    Namespace,
+}
+
+/// By API group and kind, since a custom resource may be a `Job` too.
+const KINDS: &[(&str, &str, Scope, Role)] = &[
+    ("", "Pod", Scope::Namespace, Role::Watched(Kind::Pods)),
+    ("", "Node", Scope::Cluster, Role::Watched(Kind::Nodes)),
+    ("", "Namespace", Scope::Cluster, Role::Watched(Kind::Namespaces)),
+    ("", "PersistentVolumeClaim", Scope::Namespace, Role::Watched(Kind::Claims)),
+    ("", "PersistentVolume", Scope::Cluster, Role::Watched(Kind::Volumes)),
+    ("", "ConfigMap", Scope::Namespace, Role::Settings),
+    ("apps", "Deployment", Scope::Namespace, Role::Workload),
+    ("apps", "ReplicaSet", Scope::Namespace, Role::Workload),
+    ("apps", "StatefulSet", Scope::Namespace, Role::Workload),
+    ("batch", "Job", Scope::Namespace, Role::Workload),
+    ("policy", "PodDisruptionBudget", Scope::Namespace, Role::Watched(Kind::Budgets)),
+    ("scheduling.k8s.io", "PriorityClass", Scope::Cluster, Role::Watched(Kind::PriorityClasses)),
+    ("storage.k8s.io", "StorageClass", Scope::Cluster, Role::Watched(Kind::StorageClasses)),
+    ("storage.k8s.io", "CSINode", Scope::Cluster, Role::Watched(Kind::CsiNodes)),
+    ("storage.k8s.io", "CSIDriver", Scope::Cluster, Role::Watched(Kind::CsiDrivers)),
+    (
+        "storage.k8s.io",
+        "CSIStorageCapacity",
+        Scope::Namespace,
+        Role::Watched(Kind::StorageCapacities),
+    ),
+    ("storage.k8s.io", "VolumeAttachment", Scope::Cluster, Role::Watched(Kind::VolumeAttachments)),
+];
+
+pub(super) fn watched_kinds() -> impl Iterator<Item = Kind> {
+    KINDS.iter().filter_map(|(.., role)| match role {
+        Role::Watched(kind) => Some(*kind),
+        Role::Workload | Role::Settings => None,
+    })
+}
+
+/// It has a name, and a namespace exactly if its kind does.
+pub(super) struct Object {
+    pub role: Role,
+    /// Where the user finds it, or the workload that it comes from.
+    pub place: Arc<str>,
+    pub json: Value,
+}
+
+impl Object {
+    pub fn name(&self) -> &str {
+        self.json.text("/metadata/name")
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.json.text("/metadata/namespace")
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        self.role == Role::Watched(kind)
+    }
+
+    /// Whether an API server has accepted and completed it.
+    pub fn is_stored(&self) -> bool {
+        !self.json.text("/metadata/uid").is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub objects: Vec<Object>,
+    /// How many objects of each kind were of no use.
+    pub skipped: BTreeMap<String, usize>,
+    positions: BTreeMap<(&'static str, String, String), usize>,
+}
+
+impl Input {
+    pub fn read(&mut self, file: &str, text: &str, findings: &mut Findings) {
+        match documents(text.trim_start_matches('\u{feff}')) {
+            Ok(documents) if documents.is_empty() => {
+                findings.warnings.push(format!("{file} is empty"))
+            }
+            Ok(documents) => {
+                for (number, document) in (1..).zip(documents) {
+                    self.take(&format!("{file}, document {number}"), document, findings);
+                }
+            }
+            Err(cause) => findings.faults.push(format!("{file}, {cause}")),
+        }
+    }
+
+    fn take(&mut self, place: &str, mut json: Value, findings: &mut Findings) {
+        let (version, kind) = (json.text("/apiVersion").to_owned(), json.text("/kind").to_owned());
+        let items = if json.is_array() { "" } else { "/items" };
+        let is_list = json.is_array() || (kind.ends_with("List") && json.get("items").is_some());
+        if !is_list {
+            if let Err(cause) = self.keep(place, &version, &kind, json, findings) {
+                findings.faults.push(format!("{place}: {cause}"));
+            }
+            return;
+        }
+        if json.at(items).is_some_and(|items| !items.is_array()) {
+            findings.faults.push(format!("{place}: items: it is not a list"));
+        }
+        for (number, item) in (1..).zip(json.list_mut(items)) {
+            // The API server's own lists say these only once.
+            if let Some(kind) = kind.strip_suffix("List").filter(|kind| !kind.is_empty()) {
+                item.fill("/kind", kind);
+                item.fill("/apiVersion", version.as_str());
+            }
+            self.take(&format!("{place}, item {number}"), item.take(), findings);
+        }
+    }
+
+    fn keep(
+        &mut self,
+        place: &str,
+        version: &str,
+        kind: &str,
+        mut json: Value,
+        findings: &mut Findings,
+    ) -> Result<(), &'static str> {
+        match kind {
+            "" if json.get("partitions").is_some() => {
+                return Err("this is a queues.yaml: give it with --queues");
+            }
+            "" => return Err("kind: it is missing, so this is no Kubernetes object"),
+            _ if version.is_empty() => return Err("apiVersion: it is missing"),
+            _ => {}
+        }
+        let group = version.rsplit_once('/').map_or("", |(group, _)| group);
+        let known = KINDS.iter().find(|known| (known.0, known.1) == (group, kind));
+        let is_like = |it: &(&str, &str, _, _)| {
+            (group.is_empty() || group == it.0) && kind.eq_ignore_ascii_case(it.1)
+        };
+        if !kind.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') {
+            return Err("kind: it is not the name of a kind");
+        } else if known.is_none() && KINDS.iter().any(is_like) {
+            return Err(
+                "kind: it is not spelt as Kubernetes spells it, or apiVersion lacks its group",
+            );
+        }
+        let is_used =
+            |role| role != Role::Settings || MAP_NAMES.contains(&json.text("/metadata/name"));
+        let Some(&(_, kind, scope, role)) = known.filter(|known| is_used(known.3)) else {
+            let name = if group.is_empty() { kind.into() } else { format!("{kind}.{group}") };
+            if json.at("/data/queues.yaml").is_some() {
+                let [configs, defaults] = MAP_NAMES;
+                let why = format!("only that of {configs} or {defaults} counts");
+                findings.warnings.push(format!("{place}: its queues.yaml is skipped: {why}"));
+            }
+            *self.skipped.entry(name).or_default() += 1;
+            return Ok(());
+        };
+        if let Some(Value::String(stem)) = json.at("/metadata/generateName") {
+            let name = format!("{stem}{}", self.objects.len());
+            json.fill("/metadata/name", name);
+        }
+        match scope {
+            Scope::Namespace => json.fill("/metadata/namespace", "default"),
+            Scope::Cluster => json.set("/metadata/namespace", ""),
+        }
+        let (name, namespace) = (json.text("/metadata/name"), json.text("/metadata/namespace"));
+        if name.is_empty() {
+            return Err("metadata.name: it is missing, or not a string");
+        } else if scope == Scope::Namespace && namespace.is_empty() {
+            return Err("metadata.namespace: it is not a string");
+        }
+        let key = (kind, namespace.into(), name.into());
+        let object = Object { role, place: format!("{place} ({kind} {name})").into(), json };
+        match self.positions.entry(key) {
+            Entry::Vacant(position) => {
+                position.insert(self.objects.len());
+                self.objects.push(object);
+            }
+            Entry::Occupied(position) => {
+                if let Some(earlier) = self.objects.get_mut(*position.get()) {
+                    findings.warnings.push(format!("{} replaces {}", object.place, earlier.place));
+                    *earlier = object;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// JSON, one value after another, or else YAML. Empty documents do not count.
+fn documents(text: &str) -> Result<Vec<Value>, String> {
+    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+        return Ok(documents);
+    }
+    // No file without aliases has more nodes than bytes.
+    let nodes = text.len() + ALIASED_NODES;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: nodes,
+            max_events: 4 * nodes,
+            max_documents: nodes,
+            max_aliases: nodes,
+            max_anchors: nodes,
+            max_merge_keys: nodes,
+            max_total_scalar_bytes: text.len() + (64 << 20),
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIASED_NODES },
+        legacy_octal_numbers: true,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line());
+        match error.budget_breach() {
+            Some(_) => format!("line {line}: it nests too deeply, or its aliases expand too far"),
+            None => format!("line {line}: {}", UserMessageFormatter.format_message(&error)),
+        }
+    })
+}

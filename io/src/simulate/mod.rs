@@ -1,0 +1,77 @@
+//! `alicorn simulate`: the real scheduler, in a cluster that exists only in memory and never fails.
+//!
+//! [`input`] reads the files. [`workloads`] and [`defaults`] do what controllers and the API server would do to them.
+//! [`cluster`] runs the scheduler on the result, and [`report`] and [`text`] say how things stand at the end.
+
+mod cluster;
+mod defaults;
+mod input;
+mod json;
+mod report;
+mod scene;
+mod storage;
+mod text;
+mod workloads;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use self::cluster::Cluster;
+use self::input::Input;
+use self::report::Report;
+use self::scene::Scene;
+use crate::cli::{Format, SimulateOptions};
+use crate::validate::{self, counted, print_findings};
+
+const FILE_LIMIT: usize = 512 << 20;
+const SHOWN_FINDINGS: usize = 50;
+
+/// What is amiss with the input. A fault stops the simulation.
+#[derive(Default)]
+struct Findings {
+    faults: Vec<String>,
+    warnings: Vec<String>,
+}
+
+pub(crate) fn simulate(options: &SimulateOptions) -> Result<()> {
+    let paths = options.files.iter().chain(&options.queues);
+    ensure!(paths.filter(|path| *path == "-").count() <= 1, "standard input can be read only once");
+    let queues = options.queues.as_deref().map(validate::load).transpose()?;
+
+    let (mut input, mut findings) = (Input::default(), Findings::default());
+    for path in &options.files {
+        let (name, text) = validate::read_file(path, FILE_LIMIT)?;
+        input.read(&name, &text, &mut findings);
+    }
+    if input.objects.is_empty() && input.skipped.is_empty() && findings.faults.is_empty() {
+        bail!("the input holds no object");
+    }
+    let scene = Scene::set(input.objects, queues, &mut findings);
+    show("warning", findings.warnings)?;
+    if let count @ 1.. = findings.faults.len() {
+        show("error", findings.faults)?;
+        bail!("the input cannot be simulated: {}", counted(count, "fault"));
+    }
+
+    let mut cluster = Cluster::start(scene);
+    cluster.run_for(Duration::from_secs(options.seconds))?;
+    let report = Report::new(&cluster, input.skipped);
+    show("warning", cluster.warnings)?;
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let written = match options.output {
+        Format::Text => text::write(&mut out, &report),
+        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
+    };
+    match written.and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
+
+fn show(label: &str, findings: Vec<String>) -> Result<()> {
+    let more = findings.len().saturating_sub(SHOWN_FINDINGS);
+    let rest = (more > 0).then(|| format!("and {more} more"));
+    print_findings(label, findings.into_iter().take(SHOWN_FINDINGS).chain(rest))
+}

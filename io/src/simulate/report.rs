@@ -1,0 +1,124 @@
+//! How things stand at the end. As JSON, this is a contract with scripts.
+
+use std::collections::BTreeMap;
+
+use alicorn_core::engine::{Engine, QueueReport};
+use alicorn_core::model::{
+    Amount, ApplicationId, NamespaceName, NodeName, Pod, PodName, QueuePath, ResourceName,
+    Resources, Text,
+};
+use serde::Serialize;
+
+use super::cluster::{Cluster, Departure};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    /// Oldest first.
+    pub pods: Vec<PodOutcome>,
+    /// Each before its children.
+    pub queues: Vec<Queue>,
+    pub nodes: Vec<Node>,
+    pub skipped: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub(super) enum Fate {
+    /// It had its node in the input.
+    Running,
+    Placed,
+    Waiting,
+    Removed,
+    /// It has no node, and is another scheduler's.
+    Ignored,
+}
+
+#[derive(Serialize)]
+pub(super) struct PodOutcome {
+    pub namespace: NamespaceName,
+    pub name: PodName,
+    pub outcome: Fate,
+    pub node: Option<NodeName>,
+    pub application: Option<ApplicationId>,
+    pub queue: Option<QueuePath>,
+    pub reason: Option<Text>,
+    pub message: Option<Text>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Queue {
+    pub name: QueuePath,
+    pub max: BTreeMap<ResourceName, Amount>,
+    pub guaranteed: BTreeMap<ResourceName, Amount>,
+    pub allocated: Resources,
+    pub pending: Resources,
+}
+
+#[derive(Serialize)]
+pub(super) struct Node {
+    pub name: NodeName,
+    pub allocatable: Resources,
+    pub requested: Resources,
+}
+
+impl Report {
+    pub fn new(cluster: &Cluster, skipped: BTreeMap<String, usize>) -> Self {
+        let Cluster { state, scene, placed, departures, .. } = cluster;
+        let present = scene.pods.values().map(|(pod, _)| {
+            let fate = match (&pod.node, &pod.submission) {
+                (Some(_), _) if placed.contains(&pod.uid) => Fate::Placed,
+                (Some(_), _) => Fate::Running,
+                (None, Some(_)) => Fate::Waiting,
+                (None, None) => Fate::Ignored,
+            };
+            let mut outcome = PodOutcome::new(pod, fate);
+            if let Some(explanation) = state.explain(&pod.namespace, &pod.name) {
+                outcome.queue = explanation.queue;
+                let why =
+                    (fate == Fate::Waiting).then_some((explanation.reason, explanation.message));
+                (outcome.reason, outcome.message) = why.unzip();
+            }
+            (pod.created, outcome)
+        });
+        let departed = departures.iter().map(|Departure { pod, reason, message }| {
+            let (reason, message) = (Some((*reason).into()), Some(message.clone()));
+            (pod.created, PodOutcome { reason, message, ..PodOutcome::new(pod, Fate::Removed) })
+        });
+        let mut pods = Vec::from_iter(present.chain(departed));
+        pods.sort_by_cached_key(|(created, pod)| {
+            (*created, pod.namespace.clone(), pod.name.clone())
+        });
+
+        let mut queues = Vec::new();
+        state.engine().map(Engine::queues).into_iter().for_each(|root| flatten(root, &mut queues));
+        let nodes = state.charges().into_iter().filter_map(|(name, requested)| {
+            Some(Node { allocatable: state.node(&name)?.allocatable.clone(), name, requested })
+        });
+        Self {
+            pods: pods.into_iter().map(|(_, pod)| pod).collect(),
+            queues,
+            nodes: nodes.collect(),
+            skipped,
+        }
+    }
+}
+
+impl PodOutcome {
+    fn new(pod: &Pod, outcome: Fate) -> Self {
+        Self {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            outcome,
+            node: pod.node.clone(),
+            application: pod.submission.as_ref().map(|it| it.application.clone()),
+            queue: None,
+            reason: None,
+            message: None,
+        }
+    }
+}
+
+fn flatten(queue: QueueReport, all: &mut Vec<Queue>) {
+    let QueueReport { path, max, guaranteed, allocated, pending, children, .. } = queue;
+    all.push(Queue { name: path, max, guaranteed, allocated, pending });
+    children.into_iter().for_each(|child| flatten(child, all));
+}

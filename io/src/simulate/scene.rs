@@ -1,0 +1,205 @@
+//! The cluster as the scheduler first sees it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use alicorn_core::engine::Config;
+use alicorn_core::manifest::Decoder;
+use alicorn_core::model::{Instant, Obstacle, Pod, PodUid, Policy, Request, Text};
+use alicorn_core::{Event, Kind};
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Findings;
+use super::defaults::{Defaults, ephemeral_claims};
+use super::input::{Object, Role};
+use super::json::Manifest;
+use super::storage::Storage;
+use super::workloads;
+use crate::cluster::{Keys, decode};
+use crate::queue_file::{self, MAP_NAMES, Selection};
+
+const CREATED: &str = "/metadata/creationTimestamp";
+
+pub(super) struct Scene {
+    pub config: Config,
+    /// Each pod with its manifest, which is decoded again once it has a node.
+    pub pods: BTreeMap<PodUid, (Arc<Pod>, String)>,
+    pub storage: Storage,
+    /// Every other object.
+    pub others: Vec<Event>,
+    decoder: Decoder,
+    defaults: Defaults,
+    /// When the newest object was made, in Unix seconds.
+    newest: i64,
+}
+
+impl Scene {
+    /// `queues` takes the place of the queue file in the ConfigMaps.
+    pub fn set(objects: Vec<Object>, queues: Option<Config>, findings: &mut Findings) -> Self {
+        let (maps, objects): (Vec<_>, _) =
+            objects.into_iter().partition(|it| it.role == Role::Settings);
+        let maps = config_maps(maps, findings);
+        let maps = Vec::from_iter(&maps);
+        let keys = Keys::read(&maps, None).map_err(|fault| findings.faults.push(fault.cause));
+        let keys = keys.unwrap_or_default();
+        let objects = workloads::expand(objects, findings);
+        let times = objects.iter().filter_map(|it| it.json.text(CREATED).parse::<Timestamp>().ok());
+        let mut scene = Self {
+            config: queues.unwrap_or_else(|| config(&maps, findings)),
+            pods: BTreeMap::new(),
+            storage: Storage::default(),
+            others: Vec::new(),
+            decoder: Decoder::default()
+                .with_unique_application_ids(keys.has_unique_application_ids),
+            defaults: Defaults::new(&objects),
+            newest: times.map(|time| time.as_second()).max().unwrap_or(0),
+        };
+        for object in missing_namespaces(&objects).into_iter().chain(objects) {
+            let (place, is_stored) = (object.place.clone(), object.is_stored());
+            let Role::Watched(kind) = object.role else { continue };
+            // The daemon would meet a stored object as it is. Any other, the API server would refuse.
+            let list = if is_stored { &mut findings.warnings } else { &mut findings.faults };
+            let finding =
+                scene.create(kind, object.json).err().map(|cause| format!("{place}: {cause}"));
+            // The pods of one workload share their faults.
+            list.extend(finding.filter(|finding| list.last() != Some(finding)));
+        }
+        scene.storage.reconcile();
+        scene
+    }
+
+    pub fn start(&self) -> Instant {
+        Instant(u64::try_from(self.newest).unwrap_or(0).saturating_add(1) * 1000)
+    }
+
+    /// Stores an object, even one that is flawed, and returns its UID.
+    pub fn create(&mut self, kind: Kind, mut json: Value) -> Result<String, String> {
+        let is_new = json.text("/metadata/uid").is_empty();
+        if is_new {
+            // New objects come after those of a dump, in the order of the input.
+            self.newest += 1;
+            json.set("/metadata/uid", format!("simulated-{:012}", self.newest));
+            json.fill(
+                CREATED,
+                Timestamp::from_second(self.newest).unwrap_or(Timestamp::MAX).to_string(),
+            );
+            self.defaults.apply(kind, &mut json)?;
+        }
+        let uid = json.text("/metadata/uid").to_owned();
+        if kind == Kind::Pods && self.pods.contains_key(&uid.as_str().into()) {
+            // A pod of a dump that was copied and renamed.
+            json.set("/metadata/uid", "");
+            return self.create(kind, json);
+        }
+        if is_new && kind == Kind::Pods {
+            for claim in ephemeral_claims(&json) {
+                self.create(Kind::Claims, claim)
+                    .map_err(|cause| format!("its ephemeral volume: {cause}"))?;
+            }
+        } else if kind == Kind::Volumes {
+            json.fill("/status/phase", "Available");
+        }
+        self.store(kind, json.to_string()).map(|()| uid)
+    }
+
+    pub fn store(&mut self, kind: Kind, json: String) -> Result<(), String> {
+        let event = decode(kind, &mut self.decoder, &json)
+            .ok_or("the scheduler does not watch its kind")?;
+        let event = event.map_err(|cause| cause.to_string())?;
+        let flaw = flaw(&event).map(Text::to_string);
+        if let Event::PodSeen(pod) = event {
+            self.pods.insert(pod.uid.clone(), (pod, json));
+        } else if let Event::StorageSeen(object) = event {
+            self.storage.keep(object);
+        } else {
+            self.others.push(event);
+        }
+        flaw.map_or(Ok(()), Err)
+    }
+}
+
+fn flaw(event: &Event) -> Option<&Text> {
+    if let Event::PodSeen(pod) = event {
+        match (&pod.request, pod.submission.as_ref().and_then(|it| it.obstacle.as_ref())) {
+            (Request::Unreadable { cause }, _) | (_, Some(Obstacle::Invalid { cause })) => {
+                Some(cause)
+            }
+            _ => None,
+        }
+    } else if let Event::NodeSeen(node) = event {
+        node.warnings.first()
+    } else if let Event::StorageSeen(object) = event {
+        object.fault()
+    } else if let Event::PolicySeen(Policy::Budget(budget)) = event {
+        budget.fault.as_ref()
+    } else {
+        None
+    }
+}
+
+fn missing_namespaces(objects: &[Object]) -> Vec<Object> {
+    let mut missing = BTreeSet::from_iter(objects.iter().map(Object::namespace));
+    for name in objects.iter().filter(|it| it.is(Kind::Namespaces)).map(Object::name).chain([""]) {
+        missing.remove(name);
+    }
+    let namespace = |name: &str| Object {
+        role: Role::Watched(Kind::Namespaces),
+        place: format!("namespace {name}").into(),
+        json: json!({ "metadata": { "name": name } }),
+    };
+    missing.into_iter().map(namespace).collect()
+}
+
+/// In the order of [`MAP_NAMES`].
+fn config_maps(mut maps: Vec<Object>, findings: &mut Findings) -> Vec<ConfigMap> {
+    maps.sort_by_key(|map| MAP_NAMES.iter().position(|name| *name == map.name()));
+    if let Some([one, other]) = maps.array_windows().find(|[one, other]| one.name() == other.name())
+    {
+        let (one, other) = (&one.place, &other.place);
+        findings
+            .faults
+            .push(format!("{one} and {other} are in different namespaces: leave one out"));
+    }
+    let read = |Object { place, mut json, .. }: Object| {
+        for field in ["data", "binaryData"] {
+            for (key, value) in
+                json.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten()
+            {
+                match value {
+                    // The API server, too, takes the line breaks that `base64` puts in.
+                    Value::String(digits) if field == "binaryData" => {
+                        digits.retain(|it| !"\r\n".contains(it))
+                    }
+                    Value::String(_) => {}
+                    Value::Null => *value = "".into(),
+                    Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
+                        return Err(format!("{place}: {field}.{key}: it is not a string"));
+                    }
+                }
+            }
+        }
+        serde_json::from_value(json).map_err(|cause| format!("{place}: {cause}"))
+    };
+    maps.into_iter()
+        .filter_map(|map| read(map).map_err(|cause| findings.faults.push(cause)).ok())
+        .collect()
+}
+
+fn config(maps: &[&ConfigMap], findings: &mut Findings) -> Config {
+    let Some(Selection { map_name, key, text, .. }) = queue_file::select(maps) else {
+        return Config::default();
+    };
+    let locate =
+        |finding: &dyn std::fmt::Display| format!("{key} in ConfigMap {map_name}: {finding}");
+    match text.map(|text| Config::parse(&text)) {
+        Ok(Ok(config)) => {
+            findings.warnings.extend(config.warnings().iter().map(|it| locate(it)));
+            return config;
+        }
+        Ok(Err(error)) => findings.faults.extend(error.faults().iter().map(|it| locate(it))),
+        Err(cause) => findings.faults.push(locate(&cause)),
+    }
+    Config::default()
+}

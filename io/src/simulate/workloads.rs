@@ -1,0 +1,180 @@
+//! The pods and claims that controllers would make. A workload gets only the pods that the input does not already have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use alicorn_core::Kind;
+use serde_json::{Value, json};
+
+use super::Findings;
+use super::input::{Object, Role};
+use super::json::{Manifest, dotted};
+
+const MOST_PODS: u64 = 200_000;
+
+/// A namespace, a kind and a name.
+type Key = (String, String, String);
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    live: u64,
+    succeeded: u64,
+}
+
+#[derive(Default)]
+struct Census {
+    owned: BTreeMap<Key, Count>,
+    /// The pods and claims that exist.
+    taken: BTreeSet<Key>,
+    made: u64,
+}
+
+/// Puts in each workload's place what it makes, and leaves out pods that have ended or are about to.
+pub(super) fn expand(objects: Vec<Object>, findings: &mut Findings) -> Vec<Object> {
+    let mut census = Census::default();
+    objects.iter().for_each(|object| census.count(object));
+    let mut expanded = Vec::new();
+    for object in objects {
+        if object.role == Role::Workload {
+            match census.make(&object) {
+                Ok(made) => expanded.extend(made),
+                Err(cause) => findings.faults.push(format!("{}: {cause}", object.place)),
+            }
+        } else if !object.is(Kind::Pods) || is_live(&object.json) {
+            expanded.push(object);
+        }
+    }
+    expanded
+}
+
+fn is_live(pod: &Value) -> bool {
+    !matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
+        && pod.at("/metadata/deletionTimestamp").is_none()
+}
+
+fn key(object: &Object, kind: &str, name: &str) -> Key {
+    (object.namespace().into(), kind.into(), name.into())
+}
+
+impl Census {
+    fn count(&mut self, object: &Object) {
+        let json = &object.json;
+        let is_live = is_live(json);
+        if object.is(Kind::Claims) || (object.is(Kind::Pods) && is_live) {
+            self.taken.insert(key(object, json.text("/kind"), object.name()));
+        }
+        for owner in json.list("/metadata/ownerReferences").iter().filter(|_| object.is(Kind::Pods))
+        {
+            let (kind, name) = (owner.text("/kind"), owner.text("/name"));
+            // By its name, a ReplicaSet shows its Deployment even if the input leaves it out.
+            let hash = format!("-{}", json.text("/metadata/labels/pod-template-hash"));
+            let deployment = name.strip_suffix(&hash).filter(|_| kind == "ReplicaSet");
+            for (kind, name) in
+                deployment.map(|name| ("Deployment", name)).into_iter().chain([(kind, name)])
+            {
+                let count = self.owned.entry(key(object, kind, name)).or_default();
+                count.live += u64::from(is_live);
+                count.succeeded += u64::from(json.text("/status/phase") == "Succeeded");
+            }
+        }
+    }
+
+    fn make(&mut self, workload: &Object) -> Result<Vec<Object>, String> {
+        let json = &workload.json;
+        let kind = json.text("/kind");
+        let count =
+            self.owned.get(&key(workload, kind, workload.name())).copied().unwrap_or_default();
+        let lacking = wanted(json, count)?.saturating_sub(count.live);
+        if self.made.saturating_add(lacking) > MOST_PODS {
+            return Err(format!(
+                "with its {lacking} pods, workloads would make more than {MOST_PODS}"
+            ));
+        }
+        self.made += lacking;
+        let template = json.at("/spec/template").filter(|template| template.at("/spec").is_some());
+        let template = template.ok_or("spec.template.spec: it is missing")?;
+
+        let first = number(json, "/spec/ordinals/start")?.unwrap_or(0);
+        let names = (first..).map(|ordinal| format!("{}-{ordinal}", workload.name()));
+        let names = names.filter(|name| self.taken.insert(key(workload, "Pod", name)));
+        let place = format!("{}, in its template", workload.place).into();
+        let mut made = Vec::new();
+        for name in Vec::from_iter(names.take(lacking as usize)) {
+            let mut pod = instance(template, workload.namespace(), &name);
+            if kind == "Job" {
+                pod.fill("/metadata/labels/job-name", workload.name());
+                pod.fill("/metadata/labels/batch.kubernetes.io~1job-name", workload.name());
+            } else if kind == "StatefulSet" {
+                pod.set("/metadata/labels/statefulset.kubernetes.io~1pod-name", name.as_str());
+            }
+            for template in json.list("/spec/volumeClaimTemplates") {
+                let volume = template.text("/metadata/name");
+                let claim = format!("{volume}-{name}");
+                if let Some(Value::Array(volumes)) = pod.pointer_mut("/spec/volumes") {
+                    volumes.retain(|other| other.text("/name") != volume);
+                }
+                pod.push(
+                    "/spec/volumes",
+                    json!({ "name": volume, "persistentVolumeClaim": { "claimName": claim } }),
+                );
+                if self.taken.insert(key(workload, "PersistentVolumeClaim", &claim)) {
+                    let json = instance(template, workload.namespace(), &claim);
+                    made.push(Object {
+                        role: Role::Watched(Kind::Claims),
+                        place: Clone::clone(&place),
+                        json,
+                    });
+                }
+            }
+            made.push(Object {
+                role: Role::Watched(Kind::Pods),
+                place: Clone::clone(&place),
+                json: pod,
+            });
+        }
+        Ok(made)
+    }
+}
+
+/// How many pods its controller keeps alive.
+fn wanted(workload: &Value, count: Count) -> Result<u64, String> {
+    let owners = workload.list("/metadata/ownerReferences");
+    if workload.at("/metadata/deletionTimestamp").is_some()
+        || owners.iter().any(|it| it.text("/kind") == "Deployment")
+    {
+        return Ok(0);
+    } else if workload.text("/kind") != "Job" {
+        return Ok(number(workload, "/spec/replicas")?.unwrap_or(1));
+    }
+    let is_over = workload.list("/status/conditions").iter().any(|condition| {
+        let kinds = ["Complete", "SuccessCriteriaMet", "Failed", "FailureTarget"];
+        kinds.contains(&condition.text("/type")) && condition.text("/status") == "True"
+    });
+    let succeeded = number(workload, "/status/succeeded")?.unwrap_or(0).max(count.succeeded);
+    let parallelism = number(workload, "/spec/parallelism")?.unwrap_or(1);
+    Ok(match number(workload, "/spec/completions")? {
+        _ if is_over || workload.at("/spec/suspend") == Some(&Value::Bool(true)) => 0,
+        Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+        None if succeeded > 0 => 0,
+        None => parallelism,
+    })
+}
+
+fn number(json: &Value, path: &str) -> Result<Option<u64>, String> {
+    let read = |value: &Value| {
+        let number = value.as_u64().filter(|number| i32::try_from(*number).is_ok());
+        number.ok_or_else(|| {
+            format!("{}: {value} is not a whole number from 0 to {}", dotted(path), i32::MAX)
+        })
+    };
+    json.at(path).map(read).transpose()
+}
+
+/// The pod or claim that a template stands for.
+pub(super) fn instance(template: &Value, namespace: &str, name: &str) -> Value {
+    let (labels, annotations) =
+        (template.at("/metadata/labels"), template.at("/metadata/annotations"));
+    json!({
+        "metadata": { "namespace": namespace, "name": name, "labels": labels, "annotations": annotations },
+        "spec": template.at("/spec"),
+    })
+}

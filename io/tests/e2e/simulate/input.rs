@@ -1,0 +1,121 @@
+//! What it reads, and what it says of the rest.
+
+use expect_test::expect;
+use serde_json::json;
+
+use super::{node, object, printed, report, spec};
+
+#[test]
+fn every_form_of_a_file_means_the_same() {
+    let yaml = include_str!("../../../example.yaml");
+    let objects = alicorn_lab::objects::from_yaml(yaml).unwrap();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    let expected = report(&["example.yaml"], "");
+    for form in [
+        format!("\u{feff}---\n---\n{yaml}---\n# nothing\n").replace('\n', "\r\n"),
+        serde_saphyr::to_string(&list).unwrap(),
+        format!("{list:#}").replace("\n  ", "\n\t"),
+        objects.iter().map(|object| format!("{object}\n")).collect(),
+        json!(objects).to_string(),
+    ] {
+        assert_eq!(report(&["-"], &form), expected, "{form}");
+    }
+}
+
+#[test]
+fn each_fault_is_named_with_its_file_document_and_field() {
+    let job = |name, rest: &str| object("batch/v1 Job", name, &format!("spec: {{{rest}}}"));
+    let faulty = [
+        object("Pod", "a", &spec("initContainers: [{resources: {requests: {cpu: lots}}}]")),
+        object("Pod", "b", &spec("tolerations: all")),
+        job("c", &format!("parallelism: 3, template: {{{}}}", spec("priorityClassName: none"))),
+        job("d", "parallelism: -1"),
+        job("e", "parallelism: 2000000000"),
+        object(
+            "NodeList",
+            "f",
+            "items: [{metadata: {}}, {metadata: {name: n1}, status: {capacity: {cpu: 1K}}}]",
+        ),
+        object(
+            "ConfigMap",
+            "yunikorn-configs",
+            "data: {queues.yaml: 'partitions: [{queues: [{name: a.b}]}]'}",
+        ),
+        "---\npartitions: []\n---\njust text\n".into(),
+        ["pod", "Pod.", "Job"].map(|kind| object(kind, "g", "")).concat(),
+    ];
+    let doubling = (1..40).map(|level| format!("k{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
+    let bomb = String::from("k0: &a0 x\n") + &String::from_iter(doubling);
+    let runs = [
+        printed(&["-"], &faulty.concat()),
+        printed(&["-"], "kind: Pod\n---\nkind: [Pod\n"),
+        printed(&["-"], &bomb),
+        printed(&["-"], "# nothing"),
+        printed(&["missing.yaml"], ""),
+        printed(&["--queues=-", "-"], ""),
+    ];
+    expect![[r#"
+        error: standard input, document 6, item 1: metadata.name: it is missing, or not a string
+        error: standard input, document 8: this is a queues.yaml: give it with --queues
+        error: standard input, document 9: kind: it is missing, so this is no Kubernetes object
+        error: standard input, document 10: kind: it is not spelt as Kubernetes spells it, or apiVersion lacks its group
+        error: standard input, document 11: kind: it is not the name of a kind
+        error: standard input, document 12: kind: it is not spelt as Kubernetes spells it, or apiVersion lacks its group
+        error: standard input, document 4 (Job d): spec.parallelism: -1 is not a whole number from 0 to 2147483647
+        error: standard input, document 5 (Job e): with its 2000000000 pods, workloads would make more than 200000
+        error: queues.yaml in ConfigMap yunikorn-configs: line 1: a queue's name is 1 to 64 letters, digits or `_:#/@-`, which `a.b` is not
+        error: standard input, document 1 (Pod a): spec.initContainers[0].resources.requests.cpu: `lots` is not a quantity
+        error: standard input, document 2 (Pod b): spec.tolerations: invalid type: string "all", expected a sequence
+        error: standard input, document 3 (Job c), in its template: spec.priorityClassName: the input has no PriorityClass `none`
+        error: standard input, document 6, item 2 (Node n1): status.allocatable.cpu: `1K` is not a quantity
+        error: the input cannot be simulated: 13 faults
+        exit 1
+        error: standard input, line 3: unclosed bracket '['
+        error: the input cannot be simulated: 1 fault
+        exit 1
+        error: standard input, line 19: it nests too deeply, or its aliases expand too far
+        error: the input cannot be simulated: 1 fault
+        exit 1
+        error: the input holds no object
+        exit 1
+        error: missing.yaml: No such file or directory (os error 2)
+        exit 1
+        error: standard input can be read only once
+        exit 1
+    "#]].assert_eq(&runs.concat());
+}
+
+#[test]
+fn what_is_not_used_is_counted_and_names_stay_text() {
+    let input = [
+        node("n1", 1),
+        node("n1", 2),
+        object("Pod", r#""red\e[31m""#, &spec("")),
+        object("Pod", "plain", "spec: {containers: []}"),
+        object("Pod", "odd, uid: u1", &spec("overhead: {cpu: 9e99}")),
+        object("Service", "a", ""),
+        object("Service", "b", ""),
+        object("ConfigMap", "c", "data: {queues.yaml: nonsense}"),
+        object("batch.volcano.sh/v1alpha1 Job", "d", ""),
+    ];
+    expect![[r#"
+        warning: standard input, document 2 (Node n1) replaces standard input, document 1 (Node n1)
+        warning: standard input, document 8: its queues.yaml is skipped: only that of yunikorn-configs or yunikorn-defaults counts
+        warning: standard input, document 5 (Pod odd): cpu `9e+99` is too large
+        warning: pod default/odd: cpu `9e+99` is too large
+        PLACED                  QUEUE          NODE
+        default/red\u{1b}[31m   root.default   n1
+
+        WAITING       WHY
+        default/odd   InvalidPod: cpu `9e+99` is too large
+
+        QUEUE       CPU              MEMORY
+        root        █████░░░░░ 1/2   ░░░░░░░░░░ 0/0
+          default   █████░░░░░ 1/2   ░░░░░░░░░░ 0/0
+
+        1 pod placed, 1 waiting, 0 already running and 0 removed, on 1 node.
+        Ignored 1 pod without `schedulerName: yunikorn`.
+        Skipped 1 ConfigMap, 1 Job.batch.volcano.sh, 2 Service.
+    "#]]
+    .assert_eq(&printed(&["-"], &input.concat()));
+}

@@ -1,0 +1,170 @@
+//! The parts that controllers and the API server play.
+
+use expect_test::expect;
+
+use super::{fates, node, object, spec};
+
+fn workload(kind: &str, name: &str, rest: &str, status: &str) -> String {
+    object(
+        kind,
+        name,
+        &format!("spec: {{template: {{{}}}, {rest}}}, status: {{{status}}}", spec("")),
+    )
+}
+
+#[test]
+fn a_workload_gets_only_the_pods_that_it_lacks() {
+    let owned = |name: &str, owner: &str, phase: &str| {
+        let metadata =
+            format!("{name}, labels: {{pod-template-hash: h}}, ownerReferences: [{{{owner}}}]");
+        object("Pod", &metadata, &format!("{}, status: {{phase: {phase}}}", spec("nodeName: n1")))
+    };
+    let input = [
+        node("n1", 64),
+        workload("apps/v1 Deployment", "web", "replicas: 2", ""),
+        workload(
+            "apps/v1 ReplicaSet",
+            "web-h, ownerReferences: [{kind: Deployment}]",
+            "replicas: 2",
+            "",
+        ),
+        owned("web-h-x", "kind: ReplicaSet, name: web-h", "Running"),
+        workload("apps/v1 StatefulSet", "db", "replicas: 3", ""),
+        owned("db-1", "kind: StatefulSet, name: db", "Running"),
+        workload("batch/v1 Job", "nearly", "parallelism: 5, completions: 2", ""),
+        owned("nearly-x", "kind: Job, name: nearly", "Succeeded"),
+        workload("batch/v1 Job", "paused", "suspend: true", ""),
+        workload("batch/v1 Job", "failed", "", "conditions: [{type: Failed, status: 'True'}]"),
+    ];
+    expect![[r#"
+        web-0 Placed n1
+        web-h-x Running n1
+        db-0 Placed n1
+        db-2 Placed n1
+        db-1 Running n1
+        nearly-0 Placed n1
+    "#]]
+    .assert_eq(&fates(&["-"], &input.concat()));
+}
+
+#[test]
+fn priorities_host_ports_and_label_keys_are_filled_in() {
+    let porter = "spec: {schedulerName: yunikorn, hostNetwork: true, containers: [{ports: [{containerPort: 80}]}]}";
+    let loner = "spec: {schedulerName: yunikorn, containers: [], affinity: {podAntiAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution:
+            [{topologyKey: kubernetes.io/hostname, labelSelector: {}, matchLabelKeys: [team]}]}}}";
+    let input = [
+        node("n1", 1),
+        object("scheduling.k8s.io/v1 PriorityClass", "usual", "value: 5, globalDefault: true"),
+        object("scheduling.k8s.io/v1 PriorityClass", "low", "value: 1"),
+        object("Pod", "low", &spec("priorityClassName: low")),
+        object("Pod", "usual", &spec("")),
+        object("Pod", "port-1", porter),
+        object("Pod", "port-2", porter),
+        object("Pod", "red-1, labels: {team: red}", loner),
+        object("Pod", "red-2, labels: {team: red}", loner),
+    ];
+    expect![[r#"
+        low Waiting Unschedulable 0/1 nodes are available: 1 Insufficient cpu.
+        usual Placed n1
+        port-1 Placed n1
+        port-2 Waiting Unschedulable 0/1 nodes are available: 1 node(s) didn't have free ports for the requested pod ports.
+        red-1 Placed n1
+        red-2 Waiting Unschedulable 0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules.
+    "#]].assert_eq(&fates(&["-"], &input.concat()));
+}
+
+#[test]
+fn claims_are_bound_and_provisioned() {
+    const SIZE: &str = "resources: {requests: {storage: 1Gi}}";
+    const LATE: &str = "volumeBindingMode: WaitForFirstConsumer";
+    let class = |metadata, rest: &str| object("storage.k8s.io/v1 StorageClass", metadata, rest);
+    let claim = |name, class| {
+        object(
+            "PersistentVolumeClaim",
+            name,
+            &format!("spec: {{storageClassName: {class}, {SIZE}}}"),
+        )
+    };
+    let volume = |name, class, node| {
+        let term = format!(
+            "{{matchExpressions: [{{key: kubernetes.io/hostname, operator: In, values: [{node}]}}]}}"
+        );
+        let reach = format!("nodeAffinity: {{required: {{nodeSelectorTerms: [{term}]}}}}");
+        object(
+            "PersistentVolume",
+            name,
+            &format!("spec: {{storageClassName: {class}, capacity: {{storage: 2Gi}}, {reach}}}"),
+        )
+    };
+    let user = |claim| {
+        object(
+            "Pod",
+            claim,
+            &spec(&format!("volumes: [{{persistentVolumeClaim: {{claimName: {claim}}}}}]")),
+        )
+    };
+    let scratch = format!(
+        "volumes: [{{name: tmp, ephemeral: {{volumeClaimTemplate: {{spec: {{{SIZE}}}}}}}}}]"
+    );
+    let input = [
+        node("n1", 8),
+        node("n2", 8),
+        class("local", &format!("provisioner: kubernetes.io/no-provisioner, {LATE}")),
+        class(
+            "made, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}",
+            &format!("provisioner: example.com/disk, {LATE}"),
+        ),
+        volume("v1", "manual", "n2"),
+        volume("v2", "local", "n2"),
+        claim("at-once", "manual"),
+        claim("too-late", "manual"),
+        claim("local", "local"),
+        ["at-once", "too-late", "local"].map(user).concat(),
+        workload(
+            "apps/v1 StatefulSet",
+            "db",
+            &format!("volumeClaimTemplates: [{{metadata: {{name: data}}, spec: {{{SIZE}}}}}]"),
+            "",
+        ),
+        object("Pod", "scratch", &spec(&scratch)),
+    ];
+    expect![[r#"
+        at-once Placed n2
+        too-late Waiting WaitingForVolumes pod has unbound immediate PersistentVolumeClaims: storageclass "manual" of persistentvolumeclaim "too-late" not found
+        local Placed n2
+        db-0 Placed n1
+        scratch Placed n1
+    "#]].assert_eq(&fates(&["-"], &input.concat()));
+}
+
+#[test]
+fn preemption_comes_after_its_delay() {
+    let queues = "partitions: [{placementrules: [{name: provided}], queues: [{name: root, submitacl: '*', queues:
+        [{name: owed, resources: {guaranteed: {vcore: 1}}}, {name: guest}]}]}]";
+    let pod = |name, queue, rest| {
+        object(
+            "Pod",
+            &format!("{name}, labels: {{applicationId: {queue}, queue: root.{queue}}}"),
+            &spec(rest),
+        )
+    };
+    let input = [
+        object("ConfigMap", "yunikorn-defaults", &format!("data: {{queues.yaml: {queues:?}}}")),
+        node("n1", 2),
+        pod("first", "guest", "nodeName: n1"),
+        pod("second", "guest", "nodeName: n1"),
+        pod("claimant", "owed", ""),
+    ];
+    let runs = [&["--seconds=20", "-"][..], &["-"]].map(|flags| fates(flags, &input.concat()));
+    expect![[r#"
+        first Running n1
+        second Running n1
+        claimant Waiting Unschedulable 0/1 nodes are available: 1 Insufficient cpu.
+
+        first Running n1
+        second Removed n1 Preempted Preempted by default/claimant of queue root.owed
+        claimant Placed n1
+    "#]]
+    .assert_eq(&runs.join("\n"));
+}
