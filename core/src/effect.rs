@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::event::Attempt;
 use crate::model::{
-    ClaimId, ClaimUid, NodeName, PodRef, ResourceVersion, Text, VolumeName, VolumeUid,
+    ClaimId, ClaimUid, NodeName, Placeholder, PodRef, ResourceVersion, Text, VolumeName, VolumeUid,
 };
 use crate::si;
 
@@ -26,6 +26,10 @@ pub enum Effect {
     MarkDisrupted { attempt: Attempt, pod: PodRef, message: Text },
     /// Send at once and exactly once, with the UID as a precondition and the pod's own grace period.
     DeletePod { attempt: Attempt, pod: PodRef },
+    /// Set the phase `Failed` on the pod with this UID, unless it has a node. Send at once and exactly once.
+    FailPod { attempt: Attempt, pod: PodRef, message: Text },
+    /// Send at once and exactly once. A finished placeholder that has the name gives way to it.
+    CreatePlaceholder { attempt: Attempt, placeholder: Arc<Placeholder> },
     /// Set `PodScheduled=False`, unless the pod has a node by then. A later one for the pod, or a bind, supersedes it.
     MarkUnscheduled { pod: PodRef, reason: WaitReason, message: Text },
     /// Write a Kubernetes Event. These may be merged, and dropped under pressure.
@@ -70,6 +74,8 @@ pub enum WaitReason {
     BindingVolumes,
     /// It has room on a node once its victims have gone.
     Preempting,
+    /// Its gang is not whole. If that lacks nodes, other pods of it are `Unschedulable`.
+    WaitingForGang,
 }
 
 impl WaitReason {
@@ -83,12 +89,13 @@ impl WaitReason {
             Self::SchedulerError => "SchedulerError",
             Self::WaitingForVolumes => "WaitingForVolumes",
             Self::Preempting => "Preempting",
+            Self::WaitingForGang => "WaitingForGang",
             Self::BindingVolumes => "BindingVolumes",
         }
     }
 }
 
-/// The reason of a Kubernetes Event.
+/// The action of a Kubernetes Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub enum Announcement {
@@ -101,6 +108,13 @@ pub enum Announcement {
     TimedOut,
     /// It would have been preempted, but for the cap on evictions.
     Spared,
+    /// This and the rest are about a gang, and go to its originator.
+    CreatingPlaceholders,
+    PlaceholderCreateFailed,
+    GangReservationComplete,
+    PlaceholderTimeOut,
+    /// A Soft gang has timed out.
+    GangSchedulingFailed,
 }
 
 impl Announcement {
@@ -113,10 +127,27 @@ impl Announcement {
             Self::Preempted => "Preempted",
             Self::TimedOut => "TimedOut",
             Self::Spared => "Spared",
+            Self::CreatingPlaceholders => "CreatingPlaceholders",
+            Self::PlaceholderCreateFailed => "PlaceholderCreateFailed",
+            Self::GangReservationComplete => "GangReservationComplete",
+            Self::PlaceholderTimeOut => "PlaceholderTimeOut",
+            Self::GangSchedulingFailed => "GangSchedulingFailed",
         }
     }
 
+    /// As in YuniKorn, all Events about gangs have one reason. The rest have their action's name.
+    pub fn reason(self) -> &'static str {
+        if self >= Self::CreatingPlaceholders { "GangScheduling" } else { self.as_str() }
+    }
+
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Scheduled | Self::BindingVolumes | Self::Preempted)
+        !matches!(
+            self,
+            Self::Scheduled
+                | Self::BindingVolumes
+                | Self::Preempted
+                | Self::CreatingPlaceholders
+                | Self::GangReservationComplete
+        )
     }
 }

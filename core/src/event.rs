@@ -1,13 +1,14 @@
 //! Everything that can happen to the scheduler.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Config;
 use crate::model::{
     Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, Policy, PolicyId,
-    StorageId, StorageObject, Text,
+    Statement, StorageId, StorageObject, Text, WorkloadId,
 };
 use crate::si::Reply;
 
@@ -31,6 +32,14 @@ pub enum Event {
     ListStarted(Kind),
     /// Whatever was not seen since the list started is gone.
     ListFinished(Kind),
+    /// One of [`Kind::SOURCES`] cannot be listed. What was known of it stays.
+    SourceFailed {
+        kind: Kind,
+        cause: Text,
+        next_try_in: Duration,
+    },
+    /// One of [`Kind::WORKLOADS`] has no CRD.
+    SourceAbsent(Kind),
     PodSeen(Arc<Pod>),
     PodGone(PodUid),
     NodeSeen(Arc<Node>),
@@ -44,6 +53,8 @@ pub enum Event {
     StorageGone(StorageId),
     PolicySeen(Policy),
     PolicyGone(PolicyId),
+    WorkloadSeen(WorkloadId, Statement),
+    WorkloadGone(WorkloadId),
 
     /// Every [`Effect::Bind`](crate::Effect::Bind) gets exactly one.
     BindAnswered {
@@ -60,9 +71,15 @@ pub enum Event {
         attempt: Attempt,
         outcome: WriteOutcome,
     },
-    /// Every [`Effect::MarkDisrupted`](crate::Effect::MarkDisrupted) and
-    /// [`Effect::DeletePod`](crate::Effect::DeletePod) gets exactly one. A pod that is gone counts as written.
+    /// Every [`Effect::MarkDisrupted`](crate::Effect::MarkDisrupted), [`Effect::FailPod`](crate::Effect::FailPod)
+    /// and [`Effect::DeletePod`](crate::Effect::DeletePod) gets exactly one. A pod that is gone counts as written.
     EvictionAnswered {
+        attempt: Attempt,
+        outcome: WriteOutcome,
+    },
+    /// Every [`Effect::CreatePlaceholder`](crate::Effect::CreatePlaceholder) gets exactly one. A placeholder that
+    /// exists counts as written.
+    CreationAnswered {
         attempt: Attempt,
         outcome: WriteOutcome,
     },
@@ -89,6 +106,8 @@ pub enum Kind {
     VolumeAttachments,
     PriorityClasses,
     Budgets,
+    PodGroups,
+    SparkApplications,
 }
 
 impl Kind {
@@ -106,6 +125,17 @@ impl Kind {
     ];
     /// These only order the victims of preemption, so nothing waits for them.
     pub const POLICIES: &[Self] = &[Self::PriorityClasses, Self::Budgets];
+    /// Each may have no CRD. Only the waiting pods that name one of its objects depend on it.
+    pub const WORKLOADS: &[Self] = &[Self::PodGroups, Self::SparkApplications];
+    /// Where applications come from.
+    pub const SOURCES: &[Self] = &[Self::Pods, Self::PodGroups, Self::SparkApplications];
+
+    pub fn of_workload(workload: &WorkloadId) -> Self {
+        match workload {
+            WorkloadId::PodGroup(..) => Self::PodGroups,
+            WorkloadId::SparkApplication(..) => Self::SparkApplications,
+        }
+    }
 
     pub(crate) fn of_policy(policy: &PolicyId) -> Self {
         match policy {

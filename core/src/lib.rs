@@ -17,5 +17,5 @@ pub mod si;
 
 pub use effect::{Announcement, Effect, Effects, VolumeWrite, WaitReason};
 pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};
-pub use lifecycle::{Explanation, Readiness, Standing};
+pub use lifecycle::{Explanation, Readiness, SourceState, Standing};
 pub use scheduler::{Limits, State, step};

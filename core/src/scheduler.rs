@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::effect::{Effect, Effects};
 use crate::engine::{Config, Engine};
-use crate::event::Event;
-use crate::lifecycle::{Explanation, Lifecycle, Readiness, Standing};
+use crate::event::{Event, Kind};
+use crate::lifecycle::{Explanation, Lifecycle, Readiness, SourceState, Standing};
 use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources};
 use crate::si::{Fit, FitClass, Reply};
 
@@ -77,6 +77,11 @@ impl State {
 
     pub fn readiness(&self) -> Readiness {
         self.lifecycle.readiness()
+    }
+
+    /// How each source of applications stands.
+    pub fn sources(&self) -> impl Iterator<Item = (Kind, SourceState)> {
+        Kind::SOURCES.iter().map(|kind| (*kind, self.lifecycle.source(*kind)))
     }
 
     /// The built-in engine.

@@ -7,7 +7,9 @@ mod audit;
 mod claims;
 mod engine_totals;
 mod filters;
+mod gangs;
 mod health;
+mod pod_groups;
 mod record;
 pub mod reference;
 mod reference_volumes;
@@ -22,6 +24,8 @@ use crate::event::Event;
 use crate::scheduler::{State, step};
 use crate::si::Request;
 use claims::Claims;
+use gangs::Gangs;
+use pod_groups::PodGroups;
 use record::Record;
 use victims::Victims;
 use wire::Wire;
@@ -47,6 +51,8 @@ pub enum Invariant {
     FiltersAgree,
     OnlyVictimsAreEvicted,
     VictimsKeepTheirRoom,
+    GangsStartWhole,
+    SlotsAreHeldOnce,
 
     LimitsHold,
     GuaranteesHold,
@@ -56,6 +62,7 @@ pub enum Invariant {
     Progress,
     RestartEquivalence,
     Bounded,
+    NoPlaceholderOutlivesItsApplication,
     Determinism,
     PreemptionEnds,
     SharesConverge,
@@ -115,6 +122,8 @@ struct Witness {
     claims: Claims,
     wire: Wire,
     victims: Victims,
+    gangs: Gangs,
+    pod_groups: PodGroups,
     /// The state before the step, kept only while pods are assumed that no bind has been sent for.
     before: Option<State>,
 }
@@ -179,8 +188,14 @@ impl Witness {
         self.claims.note(event, &self.record);
         self.wire.note(event);
         self.victims.note(event, &self.wire);
+        self.gangs.note(event, &self.record);
+        self.pod_groups.note(event, self.before.as_ref(), state, effects);
         let judged = effects.iter().try_for_each(|effect| self.judge(effect, event, state));
         self.record.note_pruning(state);
+        if !state.lifecycle.is_busy() {
+            self.gangs.forget(event, &self.record);
+            self.pod_groups.forget(event, &self.record);
+        }
         self.before = state.lifecycle.has_pods_in_line().then(|| state.clone());
         judged.map_err(|broken| self.violation(event, broken))
     }
@@ -195,6 +210,12 @@ impl Witness {
                     "{pod} is bound with no engine"
                 );
                 self.victims.check_bind(pod)?;
+                if let Some(pod) =
+                    self.record.pods.get(&pod.uid).filter(|_| self.claims.node(&pod.uid).is_none())
+                {
+                    self.gangs.check_bind(pod, &self.record)?;
+                    self.pod_groups.check_bind(pod)?;
+                }
                 let perhaps = || claims::assumed(self.before.as_ref(), event, state, &self.record);
                 self.claims.bind(attempt, pod, node, &self.record, perhaps)
             }
@@ -204,6 +225,17 @@ impl Witness {
             }
             Effect::WriteVolume { attempt, write } => {
                 volumes::check_write(attempt, write, &self.record)
+            }
+            Effect::CreatePlaceholder { placeholder, .. } => {
+                self.gangs.check_creation(placeholder, &self.record)
+            }
+            Effect::FailPod { pod, .. } => {
+                self.gangs.check_failure(pod, &self.record, &self.claims)
+            }
+            Effect::DeletePod { pod, .. }
+                if self.record.pods.get(&pod.uid).is_some_and(|pod| pod.is_placeholder()) =>
+            {
+                self.record.check_picture().and_then(|()| self.record.check_target(pod))
             }
             Effect::MarkDisrupted { attempt, pod, .. } | Effect::DeletePod { attempt, pod } => {
                 self.victims.check_write(attempt, pod, state, &self.record)

@@ -23,8 +23,11 @@ impl Victims {
                 self.0.clear()
             }
             Event::EngineReplied(Reply::Released(release))
-                if matches!(release.termination, Termination::Preempted | Termination::Timeout)
-                    && wire.held(&release.key).is_some_and(|held| held.application.is_some()) =>
+                if wire.held(&release.key).is_some_and(|held| match release.termination {
+                    Termination::Preempted | Termination::Timeout => held.application.is_some(),
+                    Termination::PlaceholderReplaced => held.is_placeholder,
+                    Termination::StoppedByShim => false,
+                }) =>
             {
                 self.0.entry(release.key.pod.clone()).or_insert_with(|| release.clone());
             }

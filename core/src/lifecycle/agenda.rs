@@ -3,12 +3,17 @@
 use im::{OrdMap, OrdSet};
 
 use super::pods::PodKey;
-use crate::model::{ApplicationId, ClaimId, Instant, NamespaceName, NodeName, PriorityClassName};
+use crate::model::{
+    ApplicationId, ClaimId, Instant, NamespaceName, NodeName, PriorityClassName, WorkloadId,
+};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Task {
     Pod(PodKey),
     Node(NodeName),
+    /// Before its application, which is added with what the gang needs.
+    Gang(ApplicationId),
+    PodGroup(WorkloadId),
     Application(ApplicationId),
     ForgetCasualty(PodKey),
     RefreshSummaries,
@@ -20,6 +25,7 @@ pub(super) enum Task {
 pub(super) enum Group {
     OnNode(NodeName),
     InApplication(ApplicationId),
+    InWorkload(WorkloadId),
     /// Those that wait for the namespace to be seen.
     InUnseenNamespace(NamespaceName),
     /// Those that hold a class: asked, allocated or binding.
@@ -41,7 +47,7 @@ pub(super) struct Agenda {
     groups: OrdMap<Group, OrdSet<PodKey>>,
     /// For each group being swept, the first key that is still to come.
     sweeps: OrdMap<Group, PodKey>,
-    /// Nodes and applications. They wait while the engine cannot be told about them.
+    /// Nodes, gangs and applications. They wait while the engine cannot be told about them.
     registrations: OrdSet<Task>,
     /// A deadline need not be cancelled: reconciling what needs none does nothing.
     deadlines: OrdSet<(Instant, Task)>,
@@ -101,6 +107,14 @@ impl Agenda {
 
     pub fn cancel(&mut self, due: Instant, task: Task) {
         self.deadlines.remove(&(due, task));
+    }
+
+    /// For a task that keeps one deadline, which may be too far off to be left to run out.
+    pub fn reschedule(&mut self, was: Option<Instant>, is: Option<Instant>, task: Task) {
+        if was != is {
+            was.inspect(|due| self.cancel(*due, task.clone()));
+            is.inspect(|due| self.at(*due, task));
+        }
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {

@@ -174,6 +174,9 @@ impl Lifecycle {
         }
         self.agenda.sweep(Group::InApplication(id.clone()));
         self.register(Task::Application(id.clone()));
+        if self.gangs.contains_key(id) {
+            self.register(Task::Gang(id.clone()));
+        }
     }
 
     /// The engine says that an application of this id is over. That may be old news of a predecessor, and nothing in
@@ -240,7 +243,7 @@ impl Lifecycle {
             tags: inherited.chain([("namespace".into(), pod.namespace.as_str().into())]).collect(),
             created: pod.created,
             forced: members.running > 0,
-            placeholders: None,
+            placeholders: self.expected_placeholders(id),
         })
     }
 

@@ -146,7 +146,7 @@ impl Lifecycle {
             }
             (None, Some(refusal)) => return self.hand_back(key, entry, &node, refusal),
             (Some(doubt), Some(_)) => Progress::Pausing { until: doubt.settles, doubt },
-            (Some(doubt), None) if self.evictions.has(key) => {
+            (Some(doubt), None) if self.evictions.has(key) || entry.dismissal.is_some() => {
                 Progress::Pausing { until: doubt.settles, doubt }
             }
             (doubt, None) => {

@@ -5,6 +5,8 @@
 //!
 //! Only a pod that is seen on its node is deleted. While its bind may land, the eviction waits for the outcome, so a
 //! delete and a bind of ours never race.
+//!
+//! A placeholder that is released is also dismissed, and is deleted for that. Its eviction only waits to confirm.
 
 use im::{OrdMap, OrdSet};
 
@@ -15,7 +17,8 @@ use super::pods::{Entry, PodKey};
 use super::{Lifecycle, Readiness};
 use crate::effect::{Announcement, Effect};
 use crate::event::{Attempt, WriteOutcome};
-use crate::model::{Instant, Text};
+use crate::model::{Instant, Pod, Text};
+use crate::scheduler::Limits;
 use crate::si::{Release, Termination};
 
 /// The condition keeps a Job from counting the pod as its own failure. It is worth a few seconds, and no more.
@@ -33,6 +36,8 @@ pub(super) struct Evictions {
 #[derive(Clone)]
 struct Eviction {
     termination: Termination,
+    /// [`Told::node_removals`](super::Told) when it began.
+    node_removals: u64,
     message: Text,
     write: Write,
     turn: Turn,
@@ -46,7 +51,7 @@ enum Write {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Turn {
+pub(super) enum Turn {
     From(Instant),
     Sent { serial: u64 },
 }
@@ -59,11 +64,21 @@ impl Evictions {
     pub fn has(&self, key: PodKey) -> bool {
         self.open.contains_key(&key)
     }
+
+    pub fn has_capacity(&self, limits: Limits) -> bool {
+        self.in_flight.len() < limits.binds_in_flight
+    }
+
+    pub fn launch(&mut self, pod: &Pod) -> Attempt {
+        self.serials += 1;
+        self.in_flight.insert(self.serials);
+        Attempt { pod: pod.uid.clone(), serial: self.serials }
+    }
 }
 
 impl Lifecycle {
     /// The engine has released an application's pod under its present key, and holds its room until we confirm.
-    pub(super) fn start_eviction(&mut self, key: PodKey, entry: Entry, release: &Release) {
+    pub(super) fn start_eviction(&mut self, key: PodKey, mut entry: Entry, release: &Release) {
         if self.evictions.has(key) {
             return;
         }
@@ -75,12 +90,16 @@ impl Lifecycle {
             "" => unexplained.into(),
             message => Text::message(message),
         };
-        if !entry.pod.terminating {
+        if entry.pod.is_placeholder() {
+            self.mark_dismissed(&mut entry, None);
+        }
+        if !entry.pod.terminating && release.termination != Termination::PlaceholderReplaced {
             let (pod, message) = (entry.pod.reference(), message.clone());
             self.outbox.push(Effect::Announce { pod, reason, message });
         }
         let eviction = Eviction {
             termination: release.termination,
+            node_removals: self.told.node_removals,
             message,
             write: Write::Mark { failures: 0 },
             turn: Turn::From(self.now),
@@ -98,10 +117,11 @@ impl Lifecycle {
     pub(super) fn pursue_eviction(&mut self, key: PodKey, entry: &Entry) {
         let Some(eviction) = self.evictions.open.get(&key) else { return };
         let is_due = matches!(eviction.turn, Turn::From(from) if from <= self.now);
+        let is_ours_to_delete = entry.dismissal.is_none() && !eviction.is_swap();
         self.evictions.line.remove(&key);
         if entry.pod.terminating {
             self.note_departure(key);
-        } else if matches!(entry.phase, Phase::Bound { .. }) {
+        } else if matches!(entry.phase, Phase::Bound { .. }) && is_ours_to_delete {
             self.note_casualty(key, &entry.pod);
             self.evictions.line.extend(is_due.then_some(key));
         }
@@ -113,7 +133,13 @@ impl Lifecycle {
         self.evictions.line.remove(&key);
         self.note_departure(key);
         let has_left = self.pods.get(key).is_none_or(|entry| !entry.phase.is_running());
-        has_left.then_some(eviction.termination)
+        // Apache's core panics at a swap whose real pod has lost its node, and we are not told which node that is.
+        let is_unsafe = eviction.is_swap() && eviction.node_removals != self.told.node_removals;
+        (has_left && !is_unsafe).then_some(eviction.termination)
+    }
+
+    pub(super) fn is_being_swapped(&self, key: PodKey) -> bool {
+        self.evictions.open.get(&key).is_some_and(Eviction::is_swap)
     }
 
     pub(super) fn drop_evictions(&mut self) {
@@ -124,22 +150,17 @@ impl Lifecycle {
 
     pub(super) fn may_evict(&self) -> bool {
         !self.evictions.line.is_empty()
-            && self.evictions.in_flight.len() < self.limits.binds_in_flight
+            && self.evictions.has_capacity(self.limits)
             && self.readiness() == Readiness::Ready
     }
 
     /// Serves the first pod in line.
     pub(super) fn evict(&mut self) {
-        let Evictions { open, line, in_flight, serials } = &mut self.evictions;
-        let Some(key) = line.remove_min() else { return };
-        let (Some(eviction), Some(entry)) = (open.get_mut(&key), self.pods.get(key)) else {
-            return;
-        };
-        *serials += 1;
-        in_flight.insert(*serials);
-        eviction.turn = Turn::Sent { serial: *serials };
-        let pod = entry.pod.reference();
-        let attempt = Attempt { pod: pod.uid.clone(), serial: *serials };
+        let Some(key) = self.evictions.line.remove_min() else { return };
+        let Some(entry) = self.pods.get(key).filter(|_| self.evictions.has(key)) else { return };
+        let (attempt, pod) = (self.evictions.launch(&entry.pod), entry.pod.reference());
+        let Some(eviction) = self.evictions.open.get_mut(&key) else { return };
+        eviction.turn = Turn::Sent { serial: attempt.serial };
         self.outbox.push(match eviction.write {
             Write::Mark { .. } => {
                 Effect::MarkDisrupted { attempt, pod, message: eviction.message.clone() }
@@ -165,6 +186,10 @@ impl Lifecycle {
 }
 
 impl Eviction {
+    fn is_swap(&self) -> bool {
+        self.termination == Termination::PlaceholderReplaced
+    }
+
     /// Chooses the next write. Returns when it is due, and anything that an operator should hear of.
     fn proceed(&mut self, outcome: WriteOutcome, now: Instant) -> (Instant, Option<Text>) {
         match (self.write, outcome) {

@@ -73,6 +73,13 @@ impl Lifecycle {
                 let message = format!("application {id} was rejected: {}", self.rejection(id)?);
                 Some((WaitReason::ApplicationRejected, Text::message(message)))
             }
+            Phase::Waiting(Hold::Gang) if !entry.pod.is_placeholder() => {
+                let id = &entry.pod.submission.as_ref()?.application;
+                Some((WaitReason::WaitingForGang, self.describe_gang_hold(id)?))
+            }
+            Phase::Waiting(Hold::PodGroup) | Phase::Gathered { .. } => {
+                Some((WaitReason::WaitingForGang, self.describe_pod_group(&entry.pod)?))
+            }
             Phase::Preparing { preparation, .. } => {
                 Some((WaitReason::BindingVolumes, preparation.describe()))
             }
@@ -91,13 +98,17 @@ impl Lifecycle {
     fn situation(
         &self,
         key: PodKey,
-        Entry { pod, phase, reported, .. }: &Entry,
+        Entry { pod, phase, reported, dismissal, .. }: &Entry,
     ) -> (&'static str, Text) {
         let readiness = self.readiness();
         let (reason, message) = match (phase, &pod.request) {
             (Phase::Ended, _) => {
                 ("Ended", "it has finished or is being deleted, and holds no room".into())
             }
+            _ if let Some(dismissal) = dismissal => match &dismissal.failure {
+                Some(why) => ("Failing", format!("its Hard gang has timed out: {why}")),
+                None => ("Evicting", "this placeholder is being deleted".into()),
+            },
             (Phase::Bound { node }, _) if self.evictions.has(key) => {
                 ("Evicting", format!("it is on node {node}, and is being evicted"))
             }
@@ -116,7 +127,7 @@ impl Lifecycle {
                     format!("waiting for its scheduling gates to be removed: {gates}"),
                 )
             }
-            (Phase::Allocated { node, .. }, _) => {
+            (Phase::Gathered { node, .. } | Phase::Allocated { node, .. }, _) => {
                 ("Binding", format!("in line to be bound to node {node}"))
             }
             (Phase::Binding { node, progress, .. }, _) => ("Binding", bind(node, progress)),

@@ -2,11 +2,11 @@
 
 use im::{OrdMap, OrdSet};
 
-use super::Lifecycle;
 use super::agenda::Group;
 use super::pods::PodKey;
+use super::{Lifecycle, SourceState};
 use crate::event::Kind;
-use crate::model::{NamespaceName, NodeName, PodUid, PolicyId, StorageId};
+use crate::model::{NamespaceName, NodeName, PodUid, PolicyId, StorageId, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(super) struct Lists {
@@ -18,6 +18,9 @@ pub(super) struct Lists {
     unheard_namespaces: OrdSet<NamespaceName>,
     unheard_storage: OrdMap<Kind, OrdSet<StorageId>>,
     unheard_policies: OrdMap<Kind, OrdSet<PolicyId>>,
+    unheard_workloads: OrdMap<Kind, OrdSet<WorkloadId>>,
+    /// How a source's last list ended, unless it succeeded.
+    setbacks: OrdMap<Kind, SourceState>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,11 +50,25 @@ impl Lists {
             && self.unheard_namespaces.is_empty()
             && self.unheard_storage.values().all(OrdSet::is_empty)
             && self.unheard_policies.values().all(OrdSet::is_empty)
+            && self.unheard_workloads.values().all(OrdSet::is_empty)
+    }
+
+    pub fn state(&self, kind: Kind) -> SourceState {
+        match (self.setbacks.get(&kind), self.progress.get(&kind)) {
+            (Some(setback), _) => setback.clone(),
+            (None, Some(Progress::Complete)) => SourceState::Ready,
+            (None, _) => SourceState::Listing,
+        }
+    }
+
+    pub fn set_back(&mut self, kind: Kind, setback: SourceState) {
+        self.setbacks.insert(kind, setback);
     }
 
     pub fn finish(&mut self, kind: Kind) {
         if let Some(progress @ Progress::Started) = self.progress.get_mut(&kind) {
             *progress = Progress::Pruning;
+            self.setbacks.remove(&kind);
         }
     }
 
@@ -79,6 +96,10 @@ impl Lists {
         self.unheard_policies.get_mut(&Kind::of_policy(id)).map(|unheard| unheard.remove(id));
     }
 
+    pub fn confirm_workload(&mut self, id: &WorkloadId) {
+        self.unheard_workloads.get_mut(&Kind::of_workload(id)).map(|unheard| unheard.remove(id));
+    }
+
     fn pruning(&self) -> Option<Kind> {
         self.progress
             .iter()
@@ -101,6 +122,10 @@ impl Lifecycle {
             }
             Kind::PriorityClasses | Kind::Budgets => {
                 self.lists.unheard_policies.insert(kind, self.policies.ids(kind).collect());
+            }
+            Kind::PodGroups | Kind::SparkApplications => {
+                self.lists.unheard_workloads.insert(kind, self.workloads.ids(kind));
+                self.source_changed(kind);
             }
             storage => {
                 let known = self.cluster.catalogue().ids(storage).cloned().collect();
@@ -126,12 +151,18 @@ impl Lifecycle {
             Kind::PriorityClasses | Kind::Budgets => (self.lists.unheard_policies.get_mut(&kind))
                 .and_then(OrdSet::remove_min)
                 .map(|id| self.lose_policy(&id)),
+            Kind::PodGroups | Kind::SparkApplications => {
+                (self.lists.unheard_workloads.get_mut(&kind))
+                    .and_then(OrdSet::remove_min)
+                    .map(|id| self.set_workload(&id, None))
+            }
             storage => (self.lists.unheard_storage.get_mut(&storage))
                 .and_then(OrdSet::remove_min)
                 .map(|id| self.set_storage(&id, None)),
         };
         if forgotten.is_none() {
             self.lists.progress.insert(kind, Progress::Complete);
+            self.source_changed(kind);
             if Kind::STORAGE.contains(&kind) {
                 self.agenda.sweep(Group::UsingStorage);
             } else if kind == Kind::PriorityClasses {

@@ -9,16 +9,22 @@ mod applications;
 mod backoff;
 mod binding;
 mod conditions;
+mod dismissal;
 mod eviction;
 mod explain;
+mod gang_stages;
+mod gangs;
 mod listing;
 mod nodes;
 mod observe;
 mod phase;
+mod placeholders;
+mod pod_groups;
 mod pods;
 mod policies;
 mod replies;
 mod role;
+mod sources;
 mod storage;
 mod telling;
 mod transition;
@@ -30,22 +36,28 @@ use im::{OrdMap, OrdSet};
 use crate::effect::Effect;
 use crate::event::Event;
 use crate::fit::Cluster;
-use crate::model::{ApplicationId, Instant, NodeName};
+use crate::model::{ApplicationId, Instant, NodeName, WorkloadId};
 use crate::scheduler::Limits;
 use crate::si::Request;
 use agenda::{Agenda, Group, Task};
 use applications::{Members, ToldApplication};
 use binding::Binds;
 use conditions::Summaries;
+use dismissal::Dismissals;
 use eviction::Evictions;
 pub use explain::Explanation;
+use gangs::Gang;
 use listing::Lists;
 use nodes::ToldNode;
 pub use phase::Standing;
+use placeholders::Creations;
+use pod_groups::PodGroup;
 use pods::{PodKey, Pods};
 use policies::Policies;
 pub use role::Readiness;
 use role::Role;
+pub use sources::SourceState;
+use sources::Workloads;
 use telling::Telling;
 use volumes::Writes;
 
@@ -58,10 +70,15 @@ pub(crate) struct Lifecycle {
     cluster: Cluster,
     pods: Pods,
     members: OrdMap<ApplicationId, Members>,
+    gangs: OrdMap<ApplicationId, Gang>,
+    pod_groups: OrdMap<WorkloadId, PodGroup>,
+    workloads: Workloads,
     told: Told,
     binds: Binds,
     writes: Writes,
     evictions: Evictions,
+    creations: Creations,
+    dismissals: Dismissals,
     policies: Policies,
     agenda: Agenda,
     summaries: Summaries,
@@ -81,6 +98,7 @@ struct Told {
     /// Nodes that stay drained until recovery is over.
     closed_for_recovery: OrdSet<NodeName>,
     epochs: u64,
+    node_removals: u64,
 }
 
 /// Tells one acceptance of a node or application from the next under the same name.
@@ -103,6 +121,10 @@ impl Lifecycle {
             Event::Configured(_) => self.retry_rejected_applications(),
             Event::ListStarted(kind) => self.start_list(kind),
             Event::ListFinished(kind) => self.lists.finish(kind),
+            Event::SourceFailed { kind, cause, next_try_in } => {
+                self.source_failed(kind, &cause, self.now + next_try_in)
+            }
+            Event::SourceAbsent(kind) => self.source_is_absent(kind),
             Event::PodSeen(pod) => self.see_pod(pod),
             Event::PodGone(uid) => self.lose_pod(&uid),
             Event::NodeSeen(node) => self.set_node(&node.name.clone(), Some(node)),
@@ -115,7 +137,13 @@ impl Lifecycle {
             Event::StorageGone(id) => self.set_storage(&id, None),
             Event::PolicySeen(policy) => self.see_policy(policy),
             Event::PolicyGone(id) => self.lose_policy(&id),
+            Event::WorkloadSeen(id, statement) => self.set_workload(&id, Some(statement)),
+            Event::WorkloadGone(id) => self.set_workload(&id, None),
+            Event::CreationAnswered { attempt, outcome } => {
+                self.creation_answered(&attempt, outcome)
+            }
             Event::EvictionAnswered { attempt, outcome } => {
+                self.dismissal_answered(&attempt, &outcome);
                 self.eviction_answered(&attempt, outcome)
             }
             Event::WriteAnswered { attempt, outcome } => self.write_answered(&attempt, outcome),
@@ -136,6 +164,8 @@ impl Lifecycle {
             || self.may_dispatch()
             || self.may_write()
             || self.may_evict()
+            || self.may_dismiss()
+            || self.may_create()
     }
 
     /// Does one unit of the work that [`Self::is_busy`] speaks of.
@@ -154,6 +184,10 @@ impl Lifecycle {
             self.write();
         } else if self.may_evict() {
             self.evict();
+        } else if self.may_dismiss() {
+            self.write_dismissal();
+        } else if self.may_create() {
+            self.create();
         }
         self.pass_on_news();
     }
@@ -190,6 +224,8 @@ impl Lifecycle {
         match task {
             Task::Pod(key) => self.reconcile_pod(key),
             Task::Node(name) => self.reconcile_node(&name),
+            Task::Gang(id) => self.reconcile_gang(&id),
+            Task::PodGroup(id) => self.reconcile_pod_group(&id),
             Task::Application(id) => self.reconcile_application(&id),
             Task::ForgetCasualty(key) => self.forget_casualty(key),
             Task::RefreshSummaries => self.refresh_summaries(),

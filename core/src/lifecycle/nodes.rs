@@ -60,6 +60,7 @@ impl Lifecycle {
             // Gone, or replaced by a namesake, which is then a node like any new one.
             (status, None) => {
                 if matches!(status, Status::Accepted { .. }) {
+                    self.told.node_removals += 1;
                     self.send(Request::RemoveNode(name.clone()));
                 }
                 self.told.nodes.remove(name);

@@ -14,6 +14,11 @@ pub(super) enum Phase {
         class: FitClass,
         shortage: Option<Shortage>,
     },
+    /// Assumed on the node that the engine chose, until enough pods of its PodGroup are.
+    Gathered {
+        class: FitClass,
+        node: NodeName,
+    },
     /// Assumed on the node that the engine chose, with volumes assumed for its claims, until those are bound.
     Preparing {
         class: FitClass,
@@ -56,13 +61,19 @@ pub(super) enum Hold {
     Recovery,
     /// Its claims are not ready, or storage has not been listed.
     Storage,
+    /// Its application's gang is not whole. A placeholder is held while that reserves no room.
+    Gang,
+    PodGroup,
+    /// It is being deleted or failed.
+    Dismissed,
 }
 
 impl Phase {
     /// The node whose room the pod takes.
     pub fn node(&self) -> Option<&NodeName> {
         match self {
-            Self::Allocated { node, .. }
+            Self::Gathered { node, .. }
+            | Self::Allocated { node, .. }
             | Self::Binding { node, .. }
             | Self::Bound { node }
             | Self::Orphan { node } => Some(node),
@@ -74,6 +85,7 @@ impl Phase {
     pub fn class(&self) -> Option<FitClass> {
         match self {
             Self::Asked { class, .. }
+            | Self::Gathered { class, .. }
             | Self::Preparing { class, .. }
             | Self::Allocated { class, .. }
             | Self::Binding { class, .. } => Some(*class),
@@ -105,7 +117,12 @@ impl Phase {
 
     /// Whether an own pod in this phase needs its application to exist.
     pub fn needs_application(&self) -> bool {
-        !matches!(self, Self::Gated | Self::Waiting(Hold::Obstacle | Hold::Namespace) | Self::Ended)
+        !matches!(
+            self,
+            Self::Gated
+                | Self::Waiting(Hold::Obstacle | Hold::Namespace | Hold::Dismissed)
+                | Self::Ended
+        )
     }
 
     pub fn standing(&self) -> Standing {
@@ -116,7 +133,9 @@ impl Phase {
             Self::Preparing { preparation, .. } => {
                 Standing::Allocated(preparation.plan.node.clone())
             }
-            Self::Allocated { node, .. } => Standing::Allocated(node.clone()),
+            Self::Gathered { node, .. } | Self::Allocated { node, .. } => {
+                Standing::Allocated(node.clone())
+            }
             Self::Binding { node, .. } => Standing::Binding(node.clone()),
             Self::Bound { node } => Standing::Bound(node.clone()),
             Self::Orphan { node } => Standing::Orphan(node.clone()),
@@ -133,7 +152,7 @@ pub enum Standing {
     /// The engine is not being asked for it.
     Waiting,
     Asked,
-    /// It has a node, and no bind has been sent. It may be waiting for its volumes.
+    /// It has a node, and no bind has been sent. It may be waiting for its volumes, or for the rest of its PodGroup.
     Allocated(NodeName),
     /// A bind has been sent, and the pod has not been seen on a node.
     Binding(NodeName),

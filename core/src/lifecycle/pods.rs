@@ -10,6 +10,7 @@ use super::agenda::{Group, Task};
 use super::applications::Membership;
 use super::backoff::Backoff;
 use super::conditions::Reported;
+use super::dismissal::Dismissal;
 use super::phase::{Hold, Phase};
 use crate::fit::Plan;
 use crate::model::{NamespaceName, NodeName, Pod, PodName, PodUid};
@@ -33,6 +34,7 @@ pub(super) struct Entry {
     pub phase: Phase,
     pub backoff: Backoff,
     pub reported: Reported,
+    pub dismissal: Option<Dismissal>,
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +96,7 @@ impl Entry {
             phase: Phase::Waiting(Hold::Recovery),
             backoff: Backoff::default(),
             reported: Reported::default(),
+            dismissal: None,
         }
     }
 
@@ -122,6 +125,7 @@ impl Entry {
             groups.push(Group::InApplication(submission.application.clone()));
             groups.extend(submission.priority_class.clone().map(Group::InPriorityClass));
         }
+        groups.extend(self.part_in_pod_group().map(|(id, _)| Group::InWorkload(id.clone())));
         groups.extend(self.phase.class().map(|_| Group::Classified));
         groups.extend(
             matches!(self.phase, Phase::Gated | Phase::Waiting(_)).then_some(Group::Unasked),
@@ -177,6 +181,12 @@ impl Lifecycle {
         if let Some((was, is)) = changed(old, new, Entry::membership) {
             was.inspect(|membership| self.quit_application(key, membership));
             is.inspect(|membership| self.join_application(key, membership));
+        }
+        if let Some((was, is)) = changed(old, new, Entry::part_in_gang) {
+            self.recast_in_gang(key, was, is);
+        }
+        if let Some((was, is)) = changed(old, new, Entry::part_in_pod_group) {
+            self.recast_in_pod_group(was, is);
         }
         // The one deadline that is too far off to be left to run out.
         if let Some((Some(due), _)) =

@@ -142,7 +142,11 @@ impl Lifecycle {
                 return Disruption::Underway;
             };
             let pod = &entry.pod;
-            if pod.terminating || pod.finished || self.evictions.has(key) {
+            if pod.terminating
+                || pod.finished
+                || self.evictions.has(key)
+                || entry.dismissal.is_some()
+            {
                 return Disruption::Underway;
             }
             // No budget has counted it as healthy.

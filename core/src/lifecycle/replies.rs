@@ -72,7 +72,7 @@ impl Lifecycle {
             return self.hand_back(key, entry, &node, "the node has been replaced");
         };
         telling.held = Some(Holding { place: Place::On(node.clone(), epoch), ..held });
-        entry.phase = self.placed_phase(&entry.pod, class, node);
+        entry.phase = self.gathered_phase(&entry.pod, class, node);
         self.settle(key, entry);
     }
 
@@ -92,8 +92,18 @@ impl Lifecycle {
 
     fn released(&mut self, release: Release) {
         let current = self.current(&release.key);
-        // Alicorn has no placeholders, and confirming a swap that is not under way would crash Apache's core.
-        if matches!(release.termination, Termination::Timeout | Termination::Preempted) {
+        if release.termination == Termination::PlaceholderReplaced {
+            match current {
+                Some((key, entry, Holding { is_placeholder: true, .. })) => {
+                    if self.evictions.has(key) && !self.is_being_swapped(key) {
+                        release.application.iter().for_each(|id| self.doubt_swap(id));
+                    }
+                    return self.start_eviction(key, entry, &release);
+                }
+                // A repeat, or one that our release has crossed. Confirming it would crash Apache's core.
+                _ => release.application.iter().for_each(|id| self.doubt_swap(id)),
+            }
+        } else if matches!(release.termination, Termination::Timeout | Termination::Preempted) {
             if let Some((key, entry, Holding { application: Some(_), .. })) = current {
                 return self.start_eviction(key, entry, &release);
             }

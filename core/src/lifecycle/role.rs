@@ -78,6 +78,8 @@ impl Lifecycle {
                 .nodes()
                 .for_each(|node| self.agenda.register(Task::Node(node.name.clone())));
             self.members.keys().for_each(|id| self.agenda.register(Task::Application(id.clone())));
+            self.gangs.keys().for_each(|id| self.agenda.register(Task::Gang(id.clone())));
+            self.source_changed(Kind::PodGroups);
         }
     }
 

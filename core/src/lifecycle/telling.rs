@@ -7,8 +7,8 @@ use super::backoff::Backoff;
 use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::{Epoch, Lifecycle};
-use crate::model::{self, ApplicationId, Instant, NodeName, Pod, PodUid, Resources};
-use crate::si::{Allocation, AllocationKey, FitClass, Release, Request, Termination};
+use crate::model::{self, ApplicationId, Instant, NodeName, Pod, PodUid, Resources, Text};
+use crate::si::{Allocation, AllocationKey, FitClass, GangTie, Release, Request, Termination};
 
 #[derive(Clone, Default)]
 pub(super) struct Telling {
@@ -27,6 +27,9 @@ pub(super) struct Holding {
     pub place: Place,
     pub resources: Resources,
     pub allows_preemption: bool,
+    pub tie: Option<GangTie>,
+    pub task_group: Text,
+    pub is_placeholder: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,8 +55,7 @@ impl Lifecycle {
             // A running pod is resized under its key. A changed ask is a new ask, which has to pass the quota afresh.
             // Of a known key an engine changes nothing but the size.
             (Some(held), Some(due @ Holding { place: Place::On(..), .. }))
-                if (&held.application, &held.place, held.allows_preemption)
-                    == (&due.application, &due.place, due.allows_preemption) => {}
+                if Holding { resources: due.resources.clone(), ..held.clone() } == *due => {}
             _ => self.retract(key, &entry.pod.uid),
         }
         let Some(due) = due else { return };
@@ -78,12 +80,16 @@ impl Lifecycle {
         let retired = AllocationKey { pod: uid.clone(), round: telling.round };
         telling.round = telling.round.wrapping_add(1);
         let stopped = Release::stopped(retired, held.application.map(|(id, _)| id));
+        let was_swap = self.is_being_swapped(key);
         let confirmation = self.end_eviction(key);
+        if was_swap && confirmation.is_none() {
+            stopped.application.iter().for_each(|id| self.doubt_swap(id));
+        }
         if let Some(termination) = confirmation {
             self.send(Request::Release(Release { termination, ..stopped.clone() }));
         }
         // Apache's core keeps the key of a confirmed time-out.
-        if confirmation != Some(Termination::Preempted) {
+        if matches!(confirmation, None | Some(Termination::Timeout)) {
             self.send(Request::Release(stopped));
         }
     }
@@ -127,7 +133,23 @@ impl Lifecycle {
         let is_leaving = pod.terminating || self.evictions.has(key);
         let allows_preemption = (is_leaving.then(|| self.holding(key)).flatten())
             .map_or_else(|| self.policies.allow_preemption(pod), |held| held.allows_preemption);
+        let (task_group, is_placeholder, tie) = match (&application, &pod.submission) {
+            (Some((id, _)), Some(it)) if it.is_placeholder => {
+                (it.task_group.clone(), true, self.placeholders_tie(id))
+            }
+            (Some(_), Some(it)) => (it.task_group.clone(), false, self.pod_group_tie(pod)),
+            _ => Default::default(),
+        };
+        // What is placed is not told again because its gang has become whole, nor what is leaving for any tie.
+        let tie =
+            match self.holding(key).filter(|held| held.place == place && phase.node().is_some()) {
+                Some(held) if tie.is_none() || is_leaving => held.tie.clone(),
+                _ => tie,
+            };
         (!resources.is_zero()).then_some(Holding {
+            tie,
+            task_group,
+            is_placeholder,
             application,
             place,
             resources,
@@ -154,9 +176,9 @@ fn allocation(pod: &Pod, round: u32, holding: &Holding) -> Allocation {
         is_originator: false,
         allows_preemption: holding.allows_preemption,
         may_preempt: submission.is_some_and(|it| !it.never_preempts),
-        gang: None,
-        task_group: Default::default(),
-        is_placeholder: false,
+        gang: holding.tie.clone(),
+        task_group: holding.task_group.clone(),
+        is_placeholder: holding.is_placeholder,
         created: pod.created,
         namespace: pod.namespace.clone(),
         pod_name: pod.name.clone(),

@@ -6,7 +6,8 @@ use super::phase::{Hold, Phase};
 use super::pods::{Entry, PodKey};
 use super::role::Role;
 use crate::effect::{Announcement, Effect, WaitReason};
-use crate::model::{Instant, Pod, Request, Submission, Text};
+use crate::model::{Instant, NodeName, Pod, Request, Submission, Text};
+use crate::si::FitClass;
 
 impl Entry {
     /// When time alone moves the pod on.
@@ -39,10 +40,12 @@ impl Lifecycle {
             let message = format!("Successfully assigned {pod} to {node}").into();
             self.outbox.push(Effect::Announce { pod, reason: Announcement::Scheduled, message });
         }
+        entry.dismissal.take_if(|dismissal| dismissal.is_void(&entry.pod));
         entry.phase = self.next_phase(key, &entry);
         self.put(key, Some(entry.clone()));
         self.tell(key, &entry);
         self.pursue_eviction(key, &entry);
+        self.pursue_dismissal(key, &entry);
         self.report(key, &entry);
     }
 
@@ -86,6 +89,9 @@ impl Lifecycle {
         if !submission.gates.is_empty() {
             return Phase::Gated;
         }
+        if entry.dismissal.is_some() {
+            return Phase::Waiting(Hold::Dismissed);
+        }
         if let Some(hold) = self.hold(pod, submission, &entry.phase) {
             return Phase::Waiting(hold);
         }
@@ -94,12 +100,21 @@ impl Lifecycle {
             Phase::Allocated { node, ticket, .. } => {
                 Phase::Allocated { class, node: node.clone(), ticket: *ticket }
             }
+            Phase::Gathered { node, .. } => self.gathered_phase(pod, class, node.clone()),
             Phase::Preparing { preparation, .. } => self.prepare(class, preparation.clone()),
             Phase::Asked { shortage, .. } => Phase::Asked { class, shortage: shortage.clone() },
             _ => Phase::Asked { class, shortage: None },
         };
         // A placement or a cause holds only for the very pod, node and application that the engine had in mind.
         if self.is_told(key, pod, &kept) { kept } else { Phase::Asked { class, shortage: None } }
+    }
+
+    /// The phase of a pod that has a place.
+    pub(super) fn gathered_phase(&mut self, pod: &Pod, class: FitClass, node: NodeName) -> Phase {
+        match self.pod_group_tie(pod) {
+            Some(_) => Phase::Gathered { class, node },
+            None => self.placed_phase(pod, class, node),
+        }
     }
 
     fn hold(&self, pod: &Pod, submission: &Submission, phase: &Phase) -> Option<Hold> {
@@ -119,6 +134,8 @@ impl Lifecycle {
             // A pod that has a plan is judged by how that fares.
             (phase.preparation().is_none() && self.storage_hold(pod).is_some())
                 .then_some(Hold::Storage)
+                .or_else(|| self.gang_hold(submission))
+                .or_else(|| self.pod_group_hold(pod))
         }
     }
 }

@@ -22,9 +22,13 @@ impl Lifecycle {
         self.pods.find(uid).map(|(_, entry)| &entry.pod)
     }
 
-    /// Whether pods wait for their turn to be bound.
+    pub fn standing(&self, uid: &PodUid) -> Option<Standing> {
+        self.pods.find(uid).map(|(_, entry)| entry.phase.standing())
+    }
+
+    /// Whether pods may be waiting for their turn to be bound.
     pub fn has_pods_in_line(&self) -> bool {
-        self.binds.has_line() || !self.cluster.plans().is_empty()
+        self.binds.has_line() || !self.cluster.plans().is_empty() || !self.pod_groups.is_empty()
     }
 
     pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {
@@ -50,6 +54,11 @@ impl Lifecycle {
             && self.cluster.is_vacant()
             && self.pods.is_empty()
             && self.members.is_empty()
+            && self.gangs.is_empty()
+            && self.pod_groups.is_empty()
+            && self.workloads.is_empty()
+            && self.creations.is_empty()
+            && self.dismissals.is_empty()
             && self.binds.is_empty()
             && self.writes.is_empty()
             && self.evictions.is_empty()

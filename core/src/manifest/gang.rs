@@ -1,44 +1,112 @@
-//! Whether a pod asks for gang scheduling.
+//! The annotations by which a pod declares a gang, or belongs to one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde_json::{Value, json};
 
 use super::json::{self, Caseless, Str};
-use super::quantity::parse_quantity;
-use super::raw::{PodAnnotations, ResourceList};
+use super::quantity::{self, model_name};
+use super::raw::{Pod, PodAnnotations, ResourceList};
+use crate::model::{TaskGroup, TaskGroups};
 
-pub(super) enum Gang {
-    /// Its pods may run one by one if they cannot all run together.
-    Soft,
-    /// Its pods run together or not at all.
-    Hard,
+pub(super) const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
+pub(super) const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
+
+pub(super) const MOST_MEMBERS: u32 = 25_000;
+const MOST_GROUPS: usize = 256;
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+type Object = serde_json::Map<String, Value>;
+type Strings = BTreeMap<String, String>;
+
+/// YuniKorn 1.9 wrote the last two flags. Without a task group, such a common label as `placeholder` means nothing.
+pub(super) fn is_placeholder(pod: &Pod<'_>) -> bool {
+    let annotations = &pod.metadata.annotations;
+    let flags = [&annotations.placeholder, &annotations.older_placeholder];
+    !annotations.task_group_name.is_empty()
+        && flags.into_iter().chain(pod.metadata.labels.get("placeholder")).any(|it| *it == "true")
 }
 
-/// The error says why the task groups are invalid. To YuniKorn, that too means no gang.
-pub(super) fn read(annotations: &PodAnnotations<'_>) -> Result<Option<Gang>, String> {
-    let groups: Vec<Caseless<'_>> =
-        annotations.task_groups.given().map_or(Ok(Vec::new()), json::parse)?;
-    groups.iter().try_for_each(check_group)?;
-    let mut parameters = annotations.policy_parameters.split_whitespace();
-    let gang = match parameters.rfind(|parameter| parameter.starts_with("gangSchedulingStyle=")) {
-        Some("gangSchedulingStyle=Hard") => Gang::Hard,
-        _ => Gang::Soft,
-    };
-    Ok((!groups.is_empty()).then_some(gang))
+/// The time-out and the style, with no groups yet.
+pub(super) fn policy(annotations: &PodAnnotations<'_>, warnings: &mut Vec<String>) -> TaskGroups {
+    let mut policy = TaskGroups { groups: Vec::new(), timeout: DEFAULT_TIMEOUT, is_hard: false };
+    for parameter in annotations.policy_parameters.split_whitespace() {
+        match parameter.split_once('=') {
+            Some(("gangSchedulingStyle", style @ ("Hard" | "Soft"))) => {
+                policy.is_hard = style == "Hard"
+            }
+            Some(("placeholderTimeoutInSeconds", seconds)) if seconds.parse::<i64>().is_ok() => {
+                policy.timeout = timeout(seconds.parse().unwrap_or_default());
+            }
+            _ => warnings.push(format!(
+                "`{parameter}` in {POLICY_PARAMETERS} is ignored; it takes \
+                 placeholderTimeoutInSeconds=SECONDS and gangSchedulingStyle=Hard or Soft"
+            )),
+        }
+    }
+    policy
 }
 
-fn check_group(group: &Caseless<'_>) -> Result<(), String> {
+pub(super) fn timeout(seconds: i64) -> Duration {
+    let seconds = u64::try_from(seconds).ok().filter(|seconds| *seconds > 0);
+    seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs)
+}
+
+pub(super) fn groups(annotation: &str) -> Result<Vec<TaskGroup>, String> {
+    let groups = json::parse::<Option<Vec<Caseless<'_>>>>(annotation)?.unwrap_or_default();
+    if groups.len() > MOST_GROUPS {
+        return Err(format!("it has more than {MOST_GROUPS} groups"));
+    }
+    let groups = groups.iter().map(group).collect::<Result<Vec<_>, _>>()?;
+    let mut names = BTreeSet::new();
+    if let Some(repeated) = groups.iter().find(|group| !names.insert(&group.name)) {
+        return Err(format!("two groups are named `{}`", repeated.name));
+    }
+    match groups.iter().map(|group| u64::from(group.size)).sum::<u64>() {
+        size if size > MOST_MEMBERS.into() => {
+            Err(format!("minMember comes to {size}, and the limit is {MOST_MEMBERS}"))
+        }
+        _ => Ok(groups),
+    }
+}
+
+fn group(group: &Caseless<'_>) -> Result<TaskGroup, String> {
     let name = group.get::<Str<'_>>("name")?;
-    let has_members = group.get::<i32>("minMember")? > 0;
+    let size = u32::try_from(group.get::<i32>("minMember")?).unwrap_or(0);
     let resources = group.get::<Option<ResourceList<'_>>>("minResource")?;
-    let Some(resources) = resources.filter(|_| has_members && !name.is_empty()) else {
+    let Some(resources) = resources.filter(|_| size > 0 && !name.is_empty()) else {
         return Err("each group needs a name, a positive minMember and a minResource".into());
     };
     let lists = |resource| resources.contains_key::<str>(resource);
     if lists("pods") || (lists("cpu") && lists("vcore")) {
         return Err(format!("group `{name}` lists `pods`, or both `cpu` and `vcore`"));
     }
-    for (resource, quantity) in &resources {
-        let quantity = quantity.as_str();
-        parse_quantity(resource, quantity)
-            .map_err(|error| format!("group `{name}`: {resource} `{quantity}` {error}"))?;
-    }
-    Ok(())
+    let amounts = resources.iter().map(|(resource, quantity)| {
+        let resource = if *resource == "vcore" { "cpu" } else { resource };
+        quantity::read(resource, quantity.as_str()).map(|(_, sum)| (model_name(resource), sum))
+    });
+    let in_group = |cause| format!("group `{name}`: {cause}");
+    Ok(TaskGroup {
+        name: name.text(),
+        size,
+        resources: amounts.chain([Ok(("pods", 1))]).collect::<Result<_, _>>().map_err(in_group)?,
+        template: template(group).map_err(in_group)?.to_string().into(),
+    })
+}
+
+/// The API server judges what is inside these fields.
+fn template(group: &Caseless<'_>) -> Result<Value, String> {
+    Ok(json!({
+        "metadata": {
+            "labels": group.get::<Strings>("labels")?,
+            "annotations": group.get::<Strings>("annotations")?,
+        },
+        "spec": {
+            "nodeSelector": group.get::<Strings>("nodeSelector")?,
+            "tolerations": group.get::<Vec<Object>>("tolerations")?,
+            "affinity": group.get::<Option<Object>>("affinity")?,
+            "topologySpreadConstraints": group.get::<Vec<Object>>("topologySpreadConstraints")?,
+        },
+    }))
 }

@@ -8,6 +8,7 @@ mod gang;
 mod json;
 mod namespace;
 mod node;
+mod placeholder;
 mod pod;
 mod policy;
 mod pool;
@@ -21,12 +22,14 @@ mod submission;
 #[cfg(test)]
 mod tests;
 mod volumes;
+mod workload;
 
 use std::fmt;
 use std::sync::Arc;
 
 use crate::model::{Constraints, Labels, NodeConstraints, Submission, Text};
 use json::{Map, Str};
+pub use placeholder::PlaceholderSettings;
 use pool::{Names, Pool};
 pub use quantity::{QuantityError, parse_quantity};
 
@@ -37,6 +40,7 @@ pub use quantity::{QuantityError, parse_quantity};
 #[derive(Default)]
 pub struct Decoder {
     unique_application_ids: bool,
+    ignores_gangs: bool,
     names: Names,
     labels: Pool<Labels>,
     constraints: Pool<Arc<Constraints>>,
@@ -49,6 +53,12 @@ impl Decoder {
     #[must_use]
     pub fn with_unique_application_ids(self, unique_application_ids: bool) -> Self {
         Self { unique_application_ids, ..self }
+    }
+
+    /// Whether pods' task groups and PodGroups mean nothing. A placeholder is still known for one, and so is removed.
+    #[must_use]
+    pub fn ignoring_gangs(self, ignores_gangs: bool) -> Self {
+        Self { ignores_gangs, ..self }
     }
 
     fn labels(&mut self, labels: &Map<'_, Str<'_>>) -> Labels {

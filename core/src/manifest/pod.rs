@@ -3,7 +3,7 @@
 use super::{Decoder, Unidentified, constraints, identifier, json, raw, request};
 use crate::model::{Constraints, NodeConstraints, Pod, Request, Text};
 
-const SCHEDULER_NAME: &str = "yunikorn";
+pub(super) const SCHEDULER_NAME: &str = "yunikorn";
 
 impl Decoder {
     /// Needs the pod's UID, namespace and name. If anything else cannot be decoded, the pod has whichever fields

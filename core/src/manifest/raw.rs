@@ -64,6 +64,12 @@ objects! {
         user_info: Str<'a>,
         #[serde(rename = "yunikorn.apache.org/task-groups")]
         task_groups: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/task-group-name")]
+        task_group_name: Str<'a>,
+        #[serde(rename = "internal.yunikorn.apache.org/placeholder")]
+        placeholder: Str<'a>,
+        #[serde(rename = "yunikorn.apache.org/placeholder")]
+        older_placeholder: Str<'a>,
         #[serde(rename = "yunikorn.apache.org/schedulingPolicyParameters")]
         policy_parameters: Str<'a>,
         #[serde(rename = "yunikorn.apache.org/allow-preemption")]

@@ -1,18 +1,19 @@
 //! The application, queue and user that an own pod names, by YuniKorn's precedence.
 
+use std::sync::Arc;
+
 use super::Decoder;
 use super::constraints::unsupported_feature;
-use super::gang::{self, Gang};
+use super::gang::{self, POLICY_PARAMETERS, TASK_GROUPS};
 use super::json::{self, Caseless, Str};
 use super::raw::Pod;
-use crate::model::{Labels, Obstacle, Submission, Text, User};
+use crate::model::{Labels, Obstacle, Submission, TaskGroups, Text, User};
 
-const APPLICATION: &str = "yunikorn.apache.org/app-id";
-const QUEUE: &str = "yunikorn.apache.org/queue";
-const USER_INFO: &str = "yunikorn.apache.org/user.info";
-const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
-const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
-const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
+pub(super) const APPLICATION: &str = "yunikorn.apache.org/app-id";
+pub(super) const QUEUE: &str = "yunikorn.apache.org/queue";
+pub(super) const USER_INFO: &str = "yunikorn.apache.org/user.info";
+pub(super) const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
+pub(super) const PULL_SECRETS: &str = "imagePullSecrets";
 
 /// YuniKorn 1.9 reads this label. Without it, pods that it placed by their user would change queue.
 const OLDER_USER: &str = "yunikorn.apache.org/username";
@@ -47,12 +48,23 @@ impl Decoder {
         ];
         let queue = first_given("queue", &queues, &mut warnings).unwrap_or_default();
         let user = self.user(pod, &mut warnings);
-        let is_hard_gang = is_hard_gang(pod, &mut warnings);
+        let is_placeholder = gang::is_placeholder(pod);
+        let may_be_member = !is_placeholder && !self.ignores_gangs;
+        let (task_groups, invalid_gang) =
+            if may_be_member { task_groups(pod, &mut warnings) } else { (None, None) };
+        let task_group =
+            annotations.task_group_name.given().filter(|_| may_be_member || is_placeholder);
+        let (workload, run) = match may_be_member {
+            true => self.workload(pod, task_groups.is_some() || task_group.is_some()),
+            false => Default::default(),
+        };
+        // What a placeholder has copied is its originator's to answer for.
+        warnings.retain(|_| !is_placeholder);
         let allows_preemption = allows_preemption(&annotations.allow_preemption, &mut warnings);
         let priority_class = pod.spec.priority_class_name.given();
-        let unsupported = unsupported_feature(&pod.spec)
-            .or_else(|| is_hard_gang.then(|| "gangs with gangSchedulingStyle=Hard".into()));
+        let unsupported = unsupported_feature(&pod.spec);
         let obstacle = invalid
+            .or(invalid_gang)
             .map(|cause| Obstacle::Invalid { cause: Text::message(cause) })
             .or(unsupported.map(|feature| Obstacle::Unsupported { feature }));
         Submission {
@@ -66,6 +78,11 @@ impl Decoder {
             allows_preemption,
             priority_class: priority_class.map(|name| self.names.share(name).into()),
             never_preempts: pod.spec.preemption_policy == "Never",
+            task_groups: task_groups.map(Arc::new),
+            task_group: self.names.share(task_group.unwrap_or_default()),
+            is_placeholder,
+            workload,
+            run,
             warnings: warnings.into_iter().map(Text::message).collect(),
         }
     }
@@ -151,17 +168,22 @@ fn required_node<'a>(pod: &'a Pod<'_>) -> Option<&'a str> {
     pod.spec.node_name.given().or_else(|| pin?.values.first()?.given())
 }
 
-fn is_hard_gang(pod: &Pod<'_>, warnings: &mut Vec<String>) -> bool {
-    let warning = match gang::read(&pod.metadata.annotations) {
-        Ok(None) => return false,
-        Ok(Some(Gang::Hard)) => return true,
-        Ok(Some(Gang::Soft)) => {
-            "Alicorn does not support gangs, so this Soft gang is scheduled pod by pod".into()
-        }
-        Err(cause) => format!("{TASK_GROUPS} is invalid, so there is no gang: {cause}"),
+/// Also gives the reason if a Hard gang is invalid, since its pods must not run one by one.
+fn task_groups(pod: &Pod<'_>, warnings: &mut Vec<String>) -> (Option<TaskGroups>, Option<String>) {
+    let Some(annotation) = pod.metadata.annotations.task_groups.given() else {
+        return (None, None);
     };
-    warnings.push(warning);
-    false
+    let policy = gang::policy(&pod.metadata.annotations, warnings);
+    match gang::groups(annotation) {
+        Ok(groups) => ((!groups.is_empty()).then_some(TaskGroups { groups, ..policy }), None),
+        Err(cause) if policy.is_hard => {
+            (Some(policy), Some(format!("{TASK_GROUPS} of this Hard gang is invalid: {cause}")))
+        }
+        Err(cause) => {
+            warnings.push(format!("{TASK_GROUPS} is invalid, so there is no gang: {cause}"));
+            (None, None)
+        }
+    }
 }
 
 fn application_tags(pod: &Pod<'_>) -> Labels {
@@ -169,7 +191,7 @@ fn application_tags(pod: &Pod<'_>) -> Labels {
         pod.spec.image_pull_secrets.iter().map(|secret| &*secret.name).collect();
     let secrets = secrets.join(",");
     let tags = [
-        ("imagePullSecrets", secrets.as_str()),
+        (PULL_SECRETS, secrets.as_str()),
         (TASK_GROUPS, &pod.metadata.annotations.task_groups),
         (POLICY_PARAMETERS, &pod.metadata.annotations.policy_parameters),
     ];

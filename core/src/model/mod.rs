@@ -1,6 +1,7 @@
 //! Small parsed forms of Kubernetes objects: only what scheduling reads.
 
 mod constraints;
+mod gang;
 mod ids;
 mod labels;
 mod node;
@@ -10,11 +11,13 @@ mod resources;
 mod storage;
 mod text;
 mod time;
+mod workload;
 
 pub use constraints::{
     Constraints, HostPort, NodeConstraints, NodeTerm, PodMatcher, PodTerm, Spread, Taint,
     TaintEffect, Toleration,
 };
+pub use gang::{Placeholder, TaskGroup, TaskGroups};
 pub use ids::{
     ApplicationId, BudgetName, ClaimName, ClaimUid, DriverName, NamespaceName, NodeName, NodeUid,
     PodName, PodUid, PriorityClassName, QueuePath, ResourceName, ResourceVersion, StorageClassName,
@@ -31,4 +34,6 @@ pub use storage::{
     Shape, StorageCapacity, StorageClass, StorageId, StorageObject, Volume,
 };
 pub use text::Text;
+pub(crate) use text::fnv;
 pub use time::{Instant, UnixSeconds};
+pub use workload::{Statement, WorkloadId};

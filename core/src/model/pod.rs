@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApplicationId, Constraints, Labels, NamespaceName, NodeName, PodName, PodUid,
-    PriorityClassName, Resources, Text, UnixSeconds,
+    PriorityClassName, Resources, TaskGroups, Text, UnixSeconds, WorkloadId,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,10 @@ impl Pod {
     /// It runs nowhere and never will again. The API server refuses to bind a pod that is being deleted.
     pub(crate) fn has_ended(&self) -> bool {
         self.finished || (self.terminating && self.node.is_none())
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.submission.as_ref().is_some_and(|submission| submission.is_placeholder)
     }
 
     pub fn reference(&self) -> PodRef {
@@ -87,9 +91,30 @@ pub struct Submission {
     pub priority_class: Option<PriorityClassName>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub never_preempts: bool,
+    /// The gang that it declares for its application.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_groups: Option<Arc<TaskGroups>>,
+    /// The one that it belongs to, or empty.
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub task_group: Text,
+    /// A placeholder names a task group, and declares none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_placeholder: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadId>,
+    /// Which run of its workload it belongs to.
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub run: Text,
     /// Flaws that do not stop the pod, such as a malformed user annotation. Each becomes an Event.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Text>,
+}
+
+impl Submission {
+    /// Whether it declares task groups or names one.
+    pub fn is_in_task_group(&self) -> bool {
+        self.task_groups.is_some() || !self.task_group.is_empty()
+    }
 }
 
 /// Something in a pod that rules out binding it, since any node would be a guess.

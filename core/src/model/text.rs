@@ -47,6 +47,13 @@ impl Text {
     }
 }
 
+/// The 64-bit FNV-1a hash. Recordings and the names of placeholders depend on it, so it is spelt out here, where no
+/// upgrade can change it.
+pub(crate) fn fnv(bytes: &[u8]) -> u64 {
+    let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
+}
+
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
         let mut head = [0; 8];

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Text;
+use crate::model::{Text, fnv};
 use crate::{Effect, Event};
 
 const FORMAT: &str = "alicorn-recording";
@@ -88,11 +88,9 @@ pub fn end_line(reason: &str) -> String {
     line(&Fields::<Event> { event: None, effects: None, end: Some(reason.into()) })
 }
 
-/// The 64-bit FNV-1a hash of the effects' JSON, unless there are none. It is part of the format, so it is spelt out
-/// here, where no upgrade can change it.
+/// The hash of the effects' JSON, unless there are none.
 pub(super) fn digest(effects: &[Effect]) -> Option<Text> {
-    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = || json(&effects).bytes().fold(0xcbf2_9ce4_8422_2325, mix);
+    let hash = || fnv(json(&effects).as_bytes());
     (!effects.is_empty()).then(|| format!("{:016x}", hash()).into())
 }
 

@@ -144,6 +144,10 @@ impl Backoff {
     }
 
     pub async fn pause(&mut self) {
-        tokio::time::sleep(self.0.next().unwrap_or_default()).await;
+        tokio::time::sleep(self.next_pause()).await;
+    }
+
+    pub fn next_pause(&mut self) -> Duration {
+        self.0.next().unwrap_or_default()
     }
 }

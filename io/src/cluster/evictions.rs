@@ -1,4 +1,4 @@
-//! The two writes of an eviction. Each goes out at once, and gets exactly one answer.
+//! The writes that get rid of a pod. Each goes out at once, and gets exactly one answer.
 
 use alicorn_core::model::{PodRef, Text};
 use alicorn_core::{Attempt, Event, WriteOutcome};
@@ -13,7 +13,7 @@ use super::troubles::{Impact, Right};
 use crate::daemon::{Inbox, Input};
 
 const MARK: Right = Right::new("patch", "pods/status");
-const DELETE: Right = Right::new("delete", "pods");
+pub(super) const DELETE: Right = Right::new("delete", "pods");
 
 #[derive(Clone)]
 pub(crate) struct Evictions {
@@ -43,12 +43,29 @@ impl Evictions {
         self.send(attempt, pod, MARK, request);
     }
 
-    /// Naming no grace period gives the pod its own.
     pub fn delete(&self, attempt: Attempt, pod: PodRef) {
-        let uid = Preconditions { uid: Some(pod.uid.to_string()), resource_version: None };
-        let params = DeleteParams::default().preconditions(uid);
-        let request = pods_in(&pod.namespace).delete(pod.name.as_str(), &params);
+        let request = deletion(&pod);
         self.send(attempt, pod, DELETE, request);
+    }
+
+    /// Only a JSON patch can depend on the pod having no node. A missing field tests equal to null.
+    pub fn fail(&self, attempt: Attempt, pod: PodRef, message: &Text) {
+        let patch = json!([
+            { "op": "test", "path": "/metadata/uid", "value": pod.uid },
+            { "op": "test", "path": "/spec/nodeName", "value": null },
+            { "op": "add", "path": "/status/phase", "value": "Failed" },
+            { "op": "add", "path": "/status/reason", "value": "ResourceReservationTimeout" },
+            { "op": "add", "path": "/status/message", "value": message },
+        ]);
+        let request = http::Request::patch(format!(
+            "{}/{}/status",
+            pods_in(&pod.namespace).url_path,
+            pod.name
+        ))
+        .header(http::header::CONTENT_TYPE, "application/json-patch+json")
+        .body(patch.to_string().into())
+        .map_err(kube::core::request::Error::BuildRequest);
+        self.send(attempt, pod, MARK, request);
     }
 
     fn send(&self, attempt: Attempt, pod: PodRef, right: Right, request: Request) {
@@ -67,6 +84,12 @@ impl Evictions {
             inbox.send(Input::Event(Event::EvictionAnswered { attempt, outcome })).await;
         });
     }
+}
+
+/// Naming no grace period gives the pod its own.
+pub(super) fn deletion(pod: &PodRef) -> Request {
+    let uid = Preconditions { uid: Some(pod.uid.to_string()), resource_version: None };
+    pods_in(&pod.namespace).delete(pod.name.as_str(), &DeleteParams::default().preconditions(uid))
 }
 
 fn is_gone(pod: &PodRef, failure: &Failure) -> bool {

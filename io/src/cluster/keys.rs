@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use alicorn_core::manifest::PlaceholderSettings;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tracing::level_filters::LevelFilter;
 
@@ -13,22 +14,29 @@ const CLUSTER_ID: &str = "service.clusterId";
 const RELOADS: &str = "service.enableConfigHotRefresh";
 const LOG_LEVEL: &str = "log.level";
 const UNIQUE_IDS: &str = "admissionController.filtering.generateUniqueAppId";
+const NO_GANGS: &str = "service.disableGangScheduling";
+const PLACEHOLDER_IMAGE: &str = "service.placeholderImage";
+const PLACEHOLDER_USER: &str = "service.placeholderRunAsUser";
+const PLACEHOLDER_GROUP: &str = "service.placeholderRunAsGroup";
+const PLACEHOLDER_FS_GROUP: &str = "service.placeholderFsGroup";
 
 /// As in YuniKorn, a change to one of these takes a restart.
 const READ_AT_START: &[&str] = &[
     CLUSTER_ID,
     UNIQUE_IDS,
-    "service.disableGangScheduling",
-    "service.placeholderImage",
-    "service.placeholderRunAsUser",
-    "service.placeholderRunAsGroup",
-    "service.placeholderFsGroup",
+    NO_GANGS,
+    PLACEHOLDER_IMAGE,
+    PLACEHOLDER_USER,
+    PLACEHOLDER_GROUP,
+    PLACEHOLDER_FS_GROUP,
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Keys {
     pub cluster_id: Option<String>,
     pub has_unique_application_ids: bool,
+    pub ignores_gangs: bool,
+    pub placeholders: PlaceholderSettings,
     pub reloads: bool,
     pub log_level: Option<LevelFilter>,
     /// About the keys that have no effect.
@@ -51,9 +59,17 @@ impl Keys {
         let mut keys = Self {
             cluster_id: text(CLUSTER_ID)?,
             has_unique_application_ids: parse(maps, UNIQUE_IDS, boolean)?.unwrap_or(false),
+            ignores_gangs: parse(maps, NO_GANGS, boolean)?.unwrap_or(false),
             reloads: parse(maps, RELOADS, boolean)?.unwrap_or(true),
             ..Self::default()
         };
+        let placeholders = &mut keys.placeholders;
+        if let Some(image) = text(PLACEHOLDER_IMAGE)? {
+            placeholders.image = image;
+        }
+        placeholders.run_as_user = parse(maps, PLACEHOLDER_USER, id)?.flatten();
+        placeholders.run_as_group = parse(maps, PLACEHOLDER_GROUP, id)?.flatten();
+        placeholders.fs_group = parse(maps, PLACEHOLDER_FS_GROUP, id)?.flatten();
         // YuniKorn runs with a level that it cannot read, so that must not stop a migration.
         match parse(maps, LOG_LEVEL, level) {
             Ok(level) => keys.log_level = level,
@@ -136,6 +152,12 @@ pub(crate) fn boolean(text: &str) -> Result<bool, String> {
     }
 }
 
+/// Of a user or group. Zero means none, and the API server takes nothing above `i32::MAX`.
+fn id(text: &str) -> Result<Option<u32>, String> {
+    let id = text.parse::<i32>().ok().and_then(|id| u32::try_from(id).ok());
+    id.map(|id| (id != 0).then_some(id)).ok_or_else(|| format!("`{text:.40}` is not an id"))
+}
+
 /// By the names and numbers of YuniKorn's logging library.
 fn level(text: &str) -> Result<LevelFilter, String> {
     match (text.to_ascii_lowercase().as_str(), text.parse::<i32>()) {
@@ -180,6 +202,21 @@ mod tests {
         assert_eq!(keys.cluster_id.as_deref(), Some("east"));
         assert_eq!(keys.log_level, Some(LevelFilter::DEBUG));
         assert!(keys.has_unique_application_ids && !keys.reloads && keys.remarks.is_empty());
+    }
+
+    #[test]
+    fn the_settings_for_gangs_are_read() {
+        let Keys { ignores_gangs, placeholders, .. } = read(json!({
+            NO_GANGS: "true", PLACEHOLDER_IMAGE: "mine",
+            PLACEHOLDER_USER: "1", PLACEHOLDER_GROUP: "0", PLACEHOLDER_FS_GROUP: "3",
+        }))
+        .unwrap();
+        let ids = [placeholders.run_as_user, placeholders.run_as_group, placeholders.fs_group];
+        assert_eq!(
+            (ignores_gangs, &*placeholders.image, ids),
+            (true, "mine", [Some(1), None, Some(3)])
+        );
+        assert!(read(json!({ PLACEHOLDER_USER: "-1" })).unwrap_err().contains(PLACEHOLDER_USER));
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! The kinds of object that the core observes, and how each becomes its events.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alicorn_core::manifest::{Decoder, Unidentified};
-use alicorn_core::model::{ClaimId, PolicyId, StorageId};
+use alicorn_core::model::{ClaimId, PolicyId, StorageId, WorkloadId};
 use alicorn_core::{Event, Kind};
 use tracing::warn;
 
@@ -137,6 +138,34 @@ const SOURCES: &[Source] = &[
             ))
         },
     },
+    Source {
+        kind: Kind::PodGroups,
+        group: "/apis/scheduling.x-k8s.io/v1alpha1",
+        resource: "podgroups",
+        field_selector: None,
+        seen: |decoder, json| decoder.pod_group(json).map(|(id, it)| Event::WorkloadSeen(id, it)),
+        gone: |it| {
+            Event::WorkloadGone(WorkloadId::PodGroup(
+                it.namespace.as_str().into(),
+                it.name.as_str().into(),
+            ))
+        },
+    },
+    Source {
+        kind: Kind::SparkApplications,
+        group: "/apis/sparkoperator.k8s.io/v1beta2",
+        resource: "sparkapplications",
+        field_selector: None,
+        seen: |decoder, json| {
+            decoder.spark_application(json).map(|(id, it)| Event::WorkloadSeen(id, it))
+        },
+        gone: |it| {
+            Event::WorkloadGone(WorkloadId::SparkApplication(
+                it.namespace.as_str().into(),
+                it.name.as_str().into(),
+            ))
+        },
+    },
 ];
 
 pub(crate) fn watch_all_kinds(
@@ -199,6 +228,18 @@ impl Observer for Forwarder {
         let is_update = matches!(change, Change::Updated(_));
         self.inbox.send(if is_update { Input::Update(event) } else { Input::Event(event) }).await;
     }
+
+    fn is_optional(&self) -> bool {
+        Kind::WORKLOADS.contains(&self.source.kind)
+    }
+
+    async fn set_back(&mut self, cause: Option<String>, next_try_in: Duration) {
+        let kind = self.source.kind;
+        let failed = |cause: String| Event::SourceFailed { kind, cause: cause.into(), next_try_in };
+        if Kind::SOURCES.contains(&kind) {
+            self.inbox.send(Input::Event(cause.map_or(Event::SourceAbsent(kind), failed))).await;
+        }
+    }
 }
 
 #[cfg(test)]
@@ -207,7 +248,9 @@ mod tests {
 
     #[test]
     fn every_required_kind_is_watched() {
-        for kind in Kind::REQUIRED.iter().chain(Kind::STORAGE).chain(Kind::POLICIES) {
+        for kind in
+            Kind::REQUIRED.iter().chain(Kind::STORAGE).chain(Kind::POLICIES).chain(Kind::WORKLOADS)
+        {
             assert!(SOURCES.iter().any(|source| source.kind == *kind), "{kind:?}");
         }
     }

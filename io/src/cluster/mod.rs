@@ -12,6 +12,7 @@ mod kinds;
 mod lane;
 mod mirror;
 mod patches;
+mod placeholders;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub(crate) use keys::{DEFAULT_CLUSTER_ID, Keys, boolean};
 pub(crate) use kinds::{decode, watch_all_kinds};
 pub(crate) use lane::{Lane, Notice};
 pub(crate) use mirror::{Mirror, Subject};
+pub(crate) use placeholders::Placeholders;
 pub(crate) use settings::{QueueSettings, SettingsReport};
 pub(crate) use troubles::Impact;
 pub(crate) use volumes::VolumeWrites;

@@ -149,6 +149,7 @@ impl QueueSettings {
             name: map_name.as_str().into(),
             is_warning: true,
             reason: "InvalidConfiguration",
+            action: "InvalidConfiguration",
             note: note.into(),
         });
     }

@@ -9,7 +9,7 @@ use tracing::{debug, error, info, warn};
 
 use super::Input;
 use super::clock::Clock;
-use crate::cluster::{Binds, Evictions, Lane, Notice, VolumeWrites};
+use crate::cluster::{Binds, Evictions, Lane, Notice, Placeholders, VolumeWrites};
 use crate::grpc::Outlet;
 use crate::meters::Meters;
 use crate::recording::Recorder;
@@ -22,6 +22,7 @@ pub(super) struct Driver {
     binds: Binds,
     volumes: VolumeWrites,
     evictions: Evictions,
+    placeholders: Placeholders,
     lane: Lane,
     recorder: Option<Recorder>,
     meters: Arc<Meters>,
@@ -34,11 +35,12 @@ impl Driver {
         binds: Binds,
         volumes: VolumeWrites,
         evictions: Evictions,
+        placeholders: Placeholders,
         lane: Lane,
         recorder: Option<Recorder>,
         meters: Arc<Meters>,
     ) -> Self {
-        Self { binds, volumes, evictions, lane, recorder, meters, engine: None }
+        Self { binds, volumes, evictions, placeholders, lane, recorder, meters, engine: None }
     }
 
     pub async fn run(mut self, mut state: State, mut inputs: mpsc::Receiver<Input>) {
@@ -126,6 +128,13 @@ impl Driver {
                 self.evictions.mark(attempt, pod, &message)
             }
             Effect::DeletePod { attempt, pod } => self.evictions.delete(attempt, pod),
+            Effect::FailPod { attempt, pod, message } => {
+                self.evictions.fail(attempt, pod, &message)
+            }
+            Effect::CreatePlaceholder { .. } if self.binds.is_closed() => {}
+            Effect::CreatePlaceholder { attempt, placeholder } => {
+                self.placeholders.create(attempt, placeholder)
+            }
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");
                 self.lane.mark_unscheduled(pod, reason, message);

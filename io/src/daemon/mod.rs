@@ -24,7 +24,8 @@ use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
 use crate::cluster::{
-    self, Api, Authority, Binds, Candidate, Evictions, Lane, Lookout, QueueSettings, VolumeWrites,
+    self, Api, Authority, Binds, Candidate, Evictions, Lane, Lookout, Placeholders, QueueSettings,
+    VolumeWrites,
 };
 use crate::grpc::RemoteEngine;
 use crate::recording::Recorder;
@@ -93,6 +94,7 @@ async fn serve(options: RunOptions) -> Result<()> {
     let binds = Binds::new(api.clone(), inbox.clone());
     let volumes = VolumeWrites::new(api.clone(), inbox.clone());
     let evictions = Evictions::new(api.clone(), inbox.clone());
+    let placeholders = Placeholders::new(api.clone(), inbox.clone());
     let lane = Lane::start(&api, &binds, &mut tasks);
     let namespace = options.namespace;
     let settings =
@@ -102,9 +104,17 @@ async fn serve(options: RunOptions) -> Result<()> {
 
     let recorder = options.record.map(|path| Recorder::start(path, header, options.record_limit));
     let meters = api.meters.clone();
-    let driver = Driver::new(binds.clone(), volumes, evictions, lane.clone(), recorder, meters);
+    let driver = Driver::new(
+        binds.clone(),
+        volumes,
+        evictions,
+        placeholders.clone(),
+        lane.clone(),
+        recorder,
+        meters,
+    );
     let replica = Replica { namespace, api, inbox, lane, authority, candidate };
-    tasks.spawn(replica.clone().attend(settings, remote));
+    tasks.spawn(replica.clone().attend(settings, placeholders, remote));
     let signalled = async {
         signalled.await;
         replica.wind_down(&binds).await;
@@ -144,6 +154,7 @@ impl Replica {
     async fn attend(
         self,
         mut settings: QueueSettings,
+        placeholders: Placeholders,
         remote: Option<RemoteEngine>,
     ) -> anyhow::Error {
         let Self { namespace, api, inbox, lane, authority, candidate } = self;
@@ -151,6 +162,7 @@ impl Replica {
             Ok(both) => both,
             Err(error) => return error,
         };
+        placeholders.configure(keys.placeholders.clone());
         inbox.send(Input::Event(Event::Configured(config.clone()))).await;
 
         let mut tasks = Tasks::new();
@@ -158,8 +170,11 @@ impl Replica {
             let inbox = inbox.clone();
             tasks.spawn(async move { candidate.campaign(inbox).await });
         }
-        let decoder =
-            || Decoder::default().with_unique_application_ids(keys.has_unique_application_ids);
+        let decoder = || {
+            Decoder::default()
+                .with_unique_application_ids(keys.has_unique_application_ids)
+                .ignoring_gangs(keys.ignores_gangs)
+        };
         let start_watches = |tasks: &mut Tasks| {
             let lookout = Lookout::new(namespace.as_str().into(), authority.clone());
             cluster::watch_all_kinds(&api, &inbox, &lane, decoder, lookout, tasks);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::engine::Engine;
-use alicorn_core::{Kind, Readiness, State};
+use alicorn_core::{Kind, Readiness, SourceState, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -22,7 +22,7 @@ use self::relay::Relay;
 use self::rest::{ANSWERS_AT_ONCE, Check, Failure, compute, etiquette};
 pub(crate) use self::rest::{EngineSource, NoLedger, engine_routes};
 use crate::cluster::{Api, Authority, Impact, SettingsReport};
-use crate::daemon::Inbox;
+use crate::daemon::{Clock, Inbox};
 use crate::logging::printable;
 
 /// A state task that takes longer than this to answer counts as dead.
@@ -138,9 +138,19 @@ async fn health_report(sources: Shared) -> Result<Response, Failure> {
         ),
     ];
     compute(&sources.reports, sources.state(), |state| {
-        rest::health_report(state.health().into_iter().map(Check::from).chain(of_process))
+        let of_state = state.health().into_iter().map(Check::from);
+        rest::health_report(of_state.chain(of_process).chain([application_sources(&state)]))
     })
     .await
+}
+
+fn application_sources(state: &State) -> Check {
+    let failures = state.sources().filter_map(|(kind, source)| {
+        let SourceState::Failed { cause, next_try } = source else { return None };
+        let seconds = next_try.0.saturating_sub(Clock::start().now().0).div_ceil(1000);
+        Some(format!("{kind:?} failed, next try within {seconds} s: {cause}"))
+    });
+    Check::new("Application sources", "No source of applications has failed", failures)
 }
 
 async fn health(sources: Shared) -> (StatusCode, String) {

@@ -1,4 +1,5 @@
 mod constraints;
+mod gangs;
 mod objects;
 mod quantities;
 mod requests;

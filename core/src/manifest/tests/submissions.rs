@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{manifest, pod};
 use crate::manifest::Decoder;
-use crate::model::{Obstacle, Submission};
+use crate::model::Submission;
 
 const ID: &str = "yunikorn.apache.org/app-id";
 const QUEUE: &str = "yunikorn.apache.org/queue";
@@ -103,39 +103,6 @@ fn users() {
         nobody [] ["yunikorn.apache.org/user.info is malformed, so the user is `nobody`: groups: invalid type: string \"dev\", expected a sequence"]
         nobody [] ["yunikorn.apache.org/user.info is malformed, so the user is `nobody`: not valid JSON (expected value)"]
     "#]].assert_eq(&lines.concat());
-}
-
-#[test]
-fn a_hard_gang_waits_and_any_other_runs_pod_by_pod() {
-    let valid = r#"[{"name": "w", "MinMember": 2, "minResource": {"cpu": 1}}]"#;
-    let hard = "placeholderTimeoutInSeconds=9 gangSchedulingStyle=Hard";
-    let gang = |groups: &str, parameters: &str| {
-        submission(json!({"annotations": {GROUPS: groups, PARAMETERS: parameters}}))
-    };
-    let feature = "gangs with gangSchedulingStyle=Hard".into();
-    assert_eq!(gang(valid, hard).obstacle, Some(Obstacle::Unsupported { feature }));
-    let others = [
-        gang("", hard),
-        gang("[]", hard),
-        gang(valid, ""),
-        gang(valid, "gangSchedulingStyle=hard"),
-        gang("[{", hard),
-        gang(&valid.replace('2', "0"), hard),
-        gang(&valid.replace("cpu", "pods"), hard),
-        gang(&valid.replace('1', "-1"), hard),
-    ];
-    assert!(others.iter().all(|submission| submission.obstacle.is_none()));
-    expect![[r#"
-        []
-        []
-        ["Alicorn does not support gangs, so this Soft gang is scheduled pod by pod"]
-        ["Alicorn does not support gangs, so this Soft gang is scheduled pod by pod"]
-        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: not valid JSON (EOF while parsing an object)"]
-        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: each group needs a name, a positive minMember and a minResource"]
-        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: group `w` lists `pods`, or both `cpu` and `vcore`"]
-        ["yunikorn.apache.org/task-groups is invalid, so there is no gang: group `w`: cpu `-1` is negative"]
-    "#]]
-        .assert_eq(&others.map(|submission| format!("{:?}\n", submission.warnings)).concat());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod binds;
 mod endings;
 mod evictions;
+mod gangs;
 mod identity;
 mod preemption;
 mod restarts;

@@ -41,6 +41,7 @@ pub(crate) struct Notice {
     pub name: Text,
     pub is_warning: bool,
     pub reason: &'static str,
+    pub action: &'static str,
     pub note: Text,
 }
 
@@ -52,7 +53,8 @@ impl Notice {
             namespace: pod.namespace,
             name: pod.name.as_str().into(),
             is_warning: reason.is_warning(),
-            reason: reason.as_str(),
+            reason: reason.reason(),
+            action: reason.as_str(),
             note,
         }
     }
@@ -122,7 +124,7 @@ impl Backlog for Events {
     }
 
     fn request((notice, Series { first, last, count }): &Self::Write) -> Request {
-        let Notice { uid, kind, namespace, name, is_warning, reason, note } = &**notice;
+        let Notice { uid, kind, namespace, name, is_warning, reason, action, note } = &**notice;
         let stem = cut(name.as_str(), NAME_STEM_LIMIT).trim_end_matches(['-', '.']);
         let series = json!({ "count": count, "lastObservedTime": format!("{last:.6}") });
         let event = json!({
@@ -132,7 +134,7 @@ impl Backlog for Events {
             "regarding": { "apiVersion": "v1", "kind": kind, "namespace": namespace, "name": name, "uid": uid },
             "type": if *is_warning { "Warning" } else { "Normal" },
             "reason": reason,
-            "action": reason,
+            "action": action,
             "note": note,
             "eventTime": format!("{first:.6}"),
             "series": (*count > 1).then_some(series),

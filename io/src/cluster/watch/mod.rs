@@ -36,6 +36,16 @@ pub(super) enum Change<'a> {
 
 pub(super) trait Observer: Send {
     fn observe(&mut self, change: Change<'_>) -> impl Future<Output = ()> + Send;
+
+    /// Whether the collection belongs to a CRD, and so need not exist.
+    fn is_optional(&self) -> bool {
+        false
+    }
+
+    /// A list has failed, or with `None` an optional collection does not exist. The next try comes after `pause`.
+    fn set_back(&mut self, _: Option<String>, _pause: Duration) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 pub(super) struct Collection {
@@ -123,15 +133,26 @@ impl<O: Observer> Watch<O> {
                 self.failing_since = None;
                 continue;
             };
-            if !failure.is_lost_version() {
-                self.api.troubles.failed(&self.right(verb), &failure, self.collection.impact);
+            let right = self.right(verb);
+            let is_absent = self.observer.is_optional() && failure.code() == Some(404);
+            if is_absent {
+                self.api.troubles.worked(&right);
+            } else if !failure.is_lost_version() {
+                self.api.troubles.failed(&right, &failure, self.collection.impact);
+            }
+            let pause = self.backoff.next_pause();
+            if self.position.is_none() && !failure.is_lost_version() {
+                let cause = (!is_absent).then(|| format!("cannot {right}: {failure}"));
+                self.observer.set_back(cause, pause).await;
             }
             let is_blind =
                 self.failing_since.get_or_insert_with(Instant::now).elapsed() >= BLIND_LIMIT;
-            if (is_blind || failure.is_lost_version()) && self.position.take().is_some() {
+            if (is_blind || is_absent || failure.is_lost_version())
+                && self.position.take().is_some()
+            {
                 info!("listing {} again: {failure}", self.collection.resource);
             }
-            self.backoff.pause().await;
+            tokio::time::sleep(pause).await;
         }
     }
 

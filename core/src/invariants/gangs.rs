@@ -1,0 +1,147 @@
+//! What the events have shown of each application's task groups, and the judgement of what is done about them.
+//!
+//! The scheduler may learn of a thing some steps after the event. So this remembers all that has been true since the
+//! gang's first pod, and lets an effect pass that any of it allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::claims::Claims;
+use super::record::{Record, is_live};
+use super::{Verdict, require};
+use crate::event::Event;
+use crate::model::{ApplicationId, Instant, Placeholder, Pod, PodRef, PodUid, TaskGroups, Text};
+
+#[derive(Clone, Default)]
+pub(super) struct Gangs(BTreeMap<ApplicationId, Gang>);
+
+#[derive(Clone, Default)]
+struct Gang {
+    /// Members and placeholders.
+    pods: BTreeSet<PodUid>,
+    declared: BTreeSet<Arc<TaskGroups>>,
+    /// The placeholders that have been seen on a node, by task group.
+    bound: BTreeMap<Text, BTreeSet<PodUid>>,
+    /// A member has been seen on a node, or sent to one.
+    has_started: bool,
+    /// When a placeholder was first seen or asked for. No time-out runs before that.
+    since: Option<Instant>,
+}
+
+impl Gang {
+    fn has_timed_out(&self, is_hard: bool, now: Instant) -> bool {
+        let mut timeouts = self.declared.iter().filter(|plan| plan.is_hard == is_hard);
+        timeouts.any(|plan| self.since.is_some_and(|since| since + plan.timeout <= now))
+    }
+
+    fn has_been_whole(&self) -> bool {
+        let bound = |group| self.bound.get(group).map_or(0, BTreeSet::len);
+        let mut plans = self.declared.iter().filter(|plan| !plan.groups.is_empty());
+        plans.any(|plan| plan.groups.iter().all(|group| bound(&group.name) >= group.size as usize))
+    }
+
+    /// Its real pods that are not on their way out.
+    fn members<'a>(&self, id: &ApplicationId, record: &'a Record) -> Vec<&'a Arc<Pod>> {
+        let pods = self.pods.iter().filter_map(|uid| record.pods.get(uid));
+        let is_staying = |pod: &Pod| is_live(pod) && !pod.terminating && !pod.is_placeholder();
+        pods.filter(|pod| gang_of(pod) == Some(id) && is_staying(pod)).collect()
+    }
+}
+
+fn gang_of(pod: &Pod) -> Option<&ApplicationId> {
+    pod.submission.as_ref().filter(|it| it.is_in_task_group()).map(|it| &it.application)
+}
+
+fn declares(pod: &Pod) -> bool {
+    pod.submission.as_ref().is_some_and(|it| it.task_groups.is_some())
+}
+
+/// Whether the event can leave a gang without pods.
+pub(super) fn may_end_pods(event: &Event) -> bool {
+    match event {
+        Event::PodSeen(pod) => pod.finished,
+        event => matches!(event, Event::PodGone(_) | Event::ListFinished(_)),
+    }
+}
+
+impl Gangs {
+    pub fn note(&mut self, event: &Event, record: &Record) {
+        let Event::PodSeen(pod) = event else { return };
+        let Some(submission) = pod.submission.as_ref().filter(|it| it.is_in_task_group()) else {
+            return;
+        };
+        let gang = self.0.entry(submission.application.clone()).or_default();
+        gang.pods.insert(pod.uid.clone());
+        gang.declared.extend(submission.task_groups.clone());
+        let runs = is_live(pod) && pod.node.is_some();
+        if submission.is_placeholder {
+            gang.since.get_or_insert(record.now);
+            let bound = gang.bound.entry(submission.task_group.clone()).or_default();
+            bound.extend(runs.then(|| pod.uid.clone()));
+        } else {
+            gang.has_started |= runs;
+        }
+    }
+
+    pub fn forget(&mut self, event: &Event, record: &Record) {
+        if may_end_pods(event) {
+            self.0.retain(|id, gang| {
+                let mut pods = gang.pods.iter().filter_map(|uid| record.pods.get(uid));
+                pods.any(|pod| is_live(pod) && gang_of(pod) == Some(id))
+            });
+        }
+    }
+
+    pub fn check_bind(&mut self, pod: &Pod, record: &Record) -> Verdict {
+        let Some(id) = gang_of(pod).filter(|_| !pod.is_placeholder()) else { return Ok(()) };
+        let Some(gang) = self.0.get_mut(id).filter(|gang| !gang.has_started) else { return Ok(()) };
+        // Once a Hard gang's members have been failed, a newcomer that declares nothing has no gang.
+        let has_no_gang = !declares(pod)
+            && (gang.has_timed_out(true, record.now)
+                || !gang.members(id, record).into_iter().any(|member| declares(member)));
+        require!(
+            has_no_gang || gang.has_been_whole() || gang.has_timed_out(false, record.now),
+            GangsStartWhole,
+            "{} is bound, though the gang of {id} has not been whole",
+            pod.uid
+        );
+        gang.has_started = true;
+        Ok(())
+    }
+
+    pub fn check_creation(&mut self, placeholder: &Placeholder, record: &Record) -> Verdict {
+        let Placeholder { name, originator, .. } = placeholder;
+        record.check_picture()?;
+        record.check_target(&originator.reference())?;
+        let gang = gang_of(originator).and_then(|id| Some((id, self.0.get_mut(id)?)));
+        let Some((id, gang)) = gang.filter(|_| declares(originator)) else {
+            return Err((super::Invariant::SlotsAreHeldOnce, format!("no gang wants {name}")));
+        };
+        gang.since.get_or_insert(record.now);
+        let members = || gang.members(id, record).into_iter();
+        require!(
+            !gang.has_started || members().all(|member| member.node.is_none()),
+            SlotsAreHeldOnce,
+            "{name} is created, though a member of {id} runs"
+        );
+        Ok(())
+    }
+
+    pub fn check_failure(&self, target: &PodRef, record: &Record, claims: &Claims) -> Verdict {
+        record.check_picture()?;
+        record.check_target(target)?;
+        let waits = record.pods.get(&target.uid).is_some_and(|pod| pod.node.is_none());
+        require!(
+            waits && claims.node(&target.uid).is_none(),
+            OnlyVictimsAreEvicted,
+            "{target} is failed, though it may run"
+        );
+        let gang = record.pods.get(&target.uid).and_then(|pod| self.0.get(gang_of(pod)?));
+        require!(
+            gang.is_some_and(|gang| gang.has_timed_out(true, record.now)),
+            OnlyVictimsAreEvicted,
+            "{target} is failed, though it is in no Hard gang that has timed out"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! The manifest of a placeholder pod.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::gang::{POLICY_PARAMETERS, TASK_GROUPS};
+use super::submission::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
+use crate::model::{Placeholder, Resources, Submission};
+
+/// What YuniKorn's `service.placeholder…` settings choose.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlaceholderSettings {
+    pub image: String,
+    pub run_as_user: Option<u32>,
+    pub run_as_group: Option<u32>,
+    pub fs_group: Option<u32>,
+}
+
+impl Default for PlaceholderSettings {
+    fn default() -> Self {
+        let image = "registry.k8s.io/pause:3.7".into();
+        Self { image, run_as_user: None, run_as_group: None, fs_group: None }
+    }
+}
+
+impl PlaceholderSettings {
+    /// The pod to create, as JSON.
+    pub fn manifest(&self, Placeholder { name, originator, group }: &Placeholder) -> String {
+        let submission = originator.submission.clone().unwrap_or_default();
+        let template: Value = serde_json::from_str(group.template.as_str()).unwrap_or_default();
+        let field = |path: &str| template.pointer(path).cloned().unwrap_or_default();
+        let strings = |path| serde_json::from_value::<Strings>(field(path)).unwrap_or_default();
+
+        let (mut labels, mut annotations) =
+            (strings("/metadata/labels"), strings("/metadata/annotations"));
+        for (key, value) in
+            [(APPLICATION, submission.application.as_str()), (QUEUE, submission.queue.as_str())]
+        {
+            labels.remove(key);
+            labels.extend(is_label_value(value).then(|| (key.into(), value.into())));
+        }
+        for (key, value) in inherited(&submission, group.name.as_str()) {
+            annotations.remove(key);
+            annotations.extend(value.filter(|it| !it.is_empty()).map(|value| (key.into(), value)));
+        }
+        let secrets = submission.application_tags.get(PULL_SECRETS);
+        let secrets = secrets.into_iter().flat_map(|names| names.as_str().split(','));
+        let resources = quantities(&group.resources);
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {
+                "name": name,
+                "namespace": originator.namespace,
+                "labels": labels,
+                "annotations": annotations,
+                "ownerReferences": [
+                    { "apiVersion": "v1", "kind": "Pod", "name": originator.name, "uid": originator.uid },
+                ],
+            },
+            "spec": {
+                "schedulerName": super::pod::SCHEDULER_NAME,
+                "restartPolicy": "Never",
+                "terminationGracePeriodSeconds": 0,
+                "automountServiceAccountToken": false,
+                "priorityClassName": submission.priority_class,
+                "imagePullSecrets": Vec::from_iter(secrets.map(|name| json!({ "name": name }))),
+                "nodeSelector": field("/spec/nodeSelector"),
+                "tolerations": field("/spec/tolerations"),
+                "affinity": field("/spec/affinity"),
+                "topologySpreadConstraints": field("/spec/topologySpreadConstraints"),
+                "securityContext": {
+                    "runAsNonRoot": true,
+                    "seccompProfile": { "type": "RuntimeDefault" },
+                    "runAsUser": self.run_as_user,
+                    "runAsGroup": self.run_as_group,
+                    "fsGroup": self.fs_group,
+                },
+                "containers": [{
+                    "name": "pause",
+                    "image": self.image,
+                    "imagePullPolicy": "IfNotPresent",
+                    "resources": { "requests": resources, "limits": resources },
+                    "securityContext": {
+                        "privileged": false,
+                        "allowPrivilegeEscalation": false,
+                        "readOnlyRootFilesystem": true,
+                        "capabilities": { "drop": ["ALL"] },
+                    },
+                }],
+            },
+        });
+        pod.to_string()
+    }
+}
+
+type Strings = BTreeMap<String, String>;
+
+/// The annotations that a task group has no say in. YuniKorn needs the last two to take a gang back.
+fn inherited(submission: &Submission, group: &str) -> [(&'static str, Option<String>); 8] {
+    let tag = |key| (key, submission.application_tags.get(key).map(ToString::to_string));
+    let user = json!({ "user": submission.user.name, "groups": submission.user.groups });
+    [
+        ("internal.yunikorn.apache.org/placeholder", Some("true".into())),
+        ("yunikorn.apache.org/task-group-name", Some(group.into())),
+        (APPLICATION, Some(submission.application.to_string())),
+        (QUEUE, Some(submission.queue.to_string())),
+        (USER_INFO, (submission.user != Default::default()).then(|| user.to_string())),
+        (ALLOW_PREEMPTION, submission.allows_preemption.map(|allows| allows.to_string())),
+        tag(TASK_GROUPS),
+        tag(POLICY_PARAMETERS),
+    ]
+}
+
+/// An id or queue that came from an annotation can be any text.
+fn is_label_value(text: &str) -> bool {
+    let is_alphanumeric = |character: char| character.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.chars().all(|character| is_alphanumeric(character) || "-_.".contains(character))
+}
+
+fn quantities(resources: &Resources) -> Strings {
+    let quantities = resources.iter().filter_map(|(name, amount)| match name.as_str() {
+        "pods" => None,
+        "vcore" => Some(("cpu".into(), format!("{amount}m"))),
+        other => Some((other.into(), name.quantity(crate::model::narrow(amount)))),
+    });
+    quantities.collect()
+}
