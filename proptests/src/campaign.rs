@@ -5,7 +5,7 @@ use std::num::ParseIntError;
 
 use crate::{Failure, History, Situation, Stats, digest, narrate, run, shrink};
 
-/// The histories of `cases` consecutive seeds, and after every fourth of them one with storage.
+/// The histories of `cases` consecutive seeds, and for every four of them one with gangs and one with storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Campaign {
@@ -60,7 +60,12 @@ impl Campaign {
     fn seeds(&self) -> impl Iterator<Item = u64> {
         (0..self.cases).flat_map(|case| {
             let seed = self.first_seed.wrapping_add(case);
-            [seed].into_iter().chain((case % 4 == 3).then_some(seed ^ History::FIRST_STORAGE_SEED))
+            let woven = match case % 4 {
+                1 => Some(seed ^ History::FIRST_GANG_SEED),
+                3 => Some(seed ^ History::FIRST_STORAGE_SEED),
+                _ => None,
+            };
+            [seed].into_iter().chain(woven)
         })
     }
 }
@@ -78,7 +83,8 @@ impl fmt::Display for Summary {
             (self.campaign, &self.stats);
         write!(
             f,
-            "{cases} histories from seed {first_seed}, and {} with storage: {steps} steps, {binds} binds",
+            "{cases} histories from seed {first_seed}, {} with gangs and {} with storage: {steps} steps, {binds} binds",
+            (cases + 2) / 4,
             cases / 4
         )?;
         Situation::ALL.iter().try_for_each(|situation| {

@@ -90,6 +90,17 @@ situations! {
     NodeGoesWhileClaimsAreBound,
     CrashWhileClaimsAreBound,
     BindIsRefusedAfterClaimsWereBound,
+    PlaceholderIsCreatedTwice,
+    CreationLandsLate,
+    GangBecomesWhole,
+    GangIsHalfSwapped,
+    SwapIsNotConfirmed,
+    SoftGangTimesOut,
+    HardGangFails,
+    GangWaitsForRoom,
+    GangIsTooLargeForItsQueue,
+    PodGroupGathers,
+    PodWaitsForItsSource,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

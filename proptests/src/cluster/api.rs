@@ -6,6 +6,7 @@ use std::sync::Arc;
 use alicorn_core::model::{Namespace, Node, NodeName, Pod, PodRef, PodUid};
 use alicorn_core::{BindOutcome, Event, Kind, ReadOutcome, WaitReason};
 
+use super::gangs::Sources;
 use super::objects;
 use super::preemption::Preemption;
 use super::storage::Storage;
@@ -20,6 +21,7 @@ pub(crate) struct ApiServer {
     pub namespaces: BTreeMap<Slot, Arc<Namespace>>,
     pub storage: Storage,
     pub preemption: Preemption,
+    pub sources: Sources,
     /// The reason in each pod's `PodScheduled=False` condition.
     pub marks: BTreeMap<PodUid, WaitReason>,
     /// Every version of every pod that there has been.
@@ -49,6 +51,7 @@ impl ApiServer {
             Kind::Nodes => all(&self.nodes, Event::NodeSeen),
             Kind::Namespaces => all(&self.namespaces, Event::NamespaceSeen),
             Kind::PriorityClasses | Kind::Budgets => self.preemption.list(kind),
+            Kind::PodGroups | Kind::SparkApplications => return self.list_workloads(kind),
             _ => self.storage.list(kind),
         };
         fastrand::Rng::with_seed(order.into()).shuffle(&mut objects);
@@ -66,10 +69,13 @@ impl ApiServer {
     }
 
     pub(super) fn replace_pod(&mut self, slot: Slot) {
-        let Some(old) = self.pods.get(&slot).cloned() else { return };
+        self.pods.get(&slot).cloned().into_iter().for_each(|old| self.store_successor(slot, &old));
+    }
+
+    pub(super) fn store_successor(&mut self, slot: Slot, model: &Pod) {
         self.delete_pod(slot);
         self.serial += 1;
-        self.store_pod(slot, objects::successor(&old, slot, self.serial));
+        self.store_pod(slot, objects::successor(model, slot, self.serial));
     }
 
     pub fn change_pod(&mut self, slot: Slot, change: PodChange) {
@@ -125,6 +131,7 @@ impl ApiServer {
     pub fn delete_everything(&mut self) {
         self.delete_storage();
         self.delete_policies();
+        self.delete_workloads();
         slots(&self.nodes).into_iter().for_each(|slot| self.delete_node(slot));
         slots(&self.namespaces).into_iter().for_each(|slot| self.delete_namespace(slot));
     }

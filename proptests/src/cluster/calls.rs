@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::model::{Instant, NodeName, PodRef, PodUid};
+use alicorn_core::model::{Instant, NodeName, Placeholder, PodRef, PodUid};
 use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, VolumeWrite, WriteOutcome};
 
 use super::ApiServer;
@@ -21,6 +21,8 @@ pub(crate) enum Call {
     Write(Arc<VolumeWrite>),
     MarkDisrupted,
     Delete(PodRef),
+    Fail(PodRef),
+    Create(Arc<Placeholder>),
 }
 
 #[derive(Debug)]
@@ -90,7 +92,7 @@ impl Calls {
                 serve(&sent, api, journal);
                 time_out(&sent)
             }
-            (Some(Fate::Unanswered), Call::Delete(_)) => {
+            (Some(Fate::Unanswered), Call::Delete(_) | Call::Fail(_) | Call::Create(_)) => {
                 serve(&sent, api, journal);
                 time_out(&sent)
             }
@@ -99,8 +101,8 @@ impl Calls {
         self.answers.extend(answer);
         let is_mark = matches!(sent.call, Call::MarkDisrupted);
         journal.reach_if(is_mark && fate.is_some(), Situation::VictimsConditionFails);
-        if let (Some(Fate::Late { seconds }), Call::Bind(..) | Call::Write(_) | Call::Delete(_)) =
-            (fate, &sent.call)
+        if let Some(Fate::Late { seconds }) = fate
+            && !matches!(sent.call, Call::Read(_) | Call::MarkDisrupted)
         {
             self.late.push((sent.at + Duration::from_secs(seconds.into()).min(SERVER_LIMIT), sent));
         }
@@ -116,6 +118,7 @@ impl Calls {
         for (_, sent) in self.late.extract_if(.., |(lands, _)| *lands <= now) {
             journal.reach_if(matches!(sent.call, Call::Bind(..)), Situation::BindLandsLate);
             journal.reach_if(matches!(sent.call, Call::Delete(_)), Situation::DeleteLandsLate);
+            journal.reach_if(matches!(sent.call, Call::Create(_)), Situation::CreationLandsLate);
             serve(&sent, api, journal);
         }
         self.travelling.retain(|sent| {
@@ -151,6 +154,15 @@ fn serve(sent: &Sent, api: &mut ApiServer, journal: &mut Journal) -> Option<Even
             journal.note(|| format!("  the server handles the delete of {}", pod.uid));
             Some(Event::EvictionAnswered { attempt: sent.attempt.clone()?, outcome })
         }
+        Call::Fail(pod) => {
+            let outcome = api.fail(pod, journal);
+            Some(Event::EvictionAnswered { attempt: sent.attempt.clone()?, outcome })
+        }
+        Call::Create(placeholder) => {
+            let outcome = api.create_placeholder(placeholder, journal);
+            journal.note(|| format!("  the server handles the creation of {}", placeholder.name));
+            Some(Event::CreationAnswered { attempt: sent.attempt.clone()?, outcome })
+        }
         Call::Read(pod) => {
             Some(Event::ReadAnswered { attempt: sent.attempt.clone()?, outcome: api.read(pod) })
         }
@@ -162,7 +174,10 @@ fn time_out(sent: &Sent) -> Option<Event> {
     Some(match sent.call {
         Call::Bind(..) => Event::BindAnswered { attempt, outcome: BindOutcome::Unknown(cause) },
         Call::Write(_) => Event::WriteAnswered { attempt, outcome: WriteOutcome::Failed(cause) },
-        Call::MarkDisrupted | Call::Delete(_) => {
+        Call::Create(_) => {
+            Event::CreationAnswered { attempt, outcome: WriteOutcome::Failed(cause) }
+        }
+        Call::MarkDisrupted | Call::Delete(_) | Call::Fail(_) => {
             Event::EvictionAnswered { attempt, outcome: WriteOutcome::Failed(cause) }
         }
         Call::Read(_) => Event::ReadAnswered { attempt, outcome: ReadOutcome::Failed(cause) },

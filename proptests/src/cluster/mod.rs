@@ -3,6 +3,7 @@
 mod api;
 mod calls;
 mod controller;
+mod gangs;
 mod objects;
 mod plans;
 mod preemption;

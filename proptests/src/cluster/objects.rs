@@ -168,6 +168,7 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
         }),
         PodTrait::Claim(number) => super::storage::add_claim(pod, number),
         PodTrait::Disk { read_only } => super::storage::add_disk(pod, read_only),
+        PodTrait::Gang(addition) => super::gangs::add_trait(pod, addition),
         PodTrait::Near(term) => {
             let term = pod_term(pod, term);
             Arc::make_mut(&mut pod.constraints).affinity.push(term);

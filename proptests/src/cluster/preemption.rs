@@ -71,7 +71,7 @@ impl ApiServer {
     pub fn run_kubelet(&mut self, journal: &mut Journal) {
         let Some(uid) = self.preemption.stopping.pop_first() else { return };
         let Some((&slot, pod)) = self.pods.iter().find(|(_, pod)| pod.uid == uid) else { return };
-        if pod.finished && self.preemption.replaces_victims {
+        if pod.finished && self.preemption.replaces_victims && !pod.is_placeholder() {
             journal.reach(Situation::VictimIsReplaced);
             return self.replace_pod(slot);
         } else if pod.finished {

@@ -76,8 +76,17 @@ impl Watch {
         self.undelivered.push_back((news, event));
     }
 
-    /// Queues a list behind what is under way. It replaces any list that has not started, which would be stale.
     pub(super) fn list(&mut self, kind: Kind, objects: Vec<(Slot, Event)>) {
+        self.list_ending_in(kind, objects, Event::ListFinished(kind));
+    }
+
+    /// Queues a list behind what is under way. It replaces any list that has not started, which would be stale.
+    pub(super) fn list_ending_in(
+        &mut self,
+        kind: Kind,
+        objects: Vec<(Slot, Event)>,
+        ending: Event,
+    ) {
         if let Some(stale) =
             self.undelivered.iter().position(|(news, _)| *news == News::ListStarted)
         {
@@ -85,6 +94,6 @@ impl Watch {
         }
         self.push(News::ListStarted, Event::ListStarted(kind));
         objects.into_iter().for_each(|(slot, event)| self.push(News::Seen(slot), event));
-        self.push(News::ListFinished, Event::ListFinished(kind));
+        self.push(News::ListFinished, ending);
     }
 }

@@ -30,6 +30,8 @@ pub(super) struct Apache {
     pub removals: Vec<(Instant, ApplicationId)>,
     /// Every key whose release it has started.
     pub victims: BTreeSet<AllocationKey>,
+    /// From a placeholder to the ask that is to take its place.
+    pub swaps: BTreeMap<AllocationKey, AllocationKey>,
     pub last_withdrawn: Option<Arc<Allocation>>,
     pub last_release: Option<Release>,
     pub may_place: bool,
@@ -99,8 +101,7 @@ impl Apache {
             Request::RemoveApplication(id) => self.remove_application(&id, out),
             Request::Allocate(allocation) => self.allocate(allocation, out, journal),
             Request::Release(release) => {
-                let is_swap = release.termination == Termination::PlaceholderReplaced;
-                demand!(!is_swap, Property::EngineSurvives, "{release:?} confirms no swap");
+                self.end_swap(&release, out, journal)?;
                 self.release(release, out);
             }
             _ => {}
@@ -126,8 +127,11 @@ impl Apache {
 
     pub fn advance(&mut self, fit: &mut impl Fit, out: &mut Vec<Reply>) {
         self.complete(self.now, out);
+        if self.start_swap(out) {
+            return;
+        }
         let accounts = self.ledger().nodes;
-        let choice = self.pending().find_map(|ask| {
+        let choice = self.pending().filter(|ask| !self.is_in_a_swap(&ask.key)).find_map(|ask| {
             let roomy = accounts.iter().filter(|(_, node)| {
                 (node.is_open || ask.tolerates_drain)
                     && has_room(&ask.resources, &node.used, &node.capacity)
@@ -257,6 +261,7 @@ impl Apache {
         let own = self.applications.values_mut().flat_map(|it| it.entries.values_mut());
         for entry in own.chain(self.foreign.values_mut()).filter(|entry| entry.place == place) {
             entry.place = Place::Lost;
+            self.swaps.remove(&entry.allocation.key);
             match entry.allocation.application {
                 Some(_) => out.push(released(&entry.allocation, Termination::StoppedByShim)),
                 None => journal.reach(Situation::ForeignKeyOutlivesItsNode),

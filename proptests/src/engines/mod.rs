@@ -3,6 +3,7 @@
 mod apache;
 mod ledger;
 mod quirks;
+mod swaps;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -72,7 +73,7 @@ impl Connection {
     pub fn configure(&mut self, config: Config) {
         if let Peer::Real(engine) = &mut self.peer {
             engine.configure(config);
-            self.referee = Referee::default();
+            self.referee.change_plan();
         }
     }
 
@@ -164,6 +165,7 @@ impl Connection {
     fn post(&mut self, replies: Vec<Reply>, journal: &mut Journal) {
         for reply in replies {
             journal.note(|| format!("  the engine says {reply:?}"));
+            self.referee.hear(&reply);
             self.replies.entry(reply.stream()).or_default().push_back(reply);
         }
     }

@@ -3,6 +3,7 @@
 //! Each history first draws its own pools of names, and its own weights for moves and traits, many of them zero. A
 //! rare coincidence is likely in a history that consists of little else.
 
+mod gangs;
 mod plots;
 mod storage;
 
@@ -22,21 +23,26 @@ const PLOT_RARITY: usize = 24;
 
 impl History {
     pub(crate) const FIRST_STORAGE_SEED: u64 = 1 << 63;
+    pub(crate) const FIRST_GANG_SEED: u64 = 1 << 62;
 
     /// Any bytes make a history, and similar bytes make similar ones.
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        bytes
-            .strip_prefix(storage::MARK)
-            .map_or_else(|| Dice::new(bytes).history(), storage::history)
+        let woven = bytes.strip_prefix(storage::MARK).map(storage::history);
+        let woven = woven.or_else(|| bytes.strip_prefix(gangs::MARK).map(gangs::history));
+        woven.unwrap_or_else(|| Dice::new(bytes).history())
     }
 
-    /// Seeds from 2^63 on make histories with storage.
+    /// Seeds from 2^62 on make histories with gangs, and from 2^63 on with storage.
     pub fn from_seed(seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let has_storage = seed >= Self::FIRST_STORAGE_SEED;
-        let mut bytes = vec![0; rng.usize(if has_storage { 400..1000 } else { 200..700 })];
+        let is_woven = seed >= Self::FIRST_GANG_SEED;
+        let mut bytes = vec![0; rng.usize(if is_woven { 400..1000 } else { 200..700 })];
         rng.fill(&mut bytes);
-        if has_storage { storage::history(&bytes) } else { Dice::new(&bytes).history() }
+        match seed {
+            Self::FIRST_STORAGE_SEED.. => storage::history(&bytes),
+            Self::FIRST_GANG_SEED.. => gangs::history(&bytes),
+            _ => Dice::new(&bytes).history(),
+        }
     }
 }
 
@@ -210,7 +216,7 @@ impl<'a> Dice<'a> {
                 step => moves.push(step),
             }
         }
-        History { setup: Setup { engine, limits, storage: false }, moves }
+        History { setup: Setup { engine, limits, storage: false, gangs: false }, moves }
     }
 
     fn index(&mut self, count: usize) -> usize {

@@ -3,6 +3,7 @@
 //! Every move is valid in any state: one that names a missing object does nothing. So any part of a history is a
 //! history, and so is whatever a fuzzer makes of one.
 
+mod gangs;
 mod generate;
 mod moves;
 mod shrink;
@@ -11,6 +12,7 @@ mod text;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use gangs::{GangMove, GangTrait, Health};
 pub(crate) use moves::{
     Channel, Fate, Move, NodeTrait, PodChange, PodTrait, Quirk, Reach, Slot, Term, Topology,
 };
@@ -35,6 +37,9 @@ pub(crate) struct Setup {
     /// Whether storage objects are listed and watched, and a volume controller runs.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub storage: bool,
+    /// Whether PodGroups and SparkApplications are listed and watched.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gangs: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use alicorn_core::Kind;
 use alicorn_core::si::Stream;
 use serde::{Deserialize, Serialize};
 
-use super::StorageMove;
+use super::{GangMove, GangTrait, StorageMove};
 
 /// Stands for a name. Objects created in the same slot are namesakes.
 pub(crate) type Slot = u8;
@@ -29,6 +29,7 @@ pub(crate) enum Move {
     /// Loads one of the queue plans.
     Configure(u8),
     Storage(StorageMove),
+    Gang(GangMove),
     /// Whether the one PriorityClass allows preemption. `None` deletes it.
     SetPriorityClass(Option<bool>),
     /// What the namespace's budget for colour 0 allows. `None` deletes it.
@@ -101,6 +102,9 @@ impl Channel {
 
     pub const PREEMPTION: &[Self] =
         &[Self::Watch(Kind::PriorityClasses), Self::Watch(Kind::Budgets), Self::Kubelet];
+
+    pub const WORKLOADS: &[Self] =
+        &[Self::Watch(Kind::PodGroups), Self::Watch(Kind::SparkApplications)];
 
     pub const STORAGE: &[Self] = &[
         Self::Watch(Kind::Claims),
@@ -186,6 +190,7 @@ pub(crate) enum PodTrait {
     Disk {
         read_only: bool,
     },
+    Gang(GangTrait),
     Near(Term),
     Apart(Term),
     Spread {

@@ -22,6 +22,8 @@ impl Scene<'_> {
             let is_leaving = self.pods().any(|pod| pod.uid == *uid && pod.terminating);
             demand!(is_leaving, Convergence, "the engine waits for {uid}, which is not leaving");
         }
+        let gathers = self.state.standings().any(|(_, it)| matches!(it, Standing::Allocated(_)));
+        journal.reach_if(gathers, Situation::PodGroupGathers);
         let none = Resources::default();
         let is_over =
             self.nodes().any(|node| !has_room(&self.charge(node), &none, &node.allocatable));
@@ -67,6 +69,7 @@ impl Scene<'_> {
             (Some(name), Standing::Bound(node)) => name == node && exists(name),
             (Some(name), Standing::Orphan(node)) => name == node && !exists(name),
             (None, Standing::Gated) => is_gated,
+            (None, Standing::Allocated(node)) => exists(node) && self.is_gathering(pod),
             (None, Standing::Waiting) => !is_gated,
             (None, Standing::Asked) => !is_gated && pod.submission.is_some(),
             _ => false,

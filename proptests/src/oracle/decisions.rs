@@ -23,13 +23,27 @@ pub(crate) struct Decision<'a> {
     pub now: Instant,
 }
 
-/// Follows one engine under one plan.
+/// Follows one engine.
 #[derive(Default)]
 pub(crate) struct Referee {
     evictions: Vec<Instant>,
+    /// Placeholders that were released for a real ask. Their room stays with their queue.
+    swapped: Vec<AllocationKey>,
 }
 
 impl Referee {
+    pub fn change_plan(&mut self) {
+        self.evictions.clear();
+    }
+
+    pub fn hear(&mut self, reply: &Reply) {
+        if let Reply::Released(it) = reply
+            && matches!(it.termination, Termination::PlaceholderReplaced | Termination::Timeout)
+        {
+            self.swapped.push(it.key.clone());
+        }
+    }
+
     pub fn judge(
         &mut self,
         decision: &Decision<'_>,
@@ -55,7 +69,10 @@ impl Referee {
         if chosen.is_none() && victims.is_empty() {
             return Ok(());
         }
-        let ledger = Ledger::of(decision.after);
+        let mut ledger = Ledger::of(decision.after);
+        let swapped = ledger.residents.iter().filter(|(_, it)| self.swapped.contains(&it.key));
+        let swapped = Vec::from_iter(swapped.map(|(_, it)| it.key.pod.clone()));
+        ledger.victims.retain(|uid| !swapped.contains(uid));
         let books = Books { regime, ledger: &ledger };
         let chosen = chosen.and_then(|key| ledger.allocation(key));
         if let Some(owner) = chosen.and_then(|it| it.application.as_ref())

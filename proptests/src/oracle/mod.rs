@@ -4,12 +4,13 @@
 
 mod convergence;
 mod decisions;
+mod gangs;
 mod limits;
 mod progress;
 mod queues;
 
-use alicorn_core::State;
-use alicorn_core::model::{Node, Pod, Request, Resources, Submission};
+use alicorn_core::model::{Node, NodeName, Pod, Request, Resources, Submission};
+use alicorn_core::{Standing, State};
 
 use crate::cluster::{ApiServer, Regime};
 use crate::engines::Ledger;
@@ -37,10 +38,21 @@ impl Scene<'_> {
         self.api.nodes.values().map(AsRef::as_ref)
     }
 
+    /// Where a pod takes room. One of a PodGroup may do so unbound, which only the scheduler can tell us.
+    fn place_of(&self, pod: &Pod) -> Option<NodeName> {
+        let is_in_pod_group = pod.submission.as_deref().and_then(gangs::pod_group).is_some();
+        let mut standings = is_in_pod_group.then(|| self.state.standings()).into_iter().flatten();
+        pod.node.clone().or_else(|| match standings.find(|(known, _)| known.uid == pod.uid)? {
+            (_, Standing::Allocated(node)) => Some(node),
+            _ => None,
+        })
+    }
+
     /// The pods that take room on a node, and how much.
     fn running_on(&self, node: &Node) -> impl Iterator<Item = (&Pod, Resources)> {
-        let running =
-            self.pods().filter(|pod| !pod.finished && pod.node.as_ref() == Some(&node.name));
+        let running = self
+            .pods()
+            .filter(|pod| !pod.finished && self.place_of(pod).as_ref() == Some(&node.name));
         running.map(|pod| (pod, size(pod).unwrap_or(&node.allocatable).clone()))
     }
 
@@ -52,7 +64,7 @@ impl Scene<'_> {
 
     /// Own pods that want a node, gated ones included.
     fn pending(&self) -> impl Iterator<Item = (&Pod, &Submission)> {
-        let pending = self.pods().filter(|pod| is_live(pod) && pod.node.is_none());
+        let pending = self.pods().filter(|pod| is_live(pod) && self.place_of(pod).is_none());
         pending.filter_map(|pod| Some((pod, pod.submission.as_deref()?)))
     }
 }

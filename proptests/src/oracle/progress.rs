@@ -25,7 +25,8 @@ impl Scene<'_> {
         for (pod, submission) in
             self.pending().filter(|(_, submission)| submission.gates.is_empty())
         {
-            let causes = self.causes(pod, submission, journal);
+            let mut causes = self.causes(pod, submission, journal);
+            causes.extend(self.gang_causes(submission, journal));
             demand!(!causes.is_empty(), Progress, "{} waits for no reason", pod.uid);
             // Only the real engine says why an ask waits.
             if self.regime.is_some() {
@@ -159,21 +160,24 @@ impl Scene<'_> {
         !open.is_empty()
     }
 
-    fn admits(&self, pod: &Pod, node: &Node) -> bool {
+    pub(super) fn admits(&self, pod: &Pod, node: &Node) -> bool {
         self.reference().objection(pod, node).is_none()
     }
 
     fn reference(&self) -> reference::Scene<'_> {
         let namespaces = self.api.namespaces.values().map(AsRef::as_ref);
-        let placed = self
-            .pods()
-            .filter(|pod| is_live(pod))
-            .filter_map(|pod| Some((pod, pod.node.as_ref()?)));
+        let gathered_on = |pod| {
+            let place = self.place_of(pod)?;
+            self.nodes().map(|node| &node.name).find(|name| **name == place)
+        };
+        let live = self.pods().filter(|pod| is_live(pod));
+        let placed =
+            live.filter_map(|pod| Some((pod, pod.node.as_ref().or_else(|| gathered_on(pod))?)));
         reference::Scene::new(self.nodes(), namespaces, placed)
             .with_storage(self.api.storage.objects.values())
     }
 
-    fn books(&self) -> Option<Books<'_>> {
+    pub(super) fn books(&self) -> Option<Books<'_>> {
         self.regime.map(|regime| Books { regime, ledger: self.ledger })
     }
 

@@ -27,6 +27,7 @@ impl World {
         let mut rng = self.shuffle.map(|seed| fastrand::Rng::with_seed(seed.into()));
         let remote = if self.setup.engine == EngineMode::BuiltIn { &[] } else { Channel::REMOTE };
         let storage = if self.setup.storage { Channel::STORAGE } else { &[] };
+        let workloads = if self.setup.gangs { Channel::WORKLOADS } else { &[] };
         let mut ready = Vec::new();
         for _ in 0..limit {
             ready.clear();
@@ -35,6 +36,7 @@ impl World {
                 .chain(storage)
                 .chain(remote)
                 .chain(Channel::PREEMPTION)
+                .chain(workloads)
                 .copied();
             ready.extend(all.filter(|it| self.is_ready(*it) && !self.stalled.contains(it)));
             match rng.as_mut().map_or(ready.first(), |rng| rng.choice(&ready)) {

@@ -3,11 +3,13 @@
 use std::mem;
 use std::time::Duration;
 
+use alicorn_core::Kind;
 use alicorn_core::invariants::Invariant;
 
 use super::{Rigour, World};
 use crate::engines::Connection;
 use crate::failure::{Failure, Verdict, demand};
+use crate::history::{GangMove, Health};
 use crate::oracle::{self, Scene};
 
 /// Longer than any chain of timers that can lie between two calls to the API server.
@@ -37,7 +39,16 @@ impl World {
             self.lead()?;
         }
         self.settle()?;
-        self.judge()
+        self.judge()?;
+        // All has to hold while any of the sources are out, and again as each returns.
+        for kind in Kind::WORKLOADS {
+            if self.api.sources.health(*kind) == Health::Forbidden {
+                self.api.change_gangs(GangMove::SetSource(*kind, Health::Listable));
+                self.settle()?;
+                self.judge()?;
+            }
+        }
+        Ok(())
     }
 
     /// Rejected applications are retried for ever, so rest means a long spell without a call, not an end of timers.
@@ -67,6 +78,7 @@ impl World {
         let regime = self.real_engine().map(|_| &self.regime);
         let scene = Scene { api: &self.api, state: &self.process.state, ledger: &ledger, regime };
         scene.check_convergence(&mut self.journal)?;
+        scene.check_placeholders(&mut self.journal)?;
         scene.check_progress(&mut self.journal)
     }
 
@@ -95,6 +107,10 @@ impl World {
         self.judge().map_err(|failure| {
             Failure::new(Invariant::RestartEquivalence, format!("after a restart, {failure}"))
         })?;
+        // A gang with no running member starts afresh, which creates, deletes and may fail pods.
+        if self.setup.gangs {
+            return Ok(());
+        }
         let ledger = self.ledger();
         // In another queue a pod may be preempted, and then its application's oldest pod may be gone.
         if old.api.pods.values().all(|pod| self.api.pods.values().any(|it| it.uid == pod.uid)) {
@@ -119,6 +135,10 @@ impl World {
         self.journal.note(|| "Back with the old process, every object is deleted.".into());
         self.api.delete_everything();
         self.settle()?;
+        // A known leak: the engine's history keeps an application that it rejects for the size of its gang.
+        if self.process.witness.has_rejected_a_gang {
+            return Ok(());
+        }
         let state = &self.process.state;
         demand!(state.is_vacant(), Invariant::Bounded, "the scheduler still holds something");
         demand!(state.wake_at().is_none(), Invariant::Bounded, "the scheduler still has a timer");

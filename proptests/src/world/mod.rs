@@ -128,6 +128,7 @@ impl World {
             Move::Configure(plan) => self.configure(*plan)?,
             Move::ReplaceVictims(replaces) => self.api.preemption.replaces_victims = *replaces,
             Move::Storage(change) => self.api.change_storage(*change),
+            Move::Gang(change) => self.api.change_gangs(*change),
             Move::SetPriorityClass(allows) => self.api.set_priority_class(*allows),
             Move::SetBudget(namespace, allowed) => self.api.set_budget(*namespace, *allowed),
             Move::Stall(channel) => drop(self.stalled.insert(*channel)),
@@ -187,7 +188,8 @@ impl World {
 
     fn kinds(&self) -> impl Iterator<Item = &'static Kind> + use<> {
         let storage = if self.setup.storage { Kind::STORAGE } else { &[] };
-        Kind::REQUIRED.iter().chain(storage).chain(Kind::POLICIES)
+        let workloads = if self.setup.gangs { Kind::WORKLOADS } else { &[] };
+        Kind::REQUIRED.iter().chain(storage).chain(Kind::POLICIES).chain(workloads)
     }
 
     fn boot(&mut self) -> Verdict {

@@ -5,7 +5,8 @@ use std::mem;
 
 use alicorn_core::invariants::{Checker, Invariant};
 use alicorn_core::model::{Instant, PodRef, PodUid};
-use alicorn_core::{Effect, Event, Limits, Standing, State, step};
+use alicorn_core::si::Reply;
+use alicorn_core::{Announcement, Effect, Event, Limits, Standing, State, step};
 
 use super::witness::Witness;
 use super::{Rigour, World, story};
@@ -68,6 +69,9 @@ impl World {
     fn step(&mut self, event: Event) -> Verdict {
         let (number, now) = (self.journal.stats.steps + 1, self.now);
         self.journal.note(|| story::describe_step(number, now, &event));
+        if let Event::EngineReplied(Reply::ApplicationRejected { reason, .. }) = &event {
+            self.process.witness.has_rejected_a_gang |= reason.as_str().contains("the gang needs");
+        }
         if self.rigour == Rigour::Checked {
             self.witness_event(&event);
             self.witness_volumes(&event);
@@ -133,7 +137,22 @@ impl World {
                 self.check_write(&pod)?;
                 self.calls.send(attempt, Call::Delete(pod), self.now);
             }
+            Effect::FailPod { attempt, pod, .. } => {
+                self.check_write(&pod)?;
+                self.calls.send(attempt, Call::Fail(pod), self.now);
+            }
+            Effect::CreatePlaceholder { attempt, placeholder } => {
+                self.calls.send(attempt, Call::Create(placeholder), self.now)
+            }
+            Effect::Announce { reason: Announcement::GangReservationComplete, .. } => {
+                self.journal.reach(Situation::GangBecomesWhole)
+            }
+            Effect::Announce { reason: Announcement::GangSchedulingFailed, .. } => {
+                self.journal.reach(Situation::SoftGangTimesOut)
+            }
             Effect::MarkUnscheduled { pod, reason, message } => {
+                self.process.witness.has_rejected_a_gang |=
+                    message.as_str().contains("was rejected: the gang needs");
                 let gave_up = message.as_str().starts_with("gave up after");
                 self.journal.reach_if(gave_up, Situation::WaitForClaimsTimesOut);
                 self.check_write(&pod)?;

@@ -52,6 +52,7 @@ pub(super) fn describe_effect(effect: &Effect) -> String {
             format!("Mark {} {reason:?}: {message}", pod.uid)
         }
         Effect::Announce { pod, reason, .. } => format!("Announce {} {reason:?}", pod.uid),
+        Effect::CreatePlaceholder { placeholder, .. } => format!("Create {}", placeholder.name),
         Effect::Engine(request) => describe_request(request),
         other => format!("{other:?}"),
     };
@@ -62,7 +63,14 @@ pub(crate) fn describe_request(request: &Request) -> String {
     match request {
         Request::Allocate(it) => {
             let owner = it.application.as_ref().map_or("nobody", |id| id.as_str());
-            format!("Allocate {} of {owner}{} {:?}", it.key, on(it.node.as_ref()), it.resources)
+            let tie =
+                it.gang.as_ref().map(|tie| format!(", one of {}", tie.size)).unwrap_or_default();
+            format!(
+                "Allocate {} of {owner}{} {:?}{tie}",
+                it.key,
+                on(it.node.as_ref()),
+                it.resources
+            )
         }
         Request::AddApplication(it) => {
             let forced = if it.forced { ", forced" } else { "" };

@@ -18,6 +18,7 @@ pub(super) struct Witness {
     unlisted: BTreeSet<PodUid>,
     /// The pods whose eviction has begun.
     pub victims: BTreeSet<PodUid>,
+    pub has_rejected_a_gang: bool,
 }
 
 impl World {
