@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use alicorn_core::manifest::PlaceholderSettings;
 use alicorn_core::model::{Instant, Labels, NodeName, Pod, PodRef, PodUid, Text};
 use alicorn_core::{
     Announcement, BindOutcome, Effect, Event, Kind, State, VolumeWrite, WriteOutcome, step,
@@ -105,6 +106,18 @@ impl Cluster {
             Effect::MarkDisrupted { attempt, .. } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
             }
+            Effect::CreatePlaceholder { attempt, placeholder } => {
+                let json =
+                    serde_json::from_str(&PlaceholderSettings::default().manifest(&placeholder))?;
+                let created = self.scene.create(Kind::Pods, json).map(|uid| self.show(&uid.into()));
+                let outcome =
+                    created.map_or_else(|cause| WriteOutcome::Failed(cause.into()), |()| outcome);
+                self.inbox.push_back(Event::CreationAnswered { attempt, outcome });
+            }
+            Effect::FailPod { attempt, pod, message } => {
+                self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
+                self.remove(&pod, "ResourceReservationTimeout", message);
+            }
             Effect::DeletePod { attempt, pod } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
                 let sentence = self.sentences.remove(&pod.uid);
@@ -153,6 +166,7 @@ impl Cluster {
 
     fn remove(&mut self, pod: &PodRef, reason: &'static str, message: Text) {
         let removed = self.scene.pods.remove(&pod.uid);
+        let removed = removed.filter(|(pod, _)| !pod.is_placeholder());
         self.departures.extend(removed.map(|(pod, _)| Departure { pod, reason, message }));
         self.inbox.push_back(Event::PodGone(pod.uid.clone()));
     }

@@ -52,7 +52,8 @@ impl Scene {
             storage: Storage::default(),
             others: Vec::new(),
             decoder: Decoder::default()
-                .with_unique_application_ids(keys.has_unique_application_ids),
+                .with_unique_application_ids(keys.has_unique_application_ids)
+                .ignoring_gangs(keys.ignores_gangs),
             defaults: Defaults::new(&objects),
             newest: times.map(|time| time.as_second()).max().unwrap_or(0),
         };

@@ -168,3 +168,29 @@ fn preemption_comes_after_its_delay() {
     "#]]
     .assert_eq(&runs.join("\n"));
 }
+
+#[test]
+fn gangs_run_whole_or_not_at_all() {
+    let member = |name: &str, size: u32| {
+        let groups =
+            format!(r#"[{{"name": "w", "minMember": {size}, "minResource": {{"cpu": 1}}}}]"#);
+        let metadata = format!(
+            "{name}, labels: {{applicationId: {name}}}, annotations: {{\
+             yunikorn.apache.org/task-group-name: w, yunikorn.apache.org/task-groups: '{groups}', \
+             yunikorn.apache.org/schedulingPolicyParameters: gangSchedulingStyle=Hard placeholderTimeoutInSeconds=10}}"
+        );
+        object("Pod", &metadata, &spec(""))
+    };
+    let input = [
+        node("n1", 3),
+        member("fits", 2),
+        member("vast", 4),
+        object("scheduling.x-k8s.io/v1alpha1 PodGroup", "pair", "spec: {minMember: 2}"),
+        object("Pod", "alone, labels: {scheduling.x-k8s.io/pod-group: pair}", &spec("")),
+    ];
+    expect![[r#"
+        fits Placed n1
+        vast Removed ResourceReservationTimeout after 10 s, 1 of the 4 placeholders of application vast were bound
+        alone Waiting WaitingForGang PodGroup default/pair waits until 2 of its pods can be scheduled
+    "#]].assert_eq(&fates(&["-"], &input.concat()));
+}
