@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::manifest::PlaceholderSettings;
-use alicorn_core::model::{Instant, Labels, NodeName, Pod, PodRef, PodUid, Text};
+use alicorn_core::model::{Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Text};
 use alicorn_core::{
     Announcement, BindOutcome, Effect, Event, Kind, State, VolumeWrite, WriteOutcome, step,
 };
@@ -106,18 +105,6 @@ impl Cluster {
             Effect::MarkDisrupted { attempt, .. } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
             }
-            Effect::CreatePlaceholder { attempt, placeholder } => {
-                let json =
-                    serde_json::from_str(&PlaceholderSettings::default().manifest(&placeholder))?;
-                let created = self.scene.create(Kind::Pods, json).map(|uid| self.show(&uid.into()));
-                let outcome =
-                    created.map_or_else(|cause| WriteOutcome::Failed(cause.into()), |()| outcome);
-                self.inbox.push_back(Event::CreationAnswered { attempt, outcome });
-            }
-            Effect::FailPod { attempt, pod, message } => {
-                self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
-                self.remove(&pod, "ResourceReservationTimeout", message);
-            }
             Effect::DeletePod { attempt, pod } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
                 let sentence = self.sentences.remove(&pod.uid);
@@ -134,10 +121,19 @@ impl Cluster {
             }
             Effect::Announce {
                 pod,
-                reason: Announcement::InvalidPod | Announcement::Spared,
+                reason:
+                    Announcement::InvalidPod | Announcement::Spared | Announcement::GangSchedulingFailed,
                 message,
             } => {
                 self.warnings.push(format!("pod {pod}: {message}"));
+            }
+            Effect::FailPod { attempt, pod, message } => {
+                self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
+                self.remove(&pod, "ResourceReservationTimeout", message);
+            }
+            Effect::CreatePlaceholder { attempt, placeholder } => {
+                let outcome = self.create(&placeholder)?;
+                self.inbox.push_back(Event::CreationAnswered { attempt, outcome });
             }
             Effect::Warn(message) => self.warnings.push(message.to_string()),
             // Why a pod waits is asked at the end.
@@ -160,13 +156,26 @@ impl Cluster {
         Ok(())
     }
 
+    fn create(&mut self, placeholder: &Placeholder) -> Result<WriteOutcome> {
+        let mut json: Value = serde_json::from_str(&self.scene.placeholders.manifest(placeholder))?;
+        // It has its originator's PriorityClass, which the input may leave out.
+        json.set("/spec/priority", placeholder.originator.priority);
+        Ok(match self.scene.create(Kind::Pods, json) {
+            Ok(uid) => {
+                self.show(&uid.into());
+                WriteOutcome::Written
+            }
+            Err(cause) => WriteOutcome::Failed(cause.into()),
+        })
+    }
+
     fn show(&mut self, uid: &PodUid) {
         self.inbox.extend(self.scene.pods.get(uid).map(|(pod, _)| Event::PodSeen(pod.clone())));
     }
 
     fn remove(&mut self, pod: &PodRef, reason: &'static str, message: Text) {
-        let removed = self.scene.pods.remove(&pod.uid);
-        let removed = removed.filter(|(pod, _)| !pod.is_placeholder());
+        // A placeholder is made to go.
+        let removed = self.scene.pods.remove(&pod.uid).filter(|(pod, _)| !pod.is_placeholder());
         self.departures.extend(removed.map(|(pod, _)| Departure { pod, reason, message }));
         self.inbox.push_back(Event::PodGone(pod.uid.clone()));
     }

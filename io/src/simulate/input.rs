@@ -45,6 +45,12 @@ const KINDS: &[(&str, &str, Scope, Role)] = &[
     ("policy", "PodDisruptionBudget", Scope::Namespace, Role::Watched(Kind::Budgets)),
     ("scheduling.k8s.io", "PriorityClass", Scope::Cluster, Role::Watched(Kind::PriorityClasses)),
     ("scheduling.x-k8s.io", "PodGroup", Scope::Namespace, Role::Watched(Kind::PodGroups)),
+    (
+        "sparkoperator.k8s.io",
+        "SparkApplication",
+        Scope::Namespace,
+        Role::Watched(Kind::SparkApplications),
+    ),
     ("storage.k8s.io", "StorageClass", Scope::Cluster, Role::Watched(Kind::StorageClasses)),
     ("storage.k8s.io", "CSINode", Scope::Cluster, Role::Watched(Kind::CsiNodes)),
     ("storage.k8s.io", "CSIDriver", Scope::Cluster, Role::Watched(Kind::CsiDrivers)),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use alicorn_core::engine::Config;
-use alicorn_core::manifest::Decoder;
+use alicorn_core::manifest::{Decoder, PlaceholderSettings};
 use alicorn_core::model::{Instant, Obstacle, Pod, PodUid, Policy, Request, Text};
 use alicorn_core::{Event, Kind};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -24,6 +24,7 @@ const CREATED: &str = "/metadata/creationTimestamp";
 
 pub(super) struct Scene {
     pub config: Config,
+    pub placeholders: PlaceholderSettings,
     /// Each pod with its manifest, which is decoded again once it has a node.
     pub pods: BTreeMap<PodUid, (Arc<Pod>, String)>,
     pub storage: Storage,
@@ -54,6 +55,7 @@ impl Scene {
             decoder: Decoder::default()
                 .with_unique_application_ids(keys.has_unique_application_ids)
                 .ignoring_gangs(keys.ignores_gangs),
+            placeholders: keys.placeholders,
             defaults: Defaults::new(&objects),
             newest: times.map(|time| time.as_second()).max().unwrap_or(0),
         };

@@ -170,27 +170,54 @@ fn preemption_comes_after_its_delay() {
 }
 
 #[test]
-fn gangs_run_whole_or_not_at_all() {
-    let member = |name: &str, size: u32| {
+fn a_gang_runs_whole_or_not_at_all() {
+    let driver = |name, size| {
         let groups =
-            format!(r#"[{{"name": "w", "minMember": {size}, "minResource": {{"cpu": 1}}}}]"#);
-        let metadata = format!(
-            "{name}, labels: {{applicationId: {name}}}, annotations: {{\
-             yunikorn.apache.org/task-group-name: w, yunikorn.apache.org/task-groups: '{groups}', \
-             yunikorn.apache.org/schedulingPolicyParameters: gangSchedulingStyle=Hard placeholderTimeoutInSeconds=10}}"
+            format!(r#"[{{"name": "g", "minMember": {size}, "minResource": {{"cpu": "1"}}}}]"#);
+        let policy = "gangSchedulingStyle=Hard placeholderTimeoutInSeconds=60";
+        let notes = format!(
+            "Y/task-groups: '{groups}', Y/task-group-name: g, Y/schedulingPolicyParameters: {policy}"
         );
-        object("Pod", &metadata, &spec(""))
+        let metadata =
+            format!("{name}, labels: {{applicationId: {name}}}, annotations: {{{notes}}}");
+        object("Pod", &metadata.replace("Y/", "yunikorn.apache.org/"), &spec(""))
     };
-    let input = [
-        node("n1", 3),
-        member("fits", 2),
-        member("vast", 4),
-        object("scheduling.x-k8s.io/v1alpha1 PodGroup", "pair", "spec: {minMember: 2}"),
-        object("Pod", "alone, labels: {scheduling.x-k8s.io/pod-group: pair}", &spec("")),
+    let group = object("scheduling.x-k8s.io/v1alpha1 PodGroup", "pair", "spec: {minMember: 2}");
+    let member = |name| {
+        object(
+            "Pod",
+            &format!("{name}, labels: {{scheduling.x-k8s.io/pod-group: pair}}"),
+            &spec(""),
+        )
+    };
+    let stranger = object("Pod", "stranger", &spec("nodeName: n1"));
+    let off =
+        object("ConfigMap", "yunikorn-configs", "data: {service.disableGangScheduling: 'true'}");
+    let runs = [
+        ("30", driver("fits", 2)),
+        ("300", driver("fits", 2)),
+        ("300", stranger.clone() + &driver("starves", 2)),
+        ("30", off + &stranger + &driver("alone", 2)),
+        ("30", group.clone() + &member("a")),
+        ("30", group + &member("a") + &member("b")),
     ];
+    let runs =
+        runs.map(|(seconds, input)| fates(&["--seconds", seconds, "-"], &(node("n1", 2) + &input)));
     expect![[r#"
         fits Placed n1
-        vast Removed ResourceReservationTimeout after 10 s, 1 of the 4 placeholders of application vast were bound
-        alone Waiting WaitingForGang PodGroup default/pair waits until 2 of its pods can be scheduled
-    "#]].assert_eq(&fates(&["-"], &input.concat()));
+        tg-fits-g-8cb445deca-1 Placed n1
+
+        fits Placed n1
+
+        stranger Running n1
+        starves Removed ResourceReservationTimeout after 60 s, 1 of the 2 placeholders of application starves were bound
+
+        stranger Running n1
+        alone Placed n1
+
+        a Waiting WaitingForGang PodGroup default/pair waits until 2 of its pods can be scheduled
+
+        a Placed n1
+        b Placed n1
+    "#]].assert_eq(&runs.join("\n"));
 }
