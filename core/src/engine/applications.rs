@@ -9,7 +9,7 @@ use super::accounts::Gate;
 use super::lane::LaneKey;
 use super::order::ApplicationRank;
 use super::{Duty, Engine, rules};
-use crate::model::{ApplicationId, Instant, NodeName, Resources, Text};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources, Text};
 use crate::si::{AllocationKey, Application, ApplicationState, Reply};
 
 /// How long an application outlives its last allocation, as in YuniKorn.
@@ -78,7 +78,7 @@ impl Engine {
             true => Err("an application with this id exists".into()),
             false => rules::place(&application, &self.config.policy().rules, &self.queues),
         };
-        let queue = match placed {
+        let queue = match placed.and_then(|queue| self.check_gang_size(&application, queue)) {
             Ok(queue) => queue,
             Err(reason) => {
                 self.note_rejection(&application, &reason);
@@ -91,15 +91,8 @@ impl Engine {
             self.outdated.extend(outdated);
             self.note_change();
         }
-        let gate = Gate::new(&self.queues, &queue, &application.user, false);
-        let placeholders = application.placeholders.as_ref().filter(|_| !application.forced);
-        if let Some(excess) = placeholders.and_then(|it| gate.never_takes(&it.total)) {
-            self.queues.leave(&queue, &id);
-            let reason = Text::message(excess);
-            return replies.push(Reply::ApplicationRejected { application: id, reason });
-        }
         let record = ApplicationRecord {
-            gate: Arc::new(gate),
+            gate: Arc::new(Gate::new(&self.queues, &queue, &application.user, false)),
             rank: ApplicationRank::of_newcomer((application.created, self.next_arrival())),
             application,
             keys: OrdSet::new(),
@@ -114,6 +107,24 @@ impl Engine {
         self.touched.queues.insert(queue);
         self.applications.insert(id.clone(), record);
         replies.push(Reply::ApplicationAccepted(id));
+    }
+
+    /// Passes the queue on, unless the application's placeholders could never all be in it.
+    fn check_gang_size(
+        &self,
+        application: &Application,
+        queue: QueuePath,
+    ) -> Result<QueuePath, Text> {
+        let Some(placeholders) = application.placeholders.as_ref().filter(|_| !application.forced)
+        else {
+            return Ok(queue);
+        };
+        // Its limits may come from a template or from the application's own tags.
+        let mut fork = self.queues.clone();
+        fork.enter(&queue, application);
+        let excess =
+            Gate::new(&fork, &queue, &application.user, false).never_takes(&placeholders.total);
+        excess.map_or(Ok(queue), |excess| Err(Text::message(excess)))
     }
 
     pub(super) fn remove_application(&mut self, id: &ApplicationId, replies: &mut Vec<Reply>) {

@@ -111,7 +111,8 @@ impl Lifecycle {
             (_, plan) if gang.has_started() => return plan.map_or(open, whole),
             (Stage::Failing { .. }, _) if !is_deserted => return gang.stage.clone(),
             (_, Err(why)) => return Stage::Idle { why },
-            (Stage::Reserving { until, .. }, Ok(plan)) => (plan, *until),
+            // A new originator may bring other task groups, with a time-out of their own.
+            (Stage::Reserving { plan: old, until }, Ok(plan)) if *old == plan => (plan, *until),
             (_, Ok(plan)) => (plan, None),
         };
         if gang.fills(&plan, |slots| slots.bound) {

@@ -135,10 +135,6 @@ impl World {
         self.journal.note(|| "Back with the old process, every object is deleted.".into());
         self.api.delete_everything();
         self.settle()?;
-        // A known leak: the engine's history keeps an application that it rejects for the size of its gang.
-        if self.process.witness.has_rejected_a_gang {
-            return Ok(());
-        }
         let state = &self.process.state;
         demand!(state.is_vacant(), Invariant::Bounded, "the scheduler still holds something");
         demand!(state.wake_at().is_none(), Invariant::Bounded, "the scheduler still has a timer");

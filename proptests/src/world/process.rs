@@ -5,7 +5,6 @@ use std::mem;
 
 use alicorn_core::invariants::{Checker, Invariant};
 use alicorn_core::model::{Instant, PodRef, PodUid};
-use alicorn_core::si::Reply;
 use alicorn_core::{Announcement, Effect, Event, Limits, Standing, State, step};
 
 use super::witness::Witness;
@@ -69,9 +68,6 @@ impl World {
     fn step(&mut self, event: Event) -> Verdict {
         let (number, now) = (self.journal.stats.steps + 1, self.now);
         self.journal.note(|| story::describe_step(number, now, &event));
-        if let Event::EngineReplied(Reply::ApplicationRejected { reason, .. }) = &event {
-            self.process.witness.has_rejected_a_gang |= reason.as_str().contains("the gang needs");
-        }
         if self.rigour == Rigour::Checked {
             self.witness_event(&event);
             self.witness_volumes(&event);
@@ -100,7 +96,12 @@ impl World {
         let before = mem::take(placed);
         for (pod, standing) in state.standings() {
             if matches!(standing, Standing::Allocated(_) | Standing::Binding(_)) {
-                if !before.contains(&pod.uid) && !self.regime.last_said.is_empty() {
+                // A swap adds nothing, and cannot be told from a placement here. The referee sees the difference.
+                let may_swap = pod
+                    .submission
+                    .as_ref()
+                    .is_some_and(|it| !it.task_group.is_empty() && !it.is_placeholder);
+                if !before.contains(&pod.uid) && !may_swap && !self.regime.last_said.is_empty() {
                     let books = Books { regime: &self.regime, ledger: &Ledger::of(engine) };
                     books.check_placement(&pod.uid)?;
                 }
@@ -151,8 +152,6 @@ impl World {
                 self.journal.reach(Situation::SoftGangTimesOut)
             }
             Effect::MarkUnscheduled { pod, reason, message } => {
-                self.process.witness.has_rejected_a_gang |=
-                    message.as_str().contains("was rejected: the gang needs");
                 let gave_up = message.as_str().starts_with("gave up after");
                 self.journal.reach_if(gave_up, Situation::WaitForClaimsTimesOut);
                 self.check_write(&pod)?;

@@ -18,7 +18,6 @@ pub(super) struct Witness {
     unlisted: BTreeSet<PodUid>,
     /// The pods whose eviction has begun.
     pub victims: BTreeSet<PodUid>,
-    pub has_rejected_a_gang: bool,
 }
 
 impl World {
