@@ -19,6 +19,7 @@ pub(crate) fn check(config: Config, events: Vec<Event>) {
         Kind::REQUIRED
             .iter()
             .chain(Kind::STORAGE)
+            .chain(Kind::POLICIES)
             .flat_map(|it| [Event::ListStarted(*it), Event::ListFinished(*it)])
     };
     events.iter().for_each(check_round_trip);
@@ -46,7 +47,7 @@ struct Scheduler {
 }
 
 impl Scheduler {
-    /// Steps through the event, and through the success of each bind that follows from it.
+    /// Steps through the event, and through the answer to each request that follows from it.
     fn send(mut self, event: Event) -> Self {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
@@ -66,6 +67,17 @@ impl Scheduler {
                         attempt,
                         outcome: WriteOutcome::Written,
                     }),
+                    // No namespace here has room for pods that the input does not hold.
+                    Effect::CreatePlaceholder { attempt, .. } => {
+                        let outcome = WriteOutcome::Failed("over quota".into());
+                        events.push_back(Event::CreationAnswered { attempt, outcome })
+                    }
+                    Effect::MarkDisrupted { attempt, .. }
+                    | Effect::FailPod { attempt, .. }
+                    | Effect::DeletePod { attempt, .. } => {
+                        let outcome = WriteOutcome::Written;
+                        events.push_back(Event::EvictionAnswered { attempt, outcome })
+                    }
                     _ => {}
                 }
             }
