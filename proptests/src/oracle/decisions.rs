@@ -157,6 +157,8 @@ impl Books<'_> {
     fn check_right(&self, ask: &Allocation, victim: &Allocation, journal: &mut Journal) -> Verdict {
         let (theirs, ours) = (&victim.key, &ask.key);
         demand!(ask.may_preempt, GuaranteesHold, "{ours} never preempts, yet takes {theirs}");
+        let is_own = ask.gang.iter().zip(&victim.gang).any(|(it, other)| it.name == other.name);
+        demand!(!is_own, GuaranteesHold, "{ours} takes {theirs} from its own gang");
         if ask.required_node.is_some() {
             journal.reach(Situation::DaemonPreempts);
             demand!(victim.priority <= ask.priority, GuaranteesHold, "{theirs} outranks {ours}");

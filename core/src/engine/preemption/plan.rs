@@ -61,11 +61,17 @@ impl Engine {
 }
 
 impl<'a> Hunt<'a> {
+    /// Taking a member of the ask's own gang would bring that no nearer to being whole.
+    fn may_take(&self, candidate: Candidate<'a>) -> Option<Candidate<'a>> {
+        let gang = candidate.allocation.gang.as_ref().map(|tie| &tie.name);
+        self.prey.includes(candidate).filter(|_| gang.is_none() || gang != self.lane.gang.as_ref())
+    }
+
     fn on(&self, node: &'a NodeName, fit: &mut impl Fit) -> Option<Trial<'a>> {
         let mut trial = Trial::new(self.engine, self.lane, node)?;
         let residents = &self.engine.nodes.records().get(node)?.residents;
         let mut here: Vec<_> = (residents.iter())
-            .filter_map(|key| self.prey.includes(self.engine.candidate(key)?))
+            .filter_map(|key| self.may_take(self.engine.candidate(key)?))
             .collect();
         let contended: Vec<_> =
             trial.lacking_on_node().chain(trial.lacking_in_queues()).cloned().collect();
@@ -97,7 +103,7 @@ impl<'a> Hunt<'a> {
     fn all_candidates(&self, fit: &mut impl Fit) -> Vec<Candidate<'a>> {
         let Prey::InLeaves(leaves) = self.prey else { return Vec::new() };
         let candidates = leaves.keys().flat_map(|leaf| self.engine.candidates_in(leaf));
-        let mut candidates: Vec<_> = candidates.filter_map(|it| self.prey.includes(it)).collect();
+        let mut candidates: Vec<_> = candidates.filter_map(|it| self.may_take(it)).collect();
         victims::sort(&mut candidates, fit);
         candidates
     }

@@ -51,3 +51,13 @@ fn it_passes_a_reservation_but_not_a_quota() {
           => second waits, QuotaExceeded: queue root.q is 2 vcore short for this pod, under its max of 3
     "#]]);
 }
+
+#[test]
+fn it_takes_no_member_of_its_own_gang() {
+    check(expect![[r#"
+        given node n1 cpu=2; podgroup g min=2; pod large cpu=2 podgroup=g
+        pod agent podgroup=g daemon require=metadata.name:In:n1; wait 10s
+          => large waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
+          => agent waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
+    "#]]);
+}
