@@ -119,7 +119,7 @@ impl Api {
 
     /// Deletes an object. A running pod stays until a kubelet has stopped it.
     pub fn delete(&self, path: &str) -> Result<()> {
-        self.send(Method::DELETE, path, None)?.read_to_vec()?;
+        self.send(Method::DELETE, path, None)?.into_with_config().read_to_vec()?;
         Ok(())
     }
 
@@ -130,15 +130,16 @@ impl Api {
         Ok(())
     }
 
-    /// The changes to a collection after `version`, for the next `seconds`.
+    /// The changes to a collection, which may have a query, after `version`, for the next `seconds`.
     pub fn watch<T: DeserializeOwned>(
         &self,
         collection: &str,
         version: &str,
         seconds: u64,
     ) -> Result<impl Iterator<Item = Result<Change<T>>> + use<T>> {
+        let (path, query) = collection.split_once('?').unwrap_or((collection, ""));
         let path =
-            format!("{collection}?watch=1&resourceVersion={version}&timeoutSeconds={seconds}");
+            format!("{path}?watch=1&resourceVersion={version}&timeoutSeconds={seconds}&{query}");
         let lines = BufReader::new(self.send(Method::GET, &path, None)?.into_reader()).lines();
         Ok(lines.map(|line| Ok(serde_json::from_str(&line?)?)))
     }

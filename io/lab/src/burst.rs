@@ -1,14 +1,10 @@
 //! A backlog of pods that fills its nodes exactly.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::api::{Api, Change, List};
+use crate::api::Api;
 use crate::objects;
-use crate::pod::Pod;
-use crate::wait::PATIENCE;
-
-const PODS: &str = "/api/v1/pods";
 
 /// There is a node for every five pods, and each pod asks for one CPU.
 #[derive(Clone, Copy)]
@@ -52,41 +48,5 @@ impl Burst {
         };
         api.create_all(&(0..self.pods.div_ceil(5)).map(node).collect::<Vec<_>>())?;
         api.create_all(&(0..self.pods).map(pod).collect::<Vec<_>>())
-    }
-
-    /// Starts to note binds. That takes every change to a bound pod for one, so no kubelet may run.
-    pub fn binds(api: &Api) -> Result<Binds> {
-        let page: List<Value> = api.get(&format!("{PODS}?limit=1"))?;
-        Ok(Binds { api: api.clone(), version: page.version().into() })
-    }
-}
-
-/// The binds after some moment.
-pub struct Binds {
-    api: Api,
-    version: String,
-}
-
-impl Binds {
-    /// Returns as soon as there have been `count`, and fails if they stop coming before that.
-    pub fn wait_for(mut self, count: usize) -> Result<()> {
-        let mut seen = 0;
-        // The API server also ends a watch whose reader falls behind.
-        loop {
-            let from = self.version.clone();
-            for change in self.api.watch::<Pod>(PODS, &from, PATIENCE.as_secs())? {
-                match change? {
-                    Change::Applied(pod) => {
-                        seen += usize::from(pod.node().is_some());
-                        self.version = pod.metadata.resource_version;
-                    }
-                    other => bail!("the watch of binds brought {other:?}"),
-                }
-                if seen >= count {
-                    return Ok(());
-                }
-            }
-            ensure!(self.version != from, "only {seen} of {count} pods were bound");
-        }
     }
 }

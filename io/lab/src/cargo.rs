@@ -41,7 +41,14 @@ pub(crate) fn build_alicorn(profile: &str) -> Result<PathBuf> {
     build(command, &[])
 }
 
-/// The same, by `cargo build` or `cargo rustc`. Only the latter takes flags for the compiler.
+/// The same, with the programs of the benchmark. Returns their directory.
+pub(crate) fn build_all(profile: &str) -> Result<PathBuf> {
+    let mut command = workspace("build");
+    command.args(["--profile", profile, "--bin=alicorn-lab", "--example=time_step"]);
+    Ok(build(command, &[])?.parent().context("no target directory")?.into())
+}
+
+/// Builds `alicorn` by `cargo build` or `cargo rustc`. Only the latter takes flags for the compiler.
 pub(crate) fn build(mut command: Command, flags: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
@@ -57,7 +64,8 @@ pub(crate) fn build(mut command: Command, flags: &[&str]) -> Result<PathBuf> {
     ensure!(output.status.success(), "Alicorn did not build");
     String::from_utf8_lossy(&output.stdout)
         .lines()
-        .find_map(|line| serde_json::from_str::<Artifact>(line).ok())
+        .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
         .map(|artifact| artifact.executable)
+        .find(|program| program.ends_with("alicorn"))
         .context("cargo built no program")
 }

@@ -141,7 +141,17 @@ impl Lab {
     }
 
     /// Runs kube-scheduler, with these fields of a `KubeSchedulerConfiguration`.
-    pub fn start_kube_scheduler(&mut self, mut config: Value) -> Result<()> {
+    pub fn start_kube_scheduler(&mut self, config: Value) -> Result<()> {
+        let mut command = self.kube_scheduler_command(config)?;
+        let mut process = Process::spawn(&mut command, self.new_file("kube-scheduler", "log"))?;
+        process.wait_for("it had started", |it| {
+            it.log().contains("Starting Kubernetes Scheduler").then_some(())
+        })?;
+        self.kube_scheduler = Some(process);
+        Ok(())
+    }
+
+    pub(crate) fn kube_scheduler_command(&self, mut config: Value) -> Result<Command> {
         let kubeconfig = self.kubeconfig(User::Admin, &self.url())?;
         config.as_object_mut().context("the configuration is not an object")?.extend([
             ("apiVersion".into(), json!("kubescheduler.config.k8s.io/v1")),
@@ -153,12 +163,7 @@ impl Lab {
         fs::write(&path, config.to_string())?;
         let mut command = server_command("kube-scheduler")?;
         command.arg(path_flag("--config", &path)).arg("--secure-port=0");
-        let mut process = Process::spawn(&mut command, self.new_file("kube-scheduler", "log"))?;
-        process.wait_for("it had started", |it| {
-            it.log().contains("Starting Kubernetes Scheduler").then_some(())
-        })?;
-        self.kube_scheduler = Some(process);
-        Ok(())
+        Ok(command)
     }
 
     /// Crashes the API server. Its objects survive in etcd; the history that it keeps for watches

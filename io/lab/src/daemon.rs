@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
+use serde_json::Value;
 use ureq::Agent;
 
 use crate::control_plane::Lab;
 use crate::credentials::User;
 use crate::process::Process;
+use crate::usage::Usage;
 use crate::wait::{PATIENCE, wait_for};
 
 /// Where the daemon looks for its ConfigMaps.
 pub(crate) const NAMESPACE: &str = "yunikorn";
 
-/// A running `alicorn run`, `engine` or `admission`. Dropping it is a crash: the process gets SIGKILL.
+/// A running `alicorn run`, `engine` or `admission`, or a scheduler to compare it with. Dropping it is a crash: the process gets SIGKILL.
 pub struct Daemon {
     process: Process,
     agent: Agent,
@@ -32,6 +34,19 @@ impl Daemon {
     /// The same for `alicorn admission`, under its own account. It speaks HTTPS, to the API server.
     pub fn spawn_webhook(lab: &Lab, program: &Path) -> Result<Self> {
         Self::spawn_with(lab, program, &lab.kubeconfig(User::Webhook, &lab.url())?, &["admission"])
+    }
+
+    /// kube-scheduler as it is shipped, with these fields of a `KubeSchedulerConfiguration`. It has no HTTP port.
+    pub fn spawn_kube_scheduler(lab: &Lab, config: Value) -> Result<Self> {
+        let mut command = lab.kube_scheduler_command(config)?;
+        Self::of(command.env_remove("GOGC"), lab.new_file("kube-scheduler", "log"))
+    }
+
+    /// Apache YuniKorn's shim, which listens on port 9080 of every address.
+    pub fn spawn_yunikorn(lab: &Lab, program: &Path, kubeconfig: &Path) -> Result<Self> {
+        let mut command = Command::new(program);
+        command.env_clear().env("KUBECONFIG", kubeconfig).env("NAMESPACE", NAMESPACE);
+        Self::of(&mut command, lab.new_file("yunikorn", "log"))
     }
 
     fn spawn_with(lab: &Lab, program: &Path, kubeconfig: &Path, words: &[&str]) -> Result<Self> {
@@ -83,6 +98,10 @@ impl Daemon {
     /// All that it has written so far.
     pub fn log(&self) -> String {
         self.process.log()
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Usage::of(self.process.id())
     }
 
     /// Sends it SIGTERM.

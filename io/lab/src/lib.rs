@@ -14,6 +14,7 @@
 //! ```
 
 mod api;
+mod arrivals;
 mod burst;
 mod chart;
 mod control_plane;
@@ -28,10 +29,13 @@ mod pod;
 mod port;
 mod process;
 mod programs;
+mod usage;
 mod wait;
+mod workload;
 
 pub use api::{Api, Change, List};
-pub use burst::{Binds, Burst};
+pub use arrivals::Arrivals;
+pub use burst::Burst;
 pub use chart::helm;
 pub use control_plane::Lab;
 pub use credentials::{KeyPair, User};
@@ -40,4 +44,6 @@ pub use engine::EngineServer;
 pub use link::Link;
 pub use pod::{Condition, Pod};
 pub use programs::find as find_program;
+pub use usage::Usage;
 pub use wait::{PATIENCE, wait_for};
+pub use workload::{Pattern, Workload};

@@ -11,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo lab", bin_name = "cargo lab")]
 enum Command {
+    /// Measure Alicorn against kube-scheduler and against what the API server can take
+    Bench(commands::bench::Options),
     /// Schedule an example workload, and show where each pod went and why any waits
     Demo(commands::demo::Options),
     /// Build a release archive: a static program, the chart, the Containerfile and the manual
@@ -29,6 +31,7 @@ enum Command {
 
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
+        Command::Bench(options) => commands::bench::run(&options),
         Command::Demo(options) => commands::demo::run(&options),
         Command::Dist(options) => commands::dist::run(&options),
         Command::Engines(options) => commands::engines::run(&options),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use alicorn_lab::{Burst, Daemon, PATIENCE, User, wait_for};
+use alicorn_lab::{Arrivals, Daemon, PATIENCE, User, wait_for};
 use serde_json::Value;
 
 use crate::harness::{Cluster, Engine, PROGRAM, eventually, node, pod, series};
@@ -45,7 +45,7 @@ fn sort(replicas: &mut [Daemon; 2]) {
 fn start_wave(cluster: &Cluster, wave: &str) {
     let pods = (0..WAVE).map(|it| pod(&format!("{wave}{it}"), "1").selecting("wave", wave).0);
     cluster.api().create_all(&Vec::from_iter(pods)).unwrap();
-    let binds = Burst::binds(cluster.api()).unwrap();
+    let mut binds = Arrivals::of_binds(cluster.api()).unwrap();
     let nodes = (0..NODES).map(|it| node(&format!("{wave}{it}"), "10").label("wave", wave).0);
     cluster.api().create_all(&Vec::from_iter(nodes)).unwrap();
     binds.wait_for(1).unwrap();

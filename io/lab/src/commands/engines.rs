@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use alicorn_lab::{Burst, Daemon, EngineServer, Lab, User};
+use alicorn_lab::{Arrivals, Burst, Daemon, EngineServer, Lab, User};
 use anyhow::{Context, Result};
 
 use crate::cargo;
@@ -60,7 +60,7 @@ fn drain(program: &Path, burst: Burst, is_remote: bool) -> Result<f64> {
     let engine = is_remote.then(|| EngineServer::start(program, &[])).transpose()?;
     let flag = engine.as_ref().map(|engine| format!("--engine=http://{}", engine.address()));
     let kubeconfig = lab.kubeconfig(User::Scheduler, &lab.url())?;
-    let binds = Burst::binds(lab.api())?;
+    let mut binds = Arrivals::of_binds(lab.api())?;
 
     let start = Instant::now();
     let alicorn = Daemon::spawn(&lab, program, &kubeconfig, flag.as_deref().as_slice())?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use alicorn_lab::{Burst, EngineServer, List, PATIENCE, Pod, wait_for};
+use alicorn_lab::{Arrivals, Burst, EngineServer, List, PATIENCE, Pod, wait_for};
 use serde_json::Value;
 
 use crate::harness::{Cluster, Engine, PROGRAM, Remote, eventually, pod};
@@ -45,7 +45,7 @@ fn a_burst_is_bound_though_each_process_is_killed_and_the_connection_cut() {
 }
 
 fn until_binds_flow(cluster: &mut Cluster, start: impl FnOnce(&mut Cluster)) {
-    let binds = Burst::binds(cluster.api()).unwrap();
+    let mut binds = Arrivals::of_binds(cluster.api()).unwrap();
     start(cluster);
     binds.wait_for(1).unwrap();
 }

@@ -1,0 +1,127 @@
+//! `cargo lab bench`
+
+mod contender;
+mod figures;
+mod runs;
+mod step;
+mod targets;
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs};
+
+use alicorn_lab::{Pattern, Workload};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use serde_json::json;
+
+use self::contender::Contender;
+use self::figures::Figures;
+use crate::cargo;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// What to measure; by default, all
+    #[arg(value_enum)]
+    suites: Vec<Suite>,
+    /// How often to take each measurement
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Use tiny clusters and an unoptimised build, only to show that the benchmark works
+    #[arg(long)]
+    tiny: bool,
+    /// Also run this build of Apache YuniKorn's shim. It listens on every address, so this needs a network with only loopback
+    #[arg(long, value_name = "PATH")]
+    yunikorn: Option<PathBuf>,
+    /// Where to write every sample and ratio
+    #[arg(long, value_name = "FILE", default_value = "target/bench.json")]
+    json: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Suite {
+    /// A backlog of each workload, and churn behind pods that cannot fit
+    Drain,
+    /// A start on a large cluster that is full of running pods
+    Restart,
+    /// Alicorn with very many pods that cannot fit
+    Backlog,
+    /// Alicorn's memory while very many pods come and go
+    Endurance,
+    /// The step function alone, and how its cost grows
+    Step,
+}
+
+pub(crate) fn run(options: &Options) -> Result<ExitCode> {
+    let profile = if options.tiny { "dev" } else { "release" };
+    let programs = cargo::build_all(profile)?;
+    if cfg!(debug_assertions) && !options.tiny {
+        // An unoptimised client would lower the limit, and take processor time from every contender.
+        let mut optimised = std::process::Command::new(programs.join("alicorn-lab"));
+        let status = optimised.args(env::args_os().skip(1)).status()?;
+        return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
+    let alicorn = Contender::Alicorn(programs.join("alicorn"));
+    let mut schedulers = vec![alicorn.clone(), Contender::KubeScheduler];
+    if let Some(path) = &options.yunikorn {
+        ensure!(
+            procfs::net::dev_status()?.keys().all(|interface| interface == "lo"),
+            "YuniKorn opens port 9080 on every address; run this in a network namespace of its own, as docs/performance.md shows"
+        );
+        schedulers.push(Contender::YuniKorn(path.clone()));
+    }
+    let sized = |pattern, nodes: usize, pods: usize| match options.tiny {
+        true => Workload::new(pattern, 20, 40),
+        false => Workload::new(pattern, nodes, pods),
+    };
+    let rounds = options.rounds as usize;
+
+    let mut figures = Figures::default();
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    for suite in suites {
+        let first = figures.len();
+        match suite {
+            Suite::Drain => {
+                let contenders = [&schedulers[..], &[Contender::Limit]].concat();
+                // Round by round, so that a drift in the machine's speed favours no contender.
+                for _ in 0..rounds {
+                    let patterns = if options.tiny { &[Pattern::Gangs][..] } else { &Pattern::ALL };
+                    for workload in patterns.iter().map(|pattern| sized(*pattern, 1000, 5000)) {
+                        for contender in &contenders {
+                            runs::drain(workload, contender, &mut figures)?;
+                        }
+                    }
+                    for contender in &schedulers {
+                        runs::churn(sized(Pattern::Plain, 1000, 5000), contender, &mut figures)?;
+                    }
+                }
+            }
+            Suite::Restart => {
+                let workload = sized(Pattern::Plain, 5000, 50_000);
+                runs::restart(workload, &schedulers, rounds, &mut figures)?;
+            }
+            Suite::Backlog => {
+                runs::backlog(sized(Pattern::Plain, 1000, 50_000), &alicorn, &mut figures)?;
+            }
+            Suite::Endurance => {
+                runs::endurance(sized(Pattern::Plain, 1000, 200_000), &alicorn, &mut figures)?;
+            }
+            Suite::Step => {
+                let workloads = Pattern::ALL.map(|pattern| sized(pattern, 5000, 150_000));
+                let base = sized(Pattern::Queues, 500, 15_000);
+                for _ in 0..rounds {
+                    step::measure(&programs, &workloads, base, &mut figures)?;
+                }
+            }
+        }
+        writeln!(stdout(), "\n{}", figures.table(first))?;
+    }
+
+    let ratios = targets::judge(&figures);
+    writeln!(stdout(), "{}", targets::table(&ratios))?;
+    let report = json!({"figures": figures, "ratios": ratios});
+    fs::write(&options.json, format!("{report:#}\n"))
+        .with_context(|| format!("cannot write {}", options.json.display()))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,212 @@
+//! The measurements that need a control plane. Each starts a fresh one.
+
+use std::io::{Write, stderr};
+use std::ops::Range;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use alicorn_lab::{Api, Arrivals, Daemon, Lab, Workload, objects};
+use anyhow::{Context, Result, anyhow};
+use serde_json::{Value, json};
+
+use super::contender::{Contender, post_bindings};
+use super::figures::Figures;
+use super::figures::Measure::{self, *};
+
+pub(super) const CHURN: &str = "churn";
+pub(super) const RESTART: &str = "restart";
+pub(super) const NO_BACKLOG: &str = "no backlog";
+pub(super) const BACKLOG: &str = "backlog";
+pub(super) const EARLY_CHURN: &str = "second quarter";
+pub(super) const LATE_CHURN: &str = "last quarter";
+
+/// A scheduler that writes no Event for this long has dropped the rest.
+const EVENT_SILENCE_SECONDS: u64 = 5;
+const SCHEDULED: &str = "/api/v1/events?fieldSelector=reason=Scheduled";
+
+/// The rate runs from the first bind to the last. The costs run from the start to the last Event.
+pub(super) fn drain(workload: Workload, contender: &Contender, out: &mut Figures) -> Result<()> {
+    let case = workload.pattern.name();
+    let lab = prepare(case, contender.name(), workload)?;
+    create(lab.api(), 0..workload.pods, |number| workload.pod(number))?;
+    let mut binds = Arrivals::of_binds(lab.api())?.named(Workload::POD_PREFIX);
+    let events = Arrivals::new(lab.api(), SCHEDULED)?.named(Workload::POD_PREFIX);
+
+    let start = Instant::now();
+    let daemon = contender.spawn(&lab)?;
+    let (first, last) = thread::scope(|scope| {
+        let poster = daemon.is_none().then(|| scope.spawn(|| post_bindings(&lab, workload)));
+        let first = binds.wait_for(1).map(|()| seconds(start))?;
+        let last = binds.wait_for(workload.pods - 1).map(|()| seconds(start))?;
+        poster.map(|it| it.join().map_err(|_| anyhow!("a client panicked"))?).transpose()?;
+        anyhow::Ok((first, last))
+    })
+    .with_context(|| daemon.as_ref().map(Daemon::log).unwrap_or_default())?;
+
+    let mut sample = vec![(PodsPerSecond, workload.pods as f64 / (last - first))];
+    if let Some(daemon) = &daemon {
+        sample.push((SecondsToFirstBind, first));
+        sample.extend(costs(daemon, workload.pods, events, start, Duration::ZERO)?);
+    }
+    out.record(case, contender.name(), &sample);
+    Ok(())
+}
+
+/// Behind a backlog of the workload's size, a fifth as many pods are created, bound and deleted, in four waves.
+pub(super) fn churn(workload: Workload, contender: &Contender, out: &mut Figures) -> Result<()> {
+    let lab = prepare(CHURN, contender.name(), workload)?;
+    let daemon = contender.spawn(&lab)?.context("only a scheduler can meet churn")?;
+    pile_up(lab.api(), workload)?;
+    let (pods, before) = (workload.pods / 5, daemon.usage()?.processor);
+    let mut binds = Arrivals::of_binds(lab.api())?;
+    let events = Arrivals::new(lab.api(), SCHEDULED)?;
+
+    let start = Instant::now();
+    for wave in waves(pods, 4) {
+        come_and_go(lab.api(), workload, wave, &mut binds).with_context(|| daemon.log())?;
+    }
+    let rate = (PodsPerSecond, pods as f64 / seconds(start));
+    let costs = costs(&daemon, pods, events, start, before)?;
+    out.record(CHURN, contender.name(), &[&[rate], &costs[..]].concat());
+    Ok(())
+}
+
+/// Each scheduler starts on the same cluster, and finds one pod waiting.
+pub(super) fn restart(
+    workload: Workload,
+    schedulers: &[Contender],
+    rounds: usize,
+    out: &mut Figures,
+) -> Result<()> {
+    let lab = prepare(RESTART, "each scheduler", workload)?;
+    create(lab.api(), 0..workload.pods, |number| workload.running_pod(number))?;
+    let turns = schedulers.iter().cycle().take(rounds * schedulers.len());
+    for (contender, number) in turns.zip(workload.pods..) {
+        lab.api().create(&workload.pod(number))?;
+        let mut binds = Arrivals::of_binds(lab.api())?;
+        let start = Instant::now();
+        let daemon = contender.spawn(&lab)?.context("only a scheduler can restart")?;
+        binds.wait_for(1).with_context(|| daemon.log())?;
+        let sample = [(SecondsToFirstBind, seconds(start)), (PeakMib, daemon.usage()?.peak_mib)];
+        out.record(RESTART, contender.name(), &sample);
+    }
+    Ok(())
+}
+
+/// Single pods are timed before the backlog exists, and after it has been told why it waits.
+pub(super) fn backlog(workload: Workload, alicorn: &Contender, out: &mut Figures) -> Result<()> {
+    let lab = prepare(BACKLOG, alicorn.name(), workload)?;
+    let mut daemon = alicorn.spawn(&lab)?.context("only a scheduler has a backlog")?;
+    daemon.wait_until_ready()?;
+    let time_single_pods = |case: &str, numbers: Range<usize>, out: &mut Figures| {
+        let mut binds = Arrivals::of_binds(lab.api())?;
+        numbers.into_iter().try_for_each(|number| {
+            let start = Instant::now();
+            lab.api().create(&workload.pod(number))?;
+            binds.wait_for(1)?;
+            out.record(case, alicorn.name(), &[(MsToBind, 1000.0 * seconds(start))]);
+            anyhow::Ok(())
+        })
+    };
+    let probes = workload.pods.min(200) / 2;
+    time_single_pods(NO_BACKLOG, 0..probes, out)?;
+
+    let mut events = Arrivals::new(lab.api(), "/api/v1/namespaces/backlog/events")?;
+    pile_up(lab.api(), workload)?;
+    events.wait_for(workload.pods)?;
+    // The kernel counts processor time in hundredths of a second, so a small share needs a long look.
+    let (before, start) = (daemon.usage()?.processor, Instant::now());
+    thread::sleep(Duration::from_millis(workload.pods as u64).min(Duration::from_secs(30)));
+    let usage = daemon.usage()?;
+    let idle = 100.0 * (usage.processor - before).as_secs_f64() / seconds(start);
+    out.record(BACKLOG, alicorn.name(), &[(IdlePercent, idle), (ResidentMib, usage.resident_mib)]);
+    time_single_pods(BACKLOG, probes..2 * probes, out)
+}
+
+/// Memory is read after each wave.
+pub(super) fn endurance(workload: Workload, alicorn: &Contender, out: &mut Figures) -> Result<()> {
+    let lab = prepare("endurance", alicorn.name(), workload)?;
+    let daemon = alicorn.spawn(&lab)?.context("only a scheduler can meet churn")?;
+    let mut binds = Arrivals::of_binds(lab.api())?;
+    for wave in waves(workload.pods, (workload.pods / 1000).max(4)) {
+        let quarter = [None, Some(EARLY_CHURN), None, Some(LATE_CHURN)];
+        let case = quarter.get(4 * wave.start / workload.pods).copied().flatten();
+        come_and_go(lab.api(), workload, wave, &mut binds).with_context(|| daemon.log())?;
+        if let Some(case) = case {
+            out.record(case, alicorn.name(), &[(ResidentMib, daemon.usage()?.resident_mib)]);
+        }
+    }
+    Ok(())
+}
+
+fn prepare(case: &str, contender: &str, workload: Workload) -> Result<Lab> {
+    writeln!(stderr(), "{case}: {contender} ...")?;
+    let lab = Lab::start()?;
+    let mut settings = objects::queue_config("yunikorn-configs", &workload.queues_yaml());
+    let unthrottled = json!({"kubernetes.qps": "100000", "kubernetes.burst": "100000"});
+    json_patch::merge(&mut settings, &json!({"data": unthrottled}));
+    lab.api().create(&settings)?;
+    create(lab.api(), 0..workload.nodes, |number| workload.node(number))?;
+    Ok(lab)
+}
+
+fn create(api: &Api, numbers: Range<usize>, manifest: impl Fn(usize) -> Value) -> Result<()> {
+    let mut manifests = numbers.map(manifest).peekable();
+    while manifests.peek().is_some() {
+        api.create_all(&Vec::from_iter(manifests.by_ref().take(1000)))?;
+    }
+    Ok(())
+}
+
+/// Creates pods that cannot fit, and waits until the scheduler has given each its condition.
+fn pile_up(api: &Api, workload: Workload) -> Result<()> {
+    api.post("/api/v1/namespaces", &json!({"metadata": {"name": "backlog"}}))?;
+    for wave in waves(workload.pods, workload.pods.div_ceil(1000)) {
+        let mut changes = Arrivals::new(api, "/api/v1/namespaces/backlog/pods")?;
+        create(api, wave.clone(), |number| workload.oversized_pod(number))?;
+        changes.wait_for(2 * wave.len())?;
+    }
+    Ok(())
+}
+
+fn waves(pods: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).map(move |wave| pods * wave / count..pods * (wave + 1) / count)
+}
+
+fn come_and_go(
+    api: &Api,
+    workload: Workload,
+    wave: Range<usize>,
+    binds: &mut Arrivals,
+) -> Result<()> {
+    create(api, wave.clone(), |number| workload.pod(number))?;
+    binds.wait_for(wave.len())?;
+    api.delete("/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
+}
+
+/// Waits for the pods' `Scheduled` Events.
+fn costs(
+    daemon: &Daemon,
+    pods: usize,
+    events: Arrivals,
+    start: Instant,
+    processor_before: Duration,
+) -> Result<[(Measure, f64); 4]> {
+    let mut events = events.giving_up_after(EVENT_SILENCE_SECONDS);
+    let (mut written, mut last) = (0, seconds(start));
+    while written < pods && events.wait_for_one()? {
+        (written, last) = (written + 1, seconds(start));
+    }
+    let usage = daemon.usage()?;
+    let processor = (usage.processor - processor_before).as_secs_f64();
+    Ok([
+        (ProcessorMsPerPod, 1000.0 * processor / pods as f64),
+        (PeakMib, usage.peak_mib),
+        (SecondsToLastEvent, last),
+        (EventsWrittenPercent, 100.0 * written as f64 / pods as f64),
+    ])
+}
+
+fn seconds(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64()
+}
