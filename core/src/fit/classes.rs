@@ -32,7 +32,7 @@ impl Profile {
 #[derive(Clone)]
 pub(super) struct Class {
     pub profile: Profile,
-    pub queries: Arc<[Query]>,
+    pub queries: Arc<[Arc<Query>]>,
     holders: usize,
 }
 
@@ -77,7 +77,7 @@ impl Classes {
         self.by_profile.iter().map(|(profile, class)| (profile, *class))
     }
 
-    pub fn create(&mut self, profile: Profile, sites: &Sites) -> (FitClass, Arc<[Query]>) {
+    pub fn create(&mut self, profile: Profile, sites: &Sites) -> (FitClass, Arc<[Arc<Query>]>) {
         let constraints = &profile.constraints.node;
         let pool = self.pools.entry(constraints.clone());
         pool.or_insert_with(|| Pool {

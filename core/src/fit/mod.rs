@@ -1,5 +1,6 @@
 //! May this pod run on this node? Kubernetes' filters, and the indexes that make them cheap to ask.
 
+mod by_selector;
 mod classes;
 mod node_filters;
 mod site;
@@ -16,7 +17,7 @@ use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
 use crate::si::{FitClass, Scope};
 use classes::Classes;
 pub(crate) use site::Site;
-use topology::Topology;
+use topology::{Relief, Topology};
 pub(crate) use verdict::Refusal;
 use volumes::Storage;
 pub(crate) use volumes::{Catalogue, Impediment, Plan, Pledge, VolumeRefusal};
@@ -114,8 +115,27 @@ impl Cluster {
     }
 
     pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) {
+        let moved = self.uncount_pod(pod, node);
+        self.note(moved);
+    }
+
+    /// For a pod that stays on its node. Most news of one, such as that it is bound, changes no count and wakes nobody.
+    pub fn update_pod(&mut self, old: &Pod, new: &Arc<Pod>, node: &NodeName) {
+        let [was, is] =
+            [old, new].map(|Pod { labels, terminating, request, constraints, .. }| {
+                let Constraints { host_ports, anti_affinity, volumes, .. } = constraints.as_ref();
+                (labels, terminating, request, host_ports, anti_affinity, volumes)
+            });
+        if let Some(site) = self.sites.get_mut(node).filter(|_| was == is) {
+            return site.refresh(new);
+        }
+        self.remove_pod(old, node);
+        self.add_pod(new, node);
+    }
+
+    fn uncount_pod(&mut self, pod: &Pod, node: &NodeName) -> Relief {
         self.count_volumes(pod, node, -1);
-        let Some(site) = self.sites.get_mut(node) else { return };
+        let Some(site) = self.sites.get_mut(node) else { return Relief::default() };
         site.remove(pod);
         let moved =
             self.topology.count_pod(pod, node, site.node().map(Arc::as_ref), -1, &self.namespaces);
@@ -124,7 +144,7 @@ impl Cluster {
         } else if !pod.constraints.host_ports.is_empty() {
             self.open_node(node);
         }
-        self.note(moved);
+        moved
     }
 
     /// The pod's class, which lives for as long as someone holds it: call [`Self::hold`] next.
@@ -145,8 +165,13 @@ impl Cluster {
     /// Whether its pods have no constraint that reads other pods. Then they also keep none away.
     pub fn is_inert(&self, class: FitClass) -> bool {
         self.classes.get(class).is_some_and(|(class, _)| {
-            let constraints = &*class.profile.constraints;
-            *constraints == Constraints { node: constraints.node.clone(), ..Constraints::default() }
+            let Constraints { node: _, host_ports, affinity, anti_affinity, spread, volumes } =
+                class.profile.constraints.as_ref();
+            host_ports.is_empty()
+                && affinity.is_empty()
+                && anti_affinity.is_empty()
+                && spread.is_empty()
+                && volumes.is_empty()
         })
     }
 
@@ -182,7 +207,7 @@ impl Cluster {
         }
     }
 
-    fn note(&mut self, moved: topology::Relief) {
+    fn note(&mut self, moved: Relief) {
         self.openings.extend(moved.classes.into_iter().map(Scope::Class));
         for term in moved.repellents {
             let repelled = self

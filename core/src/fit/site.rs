@@ -33,6 +33,10 @@ impl Site {
         charged
     }
 
+    pub(super) fn relieved_of(&self, request: &Resources) -> Self {
+        Self { used: self.used.minus(request), ..self.clone() }
+    }
+
     pub(super) fn has_free(&self, wanted: &[HostPort]) -> bool {
         let clash = |a: &HostPort, b: &HostPort| {
             (a.port, &a.protocol) == (b.port, &b.protocol)
@@ -52,6 +56,11 @@ impl Site {
             Request::Exact(request) => self.used += request,
             Request::Unreadable { .. } => self.unreadable += 1,
         }
+    }
+
+    /// For a resident that takes what it took before.
+    pub(super) fn refresh(&mut self, pod: &Arc<Pod>) {
+        self.residents.insert(pod.uid.clone(), pod.clone());
     }
 
     pub(super) fn remove(&mut self, pod: &Pod) {

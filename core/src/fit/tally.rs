@@ -5,6 +5,7 @@ use std::sync::Arc;
 use im::{OrdMap, OrdSet};
 
 use super::Namespaces;
+use super::by_selector::Selects;
 use super::classes::Profile;
 use crate::model::{
     Labels, NamespaceName, Node, NodeConstraints, PodMatcher, PodTerm, Spread, Text,
@@ -59,9 +60,15 @@ pub(super) struct SpreadNodes {
     tolerated_by: Option<Arc<NodeConstraints>>,
 }
 
+impl Selects for Arc<Query> {
+    fn matchers(&self) -> &[PodMatcher] {
+        &self.pods
+    }
+}
+
 impl Query {
     /// One per spread constraint, then per affinity term, then per anti-affinity term, each in the pod's order.
-    pub fn all_of(profile: &Profile) -> Arc<[Self]> {
+    pub fn all_of(profile: &Profile) -> Arc<[Arc<Self>]> {
         let constraints = &profile.constraints;
         let spread = |spread: &Spread| Self {
             topology_key: spread.topology_key.clone(),
@@ -90,6 +97,7 @@ impl Query {
         spreads
             .chain(constraints.affinity.iter().map(affinity))
             .chain(constraints.anti_affinity.iter().map(anti_affinity))
+            .map(Arc::new)
             .collect()
     }
 

@@ -1,7 +1,10 @@
 //! The counts behind pod affinity, anti-affinity and spread, kept up to date one pod or node at a time.
 
+use std::sync::Arc;
+
 use im::{OrdMap, OrdSet};
 
+use super::by_selector::BySelector;
 use super::classes::Profile;
 use super::tally::{Query, Tally};
 use super::{Namespaces, Site, Sites};
@@ -10,9 +13,9 @@ use crate::si::FitClass;
 
 #[derive(Clone, Default)]
 pub(super) struct Topology {
-    tallies: OrdMap<Query, Tally>,
+    tallies: BySelector<Arc<Query>, Tally>,
     /// The anti-affinity terms of pods on nodes, with the number of such pods in each domain.
-    repellents: OrdMap<PodTerm, OrdMap<Text, i64>>,
+    repellents: BySelector<PodTerm, OrdMap<Text, i64>>,
     /// `None` until the first selector is met, so that a cluster without any pays nothing.
     census: Option<Census>,
     split: bool,
@@ -65,12 +68,16 @@ impl Topology {
         self.tallies.is_empty() && self.repellents.is_empty() && self.census.is_none()
     }
 
-    pub fn tally(&self, query: &Query) -> Option<&Tally> {
+    pub fn tally(&self, query: &Arc<Query>) -> Option<&Tally> {
         self.tallies.get(query)
     }
 
-    pub fn repellents(&self) -> impl Iterator<Item = (&PodTerm, &OrdMap<Text, i64>)> {
-        self.repellents.iter()
+    /// Those that may match a pod with these labels.
+    pub fn repellents(
+        &self,
+        labels: &Labels,
+    ) -> impl Iterator<Item = (&PodTerm, &OrdMap<Text, i64>)> {
+        self.repellents.candidates(labels)
     }
 
     pub fn profile(&self, pod: &Pod) -> Profile {
@@ -125,24 +132,21 @@ impl Topology {
     pub fn subscribe(
         &mut self,
         class: FitClass,
-        query: &Query,
+        query: &Arc<Query>,
         sites: &Sites,
         namespaces: &Namespaces,
     ) {
-        let mut tally = self
-            .tallies
-            .remove(query)
-            .unwrap_or_else(|| self.count_afresh(query, sites, namespaces));
-        tally.subscribers.insert(class);
-        self.tallies.insert(query.clone(), tally);
+        if self.tallies.get(query).is_none() {
+            *self.tallies.entry(query) = self.count_afresh(query, sites, namespaces);
+        }
+        self.tallies.entry(query).subscribers.insert(class);
     }
 
-    pub fn unsubscribe(&mut self, class: FitClass, query: &Query) {
-        if let Some(tally) = self.tallies.get_mut(query) {
-            tally.subscribers.remove(&class);
-            if tally.subscribers.is_empty() {
-                self.tallies.remove(query);
-            }
+    pub fn unsubscribe(&mut self, class: FitClass, query: &Arc<Query>) {
+        let subscribers = &mut self.tallies.entry(query).subscribers;
+        subscribers.remove(&class);
+        if subscribers.is_empty() {
+            self.tallies.remove(query);
         }
     }
 
@@ -173,7 +177,8 @@ impl Topology {
         namespaces: &Namespaces,
     ) -> Relief {
         let mut relief = Relief::default();
-        self.add_where(Query::is_spread, node, change, 0, &mut relief);
+        let spreads = self.tallies.iter().map(|(query, _)| query).filter(|query| query.is_spread());
+        self.add_to(spreads.cloned().collect(), node, change, 0, &mut relief);
         site.residents()
             .for_each(|pod| self.count_in_domains(pod, node, change, namespaces, &mut relief));
         relief
@@ -182,16 +187,18 @@ impl Topology {
     /// To be called when a namespace's labels have changed.
     pub fn recount_by_namespace(&mut self, sites: &Sites, namespaces: &Namespaces) -> Relief {
         let mut relief = Relief::default();
-        for (query, old) in &self.tallies.clone() {
+        for (query, old) in self.tallies.clone().iter() {
             if query.pods.iter().any(|pods| pods.namespace_selector.is_some()) {
                 let mut tally = self.count_afresh(query, sites, namespaces);
                 tally.subscribers = old.subscribers.clone();
                 relief.classes.extend(&tally.subscribers);
-                self.tallies.insert(query.clone(), tally);
+                *self.tallies.entry(query) = tally;
             }
         }
         // A term may have ceased to match a class, so ask who would be matched in any namespace.
-        for term in self.repellents.keys().filter(|term| term.pods.namespace_selector.is_some()) {
+        for (term, _) in
+            self.repellents.iter().filter(|(term, _)| term.pods.namespace_selector.is_some())
+        {
             let mut anywhere = term.clone();
             anywhere.pods.namespace_selector = Some(Default::default());
             relief.repellents.push(anywhere);
@@ -207,30 +214,34 @@ impl Topology {
         namespaces: &Namespaces,
         relief: &mut Relief,
     ) {
-        let counts =
-            |query: &Query| query.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces);
-        self.add_where(counts, node, 0, change, relief);
+        let counting = (self.tallies.candidates(&pod.labels).map(|(query, _)| query))
+            .filter(|query| query.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces));
+        self.add_to(counting.cloned().collect(), node, 0, change, relief);
         for term in &pod.constraints.anti_affinity {
             let Some(domain) = node.labels.get(term.topology_key.as_str()) else { continue };
-            if add_nested(&mut self.repellents, term, domain, change) == 0 {
+            let domains = self.repellents.entry(term);
+            if add_count(domains, domain, change) == 0 {
                 relief.repellents.push(term.clone());
+            }
+            if domains.is_empty() {
+                self.repellents.remove(term);
             }
         }
     }
 
-    fn add_where(
+    fn add_to(
         &mut self,
-        concerns: impl Fn(&Query) -> bool,
+        queries: Vec<Arc<Query>>,
         node: &Node,
         nodes: i64,
         pods: i64,
         relief: &mut Relief,
     ) {
-        let concerned: Vec<_> =
-            self.tallies.keys().filter(|query| concerns(query)).cloned().collect();
-        for query in concerned {
-            if let Some((domain, tally)) = query.domain(node).zip(self.tallies.get_mut(&query))
-                && tally.add(&query.purpose, domain, nodes, pods)
+        for query in queries {
+            let tally = self.tallies.entry(&query);
+            if query
+                .domain(node)
+                .is_some_and(|domain| tally.add(&query.purpose, domain, nodes, pods))
             {
                 relief.classes.extend(&tally.subscribers);
             }
@@ -267,14 +278,19 @@ pub(super) fn add_nested<K: Ord + Clone, L: Ord + Clone>(
     change: i64,
 ) -> i64 {
     let counts = map.entry(outer.clone()).or_default();
-    let count = counts.entry(inner.clone()).or_default();
+    let count = add_count(counts, inner, change);
+    if counts.is_empty() {
+        map.remove(outer);
+    }
+    count
+}
+
+fn add_count<K: Ord + Clone>(counts: &mut OrdMap<K, i64>, key: &K, change: i64) -> i64 {
+    let count = counts.entry(key.clone()).or_default();
     *count += change;
     let count = *count;
     if count == 0 {
-        counts.remove(inner);
-        if counts.is_empty() {
-            map.remove(outer);
-        }
+        counts.remove(key);
     }
     count
 }

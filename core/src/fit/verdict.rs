@@ -87,14 +87,7 @@ impl Cluster {
 
     /// Why a pod that is not counted on any node may not go to this one, room included.
     pub fn refusal(&self, pod: &Pod, class: FitClass, node: &NodeName) -> Option<Refusal> {
-        let (Request::Exact(request), Some(probe)) =
-            (&pod.request, self.probe(class, Some(&pod.labels)))
-        else {
-            return Some(Refusal::Unreadable);
-        };
-        self.sites.get(node).map_or(Some(Refusal::NoSuchNode), |site| {
-            probe.refusals(site, request).into_iter().next()
-        })
+        self.refusal_at(pod, class, self.sites.get(node))
     }
 
     /// The same, for a pod that is already assumed on the node.
@@ -104,9 +97,23 @@ impl Cluster {
         class: FitClass,
         node: &NodeName,
     ) -> Option<Refusal> {
+        // Only by its size can an inert pod stand in its own way, so that needs no fork.
+        if let (Request::Exact(request), true) = (&pod.request, self.is_inert(class)) {
+            let site = self.sites.get(node).map(|site| site.relieved_of(request));
+            return self.refusal_at(pod, class, site.as_ref());
+        }
         let mut trial = self.clone();
-        trial.remove_pod(pod, node);
+        let _nobody_waits_in_a_trial = trial.uncount_pod(pod, node);
         trial.refusal(pod, class, node)
+    }
+
+    fn refusal_at(&self, pod: &Pod, class: FitClass, site: Option<&Site>) -> Option<Refusal> {
+        let (Request::Exact(request), Some(probe)) =
+            (&pod.request, self.probe(class, Some(&pod.labels)))
+        else {
+            return Some(Refusal::Unreadable);
+        };
+        site.map_or(Some(Refusal::NoSuchNode), |it| probe.refusals(it, request).into_iter().next())
     }
 
     /// The `0/N nodes are available` line that people and autoscalers know.
@@ -151,7 +158,7 @@ impl Cluster {
                 .affinity
                 .iter()
                 .all(|term| term.pods.matches(&profile.namespace, labels, &self.namespaces));
-        let repellents = self.topology.repellents();
+        let repellents = self.topology.repellents(labels);
         let repelled_from = repellents
             .filter(|(term, _)| term.pods.matches(&profile.namespace, labels, &self.namespaces))
             .map(|(term, domains)| (&term.topology_key, domains))

@@ -157,9 +157,14 @@ impl Lifecycle {
         };
         let (old, new) = (old.as_ref(), new.as_ref());
 
-        if let Some((was, is)) = changed(old, new, Entry::residence) {
-            was.inspect(|(pod, node)| self.cluster.remove_pod(pod, node));
-            is.inspect(|(pod, node)| self.cluster.add_pod(pod, node));
+        match changed(old, new, Entry::residence).unwrap_or_default() {
+            (Some((was, from)), Some((is, to))) if from == to => {
+                self.cluster.update_pod(was, is, to)
+            }
+            (was, is) => {
+                was.inspect(|(pod, node)| self.cluster.remove_pod(pod, node));
+                is.inspect(|(pod, node)| self.cluster.add_pod(pod, node));
+            }
         }
         if let Some((was, is)) = changed(old, new, Entry::plan) {
             was.inspect(|(pod, _)| self.cluster.set_plan(pod, None));

@@ -1,0 +1,93 @@
+//! A map of things that select pods, in which those that may match a pod are found without visiting the others.
+
+use im::OrdMap;
+use smallvec::SmallVec;
+
+use crate::model::{Labels, Operator, PodMatcher, PodTerm, Text};
+
+/// The labels that a pod must have to be selected, each with the one value that will do.
+type Anchor = SmallVec<[(Text, Text); 1]>;
+
+pub(super) trait Selects: Ord + Clone {
+    /// A pod is selected only if it matches all of these.
+    fn matchers(&self) -> &[PodMatcher];
+
+    fn anchor(&self) -> Anchor {
+        let selectors = self.matchers().iter().flat_map(|matcher| &matcher.labels);
+        let requirements = selectors.flat_map(|selector| &selector.0);
+        let exact = requirements.filter_map(|requirement| match &requirement.operator {
+            Operator::In(values) if values.len() == 1 => {
+                Some((requirement.key.clone(), values.first()?.clone()))
+            }
+            _ => None,
+        });
+        exact.collect()
+    }
+}
+
+impl Selects for PodTerm {
+    fn matchers(&self) -> &[PodMatcher] {
+        std::slice::from_ref(&self.pods)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct BySelector<K, V> {
+    buckets: OrdMap<Anchor, OrdMap<K, V>>,
+    /// The keys of the anchors, with how many have each list. A thousand jobs of one kind share one.
+    shapes: OrdMap<Vec<Text>, usize>,
+}
+
+impl<K, V> Default for BySelector<K, V> {
+    fn default() -> Self {
+        Self { buckets: OrdMap::new(), shapes: OrdMap::new() }
+    }
+}
+
+impl<K: Selects, V: Clone + Default> BySelector<K, V> {
+    pub fn is_empty(&self) -> bool {
+        self.buckets.is_empty() && self.shapes.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.buckets.values().flatten()
+    }
+
+    /// All that select a pod with these labels, and perhaps some that do not.
+    pub fn candidates<'a>(&'a self, labels: &Labels) -> impl Iterator<Item = (&'a K, &'a V)> {
+        let anchors = self.shapes.keys().filter_map(|keys| {
+            let label = |key: &Text| Some((key.clone(), labels.get(key.as_str())?.clone()));
+            keys.iter().map(label).collect::<Option<Anchor>>()
+        });
+        anchors.filter_map(|anchor| self.buckets.get(&anchor)).flatten()
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.buckets.get(&key.anchor())?.get(key)
+    }
+
+    /// Starts from the default if the key is new.
+    pub fn entry(&mut self, key: &K) -> &mut V {
+        let anchor = key.anchor();
+        if !self.buckets.contains_key(&anchor) {
+            *self.shapes.entry(shape(&anchor)).or_default() += 1;
+        }
+        self.buckets.entry(anchor).or_default().entry(key.clone()).or_default()
+    }
+
+    pub fn remove(&mut self, key: &K) {
+        let anchor = key.anchor();
+        let Some(bucket) = self.buckets.get_mut(&anchor) else { return };
+        bucket.remove(key);
+        if bucket.is_empty() {
+            self.buckets.remove(&anchor);
+            let shape = shape(&anchor);
+            let others = self.shapes.remove(&shape).filter(|count| *count > 1);
+            self.shapes.extend(others.map(|count| (shape, count - 1)));
+        }
+    }
+}
+
+fn shape(anchor: &Anchor) -> Vec<Text> {
+    anchor.iter().map(|(key, _)| key.clone()).collect()
+}
