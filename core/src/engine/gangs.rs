@@ -157,6 +157,14 @@ impl Engine {
         self.gangs.of(lane).map_or_else(|| lane.need.resources.clone(), |it| it.needs(&lane.gate))
     }
 
+    /// How many more members the lane's gang needs, and the asks that it has for that.
+    pub(super) fn unplaced_members(
+        &self,
+        lane: &LaneKey,
+    ) -> Option<(usize, impl ExactSizeIterator<Item = &AllocationKey>)> {
+        self.gangs.of(lane).map(|gang| (gang.missing(), gang.asks.values()))
+    }
+
     /// A gang that holds nothing takes nothing until its limits have headroom for all of it.
     pub(super) fn limit_on_gang(&self, lane: &LaneKey) -> Option<(Account, Shortage)> {
         let gang = self.gangs.of(lane).filter(|gang| gang.holdings == 0)?;

@@ -6,6 +6,7 @@
 mod plan;
 mod prey;
 mod quota;
+mod rehearsal;
 mod trial;
 mod victims;
 
@@ -20,6 +21,7 @@ use super::lane::LaneKey;
 use super::nodes::Search;
 use crate::model::{Instant, NodeName, Text};
 use crate::si::{AllocationKey, Fit, Release, Reply, Shortage, Termination};
+use plan::{Effort, Plan};
 use trial::Trial;
 
 /// A victim that is still there after this long, as on a dead node, is no longer waited for.
@@ -102,21 +104,21 @@ impl Engine {
             return Attempt::NotEntitled;
         };
         let Some(prey) = self.prey(lane, &ask) else { return Attempt::NotEntitled };
-        let Some(plan) = self.plan(lane, &ask, &prey, fit) else { return Attempt::InVain };
+        let Some(plan) = self.plan(lane, &ask, &prey, Effort::LeastHarm, fit) else {
+            return Attempt::InVain;
+        };
         let (namespace, name, queue) = (&ask.namespace, &ask.pod_name, &lane.gate.queue);
         let cause = format!("by {namespace}/{name} of queue {queue}");
         match self.brake(plan.victims.len()) {
             Brake::Until(until) => Attempt::Paced { until },
+            _ if self.strands_gang(lane, &ask.key, &plan, fit) => Attempt::InVain,
             Brake::On { cap } => {
                 spare(&plan.victims, &cause, cap, replies);
                 Attempt::InVain
             }
             Brake::Off => {
-                self.evict(&plan.victims, Some(&ask.key), &cause, replies);
                 self.relieve(lane);
-                self.shift(&ask.key, Spot::Claiming(plan.node.clone()));
-                self.preemptions.to_examine.insert(ask.key.clone());
-                self.preemptions.last_node = plan.node.clone();
+                self.claim(&ask.key, &plan, &cause, replies);
                 let cause = Shortage::Victims { node: plan.node };
                 replies.push(Reply::Stuck { key: ask.key.clone(), cause });
                 Attempt::Made
@@ -179,6 +181,13 @@ impl Engine {
             self.alert_claimants(&spot);
             self.note_change();
         }
+    }
+
+    fn claim(&mut self, ask: &AllocationKey, plan: &Plan, cause: &str, replies: &mut Vec<Reply>) {
+        self.evict(&plan.victims, Some(ask), cause, replies);
+        self.shift(ask, Spot::Claiming(plan.node.clone()));
+        self.preemptions.to_examine.insert(ask.clone());
+        self.preemptions.last_node = plan.node.clone();
     }
 
     fn evict(

@@ -14,6 +14,12 @@ use crate::si::{Allocation, AllocationKey, Fit};
 const ENOUGH_PLANS: usize = 10;
 const MOST_PLANS: usize = 100;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effort {
+    LeastHarm,
+    AnyPlan,
+}
+
 pub(super) struct Plan {
     pub node: NodeName,
     pub victims: Vec<AllocationKey>,
@@ -33,6 +39,7 @@ impl Engine {
         lane: &LaneKey,
         ask: &Allocation,
         prey: &Prey<'_>,
+        effort: Effort,
         fit: &mut impl Fit,
     ) -> Option<Plan> {
         let hunt = Hunt { engine: self, lane, prey, everywhere: OnceCell::new() };
@@ -50,7 +57,8 @@ impl Engine {
                 None => best.insert((harm, trial)),
             };
             plans += 1;
-            if least.pods == 0 || plans >= if least.is_mild() { ENOUGH_PLANS } else { MOST_PLANS } {
+            let enough = if least.is_mild() { ENOUGH_PLANS } else { MOST_PLANS };
+            if effort == Effort::AnyPlan || least.pods == 0 || plans >= enough {
                 break;
             }
         }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod daemons;
+mod gangs;
 mod quotas;
 mod rights;
 mod victims;
