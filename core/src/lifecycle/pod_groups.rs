@@ -87,6 +87,15 @@ impl PodGroup {
     pub fn at_least(&self, progress: Progress) -> usize {
         self.members.range(progress..).map(|(_, count)| count).sum()
     }
+
+    /// Its pods are then told nothing of the present stage.
+    fn is_about_to_move_on(&self) -> bool {
+        match self.stage {
+            Stage::Short { size } => self.at_least(Progress::Ready) >= size as usize,
+            Stage::Gathering { size, .. } => self.at_least(Progress::Gathered) >= size as usize,
+            _ => false,
+        }
+    }
 }
 
 impl Lifecycle {
@@ -95,6 +104,8 @@ impl Lifecycle {
         was: Option<(&WorkloadId, Progress)>,
         is: Option<(&WorkloadId, Progress)>,
     ) {
+        let left = was.and_then(|(id, _)| self.pod_groups.get(id));
+        let was_moving_on = left.is_some_and(PodGroup::is_about_to_move_on);
         if let Some((id, progress)) = is {
             let new = || PodGroup { since: self.now, ..PodGroup::default() };
             let group = self.pod_groups.entry(id.clone()).or_insert_with(new);
@@ -107,6 +118,8 @@ impl Lifecycle {
         if group.at_least(Progress::Hindered) == 0 {
             self.agenda.reschedule(group.alarm, None, Task::PodGroup(id.clone()));
             self.pod_groups.remove(id);
+        } else if was_moving_on && !group.is_about_to_move_on() {
+            self.agenda.sweep(Group::InWorkload(id.clone()));
         }
         self.register(Task::PodGroup(id.clone()));
     }
@@ -146,20 +159,16 @@ impl Lifecycle {
     /// Why the pod is held or not yet bound, unless its group is about to move on.
     pub(super) fn describe_pod_group(&self, pod: &Pod) -> Option<Text> {
         let id = pod.pod_group()?;
-        let group = self.pod_groups.get(id)?;
+        let group = self.pod_groups.get(id).filter(|group| !group.is_about_to_move_on())?;
         match &group.stage {
             Stage::Held(why) | Stage::Resting { why, .. } => Some(why.clone()),
-            Stage::Short { size } if group.at_least(Progress::Ready) < *size as usize => Some(
-                Text::message(format_args!("{id} waits until {size} of its pods can be scheduled")),
-            ),
+            Stage::Short { size } => Some(Text::message(format_args!(
+                "{id} waits until {size} of its pods can be scheduled"
+            ))),
             // Pods that are placed in one go have nothing to report.
-            Stage::Gathering { size, until: Some(_) }
-                if group.at_least(Progress::Gathered) < *size as usize =>
-            {
-                Some(Text::message(format_args!(
-                    "this pod has room, and is bound once {size} pods of {id} have"
-                )))
-            }
+            Stage::Gathering { size, until: Some(_) } => Some(Text::message(format_args!(
+                "this pod has room, and is bound once {size} pods of {id} have"
+            ))),
             _ => None,
         }
     }
