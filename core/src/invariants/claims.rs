@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::record::{Record, is_live};
 use super::reference::Scene;
 use super::{Verdict, require};
+use crate::effect::Effect;
 use crate::event::{Attempt, BindOutcome, Event, ReadOutcome};
 use crate::lifecycle::Standing;
 use crate::model::{Instant, NodeName, Pod, PodRef, PodUid};
@@ -165,6 +166,7 @@ pub(super) fn assumed(
     before: Option<&State>,
     event: &Event,
     after: &State,
+    effects: &[Effect],
     record: &Record,
 ) -> Vec<(Arc<Pod>, NodeName)> {
     let standings = before.into_iter().chain([after]).flat_map(State::standings);
@@ -173,6 +175,12 @@ pub(super) fn assumed(
             if let Standing::Allocated(node) = standing { Some((&pod.uid, node)) } else { None }
         })
         .collect();
+    // A gang is placed in one order and bound in another.
+    for effect in effects {
+        if let Effect::Bind { pod, node, .. } = effect {
+            assumed.entry(&pod.uid).or_insert(node.clone());
+        }
+    }
     if let Event::EngineReplied(Reply::Placed { key, node, .. }) = event {
         assumed.entry(&key.pod).or_insert(node.clone());
     }

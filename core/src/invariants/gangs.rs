@@ -13,7 +13,11 @@ use crate::event::Event;
 use crate::model::{ApplicationId, Instant, Placeholder, Pod, PodRef, PodUid, TaskGroups, Text};
 
 #[derive(Clone, Default)]
-pub(super) struct Gangs(BTreeMap<ApplicationId, Gang>);
+pub(super) struct Gangs {
+    by_application: BTreeMap<ApplicationId, Gang>,
+    /// Pods that have outlived a Hard gang that timed out. A new label does not save them.
+    doomed: BTreeSet<PodUid>,
+}
 
 #[derive(Clone, Default)]
 struct Gang {
@@ -65,12 +69,12 @@ pub(super) fn may_end_pods(event: &Event) -> bool {
 }
 
 impl Gangs {
-    pub fn note(&mut self, event: &Event, record: &Record) {
+    pub fn note(&mut self, event: &Event, record: &Record, claims: &Claims) {
         let Event::PodSeen(pod) = event else { return };
         let Some(submission) = pod.submission.as_ref().filter(|it| it.is_in_task_group()) else {
             return;
         };
-        let gang = self.0.entry(submission.application.clone()).or_default();
+        let gang = self.by_application.entry(submission.application.clone()).or_default();
         gang.pods.insert(pod.uid.clone());
         gang.declared.extend(submission.task_groups.clone());
         let runs = is_live(pod) && pod.node.is_some();
@@ -79,22 +83,30 @@ impl Gangs {
             let bound = gang.bound.entry(submission.task_group.clone()).or_default();
             bound.extend(runs.then(|| pod.uid.clone()));
         } else {
-            gang.has_started |= runs;
+            // A new label can bring in a pod whose bind is under way.
+            gang.has_started |= runs || claims.node(&pod.uid).is_some();
         }
     }
 
     pub fn forget(&mut self, event: &Event, record: &Record) {
         if may_end_pods(event) {
-            self.0.retain(|id, gang| {
+            self.by_application.retain(|id, gang| {
                 let mut pods = gang.pods.iter().filter_map(|uid| record.pods.get(uid));
-                pods.any(|pod| is_live(pod) && gang_of(pod) == Some(id))
+                let lives = pods.any(|pod| is_live(pod) && gang_of(pod) == Some(id));
+                if !lives && gang.has_timed_out(true, record.now) {
+                    self.doomed.append(&mut gang.pods);
+                }
+                lives
             });
+            self.doomed.retain(|uid| record.pods.contains_key(uid));
         }
     }
 
     pub fn check_bind(&mut self, pod: &Pod, record: &Record) -> Verdict {
         let Some(id) = gang_of(pod).filter(|_| !pod.is_placeholder()) else { return Ok(()) };
-        let Some(gang) = self.0.get_mut(id).filter(|gang| !gang.has_started) else { return Ok(()) };
+        let Some(gang) = self.by_application.get_mut(id).filter(|gang| !gang.has_started) else {
+            return Ok(());
+        };
         // Once a Hard gang's members have been failed, a newcomer that declares nothing has no gang.
         let has_no_gang = !declares(pod)
             && (gang.has_timed_out(true, record.now)
@@ -113,7 +125,7 @@ impl Gangs {
         let Placeholder { name, originator, .. } = placeholder;
         record.check_picture()?;
         record.check_target(&originator.reference())?;
-        let gang = gang_of(originator).and_then(|id| Some((id, self.0.get_mut(id)?)));
+        let gang = gang_of(originator).and_then(|id| Some((id, self.by_application.get_mut(id)?)));
         let Some((id, gang)) = gang.filter(|_| declares(originator)) else {
             return Err((super::Invariant::SlotsAreHeldOnce, format!("no gang wants {name}")));
         };
@@ -136,11 +148,12 @@ impl Gangs {
             OnlyVictimsAreEvicted,
             "{target} is failed, though it may run"
         );
-        let gang = record.pods.get(&target.uid).and_then(|pod| self.0.get(gang_of(pod)?));
+        let mut gangs = self.by_application.values().filter(|gang| gang.pods.contains(&target.uid));
         require!(
-            gang.is_some_and(|gang| gang.has_timed_out(true, record.now)),
+            self.doomed.contains(&target.uid)
+                || gangs.any(|gang| gang.has_timed_out(true, record.now)),
             OnlyVictimsAreEvicted,
-            "{target} is failed, though it is in no Hard gang that has timed out"
+            "{target} is failed, though it was in no Hard gang that has timed out"
         );
         Ok(())
     }

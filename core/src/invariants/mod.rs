@@ -188,9 +188,10 @@ impl Witness {
         self.claims.note(event, &self.record);
         self.wire.note(event);
         self.victims.note(event, &self.wire);
-        self.gangs.note(event, &self.record);
-        self.pod_groups.note(event, self.before.as_ref(), state, effects);
-        let judged = effects.iter().try_for_each(|effect| self.judge(effect, event, state));
+        self.gangs.note(event, &self.record, &self.claims);
+        self.pod_groups.note(event, &self.claims, self.before.as_ref(), state, effects);
+        let judged =
+            effects.iter().try_for_each(|effect| self.judge(effect, event, state, effects));
         self.record.note_pruning(state);
         if !state.lifecycle.is_busy() {
             self.gangs.forget(event, &self.record);
@@ -200,7 +201,7 @@ impl Witness {
         judged.map_err(|broken| self.violation(event, broken))
     }
 
-    fn judge(&mut self, effect: &Effect, event: &Event, state: &State) -> Verdict {
+    fn judge(&mut self, effect: &Effect, event: &Event, state: &State, all: &[Effect]) -> Verdict {
         match effect {
             Effect::Bind { attempt, pod, node } => {
                 self.record.check_picture()?;
@@ -216,7 +217,8 @@ impl Witness {
                     self.gangs.check_bind(pod, &self.record)?;
                     self.pod_groups.check_bind(pod)?;
                 }
-                let perhaps = || claims::assumed(self.before.as_ref(), event, state, &self.record);
+                let perhaps =
+                    || claims::assumed(self.before.as_ref(), event, state, all, &self.record);
                 self.claims.bind(attempt, pod, node, &self.record, perhaps)
             }
             Effect::ReadPod { attempt, pod } => {

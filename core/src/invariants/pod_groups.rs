@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::claims::Claims;
 use super::gangs::may_end_pods;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
@@ -22,7 +23,7 @@ pub(super) struct PodGroups {
 #[derive(Clone, Default)]
 struct Group {
     pods: BTreeSet<PodUid>,
-    /// Enough of its pods have had a place at once, or one has been seen on a node.
+    /// Enough of its pods have had a place at once, or one has been seen on a node or sent to one.
     has_been_whole: bool,
 }
 
@@ -35,6 +36,7 @@ impl PodGroups {
     pub fn note(
         &mut self,
         event: &Event,
+        claims: &Claims,
         before: Option<&State>,
         after: &State,
         effects: &[Effect],
@@ -55,7 +57,8 @@ impl PodGroups {
                 if let Some(id) = group_of(pod) {
                     let group = self.groups.entry(id.clone()).or_default();
                     group.pods.insert(pod.uid.clone());
-                    group.has_been_whole |= is_live(pod) && pod.node.is_some();
+                    group.has_been_whole |=
+                        is_live(pod) && pod.node.as_ref().or(claims.node(&pod.uid)).is_some();
                 }
             }
             _ => {}

@@ -79,16 +79,22 @@ impl Scene<'_> {
                 .filter(|(_, it)| it.is_placeholder && it.application == *application);
             return self.causes_of_tie(&Vec::from_iter(fellows), journal);
         }
-        if self.is_held_by_task_groups(application) {
-            return vec![WaitReason::WaitingForGang];
-        }
+        let mut causes = self.pod_group_causes(submission, journal);
+        causes.extend(
+            self.may_be_held_by_task_groups(application).then_some(WaitReason::WaitingForGang),
+        );
+        causes
+    }
+
+    fn pod_group_causes(&self, submission: &Submission, journal: &mut Journal) -> Vec<WaitReason> {
         let Some(id) = pod_group(submission) else { return Vec::new() };
         let fellows = || self.staying().filter(|(_, it)| pod_group(it) == Some(id));
         let ready = Vec::from_iter(fellows().filter(|(pod, it)| {
             is_fit_to_schedule((pod, it))
                 && (self.regime.is_none() || self.ledger.queue_of(&it.application).is_some())
-                && !self.is_held_by_task_groups(&it.application)
         }));
+        let mut surely_ready = ready.clone();
+        surely_ready.retain(|(_, it)| !self.may_be_held_by_task_groups(&it.application));
         let sources = &self.api.sources;
         let size = match (sources.health(Kind::PodGroups), sources.workloads.get(id)) {
             _ if fellows().any(|(pod, _)| pod.node.is_some()) => return Vec::new(),
@@ -103,7 +109,7 @@ impl Scene<'_> {
         let mut causes =
             if ready.len() < size { Vec::new() } else { self.causes_of_tie(&ready, journal) };
         causes.extend(
-            (ready.len() < size || !causes.is_empty()).then_some(WaitReason::WaitingForGang),
+            (surely_ready.len() < size || !causes.is_empty()).then_some(WaitReason::WaitingForGang),
         );
         causes
     }
@@ -144,7 +150,8 @@ impl Scene<'_> {
         if fits { Vec::new() } else { vec![WaitReason::Unschedulable, WaitReason::QuotaExceeded] }
     }
 
-    fn is_held_by_task_groups(&self, application: &ApplicationId) -> bool {
+    /// It is not held if a member that has since gone was running, which the objects no longer show.
+    fn may_be_held_by_task_groups(&self, application: &ApplicationId) -> bool {
         let Some((originator, _)) = self.originator(application) else { return false };
         let has_ended = self.pasts(application).any(|it| self.may_seem_ended(it));
         let lacks_room =
