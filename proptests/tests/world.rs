@@ -9,6 +9,9 @@ use std::{env, fs};
 
 use alicorn_proptests::{Campaign, History, Situation, narrate, run, steady};
 
+/// Set for the second process, which only says what its effects were.
+const AS_TWIN: &str = "ALICORN_AS_TWIN";
+
 /// Ends the process if the test fails first.
 struct Twin(Child);
 
@@ -22,16 +25,23 @@ impl Drop for Twin {
 #[test]
 fn generated_histories_keep_every_property() {
     let campaign = Campaign::from_env().unwrap();
+    // A long campaign runs only its first histories twice.
+    let mut repeated = campaign;
+    repeated.cases = campaign.cases.min(Campaign::default().cases);
+    if env::var_os(AS_TWIN).is_some() {
+        return println!("digest {:016x}", repeated.digest());
+    }
     let mut twin = Command::new(env::current_exe().unwrap());
-    twin.args(["--exact", "print_the_digest", "--ignored", "--nocapture"]).stdout(Stdio::piped());
-    let mut twin = Twin(twin.spawn().unwrap());
+    twin.args(["--exact", "generated_histories_keep_every_property", "--nocapture"]);
+    let mut twin = Twin(twin.env(AS_TWIN, "1").stdout(Stdio::piped()).spawn().unwrap());
 
     let summary = campaign.run().unwrap_or_else(|counterexample| panic!("\n{counterexample}"));
     println!("{summary}");
 
     let mut theirs = String::new();
     twin.0.stdout.take().unwrap().read_to_string(&mut theirs).unwrap();
-    let ours = format!("digest {:016x}", summary.stats.digest);
+    let ours = if repeated == campaign { summary.stats.digest } else { repeated.digest() };
+    let ours = format!("digest {ours:016x}");
     assert!(
         theirs.contains(&ours),
         "Determinism is broken: we got {ours}, and another process said {theirs}"
@@ -42,12 +52,6 @@ fn generated_histories_keep_every_property() {
         let missed = Situation::ALL.iter().filter(|it| !summary.stats.situations.contains_key(it));
         assert_eq!(Vec::from_iter(missed), [] as [&Situation; 0], "no history reached these");
     }
-}
-
-#[test]
-#[ignore = "the other process of generated_histories_keep_every_property"]
-fn print_the_digest() {
-    println!("digest {:016x}", Campaign::from_env().unwrap().digest());
 }
 
 #[test]

@@ -3,42 +3,13 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use alicorn_lab::{Daemon, List, PATIENCE, User, wait_for};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, PROGRAM, node, pod};
 
-const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
-
-#[test]
-#[ignore = "needs a control plane: run `cargo lab test`"]
-fn a_burst_gets_all_its_events_and_replays_identically() {
-    const PODS: usize = 5000;
-    let cluster = Cluster::without_alicorn([]);
-    let nodes: Vec<_> = (0..PODS / 5).map(|number| node(&format!("n{number}"), "5").0).collect();
-    cluster.api().create_all(&nodes).unwrap();
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("burst.jsonl");
-    let alicorn = record(&cluster, &path, &[]);
-
-    let member = |number| {
-        pod(&format!("p{number}"), "1").label("applicationId", &format!("app{}", number % 50)).0
-    };
-    cluster.api().create_all(&(0..PODS).map(member).collect::<Vec<_>>()).unwrap();
-    let all_announced = || {
-        // Counting them is cheap only without a selector, so that comes second.
-        let page: Value = cluster.api().get(&format!("{EVENTS}?limit=1"))?;
-        let are_enough = page["metadata"]["remainingItemCount"].as_u64() >= Some(PODS as u64 - 1);
-        Ok((are_enough && scheduled_events(&cluster) == PODS).then_some(()))
-    };
-    wait_for("an Event for each bind", Duration::from_secs(600), all_announced).unwrap();
-    shut_down(alicorn);
-
-    assert_eq!(fs::read_to_string(&path).unwrap().matches("BindAnswered").count(), PODS);
-    assert_replay(&path, 0, &["identical effects", "because Alicorn shut down"]);
-}
+pub const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
 
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
@@ -56,7 +27,7 @@ fn a_crash_leaves_a_recording_that_survives_the_restart_and_holds_no_secret() {
     wait_for("the bind to be recorded", PATIENCE, has_the_bind).unwrap();
 
     drop(alicorn);
-    shut_down(record(&cluster, &path, &[]));
+    shut_down(&mut record(&cluster, &path, &[]));
 
     let earlier = directory.path().join("r.jsonl.1");
     assert_replay(&earlier, 0, &["identical effects", "cut off"]);
@@ -82,7 +53,7 @@ fn a_full_disk_or_the_limit_stops_only_the_recording() {
         alicorn.wait_for_log(&["WARN", "recording", "has stopped", cause]).unwrap();
         cluster.create(pod(name, "1"));
         assert_eq!(cluster.node_of(name), "n1");
-        shut_down(alicorn);
+        shut_down(&mut alicorn);
     }
 
     assert!(fs::metadata(&small).unwrap().len() <= 1024);
@@ -97,10 +68,10 @@ fn a_shutdown_in_mid_burst_announces_every_bind_and_closes_the_recording() {
     cluster.api().create_all(&pods).unwrap();
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("r.jsonl");
-    let alicorn = record(&cluster, &path, &[]);
+    let mut alicorn = record(&cluster, &path, &[]);
     cluster.node_of("p0");
 
-    shut_down(alicorn);
+    shut_down(&mut alicorn);
 
     let bound = cluster.api().pods().unwrap().iter().filter(|pod| pod.node().is_some()).count();
     assert_eq!(scheduled_events(&cluster), bound);
@@ -121,18 +92,18 @@ fn record(cluster: &Cluster, path: &Path, flags: &[&str]) -> Daemon {
     alicorn
 }
 
-fn scheduled_events(cluster: &Cluster) -> usize {
+pub fn scheduled_events(cluster: &Cluster) -> usize {
     let path = format!("{EVENTS}?fieldSelector=reason%3DScheduled");
     cluster.api().get::<List<Value>>(&path).unwrap().items.len()
 }
 
-fn shut_down(mut alicorn: Daemon) {
+pub fn shut_down(alicorn: &mut Daemon) {
     alicorn.terminate().unwrap();
     assert_eq!(alicorn.wait_for_exit(PATIENCE).unwrap().code(), Some(0), "{}", alicorn.log());
 }
 
 #[track_caller]
-fn assert_replay(path: &Path, code: i32, words: &[&str]) {
+pub fn assert_replay(path: &Path, code: i32, words: &[&str]) {
     let output = Command::new(PROGRAM).arg("replay").arg(path).output().unwrap();
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(code), "{said}");

@@ -2,12 +2,14 @@
 //! given out twice over-commits a node.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::time::Duration;
 
 use alicorn_lab::{Change, List, PATIENCE, Pod, wait_for};
 use serde_json::Value;
 
 use crate::harness::{Cluster, Engine, Ledger, eventually, node, pod};
+use crate::recording::{EVENTS, assert_replay, scheduled_events, shut_down};
 
 const NODES: usize = 1000;
 const PODS: usize = 5000;
@@ -18,13 +20,26 @@ const BURST_LIMIT: Duration = Duration::from_secs(300);
 
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
-fn a_burst_is_bound() {
+fn a_burst_is_bound_and_announced_and_its_recording_replays() {
     let mut cluster = cluster_of_nodes();
-    cluster.start_alicorn();
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("burst.jsonl");
+    let flags = ["--record", path.to_str().unwrap()];
+    cluster.spawn_alicorn_with_flags(&flags).wait_until_ready().unwrap();
 
     submit_pods(&cluster);
 
+    let all_announced = || {
+        // Counting them is cheap only without a selector, so that comes second.
+        let page: Value = cluster.api().get(&format!("{EVENTS}?limit=1"))?;
+        let are_enough = page["metadata"]["remainingItemCount"].as_u64() >= Some(PODS as u64 - 1);
+        Ok((are_enough && scheduled_events(&cluster) == PODS).then_some(()))
+    };
+    wait_for("an Event for each bind", 2 * BURST_LIMIT, all_announced).unwrap();
     assert_filled_exactly(&mut cluster);
+    shut_down(cluster.alicorn());
+    assert_eq!(fs::read_to_string(&path).unwrap().matches("BindAnswered").count(), PODS);
+    assert_replay(&path, 0, &["identical effects", "because Alicorn shut down"]);
 }
 
 #[test]

@@ -22,11 +22,17 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     for program in ["etcd", "kube-apiserver", "kube-controller-manager", "grpcurl", "helm"] {
         find_program(program)?;
     }
-    let status = cargo::workspace("test")
-        .args(["--no-fail-fast", "--", "--include-ignored"])
-        .args(&options.arguments)
-        .env("ALICORN_ENGINE", &options.engine)
-        .status()
-        .context("cannot start cargo")?;
-    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let mut core = cargo::command("test");
+    // The simulation needs an optimised core. Its own tests would take far longer to optimise than to run.
+    core.args(["--package=alicorn-core", "--config=profile.dev.package.alicorn-core.opt-level=0"]);
+    let mut others = cargo::workspace("test");
+    others.arg("--exclude=alicorn-core");
+
+    let mut have_passed = true;
+    for mut tests in [core, others] {
+        tests.args(["--no-fail-fast", "--", "--include-ignored"]).args(&options.arguments);
+        tests.env("ALICORN_ENGINE", &options.engine);
+        have_passed &= tests.status().context("cannot start cargo")?.success();
+    }
+    Ok(if have_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
