@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::Duration;
 
-use alicorn_lab::{Change, List, PATIENCE, Pod, wait_for};
+use alicorn_lab::{Arrivals, List, PATIENCE, Pod, wait_for};
 use serde_json::Value;
 
 use crate::harness::{Cluster, Engine, Ledger, eventually, node, pod};
@@ -90,14 +90,12 @@ fn submit_pods(cluster: &Cluster) {
 fn cluster_in_mid_burst() -> Cluster {
     let mut cluster = cluster_of_nodes();
     submit_pods(&cluster);
-    let version = present_version(&cluster);
-    let changes = cluster.api().watch::<Pod>(POD_PATH, &version, BURST_LIMIT.as_secs()).unwrap();
+    let mut binds =
+        Arrivals::of_binds(cluster.api()).unwrap().giving_up_after(BURST_LIMIT.as_secs());
 
     cluster.start_alicorn();
 
-    let is_bind =
-        |change: &_| matches!(change, Change::<Pod>::Applied(pod) if pod.node().is_some());
-    changes.map(Result::unwrap).filter(is_bind).nth(PODS / 5).expect("the burst never got going");
+    binds.wait_for(PODS / 5 + 1).expect("the burst never got going");
     cluster
 }
 
