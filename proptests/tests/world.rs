@@ -25,11 +25,8 @@ impl Drop for Twin {
 #[test]
 fn generated_histories_keep_every_property() {
     let campaign = Campaign::from_env().unwrap();
-    // A long campaign runs only its first histories twice.
-    let mut repeated = campaign;
-    repeated.cases = campaign.cases.min(Campaign::default().cases);
     if env::var_os(AS_TWIN).is_some() {
-        return println!("digest {:016x}", repeated.digest());
+        return println!("digest {:016x}", campaign.digest());
     }
     let mut twin = Command::new(env::current_exe().unwrap());
     twin.args(["--exact", "generated_histories_keep_every_property", "--nocapture"]);
@@ -40,8 +37,7 @@ fn generated_histories_keep_every_property() {
 
     let mut theirs = String::new();
     twin.0.stdout.take().unwrap().read_to_string(&mut theirs).unwrap();
-    let ours = if repeated == campaign { summary.stats.digest } else { repeated.digest() };
-    let ours = format!("digest {ours:016x}");
+    let ours = format!("digest {:016x}", summary.stats.digest);
     assert!(
         theirs.contains(&ours),
         "Determinism is broken: we got {ours}, and another process said {theirs}"
