@@ -15,6 +15,9 @@ use alicorn_lab::{Usage, Workload};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
+#[global_allocator]
+static AS_IN_THE_DAEMON: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> Result<()> {
     let workload = std::env::args().nth(1).context("give a workload, as JSON")?;
     let workload: Workload = serde_json::from_str(&workload)?;
@@ -83,6 +86,8 @@ impl Cluster {
         match effect {
             Effect::Bind { attempt, pod, node } => {
                 let mut pod = Pod::clone(state.pod(&pod.uid).context("an unknown pod is bound")?);
+                // The decoder shares neither of these with the pod's last version.
+                (pod.uid, pod.name) = (pod.uid.as_str().into(), pod.name.as_str().into());
                 pod.node = Some(node);
                 self.bound += usize::from(!pod.is_placeholder());
                 let answer = Event::BindAnswered { attempt, outcome: BindOutcome::Assigned };

@@ -14,6 +14,7 @@ mod meters;
 mod queue_file;
 mod recording;
 mod simulate;
+mod tls;
 mod validate;
 mod web;
 
@@ -23,7 +24,11 @@ use clap::Parser;
 
 use crate::cli::Command;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
+    tls::install();
     let outcome = match Command::parse() {
         Command::Run(options) => daemon::run(options),
         Command::Engine(options) => grpc::serve_engine(options),

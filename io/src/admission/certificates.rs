@@ -4,7 +4,6 @@
 //! brings into use what it has trusted for months, and a replica that is late to hear of it is still trusted.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,10 +11,11 @@ use k8s_openapi::ByteString;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::{RootCertStore, ServerConfig};
+
+use crate::tls::provider;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// A certificate that has less than this left is taken out of use.
@@ -87,7 +87,7 @@ impl Pair {
 
     /// Fails if the key is not the certificate's.
     fn server_config(&self) -> Result<ServerConfig> {
-        let builder = ServerConfig::builder_with_provider(provider())
+        let builder = ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?;
         let key = PrivateKeyDer::from_pem_slice(&self.key.0)?;
         Ok(builder.with_no_client_auth().with_single_cert(vec![self.certificate()?], key)?)
@@ -99,18 +99,13 @@ impl Pair {
         let mut roots = RootCertStore::empty();
         roots.add(certificate.clone())?;
         let client =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build()?;
+            WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build()?;
         let time = UnixTime::since_unix_epoch(time);
         for host in hosts {
             client.verify_server_cert(&certificate, &[], &host.as_str().try_into()?, &[], time)?;
         }
         self.server_config().map(drop)
     }
-}
-
-fn provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "kube uses ring, and one provider is enough")]
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 #[cfg(test)]
