@@ -60,7 +60,7 @@ struct Copier<T> {
     shown: watch::Sender<Option<Objects<T>>>,
 }
 
-impl<T: DeserializeOwned + Send + Sync> Observer for Copier<T> {
+impl<T: DeserializeOwned + Send + Sync + 'static> Observer for Copier<T> {
     async fn observe(&mut self, change: Change<'_>) {
         let read = |json: &str| -> serde_json::Result<(String, T)> {
             Ok((Metadata::of(json.as_bytes())?.name, serde_json::from_str(json)?))

@@ -10,10 +10,11 @@ use kube::core::Status;
 use kube::core::params::{ListParams, WatchParams};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{debug, info};
 
-use super::api::{Api, Backoff, READ_LIMIT};
+use super::api::{Api, Backoff, READ_LIMIT, Success};
 use super::failure::Failure;
 use super::troubles::{Impact, Right};
 
@@ -34,7 +35,7 @@ pub(super) enum Change<'a> {
     Gone(&'a Metadata),
 }
 
-pub(super) trait Observer: Send {
+pub(super) trait Observer: Send + 'static {
     fn observe(&mut self, change: Change<'_>) -> impl Future<Output = ()> + Send;
 
     /// Whether the collection belongs to a CRD, and so need not exist.
@@ -195,23 +196,34 @@ impl<O: Observer> Watch<O> {
         };
         // Said before the first request, so that nothing is bound from the old picture while that keeps failing.
         self.observer.observe(Change::ListStarted).await;
-        loop {
-            let request = self.requests().list(&params);
-            let response = self.api.call(&self.right("list"), request, READ_LIMIT).await?;
+        let mut pages = JoinSet::new();
+        pages.spawn(self.page(&params));
+        let mut version = String::new();
+        while let Some(response) = pages.join_next().await {
+            let response = response.map_err(|error| Failure::broken(&error))??;
             let Page { metadata, items } = serde_json::from_slice(&response.body)?;
             if metadata.resource_version.is_empty() {
                 return Err(Failure::Unanswered("the list has no resourceVersion".into()));
             }
-
+            version = metadata.resource_version;
+            // The server works on the next page while we decode this one.
+            if !metadata.next_page.is_empty() {
+                params.continue_token = Some(metadata.next_page);
+                pages.spawn(self.page(&params));
+                tokio::task::yield_now().await;
+            }
             for item in items.unwrap_or_default() {
                 self.observer.observe(Change::Listed(item.get())).await;
             }
-            if metadata.next_page.is_empty() {
-                debug!("listed {}", self.collection.resource);
-                return Ok(metadata.resource_version);
-            }
-            params.continue_token = Some(metadata.next_page);
         }
+        debug!("listed {}", self.collection.resource);
+        Ok(version)
+    }
+
+    fn page(&self, params: &ListParams) -> impl Future<Output = Result<Success, Failure>> + use<O> {
+        let (api, right) = (self.api.clone(), self.right("list"));
+        let request = self.requests().list(params);
+        async move { api.call(&right, request, READ_LIMIT).await }
     }
 
     async fn follow(&mut self, stream: impl AsyncBufRead) -> Result<(), Failure> {
