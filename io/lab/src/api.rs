@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail};
+use rustls::crypto::{CryptoProvider, ring};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -64,7 +65,9 @@ pub enum Change<T> {
 impl Api {
     pub(crate) fn new(url: String, certificate_pem: &[u8], token: String) -> Result<Self> {
         #[expect(deprecated, reason = "kube uses ring, and loopback needs no post-quantum keys")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let usual = ring::default_provider();
+        let provider =
+            Arc::new(CryptoProvider { kx_groups: vec![ring::kx_group::X25519], ..usual });
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&[Certificate::from_pem(certificate_pem)?]))
             .unversioned_rustls_crypto_provider(provider)

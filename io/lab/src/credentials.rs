@@ -49,9 +49,11 @@ impl KeyPair {
     pub fn generate(directory: &Path, name: &str) -> Result<Self> {
         let [certificate, key] =
             ["crt", "key"].map(|kind| directory.join(format!("{name}.{kind}")));
-        let signed = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        fs::write(&certificate, signed.cert.pem())?;
-        fs::write(&key, signed.signing_key.serialize_pem())?;
+        // rcgen's own choice, P-384, makes a handshake far dearer than with the keys that clusters have.
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let signed = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&pair)?;
+        fs::write(&certificate, signed.pem())?;
+        fs::write(&key, pair.serialize_pem())?;
         Ok(Self { certificate, key })
     }
 }
