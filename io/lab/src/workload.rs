@@ -8,7 +8,7 @@ use crate::objects;
 const ZONES: usize = 10;
 const QUEUES_PER_PARENT: usize = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Pattern {
     Plain,
     /// One node in twenty fits.

@@ -1,19 +1,22 @@
 //! `cargo lab bench`
 
+mod chart;
 mod contender;
 mod figures;
 mod runs;
 mod step;
 mod targets;
 
+use std::env::consts::ARCH;
 use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
 use alicorn_lab::{Pattern, Workload};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use procfs::{CpuInfo, Current, Meminfo};
 use serde_json::json;
 
 use self::contender::Contender;
@@ -25,6 +28,9 @@ pub(crate) struct Options {
     /// What to measure; by default, all
     #[arg(value_enum)]
     suites: Vec<Suite>,
+    /// Which workloads `drain` and `step` run; by default, all
+    #[arg(long, value_enum, value_delimiter = ',')]
+    workloads: Vec<Pattern>,
     /// How often to take each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
@@ -34,15 +40,17 @@ pub(crate) struct Options {
     /// Also run this build of Apache YuniKorn's shim. It listens on every address, so this needs a network with only loopback
     #[arg(long, value_name = "PATH")]
     yunikorn: Option<PathBuf>,
-    /// Where to write every sample and ratio
+    /// Where to write every sample and ratio. The chart goes beside it, as an SVG file
     #[arg(long, value_name = "FILE", default_value = "target/bench.json")]
     json: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Suite {
-    /// A backlog of each workload, and churn behind pods that cannot fit
+    /// A backlog of each workload
     Drain,
+    /// Pods that come and go behind others that cannot fit
+    Churn,
     /// A start on a large cluster that is full of running pods
     Restart,
     /// Alicorn with very many pods that cannot fit
@@ -77,6 +85,9 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     };
     let rounds = options.rounds as usize;
 
+    let patterns =
+        if options.workloads.is_empty() { &Pattern::ALL[..] } else { &options.workloads };
+
     let mut figures = Figures::default();
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
     for suite in suites {
@@ -86,15 +97,16 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 let contenders = [&schedulers[..], &[Contender::Limit]].concat();
                 // Round by round, so that a drift in the machine's speed favours no contender.
                 for _ in 0..rounds {
-                    let patterns = if options.tiny { &[Pattern::Gangs][..] } else { &Pattern::ALL };
                     for workload in patterns.iter().map(|pattern| sized(*pattern, 1000, 5000)) {
                         for contender in &contenders {
                             runs::drain(workload, contender, &mut figures)?;
                         }
                     }
-                    for contender in &schedulers {
-                        runs::churn(sized(Pattern::Plain, 1000, 5000), contender, &mut figures)?;
-                    }
+                }
+            }
+            Suite::Churn => {
+                for contender in schedulers.iter().cycle().take(rounds * schedulers.len()) {
+                    runs::churn(sized(Pattern::Plain, 1000, 5000), contender, &mut figures)?;
                 }
             }
             Suite::Restart => {
@@ -108,7 +120,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 runs::endurance(sized(Pattern::Plain, 1000, 200_000), &alicorn, &mut figures)?;
             }
             Suite::Step => {
-                let workloads = Pattern::ALL.map(|pattern| sized(pattern, 5000, 150_000));
+                let workloads = Vec::from_iter(patterns.iter().map(|it| sized(*it, 5000, 150_000)));
                 let base = sized(Pattern::Queues, 500, 15_000);
                 for _ in 0..rounds {
                     step::measure(&programs, &workloads, base, &mut figures)?;
@@ -119,9 +131,22 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     }
 
     let ratios = targets::judge(&figures);
-    writeln!(stdout(), "{}", targets::table(&ratios))?;
-    let report = json!({"figures": figures, "ratios": ratios});
-    fs::write(&options.json, format!("{report:#}\n"))
-        .with_context(|| format!("cannot write {}", options.json.display()))?;
+    let machine = machine()?;
+    writeln!(stdout(), "{}\nOn {machine}.", targets::table(&ratios))?;
+    let report = json!({"machine": machine, "figures": figures, "ratios": ratios});
+    write(&options.json, &format!("{report:#}\n"))?;
+    if let Some(chart) = chart::svg(&figures) {
+        write(&options.json.with_extension("svg"), &chart)?;
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+fn machine() -> Result<String> {
+    let (processors, gib) = (CpuInfo::current()?, Meminfo::current()?.mem_total >> 30);
+    let (cores, model) = (processors.num_cores(), processors.model_name(0).unwrap_or(ARCH));
+    Ok(format!("{cores} cores of {model} with {gib} GiB"))
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
