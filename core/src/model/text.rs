@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An immutable shared string, ordered like `str`.
@@ -11,9 +11,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Its first bytes are also held inline, so that most comparisons on the way down a map follow no pointer.
 #[derive(Clone, Default)]
 pub struct Text {
-    head: u64,
-    whole: Arc<str>,
+    /// [`INLINE`] bytes, padded with zeros, and then the length, counted up to one more than that.
+    head: (u64, u64),
+    whole: ArcStr,
 }
+
+const INLINE: u8 = 15;
 
 impl Text {
     pub fn as_str(&self) -> &str {
@@ -21,12 +24,18 @@ impl Text {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.whole.is_empty()
+        self.head == (0, 0)
     }
 
     /// Whether a clone of this exists.
     pub(crate) fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.whole) > 1
+        ArcStr::strong_count(&self.whole).is_none_or(|count| count > 1)
+    }
+
+    /// For a text whose head is the same as the other's: whether the rest may differ.
+    #[inline]
+    fn may_differ_later(&self, other: &Self) -> bool {
+        self.head.1 as u8 > INLINE && !ArcStr::ptr_eq(&self.whole, &other.whole)
     }
 
     /// A message that quotes outside text, made safe to print: one line, with the middle cut out if it is long.
@@ -56,9 +65,13 @@ pub(crate) fn fnv(bytes: &[u8]) -> u64 {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        let mut head = [0; 8];
-        head.iter_mut().zip(text.bytes()).for_each(|(slot, byte)| *slot = byte);
-        Self { head: u64::from_be_bytes(head), whole: text.into() }
+        let mut head = [0; INLINE as usize + 1];
+        let [bytes @ .., length] = &mut head;
+        bytes.iter_mut().zip(text.bytes()).for_each(|(slot, byte)| *slot = byte);
+        *length = text.len().min(usize::from(INLINE) + 1) as u8;
+        // As one `u128` it would be aligned to 16 bytes, and make every text a third larger.
+        let head = u128::from_be_bytes(head);
+        Self { head: ((head >> 64) as u64, head as u64), whole: text.into() }
     }
 }
 
@@ -72,9 +85,7 @@ impl Ord for Text {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         match self.head.cmp(&other.head) {
-            Ordering::Equal if !Arc::ptr_eq(&self.whole, &other.whole) => {
-                self.whole.cmp(&other.whole)
-            }
+            Ordering::Equal if self.may_differ_later(other) => self.whole.cmp(&other.whole),
             order => order,
         }
     }
@@ -90,7 +101,7 @@ impl PartialOrd for Text {
 impl PartialEq for Text {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
+        self.head == other.head && (!self.may_differ_later(other) || self.whole == other.whole)
     }
 }
 
@@ -136,14 +147,24 @@ mod tests {
             "node-0002",
             "node-000",
             "node-0010",
+            "fourteen-bytes",
+            "fourteen-bytes\0",
+            "fourteen-bytes\0\0",
+            "fourteen-bytes-",
+            "fourteen-bytes-\0",
+            "fourteen-bytes-a",
+            "fourteen-bytes-ab",
+            "fourteen-bytes-b",
+            "fourteen-bytesé",
             "é",
             "z",
         ];
         for left in words {
             for right in words {
+                let (one, other) = (Text::from(left), Text::from(right));
                 assert_eq!(
-                    Text::from(left).cmp(&Text::from(right)),
-                    left.cmp(right),
+                    (one.cmp(&other), one == other, one.is_empty()),
+                    (left.cmp(right), left == right, left.is_empty()),
                     "{left:?} {right:?}"
                 );
             }

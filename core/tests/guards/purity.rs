@@ -4,6 +4,7 @@
 /// Before adding a crate, check that the same calls to it always give the same results. If it has functions for
 /// which that is not so, list those in `.clippy.toml`.
 const ALLOWED: &[&str] = &[
+    "arcstr",
     "expect-test",
     "fixedbitset",
     "imbl",
