@@ -76,7 +76,7 @@ impl Record {
 impl Engine {
     pub(super) fn allocate(&mut self, sent: Arc<Allocation>, replies: &mut Vec<Reply>) {
         let known = self.allocations.get(&sent.key).cloned();
-        let was_placed = matches!(known, Some(Record { spot: Spot::Placed(..), .. }));
+        let was_placed = matches!(known.as_deref(), Some(Record { spot: Spot::Placed(..), .. }));
         let spot = match &sent.node {
             Some(node) => Spot::Placed(node.clone(), Fate::Staying),
             None if known.is_none() && self.placeholders_for(&sent).next().is_some() => {
@@ -84,13 +84,13 @@ impl Engine {
             }
             None => Spot::Pending,
         };
-        let record = match known {
+        let record = Arc::new(match &known {
             // Of a known key only the size can change, and an ask can be given its node.
             Some(known) => {
                 let mut resized = Allocation::clone(&known.allocation);
                 resized.resources = sent.resources.clone();
                 let (since, spot) =
-                    if was_placed { (known.since, known.spot) } else { (self.now, spot) };
+                    if was_placed { (known.since, known.spot.clone()) } else { (self.now, spot) };
                 resized.node =
                     if let Spot::Placed(node, _) = &spot { Some(node.clone()) } else { None };
                 Record { allocation: Arc::new(resized), arrival: known.arrival, since, spot }
@@ -98,13 +98,13 @@ impl Engine {
             None => {
                 Record { allocation: sent, arrival: self.next_arrival(), since: self.now, spot }
             }
-        };
+        });
         let key = record.allocation.key.clone();
         if let Err(reason) = self.check(&record.allocation) {
             self.history.tallies.all.rejected_allocations += 1;
             return replies.push(Reply::AllocationRejected { key, reason });
         }
-        self.strike(&key);
+        known.iter().for_each(|known| self.uncount(known));
         self.enter(&record);
         if !was_placed {
             self.announce(&record, replies);
@@ -119,10 +119,11 @@ impl Engine {
         }
     }
 
-    pub(super) fn shift(&mut self, key: &AllocationKey, spot: Spot) -> Option<Record> {
-        let old = self.strike(key)?;
+    pub(super) fn shift(&mut self, key: &AllocationKey, spot: Spot) -> Option<Arc<Record>> {
+        let old = self.allocations.get(key)?.clone();
         let since = if matches!(old.spot, Spot::Placed(..)) { old.since } else { self.now };
-        let record = Record { since, spot, ..old };
+        let record = Arc::new(Record { since, spot, ..Record::clone(&old) });
+        self.uncount(&old);
         self.enter(&record);
         Some(record)
     }
@@ -140,14 +141,19 @@ impl Engine {
         replies: &mut Vec<Reply>,
     ) {
         self.note_departure(key, termination);
-        let Some(Record { allocation, spot, .. }) = self.strike(key) else { return };
-        self.alert_claimants(&spot);
+        let Some(record) = self.strike(key) else { return };
+        let Record { allocation, spot, .. } = record.as_ref();
+        self.alert_claimants(spot);
         let Some(application) = &allocation.application else { return };
         if matches!(spot, Spot::Placed(..)) && termination == Termination::StoppedByShim {
             replies.push(Reply::Released(Release::stopped(key.clone(), Some(application.clone()))));
         }
-        self.finish_swap(&spot, termination, replies);
+        self.finish_swap(spot, termination, replies);
         self.note_activity(application, key, Activity::Released, replies);
+    }
+
+    pub(super) fn record(&self, key: &AllocationKey) -> Option<&Record> {
+        self.allocations.get(key).map(Arc::as_ref)
     }
 
     /// `None` for a foreign allocation.
@@ -192,7 +198,8 @@ impl Engine {
         self.note_activity(application, key, activity, replies);
     }
 
-    pub(super) fn enter(&mut self, record: &Record) {
+    /// An earlier record of its key must have been uncounted.
+    pub(super) fn enter(&mut self, record: &Arc<Record>) {
         let Allocation { key, resources, priority, application, .. } = record.allocation.as_ref();
         self.allocations.insert(key.clone(), record.clone());
         self.add_to_totals(record, resources);
@@ -232,11 +239,15 @@ impl Engine {
     }
 
     /// Undoes exactly what [`Self::enter`] recorded.
-    pub(super) fn strike(&mut self, key: &AllocationKey) -> Option<Record> {
-        let record = self.allocations.remove(key)?;
-        let Allocation { resources, priority, application, .. } = record.allocation.as_ref();
-        self.add_to_totals(&record, &Resources::default().minus(resources));
-        self.tie(&record, false);
+    pub(super) fn strike(&mut self, key: &AllocationKey) -> Option<Arc<Record>> {
+        self.allocations.remove(key).inspect(|record| self.uncount(record))
+    }
+
+    /// Takes the record out of every total and index, and leaves it in the ledger to be replaced.
+    fn uncount(&mut self, record: &Record) {
+        let Allocation { key, resources, priority, application, .. } = record.allocation.as_ref();
+        self.add_to_totals(record, &Resources::default().minus(resources));
+        self.tie(record, false);
         let owner = application.as_ref().and_then(|id| self.applications.get_mut(id));
         if let Some(owner) = owner.as_ref().filter(|_| record.spot != Spot::Pending) {
             self.backlog.loosen(&owner.gate.accounts);
@@ -260,7 +271,8 @@ impl Engine {
             (Spot::Placed(node, fate), owner) => {
                 self.nodes.credit(node, key, resources, owner.is_none());
                 if let Some((owner, group)) = owner.zip(record.free_slot_in()) {
-                    let rest = owner.placeholders.remove(group).unwrap_or_default().without(key);
+                    let mut rest = owner.placeholders.remove(group).unwrap_or_default();
+                    rest.remove(key);
                     owner.placeholders.extend((!rest.is_empty()).then(|| (group.clone(), rest)));
                 }
                 if let Fate::Leaving { until, .. } = fate {
@@ -269,7 +281,6 @@ impl Engine {
                 }
             }
         }
-        Some(record)
     }
 
     fn leave_lane(&mut self, lane: &LaneKey, turn: &Turn) {

@@ -23,6 +23,7 @@ mod rules;
 mod swaps;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
@@ -56,7 +57,7 @@ pub struct Engine {
     applications: OrdMap<ApplicationId, ApplicationRecord>,
     /// Applications that were filed under a policy which has changed since.
     outdated: OrdSet<ApplicationId>,
-    allocations: OrdMap<AllocationKey, Record>,
+    allocations: OrdMap<AllocationKey, Arc<Record>>,
     backlog: Backlog,
     gangs: Gangs,
     /// The asks that have yet to choose a placeholder, in their order of arrival.

@@ -107,7 +107,7 @@ impl Engine {
     /// Call it while the allocation is still in the totals.
     pub(super) fn note_departure(&mut self, key: &AllocationKey, termination: Termination) {
         let Some(record) = self.allocations.get(key).cloned() else { return };
-        let Record { allocation, spot, since, .. } = &record;
+        let Record { allocation, spot, since, .. } = record.as_ref();
         let Spot::Placed(node, fate) = spot else {
             return self.log(Happening::Ask(allocation.clone(), Sign::Removed));
         };

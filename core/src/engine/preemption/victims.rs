@@ -75,7 +75,7 @@ impl Engine {
     /// No kind of preemption takes a foreign pod, a DaemonSet's, or one that is taken already.
     pub(super) fn candidate(&self, key: &AllocationKey) -> Option<Candidate<'_>> {
         let Record { allocation, arrival, spot: Spot::Placed(node, Fate::Staying), .. } =
-            self.allocations.get(key)?
+            self.record(key)?
         else {
             return None;
         };

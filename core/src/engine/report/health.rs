@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::super::Engine;
 use super::super::allocations::{Record, Spot};
@@ -28,7 +29,7 @@ impl Engine {
             totals.iter().flat_map(|total| total.iter()).any(|(_, amount)| amount < 0)
         };
         let is_on = |key: &AllocationKey, node: &NodeName| {
-            self.allocations.get(key).and_then(Record::resident).is_some_and(|(on, _)| on == node)
+            self.record(key).and_then(Record::resident).is_some_and(|(on, _)| on == node)
         };
 
         let unfiled = records().filter(|record| {
@@ -116,7 +117,7 @@ impl Engine {
 
     fn queues_that_differ(&self) -> impl Iterator<Item = &QueuePath> {
         let mut sums = BTreeMap::<&QueuePath, (Resources, Resources)>::new();
-        for Record { allocation, spot, .. } in self.allocations.values() {
+        for Record { allocation, spot, .. } in self.allocations.values().map(Arc::as_ref) {
             let Some(owner) = self.owner(allocation) else { continue };
             for (path, _) in self.queues.lineage(&owner.gate.queue) {
                 let (allocated, pending) = sums.entry(path).or_default();
@@ -134,7 +135,7 @@ impl Engine {
         self.nodes.records().iter().filter_map(|(name, node)| {
             let (mut own, mut foreign) = (Resources::default(), Resources::default());
             for Record { allocation, .. } in
-                node.residents.iter().filter_map(|key| self.allocations.get(key))
+                node.residents.iter().filter_map(|key| self.record(key))
             {
                 *if allocation.application.is_some() { &mut own } else { &mut foreign } +=
                     &allocation.resources;

@@ -140,7 +140,7 @@ impl Engine {
         self.applications.iter().map(|(id, record)| {
             let (mut pending, mut allocated) = (Vec::new(), Vec::new());
             for Record { allocation, spot, .. } in
-                record.keys.iter().filter_map(|key| self.allocations.get(key))
+                record.keys.iter().filter_map(|key| self.record(key))
             {
                 if matches!(spot, Spot::Placed(..)) { &mut allocated } else { &mut pending }
                     .push(allocation.clone());
