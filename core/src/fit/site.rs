@@ -33,8 +33,18 @@ impl Site {
         charged
     }
 
-    pub(super) fn relieved_of(&self, request: &Resources) -> Self {
-        Self { used: self.used.minus(request), ..self.clone() }
+    /// As the filters would see it without this resident.
+    pub(super) fn relieved_of(&self, pod: &Pod) -> Self {
+        let Self { known, used, unreadable, ports, residents: _ } = self;
+        let mut site = Self {
+            known: known.clone(),
+            used: used.clone(),
+            unreadable: *unreadable,
+            ports: ports.clone(),
+            residents: OrdMap::new(),
+        };
+        site.take_back(pod);
+        site
     }
 
     pub(super) fn has_free(&self, wanted: &[HostPort]) -> bool {
@@ -65,7 +75,10 @@ impl Site {
 
     pub(super) fn remove(&mut self, pod: &Pod) {
         // What was recorded is what is taken back, whatever the caller's copy says.
-        let Some(pod) = self.residents.remove(&pod.uid) else { return };
+        self.residents.remove(&pod.uid).inspect(|pod| self.take_back(pod));
+    }
+
+    fn take_back(&mut self, pod: &Pod) {
         for port in &pod.constraints.host_ports {
             if let Some(index) = self.ports.iter().position(|taken| taken == port) {
                 self.ports.swap_remove(index);

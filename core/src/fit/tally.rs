@@ -164,7 +164,7 @@ impl Tally {
     /// Returns whether the change could let a subscriber onto a node that refused it.
     pub fn add(&mut self, purpose: &Purpose, name: &Text, nodes: i64, pods: i64) -> bool {
         let least = self.least();
-        let old = self.domains.remove(name);
+        let old = self.domains.get(name).copied();
         if let Some(old) = old {
             match self.levels.get_mut(&old.pods) {
                 Some(domains) if *domains > 1 => *domains -= 1,
@@ -176,6 +176,8 @@ impl Tally {
         if new != Domain::default() {
             self.domains.insert(name.clone(), new);
             *self.levels.entry(new.pods).or_default() += 1;
+        } else {
+            self.domains.remove(name);
         }
         match purpose {
             // A new domain may be the one that `minDomains` waits for.

@@ -1,5 +1,6 @@
 //! The counts behind pod affinity, anti-affinity and spread, kept up to date one pod or node at a time.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
@@ -206,7 +207,7 @@ impl Topology {
         relief
     }
 
-    fn count_in_domains(
+    pub fn count_in_domains(
         &mut self,
         pod: &Pod,
         node: &Node,
@@ -251,8 +252,12 @@ impl Topology {
     fn count_afresh(&self, query: &Query, sites: &Sites, namespaces: &Namespaces) -> Tally {
         let mut tally = Tally::default();
         if query.is_spread() {
+            let mut sizes = BTreeMap::<&Text, i64>::new();
             for domain in sites.values().filter_map(|site| query.domain(site.node()?)) {
-                tally.add(&query.purpose, domain, 1, 0);
+                *sizes.entry(domain).or_default() += 1;
+            }
+            for (domain, nodes) in sizes {
+                tally.add(&query.purpose, domain, nodes, 0);
             }
         }
         for (cohort, nodes) in self.census.iter().flat_map(|census| &census.cohorts) {

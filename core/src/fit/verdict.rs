@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::classes::{Pool, Profile};
 use super::tally::Tally;
+use super::topology::Relief;
 use super::volumes::{Impediment, Needs, VolumeRefusal};
 use super::{Cluster, Site};
 use crate::model::{Labels, Node, NodeName, Pod, Request, ResourceName, Resources, Text};
@@ -90,21 +91,30 @@ impl Cluster {
         self.refusal_at(pod, class, self.sites.get(node))
     }
 
-    /// The same, for a pod that is already assumed on the node.
+    /// The same, for a pod that is already assumed on the node. It leaves the cluster as it found it.
     pub fn refusal_of_assumed(
-        &self,
+        &mut self,
         pod: &Pod,
         class: FitClass,
         node: &NodeName,
     ) -> Option<Refusal> {
-        // Only by its size can an inert pod stand in its own way, so that needs no fork.
-        if let (Request::Exact(request), true) = (&pod.request, self.is_inert(class)) {
-            let site = self.sites.get(node).map(|site| site.relieved_of(request));
-            return self.refusal_at(pod, class, site.as_ref());
+        if !pod.constraints.volumes.is_empty() {
+            let mut trial = self.clone();
+            let _nobody_waits_in_a_trial = trial.uncount_pod(pod, node);
+            return trial.refusal(pod, class, node);
         }
-        let mut trial = self.clone();
-        let _nobody_waits_in_a_trial = trial.uncount_pod(pod, node);
-        trial.refusal(pod, class, node)
+        // Counting it out and in again costs a third of a fork. An inert pod reads no count.
+        let site = self.sites.get(node).map(|site| site.relieved_of(pod));
+        let counted_on = site.as_ref().and_then(Site::node).filter(|_| !self.is_inert(class));
+        let count = |cluster: &mut Self, change| {
+            let (Self { topology, namespaces, .. }, unheard) = (cluster, &mut Relief::default());
+            counted_on
+                .inspect(|node| topology.count_in_domains(pod, node, change, namespaces, unheard));
+        };
+        count(self, -1);
+        let refusal = self.refusal_at(pod, class, site.as_ref());
+        count(self, 1);
+        refusal
     }
 
     fn refusal_at(&self, pod: &Pod, class: FitClass, site: Option<&Site>) -> Option<Refusal> {

@@ -62,7 +62,10 @@ impl Agenda {
     }
 
     pub fn join(&mut self, group: Group, key: PodKey) {
-        self.groups.entry(group).or_default().insert(key);
+        match self.groups.get_mut(&group) {
+            Some(members) => drop(members.insert(key)),
+            None => drop(self.groups.insert(group, OrdSet::unit(key))),
+        }
     }
 
     pub fn quit(&mut self, group: &Group, key: PodKey) {

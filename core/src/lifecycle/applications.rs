@@ -21,8 +21,8 @@ const NATURAL_LIFE: Duration = Duration::from_secs(30);
 
 /// What a pod contributes to its application.
 #[derive(PartialEq)]
-pub(super) struct Membership {
-    pub submission: Arc<Submission>,
+pub(super) struct Membership<'a> {
+    pub submission: &'a Arc<Submission>,
     pub created: UnixSeconds,
     /// A gated or held pod can be the oldest, but is no reason to add the application.
     pub is_active: bool,

@@ -1,5 +1,7 @@
 //! Lists: whether the picture is complete, and which objects a list shows to be gone.
 
+use std::collections::BTreeMap;
+
 use im::{OrdMap, OrdSet};
 
 use super::agenda::Group;
@@ -10,8 +12,8 @@ use crate::model::{NamespaceName, NodeName, PodUid, PolicyId, StorageId, Workloa
 
 #[derive(Clone, Default)]
 pub(super) struct Lists {
-    /// A kind that is absent has no list that counts.
-    progress: OrdMap<Kind, Progress>,
+    /// A kind that is absent has no list that counts. Small, and walked before every unit of work.
+    progress: BTreeMap<Kind, Progress>,
     /// What was known when its kind's list started, and has not been heard of since.
     unheard_pods: OrdMap<PodUid, PodKey>,
     unheard_nodes: OrdSet<NodeName>,

@@ -39,7 +39,7 @@ pub(super) struct Entry {
 
 #[derive(Clone, Default)]
 pub(super) struct Pods {
-    entries: OrdMap<PodKey, Entry>,
+    entries: OrdMap<PodKey, Arc<Entry>>,
     by_uid: OrdMap<PodUid, PodKey>,
     by_name: OrdMap<(PodName, NamespaceName), PodUid>,
     next_key: PodKey,
@@ -51,7 +51,7 @@ impl Pods {
     }
 
     pub fn get(&self, key: PodKey) -> Option<&Entry> {
-        self.entries.get(&key)
+        self.entries.get(&key).map(Arc::as_ref)
     }
 
     pub fn find(&self, uid: &PodUid) -> Option<(PodKey, &Entry)> {
@@ -60,7 +60,7 @@ impl Pods {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (PodKey, &Entry)> {
-        self.entries.iter().map(|(key, entry)| (*key, entry))
+        self.entries.iter().map(|(key, entry)| (*key, entry.as_ref()))
     }
 
     pub fn uids(&self) -> &OrdMap<PodUid, PodKey> {
@@ -76,7 +76,7 @@ impl Pods {
     }
 
     pub fn reported_mut(&mut self, key: PodKey) -> Option<&mut Reported> {
-        self.entries.get_mut(&key).map(|entry| &mut entry.reported)
+        self.entries.get_mut(&key).map(|entry| &mut Arc::make_mut(entry).reported)
     }
 
     /// Gives a new pod its key. Its entry must be put next.
@@ -108,10 +108,10 @@ impl Entry {
         Some((&self.pod.uid, &self.phase.preparation()?.plan))
     }
 
-    fn membership(&self) -> Option<Membership> {
+    fn membership(&self) -> Option<Membership<'_>> {
         let submission = self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended)?;
         Some(Membership {
-            submission: submission.clone(),
+            submission,
             created: self.pod.created,
             is_active: self.phase.needs_application(),
             is_running: self.phase.is_running(),
@@ -150,12 +150,12 @@ impl Entry {
 
 impl Lifecycle {
     /// Stores a pod's entry, or with `None` forgets the pod. What the old entry added anywhere is what is taken back.
-    pub(super) fn put(&mut self, key: PodKey, new: Option<Entry>) {
-        let old = match &new {
+    pub(super) fn put(&mut self, key: PodKey, new: Option<&Arc<Entry>>) {
+        let old = match new {
             Some(new) => self.pods.entries.insert(key, new.clone()),
             None => self.pods.entries.remove(&key),
         };
-        let (old, new) = (old.as_ref(), new.as_ref());
+        let (old, new) = (old.as_deref(), new.map(Arc::as_ref));
 
         match changed(old, new, Entry::residence).unwrap_or_default() {
             (Some((was, from)), Some((is, to))) if from == to => {

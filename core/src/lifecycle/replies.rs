@@ -45,7 +45,7 @@ impl Lifecycle {
         let (key, entry) = self.pods.find(&allocation.pod)?;
         let telling =
             self.told.pods.get(&key).filter(|telling| telling.round == allocation.round)?;
-        Some((key, entry.clone(), telling.held.clone()?))
+        Some((key, entry.clone(), telling.held.as_deref()?.clone()))
     }
 
     fn placed(&mut self, allocation: AllocationKey, application: ApplicationId, node: NodeName) {
@@ -71,7 +71,7 @@ impl Lifecycle {
         else {
             return self.hand_back(key, entry, &node, "the node has been replaced");
         };
-        telling.held = Some(Holding { place: Place::On(node.clone(), epoch), ..held });
+        telling.held = Some(Holding { place: Place::On(node.clone(), epoch), ..held }.into());
         entry.phase = self.gathered_phase(&entry.pod, class, node);
         self.settle(key, entry);
     }

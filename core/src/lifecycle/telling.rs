@@ -14,7 +14,7 @@ use crate::si::{Allocation, AllocationKey, FitClass, GangTie, Release, Request, 
 pub(super) struct Telling {
     /// Of the key that is held, or else of the next one.
     pub round: u32,
-    pub held: Option<Holding>,
+    pub held: Option<Arc<Holding>>,
     /// Set when the engine would not keep a running pod, so that it is not pressed in a tight loop.
     quiet_until: Instant,
     backoff: Backoff,
@@ -41,16 +41,18 @@ pub(super) enum Place {
 impl Lifecycle {
     /// Whether the engine holds exactly what it should for a pod in this phase.
     pub(super) fn is_told(&self, key: PodKey, pod: &Pod, phase: &Phase) -> bool {
-        self.holding(key).is_some_and(|held| Some(held) == self.due(key, pod, phase).as_ref())
+        let held = self.holding(key);
+        held.is_some() && held == self.due(key, pod, phase, held).as_ref()
     }
 
     pub(super) fn holding(&self, key: PodKey) -> Option<&Holding> {
-        self.told.pods.get(&key)?.held.as_ref()
+        self.told.pods.get(&key)?.held.as_deref()
     }
 
     pub(super) fn tell(&mut self, key: PodKey, entry: &Entry) {
-        let due = self.due(key, &entry.pod, &entry.phase);
-        match (self.holding(key), &due) {
+        let held = self.holding(key);
+        let due = self.due(key, &entry.pod, &entry.phase, held);
+        match (held, &due) {
             (held, due) if held == due.as_ref() => return,
             // A running pod is resized under its key. A changed ask is a new ask, which has to pass the quota afresh.
             // Of a known key an engine changes nothing but the size.
@@ -66,7 +68,7 @@ impl Lifecycle {
         if telling.quiet_until <= self.now || matches!(due.place, Place::Wanted(_)) {
             let allocation =
                 Allocation { is_originator, ..allocation(&entry.pod, telling.round, &due) };
-            telling.held = Some(due);
+            telling.held = Some(due.into());
             self.send(Request::Allocate(Arc::new(allocation)));
         }
     }
@@ -79,7 +81,7 @@ impl Lifecycle {
         let Some(held) = telling.held.take() else { return };
         let retired = AllocationKey { pod: uid.clone(), round: telling.round };
         telling.round = telling.round.wrapping_add(1);
-        let stopped = Release::stopped(retired, held.application.map(|(id, _)| id));
+        let stopped = Release::stopped(retired, held.application.clone().map(|(id, _)| id));
         let was_swap = self.is_being_swapped(key);
         let confirmation = self.end_eviction(key);
         if was_swap && confirmation.is_none() {
@@ -107,7 +109,13 @@ impl Lifecycle {
     }
 
     /// What the engine should hold. Nothing is due before the engine has accepted its node and application.
-    fn due(&self, key: PodKey, pod: &Pod, phase: &Phase) -> Option<Holding> {
+    fn due(
+        &self,
+        key: PodKey,
+        pod: &Pod,
+        phase: &Phase,
+        held: Option<&Holding>,
+    ) -> Option<Holding> {
         let place = match phase {
             Phase::Asked { class, .. } => Place::Wanted(*class),
             _ => phase
@@ -131,7 +139,7 @@ impl Lifecycle {
         };
         // A pod that is leaving is not worth a new key, which would end its eviction.
         let is_leaving = pod.terminating || self.evictions.has(key);
-        let allows_preemption = (is_leaving.then(|| self.holding(key)).flatten())
+        let allows_preemption = (held.filter(|_| is_leaving))
             .map_or_else(|| self.policies.allow_preemption(pod), |held| held.allows_preemption);
         let (task_group, is_placeholder, tie) = match (&application, &pod.submission) {
             (Some((id, _)), Some(it)) if it.is_placeholder => {
@@ -141,11 +149,10 @@ impl Lifecycle {
             _ => Default::default(),
         };
         // What is placed is not told again because its gang has become whole, nor what is leaving for any tie.
-        let tie =
-            match self.holding(key).filter(|held| held.place == place && phase.node().is_some()) {
-                Some(held) if tie.is_none() || is_leaving => held.tie.clone(),
-                _ => tie,
-            };
+        let tie = match held.filter(|held| held.place == place && phase.node().is_some()) {
+            Some(held) if tie.is_none() || is_leaving => held.tie.clone(),
+            _ => tie,
+        };
         (!resources.is_zero()).then_some(Holding {
             tie,
             task_group,

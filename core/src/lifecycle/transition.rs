@@ -1,5 +1,7 @@
 //! Which phase a pod is in, given how it and everything around it look now.
 
+use std::sync::Arc;
+
 use super::Lifecycle;
 use super::binding::Progress;
 use super::phase::{Hold, Phase};
@@ -42,7 +44,8 @@ impl Lifecycle {
         }
         entry.dismissal.take_if(|dismissal| dismissal.is_void(&entry.pod));
         entry.phase = self.next_phase(key, &entry);
-        self.put(key, Some(entry.clone()));
+        let entry = Arc::new(entry);
+        self.put(key, Some(&entry));
         self.tell(key, &entry);
         self.pursue_eviction(key, &entry);
         self.pursue_dismissal(key, &entry);
