@@ -13,6 +13,7 @@ use alicorn_core::recording::{header, header_with_remote_engine};
 use alicorn_core::{Event, State};
 use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -40,13 +41,18 @@ pub(crate) type Tasks = JoinSet<anyhow::Error>;
 
 pub(crate) fn run(options: RunOptions) -> Result<()> {
     // The driver computes for long stretches. Here it has the main thread to itself, and holds up no request.
-    on_runtime(serve(options))
+    // One other thread carries the requests: several would spend much of their time waking each other.
+    run_beside(Builder::new_multi_thread().worker_threads(1), serve(options))
 }
 
-/// Runs a server's main task on this thread, with logs.
+/// Runs a server's main task on this thread, with logs, and its other tasks on a thread for each core.
 pub(crate) fn on_runtime(main: impl Future<Output = Result<()>>) -> Result<()> {
+    run_beside(&mut Builder::new_multi_thread(), main)
+}
+
+fn run_beside(workers: &mut Builder, main: impl Future<Output = Result<()>>) -> Result<()> {
     logging::start();
-    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
+    let runtime = workers.enable_all().build().context("cannot start threads")?;
     let outcome = runtime.block_on(main);
     runtime.shutdown_background();
     outcome
