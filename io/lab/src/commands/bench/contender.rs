@@ -12,7 +12,8 @@ pub(super) const KUBE_SCHEDULER: &str = "kube-scheduler";
 pub(super) const YUNIKORN: &str = "YuniKorn";
 pub(super) const LIMIT: &str = "the limit";
 
-const CONNECTIONS: usize = 64;
+/// As many as Alicorn has binds in flight.
+const CONNECTIONS: usize = 128;
 
 #[derive(Clone)]
 pub(super) enum Contender {
