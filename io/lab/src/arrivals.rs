@@ -1,5 +1,7 @@
 //! Counts what a watch brings.
 
+use std::time::Instant;
+
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -65,9 +67,10 @@ impl Arrivals {
         Ok(())
     }
 
-    /// Returns false once a whole watch has brought nothing.
+    /// Returns false once a whole watch has brought nothing, and patience has run out.
     pub fn wait_for_one(&mut self) -> Result<bool> {
-        // The server ends a watch when its time is up, and also when its reader falls behind.
+        let start = Instant::now();
+        // The server ends a watch when its time is up, and also, even before the first change, when it falls behind.
         loop {
             let (is_fresh, from) = (self.stream.is_none(), self.version.clone());
             let mut stream = match self.stream.take() {
@@ -86,7 +89,8 @@ impl Arrivals {
                     return Ok(true);
                 }
             }
-            if is_fresh && self.version == from {
+            let is_late = start.elapsed().as_secs() >= self.patience_seconds;
+            if is_fresh && self.version == from && is_late {
                 return Ok(false);
             }
         }

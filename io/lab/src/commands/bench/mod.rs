@@ -88,7 +88,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let patterns =
         if options.workloads.is_empty() { &Pattern::ALL[..] } else { &options.workloads };
 
-    let mut figures = Figures::default();
+    let (mut figures, machine) = (Figures::default(), machine()?);
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
     for suite in suites {
         let first = figures.len();
@@ -128,17 +128,17 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
             }
         }
         writeln!(stdout(), "\n{}", figures.table(first))?;
+        // After each suite, so that a failure in a later one loses nothing.
+        save(&figures, &machine, &options.json)?;
     }
-
-    let ratios = targets::judge(&figures);
-    let machine = machine()?;
-    writeln!(stdout(), "{}\nOn {machine}.", targets::table(&ratios))?;
-    let report = json!({"machine": machine, "figures": figures, "ratios": ratios});
-    write(&options.json, &format!("{report:#}\n"))?;
-    if let Some(chart) = chart::svg(&figures) {
-        write(&options.json.with_extension("svg"), &chart)?;
-    }
+    writeln!(stdout(), "{}\nOn {machine}.", targets::table(&targets::judge(&figures)))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn save(figures: &Figures, machine: &str, json: &Path) -> Result<()> {
+    let report = json!({"machine": machine, "figures": figures, "ratios": targets::judge(figures)});
+    write(json, &format!("{report:#}\n"))?;
+    chart::svg(figures).map_or(Ok(()), |chart| write(&json.with_extension("svg"), &chart))
 }
 
 fn machine() -> Result<String> {

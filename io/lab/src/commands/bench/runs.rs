@@ -36,10 +36,11 @@ pub(super) fn drain(workload: Workload, contender: &Contender, out: &mut Figures
     let daemon = contender.spawn(&lab)?;
     let (first, last) = thread::scope(|scope| {
         let poster = daemon.is_none().then(|| scope.spawn(|| post_bindings(&lab, workload)));
-        let first = binds.wait_for(1).map(|()| seconds(start))?;
-        let last = binds.wait_for(workload.pods - 1).map(|()| seconds(start))?;
+        let mut time = |count| binds.wait_for(count).map(|()| seconds(start));
+        let times = time(1).and_then(|first| Ok((first, time(workload.pods - 1)?)));
+        // If a client has failed, that is why binds are missing.
         poster.map(|it| it.join().map_err(|_| anyhow!("a client panicked"))?).transpose()?;
-        anyhow::Ok((first, last))
+        times
     })
     .with_context(|| daemon.as_ref().map(Daemon::log).unwrap_or_default())?;
 
@@ -58,12 +59,11 @@ pub(super) fn churn(workload: Workload, contender: &Contender, out: &mut Figures
     let daemon = contender.spawn(&lab)?.context("only a scheduler can meet churn")?;
     pile_up(lab.api(), workload)?;
     let (pods, before) = (workload.pods / 5, daemon.usage()?.processor);
-    let mut binds = Arrivals::of_binds(lab.api())?;
     let events = Arrivals::new(lab.api(), SCHEDULED)?;
 
     let start = Instant::now();
     for wave in waves(pods, 4) {
-        come_and_go(lab.api(), workload, wave, &mut binds).with_context(|| daemon.log())?;
+        come_and_go(lab.api(), workload, wave).with_context(|| daemon.log())?;
     }
     let rate = (PodsPerSecond, pods as f64 / seconds(start));
     let costs = costs(&daemon, pods, events, start, before)?;
@@ -127,11 +127,10 @@ pub(super) fn backlog(workload: Workload, alicorn: &Contender, out: &mut Figures
 pub(super) fn endurance(workload: Workload, alicorn: &Contender, out: &mut Figures) -> Result<()> {
     let lab = prepare("endurance", alicorn.name(), workload)?;
     let daemon = alicorn.spawn(&lab)?.context("only a scheduler can meet churn")?;
-    let mut binds = Arrivals::of_binds(lab.api())?;
     for wave in waves(workload.pods, (workload.pods / 1000).max(4)) {
         let quarter = [None, Some(EARLY_CHURN), None, Some(LATE_CHURN)];
         let case = quarter.get(4 * wave.start / workload.pods).copied().flatten();
-        come_and_go(lab.api(), workload, wave, &mut binds).with_context(|| daemon.log())?;
+        come_and_go(lab.api(), workload, wave).with_context(|| daemon.log())?;
         if let Some(case) = case {
             out.record(case, alicorn.name(), &[(ResidentMib, daemon.usage()?.resident_mib)]);
         }
@@ -173,12 +172,9 @@ fn waves(pods: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).map(move |wave| pods * wave / count..pods * (wave + 1) / count)
 }
 
-fn come_and_go(
-    api: &Api,
-    workload: Workload,
-    wave: Range<usize>,
-    binds: &mut Arrivals,
-) -> Result<()> {
+fn come_and_go(api: &Api, workload: Workload, wave: Range<usize>) -> Result<()> {
+    // A watch for each wave: one that lasted for many could not resume once the server had dropped its history.
+    let mut binds = Arrivals::of_binds(api)?;
     create(api, wave.clone(), |number| workload.pod(number))?;
     binds.wait_for(wave.len())?;
     api.delete("/api/v1/namespaces/default/pods?gracePeriodSeconds=0")
