@@ -32,6 +32,10 @@ impl Observer for Transcript {
 }
 
 async fn transcribe(script: Vec<Response>) -> String {
+    transcribe_until(script, |_| false).await
+}
+
+async fn transcribe_until(script: Vec<Response>, is_enough: fn(&str) -> bool) -> String {
     let (transcript, mut lines) = mpsc::unbounded_channel();
     let (script, requests) = (Arc::new(Mutex::new(VecDeque::from(script))), transcript.clone());
     let answer = async move |RawQuery(query)| {
@@ -55,8 +59,15 @@ async fn transcribe(script: Vec<Response>) -> String {
     let watch = Watch::new(Api::new(kube::Config::new(url)).unwrap(), collection, transcript);
     tokio::spawn(async { watch.run().await });
     let mut text = String::new();
-    while let Some(line) = lines.recv().await.flatten() {
-        text += &(line + "\n");
+    while !is_enough(&text)
+        && let Some(line) = lines.recv().await.flatten()
+    {
+        // The request for the next page races with the objects of this one, so the transcript puts it before them.
+        let place = match line.contains("continue") {
+            true => text.rfind("GET\n").unwrap() + "GET\n".len(),
+            false => text.len(),
+        };
+        text.insert_str(place, &(line + "\n"));
     }
     text
 }
@@ -102,9 +113,9 @@ async fn a_list_is_paged_past_a_bad_object_and_a_watch_resumes_where_it_ended() 
         expect![[r#"
               started
             GET
+            GET continue=more
               listed ?
               listed a
-            GET continue=more
               listed b
             GET watch=true resourceVersion=1
               finished
@@ -139,7 +150,7 @@ async fn whatever_loses_our_place_leads_to_a_new_list() {
 async fn a_watch_that_keeps_failing_gives_up_its_picture() {
     let mut script = vec![page("1", "", &[]), stream(&[])];
     script.extend(vec![failure(403, "forbidden"); 8]);
-    let text = transcribe(script).await;
+    let text = transcribe_until(script, |text| text.matches("started").count() > 1).await;
     assert!(text.matches("started").count() > 1, "{text}");
     assert_eq!(text.matches("finished").count(), 1, "{text}");
 }
@@ -159,8 +170,8 @@ async fn a_list_counts_only_once_it_is_whole_and_watched() {
         expect![[r#"
               started
             GET
-              listed a
             GET continue=more
+              listed a
               started
             GET
               listed b
