@@ -32,10 +32,6 @@ impl Observer for Transcript {
 }
 
 async fn transcribe(script: Vec<Response>) -> String {
-    transcribe_until(script, |_| false).await
-}
-
-async fn transcribe_until(script: Vec<Response>, is_enough: fn(&str) -> bool) -> String {
     let (transcript, mut lines) = mpsc::unbounded_channel();
     let (script, requests) = (Arc::new(Mutex::new(VecDeque::from(script))), transcript.clone());
     let answer = async move |RawQuery(query)| {
@@ -59,9 +55,7 @@ async fn transcribe_until(script: Vec<Response>, is_enough: fn(&str) -> bool) ->
     let watch = Watch::new(Api::new(kube::Config::new(url)).unwrap(), collection, transcript);
     tokio::spawn(async { watch.run().await });
     let mut text = String::new();
-    while !is_enough(&text)
-        && let Some(line) = lines.recv().await.flatten()
-    {
+    while let Some(line) = lines.recv().await.flatten() {
         // The request for the next page races with the objects of this one, so the transcript puts it before them.
         let place = match line.contains("continue") {
             true => text.rfind("GET\n").unwrap() + "GET\n".len(),
@@ -150,7 +144,7 @@ async fn whatever_loses_our_place_leads_to_a_new_list() {
 async fn a_watch_that_keeps_failing_gives_up_its_picture() {
     let mut script = vec![page("1", "", &[]), stream(&[])];
     script.extend(vec![failure(403, "forbidden"); 8]);
-    let text = transcribe_until(script, |text| text.matches("started").count() > 1).await;
+    let text = transcribe(script).await;
     assert!(text.matches("started").count() > 1, "{text}");
     assert_eq!(text.matches("finished").count(), 1, "{text}");
 }
