@@ -33,7 +33,7 @@ pub enum Effect {
     /// Set `PodScheduled=False`, unless the pod has a node by then. A later one for the pod, or a bind, supersedes it.
     MarkUnscheduled { pod: PodRef, reason: WaitReason, message: Text },
     /// Write a Kubernetes Event. These may be merged, and dropped under pressure.
-    Announce { pod: PodRef, reason: Announcement, message: Text },
+    Announce { pod: PodRef, reason: EventReason, message: Text },
     /// Log a warning that concerns no single pod.
     Warn(Text),
     /// Only with a remote engine.
@@ -98,7 +98,7 @@ impl WaitReason {
 /// The action of a Kubernetes Event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
-pub enum Announcement {
+pub enum EventReason {
     Scheduled,
     BindingVolumes,
     FailedScheduling,
@@ -117,7 +117,7 @@ pub enum Announcement {
     GangSchedulingFailed,
 }
 
-impl Announcement {
+impl EventReason {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Scheduled => "Scheduled",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::Config;
 use crate::model::{
     Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, Policy, PolicyId,
-    Statement, StorageId, StorageObject, Text, WorkloadId,
+    StorageId, StorageObject, Text, WorkloadId, WorkloadStatus,
 };
 use crate::si::Reply;
 
@@ -53,7 +53,7 @@ pub enum Event {
     StorageGone(StorageId),
     PolicySeen(Policy),
     PolicyGone(PolicyId),
-    WorkloadSeen(WorkloadId, Statement),
+    WorkloadSeen(WorkloadId, WorkloadStatus),
     WorkloadGone(WorkloadId),
 
     /// Every [`Effect::Bind`](crate::Effect::Bind) gets exactly one.

@@ -15,7 +15,9 @@ pub mod recording;
 mod scheduler;
 pub mod si;
 
-pub use effect::{Announcement, Effect, Effects, VolumeWrite, WaitReason};
+pub use effect::{Effect, Effects, EventReason, VolumeWrite, WaitReason};
 pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};
-pub use lifecycle::{Explanation, Readiness, SourceState, Standing};
+pub use lifecycle::{Explanation, Readiness, SchedulingState, SourceState};
 pub use scheduler::{Limits, State, step};
+// Released names.
+pub use {EventReason as Announcement, SchedulingState as Standing};

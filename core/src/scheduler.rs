@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::effect::{Effect, Effects};
 use crate::engine::{Config, Engine};
 use crate::event::{Event, Kind};
-use crate::lifecycle::{Explanation, Lifecycle, Readiness, SourceState, Standing};
+use crate::lifecycle::{Explanation, Lifecycle, Readiness, SchedulingState, SourceState};
 use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources};
 use crate::si::{Fit, FitClass, Reply};
 
@@ -122,7 +122,7 @@ impl State {
         Some(explanation)
     }
 
-    pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {
+    pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, SchedulingState)> {
         self.lifecycle.standings()
     }
 

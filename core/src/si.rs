@@ -14,6 +14,11 @@ use crate::model::{
     ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, QueuePath, ResourceName,
     Resources, Text, UnixSeconds, User,
 };
+// Released names.
+pub use {
+    DryRunChange as Supposition, GangRef as GangTie, LimitOwner as Holder,
+    PendingReason as Shortage,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stream {
@@ -94,7 +99,7 @@ pub enum Reply {
     /// An ask was tried and has to wait. Sent again only when the cause changes.
     Stuck {
         key: AllocationKey,
-        cause: Shortage,
+        cause: PendingReason,
     },
     /// The allocation would have been preempted, but for the cap on evictions.
     Spared {
@@ -164,7 +169,7 @@ pub struct Placeholders {
 
 /// Ties allocations together, across applications too: none is placed unless `size` of them can be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GangTie {
+pub struct GangRef {
     pub name: Text,
     pub size: u32,
 }
@@ -202,7 +207,7 @@ pub struct Allocation {
     /// If not, it is a victim only where no other will do.
     pub allows_preemption: bool,
     pub may_preempt: bool,
-    pub gang: Option<GangTie>,
+    pub gang: Option<GangRef>,
     /// Empty if it has none. A real ask takes the place of a placeholder of its application and task group.
     pub task_group: Text,
     pub is_placeholder: bool,
@@ -277,25 +282,25 @@ pub enum Scope {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Shortage {
+pub enum PendingReason {
     /// No node takes it, and its queues have headroom for it: one more node would help.
     Nodes,
     /// A limit has no headroom for it, or would have none once the asks that wait for nodes have run.
-    Quota { queue: QueuePath, holder: Holder, resource: ResourceName, max: i64, lacking: i64 },
+    Quota { queue: QueuePath, holder: LimitOwner, resource: ResourceName, max: i64, lacking: i64 },
     /// A limit has no headroom for all of its gang at once. `size` is what the gang still needs.
-    Gang { queue: QueuePath, holder: Holder, resource: ResourceName, max: i64, size: i64 },
+    Gang { queue: QueuePath, holder: LimitOwner, resource: ResourceName, max: i64, size: i64 },
     /// Its application has not started, and as many run as a limit allows.
-    Applications { queue: QueuePath, holder: Holder, max: u64 },
+    Applications { queue: QueuePath, holder: LimitOwner, max: u64 },
     /// Its room on the node is kept for it, until the allocations that were preempted for it have gone.
     Victims { node: NodeName },
 }
 
-impl fmt::Display for Shortage {
+impl fmt::Display for PendingReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let subject = |queue, holder: &Holder| match holder {
-            Holder::Queue => format!("queue {queue}"),
-            Holder::User(user) => format!("user {user} in queue {queue}"),
-            Holder::Group(group) => format!("group {group} in queue {queue}"),
+        let subject = |queue, holder: &LimitOwner| match holder {
+            LimitOwner::Queue => format!("queue {queue}"),
+            LimitOwner::User(user) => format!("user {user} in queue {queue}"),
+            LimitOwner::Group(group) => format!("group {group} in queue {queue}"),
         };
         match self {
             Self::Nodes => f.write_str("no node takes this pod"),
@@ -329,7 +334,7 @@ impl fmt::Display for Shortage {
 
 /// Whose limit it is, within a queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Holder {
+pub enum LimitOwner {
     Queue,
     User(Text),
     Group(Text),
@@ -342,7 +347,7 @@ pub struct FitClass(pub u64);
 
 /// A change that has not happened, under which a question about fit is asked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Supposition {
+pub enum DryRunChange {
     Placed { key: AllocationKey, node: NodeName },
     Removed { key: AllocationKey },
 }
@@ -354,7 +359,7 @@ pub trait Fit {
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
-        supposing: &[Supposition],
+        supposing: &[DryRunChange],
     ) -> Vec<NodeName>;
 
     /// What evicting each of `victims` would mean, if those before it are evicted too. One answer for each.

@@ -8,7 +8,7 @@ use alicorn_core::engine::Engine;
 use alicorn_core::invariants::Invariant::{PreemptionEnds, SharesConverge};
 use alicorn_core::model::{Instant, NodeName, Resources, UnixSeconds};
 use alicorn_core::si::{
-    Allocation, AllocationKey, Application, Fit, FitClass, Release, Reply, Request, Supposition,
+    Allocation, AllocationKey, Application, DryRunChange, Fit, FitClass, Release, Reply, Request,
     Termination,
 };
 use fastrand::Rng;
@@ -100,7 +100,7 @@ struct Rig {
 struct NoFilters;
 
 impl Fit for NoFilters {
-    fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[Supposition]) -> Vec<NodeName> {
+    fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[DryRunChange]) -> Vec<NodeName> {
         nodes.to_vec()
     }
 }

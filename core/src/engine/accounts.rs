@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::config::policy::{ANYONE, Ceiling, QueuePolicy, groups_of};
+use super::config::policy::{ANYONE, Max, QueuePolicy, groups_of};
 use super::lane::{Age, Rank};
 use super::order::Lift;
 use super::queues::Queues;
 use crate::model::{Amount, QueuePath, ResourceName, Resources, User, narrow};
-use crate::si::{AllocationKey, Holder, Shortage};
+use crate::si::{AllocationKey, LimitOwner, PendingReason};
 
 /// A new ceiling makes a new account, so that a reload needs no path of its own.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Account {
     pub queue: QueuePath,
-    pub holder: Holder,
-    pub ceiling: Arc<Ceiling>,
+    pub holder: LimitOwner,
+    pub ceiling: Arc<Max>,
 }
 
 /// All that the policy puts between an application's asks and the nodes.
@@ -42,10 +42,10 @@ impl Gate {
             let of_user = users.get(&user.name).or_else(|| users.get(&ANYONE.into()));
             let of_group = policy.group_limits.iter().find(|(name, _)| Some(name) == group);
             [
-                (*policy.ceiling != Ceiling::default())
-                    .then(|| (Holder::Queue, policy.ceiling.clone())),
-                of_user.map(|ceiling| (Holder::User(user.name.clone()), ceiling.clone())),
-                of_group.map(|(name, ceiling)| (Holder::Group(name.clone()), ceiling.clone())),
+                (*policy.ceiling != Max::default())
+                    .then(|| (LimitOwner::Queue, policy.ceiling.clone())),
+                of_user.map(|ceiling| (LimitOwner::User(user.name.clone()), ceiling.clone())),
+                of_group.map(|(name, ceiling)| (LimitOwner::Group(name.clone()), ceiling.clone())),
             ]
         };
         let mut accounts = Vec::new();
@@ -67,12 +67,12 @@ impl Gate {
     }
 
     /// The ceiling that a gang of this size would pass even if nothing else ran.
-    pub fn never_takes(&self, size: &Resources) -> Option<Shortage> {
+    pub fn never_takes(&self, size: &Resources) -> Option<PendingReason> {
         self.accounts.iter().find_map(|Account { queue, holder, ceiling }| {
             let (resource, max) =
                 ceiling.resources.iter().find(|(it, max)| size.get(it) > **max)?;
             let (queue, holder, size) = (queue.clone(), holder.clone(), narrow(size.get(resource)));
-            Some(Shortage::Gang {
+            Some(PendingReason::Gang {
                 queue,
                 holder,
                 resource: resource.clone(),
@@ -134,7 +134,7 @@ impl Usage {
     }
 
     /// The last promise in order that adds to an excess.
-    fn broken_promise(&self, ceiling: &Ceiling) -> Option<&AllocationKey> {
+    fn broken_promise(&self, ceiling: &Max) -> Option<&AllocationKey> {
         let everything = Counting::Promises(Age::default());
         let mut promises = self.promises.iter().rev();
         let exceeded = ceiling.resources.iter().find(|(resource, max)| {
@@ -164,7 +164,7 @@ impl Accounts {
         gate: &'a Gate,
         request: &'a Resources,
         counting: Counting,
-    ) -> impl Iterator<Item = (&'a Account, Shortage)> {
+    ) -> impl Iterator<Item = (&'a Account, PendingReason)> {
         gate.accounts.iter().filter_map(move |account| {
             let usage = self.usage.get(account);
             let (queue, holder) = (|| account.queue.clone(), || account.holder.clone());
@@ -173,7 +173,8 @@ impl Accounts {
                 && gate.needs_slot
                 && slots >= max
             {
-                let shortage = Shortage::Applications { queue: queue(), holder: holder(), max };
+                let shortage =
+                    PendingReason::Applications { queue: queue(), holder: holder(), max };
                 return Some((account, shortage));
             }
             account.ceiling.resources.iter().find_map(|(resource, max)| {
@@ -182,7 +183,7 @@ impl Accounts {
                 (request.get(resource) > 0 && lacking > 0).then(|| {
                     let (resource, max, lacking) =
                         (resource.clone(), narrow(*max), narrow(lacking));
-                    let quota = Shortage::Quota {
+                    let quota = PendingReason::Quota {
                         queue: queue(),
                         holder: holder(),
                         resource,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::config::policy::{Bounds, Ceiling, QueuePolicy};
+use super::config::policy::{Bounds, Max, QueuePolicy};
 use crate::model::{Labels, ResourceName};
 
 /// The interface's `Resource`, as JSON.
@@ -28,8 +28,7 @@ pub(super) fn overridden(policy: &QueuePolicy, tags: &Labels) -> Option<QueuePol
             resources.into_iter().map(|(name, amount)| (name, amount.value.into())).collect();
         bounds.values().any(|amount| *amount > 0).then_some(bounds)
     };
-    let (mut ceiling, mut guaranteed) =
-        (Ceiling::clone(&policy.ceiling), policy.guaranteed.clone());
+    let (mut ceiling, mut guaranteed) = (Max::clone(&policy.ceiling), policy.guaranteed.clone());
     // As in YuniKorn, either tag replaces both of the template's settings.
     match (bounds("namespace.resourcequota"), bounds("namespace.resourceguaranteed")) {
         (None, None) => {}

@@ -16,7 +16,7 @@ use super::allocations::{Record, Spot};
 use super::lane::{LaneKey, Rank, Status};
 use super::nodes::Search;
 use crate::model::{NodeName, Resources, Text, narrow};
-use crate::si::{AllocationKey, Fit, FitClass, Reply, Shortage, Supposition};
+use crate::si::{AllocationKey, DryRunChange, Fit, FitClass, PendingReason, Reply};
 
 #[derive(Clone, Default)]
 pub(super) struct Gangs {
@@ -166,14 +166,14 @@ impl Engine {
     }
 
     /// A gang that holds nothing takes nothing until its limits have headroom for all of it.
-    pub(super) fn limit_on_gang(&self, lane: &LaneKey) -> Option<(Account, Shortage)> {
+    pub(super) fn limit_on_gang(&self, lane: &LaneKey) -> Option<(Account, PendingReason)> {
         let gang = self.gangs.of(lane).filter(|gang| gang.holdings == 0)?;
         gang.wanted.keys().find_map(|gate| {
             let needs = gang.needs(gate);
             let (account, shortage) =
                 self.accounts.shortages(gate, &needs, Counting::Kept).next()?;
             let shortage = match shortage {
-                Shortage::Quota { queue, holder, resource, max, .. } => Shortage::Gang {
+                PendingReason::Quota { queue, holder, resource, max, .. } => PendingReason::Gang {
                     queue,
                     holder,
                     size: narrow(needs.get(&resource)),
@@ -256,7 +256,7 @@ impl Engine {
             fork.relieve(&lane);
             fork.place(key, node.clone(), &mut replies);
             fork.settle();
-            fit.placed.push(Supposition::Placed { key: key.clone(), node });
+            fit.placed.push(DryRunChange::Placed { key: key.clone(), node });
             if fit.placed.len() == gang.missing() {
                 break;
             }
@@ -268,7 +268,7 @@ impl Engine {
 /// Counts the members that a trial has placed so far, of which the shim knows nothing.
 struct Supposing<'a, F> {
     fit: &'a mut F,
-    placed: Vec<Supposition>,
+    placed: Vec<DryRunChange>,
 }
 
 impl<F: Fit> Fit for Supposing<'_, F> {
@@ -276,7 +276,7 @@ impl<F: Fit> Fit for Supposing<'_, F> {
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
-        _: &[Supposition],
+        _: &[DryRunChange],
     ) -> Vec<NodeName> {
         self.fit.admitting(class, nodes, &self.placed)
     }

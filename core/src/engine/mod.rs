@@ -36,14 +36,19 @@ use backlog::Backlog;
 pub use config::{Config, ConfigError, Finding};
 use gangs::Gangs;
 use history::History;
-pub use history::{Census, Counts, EventRecord, Milestone, Story};
+pub use history::{ApplicationHistory, ApplicationStage, Counts, EventRecord, UsageSample};
 use nodes::Nodes;
 use preemption::Preemptions;
 use pressure::Pressure;
 use queues::Queues;
 pub use report::{
-    ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeReport,
-    PartitionSettings, QueueReport, QueueSettings, QueueUsage, Resident, RuleReport, UsageReport,
+    ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeAllocation,
+    NodeReport, PartitionSettings, QueueReport, QueueSettings, QueueUsage, RuleReport, UsageReport,
+};
+// Released names.
+pub use {
+    ApplicationHistory as Story, ApplicationStage as Milestone, NodeAllocation as Resident,
+    UsageSample as Census,
 };
 
 /// Pass it requests as they come, and call [`Self::advance`] for as long as [`Self::wake_at`] is due.

@@ -9,7 +9,7 @@ use im::{OrdMap, OrdSet};
 use smallvec::SmallVec;
 
 use super::Engine;
-use super::config::policy::{ApplicationOrder, Conduct};
+use super::config::policy::{ApplicationOrder, Properties};
 use super::lane::{Age, LaneKey};
 use super::queues::{Queue, Queues};
 use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources};
@@ -55,7 +55,7 @@ struct QueueRank {
 
 /// A queue's part in the orders.
 #[derive(Clone, Default)]
-pub(super) struct Standing {
+pub(super) struct QueueSortState {
     /// Of its own applications' pending asks.
     pub asks: OrdMap<i32, usize>,
     /// What its children show it.
@@ -88,7 +88,7 @@ impl Lift {
     }
 
     /// This lift, for priorities that first pass through one more queue.
-    pub fn after(self, below: &Conduct) -> Self {
+    pub fn after(self, below: &Properties) -> Self {
         match self {
             Self::By(_) if below.is_priority_fence => Self::To(self.apply(below.priority_offset)),
             Self::By(offset) => Self::By(offset + i64::from(below.priority_offset)),
@@ -147,7 +147,7 @@ impl Engine {
         let mut next = Some(leaf.clone());
         while let Some(path) = next {
             let Some(queue) = self.queues.get(&path) else { return };
-            let Standing { asks, child_priorities, ready_children, .. } = &queue.standing;
+            let QueueSortState { asks, child_priorities, ready_children, .. } = &queue.standing;
             let highest = (asks.get_max().map(|(priority, _)| *priority))
                 .max(child_priorities.get_max().map(|(priority, _)| *priority));
             let priority = highest.map(|it| Lift::NONE.after(&queue.policy.conduct).apply(it));

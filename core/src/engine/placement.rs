@@ -4,22 +4,22 @@ use super::Engine;
 use super::accounts::{Account, Counting};
 use super::allocations::Spot;
 use super::lane::{LaneKey, Rank, Status, Told};
-use crate::si::{AllocationKey, Fit, Reply, Shortage};
+use crate::si::{AllocationKey, Fit, PendingReason, Reply};
 
 impl Engine {
     /// What holds an ask at this moment, or `None` if it is no ask.
-    pub fn shortage(&self, key: &AllocationKey) -> Option<Shortage> {
+    pub fn shortage(&self, key: &AllocationKey) -> Option<PendingReason> {
         let record = self.allocations.get(key)?;
         match &record.spot {
             Spot::Placed(..) | Spot::Choosing | Spot::Inheriting => None,
-            Spot::Claiming(node) => Some(Shortage::Victims { node: node.clone() }),
+            Spot::Claiming(node) => Some(PendingReason::Victims { node: node.clone() }),
             Spot::Pending => {
                 let (lane, (_, rank)) = record.filing(self.owner(&record.allocation)?);
                 let limit = match self.backlog.lane(&lane)?.told(rank)? {
                     Told::ShortOfNodes => self.limit_reached(&lane, Counting::Kept),
                     Told::Nothing | Told::ShortOfQuota => self.bar_to_promise(&lane, rank),
                 };
-                Some(limit.map_or(Shortage::Nodes, |(_, shortage)| shortage))
+                Some(limit.map_or(PendingReason::Nodes, |(_, shortage)| shortage))
             }
         }
     }
@@ -47,7 +47,7 @@ impl Engine {
         &self,
         lane: &LaneKey,
         counting: Counting,
-    ) -> Option<(Account, Shortage)> {
+    ) -> Option<(Account, PendingReason)> {
         let mut shortages = self.accounts.shortages(&lane.gate, &lane.need.resources, counting);
         let on_gang = (counting == Counting::Kept).then(|| self.limit_on_gang(lane)).flatten();
         on_gang.or_else(|| shortages.next().map(|(account, shortage)| (account.clone(), shortage)))
@@ -80,7 +80,7 @@ impl Engine {
     }
 
     /// Why the ask may not be called short of nodes. A limit that bars it outright comes first: that one must wake it.
-    fn bar_to_promise(&self, lane: &LaneKey, rank: Rank) -> Option<(Account, Shortage)> {
+    fn bar_to_promise(&self, lane: &LaneKey, rank: Rank) -> Option<(Account, PendingReason)> {
         let mut countings = [Counting::Kept, Counting::Promises(rank.application)].into_iter();
         countings.find_map(|counting| self.limit_reached(lane, counting))
     }
@@ -95,7 +95,7 @@ impl Engine {
         let Some((account, cause)) = self.bar_to_promise(key, rank) else {
             self.accounts.promise(&key.gate, rank, &ask, &key.need.resources);
             self.backlog.edit(key, |lane| lane.retell(rank, told, Told::ShortOfNodes));
-            return replies.push(Reply::Stuck { key: ask, cause: Shortage::Nodes });
+            return replies.push(Reply::Stuck { key: ask, cause: PendingReason::Nodes });
         };
         match lane.first(&[Told::Nothing]) {
             Some((rank, told, ask)) => {

@@ -6,7 +6,7 @@ use im::{OrdMap, OrdSet};
 
 use super::config::policy::{Policy, QueuePolicy, RECOVERY};
 use super::dynamic;
-use super::order::Standing;
+use super::order::QueueSortState;
 use crate::model::{Amount, ApplicationId, Instant, QueuePath, ResourceName, Resources};
 use crate::si::Application;
 
@@ -35,7 +35,7 @@ pub(super) struct Queue {
     pub pending: Resources,
     /// The part of `pending` that has room kept for it.
     pub kept: Resources,
-    pub standing: Standing,
+    pub standing: QueueSortState,
     /// When it is to be brought down to its max.
     pub trim_at: Option<Instant>,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Engine;
 use super::allocations::{Fate, Spot};
 use crate::model::{NodeName, Text};
-use crate::si::{Allocation, AllocationKey, Fit, Release, Reply, Supposition, Termination};
+use crate::si::{Allocation, AllocationKey, DryRunChange, Fit, Release, Reply, Termination};
 
 /// Of the placeholders on nodes that may admit the ask, this many are tried one by one.
 const MOST_TRIES: usize = 16;
@@ -77,7 +77,7 @@ impl Engine {
         let Some(class) = ask.class else { return Some(first) };
         let mut admitting_without = |placeholders: &[(&AllocationKey, &NodeName)]| {
             let removed =
-                |(key, _): &(&AllocationKey, _)| Supposition::Removed { key: (*key).clone() };
+                |(key, _): &(&AllocationKey, _)| DryRunChange::Removed { key: (*key).clone() };
             let nodes: BTreeSet<_> = placeholders.iter().map(|(_, node)| (*node).clone()).collect();
             let supposing: Vec<_> = placeholders.iter().map(removed).collect();
             BTreeSet::from_iter(fit.admitting(class, &Vec::from_iter(nodes), &supposing))

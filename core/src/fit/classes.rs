@@ -6,7 +6,7 @@ use fixedbitset::FixedBitSet;
 use im::{OrdMap, OrdSet};
 
 use super::tally::Query;
-use super::{Namespaces, Site, Sites};
+use super::{Namespaces, NodeInfo, NodeInfos};
 use crate::model::{Constraints, Labels, NamespaceName, Node, NodeConstraints, PodMatcher};
 use crate::si::FitClass;
 
@@ -77,7 +77,7 @@ impl Classes {
         self.by_profile.iter().map(|(profile, class)| (profile, *class))
     }
 
-    pub fn create(&mut self, profile: Profile, sites: &Sites) -> (FitClass, Arc<[Arc<Query>]>) {
+    pub fn create(&mut self, profile: Profile, sites: &NodeInfos) -> (FitClass, Arc<[Arc<Query>]>) {
         let constraints = &profile.constraints.node;
         let pool = self.pools.entry(constraints.clone());
         pool.or_insert_with(|| Pool {
@@ -153,9 +153,9 @@ impl Classes {
     }
 }
 
-fn passing(constraints: &NodeConstraints, sites: &Sites) -> FixedBitSet {
+fn passing(constraints: &NodeConstraints, sites: &NodeInfos) -> FixedBitSet {
     let mut nodes = FixedBitSet::new();
-    let try_site = |site: &Site| match &site.known {
+    let try_site = |site: &NodeInfo| match &site.known {
         Some((node, slot)) if constraints.admit(node) => nodes.grow_and_insert(slot.0),
         _ => {}
     };

@@ -16,13 +16,15 @@ use im::{OrdMap, OrdSet};
 use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
 use crate::si::{FitClass, Scope};
 use classes::Classes;
-pub(crate) use site::Site;
+pub(crate) use site::NodeInfo;
 use topology::{Relief, Topology};
-pub(crate) use verdict::Refusal;
+pub(crate) use verdict::FilterReason;
 use volumes::Storage;
-pub(crate) use volumes::{Catalogue, Impediment, Plan, Pledge, VolumeRefusal};
+pub(crate) use volumes::{
+    AssumedVolume, StorageObjects, UnusableClaimReason, VolumeFilterReason, VolumePlan,
+};
 
-pub(crate) type Sites = OrdMap<NodeName, Site>;
+pub(crate) type NodeInfos = OrdMap<NodeName, NodeInfo>;
 type Namespaces = OrdMap<NamespaceName, Arc<Namespace>>;
 
 /// The nodes, and every pod that is on one or is assumed to be.
@@ -31,7 +33,7 @@ type Namespaces = OrdMap<NamespaceName, Arc<Namespace>>;
 /// it appears, and keeps nothing of a namesake but the pods that still exist.
 #[derive(Clone, Default)]
 pub(crate) struct Cluster {
-    sites: Sites,
+    sites: NodeInfos,
     namespaces: Namespaces,
     classes: Classes,
     topology: Topology,
@@ -41,7 +43,7 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub fn sites(&self) -> &Sites {
+    pub fn sites(&self) -> &NodeInfos {
         &self.sites
     }
 
@@ -50,7 +52,7 @@ impl Cluster {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.sites.values().filter_map(Site::node)
+        self.sites.values().filter_map(NodeInfo::node)
     }
 
     pub fn namespaces(&self) -> &Namespaces {

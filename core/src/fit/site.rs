@@ -8,7 +8,7 @@ use super::classes::Slot;
 use crate::model::{HostPort, Node, Pod, PodUid, Request, Resources};
 
 #[derive(Clone, Default)]
-pub(crate) struct Site {
+pub(crate) struct NodeInfo {
     pub(super) known: Option<(Arc<Node>, Slot)>,
     residents: OrdMap<PodUid, Arc<Pod>>,
     /// By the residents whose requests could be read.
@@ -17,7 +17,7 @@ pub(crate) struct Site {
     ports: Vec<HostPort>,
 }
 
-impl Site {
+impl NodeInfo {
     pub fn node(&self) -> Option<&Arc<Node>> {
         self.known.as_ref().map(|(node, _)| node)
     }

@@ -8,7 +8,7 @@ use im::{OrdMap, OrdSet};
 use super::by_selector::BySelector;
 use super::classes::Profile;
 use super::tally::{Query, Tally};
-use super::{Namespaces, Site, Sites};
+use super::{Namespaces, NodeInfo, NodeInfos};
 use crate::model::{Constraints, Labels, NamespaceName, Node, NodeName, Pod, PodTerm, Text};
 use crate::si::FitClass;
 
@@ -87,7 +87,7 @@ impl Topology {
         Profile { namespace: pod.namespace.clone(), labels, constraints: pod.constraints.clone() }
     }
 
-    pub fn watch_constraints(&mut self, constraints: &Constraints, sites: &Sites) {
+    pub fn watch_constraints(&mut self, constraints: &Constraints, sites: &NodeInfos) {
         let Constraints { affinity, anti_affinity, spread, .. } = constraints;
         let of_terms = affinity.iter().chain(anti_affinity).flat_map(|term| term.pods.label_keys());
         let of_spread =
@@ -105,7 +105,7 @@ impl Topology {
         &mut self,
         keys: impl Iterator<Item = &'a Text>,
         has_selectors: bool,
-        sites: &Sites,
+        sites: &NodeInfos,
     ) {
         if !has_selectors {
             return;
@@ -134,7 +134,7 @@ impl Topology {
         &mut self,
         class: FitClass,
         query: &Arc<Query>,
-        sites: &Sites,
+        sites: &NodeInfos,
         namespaces: &Namespaces,
     ) {
         if self.tallies.get(query).is_none() {
@@ -173,7 +173,7 @@ impl Topology {
     pub fn count_node(
         &mut self,
         node: &Node,
-        site: &Site,
+        site: &NodeInfo,
         change: i64,
         namespaces: &Namespaces,
     ) -> Relief {
@@ -186,7 +186,7 @@ impl Topology {
     }
 
     /// To be called when a namespace's labels have changed.
-    pub fn recount_by_namespace(&mut self, sites: &Sites, namespaces: &Namespaces) -> Relief {
+    pub fn recount_by_namespace(&mut self, sites: &NodeInfos, namespaces: &Namespaces) -> Relief {
         let mut relief = Relief::default();
         for (query, old) in self.tallies.clone().iter() {
             if query.pods.iter().any(|pods| pods.namespace_selector.is_some()) {
@@ -249,7 +249,7 @@ impl Topology {
         }
     }
 
-    fn count_afresh(&self, query: &Query, sites: &Sites, namespaces: &Namespaces) -> Tally {
+    fn count_afresh(&self, query: &Query, sites: &NodeInfos, namespaces: &Namespaces) -> Tally {
         let mut tally = Tally::default();
         if query.is_spread() {
             let mut sizes = BTreeMap::<&Text, i64>::new();

@@ -9,13 +9,13 @@ use smallvec::{SmallVec, smallvec};
 use super::classes::{Pool, Profile};
 use super::tally::Tally;
 use super::topology::Relief;
-use super::volumes::{Impediment, Needs, VolumeRefusal};
-use super::{Cluster, Site};
+use super::volumes::{Needs, UnusableClaimReason, VolumeFilterReason};
+use super::{Cluster, NodeInfo};
 use crate::model::{Labels, Node, NodeName, Pod, Request, ResourceName, Resources, Text};
 use crate::si::FitClass;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Refusal {
+pub(crate) enum FilterReason {
     NoSuchNode,
     Unreadable,
     Cordoned,
@@ -23,7 +23,7 @@ pub(crate) enum Refusal {
     NodeAffinity,
     Ports,
     Insufficient(ResourceName),
-    Volumes(VolumeRefusal),
+    Volumes(VolumeFilterReason),
     SpreadLabel,
     Spread,
     Affinity,
@@ -32,7 +32,7 @@ pub(crate) enum Refusal {
     Features,
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for FilterReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NoSuchNode => "node(s) no longer exist",
@@ -60,7 +60,7 @@ impl fmt::Display for Refusal {
 }
 
 /// What one filter holds against a node. Only the resource and volume binding filters have more than one thing to say.
-type Refusals = SmallVec<[Refusal; 1]>;
+type FilterReasons = SmallVec<[FilterReason; 1]>;
 
 /// What is worked out once for a pod and then applied to each node.
 struct Probe<'a> {
@@ -68,7 +68,7 @@ struct Probe<'a> {
     labels: &'a Labels,
     pool: &'a Pool,
     /// `None` for a pod without volumes.
-    volumes: Option<Result<Needs<'a>, Impediment>>,
+    volumes: Option<Result<Needs<'a>, UnusableClaimReason>>,
     spread: Vec<&'a Tally>,
     affinity: Vec<&'a Tally>,
     anti_affinity: Vec<&'a Tally>,
@@ -82,12 +82,12 @@ impl Cluster {
     /// Those of `nodes` that pass every filter but room.
     pub fn admitting(&self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
         let Some(probe) = self.probe(class, None) else { return Vec::new() };
-        let admits = |site: &Site| probe.refusals(site, &Resources::default()).is_empty();
+        let admits = |site: &NodeInfo| probe.refusals(site, &Resources::default()).is_empty();
         nodes.iter().filter(|name| self.sites.get(*name).is_some_and(admits)).cloned().collect()
     }
 
     /// Why a pod that is not counted on any node may not go to this one, room included.
-    pub fn refusal(&self, pod: &Pod, class: FitClass, node: &NodeName) -> Option<Refusal> {
+    pub fn refusal(&self, pod: &Pod, class: FitClass, node: &NodeName) -> Option<FilterReason> {
         self.refusal_at(pod, class, self.sites.get(node))
     }
 
@@ -97,7 +97,7 @@ impl Cluster {
         pod: &Pod,
         class: FitClass,
         node: &NodeName,
-    ) -> Option<Refusal> {
+    ) -> Option<FilterReason> {
         if !pod.constraints.volumes.is_empty() {
             let mut trial = self.clone();
             let _nobody_waits_in_a_trial = trial.uncount_pod(pod, node);
@@ -105,7 +105,7 @@ impl Cluster {
         }
         // Counting it out and in again costs a third of a fork. An inert pod reads no count.
         let site = self.sites.get(node).map(|site| site.relieved_of(pod));
-        let counted_on = site.as_ref().and_then(Site::node).filter(|_| !self.is_inert(class));
+        let counted_on = site.as_ref().and_then(NodeInfo::node).filter(|_| !self.is_inert(class));
         let count = |cluster: &mut Self, change| {
             let (Self { topology, namespaces, .. }, unheard) = (cluster, &mut Relief::default());
             counted_on
@@ -117,22 +117,29 @@ impl Cluster {
         refusal
     }
 
-    fn refusal_at(&self, pod: &Pod, class: FitClass, site: Option<&Site>) -> Option<Refusal> {
+    fn refusal_at(
+        &self,
+        pod: &Pod,
+        class: FitClass,
+        site: Option<&NodeInfo>,
+    ) -> Option<FilterReason> {
         let (Request::Exact(request), Some(probe)) =
             (&pod.request, self.probe(class, Some(&pod.labels)))
         else {
-            return Some(Refusal::Unreadable);
+            return Some(FilterReason::Unreadable);
         };
-        site.map_or(Some(Refusal::NoSuchNode), |it| probe.refusals(it, request).into_iter().next())
+        site.map_or(Some(FilterReason::NoSuchNode), |it| {
+            probe.refusals(it, request).into_iter().next()
+        })
     }
 
     /// The `0/N nodes are available` line that people and autoscalers know.
     pub fn summary(&self, class: FitClass, request: &Resources) -> Text {
         let Some(probe) = self.probe(class, None) else {
-            return Refusal::Unreadable.to_string().into();
+            return FilterReason::Unreadable.to_string().into();
         };
         let (mut nodes, mut reserved) = (0, 0);
-        let mut counts = BTreeMap::<Refusal, usize>::new();
+        let mut counts = BTreeMap::<FilterReason, usize>::new();
         for site in self.sites.values().filter(|site| site.known.is_some()) {
             let refusals = probe.refusals(site, request);
             nodes += 1;
@@ -189,25 +196,27 @@ impl Cluster {
 }
 
 impl Probe<'_> {
-    fn refusals(&self, site: &Site, request: &Resources) -> Refusals {
-        let Some((node, slot)) = &site.known else { return smallvec![Refusal::NoSuchNode] };
+    fn refusals(&self, site: &NodeInfo, request: &Resources) -> FilterReasons {
+        let Some((node, slot)) = &site.known else { return smallvec![FilterReason::NoSuchNode] };
         let constraints = &self.profile.constraints;
         let in_pool = self.pool.contains(*slot);
         if !in_pool && let Some(refusal) = self.by_node_object(node) {
             return smallvec![refusal];
         }
         if !site.has_free(&constraints.host_ports) {
-            return smallvec![Refusal::Ports];
+            return smallvec![FilterReason::Ports];
         }
         let room = node.allocatable.minus(&site.charged(node));
         if !request.fits_in(&room) {
             let short = request.iter().filter(|(name, amount)| *amount > room.get(name));
-            return short.map(|(name, _)| Refusal::Insufficient(name.clone())).collect();
+            return short.map(|(name, _)| FilterReason::Insufficient(name.clone())).collect();
         }
         let by_volumes = match &self.volumes {
-            None => Refusals::new(),
-            Some(Ok(needs)) => needs.refusals(node).into_iter().map(Refusal::Volumes).collect(),
-            Some(Err(_)) => smallvec![Refusal::Volumes(VolumeRefusal::NotReady)],
+            None => FilterReasons::new(),
+            Some(Ok(needs)) => {
+                needs.refusals(node).into_iter().map(FilterReason::Volumes).collect()
+            }
+            Some(Err(_)) => smallvec![FilterReason::Volumes(VolumeFilterReason::NotReady)],
         };
         if !by_volumes.is_empty() {
             return by_volumes;
@@ -215,37 +224,37 @@ impl Probe<'_> {
         // The pool holds one more filter than `by_node_object`, the one that kube-scheduler runs last.
         self.by_spread(node)
             .or_else(|| self.by_affinity(node))
-            .or((!in_pool).then_some(Refusal::Features))
+            .or((!in_pool).then_some(FilterReason::Features))
             .into_iter()
             .collect()
     }
 
-    fn by_node_object(&self, node: &Node) -> Option<Refusal> {
+    fn by_node_object(&self, node: &Node) -> Option<FilterReason> {
         let constraints = &self.profile.constraints.node;
         if node.cordoned && !constraints.tolerate_cordon() {
-            Some(Refusal::Cordoned)
+            Some(FilterReason::Cordoned)
         } else if constraints.first_untolerated(node).is_some() {
-            Some(Refusal::Taint)
+            Some(FilterReason::Taint)
         } else {
-            (!constraints.select(node)).then_some(Refusal::NodeAffinity)
+            (!constraints.select(node)).then_some(FilterReason::NodeAffinity)
         }
     }
 
-    fn by_spread(&self, node: &Node) -> Option<Refusal> {
+    fn by_spread(&self, node: &Node) -> Option<FilterReason> {
         self.profile.constraints.spread.iter().zip(&self.spread).find_map(|(spread, tally)| {
             let Some(domain) = node.labels.get(spread.topology_key.as_str()) else {
-                return Some(Refusal::SpreadLabel);
+                return Some(FilterReason::SpreadLabel);
             };
             let least =
                 if tally.domains() < spread.min_domains as usize { 0 } else { tally.least() };
             let itself =
                 spread.labels.as_ref().is_some_and(|selector| selector.matches(self.labels));
             (tally.pods_in(domain) + i64::from(itself) - least > spread.max_skew.into())
-                .then_some(Refusal::Spread)
+                .then_some(FilterReason::Spread)
         })
     }
 
-    fn by_affinity(&self, node: &Node) -> Option<Refusal> {
+    fn by_affinity(&self, node: &Node) -> Option<FilterReason> {
         let constraints = &self.profile.constraints;
         let domain = |key: &Text| node.labels.get(key.as_str());
         let mut wanted = constraints.affinity.iter().zip(&self.affinity);
@@ -255,18 +264,18 @@ impl Probe<'_> {
         if !wanted.all(|(term, tally)| {
             domain(&term.topology_key).is_some_and(|domain| has_company(tally, domain))
         }) {
-            Some(Refusal::Affinity)
+            Some(FilterReason::Affinity)
         } else if shunned.any(|(term, tally)| {
             domain(&term.topology_key).is_some_and(|domain| tally.pods_in(domain) > 0)
         }) {
-            Some(Refusal::AntiAffinity)
+            Some(FilterReason::AntiAffinity)
         } else {
             let mut repelled = self.repelled_from.iter();
             repelled
                 .any(|(key, domains)| {
                     domain(key).is_some_and(|domain| domains.contains_key(domain))
                 })
-                .then_some(Refusal::Repelled)
+                .then_some(FilterReason::Repelled)
         }
     }
 }

@@ -8,12 +8,12 @@ use super::record::{Record, is_live};
 use super::wire::Wire;
 use super::{Verdict, engine_totals, require};
 use crate::event::Kind;
-use crate::lifecycle::{Readiness, Standing};
+use crate::lifecycle::{Readiness, SchedulingState};
 use crate::model::{NodeName, Pod, PodUid, Request, Resources};
 use crate::scheduler::State;
 use crate::si::Allocation;
 
-pub(super) type Standings<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, Standing)>;
+pub(super) type Standings<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, SchedulingState)>;
 
 /// An allocation as the engine has it, with its node if that is known.
 pub(super) type Held = (Arc<Allocation>, Option<NodeName>);
@@ -50,13 +50,16 @@ pub(super) fn audit(state: &State, record: &Record, claims: &Claims, wire: &Wire
     Ok(())
 }
 
-fn node_of(standing: &Standing) -> Option<&NodeName> {
+fn node_of(standing: &SchedulingState) -> Option<&NodeName> {
     match standing {
-        Standing::Allocated(node)
-        | Standing::Binding(node)
-        | Standing::Bound(node)
-        | Standing::Orphan(node) => Some(node),
-        Standing::Gated | Standing::Waiting | Standing::Asked | Standing::Ended => None,
+        SchedulingState::Allocated(node)
+        | SchedulingState::Binding(node)
+        | SchedulingState::Bound(node)
+        | SchedulingState::Orphan(node) => Some(node),
+        SchedulingState::Gated
+        | SchedulingState::Waiting
+        | SchedulingState::Asked
+        | SchedulingState::Ended => None,
     }
 }
 
@@ -71,12 +74,12 @@ fn check_pods(standings: &Standings<'_>, record: &Record, claims: &Claims) -> Ve
             continue;
         };
         require!(
-            is_live(pod) || *standing == Standing::Ended,
+            is_live(pod) || *standing == SchedulingState::Ended,
             TerminatedOrphanIsNeverAdopted,
             "{uid} has ended, and is {standing:?}"
         );
         require!(pod == *known, CountedOnce, "an old copy of {uid} is held");
-        let binding = if let Standing::Binding(node) = standing { Some(node) } else { None };
+        let binding = if let SchedulingState::Binding(node) = standing { Some(node) } else { None };
         let claim = claims.node(uid);
         require!(
             claim.is_none() || binding == claim,
@@ -91,11 +94,13 @@ fn check_pods(standings: &Standings<'_>, record: &Record, claims: &Claims) -> Ve
         let is_gated =
             pod.submission.as_ref().is_some_and(|submission| !submission.gates.is_empty());
         let is_right = match standing {
-            Standing::Ended => !is_live(pod),
-            Standing::Bound(node) | Standing::Orphan(node) => pod.node.as_ref() == Some(node),
-            Standing::Binding(_) => pod.node.is_none(),
-            Standing::Gated => pod.node.is_none() && is_gated,
-            Standing::Waiting | Standing::Asked | Standing::Allocated(_) => {
+            SchedulingState::Ended => !is_live(pod),
+            SchedulingState::Bound(node) | SchedulingState::Orphan(node) => {
+                pod.node.as_ref() == Some(node)
+            }
+            SchedulingState::Binding(_) => pod.node.is_none(),
+            SchedulingState::Gated => pod.node.is_none() && is_gated,
+            SchedulingState::Waiting | SchedulingState::Asked | SchedulingState::Allocated(_) => {
                 pod.node.is_none() && !is_gated
             }
         };
@@ -141,7 +146,8 @@ pub(super) fn check_charges(state: &State, standings: &Standings<'_>) -> Verdict
         let mut sum = Resources::default();
         for pod in site.residents() {
             let standing = standings.get(&pod.uid);
-            let has_ended = standing.is_some_and(|(_, standing)| *standing == Standing::Ended);
+            let has_ended =
+                standing.is_some_and(|(_, standing)| *standing == SchedulingState::Ended);
             require!(
                 !has_ended,
                 TerminatedOrphanIsNeverAdopted,
@@ -185,8 +191,10 @@ pub(super) fn check_charges(state: &State, standings: &Standings<'_>) -> Verdict
 pub(super) fn check_footing(state: &State, standings: &Standings<'_>) -> Verdict {
     for (uid, (_, standing)) in standings {
         let is_right = match standing {
-            Standing::Bound(node) | Standing::Allocated(node) => state.node(node).is_some(),
-            Standing::Orphan(node) => state.node(node).is_none(),
+            SchedulingState::Bound(node) | SchedulingState::Allocated(node) => {
+                state.node(node).is_some()
+            }
+            SchedulingState::Orphan(node) => state.node(node).is_none(),
             _ => true,
         };
         require!(
@@ -203,7 +211,8 @@ pub(super) fn check_held(held: &[Held], standings: &Standings<'_>, is_in_line: b
     let mut keys = BTreeMap::new();
     for (allocation, node) in held {
         let key = &allocation.key;
-        let live = standings.get(&key.pod).filter(|(_, standing)| *standing != Standing::Ended);
+        let live =
+            standings.get(&key.pod).filter(|(_, standing)| *standing != SchedulingState::Ended);
         let Some((pod, standing)) = live else {
             return Err((
                 super::Invariant::TerminatedOrphanIsNeverAdopted,
@@ -216,8 +225,10 @@ pub(super) fn check_held(held: &[Held], standings: &Standings<'_>, is_in_line: b
             "the engine holds {} twice",
             key.pod
         );
-        let is_due = !matches!(standing, Standing::Gated | Standing::Waiting | Standing::Orphan(_))
-            && (node.is_none() || node.as_ref() == node_of(standing));
+        let is_due = !matches!(
+            standing,
+            SchedulingState::Gated | SchedulingState::Waiting | SchedulingState::Orphan(_)
+        ) && (node.is_none() || node.as_ref() == node_of(standing));
         require!(
             is_due || !is_in_line,
             CountedOnce,
@@ -234,7 +245,7 @@ pub(super) fn check_held(held: &[Held], standings: &Standings<'_>, is_in_line: b
         );
     }
     for (uid, (_, standing)) in standings.iter().filter(|_| is_in_line) {
-        let is_due = matches!(standing, Standing::Asked | Standing::Allocated(_));
+        let is_due = matches!(standing, SchedulingState::Asked | SchedulingState::Allocated(_));
         require!(
             !is_due || keys.contains_key(uid),
             CountedOnce,

@@ -9,7 +9,7 @@ use super::reference::Scene;
 use super::{Verdict, require};
 use crate::effect::Effect;
 use crate::event::{Attempt, BindOutcome, Event, ReadOutcome};
-use crate::lifecycle::Standing;
+use crate::lifecycle::SchedulingState;
 use crate::model::{Instant, NodeName, Pod, PodRef, PodUid};
 use crate::scheduler::State;
 use crate::si::Reply;
@@ -172,7 +172,11 @@ pub(super) fn assumed(
     let standings = before.into_iter().chain([after]).flat_map(State::standings);
     let mut assumed: BTreeMap<_, _> = standings
         .filter_map(|(pod, standing)| {
-            if let Standing::Allocated(node) = standing { Some((&pod.uid, node)) } else { None }
+            if let SchedulingState::Allocated(node) = standing {
+                Some((&pod.uid, node))
+            } else {
+                None
+            }
         })
         .collect();
     // A gang is placed in one order and bound in another.

@@ -8,7 +8,7 @@ use super::{Verdict, require};
 use crate::lifecycle::Readiness;
 use crate::model::{Pod, Request, Resources};
 use crate::scheduler::State;
-use crate::si::{AllocationKey, Fit, Supposition};
+use crate::si::{AllocationKey, DryRunChange, Fit};
 
 /// Compares the nodes for one of the pods that are asked for: as things are, and without one of the placed pods.
 /// `turn` picks both, so that successive audits cover them all.
@@ -44,7 +44,7 @@ pub(super) fn check(state: &State, record: &Record, turn: usize) -> Verdict {
             record.nodes.values().filter(|node| scene.objection(&weightless, node).is_none());
         let naive: Vec<_> = naive.map(|node| node.name.clone()).collect();
         let removal = victim
-            .map(|pod| Supposition::Removed { key: AllocationKey { pod: pod.clone(), round: 0 } });
+            .map(|pod| DryRunChange::Removed { key: AllocationKey { pod: pod.clone(), round: 0 } });
         let indexed = state.fit().admitting(class, &nodes, removal.as_slice());
         require!(
             indexed == naive,

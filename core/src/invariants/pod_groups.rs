@@ -8,8 +8,8 @@ use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::effect::{Effect, WaitReason};
 use crate::event::{Event, Kind};
-use crate::lifecycle::Standing;
-use crate::model::{Pod, PodUid, Statement, WorkloadId};
+use crate::lifecycle::SchedulingState;
+use crate::model::{Pod, PodUid, WorkloadId, WorkloadStatus};
 use crate::scheduler::State;
 
 #[derive(Clone, Default)]
@@ -44,9 +44,9 @@ impl PodGroups {
         match event {
             Event::WorkloadSeen(id @ WorkloadId::PodGroup(..), statement) => {
                 let size = match statement {
-                    Statement::Gang { size, .. } => *size as usize,
-                    Statement::Invalid { .. } => usize::MAX,
-                    Statement::Nothing | Statement::Ended { .. } => 1,
+                    WorkloadStatus::Gang { size, .. } => *size as usize,
+                    WorkloadStatus::Invalid { .. } => usize::MAX,
+                    WorkloadStatus::Nothing | WorkloadStatus::Ended { .. } => 1,
                 };
                 self.sizes.insert(id.clone(), size);
             }
@@ -74,8 +74,9 @@ impl PodGroups {
             let mut standings =
                 before.into_iter().chain([after]).map(|it| it.lifecycle.standing(uid));
             handed_back.contains(uid)
-                || standings
-                    .any(|it| matches!(it, Some(Standing::Allocated(_) | Standing::Binding(_))))
+                || standings.any(|it| {
+                    matches!(it, Some(SchedulingState::Allocated(_) | SchedulingState::Binding(_)))
+                })
         };
         for (id, group) in self.groups.iter_mut().filter(|(_, group)| !group.has_been_whole) {
             let placed = group.pods.iter().filter(had_a_place).count();

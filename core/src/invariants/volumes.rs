@@ -7,8 +7,8 @@ use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::effect::VolumeWrite;
 use crate::event::{Attempt, Kind};
-use crate::fit::Pledge;
-use crate::lifecycle::Standing;
+use crate::fit::AssumedVolume;
+use crate::lifecycle::SchedulingState;
 use crate::model::{Claim, ClaimId, Pod, StorageId, StorageObject, Volume, VolumeName};
 use crate::scheduler::State;
 
@@ -86,12 +86,12 @@ pub(super) fn audit(
     for (uid, plan) in cluster.plans() {
         let standing = standings.get(uid).map(|(_, standing)| standing);
         require!(
-            standing == Some(&Standing::Allocated(plan.node.clone())),
+            standing == Some(&SchedulingState::Allocated(plan.node.clone())),
             AssumptionsAreExact,
             "volumes are assumed for {uid} on {}, and it is {standing:?}",
             plan.node
         );
-        for Pledge { claim, volume } in plan.pledges.iter() {
+        for AssumedVolume { claim, volume } in plan.pledges.iter() {
             let Some(name) = volume.as_ref().map(|volume| &volume.name) else { continue };
             let rival = promised.insert(name, &claim.id).filter(|rival| **rival != claim.id);
             let seen = record.volume(name).and_then(|volume| Some(&volume.claim.as_ref()?.id));

@@ -9,7 +9,7 @@ use super::agenda::{Group, Task};
 use super::backoff::Backoff;
 use super::pods::PodKey;
 use super::{Epoch, Lifecycle};
-use crate::model::{ApplicationId, Instant, Submission, Text, UnixSeconds};
+use crate::model::{ApplicationId, Instant, TaskMetadata, Text, UnixSeconds};
 use crate::si::{Application, Request};
 
 /// The engine completes an idle application after 30 s. One that never had an ask it would keep for ever.
@@ -22,7 +22,7 @@ const NATURAL_LIFE: Duration = Duration::from_secs(30);
 /// What a pod contributes to its application.
 #[derive(PartialEq)]
 pub(super) struct Membership<'a> {
-    pub submission: &'a Arc<Submission>,
+    pub submission: &'a Arc<TaskMetadata>,
     pub created: UnixSeconds,
     /// A gated or held pod can be the oldest, but is no reason to add the application.
     pub is_active: bool,

@@ -9,9 +9,9 @@ use super::agenda::{Group, Task};
 use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::role::Role;
-use crate::effect::{Announcement, Effect, WaitReason};
+use crate::effect::{Effect, EventReason, WaitReason};
 use crate::model::{Request, Resources, Text};
-use crate::si::{FitClass, Shortage};
+use crate::si::{FitClass, PendingReason};
 
 /// A summary visits every node, so pods that get stuck together share one for this long.
 const SUMMARY_LIFE: Duration = Duration::from_secs(1);
@@ -75,7 +75,7 @@ impl Lifecycle {
             {
                 self.outbox.push(Effect::Announce {
                     pod: entry.pod.reference(),
-                    reason: Announcement::InvalidPod,
+                    reason: EventReason::InvalidPod,
                     message,
                 });
             }
@@ -84,7 +84,10 @@ impl Lifecycle {
             }
         }
         let cause = match (&entry.phase, &entry.pod.request) {
-            (Phase::Asked { shortage: Some(Shortage::Nodes), class }, Request::Exact(request)) => {
+            (
+                Phase::Asked { shortage: Some(PendingReason::Nodes), class },
+                Request::Exact(request),
+            ) => {
                 let is_current =
                     matches!(entry.reported.condition, Some((WaitReason::Unschedulable, _)))
                         && entry.reported.edition == self.summaries.edition;
@@ -120,9 +123,9 @@ impl Lifecycle {
         if reported.condition != condition {
             reported.condition = condition;
             let announcement = match reason {
-                WaitReason::InvalidPod => Announcement::InvalidPod,
-                WaitReason::BindingVolumes => Announcement::BindingVolumes,
-                _ => Announcement::FailedScheduling,
+                WaitReason::InvalidPod => EventReason::InvalidPod,
+                WaitReason::BindingVolumes => EventReason::BindingVolumes,
+                _ => EventReason::FailedScheduling,
             };
             self.outbox.push(Effect::MarkUnscheduled {
                 pod: pod.clone(),

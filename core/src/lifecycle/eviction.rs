@@ -15,7 +15,7 @@ use super::backoff::Backoff;
 use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::{Lifecycle, Readiness};
-use crate::effect::{Announcement, Effect};
+use crate::effect::{Effect, EventReason};
 use crate::event::{Attempt, WriteOutcome};
 use crate::model::{Instant, Pod, Text};
 use crate::scheduler::Limits;
@@ -83,8 +83,8 @@ impl Lifecycle {
             return;
         }
         let (reason, unexplained) = match release.termination {
-            Termination::Preempted => (Announcement::Preempted, "preempted by the engine"),
-            _ => (Announcement::TimedOut, "timed out by the engine"),
+            Termination::Preempted => (EventReason::Preempted, "preempted by the engine"),
+            _ => (EventReason::TimedOut, "timed out by the engine"),
         };
         let message = match release.message.as_str() {
             "" => unexplained.into(),

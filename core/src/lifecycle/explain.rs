@@ -8,10 +8,10 @@ use super::phase::{Hold, Phase};
 use super::pods::{Entry, PodKey};
 use crate::effect::WaitReason;
 use crate::model::{
-    ApplicationId, NamespaceName, NodeName, Obstacle, Pod, PodName, PodRef, QueuePath, Request,
-    Text,
+    ApplicationId, IneligibleReason, NamespaceName, NodeName, Pod, PodName, PodRef, QueuePath,
+    Request, Text,
 };
-use crate::si::{AllocationKey, Shortage};
+use crate::si::{AllocationKey, PendingReason};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -38,7 +38,7 @@ impl Lifecycle {
         &self,
         namespace: &NamespaceName,
         name: &PodName,
-        live: impl FnOnce(&AllocationKey) -> Option<Shortage>,
+        live: impl FnOnce(&AllocationKey) -> Option<PendingReason>,
     ) -> Option<Explanation> {
         let (key, entry) = self.pods.find(self.pods.named(namespace, name)?)?;
         let mut entry = entry.clone();
@@ -84,9 +84,13 @@ impl Lifecycle {
                 Some((WaitReason::BindingVolumes, preparation.describe()))
             }
             Phase::Asked { shortage: Some(shortage), .. } => match shortage {
-                Shortage::Nodes => None,
-                Shortage::Victims { .. } => Some((WaitReason::Preempting, Text::message(shortage))),
-                Shortage::Quota { .. } | Shortage::Applications { .. } | Shortage::Gang { .. } => {
+                PendingReason::Nodes => None,
+                PendingReason::Victims { .. } => {
+                    Some((WaitReason::Preempting, Text::message(shortage)))
+                }
+                PendingReason::Quota { .. }
+                | PendingReason::Applications { .. }
+                | PendingReason::Gang { .. } => {
                     Some((WaitReason::QuotaExceeded, Text::message(shortage)))
                 }
             },
@@ -185,10 +189,10 @@ fn bind(node: &NodeName, progress: &Progress) -> String {
 
 fn obstacle(pod: &Pod) -> Option<(WaitReason, Text)> {
     match (&pod.request, pod.submission.as_ref()?.obstacle.as_ref()) {
-        (Request::Unreadable { cause }, _) | (_, Some(Obstacle::Invalid { cause })) => {
+        (Request::Unreadable { cause }, _) | (_, Some(IneligibleReason::Invalid { cause })) => {
             Some((WaitReason::InvalidPod, cause.clone()))
         }
-        (_, Some(Obstacle::Unsupported { feature })) => {
+        (_, Some(IneligibleReason::Unsupported { feature })) => {
             Some((WaitReason::Unsupported, format!("Alicorn does not support {feature}").into()))
         }
         (Request::Exact(_), None) => None,

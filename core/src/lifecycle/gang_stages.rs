@@ -11,7 +11,7 @@ use super::agenda::{Group, Task};
 use super::gangs::{Footing, Gang};
 use super::phase::Phase;
 use super::pods::{Entry, PodKey};
-use crate::effect::{Announcement, Effect};
+use crate::effect::{Effect, EventReason};
 use crate::model::{ApplicationId, Instant, TaskGroups, Text};
 
 /// How long placeholders wait for a further pod after the last member has ended, as in YuniKorn.
@@ -83,7 +83,7 @@ impl Lifecycle {
         self.pods.get(gang.originator()?)
     }
 
-    pub(super) fn tell_originator(&mut self, gang: &Gang, reason: Announcement, message: Text) {
+    pub(super) fn tell_originator(&mut self, gang: &Gang, reason: EventReason, message: Text) {
         let pod = self.originator(gang).map(|entry| entry.pod.reference());
         self.outbox.extend(pod.map(|pod| Effect::Announce { pod, reason, message }));
     }
@@ -147,19 +147,19 @@ impl Lifecycle {
     fn announce_stage(&mut self, id: &ApplicationId, gang: &Gang, next: &Stage) {
         let (reason, message) = match (&gang.stage, next) {
             (Stage::Reserving { .. }, Stage::Whole { plan, .. }) if !gang.has_started() => (
-                Announcement::GangReservationComplete,
+                EventReason::GangReservationComplete,
                 format!("all {} placeholders of application {id} are bound", plan.size()),
             ),
             (Stage::Reserving { plan, .. }, Stage::Open) if !gang.has_started() => (
-                Announcement::GangSchedulingFailed,
+                EventReason::GangSchedulingFailed,
                 format!("{}; its pods are scheduled one by one", time_out(id, gang, plan)),
             ),
             (Stage::Whole { until, .. }, Stage::Open) if *until <= self.now => (
-                Announcement::PlaceholderTimeOut,
+                EventReason::PlaceholderTimeOut,
                 format!("the placeholders that application {id} has not used are removed"),
             ),
             (_, Stage::Failing { why }) => {
-                (Announcement::PlaceholderTimeOut, format!("{why}; its pods fail"))
+                (EventReason::PlaceholderTimeOut, format!("{why}; its pods fail"))
             }
             _ => return,
         };

@@ -12,8 +12,10 @@ use super::gang_stages::Stage;
 use super::phase::{Hold, Phase};
 use super::placeholders::Round;
 use super::pods::{Entry, PodKey};
-use crate::model::{ApplicationId, Instant, Submission, TaskGroups, Text, UnixSeconds, WorkloadId};
-use crate::si::{GangTie, Placeholders};
+use crate::model::{
+    ApplicationId, Instant, TaskGroups, TaskMetadata, Text, UnixSeconds, WorkloadId,
+};
+use crate::si::{GangRef, Placeholders};
 
 /// It exists for as long as it has a member or a placeholder.
 #[derive(Clone, Default)]
@@ -53,7 +55,7 @@ pub(super) enum Footing {
 /// What a pod contributes to its application's gang.
 #[derive(PartialEq)]
 pub(super) struct Part {
-    submission: Arc<Submission>,
+    submission: Arc<TaskMetadata>,
     role: Role,
 }
 
@@ -172,7 +174,7 @@ impl Lifecycle {
         }
     }
 
-    pub(super) fn gang_hold(&self, submission: &Submission) -> Option<Hold> {
+    pub(super) fn gang_hold(&self, submission: &TaskMetadata) -> Option<Hold> {
         let gang = self.gangs.get(&submission.application);
         let is_held = match gang.map(|gang| &gang.stage) {
             stage if submission.is_placeholder => !matches!(stage, Some(Stage::Reserving { .. })),
@@ -197,9 +199,9 @@ impl Lifecycle {
         }
     }
 
-    pub(super) fn placeholders_tie(&self, id: &ApplicationId) -> Option<GangTie> {
+    pub(super) fn placeholders_tie(&self, id: &ApplicationId) -> Option<GangRef> {
         let size = self.reserving(id)?.size();
-        Some(GangTie { name: format!("application {id}").into(), size })
+        Some(GangRef { name: format!("application {id}").into(), size })
     }
 
     /// What the engine is to expect of an application that is being added.

@@ -49,7 +49,7 @@ pub use explain::Explanation;
 use gangs::Gang;
 use listing::Lists;
 use nodes::ToldNode;
-pub use phase::Standing;
+pub use phase::SchedulingState;
 use placeholders::Creations;
 use pod_groups::PodGroup;
 use pods::{PodKey, Pods};

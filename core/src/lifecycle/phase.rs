@@ -3,7 +3,7 @@
 use super::binding::{Progress, Ticket};
 use super::volumes::Preparation;
 use crate::model::{Instant, NodeName};
-use crate::si::{FitClass, Shortage};
+use crate::si::{FitClass, PendingReason};
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Phase {
@@ -12,7 +12,7 @@ pub(super) enum Phase {
     /// The engine is looking for a node, and may have said what is lacking.
     Asked {
         class: FitClass,
-        shortage: Option<Shortage>,
+        shortage: Option<PendingReason>,
     },
     /// Assumed on the node that the engine chose, until enough pods of its PodGroup are.
     Gathered {
@@ -125,21 +125,21 @@ impl Phase {
         )
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> SchedulingState {
         match self {
-            Self::Gated => Standing::Gated,
-            Self::Waiting(_) => Standing::Waiting,
-            Self::Asked { .. } => Standing::Asked,
+            Self::Gated => SchedulingState::Gated,
+            Self::Waiting(_) => SchedulingState::Waiting,
+            Self::Asked { .. } => SchedulingState::Asked,
             Self::Preparing { preparation, .. } => {
-                Standing::Allocated(preparation.plan.node.clone())
+                SchedulingState::Allocated(preparation.plan.node.clone())
             }
             Self::Gathered { node, .. } | Self::Allocated { node, .. } => {
-                Standing::Allocated(node.clone())
+                SchedulingState::Allocated(node.clone())
             }
-            Self::Binding { node, .. } => Standing::Binding(node.clone()),
-            Self::Bound { node } => Standing::Bound(node.clone()),
-            Self::Orphan { node } => Standing::Orphan(node.clone()),
-            Self::Ended => Standing::Ended,
+            Self::Binding { node, .. } => SchedulingState::Binding(node.clone()),
+            Self::Bound { node } => SchedulingState::Bound(node.clone()),
+            Self::Orphan { node } => SchedulingState::Orphan(node.clone()),
+            Self::Ended => SchedulingState::Ended,
         }
     }
 }
@@ -147,7 +147,7 @@ impl Phase {
 /// Where a pod stands, for readers of a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Standing {
+pub enum SchedulingState {
     Gated,
     /// The engine is not being asked for it.
     Waiting,

@@ -15,7 +15,7 @@ use super::gang_stages::Stage;
 use super::gangs::Gang;
 use super::pods::Entry;
 use super::{Lifecycle, Readiness};
-use crate::effect::{Announcement, Effect};
+use crate::effect::{Effect, EventReason};
 use crate::event::{Attempt, WriteOutcome};
 use crate::model::{ApplicationId, Instant, Placeholder, Pod, PodName, TaskGroups, Text, fnv};
 
@@ -94,7 +94,7 @@ impl Lifecycle {
         }
         if gang.round.next.is_none() {
             let message = format_args!("application {id} gets {} placeholders", plan.size());
-            self.tell_originator(gang, Announcement::CreatingPlaceholders, Text::message(message));
+            self.tell_originator(gang, EventReason::CreatingPlaceholders, Text::message(message));
         }
         self.creations.line.insert(id.clone());
         gang.round.unsent = unsent;
@@ -134,7 +134,7 @@ impl Lifecycle {
             gang.round.has_failed = true;
             if gang.round.trouble.is_none() && self.readiness() == Readiness::Ready {
                 let why = Text::message(format_args!("a placeholder cannot be created: {cause}"));
-                self.tell_originator(&gang, Announcement::PlaceholderCreateFailed, why.clone());
+                self.tell_originator(&gang, EventReason::PlaceholderCreateFailed, why.clone());
                 gang.round.trouble = Some((self.now, why));
                 self.agenda.sweep(Group::InApplication(id.clone()));
             }

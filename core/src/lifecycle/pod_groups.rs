@@ -8,8 +8,8 @@ use super::phase::{Hold, Phase};
 use super::pods::Entry;
 use super::{Lifecycle, SourceState};
 use crate::event::Kind;
-use crate::model::{Instant, Pod, Statement, Text, WorkloadId};
-use crate::si::GangTie;
+use crate::model::{Instant, Pod, Text, WorkloadId, WorkloadStatus};
+use crate::si::GangRef;
 
 /// The daemon looks for a missing CRD at least every 10 s. A pod waits this long in case that has just been installed.
 const DISCOVERY_TIME: std::time::Duration = std::time::Duration::from_secs(15);
@@ -150,10 +150,10 @@ impl Lifecycle {
     }
 
     /// `Some` while the pod's group gathers.
-    pub(super) fn pod_group_tie(&self, pod: &Pod) -> Option<GangTie> {
+    pub(super) fn pod_group_tie(&self, pod: &Pod) -> Option<GangRef> {
         let id = pod.pod_group()?;
         let Stage::Gathering { size, .. } = self.pod_groups.get(id)?.stage else { return None };
-        Some(GangTie { name: id.to_string().into(), size })
+        Some(GangRef { name: id.to_string().into(), size })
     }
 
     /// Why the pod is held or not yet bound, unless its group is about to move on.
@@ -190,10 +190,10 @@ impl Lifecycle {
                 return held("has no CRD, and is ignored unless that appears");
             }
             (SourceState::Ready, None) => return held("does not exist"),
-            (_, Some(Statement::Invalid { cause })) => {
+            (_, Some(WorkloadStatus::Invalid { cause })) => {
                 return held(&format!("is invalid: {cause}"));
             }
-            (_, Some(Statement::Gang { size, timeout })) => (*size, *timeout),
+            (_, Some(WorkloadStatus::Gang { size, timeout })) => (*size, *timeout),
             (_, Some(_)) => return Stage::Loose,
         };
         let gathered = group.at_least(Progress::Gathered);

@@ -12,9 +12,9 @@ use super::backoff::Backoff;
 use super::conditions::Reported;
 use super::dismissal::Dismissal;
 use super::phase::{Hold, Phase};
-use crate::fit::Plan;
+use crate::fit::VolumePlan;
 use crate::model::{NamespaceName, NodeName, Pod, PodName, PodUid};
-use crate::si::Shortage;
+use crate::si::PendingReason;
 
 /// A short stand-in for a UID. Keys grow in the order in which pods are first seen.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,7 +104,7 @@ impl Entry {
         Some((&self.pod, self.phase.node()?))
     }
 
-    fn plan(&self) -> Option<(&PodUid, &Plan)> {
+    fn plan(&self) -> Option<(&PodUid, &VolumePlan)> {
         Some((&self.pod.uid, &self.phase.preparation()?.plan))
     }
 
@@ -141,7 +141,7 @@ impl Entry {
             Phase::Waiting(Hold::Namespace) => {
                 Some(Group::InUnseenNamespace(self.pod.namespace.clone()))
             }
-            Phase::Asked { shortage: Some(Shortage::Nodes), .. } => Some(Group::Unschedulable),
+            Phase::Asked { shortage: Some(PendingReason::Nodes), .. } => Some(Group::Unschedulable),
             _ => None,
         });
         groups

@@ -4,10 +4,10 @@ use super::Lifecycle;
 use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::telling::{Holding, Place};
-use crate::effect::{Announcement, Effect};
+use crate::effect::{Effect, EventReason};
 use crate::model::{ApplicationId, NodeName, Text};
 use crate::si::{
-    AllocationKey, ApplicationState, Release, Reply, Request, Shortage, Termination,
+    AllocationKey, ApplicationState, PendingReason, Release, Reply, Request, Termination,
     UNKNOWN_APPLICATION,
 };
 
@@ -118,7 +118,7 @@ impl Lifecycle {
     fn spared(&mut self, allocation: &AllocationKey, message: &Text) {
         if let Some((_, entry, Holding { application: Some(_), .. })) = self.current(allocation) {
             let (pod, message) = (entry.pod.reference(), Text::message(message));
-            self.outbox.push(Effect::Announce { pod, reason: Announcement::Spared, message });
+            self.outbox.push(Effect::Announce { pod, reason: EventReason::Spared, message });
         }
     }
 
@@ -162,7 +162,7 @@ impl Lifecycle {
         self.back_off(key, entry, "the engine gave up the pod before it was bound".into());
     }
 
-    fn stuck(&mut self, allocation: &AllocationKey, cause: Shortage) {
+    fn stuck(&mut self, allocation: &AllocationKey, cause: PendingReason) {
         if let Some((key, mut entry, _)) = self.current(allocation)
             && let Phase::Asked { shortage, .. } = &mut entry.phase
         {

@@ -8,7 +8,7 @@ use im::{OrdMap, OrdSet};
 use super::Lifecycle;
 use super::agenda::Task;
 use crate::event::Kind;
-use crate::model::{ApplicationId, Instant, Statement, Text, WorkloadId};
+use crate::model::{ApplicationId, Instant, Text, WorkloadId, WorkloadStatus};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,7 +26,7 @@ pub enum SourceState {
 
 #[derive(Clone, Default)]
 pub(super) struct Workloads {
-    statements: OrdMap<WorkloadId, Statement>,
+    statements: OrdMap<WorkloadId, WorkloadStatus>,
     /// The applications whose gangs each can end.
     attached: OrdSet<(WorkloadId, ApplicationId)>,
 }
@@ -38,7 +38,7 @@ impl Workloads {
         self.statements.is_empty() && self.attached.is_empty()
     }
 
-    pub fn get(&self, id: &WorkloadId) -> Option<&Statement> {
+    pub fn get(&self, id: &WorkloadId) -> Option<&WorkloadStatus> {
         self.statements.get(id)
     }
 
@@ -48,7 +48,7 @@ impl Workloads {
 
     /// The watch may still show the end of an earlier run when the pods of the next are there.
     pub fn has_ended(&self, id: &WorkloadId, of: &Text) -> bool {
-        matches!(self.get(id), Some(Statement::Ended { run }) if run == of)
+        matches!(self.get(id), Some(WorkloadStatus::Ended { run }) if run == of)
     }
 
     pub fn attach(&mut self, application: &ApplicationId, was: Option<&Run>, is: Option<&Run>) {
@@ -64,7 +64,7 @@ impl Lifecycle {
         self.lists.state(kind)
     }
 
-    pub(super) fn set_workload(&mut self, id: &WorkloadId, statement: Option<Statement>) {
+    pub(super) fn set_workload(&mut self, id: &WorkloadId, statement: Option<WorkloadStatus>) {
         self.lists.confirm_workload(id);
         match statement {
             Some(statement) => self.workloads.statements.insert(id.clone(), statement),

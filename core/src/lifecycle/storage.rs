@@ -3,7 +3,7 @@
 use super::Lifecycle;
 use super::agenda::Group;
 use crate::effect::WaitReason;
-use crate::fit::{Impediment, Refusal, VolumeRefusal};
+use crate::fit::{FilterReason, UnusableClaimReason, VolumeFilterReason};
 use crate::model::{Pod, StorageId, StorageObject, Text};
 
 impl Lifecycle {
@@ -37,20 +37,20 @@ impl Lifecycle {
         }
         let impediment = self.cluster.impediment(pod)?;
         let reason = match impediment {
-            Impediment::Migrated(..) => WaitReason::Unsupported,
+            UnusableClaimReason::Migrated(..) => WaitReason::Unsupported,
             _ => WaitReason::WaitingForVolumes,
         };
         Some((reason, impediment.describe(pod)))
     }
 
     /// The filters pass a claim that could be bound. A bind needs one that is.
-    pub(super) fn unready_claims(&self, pod: &Pod) -> Option<Refusal> {
+    pub(super) fn unready_claims(&self, pod: &Pod) -> Option<FilterReason> {
         let volumes = &pod.constraints.volumes;
         let catalogue = self.cluster.catalogue();
         let mut claims = volumes.claims.iter().map(|claim| catalogue.claim(&claim.id));
         let are_ready = !volumes.depend_on_storage()
             || (self.lists.first_incomplete_storage().is_none()
                 && claims.all(|claim| claim.is_some_and(|claim| claim.bound_volume().is_some())));
-        (!are_ready).then_some(Refusal::Volumes(VolumeRefusal::NotReady))
+        (!are_ready).then_some(FilterReason::Volumes(VolumeFilterReason::NotReady))
     }
 }

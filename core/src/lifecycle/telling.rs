@@ -8,7 +8,7 @@ use super::phase::Phase;
 use super::pods::{Entry, PodKey};
 use super::{Epoch, Lifecycle};
 use crate::model::{self, ApplicationId, Instant, NodeName, Pod, PodUid, Resources, Text};
-use crate::si::{Allocation, AllocationKey, FitClass, GangTie, Release, Request, Termination};
+use crate::si::{Allocation, AllocationKey, FitClass, GangRef, Release, Request, Termination};
 
 #[derive(Clone, Default)]
 pub(super) struct Telling {
@@ -27,7 +27,7 @@ pub(super) struct Holding {
     pub place: Place,
     pub resources: Resources,
     pub allows_preemption: bool,
-    pub tie: Option<GangTie>,
+    pub tie: Option<GangRef>,
     pub task_group: Text,
     pub is_placeholder: bool,
 }

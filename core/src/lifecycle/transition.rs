@@ -7,8 +7,8 @@ use super::binding::Progress;
 use super::phase::{Hold, Phase};
 use super::pods::{Entry, PodKey};
 use super::role::Role;
-use crate::effect::{Announcement, Effect, WaitReason};
-use crate::model::{Instant, NodeName, Pod, Request, Submission, Text};
+use crate::effect::{Effect, EventReason, WaitReason};
+use crate::model::{Instant, NodeName, Pod, Request, TaskMetadata, Text};
 use crate::si::FitClass;
 
 impl Entry {
@@ -40,7 +40,7 @@ impl Lifecycle {
         {
             let pod = entry.pod.reference();
             let message = format!("Successfully assigned {pod} to {node}").into();
-            self.outbox.push(Effect::Announce { pod, reason: Announcement::Scheduled, message });
+            self.outbox.push(Effect::Announce { pod, reason: EventReason::Scheduled, message });
         }
         entry.dismissal.take_if(|dismissal| dismissal.is_void(&entry.pod));
         entry.phase = self.next_phase(key, &entry);
@@ -120,7 +120,7 @@ impl Lifecycle {
         }
     }
 
-    fn hold(&self, pod: &Pod, submission: &Submission, phase: &Phase) -> Option<Hold> {
+    fn hold(&self, pod: &Pod, submission: &TaskMetadata, phase: &Phase) -> Option<Hold> {
         if submission.obstacle.is_some() || matches!(pod.request, Request::Unreadable { .. }) {
             Some(Hold::Obstacle)
         } else if !self.cluster.namespaces().contains_key(&pod.namespace) {

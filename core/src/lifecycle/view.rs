@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::phase::Phase;
-use super::{Lifecycle, Standing};
+use super::{Lifecycle, SchedulingState};
 use crate::fit::Cluster;
 use crate::model::{NodeName, Pod, PodUid};
-use crate::si::{AllocationKey, Disruption, Fit, FitClass, Supposition};
+use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
 
 impl Lifecycle {
     pub fn cluster(&self) -> &Cluster {
@@ -22,7 +22,7 @@ impl Lifecycle {
         self.pods.find(uid).map(|(_, entry)| &entry.pod)
     }
 
-    pub fn standing(&self, uid: &PodUid) -> Option<Standing> {
+    pub fn standing(&self, uid: &PodUid) -> Option<SchedulingState> {
         self.pods.find(uid).map(|(_, entry)| entry.phase.standing())
     }
 
@@ -31,7 +31,7 @@ impl Lifecycle {
         self.binds.has_line() || !self.cluster.plans().is_empty() || !self.pod_groups.is_empty()
     }
 
-    pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, Standing)> {
+    pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, SchedulingState)> {
         self.pods.iter().map(|(_, entry)| (&entry.pod, entry.phase.standing()))
     }
 
@@ -77,18 +77,18 @@ pub(crate) struct Answers<'a> {
 
 /// A fork of the cluster.
 struct Trial {
-    supposed: Vec<Supposition>,
+    supposed: Vec<DryRunChange>,
     cluster: Cluster,
     /// Where each pod is in the trial, once that differs from where it really is.
     moved: BTreeMap<PodUid, Option<NodeName>>,
 }
 
 impl Trial {
-    fn suppose(&mut self, supposition: &Supposition, lifecycle: &Lifecycle) {
+    fn suppose(&mut self, supposition: &DryRunChange, lifecycle: &Lifecycle) {
         self.supposed.push(supposition.clone());
         let (uid, to) = match supposition {
-            Supposition::Placed { key, node } => (&key.pod, Some(node)),
-            Supposition::Removed { key } => (&key.pod, None),
+            DryRunChange::Placed { key, node } => (&key.pod, Some(node)),
+            DryRunChange::Removed { key } => (&key.pod, None),
         };
         let Some((_, entry)) = lifecycle.pods.find(uid) else { return };
         let from = self.moved.insert(uid.clone(), to.cloned());
@@ -108,7 +108,7 @@ impl Fit for Answers<'_> {
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
-        supposing: &[Supposition],
+        supposing: &[DryRunChange],
     ) -> Vec<NodeName> {
         let cluster = &self.lifecycle.cluster;
         if supposing.is_empty() {

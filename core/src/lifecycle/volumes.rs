@@ -15,7 +15,7 @@ use super::pods::{Entry, PodKey};
 use super::{Lifecycle, Readiness};
 use crate::effect::{Effect, VolumeWrite};
 use crate::event::{Attempt, WriteOutcome};
-use crate::fit::{Catalogue, Impediment, Plan, Pledge};
+use crate::fit::{AssumedVolume, StorageObjects, UnusableClaimReason, VolumePlan};
 use crate::model::{ClaimRef, Instant, NodeName, Pod, StorageId, Text};
 use crate::si::FitClass;
 
@@ -33,7 +33,7 @@ pub(super) struct Writes {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Preparation {
-    pub plan: Plan,
+    pub plan: VolumePlan,
     pub until: Instant,
     stage: Stage,
 }
@@ -77,7 +77,7 @@ impl Preparation {
     }
 
     pub fn describe(&self) -> Text {
-        let Plan { node, pledges } = &self.plan;
+        let VolumePlan { node, pledges } = &self.plan;
         let claims: Vec<_> = pledges.iter().map(|pledge| pledge.claim.id.name.as_str()).collect();
         let claims = claims.join(", ");
         Text::message(format_args!("waiting for claims to be bound on node {node}: {claims}"))
@@ -117,13 +117,14 @@ impl Lifecycle {
         }
         match self.cluster.impediment(&entry.pod) {
             // A new volume may be seen later than the claim that names it.
-            None | Some(Impediment::NoVolume(_)) => (!is_over && preparation.until <= self.now)
-                .then(|| {
+            None | Some(UnusableClaimReason::NoVolume(_)) => {
+                (!is_over && preparation.until <= self.now).then(|| {
                     Text::message(format_args!(
                         "gave up after 10 minutes of {}",
                         preparation.describe()
                     ))
-                }),
+                })
+            }
             Some(impediment) => Some(impediment.describe(&entry.pod)),
         }
     }
@@ -199,12 +200,12 @@ impl Lifecycle {
         }
     }
 
-    fn outlooks<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = Outlook> {
+    fn outlooks<'a>(&'a self, plan: &'a VolumePlan) -> impl Iterator<Item = Outlook> {
         plan.pledges.iter().map(|pledge| pledge.outlook(&plan.node, self.cluster.catalogue()))
     }
 }
 
-impl Pledge {
+impl AssumedVolume {
     fn write(&self, node: &NodeName) -> VolumeWrite {
         let (claim, claim_uid) = (self.claim.id.clone(), self.claim.uid.clone());
         match &self.volume {
@@ -226,7 +227,7 @@ impl Pledge {
     }
 
     /// Any version but the one that the pledge was made on either has our mark, or will never get it from our write.
-    fn outlook(&self, node: &NodeName, seen: &Catalogue) -> Outlook {
+    fn outlook(&self, node: &NodeName, seen: &StorageObjects) -> Outlook {
         let broken = |id: StorageId, how: &str| Outlook::Broken(format!("{id} {how}"));
         let claim_id = || StorageId::Claim(self.claim.id.clone());
         let Some(claim) = seen.claim(&self.claim.id).filter(|it| it.uid == self.claim.uid) else {

@@ -27,7 +27,7 @@ mod workload;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::{Constraints, Labels, NodeConstraints, Submission, Text};
+use crate::model::{Constraints, Labels, NodeConstraints, TaskMetadata, Text};
 use json::{Map, Str};
 pub use placeholder::PlaceholderSettings;
 use pool::{Names, Pool};
@@ -45,7 +45,7 @@ pub struct Decoder {
     labels: Pool<Labels>,
     constraints: Pool<Arc<Constraints>>,
     node_constraints: Pool<Arc<NodeConstraints>>,
-    submissions: Pool<Arc<Submission>>,
+    submissions: Pool<Arc<TaskMetadata>>,
 }
 
 impl Decoder {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::gang::{POLICY_PARAMETERS, TASK_GROUPS};
 use super::submission::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
-use crate::model::{Placeholder, Resources, Submission};
+use crate::model::{Placeholder, Resources, TaskMetadata};
 
 /// What YuniKorn's `service.placeholder…` settings choose.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,7 +99,7 @@ impl PlaceholderSettings {
 type Strings = BTreeMap<String, String>;
 
 /// The annotations that a task group has no say in. YuniKorn needs the last two to take a gang back.
-fn inherited(submission: &Submission, group: &str) -> [(&'static str, Option<String>); 8] {
+fn inherited(submission: &TaskMetadata, group: &str) -> [(&'static str, Option<String>); 8] {
     let tag = |key| (key, submission.application_tags.get(key).map(ToString::to_string));
     let user = json!({ "user": submission.user.name, "groups": submission.user.groups });
     [

@@ -7,7 +7,7 @@ use super::constraints::unsupported_feature;
 use super::gang::{self, POLICY_PARAMETERS, TASK_GROUPS};
 use super::json::{self, Caseless, Str};
 use super::raw::Pod;
-use crate::model::{Labels, Obstacle, Submission, TaskGroups, Text, User};
+use crate::model::{IneligibleReason, Labels, TaskGroups, TaskMetadata, Text, User};
 
 pub(super) const APPLICATION: &str = "yunikorn.apache.org/app-id";
 pub(super) const QUEUE: &str = "yunikorn.apache.org/queue";
@@ -37,7 +37,7 @@ impl<'a> Source<'a> {
 
 impl Decoder {
     /// `invalid` says what is wrong with the pod's constraints, if anything is.
-    pub(super) fn submission(&mut self, pod: &Pod<'_>, invalid: Option<String>) -> Submission {
+    pub(super) fn submission(&mut self, pod: &Pod<'_>, invalid: Option<String>) -> TaskMetadata {
         let annotations = &pod.metadata.annotations;
         let mut warnings = Vec::new();
         let application = self.application(pod, &mut warnings);
@@ -65,9 +65,9 @@ impl Decoder {
         let unsupported = unsupported_feature(&pod.spec);
         let obstacle = invalid
             .or(invalid_gang)
-            .map(|cause| Obstacle::Invalid { cause: Text::message(cause) })
-            .or(unsupported.map(|feature| Obstacle::Unsupported { feature }));
-        Submission {
+            .map(|cause| IneligibleReason::Invalid { cause: Text::message(cause) })
+            .or(unsupported.map(|feature| IneligibleReason::Unsupported { feature }));
+        TaskMetadata {
             application: application.into(),
             queue: self.names.share(queue),
             user,

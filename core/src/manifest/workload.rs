@@ -6,7 +6,7 @@ use super::gang::{self, MOST_MEMBERS};
 use super::json::{self, Kind, Str, nullable};
 use super::raw::{Pod, objects};
 use super::{Decoder, Unidentified, identifier};
-use crate::model::{NamespaceName, Statement, Text, WorkloadId};
+use crate::model::{NamespaceName, Text, WorkloadId, WorkloadStatus};
 
 const POD_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 const SPARK_APPLICATION: &str = "sparkoperator.k8s.io/app-name";
@@ -63,14 +63,14 @@ impl Metadata<'_> {
 
 impl Decoder {
     /// Of `scheduling.x-k8s.io/v1alpha1`. Needs its namespace and name.
-    pub fn pod_group(&mut self, json: &str) -> Result<(WorkloadId, Statement), Unidentified> {
+    pub fn pod_group(&mut self, json: &str) -> Result<(WorkloadId, WorkloadStatus), Unidentified> {
         json::decode::<PodGroup<'_>, _>(json, |PodGroup { metadata, spec }, fault| {
             let timeout = gang::timeout(spec.schedule_timeout_seconds.unwrap_or(0));
             let statement = match (fault, spec.min_member.unwrap_or(0)) {
-                (Some(cause), _) => Statement::Invalid { cause },
-                (None, 0 | 1) => Statement::Nothing,
-                (None, size @ ..=MOST_MEMBERS) => Statement::Gang { size, timeout },
-                (None, size) => Statement::Invalid {
+                (Some(cause), _) => WorkloadStatus::Invalid { cause },
+                (None, 0 | 1) => WorkloadStatus::Nothing,
+                (None, size @ ..=MOST_MEMBERS) => WorkloadStatus::Gang { size, timeout },
+                (None, size) => WorkloadStatus::Invalid {
                     cause: format!("minMember is {size}, and the limit is {MOST_MEMBERS}").into(),
                 },
             };
@@ -82,11 +82,13 @@ impl Decoder {
     pub fn spark_application(
         &mut self,
         json: &str,
-    ) -> Result<(WorkloadId, Statement), Unidentified> {
+    ) -> Result<(WorkloadId, WorkloadStatus), Unidentified> {
         json::decode::<SparkApplication<'_>, _>(json, |SparkApplication { metadata, status }, _| {
             let statement = match &*status.application_state.state {
-                "COMPLETED" | "FAILED" => Statement::Ended { run: status.submission_id.text() },
-                _ => Statement::Nothing,
+                "COMPLETED" | "FAILED" => {
+                    WorkloadStatus::Ended { run: status.submission_id.text() }
+                }
+                _ => WorkloadStatus::Nothing,
             };
             Ok((metadata.id(WorkloadId::SparkApplication)?, statement))
         })

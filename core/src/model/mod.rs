@@ -25,7 +25,7 @@ pub use ids::{
 };
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Namespace, Node};
-pub use pod::{Obstacle, Pod, PodRef, Request, Submission, User};
+pub use pod::{IneligibleReason, Pod, PodRef, Request, TaskMetadata, User};
 pub use policy::{Budget, Policy, PolicyId};
 pub(crate) use resources::narrow;
 pub use resources::{Amount, Resources};
@@ -36,4 +36,6 @@ pub use storage::{
 pub use text::Text;
 pub(crate) use text::fnv;
 pub use time::{Instant, UnixSeconds};
-pub use workload::{Statement, WorkloadId};
+pub use workload::{WorkloadId, WorkloadStatus};
+// Released names.
+pub use {IneligibleReason as Obstacle, TaskMetadata as Submission, WorkloadStatus as Statement};

@@ -32,7 +32,7 @@ pub struct Pod {
     pub constraints: Arc<Constraints>,
     /// Present exactly if the pod is ours to schedule.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub submission: Option<Arc<Submission>>,
+    pub submission: Option<Arc<TaskMetadata>>,
 }
 
 impl Pod {
@@ -69,7 +69,7 @@ impl Default for Request {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Submission {
+pub struct TaskMetadata {
     pub application: ApplicationId,
     /// As the pod spells it. Empty leaves the choice to the placement rules.
     pub queue: Text,
@@ -80,7 +80,7 @@ pub struct Submission {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gates: Vec<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<IneligibleReason>,
     /// The one node that a DaemonSet made it for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub required_node: Option<NodeName>,
@@ -110,7 +110,7 @@ pub struct Submission {
     pub warnings: Vec<Text>,
 }
 
-impl Submission {
+impl TaskMetadata {
     /// Whether it declares task groups or names one.
     pub fn is_in_task_group(&self) -> bool {
         self.task_groups.is_some() || !self.task_group.is_empty()
@@ -120,7 +120,7 @@ impl Submission {
 /// Something in a pod that rules out binding it, since any node would be a guess.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Obstacle {
+pub enum IneligibleReason {
     /// A hard constraint that Alicorn does not implement, named as in "Alicorn does not support {feature}".
     Unsupported {
         feature: Text,

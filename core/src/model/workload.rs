@@ -1,7 +1,7 @@
 //! Objects other than pods that describe or end an application.
 //!
 //! This is all that a source of applications has to supply: a pod names a [`WorkloadId`], and the object of that name
-//! makes a [`Statement`]. No workload makes an application. Only pods do.
+//! makes a [`WorkloadStatus`]. No workload makes an application. Only pods do.
 
 use std::fmt;
 use std::time::Duration;
@@ -30,7 +30,7 @@ impl fmt::Display for WorkloadId {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Statement {
+pub enum WorkloadStatus {
     Nothing,
     /// None of its pods is bound until `size` of them have a place.
     Gang {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use alicorn_core::engine::{self, Config};
 use alicorn_core::model::{Instant, NodeName, Resources};
 use alicorn_core::si::{
-    Allocation, AllocationKey, Application, Fit, FitClass, Release, Reply, Request, Scope,
-    Supposition,
+    Allocation, AllocationKey, Application, DryRunChange, Fit, FitClass, Release, Reply, Request,
+    Scope,
 };
 
 use crate::fixture::{Engine, World};
@@ -84,7 +84,7 @@ struct CountingFit {
 }
 
 impl Fit for CountingFit {
-    fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[Supposition]) -> Vec<NodeName> {
+    fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[DryRunChange]) -> Vec<NodeName> {
         self.questions += 1;
         self.nodes += nodes.len();
         nodes.iter().filter(|name| **name >= node(self.first_admitted)).cloned().collect()

@@ -6,8 +6,8 @@ use std::time::Duration;
 use alicorn_core::engine::{Config, Engine};
 use alicorn_core::model::{Instant, NodeName, Resources};
 use alicorn_core::si::{
-    Allocation, AllocationKey, Application, Fit, FitClass, GangTie, Placeholders, Release, Reply,
-    Request, Supposition, Termination,
+    Allocation, AllocationKey, Application, DryRunChange, Fit, FitClass, GangRef, Placeholders,
+    Release, Reply, Request, Termination,
 };
 
 /// At most one pod of this class goes on a node, as by anti-affinity.
@@ -22,12 +22,12 @@ impl Fit for Filters {
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
-        supposing: &[Supposition],
+        supposing: &[DryRunChange],
     ) -> Vec<NodeName> {
         let is_taken = |name: &NodeName| {
             supposing
                 .iter()
-                .any(|it| matches!(it, Supposition::Placed { node, .. } if node == name))
+                .any(|it| matches!(it, DryRunChange::Placed { node, .. } if node == name))
         };
         let admits = |name: &&NodeName| match class {
             LONER => !is_taken(name),
@@ -94,7 +94,7 @@ impl Shim {
         self.add_application(name, None);
         for number in 1..=size {
             self.ask(&format!("{name}{number}"), |ask| {
-                ask.gang = Some(GangTie { name: name.into(), size });
+                ask.gang = Some(GangRef { name: name.into(), size });
                 (ask.class, ask.task_group, ask.is_placeholder) = (class, "workers".into(), true);
             });
         }

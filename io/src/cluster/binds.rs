@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use alicorn_core::model::{NodeName, PodRef, PodUid};
-use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, Standing, State};
+use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, SchedulingState, State};
 use kube::core::params::{GetParams, PostParams};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -89,7 +89,7 @@ impl Binds {
     fn is_any_unsettled(&self, state: &State) -> bool {
         let withheld = self.traffic.borrow().withheld.clone();
         state.standings().any(|(pod, standing)| {
-            matches!(standing, Standing::Binding(_)) && !withheld.contains(&pod.uid)
+            matches!(standing, SchedulingState::Binding(_)) && !withheld.contains(&pod.uid)
         })
     }
 

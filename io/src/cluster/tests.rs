@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use alicorn_core::manifest::Decoder;
 use alicorn_core::model::PodRef;
-use alicorn_core::{Announcement, Attempt, Event, State, WaitReason};
+use alicorn_core::{Attempt, Event, EventReason, State, WaitReason};
 use alicorn_lab::{Lab, List, PATIENCE, User};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
@@ -184,7 +184,7 @@ async fn a_condition_keeps_its_neighbours_and_its_time(bench: &Bench) {
 
 async fn an_event_at_every_limit_is_accepted(bench: &Bench) {
     let pod = bench.create(&format!("{}a", "a.".repeat(126)));
-    let notice = Notice::about_pod(pod, Announcement::InvalidPod, "€".repeat(2000).into());
+    let notice = Notice::about_pod(pod, EventReason::InvalidPod, "€".repeat(2000).into());
     bench.lane.announce(notice.clone());
     bench.lane.announce(notice);
     timeout(PATIENCE, bench.lane.drained()).await.unwrap();

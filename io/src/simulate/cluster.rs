@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use alicorn_core::model::{Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Text};
 use alicorn_core::{
-    Announcement, BindOutcome, Effect, Event, Kind, State, VolumeWrite, WriteOutcome, step,
+    BindOutcome, Effect, Event, EventReason, Kind, State, VolumeWrite, WriteOutcome, step,
 };
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
@@ -30,7 +30,7 @@ pub(super) struct Cluster {
     pub departures: Vec<Departure>,
     pub warnings: Vec<String>,
     /// What was last announced of each victim.
-    sentences: BTreeMap<PodUid, (Announcement, Text)>,
+    sentences: BTreeMap<PodUid, (EventReason, Text)>,
     inbox: VecDeque<Event>,
     now: Instant,
 }
@@ -109,12 +109,12 @@ impl Cluster {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
                 let sentence = self.sentences.remove(&pod.uid);
                 let (reason, message) =
-                    sentence.unwrap_or((Announcement::Preempted, Text::default()));
+                    sentence.unwrap_or((EventReason::Preempted, Text::default()));
                 self.remove(&pod, reason.as_str(), message);
             }
             Effect::Announce {
                 pod,
-                reason: reason @ (Announcement::Preempted | Announcement::TimedOut),
+                reason: reason @ (EventReason::Preempted | EventReason::TimedOut),
                 message,
             } => {
                 self.sentences.insert(pod.uid, (reason, message));
@@ -122,7 +122,7 @@ impl Cluster {
             Effect::Announce {
                 pod,
                 reason:
-                    Announcement::InvalidPod | Announcement::Spared | Announcement::GangSchedulingFailed,
+                    EventReason::InvalidPod | EventReason::Spared | EventReason::GangSchedulingFailed,
                 message,
             } => {
                 self.warnings.push(format!("pod {pod}: {message}"));

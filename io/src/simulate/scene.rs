@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alicorn_core::engine::Config;
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
-use alicorn_core::model::{Instant, Obstacle, Pod, PodUid, Policy, Request, Text};
+use alicorn_core::model::{IneligibleReason, Instant, Pod, PodUid, Policy, Request, Text};
 use alicorn_core::{Event, Kind};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::jiff::Timestamp;
@@ -126,7 +126,7 @@ impl Scene {
 fn flaw(event: &Event) -> Option<&Text> {
     if let Event::PodSeen(pod) = event {
         match (&pod.request, pod.submission.as_ref().and_then(|it| it.obstacle.as_ref())) {
-            (Request::Unreadable { cause }, _) | (_, Some(Obstacle::Invalid { cause })) => {
+            (Request::Unreadable { cause }, _) | (_, Some(IneligibleReason::Invalid { cause })) => {
                 Some(cause)
             }
             _ => None,

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
 use alicorn_core::model::{
-    NamespaceName, Placeholder, Pod, PodName, PodRef, Resources, Statement, TaskGroup, TaskGroups,
-    WorkloadId,
+    NamespaceName, Placeholder, Pod, PodName, PodRef, Resources, TaskGroup, TaskGroups, WorkloadId,
+    WorkloadStatus,
 };
 use alicorn_core::{Event, Kind, WriteOutcome};
 
@@ -22,7 +22,7 @@ const POD_GROUP_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sources {
-    pub workloads: BTreeMap<WorkloadId, (Slot, Statement)>,
+    pub workloads: BTreeMap<WorkloadId, (Slot, WorkloadStatus)>,
     health: BTreeMap<Kind, Health>,
     /// Every name that a placeholder has had. Its position decides its slot.
     placeholder_names: Vec<PodName>,
@@ -71,13 +71,14 @@ impl ApiServer {
         match change {
             GangMove::SetPodGroup(namespace, size) => {
                 let statement = size.map(|size| match size {
-                    0 | 1 => Statement::Nothing,
-                    size => Statement::Gang { size: size.into(), timeout: POD_GROUP_TIMEOUT },
+                    0 | 1 => WorkloadStatus::Nothing,
+                    size => WorkloadStatus::Gang { size: size.into(), timeout: POD_GROUP_TIMEOUT },
                 });
                 self.set_workload(Kind::PodGroups, namespace, statement);
             }
             GangMove::EndSparkRun(namespace, run) => {
-                let statement = run.map(|run| Statement::Ended { run: run.to_string().into() });
+                let statement =
+                    run.map(|run| WorkloadStatus::Ended { run: run.to_string().into() });
                 self.set_workload(Kind::SparkApplications, namespace, statement);
             }
             GangMove::SetSource(kind, health) if Kind::WORKLOADS.contains(&kind) => {
@@ -164,7 +165,7 @@ impl ApiServer {
         WriteOutcome::Written
     }
 
-    fn set_workload(&mut self, kind: Kind, namespace: Slot, statement: Option<Statement>) {
+    fn set_workload(&mut self, kind: Kind, namespace: Slot, statement: Option<WorkloadStatus>) {
         let (id, health) =
             (workload_id(kind, objects::namespace_name(namespace)), self.sources.health(kind));
         self.sources.workloads.remove(&id);

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use alicorn_core::model::{
-    ApplicationId, HostPort, Labels, Namespace, NamespaceName, Node, NodeConstraints, NodeName,
-    NodeTerm, Obstacle, Operator, Pod, PodMatcher, PodTerm, Request, Requirement, Resources,
-    Selector, Spread, Submission, Taint, TaintEffect, Text, Toleration, UnixSeconds,
+    ApplicationId, HostPort, IneligibleReason, Labels, Namespace, NamespaceName, Node,
+    NodeConstraints, NodeName, NodeTerm, Operator, Pod, PodMatcher, PodTerm, Request, Requirement,
+    Resources, Selector, Spread, Taint, TaintEffect, TaskMetadata, Text, Toleration, UnixSeconds,
 };
 
 use super::{QUEUES, plans};
@@ -94,7 +94,7 @@ pub(super) fn pod(slot: Slot, serial: u32, traits: &[PodTrait]) -> Pod {
     christen(&mut pod, slot, serial);
     pod.labels = Labels::from_iter([(COLOUR, "0")]);
     pod.request = request(1);
-    let mut submission = Submission::default();
+    let mut submission = TaskMetadata::default();
     submission.application = application_id(0);
     pod.submission = Some(Arc::new(submission));
     traits.iter().for_each(|addition| add_trait(&mut pod, *addition));
@@ -140,10 +140,14 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
         PodTrait::NeverPreempts => submit(pod, |it| it.never_preempts = true),
         PodTrait::Gated => submit(pod, |it| it.gates = vec!["gate".into()]),
         PodTrait::Unsupported => {
-            submit(pod, |it| it.obstacle = Some(Obstacle::Unsupported { feature: "magic".into() }));
+            submit(pod, |it| {
+                it.obstacle = Some(IneligibleReason::Unsupported { feature: "magic".into() })
+            });
         }
         PodTrait::Invalid => {
-            submit(pod, |it| it.obstacle = Some(Obstacle::Invalid { cause: "a typo".into() }));
+            submit(pod, |it| {
+                it.obstacle = Some(IneligibleReason::Invalid { cause: "a typo".into() })
+            });
         }
         PodTrait::Colour(colour) => change_pod(pod, PodChange::Recolour(colour)),
         PodTrait::InZone(zone) => of_node(pod).selector = select(ZONE, Operator::In, zone),
@@ -235,7 +239,7 @@ fn set(resources: &mut Resources, name: &str, amount: i64) {
     *resources = others.chain([(name.into(), amount)]).collect();
 }
 
-fn submit(pod: &mut Pod, edit: impl FnOnce(&mut Submission)) {
+fn submit(pod: &mut Pod, edit: impl FnOnce(&mut TaskMetadata)) {
     if let Some(submission) = &mut pod.submission {
         edit(Arc::make_mut(submission));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alicorn_core::Standing;
+use alicorn_core::SchedulingState;
 use alicorn_core::invariants::Invariant::Convergence;
 use alicorn_core::model::{NodeName, Pod, Resources};
 
@@ -22,7 +22,8 @@ impl Scene<'_> {
             let is_leaving = self.pods().any(|pod| pod.uid == *uid && pod.terminating);
             demand!(is_leaving, Convergence, "the engine waits for {uid}, which is not leaving");
         }
-        let gathers = self.state.standings().any(|(_, it)| matches!(it, Standing::Allocated(_)));
+        let gathers =
+            self.state.standings().any(|(_, it)| matches!(it, SchedulingState::Allocated(_)));
         journal.reach_if(gathers, Situation::PodGroupGathers);
         let none = Resources::default();
         let is_over =
@@ -60,18 +61,18 @@ impl Scene<'_> {
         Ok(())
     }
 
-    fn befits(&self, pod: &Pod, standing: &Standing) -> bool {
+    fn befits(&self, pod: &Pod, standing: &SchedulingState) -> bool {
         let exists = |name: &NodeName| self.nodes().any(|node| node.name == *name);
         let is_gated =
             pod.submission.as_ref().is_some_and(|submission| !submission.gates.is_empty());
         match (&pod.node, standing) {
-            _ if !is_live(pod) => matches!(standing, Standing::Ended),
-            (Some(name), Standing::Bound(node)) => name == node && exists(name),
-            (Some(name), Standing::Orphan(node)) => name == node && !exists(name),
-            (None, Standing::Gated) => is_gated,
-            (None, Standing::Allocated(node)) => exists(node) && self.is_gathering(pod),
-            (None, Standing::Waiting) => !is_gated,
-            (None, Standing::Asked) => !is_gated && pod.submission.is_some(),
+            _ if !is_live(pod) => matches!(standing, SchedulingState::Ended),
+            (Some(name), SchedulingState::Bound(node)) => name == node && exists(name),
+            (Some(name), SchedulingState::Orphan(node)) => name == node && !exists(name),
+            (None, SchedulingState::Gated) => is_gated,
+            (None, SchedulingState::Allocated(node)) => exists(node) && self.is_gathering(pod),
+            (None, SchedulingState::Waiting) => !is_gated,
+            (None, SchedulingState::Asked) => !is_gated && pod.submission.is_some(),
             _ => false,
         }
     }
@@ -115,8 +116,10 @@ impl Scene<'_> {
             "the engine's allocations are {held:?}, not {expected:?}"
         );
 
-        let asked =
-            self.state.standings().filter(|(_, standing)| matches!(standing, Standing::Asked));
+        let asked = self
+            .state
+            .standings()
+            .filter(|(_, standing)| matches!(standing, SchedulingState::Asked));
         let mut expected: Vec<_> = asked.map(|(pod, _)| &pod.uid).collect();
         let mut held: Vec<_> = self.ledger.asks.iter().collect();
         expected.sort();

@@ -5,7 +5,9 @@ use std::time::Duration;
 use alicorn_core::engine::Engine;
 use alicorn_core::invariants::Invariant::{GuaranteesHold, LimitsHold, PreemptorsFit};
 use alicorn_core::model::{Amount, ApplicationId, Instant, NodeName, Resources};
-use alicorn_core::si::{Allocation, AllocationKey, Fit, Reply, Shortage, Supposition, Termination};
+use alicorn_core::si::{
+    Allocation, AllocationKey, DryRunChange, Fit, PendingReason, Reply, Termination,
+};
 
 use super::has_room;
 use super::limits::Books;
@@ -55,7 +57,7 @@ impl Referee {
         for reply in decision.replies {
             match reply {
                 Reply::Placed { key, .. } => placed = Some(key),
-                Reply::Stuck { key, cause: Shortage::Victims { node } } => {
+                Reply::Stuck { key, cause: PendingReason::Victims { node } } => {
                     preemptor = Some((key, node));
                 }
                 Reply::Released(it) if it.termination == Termination::Preempted => {
@@ -145,9 +147,9 @@ impl Books<'_> {
         let key = |allocation: &Allocation| -> AllocationKey { allocation.key.clone() };
         let gone = (self.ledger.residents.iter())
             .filter(|(_, it)| self.ledger.victims.contains(&it.key.pod))
-            .map(|(_, it)| Supposition::Removed { key: key(it) });
+            .map(|(_, it)| DryRunChange::Removed { key: key(it) });
         let come = (self.ledger.claimants.iter().filter(|(_, it)| it.key != ask.key))
-            .map(|(node, it)| Supposition::Placed { key: key(it), node: node.clone() });
+            .map(|(node, it)| DryRunChange::Placed { key: key(it), node: node.clone() });
         let (nodes, supposing) = ([node.clone()], Vec::from_iter(gone.chain(come)));
         let is_admitted = ask.class.is_none_or(|it| fit.admitting(it, &nodes, &supposing) == nodes);
         demand!(is_admitted, PreemptorsFit, "the filters will keep {} off {node}", ask.key);

@@ -7,7 +7,7 @@ use alicorn_core::invariants::Invariant::{
     NoPlaceholderOutlivesItsApplication, Progress, SlotsAreHeldOnce,
 };
 use alicorn_core::model::{
-    ApplicationId, Pod, Resources, Statement, Submission, TaskGroups, WorkloadId,
+    ApplicationId, Pod, Resources, TaskGroups, TaskMetadata, WorkloadId, WorkloadStatus,
 };
 use alicorn_core::{Kind, WaitReason};
 
@@ -21,15 +21,15 @@ use crate::journal::{Journal, Situation};
 /// A cluster has been at rest for longer than this.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(60);
 
-type Own<'a> = (&'a Pod, &'a Submission);
+type Own<'a> = (&'a Pod, &'a TaskMetadata);
 
-pub(super) fn pod_group(submission: &Submission) -> Option<&WorkloadId> {
+pub(super) fn pod_group(submission: &TaskMetadata) -> Option<&WorkloadId> {
     submission.workload.as_ref().filter(|id| Kind::of_workload(id) == Kind::PodGroups)
 }
 
 impl Scene<'_> {
     pub fn check_placeholders(&self, journal: &mut Journal) -> Verdict {
-        for (pod, Submission { application, task_group, .. }) in
+        for (pod, TaskMetadata { application, task_group, .. }) in
             self.staying().filter(|(_, it)| it.is_placeholder)
         {
             let uid = &pod.uid;
@@ -65,7 +65,7 @@ impl Scene<'_> {
     /// The reasons that its gang may truly give for a pod's wait.
     pub(super) fn gang_causes(
         &self,
-        submission: &Submission,
+        submission: &TaskMetadata,
         journal: &mut Journal,
     ) -> Vec<WaitReason> {
         let application = &submission.application;
@@ -86,7 +86,11 @@ impl Scene<'_> {
         causes
     }
 
-    fn pod_group_causes(&self, submission: &Submission, journal: &mut Journal) -> Vec<WaitReason> {
+    fn pod_group_causes(
+        &self,
+        submission: &TaskMetadata,
+        journal: &mut Journal,
+    ) -> Vec<WaitReason> {
         let Some(id) = pod_group(submission) else { return Vec::new() };
         let fellows = || self.staying().filter(|(_, it)| pod_group(it) == Some(id));
         let ready = Vec::from_iter(fellows().filter(|(pod, it)| {
@@ -103,7 +107,7 @@ impl Scene<'_> {
                 usize::MAX
             }
             (Health::Listable, None) => usize::MAX,
-            (_, Some((_, Statement::Gang { size, .. }))) => *size as usize,
+            (_, Some((_, WorkloadStatus::Gang { size, .. }))) => *size as usize,
             _ => return Vec::new(),
         };
         let mut causes =
@@ -120,7 +124,7 @@ impl Scene<'_> {
         let placed =
             self.staying().filter(|(pod, it)| pod_group(it) == id && self.place_of(pod).is_some());
         let statement = id.and_then(|id| self.api.sources.workloads.get(id));
-        matches!(statement, Some((_, Statement::Gang { size, .. })) if placed.count() < *size as usize)
+        matches!(statement, Some((_, WorkloadStatus::Gang { size, .. })) if placed.count() < *size as usize)
     }
 
     /// Packing is hard, so tied pods are faulted only if one node plainly takes them all, and no other gang waits.
@@ -173,15 +177,15 @@ impl Scene<'_> {
             && caps.filter_map(|cap| cap.cores).any(|cores| millicores(cores) < total)
     }
 
-    fn has_ended(&self, submission: &Submission) -> bool {
+    fn has_ended(&self, submission: &TaskMetadata) -> bool {
         let sources = &self.api.sources;
         let statement = submission.workload.as_ref().and_then(|id| sources.workloads.get(id));
         sources.health(Kind::SparkApplications) == Health::Listable
-            && matches!(statement, Some((_, Statement::Ended { run })) if *run == submission.run)
+            && matches!(statement, Some((_, WorkloadStatus::Ended { run })) if *run == submission.run)
     }
 
     /// What was last heard of a source that has failed still counts.
-    fn may_seem_ended(&self, submission: &Submission) -> bool {
+    fn may_seem_ended(&self, submission: &TaskMetadata) -> bool {
         let is_out = self.api.sources.health(Kind::SparkApplications) == Health::Forbidden;
         self.has_ended(submission) || (is_out && submission.workload.is_some())
     }
@@ -204,7 +208,7 @@ impl Scene<'_> {
     }
 
     /// Every declaration that the application has had.
-    fn pasts(&self, application: &ApplicationId) -> impl Iterator<Item = &Submission> {
+    fn pasts(&self, application: &ApplicationId) -> impl Iterator<Item = &TaskMetadata> {
         let pasts = self.api.past_pods.iter().filter_map(|pod| pod.submission.as_deref());
         pasts.filter(move |it| it.application == *application && it.task_groups.is_some())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use alicorn_core::invariants::Invariant::LimitsHold;
 use alicorn_core::model::{Amount, ApplicationId, PodUid};
-use alicorn_core::si::{Allocation, Holder};
+use alicorn_core::si::{Allocation, LimitOwner};
 
 use super::queues::cores;
 use crate::cluster::{Cap, QueuePlan, Regime, millicores};
@@ -14,7 +14,7 @@ use crate::failure::{Verdict, demand};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Limit {
     pub queue: &'static str,
-    pub holder: Holder,
+    pub holder: LimitOwner,
     pub cap: Cap,
 }
 
@@ -46,9 +46,10 @@ impl<'a> Books<'a> {
             let limit = |holder, cap: &Cap| Limit { queue: path, holder, cap: *cap };
             let of_user = users.iter().find(|(name, _)| [user.name.as_str(), "*"].contains(name));
             let of_group = groups.iter().find(|(name, _)| group.is_some_and(|it| it.0 == *name));
-            limits.push(limit(Holder::Queue, max));
-            limits.extend(of_user.map(|(_, cap)| limit(Holder::User(user.name.clone()), cap)));
-            limits.extend(of_group.map(|(name, cap)| limit(Holder::Group((*name).into()), cap)));
+            limits.push(limit(LimitOwner::Queue, max));
+            limits.extend(of_user.map(|(_, cap)| limit(LimitOwner::User(user.name.clone()), cap)));
+            limits
+                .extend(of_group.map(|(name, cap)| limit(LimitOwner::Group((*name).into()), cap)));
         }
         limits.retain(|limit| limit.cap != Cap::default());
         limits

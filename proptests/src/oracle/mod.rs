@@ -9,8 +9,8 @@ mod limits;
 mod progress;
 mod queues;
 
-use alicorn_core::model::{Node, NodeName, Pod, Request, Resources, Submission};
-use alicorn_core::{Standing, State};
+use alicorn_core::model::{Node, NodeName, Pod, Request, Resources, TaskMetadata};
+use alicorn_core::{SchedulingState, State};
 
 use crate::cluster::{ApiServer, Regime};
 use crate::engines::Ledger;
@@ -43,7 +43,7 @@ impl Scene<'_> {
         let is_in_pod_group = pod.submission.as_deref().and_then(gangs::pod_group).is_some();
         let mut standings = is_in_pod_group.then(|| self.state.standings()).into_iter().flatten();
         pod.node.clone().or_else(|| match standings.find(|(known, _)| known.uid == pod.uid)? {
-            (_, Standing::Allocated(node)) => Some(node),
+            (_, SchedulingState::Allocated(node)) => Some(node),
             _ => None,
         })
     }
@@ -63,7 +63,7 @@ impl Scene<'_> {
     }
 
     /// Own pods that want a node, gated ones included.
-    fn pending(&self) -> impl Iterator<Item = (&Pod, &Submission)> {
+    fn pending(&self) -> impl Iterator<Item = (&Pod, &TaskMetadata)> {
         let pending = self.pods().filter(|pod| is_live(pod) && self.place_of(pod).is_none());
         pending.filter_map(|pod| Some((pod, pod.submission.as_deref()?)))
     }

@@ -6,8 +6,10 @@ use std::iter::repeat;
 use alicorn_core::WaitReason;
 use alicorn_core::invariants::Invariant::Progress;
 use alicorn_core::invariants::reference;
-use alicorn_core::model::{Amount, ApplicationId, Node, Obstacle, Pod, Resources, Submission};
-use alicorn_core::si::Holder;
+use alicorn_core::model::{
+    Amount, ApplicationId, IneligibleReason, Node, Pod, Resources, TaskMetadata,
+};
+use alicorn_core::si::LimitOwner;
 
 use super::limits::{Books, Limit};
 use super::queues::cores;
@@ -62,9 +64,14 @@ impl Scene<'_> {
     }
 
     /// The reasons that may truly be given for a pod's wait.
-    fn causes(&self, pod: &Pod, submission: &Submission, journal: &mut Journal) -> Vec<WaitReason> {
+    fn causes(
+        &self,
+        pod: &Pod,
+        submission: &TaskMetadata,
+        journal: &mut Journal,
+    ) -> Vec<WaitReason> {
         let flaw = submission.obstacle.as_ref().map(|obstacle| match obstacle {
-            Obstacle::Unsupported { .. } => WaitReason::Unsupported,
+            IneligibleReason::Unsupported { .. } => WaitReason::Unsupported,
             _ => WaitReason::InvalidPod,
         });
         let Some(size) = size(pod).filter(|_| flaw.is_none()) else {
@@ -100,7 +107,7 @@ impl Scene<'_> {
         {
             journal.reach(match limit {
                 Limit { cap: Cap { cores: None, .. }, .. } => Situation::PodWaitsForASlot,
-                Limit { holder: Holder::Queue, .. } => Situation::PodWaitsForQuota,
+                Limit { holder: LimitOwner::Queue, .. } => Situation::PodWaitsForQuota,
                 _ => Situation::PodWaitsForAUserOrGroupLimit,
             });
             return vec![WaitReason::QuotaExceeded];
@@ -115,7 +122,7 @@ impl Scene<'_> {
     }
 
     /// An application goes by its oldest pod, and cannot be rejected while one runs.
-    fn is_rejected(&self, submission: &Submission) -> bool {
+    fn is_rejected(&self, submission: &TaskMetadata) -> bool {
         let members = || {
             self.pods().filter(|pod| {
                 is_live(pod)
@@ -183,7 +190,7 @@ impl Scene<'_> {
 
     fn promised(&self, books: Books<'_>, limit: &Limit) -> Promised<'_> {
         let (running, mut promised) = (books.running(limit), Promised::default());
-        for (pod, Submission { application, .. }) in self.pending() {
+        for (pod, TaskMetadata { application, .. }) in self.pending() {
             let is_marked = self.api.marks.get(&pod.uid) == Some(&WaitReason::Unschedulable);
             if is_marked && self.ledger.asks.contains(&pod.uid) && books.covers(limit, application)
             {

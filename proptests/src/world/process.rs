@@ -5,7 +5,7 @@ use std::mem;
 
 use alicorn_core::invariants::{Checker, Invariant};
 use alicorn_core::model::{Instant, PodRef, PodUid};
-use alicorn_core::{Announcement, Effect, Event, Limits, Standing, State, step};
+use alicorn_core::{Effect, Event, EventReason, Limits, SchedulingState, State, step};
 
 use super::witness::Witness;
 use super::{Rigour, World, story};
@@ -95,7 +95,7 @@ impl World {
         let Some(engine) = state.engine() else { return Ok(()) };
         let before = mem::take(placed);
         for (pod, standing) in state.standings() {
-            if matches!(standing, Standing::Allocated(_) | Standing::Binding(_)) {
+            if matches!(standing, SchedulingState::Allocated(_) | SchedulingState::Binding(_)) {
                 // A swap adds nothing, and cannot be told from a placement here. The referee sees the difference.
                 let may_swap = pod
                     .submission
@@ -145,10 +145,10 @@ impl World {
             Effect::CreatePlaceholder { attempt, placeholder } => {
                 self.calls.send(attempt, Call::Create(placeholder), self.now)
             }
-            Effect::Announce { reason: Announcement::GangReservationComplete, .. } => {
+            Effect::Announce { reason: EventReason::GangReservationComplete, .. } => {
                 self.journal.reach(Situation::GangBecomesWhole)
             }
-            Effect::Announce { reason: Announcement::GangSchedulingFailed, .. } => {
+            Effect::Announce { reason: EventReason::GangSchedulingFailed, .. } => {
                 self.journal.reach(Situation::SoftGangTimesOut)
             }
             Effect::MarkUnscheduled { pod, reason, message } => {

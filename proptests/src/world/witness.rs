@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use alicorn_core::model::{Node, NodeName, NodeUid, Pod, PodUid};
 use alicorn_core::si::{Reply, Termination};
-use alicorn_core::{Event, Kind, ReadOutcome, Standing};
+use alicorn_core::{Event, Kind, ReadOutcome, SchedulingState};
 
 use super::World;
 use crate::journal::Situation;
@@ -45,7 +45,8 @@ impl World {
                 self.journal.reach_if(reveals, Situation::ListRevealsADeletion);
             }
             Event::BindAnswered { .. } => {
-                let waits = self.any(|_, standing| matches!(standing, Standing::Allocated(_)));
+                let waits =
+                    self.any(|_, standing| matches!(standing, SchedulingState::Allocated(_)));
                 self.journal.reach_if(waits, Situation::BindWaitsForTheWindow);
             }
             Event::ReadAnswered { outcome: ReadOutcome::Unassigned, .. } => {
@@ -59,7 +60,7 @@ impl World {
                 self.journal.reach_if(self.is_binding(None), Situation::EngineIsLostMidBind)
             }
             Event::Configured(_) => {
-                let is_loaded = self.any(|_, standing| matches!(standing, Standing::Asked));
+                let is_loaded = self.any(|_, standing| matches!(standing, SchedulingState::Asked));
                 self.journal.reach_if(is_loaded, Situation::QueuesChangeUnderLoad);
             }
             Event::EngineReplied(reply) => self.witness_reply(reply),
@@ -70,8 +71,8 @@ impl World {
     pub(super) fn witness_crash(&mut self) {
         self.journal.reach_if(self.is_binding(None), Situation::CrashMidBind);
         self.journal.reach_if(self.is_preparing(|_, _| true), Situation::CrashWhileClaimsAreBound);
-        let is_mixed = self.any(|_, standing| matches!(standing, Standing::Asked))
-            && self.any(|_, standing| matches!(standing, Standing::Bound(_)));
+        let is_mixed = self.any(|_, standing| matches!(standing, SchedulingState::Asked))
+            && self.any(|_, standing| matches!(standing, SchedulingState::Bound(_)));
         self.journal.reach_if(is_mixed, Situation::RestartWithRunningAndWaitingPods);
     }
 
@@ -89,8 +90,8 @@ impl World {
         };
         if old.uid != new.uid {
             self.journal.reach(Situation::PodIsReplacedInOneUpdate);
-            let waits =
-                self.any(|pod, it| pod.uid == old.uid && matches!(it, Standing::Allocated(_)));
+            let waits = self
+                .any(|pod, it| pod.uid == old.uid && matches!(it, SchedulingState::Allocated(_)));
             self.journal.reach_if(waits, Situation::PodIsReplacedBeforeItsBindIsSent);
         } else if old.request != new.request {
             self.journal.reach_if(old.node.is_some(), Situation::RunningPodIsResized);
@@ -102,10 +103,10 @@ impl World {
 
     fn witness_end(&mut self, uid: &PodUid) {
         match self.process.state.standings().find(|(pod, _)| pod.uid == *uid) {
-            Some((_, Standing::Orphan(node))) => {
+            Some((_, SchedulingState::Orphan(node))) => {
                 self.process.witness.missed.insert(node.clone());
             }
-            Some((_, Standing::Binding(_))) => self.journal.reach(Situation::PodEndsMidBind),
+            Some((_, SchedulingState::Binding(_))) => self.journal.reach(Situation::PodEndsMidBind),
             _ => {}
         }
     }
@@ -119,7 +120,8 @@ impl World {
         }
         let was_missed = self.process.witness.missed.remove(&node.name);
         self.journal.reach_if(was_missed, Situation::OrphanEndsBeforeItsNodeAppears);
-        let adopts = self.any(|_, it| matches!(it, Standing::Orphan(name) if *name == node.name));
+        let adopts =
+            self.any(|_, it| matches!(it, SchedulingState::Orphan(name) if *name == node.name));
         self.journal.reach_if(adopts, Situation::OrphanIsAdopted);
     }
 
@@ -127,7 +129,7 @@ impl World {
         match reply {
             Reply::Placed { key, node, .. } => {
                 let lives =
-                    self.any(|pod, it| pod.uid == key.pod && !matches!(it, Standing::Ended));
+                    self.any(|pod, it| pod.uid == key.pod && !matches!(it, SchedulingState::Ended));
                 self.journal.reach_if(!lives, Situation::PlacementNamesAnEndedPod);
                 let is_known = self.process.witness.nodes.contains_key(node);
                 self.journal.reach_if(!is_known, Situation::PlacementNamesAMissingNode);
@@ -136,8 +138,8 @@ impl World {
                 self.journal.reach(Situation::EngineStartsARelease);
                 let mut standings = self.process.state.standings();
                 let situation = match standings.find(|(pod, _)| pod.uid == release.key.pod) {
-                    Some((_, Standing::Allocated(_))) => Situation::VictimHasNoBindYet,
-                    Some((_, Standing::Binding(_))) => Situation::VictimIsMidBind,
+                    Some((_, SchedulingState::Allocated(_))) => Situation::VictimHasNoBindYet,
+                    Some((_, SchedulingState::Binding(_))) => Situation::VictimIsMidBind,
                     Some((pod, _)) if pod.terminating => Situation::VictimIsTerminatingAlready,
                     _ => return,
                 };
@@ -150,7 +152,7 @@ impl World {
     /// To this node, or to any.
     fn is_binding(&self, node: Option<&NodeName>) -> bool {
         self.any(
-            |_, it| matches!(it, Standing::Binding(name) if node.is_none_or(|node| node == name)),
+            |_, it| matches!(it, SchedulingState::Binding(name) if node.is_none_or(|node| node == name)),
         )
     }
 
@@ -158,11 +160,11 @@ impl World {
     fn is_evicting(&self, node: Option<&NodeName>) -> bool {
         self.any(|pod, it| {
             self.process.witness.victims.contains(&pod.uid)
-                && matches!(it, Standing::Bound(name) if node.is_none_or(|node| node == name))
+                && matches!(it, SchedulingState::Bound(name) if node.is_none_or(|node| node == name))
         })
     }
 
-    fn any(&self, test: impl Fn(&Pod, &Standing) -> bool) -> bool {
+    fn any(&self, test: impl Fn(&Pod, &SchedulingState) -> bool) -> bool {
         self.process.state.standings().any(|(pod, standing)| test(pod, &standing))
     }
 }

@@ -1,7 +1,7 @@
 //! Notices the situations in which pods wait for their volumes. Nothing here passes judgement.
 
 use alicorn_core::model::{NodeName, PodUid};
-use alicorn_core::{BindOutcome, Event, Standing, WaitReason};
+use alicorn_core::{BindOutcome, Event, SchedulingState, WaitReason};
 
 use super::World;
 use crate::journal::Situation;
@@ -28,7 +28,7 @@ impl World {
     pub(super) fn is_preparing(&self, test: impl Fn(&PodUid, &NodeName) -> bool) -> bool {
         self.process.state.standings().any(|(pod, standing)| {
             self.api.marks.get(&pod.uid) == Some(&WaitReason::BindingVolumes)
-                && matches!(&standing, Standing::Allocated(node) if test(&pod.uid, node))
+                && matches!(&standing, SchedulingState::Allocated(node) if test(&pod.uid, node))
         })
     }
 }

@@ -6,22 +6,22 @@ use std::sync::Arc;
 use super::findings::Findings;
 use super::node::Node;
 use super::people::Kind;
-use super::policy::{ANYONE, Ceiling};
+use super::policy::{ANYONE, Max};
 use super::values::{self, Excess, excesses};
 use crate::model::{QueuePath, Text};
 
 /// Those of one queue.
 #[derive(Default, PartialEq)]
 pub(super) struct Limits {
-    pub users: BTreeMap<Text, Arc<Ceiling>>,
-    groups: BTreeMap<Text, Arc<Ceiling>>,
+    pub users: BTreeMap<Text, Arc<Max>>,
+    groups: BTreeMap<Text, Arc<Max>>,
     group_order: Vec<Text>,
 }
 
 /// What a queue's limits must stay within.
 pub(super) struct Surroundings<'a> {
     pub path: &'a QueuePath,
-    pub ceiling: &'a Ceiling,
+    pub ceiling: &'a Max,
     /// Nearest first.
     pub ancestors: Vec<(&'a QueuePath, &'a Limits)>,
 }
@@ -39,12 +39,12 @@ impl Limits {
         self.users.is_empty() && self.groups.is_empty()
     }
 
-    pub fn groups_in_order(&self) -> Vec<(Text, Arc<Ceiling>)> {
+    pub fn groups_in_order(&self) -> Vec<(Text, Arc<Max>)> {
         let with_ceiling = |name: &Text| Some((name.clone(), self.groups.get(name)?.clone()));
         self.group_order.iter().filter_map(with_ceiling).collect()
     }
 
-    fn of(&self, kind: Kind) -> &BTreeMap<Text, Arc<Ceiling>> {
+    fn of(&self, kind: Kind) -> &BTreeMap<Text, Arc<Max>> {
         if kind == Kind::User { &self.users } else { &self.groups }
     }
 
@@ -66,8 +66,7 @@ impl Limits {
             findings
                 .fault(entry.line, "a limit needs `maxresources`, or `maxapplications` above 0");
         }
-        let ceiling =
-            Ceiling { resources: amounts, applications: count.filter(|count| *count > 0) };
+        let ceiling = Max { resources: amounts, applications: count.filter(|count| *count > 0) };
         let limit = Limit { ceiling: ceiling.into(), resources, applications };
         limit.check_within(
             around.ceiling,
@@ -101,7 +100,7 @@ impl Limits {
         }
     }
 
-    fn add_name(&mut self, kind: Kind, name: Text, ceiling: &Arc<Ceiling>) -> Result<(), String> {
+    fn add_name(&mut self, kind: Kind, name: Text, ceiling: &Arc<Max>) -> Result<(), String> {
         let is_anyone = name.as_str() == ANYONE;
         if !is_anyone && !kind.is_valid(name.as_str()) {
             return Err(kind.refusal(name.as_str()));
@@ -129,7 +128,7 @@ impl Limits {
 
 impl Surroundings<'_> {
     /// The ancestors' limits for this name, or if none has one, theirs for `*`.
-    fn limits_above(&self, kind: Kind, name: &Text) -> Vec<(&QueuePath, &Text, &Arc<Ceiling>)> {
+    fn limits_above(&self, kind: Kind, name: &Text) -> Vec<(&QueuePath, &Text, &Arc<Max>)> {
         let all_for = |name: &Text| {
             Vec::from_iter(self.ancestors.iter().filter_map(|(path, limits)| {
                 let (owner, ceiling) = limits.of(kind).get_key_value(name)?;
@@ -143,13 +142,13 @@ impl Surroundings<'_> {
 }
 
 struct Limit<'a> {
-    ceiling: Arc<Ceiling>,
+    ceiling: Arc<Max>,
     resources: &'a Node,
     applications: &'a Node,
 }
 
 impl Limit<'_> {
-    fn check_within(&self, bound: &Ceiling, subject: &str, other: &str, findings: &mut Findings) {
+    fn check_within(&self, bound: &Max, subject: &str, other: &str, findings: &mut Findings) {
         if let Some(Excess { resource, amount, bound }) =
             excesses(&self.ceiling.resources, &bound.resources).next()
         {

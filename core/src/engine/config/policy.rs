@@ -37,19 +37,19 @@ pub(crate) type Bounds = BTreeMap<ResourceName, Amount>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct QueuePolicy {
     pub is_parent: bool,
-    pub ceiling: Arc<Ceiling>,
+    pub ceiling: Arc<Max>,
     pub guaranteed: Bounds,
     /// Who may submit here and below: `submitacl` and `adminacl` together.
     pub submitters: Acl,
     /// As REST shows them: inherited and unknown ones included.
     pub properties: BTreeMap<Text, Text>,
-    pub conduct: Conduct,
+    pub conduct: Properties,
     /// What a leaf that a rule creates starts with, if no queue nearer to it has a template.
     pub template: Option<Arc<QueuePolicy>>,
     /// [`ANYONE`] gives an allowance of their own to each user who is not named.
-    pub user_limits: BTreeMap<Text, Arc<Ceiling>>,
+    pub user_limits: BTreeMap<Text, Arc<Max>>,
     /// In the file's order. [`ANYONE`] comes last, and is one pool.
-    pub group_limits: Vec<(Text, Arc<Ceiling>)>,
+    pub group_limits: Vec<(Text, Arc<Max>)>,
 }
 
 /// The wildcard of limits.
@@ -57,14 +57,14 @@ pub(crate) const ANYONE: &str = "*";
 
 /// The most that a queue, or a user or group within it, may have at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ceiling {
+pub(crate) struct Max {
     pub resources: Bounds,
     pub applications: Option<u64>,
 }
 
 /// What a queue's properties say, after inheritance.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Conduct {
+pub(crate) struct Properties {
     pub application_order: ApplicationOrder,
     /// Whether priority is the first key among its applications or children, or the second.
     pub priority_first: bool,
@@ -77,7 +77,7 @@ pub(crate) struct Conduct {
     pub quota_preemption_delay: Option<Duration>,
 }
 
-impl Default for Conduct {
+impl Default for Properties {
     fn default() -> Self {
         Self {
             application_order: ApplicationOrder::Fifo,

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::findings::Findings;
 use super::node::Node;
-use super::policy::{ApplicationOrder, Conduct, PreemptionPolicy};
+use super::policy::{ApplicationOrder, PreemptionPolicy, Properties};
 use super::values;
 use crate::model::Text;
 
-pub(super) type Properties = BTreeMap<Text, Text>;
+pub(super) type PropertyMap = BTreeMap<Text, Text>;
 
 const EVICTIONS_PER_MINUTE: &str = "alicorn.evictions.per.minute";
 /// An unknown key that begins with one of these is more likely a slip than a note.
@@ -18,7 +18,7 @@ struct Property {
     key: &'static str,
     takes: &'static str,
     /// Is given the value as written and in lower case. `None` means that it is not one that the key takes.
-    apply: fn(&mut Conduct, &str, &str) -> Option<()>,
+    apply: fn(&mut Properties, &str, &str) -> Option<()>,
 }
 
 const DURATION: &str = "a positive duration, such as 30s or 1h30m";
@@ -88,15 +88,15 @@ const KNOWN: [Property; 7] = [
 ];
 
 impl Property {
-    fn set(&self, conduct: &mut Conduct, value: &str) -> Option<()> {
+    fn set(&self, conduct: &mut Properties, value: &str) -> Option<()> {
         let value = value.trim();
         (self.apply)(conduct, value, &value.to_ascii_lowercase())
     }
 }
 
 /// A value that its key does not take means the default.
-pub(super) fn conduct(properties: &Properties) -> Conduct {
-    let mut conduct = Conduct::default();
+pub(super) fn conduct(properties: &PropertyMap) -> Properties {
+    let mut conduct = Properties::default();
     for (key, value) in properties {
         if let Some(known) = KNOWN.iter().find(|known| known.key == key.as_str()) {
             known.set(&mut conduct, value.as_str());
@@ -106,7 +106,7 @@ pub(super) fn conduct(properties: &Properties) -> Conduct {
 }
 
 /// What a configured queue starts with. An offset or a fence acts once, at the queue that sets it.
-pub(super) fn inherited(parent: &Properties) -> Properties {
+pub(super) fn inherited(parent: &PropertyMap) -> PropertyMap {
     let pass_down = |(key, value): (&Text, &Text)| {
         let value = match key.as_str() {
             EVICTIONS_PER_MINUTE => return None,
@@ -123,7 +123,7 @@ pub(super) fn inherited(parent: &Properties) -> Properties {
 }
 
 /// The cap that a valid root's properties set.
-pub(super) fn evictions_per_minute(root: &Properties) -> Option<usize> {
+pub(super) fn evictions_per_minute(root: &PropertyMap) -> Option<usize> {
     root.get(&EVICTIONS_PER_MINUTE.into()).and_then(|cap| parse_cap(cap.as_str()))
 }
 
@@ -132,8 +132,8 @@ fn parse_cap(text: &str) -> Option<usize> {
 }
 
 /// `is_top` is for the root of the partition `default`.
-pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> Properties {
-    let mut properties = Properties::new();
+pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> PropertyMap {
+    let mut properties = PropertyMap::new();
     for entry in listed.entries(findings).unwrap_or_default() {
         let Some(value) = entry.text(findings) else { continue };
         if entry.key.to_ascii_lowercase().starts_with("alicorn.") {
@@ -164,7 +164,7 @@ fn doubt(key: &str, value: &str) -> Option<String> {
     match KNOWN.iter().find(|known| known.key == key) {
         _ if value.is_empty() => None,
         Some(known) => known
-            .set(&mut Conduct::default(), value)
+            .set(&mut Properties::default(), value)
             .is_none()
             .then(|| format!("`{key}: {value}` is not {}, so the default applies", known.takes)),
         None if key.starts_with("application.unschedasks.backoff") => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::findings::Findings;
 use super::limits::{Limits, Surroundings};
 use super::node::{ABSENT, Node, Value};
-use super::policy::{Acl, Bounds, Ceiling, QueuePolicy, RECOVERY, is_queue_name};
+use super::policy::{Acl, Bounds, Max, QueuePolicy, RECOVERY, is_queue_name};
 use super::quotas::{self, Quota};
 use super::values::{self, Excess, excesses};
 use super::{people, properties};
@@ -262,7 +262,7 @@ impl Reader<'_> {
         &mut self,
         listed: &Node,
         path: &QueuePath,
-        ceiling: &Ceiling,
+        ceiling: &Max,
         parent: Option<&Ancestor>,
     ) -> Limits {
         let ancestors = lineage(parent).map(|above| (&above.path, &above.limits)).collect();

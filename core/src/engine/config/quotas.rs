@@ -2,12 +2,12 @@
 
 use super::findings::Findings;
 use super::node::{ABSENT, Node};
-use super::policy::{Bounds, Ceiling, QueuePolicy};
+use super::policy::{Bounds, Max, QueuePolicy};
 use super::properties;
 use super::values::{self, Excess, excesses};
 
 pub(super) struct Quota<'a> {
-    pub ceiling: Ceiling,
+    pub ceiling: Max,
     pub guaranteed: Bounds,
     /// `maxapplications` is left out or zero, as opposed to set or at fault.
     pub has_no_count: bool,
@@ -26,7 +26,7 @@ impl<'a> Quota<'a> {
         let mut guaranteed = values::amounts(guaranteed_node, findings);
         clear_if_all_zero(&mut guaranteed);
         let count = values::count(applications, findings);
-        let ceiling = Ceiling { resources: max, applications: count.filter(|count| *count > 0) };
+        let ceiling = Max { resources: max, applications: count.filter(|count| *count > 0) };
         Self { ceiling, guaranteed, has_no_count: count == Some(0), max_node, guaranteed_node }
     }
 

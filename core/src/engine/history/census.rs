@@ -8,7 +8,7 @@ const MINUTES_KEPT: u64 = 24 * 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Census {
+pub struct UsageSample {
     pub at: Instant,
     pub running_applications: u64,
     /// Of applications, on nodes.
@@ -16,25 +16,25 @@ pub struct Census {
 }
 
 /// Each also stands for the minutes since the one before it.
-pub(super) type Censuses = im::Vector<Census>;
+pub(super) type Censuses = im::Vector<UsageSample>;
 
 impl Engine {
     /// One for each full minute up to `now`, which may be long after the engine last had something to do.
-    pub fn censuses(&self, now: Instant) -> impl Iterator<Item = Census> {
+    pub fn censuses(&self, now: Instant) -> impl Iterator<Item = UsageSample> {
         let last = now.0 / MINUTE;
         let first = self.history.started.map_or(last, |started| started.0 / MINUTE);
         let mut taken = self.history.censuses.iter().peekable();
         (first.max(last.saturating_sub(MINUTES_KEPT)) + 1..=last).map(move |minute| {
             let at = Instant(minute * MINUTE);
             while taken.next_if(|census| census.at < at).is_some() {}
-            taken.peek().map_or_else(|| self.census(at), |census| Census { at, ..**census })
+            taken.peek().map_or_else(|| self.census(at), |census| UsageSample { at, ..**census })
         })
     }
 
-    pub fn census(&self, at: Instant) -> Census {
+    pub fn census(&self, at: Instant) -> UsageSample {
         let root = self.queues.root().and_then(|root| self.queues.get(root));
         let running_applications = root.map_or(0, |root| root.running);
-        Census { at, running_applications, allocations: self.history.placed }
+        UsageSample { at, running_applications, allocations: self.history.placed }
     }
 
     pub(super) fn take_census(&mut self, now: Instant) {

@@ -4,7 +4,7 @@ use im::OrdMap;
 
 use super::super::Engine;
 use super::events::Happening;
-use super::stories::Milestone;
+use super::stories::ApplicationStage;
 use crate::model::{ApplicationId, QueuePath};
 use crate::si::ApplicationState;
 
@@ -53,8 +53,10 @@ impl Engine {
             Happening::Placed(it) => (it.application.as_ref(), |it| &mut it.allocated),
             Happening::Released(it, _) => (it.application.as_ref(), |it| &mut it.released),
             Happening::NodeRemoved(_) => (None, |it| &mut it.removed_nodes),
-            Happening::Application(id, Milestone::New) => (Some(id), |it| &mut it.new_applications),
-            Happening::Application(id, Milestone::State(state)) => match state {
+            Happening::Application(id, ApplicationStage::New) => {
+                (Some(id), |it| &mut it.new_applications)
+            }
+            Happening::Application(id, ApplicationStage::State(state)) => match state {
                 ApplicationState::Accepted => (Some(id), |it| &mut it.accepted_applications),
                 ApplicationState::Completed => (Some(id), |it| &mut it.completed_applications),
                 ApplicationState::Failed => (Some(id), |it| &mut it.failed_applications),

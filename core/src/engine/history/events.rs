@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::super::Engine;
 use super::super::config::policy::{Bounds, QueuePolicy};
 use super::super::queues::Origin;
-use super::Milestone;
+use super::ApplicationStage;
 use crate::model::{
     Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, Text, narrow,
 };
-use crate::si::{Allocation, ApplicationState, Shortage, Termination};
+use crate::si::{Allocation, ApplicationState, PendingReason, Termination};
 
 /// A pod that comes, runs and goes makes five.
 pub(super) const EVENTS_KEPT: usize = 1 << 15;
@@ -41,9 +41,9 @@ pub(super) enum Happening {
     Ask(Arc<Allocation>, Sign),
     Placed(Arc<Allocation>),
     Released(Arc<Allocation>, Termination),
-    Stuck(Arc<Allocation>, Arc<Shortage>),
+    Stuck(Arc<Allocation>, Arc<PendingReason>),
     Remark(Arc<Allocation>, Text),
-    Application(ApplicationId, Milestone),
+    Application(ApplicationId, ApplicationStage),
     Rejected(ApplicationId, Text),
     ApplicationRemoved(ApplicationId),
     Queue(QueuePath, Origin, Sign),
@@ -197,7 +197,7 @@ impl Happening {
             Self::Stuck(ask, shortage) => of_request(ask).saying(shortage),
             Self::Remark(allocation, message) => of_request(allocation).saying(message),
             Self::Application(id, milestone) => {
-                let change = if *milestone == Milestone::New { ADD } else { SET };
+                let change = if *milestone == ApplicationStage::New { ADD } else { SET };
                 new(APP, id.as_str(), change, milestone_detail(*milestone))
             }
             Self::Rejected(id, reason) => new(APP, id.as_str(), SET, APP_REJECT).saying(reason),
@@ -249,17 +249,17 @@ fn termination_detail(termination: Termination) -> u16 {
     }
 }
 
-fn milestone_detail(milestone: Milestone) -> u16 {
+fn milestone_detail(milestone: ApplicationStage) -> u16 {
     match milestone {
-        Milestone::New => APP_NEW,
-        Milestone::Rejected => APP_REJECT,
-        Milestone::State(ApplicationState::Accepted) => APP_ACCEPTED,
-        Milestone::State(ApplicationState::Running) => APP_RUNNING,
-        Milestone::State(ApplicationState::Completing) => APP_COMPLETING,
-        Milestone::State(ApplicationState::Completed) => APP_COMPLETED,
-        Milestone::State(ApplicationState::Failing) => APP_FAILING,
-        Milestone::State(ApplicationState::Failed) => APP_FAILED,
-        Milestone::State(ApplicationState::Resuming) => APP_RESUMING,
-        Milestone::State(ApplicationState::Expired) => APP_EXPIRED,
+        ApplicationStage::New => APP_NEW,
+        ApplicationStage::Rejected => APP_REJECT,
+        ApplicationStage::State(ApplicationState::Accepted) => APP_ACCEPTED,
+        ApplicationStage::State(ApplicationState::Running) => APP_RUNNING,
+        ApplicationStage::State(ApplicationState::Completing) => APP_COMPLETING,
+        ApplicationStage::State(ApplicationState::Completed) => APP_COMPLETED,
+        ApplicationStage::State(ApplicationState::Failing) => APP_FAILING,
+        ApplicationStage::State(ApplicationState::Failed) => APP_FAILED,
+        ApplicationStage::State(ApplicationState::Resuming) => APP_RESUMING,
+        ApplicationStage::State(ApplicationState::Expired) => APP_EXPIRED,
     }
 }

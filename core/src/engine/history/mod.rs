@@ -17,14 +17,14 @@ use crate::model::{ApplicationId, Instant, QueuePath, Text};
 use crate::si::{
     AllocationKey, Application, ApplicationState, Release, Reply, Request, Termination,
 };
-pub use census::Census;
 use census::Censuses;
+pub use census::UsageSample;
 pub use counts::Counts;
 use counts::Tallies;
 pub use events::EventRecord;
 use events::{Events, Happening, Sign};
 use stories::Stories;
-pub use stories::{Milestone, Story};
+pub use stories::{ApplicationHistory, ApplicationStage};
 
 #[derive(Clone, Default)]
 pub(super) struct History {
@@ -129,13 +129,21 @@ impl Engine {
         for path in self.missing_queues(queue).into_iter().rev() {
             self.log(Happening::Queue(path, Origin::Dynamic, Sign::Added));
         }
-        self.history.stories.begin(Story::new(application.clone(), queue.clone(), self.now));
-        self.log(Happening::Application(application.id.clone(), Milestone::New));
+        self.history.stories.begin(ApplicationHistory::new(
+            application.clone(),
+            queue.clone(),
+            self.now,
+        ));
+        self.log(Happening::Application(application.id.clone(), ApplicationStage::New));
         self.log(Happening::Member(queue.clone(), application.id.clone(), Sign::Added));
     }
 
     pub(super) fn note_rejection(&mut self, application: &Arc<Application>, reason: &Text) {
-        let story = Story::new(application.clone(), application.queue.clone().into(), self.now);
+        let story = ApplicationHistory::new(
+            application.clone(),
+            application.queue.clone().into(),
+            self.now,
+        );
         if !self.history.stories.rejected.contains_key(&application.id) {
             let queue = QueuePath::parse(application.queue.as_str());
             let queue = queue.filter(|path| self.queues.get(path).is_some());
@@ -147,8 +155,8 @@ impl Engine {
 
     pub(super) fn note_state(&mut self, id: &ApplicationId, state: ApplicationState) {
         if let Some(story) = self.history.stories.live_mut(id) {
-            story.reach(Milestone::State(state), self.now);
-            self.log(Happening::Application(id.clone(), Milestone::State(state)));
+            story.reach(ApplicationStage::State(state), self.now);
+            self.log(Happening::Application(id.clone(), ApplicationStage::State(state)));
         }
     }
 

@@ -17,13 +17,13 @@ pub(super) const MILESTONES_KEPT: usize = 16;
 /// It prints as YuniKorn's name for the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Milestone {
+pub enum ApplicationStage {
     New,
     Rejected,
     State(ApplicationState),
 }
 
-impl fmt::Display for Milestone {
+impl fmt::Display for ApplicationStage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::State(state) => write!(f, "{state:?}"),
@@ -34,7 +34,7 @@ impl fmt::Display for Milestone {
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Story {
+pub struct ApplicationHistory {
     pub application: Arc<Application>,
     /// For a rejected application, the one that it asked for.
     pub queue: QueuePath,
@@ -42,7 +42,7 @@ pub struct Story {
     /// When it first ran.
     pub started: Option<Instant>,
     /// The latest, oldest first.
-    pub milestones: Vec<(Instant, Milestone)>,
+    pub milestones: Vec<(Instant, ApplicationStage)>,
     pub rejection: Option<Text>,
     /// The most that it has held of each resource.
     pub peak: BTreeMap<ResourceName, Amount>,
@@ -52,7 +52,7 @@ pub struct Story {
     pub preempted: BTreeMap<ResourceName, Amount>,
 }
 
-impl Story {
+impl ApplicationHistory {
     pub(super) fn new(application: Arc<Application>, queue: QueuePath, now: Instant) -> Self {
         Self {
             application,
@@ -67,22 +67,22 @@ impl Story {
         }
     }
 
-    pub fn state(&self) -> Milestone {
-        self.milestones.last().map_or(Milestone::New, |(_, milestone)| *milestone)
+    pub fn state(&self) -> ApplicationStage {
+        self.milestones.last().map_or(ApplicationStage::New, |(_, milestone)| *milestone)
     }
 
     pub fn finished(&self) -> Option<Instant> {
         let (at, milestone) = self.milestones.last()?;
         let is_last = matches!(
             milestone,
-            Milestone::Rejected
-                | Milestone::State(ApplicationState::Completed | ApplicationState::Failed)
+            ApplicationStage::Rejected
+                | ApplicationStage::State(ApplicationState::Completed | ApplicationState::Failed)
         );
         is_last.then_some(*at)
     }
 
-    pub(super) fn reach(&mut self, milestone: Milestone, now: Instant) {
-        if milestone == Milestone::State(ApplicationState::Running) {
+    pub(super) fn reach(&mut self, milestone: ApplicationStage, now: Instant) {
+        if milestone == ApplicationStage::State(ApplicationState::Running) {
             self.started.get_or_insert(now);
         }
         if self.milestones.len() == MILESTONES_KEPT {
@@ -114,19 +114,19 @@ impl Story {
 
 #[derive(Clone, Default)]
 pub(in crate::engine) struct Stories {
-    pub live: OrdMap<ApplicationId, Arc<Story>>,
-    pub completed: Vector<Arc<Story>>,
+    pub live: OrdMap<ApplicationId, Arc<ApplicationHistory>>,
+    pub completed: Vector<Arc<ApplicationHistory>>,
     /// The shim keeps trying, so each appears once, and only until it is accepted.
-    pub rejected: OrdMap<ApplicationId, Arc<Story>>,
+    pub rejected: OrdMap<ApplicationId, Arc<ApplicationHistory>>,
     rejections: OrdSet<(Instant, ApplicationId)>,
 }
 
 impl Stories {
-    pub(super) fn live_mut(&mut self, id: &ApplicationId) -> Option<&mut Story> {
+    pub(super) fn live_mut(&mut self, id: &ApplicationId) -> Option<&mut ApplicationHistory> {
         self.live.get_mut(id).map(Arc::make_mut)
     }
 
-    pub(super) fn begin(&mut self, story: Story) {
+    pub(super) fn begin(&mut self, story: ApplicationHistory) {
         self.forget_rejection(&story.application.id);
         self.live.insert(story.application.id.clone(), story.into());
     }
@@ -139,10 +139,10 @@ impl Stories {
         }
     }
 
-    pub(super) fn reject(&mut self, mut story: Story, reason: Text, now: Instant) {
+    pub(super) fn reject(&mut self, mut story: ApplicationHistory, reason: Text, now: Instant) {
         let id = story.application.id.clone();
         story.rejection = Some(reason);
-        story.reach(Milestone::Rejected, now);
+        story.reach(ApplicationStage::Rejected, now);
         self.forget_rejection(&id);
         if self.rejected.len() == ENDED_KEPT
             && let Some((_, oldest)) = self.rejections.remove_min()

@@ -4,10 +4,10 @@ use expect_test::expect;
 
 use super::events::EVENTS_KEPT;
 use super::stories::{ENDED_KEPT, MILESTONES_KEPT};
-use crate::engine::{Config, Engine, Milestone};
+use crate::engine::{ApplicationStage, Config, Engine};
 use crate::model::{Instant, NodeName, Resources};
 use crate::si::{
-    Allocation, AllocationKey, Application, Fit, FitClass, Release, Request, Supposition,
+    Allocation, AllocationKey, Application, DryRunChange, Fit, FitClass, Release, Request,
 };
 
 /// An engine that is always left with nothing to do. Its clock starts at one second.
@@ -18,7 +18,7 @@ pub struct Bench {
 struct Anywhere;
 
 impl Fit for Anywhere {
-    fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[Supposition]) -> Vec<NodeName> {
+    fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[DryRunChange]) -> Vec<NodeName> {
         nodes.to_vec()
     }
 }
@@ -189,7 +189,7 @@ fn all_history_is_bounded() {
 
     let Bench { engine } = &bench;
     let (rejected, completed): (Vec<_>, Vec<_>) =
-        engine.stories().partition(|story| story.state() == Milestone::Rejected);
+        engine.stories().partition(|story| story.state() == ApplicationStage::Rejected);
     assert_eq!((rejected.len(), completed.len()), (ENDED_KEPT, ENDED_KEPT));
     assert_eq!(rejected.iter().map(|story| story.submitted).min(), Some(Instant(14_001_000)));
     assert_eq!(engine.history.censuses.len(), 1440);

@@ -20,7 +20,7 @@ use super::allocations::{Fate, Spot};
 use super::lane::LaneKey;
 use super::nodes::Search;
 use crate::model::{Instant, NodeName, Text};
-use crate::si::{AllocationKey, Fit, Release, Reply, Shortage, Termination};
+use crate::si::{AllocationKey, Fit, PendingReason, Release, Reply, Termination};
 use plan::{Effort, Plan};
 use trial::Trial;
 
@@ -119,7 +119,7 @@ impl Engine {
             Brake::Off => {
                 self.relieve(lane);
                 self.claim(&ask.key, &plan, &cause, replies);
-                let cause = Shortage::Victims { node: plan.node };
+                let cause = PendingReason::Victims { node: plan.node };
                 replies.push(Reply::Stuck { key: ask.key.clone(), cause });
                 Attempt::Made
             }

@@ -10,7 +10,7 @@ use crate::engine::lane::LaneKey;
 use crate::engine::order::Lift;
 use crate::engine::queues::Queue;
 use crate::model::QueuePath;
-use crate::si::{Allocation, Holder, Shortage};
+use crate::si::{Allocation, LimitOwner, PendingReason};
 
 pub(super) enum Prey<'a> {
     /// Whatever is on the required node, up to this priority.
@@ -95,7 +95,8 @@ impl Engine {
     pub(super) fn victims_could_help(&self, lane: &LaneKey) -> bool {
         let mut shortages =
             self.accounts.shortages(&lane.gate, &lane.need.resources, Counting::Kept);
-        shortages.all(|(_, it)| matches!(it, Shortage::Quota { holder: Holder::Queue, .. }))
+        shortages
+            .all(|(_, it)| matches!(it, PendingReason::Quota { holder: LimitOwner::Queue, .. }))
     }
 
     fn gather<'a>(

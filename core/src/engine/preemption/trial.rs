@@ -5,7 +5,7 @@ use crate::engine::Engine;
 use crate::engine::allocations::{Fate, Spot};
 use crate::engine::lane::LaneKey;
 use crate::model::{NodeName, ResourceName, Resources};
-use crate::si::{AllocationKey, Fit, Supposition};
+use crate::si::{AllocationKey, DryRunChange, Fit};
 
 /// A fork of as much of the ledger as victims change. The shim forks its own state, for the filters.
 #[derive(Clone)]
@@ -73,10 +73,10 @@ impl<'a> Trial<'a> {
         let Some(class) = self.lane.need.class else { return true };
         let Engine { preemptions, allocations, .. } = self.engine;
         let victims = self.victims.iter().map(|victim| &victim.allocation.key);
-        let removed = |key: &AllocationKey| Supposition::Removed { key: key.clone() };
+        let removed = |key: &AllocationKey| DryRunChange::Removed { key: key.clone() };
         let placed = |key: &AllocationKey| match &allocations.get(key)?.spot {
             Spot::Claiming(node) => {
-                Some(Supposition::Placed { key: key.clone(), node: node.clone() })
+                Some(DryRunChange::Placed { key: key.clone(), node: node.clone() })
             }
             _ => None,
         };

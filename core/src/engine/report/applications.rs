@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use super::super::Engine;
 use super::super::allocations::{Record, Spot};
-use super::super::history::Story;
+use super::super::history::ApplicationHistory;
 use super::super::lane::Told;
-use super::Resident;
+use super::NodeAllocation;
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
-use crate::si::{Allocation, Shortage};
+use crate::si::{Allocation, PendingReason};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ApplicationDetail {
-    pub story: Story,
+    pub story: ApplicationHistory,
     pub asks: Vec<AskReport>,
-    pub allocations: Vec<(NodeName, Resident)>,
+    pub allocations: Vec<(NodeName, NodeAllocation)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub struct ApplicationDetail {
 pub struct AskReport {
     pub allocation: Arc<Allocation>,
     /// What holds it, and when that was so. `None` until it has been tried.
-    pub shortage: Option<(Instant, Shortage)>,
+    pub shortage: Option<(Instant, PendingReason)>,
 }
 
 impl Engine {
@@ -42,7 +42,7 @@ impl Engine {
     /// Of a live application.
     pub fn application(&self, id: &ApplicationId) -> Option<ApplicationDetail> {
         let owner = self.applications.get(id)?;
-        let mut story = Story::clone(self.history.stories.live.get(id)?);
+        let mut story = ApplicationHistory::clone(self.history.stories.live.get(id)?);
         story.raise_peak(&owner.allocated);
         let (mut asks, mut allocations) = (Vec::new(), Vec::new());
         for record in owner.keys.iter().filter_map(|key| self.allocations.get(key)) {
@@ -60,7 +60,7 @@ impl Engine {
     }
 
     /// The live applications, and then the latest that have completed or were rejected.
-    pub fn stories(&self) -> impl Iterator<Item = &Story> {
+    pub fn stories(&self) -> impl Iterator<Item = &ApplicationHistory> {
         let stories = &self.history.stories;
         stories
             .live

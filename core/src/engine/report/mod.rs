@@ -32,7 +32,7 @@ pub struct NodeReport {
     /// Negative where the node is over-committed.
     pub available: Resources,
     pub schedulable: bool,
-    pub residents: Vec<Resident>,
+    pub residents: Vec<NodeAllocation>,
     /// The ask for which smaller ones are kept off the node.
     pub reserved_for: Option<Arc<Allocation>>,
     /// The preemptors for which all others are.
@@ -42,7 +42,7 @@ pub struct NodeReport {
 /// An allocation on a node, foreign or not.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Resident {
+pub struct NodeAllocation {
     pub allocation: Arc<Allocation>,
     pub since: Instant,
     /// The engine has released it, and waits for the shim to confirm.
@@ -85,12 +85,12 @@ pub struct ApplicationReport {
 }
 
 impl Record {
-    fn resident(&self) -> Option<(&NodeName, Resident)> {
+    fn resident(&self) -> Option<(&NodeName, NodeAllocation)> {
         let Self { allocation, since, spot: Spot::Placed(node, fate), .. } = self else {
             return None;
         };
         let is_preempted = *fate != Fate::Staying;
-        Some((node, Resident { allocation: allocation.clone(), since: *since, is_preempted }))
+        Some((node, NodeAllocation { allocation: allocation.clone(), since: *since, is_preempted }))
     }
 }
 

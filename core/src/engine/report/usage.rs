@@ -6,7 +6,7 @@ use super::super::Engine;
 use super::super::config::policy::{ANYONE, QueuePolicy};
 use super::super::queues::ROOT;
 use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources, Text};
-use crate::si::Holder;
+use crate::si::LimitOwner;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -29,22 +29,23 @@ pub struct QueueUsage {
 
 impl Engine {
     /// Of users and groups. A group has only the applications that count against a limit of its own.
-    pub fn usage(&self) -> BTreeMap<Holder, UsageReport> {
-        let mut all = BTreeMap::<Holder, UsageReport>::new();
+    pub fn usage(&self) -> BTreeMap<LimitOwner, UsageReport> {
+        let mut all = BTreeMap::<LimitOwner, UsageReport>::new();
         for (path, queue) in self.queues.subtree(&ROOT.into()) {
             let users = queue.policy.user_limits.keys().filter(|user| user.as_str() != ANYONE);
             let groups = queue.policy.group_limits.iter().map(|(group, _)| group.clone());
-            for holder in users.cloned().map(Holder::User).chain(groups.map(Holder::Group)) {
+            for holder in users.cloned().map(LimitOwner::User).chain(groups.map(LimitOwner::Group))
+            {
                 self.edit_usage(all.entry(holder.clone()).or_default(), &holder, path, |_| {});
             }
         }
         for (id, record) in self.applications.iter().filter(|(_, record)| record.is_running()) {
             let group = record.gate.accounts.iter().find_map(|account| match &account.holder {
-                Holder::Group(group) => Some(group.clone()),
-                Holder::Queue | Holder::User(_) => None,
+                LimitOwner::Group(group) => Some(group.clone()),
+                LimitOwner::Queue | LimitOwner::User(_) => None,
             });
-            let user = Holder::User(record.application.user.name.clone());
-            for holder in group.clone().map(Holder::Group).into_iter().chain([user]) {
+            let user = LimitOwner::User(record.application.user.name.clone());
+            for holder in group.clone().map(LimitOwner::Group).into_iter().chain([user]) {
                 let report = all.entry(holder.clone()).or_default();
                 report.applications.insert(id.clone(), group.clone());
                 self.edit_usage(report, &holder, &record.gate.queue, |usage| {
@@ -59,7 +60,7 @@ impl Engine {
     fn edit_usage(
         &self,
         report: &mut UsageReport,
-        holder: &Holder,
+        holder: &LimitOwner,
         leaf: &QueuePath,
         edit: impl Fn(&mut QueueUsage),
     ) {
@@ -72,15 +73,15 @@ impl Engine {
 }
 
 fn unused(
-    holder: &Holder,
+    holder: &LimitOwner,
     QueuePolicy { user_limits, group_limits, .. }: &QueuePolicy,
 ) -> QueueUsage {
     let limit = match holder {
-        Holder::User(user) => user_limits.get(user).or_else(|| user_limits.get(&ANYONE.into())),
-        Holder::Group(group) => {
+        LimitOwner::User(user) => user_limits.get(user).or_else(|| user_limits.get(&ANYONE.into())),
+        LimitOwner::Group(group) => {
             group_limits.iter().find(|(name, _)| name == group).map(|(_, limit)| limit)
         }
-        Holder::Queue => None,
+        LimitOwner::Queue => None,
     };
     QueueUsage {
         max: limit.map(|limit| limit.resources.clone()).unwrap_or_default(),

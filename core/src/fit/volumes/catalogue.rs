@@ -17,7 +17,7 @@ pub(super) const HOST_LABEL: &str = "kubernetes.io/hostname";
 type BySize = OrdSet<(i64, VolumeName)>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Catalogue {
+pub(crate) struct StorageObjects {
     objects: OrdMap<StorageId, StorageObject>,
     /// The objects of a kind that name another, whether or not that one exists.
     referrers: OrdMap<(StorageId, Kind), OrdSet<StorageId>>,
@@ -25,7 +25,7 @@ pub(crate) struct Catalogue {
     offers: OrdMap<(StorageClassName, Option<Text>), BySize>,
 }
 
-impl Catalogue {
+impl StorageObjects {
     pub fn get(&self, id: &StorageId) -> Option<&StorageObject> {
         self.objects.get(id)
     }

@@ -14,7 +14,7 @@ const ZONE_LABELS: [(&str, &str); 4] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum VolumeRefusal {
+pub(crate) enum VolumeFilterReason {
     NotReady,
     Disk,
     ClaimInUse,
@@ -26,7 +26,7 @@ pub(crate) enum VolumeRefusal {
     Zone,
 }
 
-impl VolumeRefusal {
+impl VolumeFilterReason {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::NotReady => "the pod's claims are not ready",
@@ -48,23 +48,23 @@ impl VolumeRefusal {
 
 impl Needs<'_> {
     /// What the first filter to refuse the node has to say.
-    pub(in crate::fit) fn refusals(&self, node: &Node) -> SmallVec<[VolumeRefusal; 2]> {
+    pub(in crate::fit) fn refusals(&self, node: &Node) -> SmallVec<[VolumeFilterReason; 2]> {
         if self.disks.iter().any(|disk| self.storage.usage.clashes(&node.name, disk)) {
-            return smallvec![VolumeRefusal::Disk];
+            return smallvec![VolumeFilterReason::Disk];
         } else if self.is_shut_out {
-            return smallvec![VolumeRefusal::ClaimInUse];
+            return smallvec![VolumeFilterReason::ClaimInUse];
         } else if self.exceed_a_limit(node) {
-            return smallvec![VolumeRefusal::Limit];
+            return smallvec![VolumeFilterReason::Limit];
         }
         let of_bound = self.bound.iter().find_map(|bound| match bound.volume {
-            Some(volume) => (!volume.reaches(node)).then_some(VolumeRefusal::Affinity),
-            None => Some(VolumeRefusal::NoVolume),
+            Some(volume) => (!volume.reaches(node)).then_some(VolumeFilterReason::Affinity),
+            None => Some(VolumeFilterReason::NoVolume),
         });
         let mut refusals =
             SmallVec::from_iter(of_bound.into_iter().chain(self.pledges(node).err()));
         let zoned = self.bound.iter().filter(|bound| !bound.is_ephemeral);
         if refusals.is_empty() && !zoned.flat_map(|it| it.volume).all(|it| it.shares_zone(node)) {
-            refusals.push(VolumeRefusal::Zone);
+            refusals.push(VolumeFilterReason::Zone);
         }
         refusals
     }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use super::catalogue::HOST_LABEL;
 use super::needs::Needs;
-use super::{Pledge, Storage, VolumeRefusal};
+use super::{AssumedVolume, Storage, VolumeFilterReason};
 use crate::model::{Claim, Node, NodeName, Selector, StorageClass, Volume};
 
 impl Needs<'_> {
     /// One pledge for every unbound claim, or none at all.
-    pub(super) fn pledges(&self, node: &Node) -> Result<Vec<Pledge>, VolumeRefusal> {
+    pub(super) fn pledges(&self, node: &Node) -> Result<Vec<AssumedVolume>, VolumeFilterReason> {
         let storage = self.storage;
         let (mut to_provision, mut to_match) = (Vec::new(), Vec::new());
         for &(claim, class) in &self.unbound {
             match storage.selected_node(claim) {
-                Some(selected) if *selected != node.name => return Err(VolumeRefusal::NoMatch),
+                Some(selected) if *selected != node.name => {
+                    return Err(VolumeFilterReason::NoMatch);
+                }
                 Some(_) => to_provision.push((claim, class)),
                 None => to_match.push((claim, class)),
             }
@@ -24,7 +26,7 @@ impl Needs<'_> {
         for (claim, class) in to_match {
             match storage.best_volume(claim, class, node, &pledges).cloned() {
                 None => to_provision.push((claim, class)),
-                volume => pledges.push(Pledge { claim: claim.clone(), volume }),
+                volume => pledges.push(AssumedVolume { claim: claim.clone(), volume }),
             }
         }
         for (claim, class) in to_provision {
@@ -33,7 +35,7 @@ impl Needs<'_> {
             // about to bind the two, so that is what the pod waits for, and no second volume is made.
             let volume =
                 storage.own_volume(claim).filter(|_| storage.selected_node(claim).is_none());
-            pledges.push(Pledge { claim: claim.clone(), volume: volume.cloned() });
+            pledges.push(AssumedVolume { claim: claim.clone(), volume: volume.cloned() });
         }
         Ok(pledges)
     }
@@ -62,7 +64,7 @@ impl Storage {
         claim: &Claim,
         class: &StorageClass,
         node: &Node,
-        taken: &[Pledge],
+        taken: &[AssumedVolume],
     ) -> Option<&Arc<Volume>> {
         if let Some(volume) = self.own_volume(claim) {
             return Some(volume).filter(|volume| volume.reaches(node));
@@ -85,15 +87,15 @@ impl Storage {
         claim: &Claim,
         class: &StorageClass,
         node: &Node,
-    ) -> Result<(), VolumeRefusal> {
+    ) -> Result<(), VolumeFilterReason> {
         let provisioner = class.provisioner.as_ref().filter(|_| is_among(&class.nodes, node));
-        let provisioner = provisioner.ok_or(VolumeRefusal::NoMatch)?;
+        let provisioner = provisioner.ok_or(VolumeFilterReason::NoMatch)?;
         let has_room = !self.catalogue.reports_capacity(provisioner)
             || self.catalogue.capacities(&class.name).any(|capacity| {
                 capacity.largest >= Some(claim.shape.size)
                     && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
             });
-        if has_room { Ok(()) } else { Err(VolumeRefusal::Capacity) }
+        if has_room { Ok(()) } else { Err(VolumeFilterReason::Capacity) }
     }
 }
 

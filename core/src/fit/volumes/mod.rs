@@ -15,19 +15,19 @@ use crate::model::{
     ClaimId, NodeName, Pod, PodUid, PodVolumes, StorageId, StorageObject, VolumeName,
 };
 use crate::si::{FitClass, Scope};
-pub(crate) use catalogue::Catalogue;
-pub(crate) use filters::VolumeRefusal;
-pub(crate) use needs::Impediment;
+pub(crate) use catalogue::StorageObjects;
+pub(crate) use filters::VolumeFilterReason;
 pub(super) use needs::Needs;
-use promises::Promises;
-pub(crate) use promises::{Plan, Pledge};
+pub(crate) use needs::UnusableClaimReason;
+use promises::AssumeCache;
+pub(crate) use promises::{AssumedVolume, VolumePlan};
 use usage::Usage;
 
 #[derive(Clone, Default)]
 pub(super) struct Storage {
-    catalogue: Catalogue,
+    catalogue: StorageObjects,
     usage: Usage,
-    promises: Promises,
+    promises: AssumeCache,
     /// The classes of pods that use each claim.
     wanted: OrdMap<ClaimId, OrdSet<FitClass>>,
 }
@@ -57,7 +57,7 @@ impl Storage {
 }
 
 impl Cluster {
-    pub fn catalogue(&self) -> &Catalogue {
+    pub fn catalogue(&self) -> &StorageObjects {
         &self.storage.catalogue
     }
 
@@ -81,25 +81,25 @@ impl Cluster {
     }
 
     /// Why no node is worth trying for the pod, if its claims say so.
-    pub fn impediment(&self, pod: &Pod) -> Option<Impediment> {
+    pub fn impediment(&self, pod: &Pod) -> Option<UnusableClaimReason> {
         self.storage.needs(&pod.constraints.volumes).err()
     }
 
     /// How each of the pod's unbound claims would be met on the node. `None` unless all can be, and there is one.
-    pub fn plan(&self, pod: &Pod, node: &NodeName) -> Option<Plan> {
+    pub fn plan(&self, pod: &Pod, node: &NodeName) -> Option<VolumePlan> {
         let needs = self.storage.needs(&pod.constraints.volumes).ok()?;
         let pledges = needs.pledges(self.node(node)?).ok()?;
-        (!pledges.is_empty()).then(|| Plan { node: node.clone(), pledges: pledges.into() })
+        (!pledges.is_empty()).then(|| VolumePlan { node: node.clone(), pledges: pledges.into() })
     }
 
     /// Takes back exactly what was recorded for the pod, if anything was, and then assumes `plan`.
-    pub fn set_plan(&mut self, pod: &PodUid, plan: Option<Plan>) {
+    pub fn set_plan(&mut self, pod: &PodUid, plan: Option<VolumePlan>) {
         let old = self.storage.promises.set(pod, plan.clone());
         let openings = self.storage.helped_by_plans(old.as_ref(), plan.as_ref());
         self.open(openings);
     }
 
-    pub fn plans(&self) -> &OrdMap<PodUid, Plan> {
+    pub fn plans(&self) -> &OrdMap<PodUid, VolumePlan> {
         self.storage.promises.plans()
     }
 

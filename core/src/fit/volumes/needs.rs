@@ -27,7 +27,7 @@ pub(super) struct Bound<'a> {
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) enum Impediment {
+pub(crate) enum UnusableClaimReason {
     NoClaim(ClaimId),
     NoEphemeralClaim(ClaimId),
     Lost(ClaimId, VolumeName),
@@ -42,7 +42,7 @@ pub(crate) enum Impediment {
     Migrated(StorageId, Text),
 }
 
-impl Impediment {
+impl UnusableClaimReason {
     /// Starts with kube-scheduler's words, where it has any.
     pub fn describe(&self, pod: &Pod) -> Text {
         const IMMEDIATE: &str = "pod has unbound immediate PersistentVolumeClaims";
@@ -86,10 +86,10 @@ impl Storage {
     pub(in crate::fit) fn needs<'a>(
         &'a self,
         volumes: &'a PodVolumes,
-    ) -> Result<Needs<'a>, Impediment> {
+    ) -> Result<Needs<'a>, UnusableClaimReason> {
         let mut named = volumes.claims.iter().filter(|used| used.ephemeral_of.is_none());
         if let Some(missing) = named.find(|used| self.catalogue.claim(&used.id).is_none()) {
-            return Err(Impediment::NoClaim(missing.id.clone()));
+            return Err(UnusableClaimReason::NoClaim(missing.id.clone()));
         }
         let claims = volumes.claims.iter().map(|used| Ok((self.usable_claim(used)?, used)));
         let claims = claims.collect::<Result<Vec<_>, _>>()?;
@@ -111,44 +111,50 @@ impl Storage {
         Ok(Needs { storage: self, disks: &volumes.disks, devices, is_shut_out, bound, unbound })
     }
 
-    fn usable_claim(&self, used: &ClaimUse) -> Result<&Arc<Claim>, Impediment> {
+    fn usable_claim(&self, used: &ClaimUse) -> Result<&Arc<Claim>, UnusableClaimReason> {
         let id = || used.id.clone();
-        let claim =
-            self.catalogue.claim(&used.id).ok_or_else(|| Impediment::NoEphemeralClaim(id()))?;
+        let claim = self
+            .catalogue
+            .claim(&used.id)
+            .ok_or_else(|| UnusableClaimReason::NoEphemeralClaim(id()))?;
         if let Some(cause) = &claim.fault {
-            Err(Impediment::Unreadable(StorageId::Claim(id()), cause.clone()))
+            Err(UnusableClaimReason::Unreadable(StorageId::Claim(id()), cause.clone()))
         } else if claim.lost {
-            Err(Impediment::Lost(id(), claim.volume.clone().unwrap_or_default()))
+            Err(UnusableClaimReason::Lost(id(), claim.volume.clone().unwrap_or_default()))
         } else if claim.terminating {
-            Err(Impediment::Terminating(id()))
+            Err(UnusableClaimReason::Terminating(id()))
         } else if used.ephemeral_of.is_some() && used.ephemeral_of != claim.owner {
-            Err(Impediment::NotOwned(id()))
+            Err(UnusableClaimReason::NotOwned(id()))
         } else {
             Ok(claim)
         }
     }
 
-    fn delaying_class(&self, claim: &Claim) -> Result<&StorageClass, Impediment> {
-        let immediate = || Impediment::Immediate(claim.id.clone());
+    fn delaying_class(&self, claim: &Claim) -> Result<&StorageClass, UnusableClaimReason> {
+        let immediate = || UnusableClaimReason::Immediate(claim.id.clone());
         let name = claim.class.as_ref().filter(|_| claim.volume.is_none()).ok_or_else(immediate)?;
         let class = (self.catalogue.class_of(claim))
-            .ok_or_else(|| Impediment::NoClass(claim.id.clone(), name.clone()))?;
+            .ok_or_else(|| UnusableClaimReason::NoClass(claim.id.clone(), name.clone()))?;
         let id = || StorageId::Class(name.clone());
         match (&class.fault, &class.migrated_provisioner) {
-            (Some(cause), _) => Err(Impediment::Unreadable(id(), cause.clone())),
+            (Some(cause), _) => Err(UnusableClaimReason::Unreadable(id(), cause.clone())),
             _ if !class.waits_for_consumer => Err(immediate()),
-            (None, Some(plugin)) => Err(Impediment::Migrated(id(), plugin.clone())),
+            (None, Some(plugin)) => Err(UnusableClaimReason::Migrated(id(), plugin.clone())),
             (None, None) => Ok(class),
         }
     }
 
-    fn bound(&self, name: &VolumeName, is_ephemeral: bool) -> Result<Bound<'_>, Impediment> {
+    fn bound(
+        &self,
+        name: &VolumeName,
+        is_ephemeral: bool,
+    ) -> Result<Bound<'_>, UnusableClaimReason> {
         let id = || StorageId::Volume(name.clone());
         let volume = self.catalogue.volume(name).map(Arc::as_ref);
         match volume.map(|volume| (&volume.fault, &volume.migrated_source)) {
-            None if !is_ephemeral => Err(Impediment::NoVolume(name.clone())),
-            Some((Some(cause), _)) => Err(Impediment::Unreadable(id(), cause.clone())),
-            Some((None, Some(plugin))) => Err(Impediment::Migrated(id(), plugin.clone())),
+            None if !is_ephemeral => Err(UnusableClaimReason::NoVolume(name.clone())),
+            Some((Some(cause), _)) => Err(UnusableClaimReason::Unreadable(id(), cause.clone())),
+            Some((None, Some(plugin))) => Err(UnusableClaimReason::Migrated(id(), plugin.clone())),
             None | Some((None, None)) => Ok(Bound { volume, is_ephemeral }),
         }
     }

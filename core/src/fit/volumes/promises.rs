@@ -9,15 +9,15 @@ use crate::model::{Claim, ClaimId, NodeName, PodUid, Volume, VolumeName};
 
 /// How a pod's unbound claims are to be met on one node.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Plan {
+pub(crate) struct VolumePlan {
     pub node: NodeName,
-    pub pledges: Arc<[Pledge]>,
+    pub pledges: Arc<[AssumedVolume]>,
 }
 
 /// The objects are as they looked when the plan was made, so a write that is guarded by their versions lands only on
 /// the grounds on which it was decided.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Pledge {
+pub(crate) struct AssumedVolume {
     pub claim: Arc<Claim>,
     /// `None` if one is to be provisioned.
     pub volume: Option<Arc<Volume>>,
@@ -25,14 +25,14 @@ pub(crate) struct Pledge {
 
 /// Pods that share a claim make the same pledge, so each index counts.
 #[derive(Clone, Default)]
-pub(super) struct Promises {
-    plans: OrdMap<PodUid, Plan>,
+pub(super) struct AssumeCache {
+    plans: OrdMap<PodUid, VolumePlan>,
     claims_by_volume: OrdMap<VolumeName, OrdMap<ClaimId, i64>>,
     volumes_by_claim: OrdMap<ClaimId, OrdMap<VolumeName, i64>>,
     nodes_by_claim: OrdMap<ClaimId, OrdMap<NodeName, i64>>,
 }
 
-impl Promises {
+impl AssumeCache {
     pub fn is_empty(&self) -> bool {
         self.plans.is_empty()
             && self.claims_by_volume.is_empty()
@@ -40,7 +40,7 @@ impl Promises {
             && self.nodes_by_claim.is_empty()
     }
 
-    pub fn plans(&self) -> &OrdMap<PodUid, Plan> {
+    pub fn plans(&self) -> &OrdMap<PodUid, VolumePlan> {
         &self.plans
     }
 
@@ -62,7 +62,7 @@ impl Promises {
     }
 
     /// Returns the plan that the pod had before.
-    pub fn set(&mut self, pod: &PodUid, plan: Option<Plan>) -> Option<Plan> {
+    pub fn set(&mut self, pod: &PodUid, plan: Option<VolumePlan>) -> Option<VolumePlan> {
         let old = self.plans.remove(pod);
         old.iter().for_each(|old| self.count(old, -1));
         if let Some(plan) = plan {
@@ -72,8 +72,8 @@ impl Promises {
         old
     }
 
-    fn count(&mut self, plan: &Plan, change: i64) {
-        for Pledge { claim, volume } in plan.pledges.iter() {
+    fn count(&mut self, plan: &VolumePlan, change: i64) {
+        for AssumedVolume { claim, volume } in plan.pledges.iter() {
             if let Some(volume) = volume {
                 add_nested(&mut self.claims_by_volume, &volume.name, &claim.id, change);
                 add_nested(&mut self.volumes_by_claim, &claim.id, &volume.name, change);

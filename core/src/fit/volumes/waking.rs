@@ -1,6 +1,6 @@
 //! Which classes a change of storage could help. Losing a free volume, or some capacity, helps none.
 
-use super::{Openings, Plan, Storage};
+use super::{Openings, Storage, VolumePlan};
 use crate::model::{Claim, ClaimId, CsiNode, StorageCapacity, StorageObject, Volume, VolumeName};
 use crate::si::Scope;
 
@@ -52,7 +52,11 @@ impl Storage {
     }
 
     /// A pledge changes the choice for other pods with the same claim, and its end may put a volume back on offer.
-    pub(super) fn helped_by_plans(&self, old: Option<&Plan>, new: Option<&Plan>) -> Openings {
+    pub(super) fn helped_by_plans(
+        &self,
+        old: Option<&VolumePlan>,
+        new: Option<&VolumePlan>,
+    ) -> Openings {
         let pledges = old.into_iter().chain(new).flat_map(|plan| plan.pledges.iter());
         let mut openings = Openings::new();
         for pledge in pledges {

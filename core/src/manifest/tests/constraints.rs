@@ -2,7 +2,7 @@ use expect_test::{Expect, expect};
 use serde_json::{Value, json};
 
 use super::pod;
-use crate::model::{Constraints, Obstacle};
+use crate::model::{Constraints, IneligibleReason};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -11,7 +11,7 @@ fn constraints(spec: Value) -> Constraints {
     Constraints::clone(&pod.constraints)
 }
 
-fn obstacle(spec: Value) -> Option<Obstacle> {
+fn obstacle(spec: Value) -> Option<IneligibleReason> {
     pod(json!({"spec": spec})).submission.unwrap().obstacle.clone()
 }
 

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::{manifest, pod};
 use crate::manifest::gang::{POLICY_PARAMETERS, TASK_GROUPS};
 use crate::manifest::{Decoder, PlaceholderSettings};
-use crate::model::{Placeholder, Request, Submission};
+use crate::model::{Placeholder, Request, TaskMetadata};
 
 const GROUP_NAME: &str = "yunikorn.apache.org/task-group-name";
 const VALID: &str = r#"[{"name": "w", "MinMember": 2, "minResource": {"vcore": 1}}]"#;
 
-fn declaring(groups: &str, parameters: &str) -> Arc<Submission> {
+fn declaring(groups: &str, parameters: &str) -> Arc<TaskMetadata> {
     let annotations = json!({TASK_GROUPS: groups, POLICY_PARAMETERS: parameters});
     pod(json!({"metadata": {"annotations": annotations}})).submission.unwrap()
 }
@@ -133,11 +133,11 @@ fn a_placeholder_stands_for_its_group_and_its_originator() {
     let made = pod(json);
     assert_eq!(made.request, Request::Exact(placeholder.group.resources));
     assert_eq!(made.constraints, placeholder.originator.constraints);
-    let expected = Submission {
+    let expected = TaskMetadata {
         task_groups: None,
         task_group: "w".into(),
         is_placeholder: true,
-        ..Submission::clone(&theirs)
+        ..TaskMetadata::clone(&theirs)
     };
     assert_eq!(*made.submission.unwrap(), expected);
 }

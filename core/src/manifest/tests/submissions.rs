@@ -3,19 +3,19 @@ use serde_json::{Value, json};
 
 use super::{manifest, pod};
 use crate::manifest::Decoder;
-use crate::model::Submission;
+use crate::model::TaskMetadata;
 
 const ID: &str = "yunikorn.apache.org/app-id";
 const QUEUE: &str = "yunikorn.apache.org/queue";
 const GROUPS: &str = "yunikorn.apache.org/task-groups";
 const PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
 
-fn submission(metadata: Value) -> Submission {
-    Submission::clone(&pod(json!({"metadata": metadata})).submission.unwrap())
+fn submission(metadata: Value) -> TaskMetadata {
+    TaskMetadata::clone(&pod(json!({"metadata": metadata})).submission.unwrap())
 }
 
 /// Empties the places one by one, and expects the next in line to win over those that remain.
-fn check_precedence(places: &[(&str, &str)], read: fn(&Submission) -> &str, fallback: &str) {
+fn check_precedence(places: &[(&str, &str)], read: fn(&TaskMetadata) -> &str, fallback: &str) {
     for winner in 0..=places.len() {
         let mut metadata = json!({});
         for (rank, (section, key)) in places.iter().enumerate() {
@@ -72,7 +72,7 @@ fn generated_application_ids() {
 #[test]
 fn the_older_user_label_counts_only_without_the_annotation() {
     for (info, expected) in [("", "bob"), (r#"{"user": "ann"}"#, "ann"), ("broken", "nobody")] {
-        let Submission { user, .. } = submission(json!({
+        let TaskMetadata { user, .. } = submission(json!({
             "labels": {"yunikorn.apache.org/username": "bob"},
             "annotations": {"yunikorn.apache.org/user.info": info},
         }));
@@ -91,7 +91,7 @@ fn users() {
         "ann",
     ];
     let lines = infos.map(|info| {
-        let Submission { user, warnings, .. } =
+        let TaskMetadata { user, warnings, .. } =
             submission(json!({"annotations": {"yunikorn.apache.org/user.info": info}}));
         format!("{} {:?} {warnings:?}\n", user.name, user.groups)
     });

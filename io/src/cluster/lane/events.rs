@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 
-use alicorn_core::Announcement;
+use alicorn_core::EventReason;
 use alicorn_core::model::{NamespaceName, PodRef, Text};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::core::params::PostParams;
@@ -46,7 +46,7 @@ pub(crate) struct Notice {
 }
 
 impl Notice {
-    pub fn about_pod(pod: PodRef, reason: Announcement, note: Text) -> Self {
+    pub fn about_pod(pod: PodRef, reason: EventReason, note: Text) -> Self {
         Self {
             uid: pod.uid.as_str().into(),
             kind: "Pod",
@@ -174,7 +174,7 @@ mod tests {
 
     use super::*;
 
-    fn notice(name: &str, reason: Announcement, note: &str) -> Notice {
+    fn notice(name: &str, reason: EventReason, note: &str) -> Notice {
         let pod = PodRef { namespace: "ns".into(), name: name.into(), uid: name.into() };
         Notice::about_pod(pod, reason, note.into())
     }
@@ -197,7 +197,7 @@ mod tests {
     #[test]
     fn repeats_become_a_series_and_then_keep_quiet_for_a_while() {
         let mut events = Events::default();
-        let warning = notice("p", Announcement::FailedScheduling, "no room");
+        let warning = notice("p", EventReason::FailedScheduling, "no room");
         (0..3).for_each(|second| events.add(warning.clone(), at(second)));
         assert_eq!(write(&mut events, 201)["series"]["count"], 3);
         events.add(warning.clone(), at(299));
@@ -209,8 +209,8 @@ mod tests {
     #[test]
     fn a_retry_keeps_its_name_and_two_events_never_share_one() {
         let mut events = Events::default();
-        events.add(notice("p", Announcement::Scheduled, "one"), at(0));
-        events.add(notice("p", Announcement::InvalidPod, "two"), at(0));
+        events.add(notice("p", EventReason::Scheduled, "one"), at(0));
+        events.add(notice("p", EventReason::InvalidPod, "two"), at(0));
         let [first, second, retry] = [503, 201, 409].map(|code| write(&mut events, code));
         assert_eq!(first, retry);
         assert_ne!(first["metadata"], second["metadata"]);
@@ -221,7 +221,7 @@ mod tests {
     fn long_names_and_notes_are_cut_to_what_the_server_takes() {
         let mut events = Events::default();
         let name = format!("{}-{}", "a".repeat(NAME_STEM_LIMIT - 1), "b".repeat(23));
-        events.add(notice(&name, Announcement::InvalidPod, &"€".repeat(400)), at(0));
+        events.add(notice(&name, EventReason::InvalidPod, &"€".repeat(400)), at(0));
         let sent = write(&mut events, 201);
         assert_eq!(sent["note"], "€".repeat(341));
         let name = sent["metadata"]["name"].as_str().unwrap();
@@ -232,9 +232,9 @@ mod tests {
     fn a_flood_of_warnings_leaves_room_for_scheduled_events() {
         let mut events = Events::default();
         for pod in 0..CAPACITY_FOR_WARNINGS + 5 {
-            events.add(notice(&pod.to_string(), Announcement::FailedScheduling, ""), at(0));
+            events.add(notice(&pod.to_string(), EventReason::FailedScheduling, ""), at(0));
         }
-        events.add(notice("p", Announcement::Scheduled, ""), at(0));
+        events.add(notice("p", EventReason::Scheduled, ""), at(0));
         assert_eq!((events.queue.len(), events.dropped), (CAPACITY_FOR_WARNINGS + 1, 5));
     }
 }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use alicorn_core::model::NodeName;
-use alicorn_core::si::{AllocationKey, Disruption, Fit, FitClass, Request, Scope, Supposition};
+use alicorn_core::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass, Request, Scope};
 
 use crate::grpc::wire::{Answer, Question};
 
@@ -79,7 +79,7 @@ impl<F: FnMut(Question) -> Answer> Fit for Asking<'_, F> {
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
-        supposing: &[Supposition],
+        supposing: &[DryRunChange],
     ) -> Vec<NodeName> {
         let Self { memo, ask } = self;
         if memo.verdicts > MOST_VERDICTS {
@@ -140,7 +140,7 @@ mod tests {
     }
 
     /// Asks about one node, of a shim whose nodes admit if their name ends in 0. Returns how many round trips it took.
-    fn trips(memo: &mut Memo, class: FitClass, node: usize, supposing: &[Supposition]) -> usize {
+    fn trips(memo: &mut Memo, class: FitClass, node: usize, supposing: &[DryRunChange]) -> usize {
         let mut trips = 0;
         let shim = |question| {
             let Question::Fit { class, nodes, .. } = question else { panic!("{question:?}") };
@@ -198,7 +198,7 @@ mod tests {
     #[test]
     fn a_supposition_passes_the_memo_by() {
         let mut memo = Memo::default();
-        let supposing = [Supposition::Removed { key: key() }];
+        let supposing = [DryRunChange::Removed { key: key() }];
         let turns = [&supposing[..], &[], &supposing, &[]];
         assert_eq!(turns.map(|supposing| trips(&mut memo, INERT, 0, supposing)), [1, 1, 1, 0]);
     }

@@ -1,7 +1,7 @@
 //! `alicorn.v1`, both ways. alicorn.proto says what each message means.
 
 use alicorn_core::model::QueuePath;
-use alicorn_core::si::{FitClass, Holder, Reply, Request, Scope, Shortage, Stream};
+use alicorn_core::si::{FitClass, LimitOwner, PendingReason, Reply, Request, Scope, Stream};
 
 use super::questions::{read_answer, read_question, write_answer, write_question};
 use super::{Answer, Question, read_key, unless_empty};
@@ -164,58 +164,58 @@ impl FromEngine {
     }
 }
 
-fn write_shortage(shortage: Shortage) -> Option<Cause> {
+fn write_shortage(shortage: PendingReason) -> Option<Cause> {
     let limit = |queue: QueuePath, holder| {
         let holder = match holder {
-            Holder::Queue => None,
-            Holder::User(user) => Some(v1::limit::Holder::User(user.to_string())),
-            Holder::Group(group) => Some(v1::limit::Holder::Group(group.to_string())),
+            LimitOwner::Queue => None,
+            LimitOwner::User(user) => Some(v1::limit::Holder::User(user.to_string())),
+            LimitOwner::Group(group) => Some(v1::limit::Holder::Group(group.to_string())),
         };
         Some(v1::Limit { queue: queue.to_string(), holder })
     };
     Some(match shortage {
-        Shortage::Nodes => Cause::NoNode(v1::NoNode {}),
-        Shortage::Quota { queue, holder, resource, max, lacking } => {
+        PendingReason::Nodes => Cause::NoNode(v1::NoNode {}),
+        PendingReason::Quota { queue, holder, resource, max, lacking } => {
             let (limit, resource) = (limit(queue, holder), resource.to_string());
             Cause::OverQuota(v1::OverQuota { limit, resource, max, lacking })
         }
-        Shortage::Gang { queue, holder, resource, max, size } => {
+        PendingReason::Gang { queue, holder, resource, max, size } => {
             let (limit, resource) = (limit(queue, holder), resource.to_string());
             Cause::GangOverQuota(v1::GangOverQuota { limit, resource, max, size })
         }
-        Shortage::Applications { queue, holder, max } => {
+        PendingReason::Applications { queue, holder, max } => {
             Cause::TooManyApplications(v1::TooManyApplications { limit: limit(queue, holder), max })
         }
-        Shortage::Victims { node } => {
+        PendingReason::Victims { node } => {
             Cause::AwaitingVictims(v1::AwaitingVictims { node: node.to_string() })
         }
         _ => return None,
     })
 }
 
-fn read_shortage(cause: Cause) -> Option<Shortage> {
+fn read_shortage(cause: Cause) -> Option<PendingReason> {
     let read_limit = |limit: v1::Limit| {
         let holder = match limit.holder {
-            None => Holder::Queue,
-            Some(v1::limit::Holder::User(user)) => Holder::User(user.into()),
-            Some(v1::limit::Holder::Group(group)) => Holder::Group(group.into()),
+            None => LimitOwner::Queue,
+            Some(v1::limit::Holder::User(user)) => LimitOwner::User(user.into()),
+            Some(v1::limit::Holder::Group(group)) => LimitOwner::Group(group.into()),
         };
         (limit.queue.into(), holder)
     };
     Some(match cause {
-        Cause::NoNode(_) => Shortage::Nodes,
+        Cause::NoNode(_) => PendingReason::Nodes,
         Cause::OverQuota(v1::OverQuota { limit, resource, max, lacking }) => {
             let (queue, holder) = read_limit(limit?);
-            Shortage::Quota { queue, holder, resource: resource.into(), max, lacking }
+            PendingReason::Quota { queue, holder, resource: resource.into(), max, lacking }
         }
         Cause::GangOverQuota(v1::GangOverQuota { limit, resource, max, size }) => {
             let (queue, holder) = read_limit(limit?);
-            Shortage::Gang { queue, holder, resource: resource.into(), max, size }
+            PendingReason::Gang { queue, holder, resource: resource.into(), max, size }
         }
         Cause::TooManyApplications(v1::TooManyApplications { limit, max }) => {
             let (queue, holder) = read_limit(limit?);
-            Shortage::Applications { queue, holder, max }
+            PendingReason::Applications { queue, holder, max }
         }
-        Cause::AwaitingVictims(it) => Shortage::Victims { node: it.node.into() },
+        Cause::AwaitingVictims(it) => PendingReason::Victims { node: it.node.into() },
     })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::model::{ApplicationId, NodeName, Resources, UnixSeconds, User};
-use alicorn_core::si::{Allocation, Application, FitClass, GangTie, Placeholders, Reply, Request};
+use alicorn_core::si::{Allocation, Application, FitClass, GangRef, Placeholders, Reply, Request};
 
 use super::{
     Order, PARTITION, read_key, read_resources, text_or_empty, unless_empty, write_resources,
@@ -160,7 +160,7 @@ pub(super) fn read_allocation(new: si::Allocation) -> Order {
     let class = tags.remove(CLASS).map(|class| class.parse().map(FitClass)).transpose();
     let gang = tags.remove(GANG).map(|name| {
         let size = tags.remove(GANG_SIZE).unwrap_or_default().parse();
-        size.map(|size| GangTie { name: name.into(), size })
+        size.map(|size| GangRef { name: name.into(), size })
     });
     let (gang, is_groupless) =
         (gang.transpose(), new.placeholder && new.task_group_name.is_empty());

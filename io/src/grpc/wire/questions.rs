@@ -2,7 +2,7 @@
 
 use alicorn_core::State;
 use alicorn_core::model::NodeName;
-use alicorn_core::si::{AllocationKey, Disruption, Fit, FitClass, Supposition};
+use alicorn_core::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
 
 use super::{read_key, unless_empty};
 use crate::grpc::proto::alicorn as v1;
@@ -10,7 +10,7 @@ use crate::grpc::proto::alicorn as v1;
 /// A call of [`Fit`].
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Question {
-    Fit { class: FitClass, nodes: Vec<NodeName>, supposing: Vec<Supposition> },
+    Fit { class: FitClass, nodes: Vec<NodeName>, supposing: Vec<DryRunChange> },
     Disruptions(Vec<AllocationKey>),
     Unknown,
 }
@@ -59,8 +59,8 @@ impl Question {
 pub(super) fn write_question(question: Question) -> Option<v1::question::Kind> {
     let write_supposition = |supposition| {
         let (key, node) = match supposition {
-            Supposition::Placed { key, node } => (key, node.to_string()),
-            Supposition::Removed { key } => (key, String::new()),
+            DryRunChange::Placed { key, node } => (key, node.to_string()),
+            DryRunChange::Removed { key } => (key, String::new()),
         };
         v1::Supposition { allocation_key: key.to_string(), node }
     };
@@ -81,8 +81,8 @@ pub(super) fn read_question(kind: Option<v1::question::Kind>) -> Question {
     let read_supposition = |v1::Supposition { allocation_key, node }| {
         let key = read_key(&allocation_key);
         match unless_empty(node) {
-            Some(node) => Supposition::Placed { key, node },
-            None => Supposition::Removed { key },
+            Some(node) => DryRunChange::Placed { key, node },
+            None => DryRunChange::Removed { key },
         }
     };
     match kind {

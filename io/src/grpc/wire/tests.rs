@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use alicorn_core::model::{Instant, Resources, UnixSeconds, User};
 use alicorn_core::si::{
-    Allocation, Application, Disruption, FitClass, GangTie, Holder, Placeholders, Reply, Request,
-    Scope, Shortage, Stream, Supposition,
+    Allocation, Application, Disruption, DryRunChange, FitClass, GangRef, LimitOwner,
+    PendingReason, Placeholders, Reply, Request, Scope, Stream,
 };
 use serde::Serialize;
 
@@ -38,7 +38,7 @@ fn allocation() -> Allocation {
     (it.priority, it.class, it.created) = (-5, Some(FitClass(u64::MAX)), UnixSeconds(9));
     (it.tolerates_drain, it.is_originator, it.allows_preemption, it.may_preempt) =
         (true, true, true, true);
-    it.gang = Some(GangTie { name: "ns/gang".into(), size: 3 });
+    it.gang = Some(GangRef { name: "ns/gang".into(), size: 3 });
     (it.task_group, it.is_placeholder) = ("workers".into(), true);
     (it.namespace, it.pod_name) = ("ns".into(), "driver".into());
     it.labels = [("example.com/role", "driver"), ("foreign", "")].into_iter().collect();
@@ -170,8 +170,8 @@ fn companion_messages_survive() {
     }
 
     let supposing = vec![
-        Supposition::Removed { key: key(1) },
-        Supposition::Placed { key: key(0), node: "n".into() },
+        DryRunChange::Removed { key: key(1) },
+        DryRunChange::Placed { key: key(0), node: "n".into() },
     ];
     let questions = [
         Question::Fit { class: FitClass(4), nodes: vec!["b".into(), "a".into()], supposing },
@@ -179,24 +179,28 @@ fn companion_messages_survive() {
         Question::Unknown,
     ];
     let shortages = [
-        Shortage::Nodes,
-        Shortage::Quota {
+        PendingReason::Nodes,
+        PendingReason::Quota {
             queue: "root.q".into(),
-            holder: Holder::Queue,
+            holder: LimitOwner::Queue,
             resource: "vcore".into(),
             max: 2,
             lacking: 1,
         },
-        Shortage::Applications { queue: "root.q".into(), holder: Holder::User("u".into()), max: 3 },
-        Shortage::Applications {
+        PendingReason::Applications {
             queue: "root.q".into(),
-            holder: Holder::Group("g".into()),
+            holder: LimitOwner::User("u".into()),
+            max: 3,
+        },
+        PendingReason::Applications {
+            queue: "root.q".into(),
+            holder: LimitOwner::Group("g".into()),
             max: 0,
         },
-        Shortage::Victims { node: "n".into() },
-        Shortage::Gang {
+        PendingReason::Victims { node: "n".into() },
+        PendingReason::Gang {
             queue: "root.q".into(),
-            holder: Holder::Queue,
+            holder: LimitOwner::Queue,
             resource: "vcore".into(),
             max: 2,
             size: 3,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alicorn_core::engine::{Engine, Milestone, QueueReport};
+use alicorn_core::engine::{ApplicationStage, Engine, QueueReport};
 use alicorn_core::model::{Amount, QueuePath, ResourceName};
 
 use super::Sheet;
@@ -28,7 +28,7 @@ pub(in crate::web) fn of_engine(engine: &Engine) -> Sheet {
     sheet
 }
 
-fn lower_case(state: Milestone) -> String {
+fn lower_case(state: ApplicationStage) -> String {
     state.to_string().to_lowercase()
 }
 

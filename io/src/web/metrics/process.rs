@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use alicorn_core::{Standing, State};
+use alicorn_core::{SchedulingState, State};
 
 use super::{Sheet, of_engine};
 use crate::cluster::Post;
@@ -52,9 +52,11 @@ pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Sheet {
 fn pods(sheet: &mut Sheet, state: &State) {
     let (mut waiting, mut orphans, mut oldest) = (0.0, 0.0, f64::INFINITY);
     for (pod, standing) in state.standings() {
-        if matches!(standing, Standing::Orphan(_)) {
+        if matches!(standing, SchedulingState::Orphan(_)) {
             orphans += 1.0;
-        } else if pod.node.is_none() && !matches!(standing, Standing::Gated | Standing::Ended) {
+        } else if pod.node.is_none()
+            && !matches!(standing, SchedulingState::Gated | SchedulingState::Ended)
+        {
             waiting += 1.0;
             oldest = oldest.min(pod.created.0 as f64);
         }

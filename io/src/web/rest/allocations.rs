@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use alicorn_core::engine::{AskReport, Resident};
+use alicorn_core::engine::{AskReport, NodeAllocation};
 use alicorn_core::model::{ApplicationId, NodeName, Resources, Text};
-use alicorn_core::si::{self, Holder, Shortage};
+use alicorn_core::si::{self, LimitOwner, PendingReason};
 
 use super::shape::nanoseconds;
 
@@ -44,7 +44,7 @@ bodies! {
     }
 }
 
-pub(super) fn allocation(node: &NodeName, resident: &Resident) -> Allocation {
+pub(super) fn allocation(node: &NodeName, resident: &NodeAllocation) -> Allocation {
     let (common, allocation_time) = (common(&resident.allocation), nanoseconds(resident.since));
     let is_foreign = common.application_id.is_none();
     let delay = allocation_time.saturating_sub(common.request_time).max(0);
@@ -68,20 +68,21 @@ pub(super) fn ask(AskReport { allocation, shortage, .. }: &AskReport) -> Ask {
         common: common(allocation),
         required_node_id: allocation.required_node.clone(),
         allocation_log: log.collect(),
-        triggered_preemption: matches!(shortage, Some((_, Shortage::Victims { .. }))),
+        triggered_preemption: matches!(shortage, Some((_, PendingReason::Victims { .. }))),
         scheduling_attempted: shortage.is_some(),
-        triggered_scale_up: matches!(shortage, Some((_, Shortage::Nodes))),
+        triggered_scale_up: matches!(shortage, Some((_, PendingReason::Nodes))),
     }
 }
 
 /// Scripts look for YuniKorn's words.
-fn heading(shortage: &Shortage) -> &'static str {
-    let (Shortage::Quota { holder, .. } | Shortage::Gang { holder, .. }) = shortage else {
+fn heading(shortage: &PendingReason) -> &'static str {
+    let (PendingReason::Quota { holder, .. } | PendingReason::Gang { holder, .. }) = shortage
+    else {
         return "";
     };
     match holder {
-        Holder::Queue => "Not enough queue quota: ",
-        Holder::User(_) | Holder::Group(_) => "Not enough user quota: ",
+        LimitOwner::Queue => "Not enough queue quota: ",
+        LimitOwner::User(_) | LimitOwner::Group(_) => "Not enough user quota: ",
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alicorn_core::engine::{ApplicationDetail, Engine, Milestone, Story};
+use alicorn_core::engine::{ApplicationDetail, ApplicationHistory, ApplicationStage, Engine};
 use alicorn_core::model::{
     Amount, ApplicationId, NodeName, QueuePath, ResourceName, Resources, Text,
 };
@@ -88,8 +88,8 @@ pub(super) fn list(engine: &Engine, inquiry: &Inquiry) -> Answer {
             )));
         }
     };
-    let chosen =
-        stories.filter(|story| (story.state() == Milestone::Rejected) == (state == "rejected"));
+    let chosen = stories
+        .filter(|story| (story.state() == ApplicationStage::Rejected) == (state == "rejected"));
     answer(Vec::from_iter(chosen.map(past)))
 }
 
@@ -109,7 +109,7 @@ fn members<'a>(
     Ok(Some(members.collect()))
 }
 
-fn ended(engine: &Engine) -> impl Iterator<Item = &Story> {
+fn ended(engine: &Engine) -> impl Iterator<Item = &ApplicationHistory> {
     engine.stories().filter(|story| story.finished().is_some())
 }
 
@@ -138,7 +138,7 @@ fn live(
     Application { has_reserved: !body.reservations.is_empty(), ..body }
 }
 
-fn past(story: &Story) -> Application {
+fn past(story: &ApplicationHistory) -> Application {
     let by_instance_type = |sums: &BTreeMap<ResourceName, Amount>| {
         (!sums.is_empty()).then(|| (INSTANCE_TYPE, amounts(sums))).into_iter().collect()
     };

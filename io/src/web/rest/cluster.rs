@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alicorn_core::engine::{Census, Engine, HealthCheck};
+use alicorn_core::engine::{Engine, HealthCheck, UsageSample};
 use alicorn_core::model::{ResourceName, Resources};
 use serde_json::{Value, json};
 
@@ -173,10 +173,10 @@ fn partition(engine: &Engine, inquiry: &Inquiry) -> Partition {
     }
 }
 
-fn applications_then(Census { at, running_applications, .. }: Census) -> Value {
+fn applications_then(UsageSample { at, running_applications, .. }: UsageSample) -> Value {
     json!({ "timestamp": nanoseconds(at), "totalApplications": running_applications.to_string() })
 }
 
-fn containers_then(Census { at, allocations, .. }: Census) -> Value {
+fn containers_then(UsageSample { at, allocations, .. }: UsageSample) -> Value {
     json!({ "timestamp": nanoseconds(at), "totalContainers": allocations.to_string() })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alicorn_core::engine::{Engine, NodeReport, Resident};
+use alicorn_core::engine::{Engine, NodeAllocation, NodeReport};
 use alicorn_core::model::{NodeName, ResourceName, Resources};
 use alicorn_core::si;
 use serde_json::json;
@@ -85,7 +85,7 @@ pub(super) fn nodes(engine: &Engine) -> Vec<Node> {
 
 fn node(report: NodeReport) -> Node {
     let residents = |are_foreign: bool| {
-        let is_chosen = |it: &&Resident| it.allocation.application.is_none() == are_foreign;
+        let is_chosen = |it: &&NodeAllocation| it.allocation.application.is_none() == are_foreign;
         report.residents.iter().filter(is_chosen).map(|it| allocation(&report.name, it)).collect()
     };
     let reservation = |ask: &si::Allocation| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use alicorn_core::engine::{Engine, UsageReport};
 use alicorn_core::model::{ApplicationId, QueuePath, Resources, Text};
-use alicorn_core::si::Holder;
+use alicorn_core::si::LimitOwner;
 
 use super::exchange::{Answer, Failure, Inquiry, answer};
 use super::shape::{Amounts, amounts};
@@ -41,26 +41,26 @@ pub(super) fn groups(engine: &Engine, _: &Inquiry) -> Answer {
 }
 
 pub(super) fn user(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let holder = Holder::User(inquiry.path.get("user").unwrap_or_default().into());
+    let holder = LimitOwner::User(inquiry.path.get("user").unwrap_or_default().into());
     let found = engine.usage().remove_entry(&holder).and_then(as_user);
     answer(found.ok_or_else(|| Failure::not_found("User"))?)
 }
 
 pub(super) fn group(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let holder = Holder::Group(inquiry.path.get("group").unwrap_or_default().into());
+    let holder = LimitOwner::Group(inquiry.path.get("group").unwrap_or_default().into());
     let found = engine.usage().remove_entry(&holder).and_then(as_group);
     answer(found.ok_or_else(|| Failure::not_found("Group"))?)
 }
 
-fn as_user((holder, report): (Holder, UsageReport)) -> Option<User> {
-    let Holder::User(user_name) = holder else { return None };
+fn as_user((holder, report): (LimitOwner, UsageReport)) -> Option<User> {
+    let LimitOwner::User(user_name) = holder else { return None };
     let groups =
         report.applications.iter().filter_map(|(id, group)| Some((id.clone(), group.clone()?)));
     Some(User { user_name, groups: groups.collect(), queues: tree(report) })
 }
 
-fn as_group((holder, report): (Holder, UsageReport)) -> Option<Group> {
-    let Holder::Group(group_name) = holder else { return None };
+fn as_group((holder, report): (LimitOwner, UsageReport)) -> Option<Group> {
+    let LimitOwner::Group(group_name) = holder else { return None };
     let applications = report.applications.keys().cloned().collect();
     Some(Group { group_name, applications, queues: tree(report) })
 }

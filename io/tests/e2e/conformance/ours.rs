@@ -6,7 +6,7 @@ use std::sync::Arc;
 use alicorn_core::manifest::{Decoder, Unidentified};
 use alicorn_core::model::{Instant, NodeName};
 use alicorn_core::si::{Allocation, Fit, Reply, Request};
-use alicorn_core::{Effect, Event, Kind, Readiness, Standing, State, step};
+use alicorn_core::{Effect, Event, Kind, Readiness, SchedulingState, State, step};
 use alicorn_lab::{Api, List};
 use serde_json::Value;
 
@@ -111,6 +111,7 @@ fn takes(state: &State, ask: &Allocation, node: &NodeName) -> bool {
     };
     let (fork, _) = step(state.clone(), Event::EngineReplied(placed));
     fork.standings().any(|(pod, standing)| {
-        pod.uid == ask.key.pod && !matches!(standing, Standing::Waiting | Standing::Asked)
+        pod.uid == ask.key.pod
+            && !matches!(standing, SchedulingState::Waiting | SchedulingState::Asked)
     })
 }

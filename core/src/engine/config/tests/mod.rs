@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use expect_test::{Expect, expect};
 
-use super::policy::{Acl, Conduct, Policy, QueuePolicy};
+use super::policy::{Acl, Policy, Properties, QueuePolicy};
 use super::{Config, values};
 
 /// What differs from the defaults.
 fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
     let parts = |queue: &QueuePolicy| {
         let Acl { everyone, users, groups } = &queue.submitters;
-        let Conduct {
+        let Properties {
             application_order,
             priority_first,
             is_priority_fence,
@@ -134,7 +134,7 @@ fn reads_every_setting() {
         expect![[r#"
         root parent
           all=false {} {"ops"}
-          users {"*": Ceiling { resources: {}, applications: Some(9) }, "ann": Ceiling { resources: {}, applications: Some(9) }}
+          users {"*": Max { resources: {}, applications: Some(9) }, "ann": Max { resources: {}, applications: Some(9) }}
           {"alicorn.evictions.per.minute": "0"}
         root.batch parent
           max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
@@ -148,7 +148,7 @@ fn reads_every_setting() {
           max {"pods": 10, "vcore": 500}
           applications Some(3)
         root.tenants parent
-          groups [("ops", Ceiling { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("dev", Ceiling { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("*", Ceiling { resources: {}, applications: Some(1) })]
+          groups [("ops", Max { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("dev", Max { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("*", Max { resources: {}, applications: Some(1) })]
         root.tenants.* leaf
           max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
           applications Some(2)
