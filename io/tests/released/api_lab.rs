@@ -125,8 +125,8 @@ functions! {
 
 traits! {
     Api: Clone, Send, Sync;
-    Change: Debug, DeserializeOwned, Send, Sync;
-    List: DeserializeOwned, Send, Sync;
+    Change<u8>: Debug, DeserializeOwned, Send, Sync;
+    List<u8>: DeserializeOwned, Send, Sync;
     Arrivals: ;
     Burst, Usage: Clone, Copy, Send, Sync;
     Lab, Daemon, EngineServer, Link: Send, Sync;
