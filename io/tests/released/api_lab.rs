@@ -55,7 +55,7 @@ functions! {
     Api::patch(&Api, &str, &Value) -> anyhow::Result<Value>;
     Api::delete(&Api, &str) -> anyhow::Result<()>;
     Api::remove(&Api, &Pod) -> anyhow::Result<()>;
-    List::version(&List) -> &str;
+    List::version(&List<u8>) -> &str;
     Arrivals::of_binds(&Api) -> anyhow::Result<Arrivals>;
     Arrivals::new(&Api, &'static str) -> anyhow::Result<Arrivals>;
     Arrivals::named(Arrivals, &'static str) -> Arrivals;
