@@ -160,7 +160,7 @@ impl Authority {
 mod tests {
     use std::time::Duration;
 
-    use futures::poll;
+    use futures::FutureExt;
     use tokio::sync::oneshot;
 
     use super::*;
@@ -189,9 +189,9 @@ mod tests {
         authority.set_rival(None);
         let (connect, connection) = oneshot::channel::<()>();
         let mut write = pin!(authority.during(connection));
-        assert!(poll!(&mut write).is_pending());
+        assert!(write.as_mut().now_or_never().is_none());
         hold_for(&authority, 2000);
-        assert!(poll!(&mut write).is_pending());
+        assert!(write.as_mut().now_or_never().is_none());
 
         hold_for(&authority, 0);
         assert_eq!(authority.post(), Post::Standby(None));

@@ -52,7 +52,7 @@ fn cargo_fuzz(subcommand: &str, target: &str) -> Command {
     command.args([subcommand, target, "--features=libfuzzer", "--target-dir", SCRATCH]);
     // Sanitizers need a nightly compiler, and Alicorn has no unsafe code for them to watch.
     command.arg("--sanitizer=none");
-    command.arg("--codegen-units=16").env("CARGO_PROFILE_RELEASE_LTO", "off");
+    command.arg("--codegen-units=16");
     command
 }
 
@@ -101,7 +101,7 @@ fn keep(target: &str, input: &Path) -> Result<PathBuf> {
 
 fn shrink(input: &Path) -> Result<Vec<u8>> {
     let output = cargo::command("run")
-        .args(["--quiet", "--package=alicorn-fuzz", "--example=shrink"])
+        .args(["--quiet", "--profile=test", "--package=alicorn-fuzz", "--example=shrink"])
         .stdin(File::open(input)?)
         .stderr(Stdio::inherit())
         .output()?;

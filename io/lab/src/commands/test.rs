@@ -1,11 +1,15 @@
 //! `cargo lab test`
 
+use std::fs;
 use std::process::ExitCode;
 
 use alicorn_lab::find_program;
 use anyhow::{Context, Result};
 
 use crate::cargo;
+
+/// The simulation needs an optimised core. Core's own tests would take far longer to optimise than to run.
+const UNOPTIMISED: &str = "--config=profile.test.package.alicorn-core.opt-level=0";
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -22,14 +26,17 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     for program in ["etcd", "kube-apiserver", "kube-controller-manager", "grpcurl", "helm"] {
         find_program(program)?;
     }
-    let mut core = cargo::command("test");
-    // The simulation needs an optimised core. Its own tests would take far longer to optimise than to run.
-    core.args(["--package=alicorn-core", "--config=profile.dev.package.alicorn-core.opt-level=0"]);
-    let mut others = cargo::workspace("test");
-    others.arg("--exclude=alicorn-core");
+    // Every run selects the whole workspace, so that all of them share one build of the dependencies.
+    let [mut libraries, mut documentation, mut others] = ["test"; 3].map(cargo::workspace);
+    libraries.args([UNOPTIMISED, "--lib", "--exclude=alicorn-fuzz", "--exclude=alicorn-proptests"]);
+    for entry in fs::read_dir(cargo::root().join("core/tests"))? {
+        libraries.arg("--test").arg(entry?.path().file_stem().unwrap_or_default());
+    }
+    documentation.arg("--doc");
+    others.args(["--exclude=alicorn-core", "--bins", "--test=*"]);
 
     let mut have_passed = true;
-    for mut tests in [core, others] {
+    for mut tests in [libraries, others, documentation] {
         tests.args(["--no-fail-fast", "--", "--include-ignored"]).args(&options.arguments);
         tests.env("ALICORN_ENGINE", &options.engine);
         have_passed &= tests.status().context("cannot start cargo")?.success();

@@ -62,7 +62,7 @@ enum Suite {
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    let profile = if options.tiny { "dev" } else { "release" };
+    let profile = if options.tiny { "test" } else { "release" };
     let programs = cargo::build_all(profile)?;
     if cfg!(debug_assertions) && !options.tiny {
         // An unoptimised client would lower the limit, and take processor time from every contender.
