@@ -7,17 +7,21 @@ mod effect;
 pub mod engine;
 mod event;
 mod fit;
+mod fit_cache;
 pub mod invariants;
 mod lifecycle;
 pub mod manifest;
 pub mod model;
+mod pod_conditions;
 pub mod recording;
 mod scheduler;
 pub mod si;
 
 pub use effect::{Effect, Effects, EventReason, VolumeWrite, WaitReason};
 pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};
+pub use fit_cache::FitCache;
 pub use lifecycle::{Explanation, Readiness, SchedulingState, SourceState};
+pub use pod_conditions::{ConditionOutcome, ConditionWrite, PodConditions, UnboundPod};
 pub use scheduler::{Limits, State, step};
 // Released names.
 pub use {EventReason as Announcement, SchedulingState as Standing};

@@ -146,14 +146,10 @@ impl Backlog for Events {
             .create(&PostParams::default(), event.to_string().into())
     }
 
-    /// An earlier try has landed, or the namespace is on its way out, or policy forbids the Event.
-    fn expects(failure: &Failure) -> bool {
-        failure.is_about_the_object()
-    }
-
     fn settle(&mut self, (notice, _): Self::Write, response: Result<Success, Failure>) {
         match response {
-            Err(failure) if !Self::expects(&failure) => return self.queue.push_back(notice),
+            Err(failure) if !failure.is_about_the_object() => return self.queue.push_back(notice),
+            // An earlier try has landed, or the namespace is being deleted, or policy forbids the Event.
             Err(failure) => debug!("giving up an Event for {}: {failure}", notice.name),
             Ok(_) => {}
         }

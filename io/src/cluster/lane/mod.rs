@@ -6,12 +6,11 @@ mod events;
 use std::time::Duration;
 
 use alicorn_core::model::{PodRef, PodUid, Text};
-use alicorn_core::{Event, Kind, WaitReason};
+use alicorn_core::{Event, PodConditions, WaitReason};
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use self::conditions::{Condition, Conditions, Sighting};
 use self::events::Events;
 pub(crate) use self::events::Notice;
 use super::api::{Api, Backoff, Request, Success, WRITE_LIMIT};
@@ -32,14 +31,12 @@ trait Backlog: Default + Send + Sync + 'static {
     fn has_work(&self) -> bool;
     fn take(&mut self) -> Option<Self::Write>;
     fn request(write: &Self::Write) -> Request;
-    /// Whether this failure is a normal end of a write, which needs no pause and no word in the log.
-    fn expects(failure: &Failure) -> bool;
     fn settle(&mut self, write: Self::Write, response: Result<Success, Failure>);
 }
 
 #[derive(Clone)]
 pub(crate) struct Lane {
-    conditions: Shared<Conditions>,
+    conditions: Shared<PodConditions>,
     events: Shared<Events>,
 }
 
@@ -56,8 +53,7 @@ impl Lane {
     }
 
     pub fn mark_unscheduled(&self, pod: PodRef, reason: WaitReason, message: Text) {
-        let condition = Condition::unscheduled(reason, message);
-        self.conditions.update(|desk| desk.backlog.want(pod, condition));
+        self.conditions.update(|desk| desk.backlog.set(pod, reason, message));
     }
 
     pub fn withdraw_condition(&self, pod: &PodUid) {
@@ -66,20 +62,10 @@ impl Lane {
 
     /// Keeps up with the pod watch. `json` is the object that `event` was read from, if it has one.
     pub(super) fn observe(&self, event: &Event, json: &str) {
-        let conditions = &self.conditions;
-        if let Event::PodSeen(pod) = event {
-            let waits = pod.submission.is_some() && pod.node.is_none();
-            match waits.then(|| Sighting::of(json)).flatten() {
-                Some(sighting) => conditions.update(|desk| desk.backlog.see(&pod.uid, sighting)),
-                None => conditions.update(|desk| desk.backlog.forget(&pod.uid)),
-            }
-        } else if let Event::PodGone(pod) = event {
-            conditions.update(|desk| desk.backlog.forget(pod));
-        } else if let Event::ListStarted(Kind::Pods) = event {
-            conditions.update(|desk| desk.backlog.start_list());
-        } else if let Event::ListFinished(Kind::Pods) = event {
-            conditions.update(|desk| desk.backlog.finish_list());
-        }
+        let waits =
+            matches!(event, Event::PodSeen(pod) if pod.submission.is_some() && pod.node.is_none());
+        let unbound = waits.then(|| conditions::parse(json)).flatten();
+        self.conditions.update(|desk| desk.backlog.observe(event, unbound));
     }
 
     pub async fn drained(&self) {
@@ -150,7 +136,8 @@ impl<B: Backlog> Shared<B> {
 
             let response = api.call(&B::RIGHT, B::request(&write), WRITE_LIMIT).await;
             match &response {
-                Err(failure) if !B::expects(failure) => {
+                // A refusal of this one object needs no pause and no word in the log.
+                Err(failure) if !failure.is_about_the_object() => {
                     api.troubles.failed(&B::RIGHT, failure, Impact::Tolerable);
                     // The write is held meanwhile, or each of the other writers would fail on it in turn.
                     backoff.pause().await;

@@ -1,6 +1,5 @@
 //! `alicorn engine`: the built-in engine as a gRPC server.
 
-mod memo;
 mod services;
 mod session;
 #[cfg(test)]

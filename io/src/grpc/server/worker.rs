@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use alicorn_core::FitCache;
 use alicorn_core::engine::{Config, Engine};
-use alicorn_core::model::{ApplicationId, Instant};
-use alicorn_core::si::{Release, Reply, Request, Stream};
+use alicorn_core::model::{ApplicationId, Instant, NodeName};
+use alicorn_core::si::{
+    AllocationKey, Disruption, DryRunChange, Fit, FitClass, Release, Reply, Request, Stream,
+};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tonic::Status;
 
-use super::memo::Memo;
 use super::session::Session;
 use crate::daemon::Clock;
 use crate::grpc::proto::alicorn::EngineMessage;
@@ -42,7 +44,6 @@ pub(super) struct Line {
 
 pub(super) struct Worker {
     engine: Engine,
-    memo: Memo,
     shim: Shim,
     clock: Clock,
     from_streams: mpsc::Receiver<Input>,
@@ -58,6 +59,7 @@ struct Shim {
     runtime: Handle,
     line: Option<Line>,
     allocation_items: u64,
+    fit_cache: FitCache,
 }
 
 impl Worker {
@@ -67,10 +69,10 @@ impl Worker {
         from_streams: mpsc::Receiver<Input>,
         from_companion: mpsc::Receiver<Input>,
     ) -> Self {
+        let (runtime, fit_cache) = (Handle::current(), FitCache::default());
         Self {
             engine: Engine::new(config),
-            memo: Memo::default(),
-            shim: Shim { session, runtime: Handle::current(), line: None, allocation_items: 0 },
+            shim: Shim { session, runtime, line: None, allocation_items: 0, fit_cache },
             clock: Clock::start(),
             from_streams,
             from_companion,
@@ -105,8 +107,7 @@ impl Worker {
 
     fn advance(&mut self) {
         let mut replies = Vec::new();
-        let mut fit = self.memo.asking(|question| self.shim.ask(question));
-        self.engine.advance(&mut fit, &mut replies);
+        self.engine.advance(&mut self.shim, &mut replies);
         self.post(replies, None);
     }
 
@@ -175,7 +176,7 @@ impl Worker {
 
     /// Returns the replies, which have been posted.
     fn handle(&mut self, request: Request) -> Vec<Reply> {
-        self.memo.note(&request);
+        self.shim.fit_cache.observe(&request);
         let application =
             if let Request::Allocate(it) = &request { it.application.clone() } else { None };
         let mut replies = Vec::new();
@@ -234,5 +235,32 @@ impl Shim {
             self.session.end(Status::aborted("the shim gave no proper answer to a question"));
             question.uniform_answer(false)
         })
+    }
+}
+
+impl Fit for Shim {
+    fn admitting(
+        &mut self,
+        class: FitClass,
+        nodes: &[NodeName],
+        supposing: &[DryRunChange],
+    ) -> Vec<NodeName> {
+        let mut cache = std::mem::take(&mut self.fit_cache);
+        let admitting = cache.admitting(class, nodes, supposing, |nodes| {
+            let (nodes, supposing) = (nodes.to_vec(), supposing.to_vec());
+            match self.ask(Question::Fit { class, nodes, supposing }) {
+                Answer::Fit { admits, is_inert } => (admits, is_inert),
+                Answer::Disruptions(_) | Answer::Unknown => (Vec::new(), false),
+            }
+        });
+        self.fit_cache = cache;
+        admitting
+    }
+
+    fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
+        match self.ask(Question::Disruptions(victims.to_vec())) {
+            Answer::Disruptions(disruptions) => disruptions,
+            Answer::Fit { .. } | Answer::Unknown => vec![Disruption::OverBudget; victims.len()],
+        }
     }
 }
