@@ -1,7 +1,7 @@
 //! What only the passing moment can measure. Every other series is worked out from a snapshot when it is asked for.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use alicorn_core::{BindOutcome, Effect};
@@ -35,30 +35,27 @@ impl Meters {
         for outcome in ["refused", "unknown"] {
             bind_errors.get_metric_with_label_values(&[outcome])?;
         }
+        let help = "The time of one step of the scheduler";
+        let steps = histogram("alicorn_step_duration_seconds", help, (0.00001, 4.0, 10))?;
+        let help = "The time of a step that sent binds, for each of them, in seconds";
+        let binding_steps = histogram(
+            "yunikorn_scheduler_scheduling_latency_milliseconds",
+            help,
+            yunikorns_buckets,
+        )?;
+        let help = "The time of one batch of steps, in seconds";
+        let cycles =
+            histogram("yunikorn_scheduler_scheduling_cycle_milliseconds", help, yunikorns_buckets)?;
+        let help = "The time from a bind to the API server's confirmation";
+        let binds = histogram("alicorn_bind_duration_seconds", help, (0.001, 2.0, 16))?;
         Ok(Self {
-            steps: histogram(
-                "alicorn_step_duration_seconds",
-                "The time of one step of the scheduler",
-                (0.00001, 4.0, 10),
-            )?,
-            binding_steps: histogram(
-                "yunikorn_scheduler_scheduling_latency_milliseconds",
-                "The time of a step that sent binds, for each of them, in seconds",
-                yunikorns_buckets,
-            )?,
-            cycles: histogram(
-                "yunikorn_scheduler_scheduling_cycle_milliseconds",
-                "The time of one batch of steps, in seconds",
-                yunikorns_buckets,
-            )?,
-            binds: histogram(
-                "alicorn_bind_duration_seconds",
-                "The time from a bind to the API server's confirmation",
-                (0.001, 2.0, 16),
-            )?,
+            registry,
+            steps,
+            binding_steps,
+            cycles,
+            binds,
             bind_errors,
             heard: Mutex::default(),
-            registry,
         })
     }
 
@@ -81,14 +78,13 @@ impl Meters {
     }
 
     pub fn note_watch(&self, resource: &str) {
-        self.heard().insert(resource.into(), Instant::now());
+        crate::lock(&self.heard).insert(resource.into(), Instant::now());
     }
 
     pub fn watch_ages(&self) -> BTreeMap<String, Duration> {
-        self.heard().iter().map(|(resource, heard)| (resource.clone(), heard.elapsed())).collect()
-    }
-
-    fn heard(&self) -> MutexGuard<'_, BTreeMap<String, Instant>> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.heard)
+            .iter()
+            .map(|(resource, heard)| (resource.clone(), heard.elapsed()))
+            .collect()
     }
 }

@@ -34,33 +34,21 @@ pub(crate) fn command(subcommand: &str) -> Command {
     command
 }
 
-/// Builds the `alicorn` program and returns its path.
-pub(crate) fn build_alicorn(profile: &str) -> Result<PathBuf> {
-    let mut command = workspace("build");
-    command.args(["--profile", profile]);
-    build(command, &[])
-}
-
-/// The same, with the programs of the benchmark. Returns their directory.
-pub(crate) fn build_all(profile: &str) -> Result<PathBuf> {
-    let mut command = workspace("build");
-    command.args(["--profile", profile, "--bin=alicorn-lab", "--example=time_step"]);
-    Ok(build(command, &[])?.parent().context("no target directory")?.into())
+/// Builds the `alicorn` program, and whatever else `flags` name, and returns its path.
+pub(crate) fn build_alicorn(profile: &str, flags: &[&str]) -> Result<PathBuf> {
+    build(workspace("build").args(["--profile", profile]).args(flags), &[])
 }
 
 /// Builds `alicorn` by `cargo build` or `cargo rustc`. Only the latter takes flags for the compiler.
-pub(crate) fn build(mut command: Command, flags: &[&str]) -> Result<PathBuf> {
+pub(crate) fn build(command: &mut Command, flags: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
 
-    let output = command
-        .args(["--bin", "alicorn", "--message-format=json-render-diagnostics", "--"])
-        .args(flags)
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot start cargo")?;
+    command.args(["--bin", "alicorn", "--message-format=json-render-diagnostics", "--"]);
+    let output = command.args(flags).stderr(Stdio::inherit()).output();
+    let output = output.context("cannot start cargo")?;
     ensure!(output.status.success(), "Alicorn did not build");
     String::from_utf8_lossy(&output.stdout)
         .lines()

@@ -1,9 +1,8 @@
 //! etcd, the API server, and whatever else a test asks for.
 
 use std::ffi::OsString;
-use std::fs::{self, Permissions};
+use std::fs;
 use std::net::TcpStream;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -43,12 +42,7 @@ pub struct Lab {
 impl Lab {
     /// Starts etcd and the API server, and creates the chart's accounts and their rights.
     pub fn start() -> Result<Self> {
-        let directory = tempfile::Builder::new()
-            .prefix("alicorn-lab-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()?
-            .keep();
-        let sweeper = Janitor::removing(&directory)?;
+        let (sweeper, directory) = Janitor::with_directory()?;
         let credentials = Credentials::generate(&directory)?;
         let api_port = Port::claim()?;
         let certificate = fs::read(&credentials.certificate)?;
@@ -100,11 +94,8 @@ impl Lab {
 
     /// A client with the rights of `user`.
     pub fn api_as(&self, user: User) -> Result<Api> {
-        Api::new(
-            self.url(),
-            &fs::read(&self.credentials.certificate)?,
-            self.credentials.token(user),
-        )
+        let certificate = fs::read(&self.credentials.certificate)?;
+        Api::new(self.url(), &certificate, self.credentials.token(user))
     }
 
     /// Once, at the start, so that a kubeconfig can be written while the API server is down.

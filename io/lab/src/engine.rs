@@ -22,8 +22,7 @@ pub struct EngineServer {
 impl EngineServer {
     /// Starts `program`, and waits until it listens.
     pub fn start(program: &Path, flags: &[&str]) -> Result<Self> {
-        let directory = tempfile::Builder::new().prefix("alicorn-lab-").tempdir()?.keep();
-        let sweeper = Janitor::removing(&directory)?;
+        let (sweeper, directory) = Janitor::with_directory()?;
         let port = Port::claim()?;
         let mut command = Command::new(program);
         command.args(["engine", "--http", "127.0.0.1:0", "--listen", &port.address.to_string()]);

@@ -4,8 +4,10 @@
 //! kernel closes it on any exit, so Ctrl-C, SIGTERM and even SIGKILL need no signal handler.
 
 use std::ffi::OsStr;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -18,9 +20,13 @@ impl Janitor {
         Self::hire(r#"kill -KILL "$1""#, pid.to_string())
     }
 
-    pub(crate) fn removing(directory: &Path) -> Result<Self> {
+    /// Makes a directory that only we can read, and that goes with the janitor.
+    pub(crate) fn with_directory() -> Result<(Self, PathBuf)> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("alicorn-lab-").permissions(Permissions::from_mode(0o700));
+        let directory = builder.tempdir()?.keep();
         // A server that is being killed at the same moment may still create a file.
-        Self::hire(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, directory)
+        Ok((Self::hire(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &directory)?, directory))
     }
 
     fn hire(chore: &str, subject: impl AsRef<OsStr>) -> Result<Self> {

@@ -57,12 +57,8 @@ pub fn find(program: &str) -> Result<PathBuf> {
         )
     })?;
     let path = prefix.join("bin").join(program);
-    ensure!(
-        path.exists(),
-        "{} is missing: remove {} and try again",
-        path.display(),
-        cache.display()
-    );
+    let cache = cache.display();
+    ensure!(path.exists(), "{} is missing: remove {cache} and try again", path.display());
     Ok(path)
 }
 
@@ -97,12 +93,7 @@ fn install(prefix: &Path, packages: &[String]) -> Result<()> {
         .stdin(Stdio::null())
         .output()
         .with_context(|| format!("cannot start {}", installer.display()))?;
-    ensure!(
-        output.status.success(),
-        "{} ended with {}:\n{}",
-        installer.display(),
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let (status, log) = (output.status, String::from_utf8_lossy(&output.stderr));
+    ensure!(status.success(), "{} ended with {status}:\n{log}", installer.display());
     Ok(())
 }

@@ -11,8 +11,7 @@ mod settings;
 mod tests;
 mod validation;
 
-use anyhow::{Context, Result};
-use tokio::net::TcpListener;
+use anyhow::Result;
 use tokio::sync::watch;
 use tracing::info;
 
@@ -20,7 +19,7 @@ use self::picture::Picture;
 use self::registration::Registrar;
 use crate::cli::AdmissionOptions;
 use crate::cluster::Api;
-use crate::daemon::{Tasks, first_failure, on_runtime, signalled};
+use crate::daemon::{self, Tasks, first_failure, on_runtime, signalled};
 
 pub(crate) fn run(options: AdmissionOptions) -> Result<()> {
     on_runtime(serve(options))
@@ -29,9 +28,7 @@ pub(crate) fn run(options: AdmissionOptions) -> Result<()> {
 async fn serve(AdmissionOptions { kubeconfig, namespace, listen }: AdmissionOptions) -> Result<()> {
     let mut signalled = Box::pin(signalled()?);
     let api = Api::connect(kubeconfig.as_deref()).await?;
-    let listener = TcpListener::bind(&listen).await.with_context(|| {
-        format!("cannot listen on {listen}; choose another address with --listen")
-    })?;
+    let listener = daemon::listen(&listen).await?;
     let address = listener.local_addr()?;
     info!("Alicorn {}'s webhook is listening on {address}", env!("CARGO_PKG_VERSION"));
 

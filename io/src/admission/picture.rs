@@ -10,7 +10,7 @@ use super::mutation::{Circumstances, mutate};
 use super::review::{Object, Request, Verdict};
 use super::settings::Settings;
 use super::validation::{Maps, validate};
-use crate::cluster::{Api, Keys, Mirror, Subject};
+use crate::cluster::{Api, Keys, Mirror};
 use crate::daemon::Tasks;
 use crate::logging;
 use crate::queue_file::MAP_NAMES;
@@ -29,14 +29,12 @@ pub(super) struct Picture {
 impl Picture {
     /// Returns once everything has been listed.
     pub async fn watch(api: &Api, home: &str, tasks: &mut Tasks) -> Self {
-        let mut all =
-            |scope, resource| Mirror::start(api, Subject { scope, resource, name: None }, tasks);
+        let mut all = |scope, resource| Mirror::start(api, scope, resource, None, tasks);
         let mut namespaces = all("/api/v1", "namespaces");
         let mut priority_classes = all("/apis/scheduling.k8s.io/v1", "priorityclasses");
         let scope = &format!("/api/v1/namespaces/{home}");
-        let mut maps = MAP_NAMES.map(|name| {
-            Mirror::start(api, Subject { scope, resource: "configmaps", name: Some(name) }, tasks)
-        });
+        let mut maps =
+            MAP_NAMES.map(|name| Mirror::start(api, scope, "configmaps", Some(name), tasks));
         namespaces.listed().await;
         priority_classes.listed().await;
         for map in &mut maps {

@@ -15,11 +15,13 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::certificates::{self, Data};
-use crate::cluster::{Api, Backoff, Mirror, Subject};
+use crate::cluster::{Api, Backoff, Mirror};
 use crate::daemon::Tasks;
 
 const SECRET: &str = "alicorn-admission";
 const GROUP: &str = "admissionregistration.k8s.io/v1";
+const MUTATIONS: &str = "yunikorn-admission-controller-mutations";
+const VALIDATIONS: &str = "yunikorn-admission-controller-validations";
 const TIME_BETWEEN_CHECKS: Duration = Duration::from_secs(60 * 60);
 
 /// `None` until the API server knows of the webhook.
@@ -51,11 +53,7 @@ impl Registrar {
     ) -> Self {
         let scope = &format!("/api/v1/namespaces/{namespace}");
         Self {
-            secret: Mirror::start(
-                &api,
-                Subject { scope, resource: "secrets", name: Some(SECRET) },
-                tasks,
-            ),
+            secret: Mirror::start(&api, scope, "secrets", Some(SECRET), tasks),
             api,
             namespace: namespace.into(),
             service: service.into(),
@@ -99,12 +97,9 @@ impl Registrar {
             }
             info!("renewed the certificates in the Secret {namespace}/{SECRET}");
         } else if data != self.registered {
-            for (resource, name, configuration) in self.configurations(&certificates::bundle(&data))
-            {
-                if !api
-                    .patch(&format!("/apis/{GROUP}"), resource, name, Patch::Apply(configuration))
-                    .await
-                {
+            let (scope, bundle) = (format!("/apis/{GROUP}"), certificates::bundle(&data));
+            for (resource, name, configuration) in self.configurations(&bundle) {
+                if !api.patch(&scope, resource, name, Patch::Apply(configuration)).await {
                     return Ok(Progress::Retry);
                 }
             }
@@ -135,27 +130,22 @@ impl Registrar {
                 "resources": resources,
             })
         };
-        let configuration =
-            |kind: &str, name: &str, hook: &str, path, rules: Value, namespaces: Value| {
-                json!({
-                    "apiVersion": GROUP,
-                    "kind": kind,
-                    "metadata": { "name": name, "labels": { "app": "yunikorn" } },
-                    "webhooks": [{
-                        "name": format!("admission-webhook.yunikorn.{hook}"),
-                        "clientConfig": client(path),
-                        "rules": rules,
-                        "namespaceSelector": namespaces,
-                        "admissionReviewVersions": ["v1"],
-                        "failurePolicy": "Ignore",
-                        "sideEffects": "None",
-                    }],
-                })
-            };
-        let (mutations, validations) = (
-            "yunikorn-admission-controller-mutations",
-            "yunikorn-admission-controller-validations",
-        );
+        let configuration = |kind: &str, name: &str, hook: &str, path, rules, namespaces| {
+            json!({
+                "apiVersion": GROUP,
+                "kind": format!("{kind}WebhookConfiguration"),
+                "metadata": { "name": name, "labels": { "app": "yunikorn" } },
+                "webhooks": [{
+                    "name": format!("admission-webhook.yunikorn.{hook}"),
+                    "clientConfig": client(path),
+                    "rules": rules,
+                    "namespaceSelector": namespaces,
+                    "admissionReviewVersions": ["v1"],
+                    "failurePolicy": "Ignore",
+                    "sideEffects": "None",
+                }],
+            })
+        };
         let workloads = json!([
             rule("", &["pods"]),
             rule("apps", &["deployments", "replicasets", "statefulsets", "daemonsets"]),
@@ -163,31 +153,13 @@ impl Registrar {
         ]);
         let maps = json!([rule("", &["configmaps"])]);
         let home = json!({ "matchLabels": { "kubernetes.io/metadata.name": namespace } });
+        let mutating =
+            configuration("Mutating", MUTATIONS, "mutate-pods", "/mutate", workloads, json!({}));
+        let validating =
+            configuration("Validating", VALIDATIONS, "validate-conf", "/validate-conf", maps, home);
         [
-            (
-                "mutatingwebhookconfigurations",
-                mutations,
-                configuration(
-                    "MutatingWebhookConfiguration",
-                    mutations,
-                    "mutate-pods",
-                    "/mutate",
-                    workloads,
-                    json!({}),
-                ),
-            ),
-            (
-                "validatingwebhookconfigurations",
-                validations,
-                configuration(
-                    "ValidatingWebhookConfiguration",
-                    validations,
-                    "validate-conf",
-                    "/validate-conf",
-                    maps,
-                    home,
-                ),
-            ),
+            ("mutatingwebhookconfigurations", MUTATIONS, mutating),
+            ("validatingwebhookconfigurations", VALIDATIONS, validating),
         ]
     }
 }

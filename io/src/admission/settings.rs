@@ -9,6 +9,8 @@ use crate::cluster::boolean;
 use crate::queue_file;
 
 const PREFIX: &str = "admissionController.";
+const DEFAULT_SERVICE: &str = "yunikorn-admission-controller-service";
+const DEFAULT_SYSTEM_USERS: &str = "^system:serviceaccount:kube-system:";
 
 pub(super) struct Settings {
     /// Only its value at the start counts.
@@ -67,34 +69,22 @@ impl Settings {
         let unread = keys.filter_map(|key| key.trim_end_matches(".gz").strip_prefix(PREFIX));
         let mut reader = Reader { maps, unread: unread.collect(), faults: Vec::new() };
         Self {
-            service: reader.get(
-                "webHook.amServiceName",
-                "yunikorn-admission-controller-service",
-                service_name,
-            ),
+            service: reader.get("webHook.amServiceName", DEFAULT_SERVICE, service_name),
             processed: Namespaces {
-                included: reader.get("filtering.processNamespaces", "", Patterns::parse),
-                excluded: reader.get(
-                    "filtering.bypassNamespaces",
-                    "^kube-system$",
-                    Patterns::parse,
-                ),
+                included: reader.patterns("filtering.processNamespaces", ""),
+                excluded: reader.patterns("filtering.bypassNamespaces", "^kube-system$"),
             },
             labelled: Namespaces {
-                included: reader.get("filtering.labelNamespaces", "", Patterns::parse),
-                excluded: reader.get("filtering.noLabelNamespaces", "", Patterns::parse),
+                included: reader.patterns("filtering.labelNamespaces", ""),
+                excluded: reader.patterns("filtering.noLabelNamespaces", ""),
             },
             unique_application_ids: reader.get("filtering.generateUniqueAppId", "false", boolean),
             default_queue: reader.get("filtering.defaultQueue", "", label_value),
             bypass_auth: reader.get("accessControl.bypassAuth", "false", boolean),
             trust_controllers: reader.get("accessControl.trustControllers", "true", boolean),
-            system_users: reader.get(
-                "accessControl.systemUsers",
-                "^system:serviceaccount:kube-system:",
-                Patterns::parse,
-            ),
-            external_users: reader.get("accessControl.externalUsers", "", Patterns::parse),
-            external_groups: reader.get("accessControl.externalGroups", "", Patterns::parse),
+            system_users: reader.patterns("accessControl.systemUsers", DEFAULT_SYSTEM_USERS),
+            external_users: reader.patterns("accessControl.externalUsers", ""),
+            external_groups: reader.patterns("accessControl.externalGroups", ""),
             faults: reader.faults,
             notes: reader.unread.iter().map(|key| format!("{PREFIX}{key} has no effect")).collect(),
         }
@@ -114,6 +104,10 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    fn patterns(&mut self, key: &str, default: &str) -> Patterns {
+        self.get(key, default, Patterns::parse)
+    }
+
     fn get<T: Default>(
         &mut self,
         key: &str,

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::Authority;
 use super::failure::Failure;
-use super::troubles::{Right, Troubles};
+use super::troubles::{Impact, Right, Troubles};
 use crate::meters::Meters;
 
 /// Above the server's own limit of 34 s for a write, so that its verdict arrives if it has one.
@@ -102,6 +102,20 @@ impl Api {
             Ok(Success { code: status.as_u16(), body: body.into() })
         };
         timeout(limit, exchange).await.unwrap_or(Err(Failure::silence(limit)))
+    }
+
+    /// [`Self::call`], which also reports a failure unless it concerns only this object.
+    pub(super) async fn call_and_report(
+        &self,
+        right: &Right,
+        request: Request,
+    ) -> Result<Success, Failure> {
+        let limit = if right.verb == "get" { READ_LIMIT } else { WRITE_LIMIT };
+        self.call(right, request, limit).await.inspect_err(|failure| {
+            if !failure.is_about_the_object() {
+                self.troubles.failed(right, failure, Impact::Tolerable);
+            }
+        })
     }
 
     pub(super) async fn stream(

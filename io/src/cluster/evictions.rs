@@ -7,9 +7,9 @@ use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::json;
 use tracing::debug;
 
-use super::api::{Api, Request, WRITE_LIMIT, pods_in};
+use super::api::{Api, Request, pods_in};
 use super::failure::Failure;
-use super::troubles::{Impact, Right};
+use super::troubles::Right;
 use crate::daemon::{Inbox, Input};
 
 const MARK: Right = Right::new("patch", "pods/status");
@@ -17,15 +17,11 @@ pub(super) const DELETE: Right = Right::new("delete", "pods");
 
 #[derive(Clone)]
 pub(crate) struct Evictions {
-    api: Api,
-    inbox: Inbox,
+    pub api: Api,
+    pub inbox: Inbox,
 }
 
 impl Evictions {
-    pub fn new(api: Api, inbox: Inbox) -> Self {
-        Self { api, inbox }
-    }
-
     /// A strategic merge goes by `type`, so other conditions stay. The UID keeps it off a namesake.
     pub fn mark(&self, attempt: Attempt, pod: PodRef, message: &Text) {
         let patch = Patch::Strategic(json!({
@@ -44,8 +40,7 @@ impl Evictions {
     }
 
     pub fn delete(&self, attempt: Attempt, pod: PodRef) {
-        let request = deletion(&pod);
-        self.send(attempt, pod, DELETE, request);
+        self.send(attempt, pod.clone(), DELETE, deletion(&pod));
     }
 
     /// Only a JSON patch can depend on the pod having no node. A missing field tests equal to null.
@@ -57,26 +52,20 @@ impl Evictions {
             { "op": "add", "path": "/status/reason", "value": "ResourceReservationTimeout" },
             { "op": "add", "path": "/status/message", "value": message },
         ]);
-        let request = http::Request::patch(format!(
-            "{}/{}/status",
-            pods_in(&pod.namespace).url_path,
-            pod.name
-        ))
-        .header(http::header::CONTENT_TYPE, "application/json-patch+json")
-        .body(patch.to_string().into())
-        .map_err(kube::core::request::Error::BuildRequest);
+        let path = format!("{}/{}/status", pods_in(&pod.namespace).url_path, pod.name);
+        let request = http::Request::patch(path)
+            .header(http::header::CONTENT_TYPE, "application/json-patch+json")
+            .body(patch.to_string().into())
+            .map_err(kube::core::request::Error::BuildRequest);
         self.send(attempt, pod, MARK, request);
     }
 
     fn send(&self, attempt: Attempt, pod: PodRef, right: Right, request: Request) {
         let Self { api, inbox } = self.clone();
         tokio::spawn(async move {
-            let outcome = match api.call(&right, request, WRITE_LIMIT).await {
-                Err(failure) if !is_gone(&pod, &failure) => {
-                    if !failure.is_about_the_object() {
-                        api.troubles.failed(&right, &failure, Impact::Tolerable);
-                    }
-                    WriteOutcome::Failed(failure.to_string().into())
+            let outcome = match api.call_and_report(&right, request).await {
+                Err(cause) if !is_gone(&pod, &cause) => {
+                    WriteOutcome::Failed(cause.to_string().into())
                 }
                 _ => WriteOutcome::Written,
             };

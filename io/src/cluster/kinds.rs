@@ -13,11 +13,12 @@ use super::watch::{Change, Collection, Metadata, Observer, Watch};
 use super::{Api, Lane, Lookout};
 use crate::daemon::{Inbox, Input, Tasks};
 
+/// A batch cluster keeps many finished pods. To the core, a pod that finishes is as good as gone.
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
 struct Source {
     kind: Kind,
-    group: &'static str,
-    resource: &'static str,
-    field_selector: Option<&'static str>,
+    path: &'static str,
     seen: fn(&mut Decoder, &str) -> Result<Event, Unidentified>,
     gone: fn(&Metadata) -> Event,
 }
@@ -25,146 +26,92 @@ struct Source {
 const SOURCES: &[Source] = &[
     Source {
         kind: Kind::Pods,
-        group: "/api/v1",
-        resource: "pods",
-        // A batch cluster keeps many finished pods. To the core, a pod that finishes is as good as gone.
-        field_selector: Some("status.phase!=Succeeded,status.phase!=Failed"),
+        path: "/api/v1/pods",
         seen: |decoder, json| decoder.pod(json).map(Arc::new).map(Event::PodSeen),
         gone: |pod| Event::PodGone(pod.uid.as_str().into()),
     },
     Source {
         kind: Kind::Nodes,
-        group: "/api/v1",
-        resource: "nodes",
-        field_selector: None,
+        path: "/api/v1/nodes",
         seen: |decoder, json| decoder.node(json).map(Arc::new).map(Event::NodeSeen),
-        gone: |node| Event::NodeGone {
-            name: node.name.as_str().into(),
-            uid: node.uid.as_str().into(),
-        },
+        gone: |it| Event::NodeGone { name: it.name(), uid: it.uid.as_str().into() },
     },
     Source {
         kind: Kind::Namespaces,
-        group: "/api/v1",
-        resource: "namespaces",
-        field_selector: None,
+        path: "/api/v1/namespaces",
         seen: |decoder, json| decoder.namespace(json).map(Arc::new).map(Event::NamespaceSeen),
-        gone: |namespace| Event::NamespaceGone(namespace.name.as_str().into()),
+        gone: |namespace| Event::NamespaceGone(namespace.name()),
     },
     Source {
         kind: Kind::Claims,
-        group: "/api/v1",
-        resource: "persistentvolumeclaims",
-        field_selector: None,
+        path: "/api/v1/persistentvolumeclaims",
         seen: |decoder, json| decoder.claim(json).map(Event::StorageSeen),
         gone: |it| {
-            Event::StorageGone(StorageId::Claim(ClaimId {
-                namespace: it.namespace.as_str().into(),
-                name: it.name.as_str().into(),
-            }))
+            let (namespace, name) = (it.namespace(), it.name());
+            Event::StorageGone(StorageId::Claim(ClaimId { namespace, name }))
         },
     },
     Source {
         kind: Kind::Volumes,
-        group: "/api/v1",
-        resource: "persistentvolumes",
-        field_selector: None,
+        path: "/api/v1/persistentvolumes",
         seen: |decoder, json| decoder.volume(json).map(Event::StorageSeen),
-        gone: |it| Event::StorageGone(StorageId::Volume(it.name.as_str().into())),
+        gone: |it| Event::StorageGone(StorageId::Volume(it.name())),
     },
     Source {
         kind: Kind::StorageClasses,
-        group: "/apis/storage.k8s.io/v1",
-        resource: "storageclasses",
-        field_selector: None,
+        path: "/apis/storage.k8s.io/v1/storageclasses",
         seen: |decoder, json| decoder.storage_class(json).map(Event::StorageSeen),
-        gone: |it| Event::StorageGone(StorageId::Class(it.name.as_str().into())),
+        gone: |it| Event::StorageGone(StorageId::Class(it.name())),
     },
     Source {
         kind: Kind::CsiNodes,
-        group: "/apis/storage.k8s.io/v1",
-        resource: "csinodes",
-        field_selector: None,
+        path: "/apis/storage.k8s.io/v1/csinodes",
         seen: |decoder, json| decoder.csi_node(json).map(Event::StorageSeen),
-        gone: |it| Event::StorageGone(StorageId::CsiNode(it.name.as_str().into())),
+        gone: |it| Event::StorageGone(StorageId::CsiNode(it.name())),
     },
     Source {
         kind: Kind::CsiDrivers,
-        group: "/apis/storage.k8s.io/v1",
-        resource: "csidrivers",
-        field_selector: None,
+        path: "/apis/storage.k8s.io/v1/csidrivers",
         seen: |decoder, json| decoder.csi_driver(json).map(Event::StorageSeen),
-        gone: |it| Event::StorageGone(StorageId::Driver(it.name.as_str().into())),
+        gone: |it| Event::StorageGone(StorageId::Driver(it.name())),
     },
     Source {
         kind: Kind::StorageCapacities,
-        group: "/apis/storage.k8s.io/v1",
-        resource: "csistoragecapacities",
-        field_selector: None,
+        path: "/apis/storage.k8s.io/v1/csistoragecapacities",
         seen: |decoder, json| decoder.storage_capacity(json).map(Event::StorageSeen),
-        gone: |it| {
-            Event::StorageGone(StorageId::Capacity(
-                it.namespace.as_str().into(),
-                it.name.as_str().into(),
-            ))
-        },
+        gone: |it| Event::StorageGone(StorageId::Capacity(it.namespace(), it.name())),
     },
     Source {
         kind: Kind::VolumeAttachments,
-        group: "/apis/storage.k8s.io/v1",
-        resource: "volumeattachments",
-        field_selector: None,
+        path: "/apis/storage.k8s.io/v1/volumeattachments",
         seen: |decoder, json| decoder.attachment(json).map(Event::StorageSeen),
-        gone: |it| Event::StorageGone(StorageId::Attachment(it.name.as_str().into())),
+        gone: |it| Event::StorageGone(StorageId::Attachment(it.name())),
     },
     Source {
         kind: Kind::PriorityClasses,
-        group: "/apis/scheduling.k8s.io/v1",
-        resource: "priorityclasses",
-        field_selector: None,
+        path: "/apis/scheduling.k8s.io/v1/priorityclasses",
         seen: |decoder, json| decoder.priority_class(json).map(Event::PolicySeen),
-        gone: |it| Event::PolicyGone(PolicyId::PriorityClass(it.name.as_str().into())),
+        gone: |it| Event::PolicyGone(PolicyId::PriorityClass(it.name())),
     },
     Source {
         kind: Kind::Budgets,
-        group: "/apis/policy/v1",
-        resource: "poddisruptionbudgets",
-        field_selector: None,
+        path: "/apis/policy/v1/poddisruptionbudgets",
         seen: |decoder, json| decoder.budget(json).map(Event::PolicySeen),
-        gone: |it| {
-            Event::PolicyGone(PolicyId::Budget(
-                it.namespace.as_str().into(),
-                it.name.as_str().into(),
-            ))
-        },
+        gone: |it| Event::PolicyGone(PolicyId::Budget(it.namespace(), it.name())),
     },
     Source {
         kind: Kind::PodGroups,
-        group: "/apis/scheduling.x-k8s.io/v1alpha1",
-        resource: "podgroups",
-        field_selector: None,
+        path: "/apis/scheduling.x-k8s.io/v1alpha1/podgroups",
         seen: |decoder, json| decoder.pod_group(json).map(|(id, it)| Event::WorkloadSeen(id, it)),
-        gone: |it| {
-            Event::WorkloadGone(WorkloadId::PodGroup(
-                it.namespace.as_str().into(),
-                it.name.as_str().into(),
-            ))
-        },
+        gone: |it| Event::WorkloadGone(WorkloadId::PodGroup(it.namespace(), it.name())),
     },
     Source {
         kind: Kind::SparkApplications,
-        group: "/apis/sparkoperator.k8s.io/v1beta2",
-        resource: "sparkapplications",
-        field_selector: None,
+        path: "/apis/sparkoperator.k8s.io/v1beta2/sparkapplications",
         seen: |decoder, json| {
             decoder.spark_application(json).map(|(id, it)| Event::WorkloadSeen(id, it))
         },
-        gone: |it| {
-            Event::WorkloadGone(WorkloadId::SparkApplication(
-                it.namespace.as_str().into(),
-                it.name.as_str().into(),
-            ))
-        },
+        gone: |it| Event::WorkloadGone(WorkloadId::SparkApplication(it.namespace(), it.name())),
     },
 ];
 
@@ -179,17 +126,18 @@ pub(crate) fn watch_all_kinds(
     let mut lookout = Some(lookout);
     for source in SOURCES {
         let is_required = Kind::REQUIRED.contains(&source.kind);
+        let (is_pods, resource) =
+            (source.kind == Kind::Pods, source.path.rsplit('/').next().unwrap_or_default());
         let collection = Collection {
-            path: format!("{}/{}", source.group, source.resource),
-            resource: source.resource.into(),
-            field_selector: source.field_selector.map(Into::into),
+            path: source.path.into(),
+            resource: resource.into(),
+            field_selector: is_pods.then(|| UNFINISHED.into()),
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
         let (inbox, lane) = (inbox.clone(), lane.clone());
-        let lookout = lookout.take_if(|_| source.kind == Kind::Pods);
-        let forwarder = Forwarder { source, decoder: decoder(), inbox, lane, lookout };
-        let watch = Watch::new(api.clone(), collection, forwarder);
-        tasks.spawn(async move { watch.run().await });
+        let lookout = lookout.take_if(|_| is_pods);
+        let forwarder = Forwarder { source, resource, decoder: decoder(), inbox, lane, lookout };
+        Watch::spawn(api, collection, forwarder, tasks);
     }
 }
 
@@ -204,6 +152,7 @@ pub(crate) fn decode(
 
 struct Forwarder {
     source: &'static Source,
+    resource: &'static str,
     decoder: Decoder,
     inbox: Inbox,
     lane: Lane,
@@ -212,14 +161,14 @@ struct Forwarder {
 
 impl Observer for Forwarder {
     async fn observe(&mut self, change: Change<'_>) {
-        let Source { kind, resource, seen, gone, .. } = self.source;
+        let Source { kind, seen, gone, .. } = self.source;
         let (event, json) = match change {
             Change::ListStarted => (Event::ListStarted(*kind), ""),
             Change::ListFinished => (Event::ListFinished(*kind), ""),
             Change::Gone(metadata) => (gone(metadata), ""),
             Change::Listed(json) | Change::Updated(json) => match seen(&mut self.decoder, json) {
                 Ok(event) => (event, json),
-                Err(cause) => return warn!("ignoring one of the {resource}: {cause}"),
+                Err(cause) => return warn!("ignoring one of the {}: {cause}", self.resource),
             },
         };
         self.lookout.iter_mut().for_each(|lookout| lookout.observe(&event));

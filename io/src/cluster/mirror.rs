@@ -13,30 +13,27 @@ use crate::daemon::Tasks;
 
 type Objects<T> = BTreeMap<String, T>;
 
-/// Objects of one kind whose names are unique among them.
-pub(crate) struct Subject<'a> {
-    /// The path up to the resource, such as `/api/v1/namespaces/default`.
-    pub scope: &'a str,
-    pub resource: &'static str,
-    /// `None` for all of them.
-    pub name: Option<&'a str>,
-}
-
 /// Holds `None` until the first list is complete. During a later one it holds what it last knew.
 #[derive(Clone)]
 pub(crate) struct Mirror<T>(watch::Receiver<Option<Objects<T>>>);
 
 impl<T: Clone + DeserializeOwned + Send + Sync + 'static> Mirror<T> {
-    pub fn start(api: &Api, Subject { scope, resource, name }: Subject, tasks: &mut Tasks) -> Self {
+    /// `scope` is the path up to the resource, such as `/api/v1/namespaces/default`. Names must be unique within it.
+    pub fn start(
+        api: &Api,
+        scope: &str,
+        resource: &str,
+        name: Option<&str>,
+        tasks: &mut Tasks,
+    ) -> Self {
         let collection = Collection {
             path: format!("{scope}/{resource}"),
-            resource: name.map_or(resource.into(), |name| format!("{resource} ({name})").into()),
+            resource: name.map_or(resource.into(), |name| format!("{resource} ({name})")).into(),
             field_selector: name.map(|name| format!("metadata.name={name}")),
             impact: Impact::Tolerable,
         };
         let (shown, receiver) = watch::channel(None);
-        let watch = Watch::new(api.clone(), collection, Copier { listed: Objects::new(), shown });
-        tasks.spawn(async move { watch.run().await });
+        Watch::spawn(api, collection, Copier { listed: Objects::new(), shown }, tasks);
         Self(receiver)
     }
 

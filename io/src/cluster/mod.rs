@@ -29,7 +29,7 @@ pub(crate) use handover::Lookout;
 pub(crate) use keys::{DEFAULT_CLUSTER_ID, Keys, boolean};
 pub(crate) use kinds::{decode, watch_all_kinds};
 pub(crate) use lane::{Lane, Notice};
-pub(crate) use mirror::{Mirror, Subject};
+pub(crate) use mirror::Mirror;
 pub(crate) use placeholders::Placeholders;
 pub(crate) use settings::{QueueSettings, SettingsReport};
 pub(crate) use troubles::Impact;

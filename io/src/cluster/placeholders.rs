@@ -8,13 +8,12 @@ use alicorn_core::{Attempt, Event, WriteOutcome};
 use kube::core::params::{GetParams, PostParams};
 use tracing::debug;
 
-use super::api::{Api, READ_LIMIT, Request, Success, WRITE_LIMIT, pods_in};
+use super::api::{Api, pods_in};
 use super::evictions::{DELETE, deletion};
-use super::failure::Failure;
-use super::troubles::{Impact, Right};
+use super::troubles::Right;
 use crate::daemon::{Inbox, Input};
 
-const CREATE: Right = Right::new("create", "pods");
+static CREATE: Right = Right::new("create", "pods");
 const READ: Right = Right::new("get", "pods");
 
 #[derive(Clone)]
@@ -50,30 +49,22 @@ impl Placeholders {
     async fn provide(&self, placeholder: &Placeholder) -> anyhow::Result<()> {
         let (pods, name) = (pods_in(&placeholder.originator.namespace), placeholder.name.as_str());
         let manifest = self.settings.get_or_init(Default::default).manifest(placeholder);
-        let create =
-            || self.call(CREATE, pods.create(&PostParams::default(), manifest.clone().into()));
+        let request = || pods.create(&PostParams::default(), manifest.clone().into());
+        let create = || self.api.call_and_report(&CREATE, request());
         match create().await {
             Err(failure) if failure.says(409, "already exists") => {}
             outcome => return Ok(outcome.map(drop)?),
         }
-        let holder = match self.call(READ, pods.get(name, &GetParams::default())).await {
+        let read = pods.get(name, &GetParams::default());
+        let holder = match self.api.call_and_report(&READ, read).await {
             Err(failure) if failure.code() == Some(404) => return Ok(create().await.map(drop)?),
             holder => Decoder::default().pod(&String::from_utf8_lossy(&holder?.body))?,
         };
         anyhow::ensure!(holder.is_placeholder(), "another pod has the name {name}");
         if holder.finished {
-            self.call(DELETE, deletion(&holder.reference())).await?;
+            self.api.call_and_report(&DELETE, deletion(&holder.reference())).await?;
             create().await?;
         }
         Ok(())
-    }
-
-    async fn call(&self, right: Right, request: Request) -> Result<Success, Failure> {
-        let limit = if right == READ { READ_LIMIT } else { WRITE_LIMIT };
-        self.api.call(&right, request, limit).await.inspect_err(|failure| {
-            if !failure.is_about_the_object() {
-                self.api.troubles.failed(&right, failure, Impact::Tolerable);
-            }
-        })
     }
 }

@@ -70,8 +70,7 @@ impl QueueSettings {
                 impact: Impact::Tolerable,
             };
             let keeper = Keeper { index, slot: Slot::Unlisted, slots: sender.clone() };
-            let watch = Watch::new(api.clone(), collection, keeper);
-            tasks.spawn(async move { watch.run().await });
+            Watch::spawn(api, collection, keeper, tasks);
         }
         Self {
             namespace: namespace.into(),
@@ -176,17 +175,13 @@ fn load(selection: Option<&Selection>, namespace: &str) -> Result<Config, Fault>
 }
 
 fn select(slots: &[Slot; 2]) -> Contents {
-    let maps = Vec::from_iter(present(slots));
+    let maps = Vec::from_iter(slots.iter().filter_map(|slot| match slot {
+        Slot::Present(map) => Some(&**map),
+        Slot::Unlisted | Slot::Absent => None,
+    }));
     let selection = queue_file::select(&maps);
     let keys = Keys::read(&maps, selection.as_ref().map(|selection| selection.key.as_str()));
     (selection, keys)
-}
-
-fn present(slots: &[Slot; 2]) -> impl Iterator<Item = &ConfigMap> {
-    slots.iter().filter_map(|slot| match slot {
-        Slot::Present(map) => Some(&**map),
-        Slot::Unlisted | Slot::Absent => None,
-    })
 }
 
 /// Follows one of the maps.

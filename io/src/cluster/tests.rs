@@ -32,7 +32,7 @@ impl Bench {
         let kubeconfig = lab.kubeconfig(user, &lab.url()).unwrap();
         let api = Api::connect(Some(&kubeconfig)).await.unwrap();
         let (inbox, answers) = Inbox::new();
-        let evictions = Evictions::new(api.clone(), inbox.clone());
+        let evictions = Evictions { api: api.clone(), inbox: inbox.clone() };
         let (binds, mut tasks) = (Binds::new(api.clone(), inbox), Tasks::new());
         let lane = Lane::start(&api, &binds, &mut tasks);
         Self { lab, api, binds, lane, evictions, answers, _tasks: tasks }
@@ -242,7 +242,7 @@ async fn a_leader_whose_state_task_is_stuck_loses_the_lease_and_then_writes_noth
     timeout(PATIENCE, authority.until(|it| it.post() == Post::Standby(None))).await.unwrap();
 
     let (api, (inbox, answers)) = (bench.api.under(&authority), Inbox::new());
-    bench.evictions = Evictions::new(api.clone(), inbox.clone());
+    bench.evictions = Evictions { api: api.clone(), inbox: inbox.clone() };
     (bench.binds, bench.answers) = (Binds::new(api, inbox), answers);
     let pod = bench.create("p");
     let untouched = bench.get(&pod);

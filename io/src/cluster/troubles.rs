@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
@@ -67,14 +67,14 @@ impl Troubles {
     }
 
     pub fn present(&self) -> Vec<Trouble> {
-        let records = self.records();
+        let records = crate::lock(&self.records);
         let troubles = records.values().filter_map(|record| record.present.clone());
         troubles.filter(|trouble| trouble.seen.elapsed() < MEMORY).collect()
     }
 
     pub(super) fn failed(&self, right: &Right, failure: &Failure, impact: Impact) {
         let Some(advice) = self.advice(right, failure) else { return };
-        let mut records = self.records();
+        let mut records = crate::lock(&self.records);
         let record = records.entry(right.clone()).or_default();
         if record.logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
             warn!("{advice}");
@@ -86,7 +86,7 @@ impl Troubles {
     }
 
     pub(super) fn worked(&self, right: &Right) {
-        if let Some(record) = self.records().get_mut(right) {
+        if let Some(record) = crate::lock(&self.records).get_mut(right) {
             record.present = None;
             if std::mem::take(&mut record.awaits_all_clear) {
                 info!("can {right} again");
@@ -112,9 +112,5 @@ impl Troubles {
             }
         };
         Some(format!("cannot {right}: {failure}; {remedy}"))
-    }
-
-    fn records(&self) -> MutexGuard<'_, BTreeMap<Right, Record>> {
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

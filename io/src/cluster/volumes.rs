@@ -7,8 +7,8 @@ use kube::core::params::{Patch, PatchParams};
 use serde_json::json;
 use tracing::debug;
 
-use super::api::{Api, Request, WRITE_LIMIT};
-use super::troubles::{Impact, Right};
+use super::api::{Api, Request};
+use super::troubles::Right;
 use crate::daemon::{Inbox, Input};
 
 const SET_ASIDE: Right = Right::new("patch", "persistentvolumes");
@@ -16,27 +16,18 @@ const SELECT_NODE: Right = Right::new("patch", "persistentvolumeclaims");
 
 #[derive(Clone)]
 pub(crate) struct VolumeWrites {
-    api: Api,
-    inbox: Inbox,
+    pub api: Api,
+    pub inbox: Inbox,
 }
 
 impl VolumeWrites {
-    pub fn new(api: Api, inbox: Inbox) -> Self {
-        Self { api, inbox }
-    }
-
     pub fn send(&self, attempt: Attempt, write: Arc<VolumeWrite>) {
         let Self { api, inbox } = self.clone();
         tokio::spawn(async move {
             let (right, request) = request(&write);
-            let outcome = match api.call(&right, request, WRITE_LIMIT).await {
+            let outcome = match api.call_and_report(&right, request).await {
                 Ok(_) => WriteOutcome::Written,
-                Err(failure) => {
-                    if !failure.is_about_the_object() {
-                        api.troubles.failed(&right, &failure, Impact::Tolerable);
-                    }
-                    WriteOutcome::Failed(failure.to_string().into())
-                }
+                Err(failure) => WriteOutcome::Failed(failure.to_string().into()),
             };
             debug!("{write:?}: {outcome:?}");
             inbox.send(Input::Event(Event::WriteAnswered { attempt, outcome })).await;

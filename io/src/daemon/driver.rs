@@ -19,30 +19,18 @@ use crate::recording::Recorder;
 const BATCH: usize = 64;
 
 pub(super) struct Driver {
-    binds: Binds,
-    volumes: VolumeWrites,
-    evictions: Evictions,
-    placeholders: Placeholders,
-    lane: Lane,
-    recorder: Option<Recorder>,
-    meters: Arc<Meters>,
+    pub binds: Binds,
+    pub volumes: VolumeWrites,
+    pub evictions: Evictions,
+    pub placeholders: Placeholders,
+    pub lane: Lane,
+    pub recorder: Option<Recorder>,
+    pub meters: Arc<Meters>,
     /// `Some` while a remote engine is connected.
-    engine: Option<Box<Outlet>>,
+    pub engine: Option<Box<Outlet>>,
 }
 
 impl Driver {
-    pub fn new(
-        binds: Binds,
-        volumes: VolumeWrites,
-        evictions: Evictions,
-        placeholders: Placeholders,
-        lane: Lane,
-        recorder: Option<Recorder>,
-        meters: Arc<Meters>,
-    ) -> Self {
-        Self { binds, volumes, evictions, placeholders, lane, recorder, meters, engine: None }
-    }
-
     pub async fn run(mut self, mut state: State, mut inputs: mpsc::Receiver<Input>) {
         let clock = Clock::start();
         let mut ticked = Instant::default();

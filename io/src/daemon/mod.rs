@@ -70,6 +70,11 @@ pub(crate) fn signalled() -> Result<impl Future<Output = ()>> {
     })
 }
 
+pub(crate) async fn listen(address: &str) -> Result<TcpListener> {
+    let advice = || format!("cannot listen on {address}; choose another address with --listen");
+    TcpListener::bind(address).await.with_context(advice)
+}
+
 async fn serve(options: RunOptions) -> Result<()> {
     let signalled = signalled()?;
     let remote = RemoteEngine::new(options.remote)?;
@@ -79,9 +84,7 @@ async fn serve(options: RunOptions) -> Result<()> {
     };
 
     let api = Api::connect(options.kubeconfig.as_deref()).await?;
-    let listener = TcpListener::bind(&options.listen).await.with_context(|| {
-        format!("cannot listen on {}; choose another address with --listen", options.listen)
-    })?;
+    let listener = listen(&options.listen).await?;
     info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
 
     let authority =
@@ -98,8 +101,6 @@ async fn serve(options: RunOptions) -> Result<()> {
     let mut tasks = Tasks::new();
     let (inbox, inputs) = Inbox::new();
     let binds = Binds::new(api.clone(), inbox.clone());
-    let volumes = VolumeWrites::new(api.clone(), inbox.clone());
-    let evictions = Evictions::new(api.clone(), inbox.clone());
     let placeholders = Placeholders::new(api.clone(), inbox.clone());
     let lane = Lane::start(&api, &binds, &mut tasks);
     let namespace = options.namespace;
@@ -108,17 +109,16 @@ async fn serve(options: RunOptions) -> Result<()> {
     let sources = Sources::new(inbox.clone(), api.clone(), authority.clone(), settings.report());
     tasks.spawn(web::serve(listener, sources));
 
-    let recorder = options.record.map(|path| Recorder::start(path, header, options.record_limit));
-    let meters = api.meters.clone();
-    let driver = Driver::new(
-        binds.clone(),
-        volumes,
-        evictions,
-        placeholders.clone(),
-        lane.clone(),
-        recorder,
-        meters,
-    );
+    let driver = Driver {
+        binds: binds.clone(),
+        volumes: VolumeWrites { api: api.clone(), inbox: inbox.clone() },
+        evictions: Evictions { api: api.clone(), inbox: inbox.clone() },
+        placeholders: placeholders.clone(),
+        lane: lane.clone(),
+        recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
+        meters: api.meters.clone(),
+        engine: None,
+    };
     let replica = Replica { namespace, api, inbox, lane, authority, candidate };
     tasks.spawn(replica.clone().attend(settings, placeholders, remote));
     let signalled = async {

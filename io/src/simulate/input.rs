@@ -8,6 +8,8 @@ use alicorn_core::Kind;
 use serde_json::Value;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
+use self::Role::Watched;
+use self::Scope::{Cluster, Namespace};
 use super::Findings;
 use super::json::Manifest;
 use crate::queue_file::MAP_NAMES;
@@ -32,40 +34,30 @@ enum Scope {
 
 /// By API group and kind, since a custom resource may be a `Job` too.
 const KINDS: &[(&str, &str, Scope, Role)] = &[
-    ("", "Pod", Scope::Namespace, Role::Watched(Kind::Pods)),
-    ("", "Node", Scope::Cluster, Role::Watched(Kind::Nodes)),
-    ("", "Namespace", Scope::Cluster, Role::Watched(Kind::Namespaces)),
-    ("", "PersistentVolumeClaim", Scope::Namespace, Role::Watched(Kind::Claims)),
-    ("", "PersistentVolume", Scope::Cluster, Role::Watched(Kind::Volumes)),
-    ("", "ConfigMap", Scope::Namespace, Role::Settings),
-    ("apps", "Deployment", Scope::Namespace, Role::Workload),
-    ("apps", "ReplicaSet", Scope::Namespace, Role::Workload),
-    ("apps", "StatefulSet", Scope::Namespace, Role::Workload),
-    ("batch", "Job", Scope::Namespace, Role::Workload),
-    ("policy", "PodDisruptionBudget", Scope::Namespace, Role::Watched(Kind::Budgets)),
-    ("scheduling.k8s.io", "PriorityClass", Scope::Cluster, Role::Watched(Kind::PriorityClasses)),
-    ("scheduling.x-k8s.io", "PodGroup", Scope::Namespace, Role::Watched(Kind::PodGroups)),
-    (
-        "sparkoperator.k8s.io",
-        "SparkApplication",
-        Scope::Namespace,
-        Role::Watched(Kind::SparkApplications),
-    ),
-    ("storage.k8s.io", "StorageClass", Scope::Cluster, Role::Watched(Kind::StorageClasses)),
-    ("storage.k8s.io", "CSINode", Scope::Cluster, Role::Watched(Kind::CsiNodes)),
-    ("storage.k8s.io", "CSIDriver", Scope::Cluster, Role::Watched(Kind::CsiDrivers)),
-    (
-        "storage.k8s.io",
-        "CSIStorageCapacity",
-        Scope::Namespace,
-        Role::Watched(Kind::StorageCapacities),
-    ),
-    ("storage.k8s.io", "VolumeAttachment", Scope::Cluster, Role::Watched(Kind::VolumeAttachments)),
+    ("", "Pod", Namespace, Watched(Kind::Pods)),
+    ("", "Node", Cluster, Watched(Kind::Nodes)),
+    ("", "Namespace", Cluster, Watched(Kind::Namespaces)),
+    ("", "PersistentVolumeClaim", Namespace, Watched(Kind::Claims)),
+    ("", "PersistentVolume", Cluster, Watched(Kind::Volumes)),
+    ("", "ConfigMap", Namespace, Role::Settings),
+    ("apps", "Deployment", Namespace, Role::Workload),
+    ("apps", "ReplicaSet", Namespace, Role::Workload),
+    ("apps", "StatefulSet", Namespace, Role::Workload),
+    ("batch", "Job", Namespace, Role::Workload),
+    ("policy", "PodDisruptionBudget", Namespace, Watched(Kind::Budgets)),
+    ("scheduling.k8s.io", "PriorityClass", Cluster, Watched(Kind::PriorityClasses)),
+    ("scheduling.x-k8s.io", "PodGroup", Namespace, Watched(Kind::PodGroups)),
+    ("sparkoperator.k8s.io", "SparkApplication", Namespace, Watched(Kind::SparkApplications)),
+    ("storage.k8s.io", "StorageClass", Cluster, Watched(Kind::StorageClasses)),
+    ("storage.k8s.io", "CSINode", Cluster, Watched(Kind::CsiNodes)),
+    ("storage.k8s.io", "CSIDriver", Cluster, Watched(Kind::CsiDrivers)),
+    ("storage.k8s.io", "CSIStorageCapacity", Namespace, Watched(Kind::StorageCapacities)),
+    ("storage.k8s.io", "VolumeAttachment", Cluster, Watched(Kind::VolumeAttachments)),
 ];
 
 pub(super) fn watched_kinds() -> impl Iterator<Item = Kind> {
     KINDS.iter().filter_map(|(.., role)| match role {
-        Role::Watched(kind) => Some(*kind),
+        Watched(kind) => Some(*kind),
         Role::Workload | Role::Settings => None,
     })
 }
@@ -88,7 +80,7 @@ impl Object {
     }
 
     pub fn is(&self, kind: Kind) -> bool {
-        self.role == Role::Watched(kind)
+        self.role == Watched(kind)
     }
 
     /// Whether an API server has accepted and completed it.
@@ -188,13 +180,13 @@ impl Input {
             json.fill("/metadata/name", name);
         }
         match scope {
-            Scope::Namespace => json.fill("/metadata/namespace", "default"),
-            Scope::Cluster => json.set("/metadata/namespace", ""),
+            Namespace => json.fill("/metadata/namespace", "default"),
+            Cluster => json.set("/metadata/namespace", ""),
         }
         let (name, namespace) = (json.text("/metadata/name"), json.text("/metadata/namespace"));
         if name.is_empty() {
             return Err("metadata.name: it is missing, or not a string");
-        } else if scope == Scope::Namespace && namespace.is_empty() {
+        } else if scope == Namespace && namespace.is_empty() {
             return Err("metadata.namespace: it is not a string");
         }
         let key = (kind, namespace.into(), name.into());

@@ -1,6 +1,7 @@
 //! The pods and claims that controllers would make. A workload gets only the pods that the input does not already have.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use alicorn_core::Kind;
 use serde_json::{Value, json};
@@ -96,7 +97,8 @@ impl Census {
         let first = number(json, "/spec/ordinals/start")?.unwrap_or(0);
         let names = (first..).map(|ordinal| format!("{}-{ordinal}", workload.name()));
         let names = names.filter(|name| self.taken.insert(key(workload, "Pod", name)));
-        let place = format!("{}, in its template", workload.place).into();
+        let place = Arc::<str>::from(format!("{}, in its template", workload.place));
+        let object = |kind, json| Object { role: Role::Watched(kind), place: place.clone(), json };
         let mut made = Vec::new();
         for name in Vec::from_iter(names.take(lacking as usize)) {
             let mut pod = instance(template, workload.namespace(), &name);
@@ -117,19 +119,13 @@ impl Census {
                     json!({ "name": volume, "persistentVolumeClaim": { "claimName": claim } }),
                 );
                 if self.taken.insert(key(workload, "PersistentVolumeClaim", &claim)) {
-                    let json = instance(template, workload.namespace(), &claim);
-                    made.push(Object {
-                        role: Role::Watched(Kind::Claims),
-                        place: Clone::clone(&place),
-                        json,
-                    });
+                    made.push(object(
+                        Kind::Claims,
+                        instance(template, workload.namespace(), &claim),
+                    ));
                 }
             }
-            made.push(Object {
-                role: Role::Watched(Kind::Pods),
-                place: Clone::clone(&place),
-                json: pod,
-            });
+            made.push(object(Kind::Pods, pod));
         }
         Ok(made)
     }

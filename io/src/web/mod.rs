@@ -120,22 +120,13 @@ async fn scrape(sources: Shared) -> Result<Response, Failure> {
 async fn health_report(sources: Shared) -> Result<Response, Failure> {
     let (post, troubles) = (sources.authority.post(), sources.api.troubles.present());
     let failing_sources = troubles.into_iter().filter(|trouble| trouble.source.is_some());
+    let advice = failing_sources.map(|trouble| trouble.advice);
+    let standby = (!post.is_leading()).then(|| post.to_string());
+    let rejection = sources.settings.borrow().rejection.clone();
     let of_process = [
-        Check::new(
-            "Leadership",
-            "This replica leads",
-            (!post.is_leading()).then(|| post.to_string()),
-        ),
-        Check::new(
-            "Sources",
-            "Every kind of object can be listed and watched",
-            failing_sources.map(|trouble| trouble.advice),
-        ),
-        Check::new(
-            "Configuration",
-            "The latest edit of the ConfigMaps was accepted",
-            sources.settings.borrow().rejection.clone(),
-        ),
+        Check::new("Leadership", "This replica leads", standby),
+        Check::new("Sources", "Every kind of object can be listed and watched", advice),
+        Check::new("Configuration", "The latest edit of the ConfigMaps was accepted", rejection),
     ];
     compute(&sources.reports, sources.state(), |state| {
         let of_state = state.health().into_iter().map(Check::from);

@@ -24,7 +24,7 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let out = &mut stdout();
     writeln!(out, "Building Alicorn")?;
-    let program = cargo::build_alicorn("dev")?;
+    let program = cargo::build_alicorn("dev", &[])?;
 
     writeln!(out, "Starting etcd, kube-apiserver, the Job controller and a stand-in kubelet")?;
     let mut lab = Lab::start()?;

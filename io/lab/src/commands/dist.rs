@@ -26,7 +26,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let mut build = cargo::command("rustc");
     build.args(["--locked", "--package", "alicorn", "--profile", &options.profile]);
     let flags = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
-    let program = cargo::build(build, &flags)?;
+    let program = cargo::build(&mut build, &flags)?;
 
     let stage = tempfile::tempdir()?;
     fs::copy(&program, stage.path().join("alicorn"))?;

@@ -24,7 +24,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    let program = cargo::build_alicorn(&options.profile)?;
+    let program = cargo::build_alicorn(&options.profile, &[])?;
     let mut out = stdout();
     writeln!(out, "Pods bound per second, from Alicorn's start to the last bind")?;
     writeln!(out, "{:<24}{:>10}{:>10}{:>8}", "workload", "built in", "gRPC", "ratio")?;
@@ -38,12 +38,9 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
             let second = drain(&program, burst, !is_remote_first)?;
             let (built_in, remote) =
                 if is_remote_first { (second, first) } else { (first, second) };
-            ratios.push(remote / built_in);
-            writeln!(
-                out,
-                "{workload:<24}{built_in:>10.0}{remote:>10.0}{:>8.2}",
-                remote / built_in
-            )?;
+            let ratio = remote / built_in;
+            writeln!(out, "{workload:<24}{built_in:>10.0}{remote:>10.0}{ratio:>8.2}")?;
+            ratios.push(ratio);
         }
         ratios.sort_by(f64::total_cmp);
         if let Some(median) = ratios.get((ratios.len() - 1) / 2) {

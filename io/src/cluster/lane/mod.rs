@@ -3,6 +3,7 @@
 mod conditions;
 mod events;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::model::{PodRef, PodUid, Text};
@@ -13,10 +14,10 @@ use tokio::time::timeout;
 
 use self::events::Events;
 pub(crate) use self::events::Notice;
-use super::api::{Api, Backoff, Request, Success, WRITE_LIMIT};
+use super::api::{Api, Backoff, Request, Success};
 use super::binds::Binds;
 use super::failure::Failure;
-use super::troubles::{Impact, Right};
+use super::troubles::Right;
 use crate::daemon::Tasks;
 
 /// For each backlog. They share none, so that a right that is missing for one does not hold up the other.
@@ -36,8 +37,8 @@ trait Backlog: Default + Send + Sync + 'static {
 
 #[derive(Clone)]
 pub(crate) struct Lane {
-    conditions: Shared<PodConditions>,
-    events: Shared<Events>,
+    conditions: Arc<Shared<PodConditions>>,
+    events: Arc<Shared<Events>>,
 }
 
 impl Lane {
@@ -93,15 +94,9 @@ impl<B: Backlog> Desk<B> {
 /// A backlog that writers can wait on.
 struct Shared<B>(watch::Sender<Desk<B>>);
 
-impl<B> Clone for Shared<B> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
 impl<B: Backlog> Shared<B> {
-    fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Self {
-        let shared = Self(watch::Sender::default());
+    fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Arc<Self> {
+        let shared = Arc::new(Self(watch::Sender::default()));
         for _ in 0..WRITERS {
             let (shared, api, binds) = (shared.clone(), api.clone(), binds.clone());
             tasks.spawn(async move { shared.write(api, binds).await });
@@ -121,7 +116,7 @@ impl<B: Backlog> Shared<B> {
         let _ = self.0.subscribe().wait_for(holds).await;
     }
 
-    async fn write(self, api: Api, binds: Binds) -> ! {
+    async fn write(&self, api: Api, binds: Binds) -> ! {
         let mut backoff = Backoff::new();
         loop {
             self.until(Desk::has_work).await;
@@ -134,14 +129,10 @@ impl<B: Backlog> Shared<B> {
             });
             let Some(write) = taken else { continue };
 
-            let response = api.call(&B::RIGHT, B::request(&write), WRITE_LIMIT).await;
+            let response = api.call_and_report(&B::RIGHT, B::request(&write)).await;
             match &response {
-                // A refusal of this one object needs no pause and no word in the log.
-                Err(failure) if !failure.is_about_the_object() => {
-                    api.troubles.failed(&B::RIGHT, failure, Impact::Tolerable);
-                    // The write is held meanwhile, or each of the other writers would fail on it in turn.
-                    backoff.pause().await;
-                }
+                // The write is held meanwhile, or each of the other writers would fail on it in turn.
+                Err(failure) if !failure.is_about_the_object() => backoff.pause().await,
                 _ => backoff = Backoff::new(),
             }
             self.update(|desk| {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use alicorn_core::model::NamespaceName;
 use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::core::Status;
 use kube::core::params::{ListParams, WatchParams};
@@ -17,6 +18,7 @@ use tracing::{debug, info};
 use super::api::{Api, Backoff, READ_LIMIT, Success};
 use super::failure::Failure;
 use super::troubles::{Impact, Right};
+use crate::daemon::Tasks;
 
 const PAGE_SIZE: u32 = 500;
 /// The server ends each watch after this long. It is below [`READ_LIMIT`], so a longer silence is a dead connection.
@@ -78,6 +80,14 @@ impl Metadata {
         }
         serde_json::from_slice::<Object>(object).map(|object| object.metadata)
     }
+
+    pub fn namespace(&self) -> NamespaceName {
+        self.namespace.as_str().into()
+    }
+
+    pub fn name<T: for<'a> From<&'a str>>(&self) -> T {
+        self.name.as_str().into()
+    }
 }
 
 #[derive(Deserialize)]
@@ -117,18 +127,14 @@ pub(super) struct Watch<O> {
 }
 
 impl<O: Observer> Watch<O> {
-    pub fn new(api: Api, collection: Collection, observer: O) -> Self {
-        Self {
-            api,
-            collection,
-            observer,
-            position: None,
-            failing_since: None,
-            backoff: Backoff::new(),
-        }
+    pub fn spawn(api: &Api, collection: Collection, observer: O, tasks: &mut Tasks) {
+        let (api, backoff) = (api.clone(), Backoff::new());
+        let watch =
+            Self { api, collection, observer, position: None, failing_since: None, backoff };
+        tasks.spawn(async move { watch.run().await });
     }
 
-    pub async fn run(mut self) -> ! {
+    async fn run(mut self) -> ! {
         loop {
             let Err((verb, failure)) = self.round().await else {
                 self.failing_since = None;

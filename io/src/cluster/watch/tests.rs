@@ -52,8 +52,8 @@ async fn transcribe(script: Vec<Response>) -> String {
 
     let (path, resource) = ("/things".into(), "things".into());
     let collection = Collection { path, resource, field_selector: None, impact: Impact::Tolerable };
-    let watch = Watch::new(Api::new(kube::Config::new(url)).unwrap(), collection, transcript);
-    tokio::spawn(async { watch.run().await });
+    let mut tasks = Tasks::new();
+    Watch::spawn(&Api::new(kube::Config::new(url)).unwrap(), collection, transcript, &mut tasks);
     let mut text = String::new();
     while let Some(line) = lines.recv().await.flatten() {
         // The request for the next page races with the objects of this one, so the transcript puts it before them.

@@ -109,15 +109,16 @@ impl Connection {
             allocation_items: watch::Sender::new(0),
             verdicts: watch::Sender::new(Ok(())),
         };
-        let (outlet, queues) = Outlet::new(outgoing.clone(), exchange.watchdog.clone());
+        let (outlet, [nodes, applications, allocations]) =
+            Outlet::new(outgoing.clone(), exchange.watchdog.clone());
         announce(config, inbox).await;
         inbox.send(Input::EngineConnected(Box::new(outlet))).await;
 
         // A server need not send a call's headers before its first reply, so no stream may wait for another to open.
         let [mut a, mut b, mut c] = [(); 3].map(|()| scheduler.clone());
-        let nodes = a.update_node(batches(queues.nodes, &shim));
-        let applications = b.update_application(batches(queues.applications, &shim));
-        let allocations = c.update_allocation(batches(queues.allocations, &shim));
+        let nodes = a.update_node(batches(nodes, &shim));
+        let applications = b.update_application(batches(applications, &shim));
+        let allocations = c.update_allocation(batches(allocations, &shim));
         let count = |items| exchange.allocation_items.send_modify(|total| *total += items);
         let probe = || {
             if let Some(companion) = &outgoing {

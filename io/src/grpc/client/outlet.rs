@@ -21,32 +21,15 @@ pub(crate) struct Outlet {
     is_paused: bool,
 }
 
-/// The other ends of an [`Outlet`].
-pub(super) struct Queues {
-    pub nodes: mpsc::Receiver<Request>,
-    pub applications: mpsc::Receiver<Request>,
-    pub allocations: mpsc::Receiver<Request>,
-}
-
 impl Outlet {
+    /// Also returns the other ends of its queues for nodes, applications and allocations.
     pub(super) fn new(
         companion: Option<mpsc::Sender<FromShim>>,
         watchdog: Arc<Watchdog>,
-    ) -> (Self, Queues) {
-        let [nodes, applications, allocations] = [(); 3].map(|()| mpsc::channel(BACKLOG));
-        let outlet = Self {
-            nodes: nodes.0,
-            applications: applications.0,
-            allocations: allocations.0,
-            companion,
-            watchdog,
-            sent: Tally::default(),
-            is_paused: true,
-        };
-        (
-            outlet,
-            Queues { nodes: nodes.1, applications: applications.1, allocations: allocations.1 },
-        )
+    ) -> (Self, [mpsc::Receiver<Request>; 3]) {
+        let [(nodes, a), (applications, b), (allocations, c)] = [BACKLOG; 3].map(mpsc::channel);
+        let (sent, is_paused) = (Tally::default(), true);
+        (Self { nodes, applications, allocations, companion, watchdog, sent, is_paused }, [a, b, c])
     }
 
     pub fn send(&mut self, request: Request) {
@@ -96,12 +79,13 @@ mod tests {
     #[tokio::test]
     async fn requests_that_are_not_read_end_the_connection_and_stop_piling_up() {
         let watchdog = Arc::new(Watchdog::default());
-        let (mut outlet, queues) = Outlet::new(None, watchdog.clone());
+        let (mut outlet, [nodes, _applications, _allocations]) =
+            Outlet::new(None, watchdog.clone());
 
         std::iter::repeat_n(Request::OpenNode("n".into()), BACKLOG + 10)
             .for_each(|it| outlet.send(it));
 
-        assert_eq!(queues.nodes.len(), BACKLOG);
+        assert_eq!(nodes.len(), BACKLOG);
         assert!(
             watchdog
                 .bark(|| panic!("it was not noticed at once"))

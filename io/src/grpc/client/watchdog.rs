@@ -1,9 +1,9 @@
 //! Notices an engine that is connected and does not work.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use alicorn_core::model::{ApplicationId, NodeName};
@@ -61,13 +61,13 @@ pub(super) struct Watchdog {
 
 impl Watchdog {
     pub fn await_answer(&self, debt: Debt) {
-        self.debts().insert(debt);
+        crate::lock(&self.debts).insert(debt);
     }
 
     pub fn hear(&self, paid: Option<Debt>) {
         self.has_heard.store(true, Relaxed);
         if let Some(debt) = paid {
-            self.debts().remove(&debt);
+            crate::lock(&self.debts).remove(&debt);
         }
     }
 
@@ -84,7 +84,7 @@ impl Watchdog {
             if tokio::time::timeout(ROUND, self.overflow.notified()).await.is_ok() {
                 return anyhow!("it has stalled, and left {BACKLOG} requests unread");
             }
-            let is_owing = !self.debts().is_empty();
+            let is_owing = !crate::lock(&self.debts).is_empty();
             let has_heard = self.has_heard.swap(false, Relaxed);
             silent_rounds = if is_owing && !has_heard { silent_rounds + 1 } else { 0 };
             if !is_owing {
@@ -92,9 +92,5 @@ impl Watchdog {
             }
         }
         anyhow!("it has stalled, and answered nothing for {} s", STALL_LIMIT.as_secs())
-    }
-
-    fn debts(&self) -> MutexGuard<'_, BTreeSet<Debt>> {
-        self.debts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

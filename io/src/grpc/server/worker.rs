@@ -191,11 +191,8 @@ impl Worker {
         application: Option<&ApplicationId>,
     ) {
         for reply in replies {
-            self.shim.reply(Dispatch {
-                reply,
-                application: application.cloned(),
-                at: self.clock.now(),
-            });
+            let (application, at) = (application.cloned(), self.clock.now());
+            self.shim.reply(Dispatch { reply, application, at });
         }
     }
 }

@@ -40,27 +40,22 @@ pub(in crate::grpc) enum FromEngine {
 }
 
 /// How many items have passed on each stream of `si.v1`.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::grpc) struct Tally {
-    nodes: u64,
-    applications: u64,
-    allocations: u64,
-}
+pub(in crate::grpc) type Tally = v1::Resume;
 
 impl Tally {
-    pub fn count(&mut self, stream: Stream) {
+    pub(in crate::grpc) fn count(&mut self, stream: Stream) {
         match stream {
-            Stream::Node => self.nodes += 1,
-            Stream::Application => self.applications += 1,
-            Stream::Allocation => self.allocations += 1,
+            Stream::Node => self.node_items += 1,
+            Stream::Application => self.application_items += 1,
+            Stream::Allocation => self.allocation_items += 1,
             Stream::Companion => {}
         }
     }
 
-    pub fn has_reached(&self, mark: &Self) -> bool {
-        self.nodes >= mark.nodes
-            && self.applications >= mark.applications
-            && self.allocations >= mark.allocations
+    pub(in crate::grpc) fn has_reached(&self, mark: &Self) -> bool {
+        self.node_items >= mark.node_items
+            && self.application_items >= mark.application_items
+            && self.allocation_items >= mark.allocation_items
     }
 }
 
@@ -69,13 +64,7 @@ impl FromShim {
         let kind = match self {
             Self::Hello { shim } => ShimKind::Hello(v1::Hello { rm_id: shim }),
             Self::Pause => ShimKind::Pause(v1::Pause {}),
-            Self::Resume(Tally { nodes, applications, allocations }) => {
-                ShimKind::Resume(v1::Resume {
-                    node_items: nodes,
-                    application_items: applications,
-                    allocation_items: allocations,
-                })
-            }
+            Self::Resume(counts) => ShimKind::Resume(counts),
             Self::Answer(answer) => ShimKind::Answer(write_answer(answer)),
             Self::Request(Request::Reconsider(scope)) => {
                 let scope = match scope {
@@ -96,11 +85,7 @@ impl FromShim {
         Some(match message.kind? {
             ShimKind::Hello(hello) => Self::Hello { shim: hello.rm_id },
             ShimKind::Pause(_) => Self::Pause,
-            ShimKind::Resume(resume) => Self::Resume(Tally {
-                nodes: resume.node_items,
-                applications: resume.application_items,
-                allocations: resume.allocation_items,
-            }),
+            ShimKind::Resume(counts) => Self::Resume(counts),
             ShimKind::Answer(answer) => Self::Answer(read_answer(answer)),
             ShimKind::Reconsider(hint) => Self::Request(Request::Reconsider(match hint.scope? {
                 v1::reconsider::Scope::Node(node) => Scope::Node(node.into()),

@@ -67,17 +67,16 @@ impl Responses {
             Reply::NodeAccepted(node) => {
                 nodes.accepted.push(si::AcceptedNode { node_id: node.to_string() })
             }
-            Reply::NodeRejected { node, reason } => nodes
-                .rejected
-                .push(si::RejectedNode { node_id: node.to_string(), reason: reason.to_string() }),
+            Reply::NodeRejected { node, reason } => {
+                let (node_id, reason) = (node.to_string(), reason.to_string());
+                nodes.rejected.push(si::RejectedNode { node_id, reason })
+            }
             Reply::ApplicationAccepted(id) => applications
                 .accepted
                 .push(si::AcceptedApplication { application_id: id.to_string() }),
             Reply::ApplicationRejected { application, reason } => {
-                applications.rejected.push(si::RejectedApplication {
-                    application_id: application.to_string(),
-                    reason: reason.to_string(),
-                })
+                let (application_id, reason) = (application.to_string(), reason.to_string());
+                applications.rejected.push(si::RejectedApplication { application_id, reason })
             }
             Reply::ApplicationUpdated { application, state } => {
                 let name = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| name);

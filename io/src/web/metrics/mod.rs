@@ -83,11 +83,8 @@ impl Sheet {
     fn family(&mut self, kind: MetricType, name: &str, help: &'static str) -> &mut Family {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b':';
         let name = name.bytes().map(|byte| if is_allowed(byte) { byte as char } else { '_' });
-        self.families.entry(name.collect()).or_insert(Family {
-            kind,
-            help,
-            series: BTreeMap::new(),
-        })
+        let empty = Family { kind, help, series: BTreeMap::new() };
+        self.families.entry(name.collect()).or_insert(empty)
     }
 
     fn into_text(self) -> prometheus::Result<String> {

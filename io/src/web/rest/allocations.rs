@@ -99,17 +99,14 @@ fn common(allocation: &si::Allocation) -> Common {
         let kind = if allocation.is_static { "static" } else { "default" };
         tags.insert("foreign".into(), kind.into());
     }
+    let created = allocation.created.0.saturating_mul(1_000_000_000);
     Common {
         allocation_key: allocation.key.to_string(),
         allocation_tags: tags,
         resource: allocation.resources.clone(),
         priority: allocation.priority.to_string(),
         application_id: allocation.application.clone(),
-        request_time: if is_foreign {
-            0
-        } else {
-            allocation.created.0.saturating_mul(1_000_000_000)
-        },
+        request_time: if is_foreign { 0 } else { created },
         originator: allocation.is_originator,
         placeholder: allocation.is_placeholder,
         task_group_name: allocation.task_group.clone(),

@@ -44,12 +44,9 @@ pub(super) fn svg(figures: &Figures) -> Option<String> {
             y += LINE;
             shapes += &text(NAMES / 2 + LINE / 2, y, by);
             for ((measure, _), x) in panels.clone() {
-                if let Some((value, most)) =
-                    figures.median(case, by, measure).zip(greatest(measure))
-                {
-                    shapes +=
-                        &bar(x, y, (LONGEST_BAR * value / most).round() as usize, colour, value);
-                }
+                let Some(value) = figures.median(case, by, measure) else { continue };
+                let width = LONGEST_BAR * value / greatest(measure)?;
+                shapes += &bar(x, y, width.round() as usize, colour, value);
             }
         }
     }

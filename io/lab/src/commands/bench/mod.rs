@@ -63,14 +63,15 @@ enum Suite {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let profile = if options.tiny { "test" } else { "release" };
-    let programs = cargo::build_all(profile)?;
+    let program = cargo::build_alicorn(profile, &["--bin=alicorn-lab", "--example=time_step"])?;
+    let programs = program.parent().context("no target directory")?;
     if cfg!(debug_assertions) && !options.tiny {
         // An unoptimised client would lower the limit, and take processor time from every contender.
         let mut optimised = std::process::Command::new(programs.join("alicorn-lab"));
         let status = optimised.args(env::args_os().skip(1)).status()?;
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
-    let alicorn = Contender::Alicorn(programs.join("alicorn"));
+    let alicorn = Contender::Alicorn(program.clone());
     let mut schedulers = vec![alicorn.clone(), Contender::KubeScheduler];
     if let Some(path) = &options.yunikorn {
         ensure!(
@@ -123,7 +124,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 let workloads = Vec::from_iter(patterns.iter().map(|it| sized(*it, 5000, 150_000)));
                 let base = sized(Pattern::Queues, 500, 15_000);
                 for _ in 0..rounds {
-                    step::measure(&programs, &workloads, base, &mut figures)?;
+                    step::measure(programs, &workloads, base, &mut figures)?;
                 }
             }
         }
