@@ -126,7 +126,7 @@ impl Api {
         Ok(())
     }
 
-    /// Deletes this very pod, never a namesake, with no grace period.
+    /// Deletes the pod with this UID, never a newer one of its name, with no grace period.
     pub fn remove(&self, pod: &Pod) -> Result<()> {
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
         self.send(Method::DELETE, &pod.path(), Some(&options))?.read_to_vec()?;

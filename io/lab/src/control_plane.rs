@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::api::Api;
+use crate::cleanup::Cleanup;
 use crate::credentials::{Credentials, User};
 use crate::daemon::NAMESPACE;
-use crate::janitor::Janitor;
 use crate::kubelet::Kubelet;
 use crate::link::Link;
 use crate::port::Port;
@@ -36,15 +36,15 @@ pub struct Lab {
     etcd_peer_port: Port,
     directory: PathBuf,
     files: AtomicU32,
-    _sweeper: Janitor,
+    _cleanup: Cleanup,
 }
 
 impl Lab {
     /// Starts etcd and the API server, and creates the chart's accounts and their rights.
     pub fn start() -> Result<Self> {
-        let (sweeper, directory) = Janitor::with_directory()?;
+        let (cleanup, directory) = Cleanup::with_directory()?;
         let credentials = Credentials::generate(&directory)?;
-        let api_port = Port::claim()?;
+        let api_port = Port::reserve()?;
         let certificate = fs::read(&credentials.certificate)?;
         let url = format!("https://{}", api_port.address);
         let mut lab = Self {
@@ -56,11 +56,11 @@ impl Lab {
             api: Api::new(url, &certificate, credentials.token(User::Admin))?,
             credentials,
             api_port,
-            etcd_port: Port::claim()?,
-            etcd_peer_port: Port::claim()?,
+            etcd_port: Port::reserve()?,
+            etcd_peer_port: Port::reserve()?,
             directory,
             files: AtomicU32::new(1),
-            _sweeper: sweeper,
+            _cleanup: cleanup,
         };
         lab.start_etcd()?;
         lab.start_api_server()?;

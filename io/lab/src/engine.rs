@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::cleanup::Cleanup;
 use crate::daemon::Daemon;
-use crate::janitor::Janitor;
 use crate::link::Link;
 use crate::port::Port;
 
@@ -16,18 +16,18 @@ pub struct EngineServer {
     command: Command,
     port: Port,
     directory: PathBuf,
-    _sweeper: Janitor,
+    _cleanup: Cleanup,
 }
 
 impl EngineServer {
     /// Starts `program`, and waits until it listens.
     pub fn start(program: &Path, flags: &[&str]) -> Result<Self> {
-        let (sweeper, directory) = Janitor::with_directory()?;
-        let port = Port::claim()?;
+        let (cleanup, directory) = Cleanup::with_directory()?;
+        let port = Port::reserve()?;
         let mut command = Command::new(program);
         command.args(["engine", "--http", "127.0.0.1:0", "--listen", &port.address.to_string()]);
         command.args(flags);
-        let mut server = Self { daemon: None, command, port, directory, _sweeper: sweeper };
+        let mut server = Self { daemon: None, command, port, directory, _cleanup: cleanup };
         server.restart()?;
         Ok(server)
     }

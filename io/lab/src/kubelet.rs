@@ -46,7 +46,7 @@ impl Worker {
         let list: List<Pod> = self.api.get(PODS)?;
         let mut version = list.version().to_owned();
         self.running.retain(|uid, _| list.items.iter().any(|pod| pod.uid() == uid));
-        list.items.into_iter().try_for_each(|pod| self.tend(pod))?;
+        list.items.into_iter().try_for_each(|pod| self.sync_pod(pod))?;
 
         // Each watch lasts a second, which is also the resolution of run times.
         while self.stopped.try_recv() == Err(TryRecvError::Empty) {
@@ -54,7 +54,7 @@ impl Worker {
                 match change? {
                     Change::Applied(pod) => {
                         version.clone_from(&pod.metadata.resource_version);
-                        self.tend(pod)?;
+                        self.sync_pod(pod)?;
                     }
                     Change::Deleted(pod) => {
                         self.running.remove(pod.uid());
@@ -76,7 +76,7 @@ impl Worker {
         self.stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout)
     }
 
-    fn tend(&mut self, pod: Pod) -> Result<()> {
+    fn sync_pod(&mut self, pod: Pod) -> Result<()> {
         let known_end = self.running.remove(pod.uid()).map(|(end, _)| end);
         if pod.node().is_none() {
             return Ok(());

@@ -7,7 +7,7 @@ use std::thread;
 
 use anyhow::Result;
 
-/// A TCP relay on loopback. Its client can be blinded while everyone else carries on.
+/// A TCP relay on loopback. Its client can be cut off while everyone else carries on.
 pub struct Link {
     address: SocketAddr,
     shared: Arc<Shared>,

@@ -13,19 +13,19 @@ const CANDIDATES: Range<u16> = 21000..32000;
 pub(crate) struct Port {
     pub(crate) address: SocketAddr,
     /// The UDP port of the same number serves as a lock between processes.
-    _claim: UdpSocket,
+    _lock: UdpSocket,
 }
 
 impl Port {
-    pub(crate) fn claim() -> Result<Self> {
-        let try_claim = |number| {
+    pub(crate) fn reserve() -> Result<Self> {
+        let try_reserve = |number| {
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
-            let claim = UdpSocket::bind(address).ok()?;
+            let lock = UdpSocket::bind(address).ok()?;
             TcpListener::bind(address).ok()?;
-            Some(Self { address, _claim: claim })
+            Some(Self { address, _lock: lock })
         };
         let mut candidates = CANDIDATES;
-        candidates.find_map(try_claim).with_context(|| format!("no free port in {CANDIDATES:?}"))
+        candidates.find_map(try_reserve).with_context(|| format!("no free port in {CANDIDATES:?}"))
     }
 }
 
@@ -35,7 +35,7 @@ mod tests {
 
     #[test]
     fn a_claimed_port_is_not_given_out_again() {
-        let first = Port::claim().unwrap();
-        assert_ne!(Port::claim().unwrap().address, first.address);
+        let first = Port::reserve().unwrap();
+        assert_ne!(Port::reserve().unwrap().address, first.address);
     }
 }

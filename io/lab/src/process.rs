@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::janitor::Janitor;
+use crate::cleanup::Cleanup;
 use crate::wait::{PATIENCE, wait_for};
 
 /// Killed when dropped.
@@ -16,7 +16,7 @@ pub(crate) struct Process {
     name: String,
     child: Child,
     log: PathBuf,
-    janitor: Janitor,
+    cleanup: Cleanup,
 }
 
 impl Process {
@@ -25,8 +25,8 @@ impl Process {
         let file = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).process_group(0);
         let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
-        let janitor = Janitor::killing(child.id()).inspect_err(|_| drop(child.kill()))?;
-        Ok(Self { name, child, log, janitor })
+        let cleanup = Cleanup::killing(child.id()).inspect_err(|_| drop(child.kill()))?;
+        Ok(Self { name, child, log, cleanup })
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -70,7 +70,7 @@ impl Process {
         let status = self.child.try_wait()?;
         if status.is_some() {
             // From now on the process id may belong to a stranger.
-            self.janitor.dismiss();
+            self.cleanup.cancel();
         }
         Ok(status)
     }
@@ -79,7 +79,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
-        self.janitor.dismiss();
+        self.cleanup.cancel();
         let _ = self.child.wait();
     }
 }

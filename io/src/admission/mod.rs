@@ -1,8 +1,8 @@
 //! `alicorn admission`. [`mutation`] and [`validation`] decide, as pure functions; the rest feeds and serves them.
 
+mod cache;
 mod certificates;
 mod mutation;
-mod picture;
 mod registration;
 mod review;
 mod server;
@@ -15,7 +15,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tracing::info;
 
-use self::picture::Picture;
+use self::cache::ClusterCache;
 use self::registration::Registrar;
 use crate::cli::AdmissionOptions;
 use crate::cluster::Api;
@@ -32,18 +32,17 @@ async fn serve(AdmissionOptions { kubeconfig, namespace, listen }: AdmissionOpti
     let address = listener.local_addr()?;
     info!("Alicorn {}'s webhook is listening on {address}", env!("CARGO_PKG_VERSION"));
 
-    // No pod may meet the wrong settings, so the API server hears of the webhook only once they are known.
+    // The webhook registers only once its settings are known, so that no pod is admitted under the wrong ones.
     let mut tasks = Tasks::new();
-    let picture = tokio::select! {
+    let cache = tokio::select! {
         () = &mut signalled => return Ok(()),
-        picture = Picture::watch(&api, &namespace, &mut tasks) => picture,
+        cache = ClusterCache::watch(&api, &namespace, &mut tasks) => cache,
     };
     let (tls, identities) = watch::channel(None);
-    let registrar =
-        Registrar::new(api, &namespace, &picture.settings().service, address, &mut tasks);
+    let registrar = Registrar::new(api, &namespace, &cache.settings().service, address, &mut tasks);
     tasks.spawn(registrar.run(tls));
     tokio::select! {
-        () = server::serve(listener, identities, picture, signalled) => Ok(()),
+        () = server::serve(listener, identities, cache, signalled) => Ok(()),
         error = first_failure(&mut tasks) => Err(error),
     }
 }

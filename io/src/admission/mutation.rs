@@ -14,34 +14,34 @@ const ENABLE: &str = "yunikorn.apache.org/namespace.enableYuniKorn";
 const GENERATE_ID: &str = "yunikorn.apache.org/namespace.generateAppId";
 
 /// All that a verdict depends on, besides the request.
-pub(super) struct Circumstances<'a> {
+pub(super) struct Context<'a> {
     pub settings: &'a Settings,
     /// Alicorn's own namespace.
-    pub home: &'a str,
+    pub own_namespace: &'a str,
     /// The annotations of the request's namespace.
     pub namespace: &'a Strings,
     /// The annotations of the pod's PriorityClass.
     pub priority_class: &'a Strings,
 }
 
-pub(super) fn mutate(request: &Request<Object>, circumstances: &Circumstances) -> Verdict {
+pub(super) fn mutate(request: &Request<Object>, context: &Context) -> Verdict {
     let kind = request.kind.kind.as_str();
     let Some((path, pod)) = pod_within(kind, &request.object) else { return Verdict::ALLOW };
     let old = request.old_object.as_ref().map(|old| {
         let metadata = pod_within(kind, old).and_then(|(_, pod)| pod.metadata.as_ref());
         metadata.and_then(|it| it.annotations.get(USER_INFO))
     });
-    let case = Case { request, circumstances };
+    let mutation = Mutation { request, context };
     let mut metadata = pod.metadata.clone().unwrap_or_default();
     let mut additions = Vec::new();
     let outcome = match (kind, old) {
-        ("Pod", None) => case.create_pod(&mut metadata, &mut additions),
+        ("Pod", None) => mutation.create_pod(&mut metadata, &mut additions),
         ("Pod", Some(old)) if old == metadata.annotations.get(USER_INFO) => Ok(()),
         ("Pod", Some(_)) => Err(format!("the annotation {USER_INFO} of a pod cannot be changed")),
         // A Deployment whose ReplicaSet differed from its template would make another, for ever.
-        ("ReplicaSet", _) if case.is_from_controller() => Ok(()),
-        (_, None) => case.create_workload(&mut metadata),
-        (_, Some(old)) => case.update_workload(old, &mut metadata),
+        ("ReplicaSet", _) if mutation.is_from_controller() => Ok(()),
+        (_, None) => mutation.create_workload(&mut metadata),
+        (_, Some(old)) => mutation.update_workload(old, &mut metadata),
     };
     additions.extend(difference(path, pod.metadata.as_ref(), &metadata));
     match outcome {
@@ -81,23 +81,23 @@ fn difference(path: &str, old: Option<&Metadata>, new: &Metadata) -> Vec<(String
     }
 }
 
-struct Case<'a> {
+struct Mutation<'a> {
     request: &'a Request<Object>,
-    circumstances: &'a Circumstances<'a>,
+    context: &'a Context<'a>,
 }
 
-impl Case<'_> {
+impl Mutation<'_> {
     fn create_pod(
         &self,
         pod: &mut Metadata,
         additions: &mut Vec<(String, Value)>,
     ) -> Result<(), String> {
-        self.check_claim(pod)?;
+        self.check_user_info(pod)?;
         if !self.is_processed(pod) {
             return Ok(());
         }
         additions.push(("/spec/schedulerName".into(), "yunikorn".into()));
-        self.sign(pod);
+        self.add_user_info(pod);
         if self.is_labelled() {
             self.label(pod);
         }
@@ -106,31 +106,31 @@ impl Case<'_> {
 
     /// The check holds in every namespace, because the controller that copies the template is trusted in all.
     fn create_workload(&self, template: &mut Metadata) -> Result<(), String> {
-        self.check_claim(template)?;
+        self.check_user_info(template)?;
         if self.is_processed(template) && (self.is_labelled() || names_application(template)) {
-            self.sign(template);
+            self.add_user_info(template);
         }
         Ok(())
     }
 
-    /// Never signs: a change of the template would restart a Deployment's pods, and is refused for a Job.
+    /// Never adds `user.info`: a change of the template would restart a Deployment's pods, and is refused for a Job.
     fn update_workload(&self, old: Option<&String>, template: &mut Metadata) -> Result<(), String> {
         match (old, template.annotations.get(USER_INFO)) {
-            (old, new) if old == new || self.circumstances.settings.bypass_auth => {}
+            (old, new) if old == new || self.context.settings.bypass_auth => {}
             // `kubectl replace` drops it. The pods would then count as the controller's.
             (Some(old), None) => drop(template.annotations.insert(USER_INFO.into(), old.clone())),
-            _ => self.check_claim(template)?,
+            _ => self.check_user_info(template)?,
         }
         Ok(())
     }
 
-    /// Anyone may name themselves. To name another takes trust.
-    fn check_claim(&self, metadata: &Metadata) -> Result<(), String> {
-        let settings = self.circumstances.settings;
-        let claim = metadata.annotations.get(USER_INFO).filter(|_| !settings.bypass_auth);
-        let Some(claim) = claim else { return Ok(()) };
+    /// Anyone may name themselves in `user.info`. Only trusted users may name someone else.
+    fn check_user_info(&self, metadata: &Metadata) -> Result<(), String> {
+        let settings = self.context.settings;
+        let user_info = metadata.annotations.get(USER_INFO).filter(|_| !settings.bypass_auth);
+        let Some(user_info) = user_info else { return Ok(()) };
         let Requester { username, groups } = &self.request.user_info;
-        let is_allowed = *claim == self.signature()
+        let is_allowed = *user_info == self.requester_info()
             || self.is_from_scheduler()
             || (settings.trust_controllers && self.is_from_controller())
             || settings.external_users.admit(username)
@@ -141,19 +141,19 @@ impl Case<'_> {
                  admissionController.accessControl.externalUsers"
             ));
         }
-        check_form(claim)
+        check_form(user_info)
             .map_err(|cause| format!("the annotation {USER_INFO} is malformed: {cause}"))
     }
 
     /// A placeholder without a user belongs to an application without one.
-    fn sign(&self, metadata: &mut Metadata) {
-        if !self.circumstances.settings.bypass_auth && !self.is_from_scheduler() {
-            metadata.annotations.entry(USER_INFO.into()).or_insert_with(|| self.signature());
+    fn add_user_info(&self, metadata: &mut Metadata) {
+        if !self.context.settings.bypass_auth && !self.is_from_scheduler() {
+            metadata.annotations.entry(USER_INFO.into()).or_insert_with(|| self.requester_info());
         }
     }
 
     /// In YuniKorn's spelling, which leaves out an empty list.
-    fn signature(&self) -> String {
+    fn requester_info(&self) -> String {
         let Requester { username, groups } = &self.request.user_info;
         match groups.as_slice() {
             [] => format!(r#"{{"user":{}}}"#, json!(username)),
@@ -162,7 +162,7 @@ impl Case<'_> {
     }
 
     fn label(&self, pod: &mut Metadata) {
-        let Circumstances { settings, priority_class, .. } = self.circumstances;
+        let Context { settings, priority_class, .. } = self.context;
         if !names_application(pod) {
             let namespace = &self.request.namespace;
             let id = match settings.unique_application_ids {
@@ -190,27 +190,27 @@ impl Case<'_> {
 
     /// The scheduler's own pods have the label, since they cannot wait for it.
     fn is_processed(&self, pod: &Metadata) -> bool {
-        let by_name = || self.circumstances.settings.processed.contain(&self.request.namespace);
+        let by_name = || self.context.settings.processed.contain(&self.request.namespace);
         given(&pod.labels, "app") != Some("yunikorn") && self.switch(ENABLE).unwrap_or_else(by_name)
     }
 
     fn is_labelled(&self) -> bool {
-        let by_name = || self.circumstances.settings.labelled.contain(&self.request.namespace);
+        let by_name = || self.context.settings.labelled.contain(&self.request.namespace);
         self.switch(GENERATE_ID).unwrap_or_else(by_name)
     }
 
     fn switch(&self, annotation: &str) -> Option<bool> {
-        self.circumstances.namespace.get(annotation).map(|value| value == "true")
+        self.context.namespace.get(annotation).map(|value| value == "true")
     }
 
     fn is_from_controller(&self) -> bool {
-        self.circumstances.settings.system_users.admit(&self.request.user_info.username)
+        self.context.settings.system_users.admit(&self.request.user_info.username)
     }
 
     /// It gives each placeholder the user of its application.
     fn is_from_scheduler(&self) -> bool {
         self.request.user_info.username
-            == format!("system:serviceaccount:{}:alicorn", self.circumstances.home)
+            == format!("system:serviceaccount:{}:alicorn", self.context.own_namespace)
     }
 }
 
@@ -225,8 +225,8 @@ fn names_application(pod: &Metadata) -> bool {
 }
 
 /// Keys ignore case, as they do for the scheduler.
-fn check_form(claim: &str) -> serde_json::Result<()> {
-    for (key, value) in serde_json::from_str::<Map<_, _>>(claim)? {
+fn check_form(user_info: &str) -> serde_json::Result<()> {
+    for (key, value) in serde_json::from_str::<Map<_, _>>(user_info)? {
         match key.to_ascii_lowercase().as_str() {
             "user" => drop(Option::<String>::deserialize(value)?),
             "groups" => drop(Option::<Vec<String>>::deserialize(value)?),

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::certificates::{self, Data};
-use crate::cluster::{Api, Backoff, Mirror};
+use crate::cluster::{Api, Backoff, Reflector};
 use crate::daemon::Tasks;
 
 const SECRET: &str = "alicorn-admission";
@@ -33,13 +33,13 @@ pub(super) struct Registrar {
     service: String,
     /// Set if the webhook listens on loopback, where no Service leads.
     loopback: Option<SocketAddr>,
-    secret: Mirror<Secret>,
+    secret: Reflector<Secret>,
     /// The configurations are written only when this changes, so a replica never fights a YuniKorn that has returned.
     registered: Data,
 }
 
 enum Progress {
-    Settled,
+    Done,
     Retry,
 }
 
@@ -53,7 +53,7 @@ impl Registrar {
     ) -> Self {
         let scope = &format!("/api/v1/namespaces/{namespace}");
         Self {
-            secret: Mirror::start(&api, scope, "secrets", Some(SECRET), tasks),
+            secret: Reflector::start(&api, scope, "secrets", Some(SECRET), tasks),
             api,
             namespace: namespace.into(),
             service: service.into(),
@@ -67,7 +67,7 @@ impl Registrar {
         let mut backoff = Backoff::new();
         loop {
             match self.reconcile(&identity).await {
-                Ok(Progress::Settled) => {
+                Ok(Progress::Done) => {
                     drop(timeout(TIME_BETWEEN_CHECKS, self.secret.changed()).await)
                 }
                 Ok(Progress::Retry) => backoff.pause().await,
@@ -82,7 +82,7 @@ impl Registrar {
             warn!(
                 "the Secret for the certificates is missing: kubectl create secret generic {SECRET} -n {namespace}"
             );
-            return Ok(Progress::Settled);
+            return Ok(Progress::Done);
         };
         let data = data.unwrap_or_default();
         let mut hosts = vec![format!("{service}.{namespace}.svc")];
@@ -107,7 +107,7 @@ impl Registrar {
             info!("the webhook is registered");
             self.registered = data;
         }
-        Ok(Progress::Settled)
+        Ok(Progress::Done)
     }
 
     /// They have YuniKorn's names, so that each webhook replaces the other.
@@ -152,11 +152,17 @@ impl Registrar {
             rule("batch", &["jobs", "cronjobs"]),
         ]);
         let maps = json!([rule("", &["configmaps"])]);
-        let home = json!({ "matchLabels": { "kubernetes.io/metadata.name": namespace } });
+        let own_namespace = json!({ "matchLabels": { "kubernetes.io/metadata.name": namespace } });
         let mutating =
             configuration("Mutating", MUTATIONS, "mutate-pods", "/mutate", workloads, json!({}));
-        let validating =
-            configuration("Validating", VALIDATIONS, "validate-conf", "/validate-conf", maps, home);
+        let validating = configuration(
+            "Validating",
+            VALIDATIONS,
+            "validate-conf",
+            "/validate-conf",
+            maps,
+            own_namespace,
+        );
         [
             ("mutatingwebhookconfigurations", MUTATIONS, mutating),
             ("validatingwebhookconfigurations", VALIDATIONS, validating),

@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tracing::info;
 
-use super::picture::Picture;
+use super::cache::ClusterCache;
 use super::registration::Identity;
 use super::review::{self, Verdict};
 
@@ -37,21 +37,26 @@ const IDLE_LIMIT: Duration = Duration::from_secs(100);
 pub(super) async fn serve(
     mut listener: TcpListener,
     identity: watch::Receiver<Identity>,
-    picture: Picture,
+    cache: ClusterCache,
     mut stop: impl Future<Output = ()> + Unpin,
 ) {
     let routes = Router::new()
         .route("/health", get("OK\n"))
-        .route("/mutate", post(|picture, body| decide(picture, body, Picture::mutate)))
-        .route("/validate-conf", post(|picture, body| decide(picture, body, Picture::validate)));
-    let routes = limited(routes.with_state(picture), TIME_LIMIT);
+        .route("/mutate", post(|cache, body| decide(cache, body, ClusterCache::mutate)))
+        .route("/validate-conf", post(|cache, body| decide(cache, body, ClusterCache::validate)));
+    let routes = limited(routes.with_state(cache), TIME_LIMIT);
     let (closing, _) = watch::channel(());
     loop {
         let (stream, _) = tokio::select! {
             () = &mut stop => break,
             accepted = Listener::accept(&mut listener) => accepted,
         };
-        tokio::spawn(converse(stream, identity.clone(), routes.clone(), closing.subscribe()));
+        tokio::spawn(serve_connection(
+            stream,
+            identity.clone(),
+            routes.clone(),
+            closing.subscribe(),
+        ));
     }
     info!("shutting down");
     drop(listener);
@@ -67,7 +72,7 @@ pub(super) fn limited(routes: Router, time: Duration) -> Router {
     routes.layer(DefaultBodyLimit::max(SIZE_LIMIT)).layer(middleware::from_fn(in_time))
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     mut identity: watch::Receiver<Identity>,
     routes: Router,
@@ -93,11 +98,11 @@ async fn converse(
 
 /// A large queues.yaml takes a while, and must not hold up pods.
 async fn decide<T: DeserializeOwned + 'static>(
-    State(picture): State<Picture>,
+    State(cache): State<ClusterCache>,
     body: Bytes,
-    judge: fn(&Picture, &review::Request<T>) -> Verdict,
+    judge: fn(&ClusterCache, &review::Request<T>) -> Verdict,
 ) -> Response {
-    match spawn_blocking(move || review::answer(&body, |request| judge(&picture, request))).await {
+    match spawn_blocking(move || review::answer(&body, |request| judge(&cache, request))).await {
         Ok(Ok(review)) => Json(review).into_response(),
         Ok(Err(cause)) => {
             (StatusCode::BAD_REQUEST, format!("this is no AdmissionReview: {cause}\n"))

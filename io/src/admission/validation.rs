@@ -1,4 +1,4 @@
-//! Whether an edit of YuniKorn's ConfigMaps may stand.
+//! Whether an edit of YuniKorn's ConfigMaps is allowed.
 
 use alicorn_core::engine::Config;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -14,9 +14,16 @@ const SHOWN_WARNINGS: usize = 10;
 pub(super) type Maps = [Option<ConfigMap>; 2];
 
 /// Only a fault that the edit brings in counts, or two faulty maps could not be mended one after the other.
-pub(super) fn validate(request: &Request<ConfigMap>, home: &str, present: Maps) -> Verdict {
+pub(super) fn validate(
+    request: &Request<ConfigMap>,
+    own_namespace: &str,
+    present: Maps,
+) -> Verdict {
     let name = request.object.metadata.name.as_deref().unwrap_or_default();
-    if request.kind.kind != "ConfigMap" || request.namespace != home || !MAP_NAMES.contains(&name) {
+    if request.kind.kind != "ConfigMap"
+        || request.namespace != own_namespace
+        || !MAP_NAMES.contains(&name)
+    {
         return Verdict::ALLOW;
     }
     let examine_with = |edited: Option<&ConfigMap>| {
@@ -42,7 +49,7 @@ fn examine(maps: &[&ConfigMap]) -> Findings {
     let Settings { mut faults, notes: mut warnings, .. } = Settings::read(maps);
     let selection = queue_file::select(maps);
     match Keys::read(maps, selection.as_ref().map(|it| it.key.as_str())) {
-        Ok(keys) => warnings.extend(keys.remarks),
+        Ok(keys) => warnings.extend(keys.warnings),
         Err(fault) => faults.push(fault.cause),
     }
     if let Some(Selection { map_name, key, text, .. }) = selection {

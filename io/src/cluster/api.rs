@@ -12,16 +12,16 @@ use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::time::timeout;
 
-use super::Authority;
+use super::WriteFence;
+use super::api_health::{ApiHealth, Impact, Right};
 use super::failure::Failure;
-use super::troubles::{Impact, Right, Troubles};
-use crate::meters::Meters;
+use crate::live_metrics::LiveMetrics;
 
-/// Above the server's own limit of 34 s for a write, so that its verdict arrives if it has one.
+/// Above the server's own limit of 34 s for a write, so that we get its answer if it gives one.
 pub(super) const WRITE_LIMIT: Duration = Duration::from_secs(40);
 /// Above the server's own limit of 60 s for a read.
 pub(super) const READ_LIMIT: Duration = Duration::from_secs(70);
-/// Below the others, so that a request that never left is known as such.
+/// Below the others, so that a failure to connect is not mistaken for a request without an answer.
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
 /// What the methods of [`kube::core::Request`] return.
@@ -36,9 +36,9 @@ pub(super) struct Success {
 #[derive(Clone)]
 pub(crate) struct Api {
     client: kube::Client,
-    pub troubles: Arc<Troubles>,
-    pub meters: Arc<Meters>,
-    authority: Option<Authority>,
+    pub health: Arc<ApiHealth>,
+    pub metrics: Arc<LiveMetrics>,
+    fence: Option<WriteFence>,
 }
 
 impl Api {
@@ -66,18 +66,18 @@ impl Api {
         let client = kube::Client::try_from(config)
             .map_err(flatten)
             .with_context(|| format!("cannot use the kubeconfig's credentials for {server}"))?;
-        let (troubles, meters) = (Troubles::new(server).into(), Meters::new()?.into());
-        Ok(Self { client, troubles, meters, authority: None })
+        let (health, metrics) = (ApiHealth::new(server).into(), LiveMetrics::new()?.into());
+        Ok(Self { client, health, metrics, fence: None })
     }
 
-    /// The same connection, on which a write leaves only while `authority` allows it.
-    pub fn under(&self, authority: &Authority) -> Self {
-        Self { authority: Some(authority.clone()), ..self.clone() }
+    /// The same connection, but a write is sent only while `fence` allows it.
+    pub fn fenced_by(&self, fence: &WriteFence) -> Self {
+        Self { fence: Some(fence.clone()), ..self.clone() }
     }
 
     pub(super) async fn until_writable(&self) {
-        if let Some(authority) = &self.authority {
-            authority.until(Authority::may_write).await;
+        if let Some(fence) = &self.fence {
+            fence.until(WriteFence::may_write).await;
         }
     }
 
@@ -89,8 +89,8 @@ impl Api {
     ) -> Result<Success, Failure> {
         let exchange = async {
             let request = request?.map(Into::into);
-            let response = match self.authority.as_ref().filter(|_| !request.method().is_safe()) {
-                Some(authority) => authority.during(self.client.send(request)).await??,
+            let response = match self.fence.as_ref().filter(|_| !request.method().is_safe()) {
+                Some(fence) => fence.during(self.client.send(request)).await??,
                 None => self.client.send(request).await?,
             };
             let status = response.status();
@@ -98,7 +98,7 @@ impl Api {
             if !status.is_success() {
                 return Err(Failure::from_response(status.as_u16(), &body));
             }
-            self.troubles.worked(right);
+            self.health.worked(right);
             Ok(Success { code: status.as_u16(), body: body.into() })
         };
         timeout(limit, exchange).await.unwrap_or(Err(Failure::silence(limit)))
@@ -113,7 +113,7 @@ impl Api {
         let limit = if right.verb == "get" { READ_LIMIT } else { WRITE_LIMIT };
         self.call(right, request, limit).await.inspect_err(|failure| {
             if !failure.is_about_the_object() {
-                self.troubles.failed(right, failure, Impact::Tolerable);
+                self.health.failed(right, failure, Impact::Tolerable);
             }
         })
     }
@@ -125,7 +125,7 @@ impl Api {
     ) -> Result<impl AsyncBufRead + use<>, Failure> {
         let opening = timeout(READ_LIMIT, self.client.request_stream(request?));
         let stream = opening.await.map_err(|_| Failure::silence(READ_LIMIT))??;
-        self.troubles.worked(right);
+        self.health.worked(right);
         Ok(stream)
     }
 }

@@ -1,4 +1,4 @@
-//! The upper lane: binds, and the reads that settle them. Each goes out at once, and gets exactly one answer.
+//! Binds, and the reads that find out whether a bind took effect. Each is sent at once, and gets exactly one answer.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -11,24 +11,24 @@ use tokio::sync::watch;
 use tracing::debug;
 
 use super::api::{Api, READ_LIMIT, Success, WRITE_LIMIT, pods_in};
-use super::authority::Forbidden;
+use super::api_health::{Impact, Right};
 use super::failure::Failure;
-use super::troubles::{Impact, Right};
+use super::write_fence::Fenced;
 use crate::daemon::{Inbox, Input};
 
 const BIND: Right = Right::new("create", "pods/binding");
 const READ: Right = Right::new("get", "pods");
 
-/// With this many binds in flight, the API server's time is better spent on them than on the lower lane.
+/// With this many binds in flight, pod conditions and Events wait.
 const BUSY: usize = 8;
-/// How often a shutdown looks whether its last binds have settled.
+/// How often a shutdown checks whether the outcome of its last binds is known.
 const CLOSING_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 struct Traffic {
     in_flight: usize,
     is_closed: bool,
-    /// The pods whose binds came after that, and were not sent.
+    /// The pods whose binds were not sent because of `is_closed`.
     withheld: BTreeSet<PodUid>,
 }
 
@@ -53,7 +53,7 @@ impl Binds {
         tokio::spawn(async move {
             let sent = Instant::now();
             let outcome = bind_outcome(binds.post(&pod, &node).await);
-            binds.api.meters.note_bind(sent.elapsed(), &outcome);
+            binds.api.metrics.observe_bind(sent.elapsed(), &outcome);
             debug!("bind of {pod} to {node}: {outcome:?}");
             binds.inbox.send(Input::Event(Event::BindAnswered { attempt, outcome })).await;
             binds.count(|in_flight| in_flight - 1);
@@ -67,7 +67,7 @@ impl Binds {
             let request = pods_in(&pod.namespace).get(pod.name.as_str(), &GetParams::default());
             let response = api.call(&READ, request, READ_LIMIT).await;
             let outcome = read_outcome(&pod, response).unwrap_or_else(|failure| {
-                api.troubles.failed(&READ, &failure, Impact::Tolerable);
+                api.health.failed(&READ, &failure, Impact::Tolerable);
                 ReadOutcome::Failed(failure.to_string().into())
             });
             inbox.send(Input::Event(Event::ReadAnswered { attempt, outcome })).await;
@@ -77,7 +77,7 @@ impl Binds {
     /// Sends no more binds, and waits until the core has seen what became of the earlier ones.
     pub async fn close(&self) {
         self.traffic.send_modify(|traffic| traffic.is_closed = true);
-        while self.inbox.snapshot().await.is_some_and(|state| self.is_any_unsettled(&state)) {
+        while self.inbox.snapshot().await.is_some_and(|state| self.is_any_outcome_unknown(&state)) {
             tokio::time::sleep(CLOSING_INTERVAL).await;
         }
     }
@@ -86,14 +86,14 @@ impl Binds {
         self.traffic.borrow().is_closed
     }
 
-    fn is_any_unsettled(&self, state: &State) -> bool {
+    fn is_any_outcome_unknown(&self, state: &State) -> bool {
         let withheld = self.traffic.borrow().withheld.clone();
-        state.standings().any(|(pod, standing)| {
-            matches!(standing, SchedulingState::Binding(_)) && !withheld.contains(&pod.uid)
+        state.standings().any(|(pod, scheduling_state)| {
+            matches!(scheduling_state, SchedulingState::Binding(_)) && !withheld.contains(&pod.uid)
         })
     }
 
-    pub(super) async fn lull(&self) {
+    pub(super) async fn until_not_busy(&self) {
         let _ = self.traffic.subscribe().wait_for(|traffic| traffic.in_flight < BUSY).await;
     }
 
@@ -119,9 +119,9 @@ impl Binds {
         );
         self.api.call(&BIND, request, WRITE_LIMIT).await.inspect_err(|failure| {
             if failure.is_missing_right() {
-                self.api.troubles.failed(&BIND, failure, Impact::BlocksScheduling);
+                self.api.health.failed(&BIND, failure, Impact::BlocksScheduling);
             } else if !failure.is_about_the_object() {
-                self.api.troubles.failed(&BIND, failure, Impact::Tolerable);
+                self.api.health.failed(&BIND, failure, Impact::Tolerable);
             }
         })
     }
@@ -134,7 +134,7 @@ fn bind_outcome(response: Result<Success, Failure>) -> BindOutcome {
         Err(failure) if failure.says(409, "is already assigned to node") => BindOutcome::Assigned,
         Err(
             failure @ (Failure::Unsent(_)
-            | Failure::Deposed(Forbidden::FromTheStart)
+            | Failure::NotLeader(Fenced::BeforeSending)
             | Failure::Status { code: 400..500, .. }),
         ) => BindOutcome::Refused(failure.to_string().into()),
         Err(failure) => BindOutcome::Unknown(failure.to_string().into()),
@@ -179,8 +179,8 @@ mod tests {
             (status(404, r#"pods "p" not found"#), "Refused"),
             (Err(Failure::from_response(429, b"Too many requests")), "Refused"),
             (Err(Failure::Unsent("connection refused".into())), "Refused"),
-            (Err(Forbidden::FromTheStart.into()), "Refused"),
-            (Err(Forbidden::Meanwhile.into()), "Unknown"),
+            (Err(Fenced::BeforeSending.into()), "Refused"),
+            (Err(Fenced::InFlight.into()), "Unknown"),
             (status(500, "is already assigned to node"), "Unknown"),
             (status(504, "Timeout"), "Unknown"),
             (status(302, "Found"), "Unknown"),

@@ -8,8 +8,8 @@ use serde_json::json;
 use tracing::debug;
 
 use super::api::{Api, Request, pods_in};
+use super::api_health::Right;
 use super::failure::Failure;
-use super::troubles::Right;
 use crate::daemon::{Inbox, Input};
 
 const MARK: Right = Right::new("patch", "pods/status");
@@ -22,7 +22,7 @@ pub(crate) struct Evictions {
 }
 
 impl Evictions {
-    /// A strategic merge goes by `type`, so other conditions stay. The UID keeps it off a namesake.
+    /// A strategic merge goes by `type`, so other conditions stay. The UID protects a newer pod of that name.
     pub fn mark(&self, attempt: Attempt, pod: PodRef, message: &Text) {
         let patch = Patch::Strategic(json!({
             "metadata": { "uid": pod.uid },

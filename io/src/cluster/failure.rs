@@ -1,11 +1,11 @@
-//! How a request can fail, sorted by what that says about its effect.
+//! The ways in which a request can fail, by whether it may have taken effect.
 
 use std::error::Error;
 use std::time::Duration;
 
 use kube::core::Status;
 
-use super::authority::Forbidden;
+use super::write_fence::Fenced;
 
 /// The most that is kept of a response that is not a `Status`, such as a proxy's error page.
 const QUOTE_LIMIT: usize = 300;
@@ -21,7 +21,7 @@ pub(super) enum Failure {
     #[error("{message} (HTTP {code})")]
     Status { code: u16, message: String },
     #[error("this replica has stopped leading")]
-    Deposed(Forbidden),
+    NotLeader(Fenced),
 }
 
 impl Failure {
@@ -44,7 +44,7 @@ impl Failure {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),
-            Self::Unsent(_) | Self::Unanswered(_) | Self::Deposed(_) => None,
+            Self::Unsent(_) | Self::Unanswered(_) | Self::NotLeader(_) => None,
         }
     }
 
@@ -68,9 +68,9 @@ impl Failure {
     }
 }
 
-impl From<Forbidden> for Failure {
-    fn from(when: Forbidden) -> Self {
-        Self::Deposed(when)
+impl From<Fenced> for Failure {
+    fn from(when: Fenced) -> Self {
+        Self::NotLeader(when)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Notices YuniKorn's scheduler. It answers to the same name as Alicorn and takes no lease, so Alicorn gives way.
+//! Notices YuniKorn's scheduler. It has the same `schedulerName` and takes no Lease, so Alicorn waits for it to go.
 //!
 //! A pod is YuniKorn's scheduler if all of this holds:
 //!
@@ -8,42 +8,42 @@
 //!   YuniKorn's labels for the sake of its Service and of its Deployment's selector, which cannot be changed.
 //! - It has a node and has not finished. One that is being deleted may still bind.
 //!
-//! A replica that gives way counts as Ready: a rolling update removes YuniKorn's pod only once a new one is.
+//! A replica that waits for it counts as Ready: a rolling update removes YuniKorn's pod only once a new one is.
 //!
-//! Like the Lease, this decides whether the process leads, and not where a pod goes. The core hears only the outcome.
+//! Like the Lease, this decides whether the process leads, and not where a pod goes. The core gets only the outcome.
 
 use std::collections::BTreeMap;
 
 use alicorn_core::model::{NamespaceName, Pod, PodName, PodUid};
 use alicorn_core::{Event, Kind};
 
-use super::Authority;
+use super::WriteFence;
 
 /// Follows one pod watch.
-pub(crate) struct Lookout {
+pub(crate) struct YuniKornDetector {
     namespace: NamespaceName,
-    authority: Authority,
-    rivals: BTreeMap<PodUid, PodName>,
-    /// Until a list is complete, finding none shows nothing.
+    fence: WriteFence,
+    yunikorn_pods: BTreeMap<PodUid, PodName>,
+    /// Until a list is complete, finding none does not prove that there is none.
     is_complete: bool,
 }
 
-impl Lookout {
-    pub fn new(namespace: NamespaceName, authority: Authority) -> Self {
-        Self { namespace, authority, rivals: BTreeMap::new(), is_complete: false }
+impl YuniKornDetector {
+    pub fn new(namespace: NamespaceName, fence: WriteFence) -> Self {
+        Self { namespace, fence, yunikorn_pods: BTreeMap::new(), is_complete: false }
     }
 
     /// To be called before the core gets the event, so that no write can follow from a later one.
     pub(super) fn observe(&mut self, event: &Event) {
-        let has_news = if let Event::PodSeen(pod) = event {
-            match self.is_rival(pod) {
-                true => self.rivals.insert(pod.uid.clone(), pod.name.clone()).is_none(),
-                false => self.rivals.remove(&pod.uid).is_some(),
+        let has_changed = if let Event::PodSeen(pod) = event {
+            match self.is_yunikorn(pod) {
+                true => self.yunikorn_pods.insert(pod.uid.clone(), pod.name.clone()).is_none(),
+                false => self.yunikorn_pods.remove(&pod.uid).is_some(),
             }
         } else if let Event::PodGone(uid) = event {
-            self.rivals.remove(uid).is_some()
+            self.yunikorn_pods.remove(uid).is_some()
         } else if let Event::ListStarted(Kind::Pods) = event {
-            (self.rivals, self.is_complete) = (BTreeMap::new(), false);
+            (self.yunikorn_pods, self.is_complete) = (BTreeMap::new(), false);
             false
         } else if let Event::ListFinished(Kind::Pods) = event {
             self.is_complete = true;
@@ -51,13 +51,13 @@ impl Lookout {
         } else {
             false
         };
-        if has_news && (self.is_complete || !self.rivals.is_empty()) {
-            let name = self.rivals.values().next();
-            self.authority.set_rival(name.map(|name| format!("{}/{name}", self.namespace)));
+        if has_changed && (self.is_complete || !self.yunikorn_pods.is_empty()) {
+            let name = self.yunikorn_pods.values().next();
+            self.fence.set_yunikorn_pod(name.map(|name| format!("{}/{name}", self.namespace)));
         }
     }
 
-    fn is_rival(&self, pod: &Pod) -> bool {
+    fn is_yunikorn(&self, pod: &Pod) -> bool {
         let has = |key, value| pod.labels.get(key).is_some_and(|it| it.as_str() == value);
         pod.namespace == self.namespace
             && has("component", "yunikorn-scheduler")
@@ -73,7 +73,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::cluster::Post;
+    use crate::cluster::LeaderState;
 
     fn scheduler_with(pointer: &str, value: Value) -> Event {
         let mut pod = json!({
@@ -88,11 +88,11 @@ mod tests {
         Event::PodSeen(Decoder::default().pod(&pod.to_string()).unwrap().into())
     }
 
-    fn gives_way_after(events: &[Event]) -> bool {
-        let authority = Authority::unelected();
-        let mut lookout = Lookout::new("ours".into(), authority.clone());
-        events.iter().for_each(|event| lookout.observe(event));
-        authority.post() == Post::GivingWay("ours/y".into())
+    fn waits_after(events: &[Event]) -> bool {
+        let fence = WriteFence::without_election();
+        let mut detector = YuniKornDetector::new("ours".into(), fence.clone());
+        events.iter().for_each(|event| detector.observe(event));
+        fence.leader_state() == LeaderState::WaitingForYuniKorn("ours/y".into())
     }
 
     #[test]
@@ -108,7 +108,7 @@ mod tests {
             ("/metadata/labels/app.kubernetes.io~1name", "alicorn", false),
         ] {
             let seen = scheduler_with(pointer, value.into());
-            assert_eq!(gives_way_after(&[seen]), expected, "{pointer}: {value}");
+            assert_eq!(waits_after(&[seen]), expected, "{pointer}: {value}");
         }
     }
 
@@ -120,7 +120,7 @@ mod tests {
             Event::ListFinished(Kind::Nodes),
             Event::ListFinished(Kind::Pods),
         ];
-        assert!(gives_way_after(&events[..3]));
-        assert!(!gives_way_after(&events));
+        assert!(waits_after(&events[..3]));
+        assert!(!waits_after(&events));
     }
 }

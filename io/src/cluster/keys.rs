@@ -1,4 +1,4 @@
-//! The keys of YuniKorn's ConfigMaps, besides the queue file. Each works, or earns a remark.
+//! The keys of YuniKorn's ConfigMaps, besides the queue file. Each takes effect, or causes a warning.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,7 +40,7 @@ pub(crate) struct Keys {
     pub reloads: bool,
     pub log_level: Option<LevelFilter>,
     /// About the keys that have no effect.
-    pub remarks: BTreeSet<String>,
+    pub warnings: BTreeSet<String>,
     at_start: BTreeMap<&'static str, String>,
 }
 
@@ -73,7 +73,7 @@ impl Keys {
         // YuniKorn runs with a level that it cannot read, so that must not stop a migration.
         match parse(maps, LOG_LEVEL, level) {
             Ok(level) => keys.log_level = level,
-            Err(fault) => keys.remarks.extend([format!("ignoring an {}", fault.cause)]),
+            Err(fault) => keys.warnings.extend([format!("ignoring an {}", fault.cause)]),
         }
         for key in READ_AT_START {
             keys.at_start.extend(text(key)?.map(|value| (*key, value)));
@@ -83,8 +83,9 @@ impl Keys {
             let packed = packed.map(|key| key.strip_suffix(".gz").unwrap_or(key));
             let plain = map.data.iter().flat_map(BTreeMap::keys).map(String::as_str);
             let others = plain.chain(packed).filter(|key| Some(*key) != queue_key);
-            let remark = |key| Some(format!("the setting {key} has no effect: {}", why_idle(key)?));
-            keys.remarks.extend(others.filter_map(remark));
+            let warning =
+                |key| Some(format!("the setting {key} has no effect: {}", why_ignored(key)?));
+            keys.warnings.extend(others.filter_map(warning));
         }
         Ok(keys)
     }
@@ -97,7 +98,7 @@ impl Keys {
 }
 
 /// `None` if the key works, here or in the webhook.
-fn why_idle(key: &str) -> Option<&'static str> {
+fn why_ignored(key: &str) -> Option<&'static str> {
     Some(match key {
         RELOADS | LOG_LEVEL | "service.policyGroup" => return None,
         _ if READ_AT_START.contains(&key) || key.starts_with("admissionController.") => {
@@ -201,7 +202,7 @@ mod tests {
 
         assert_eq!(keys.cluster_id.as_deref(), Some("east"));
         assert_eq!(keys.log_level, Some(LevelFilter::DEBUG));
-        assert!(keys.has_unique_application_ids && !keys.reloads && keys.remarks.is_empty());
+        assert!(keys.has_unique_application_ids && !keys.reloads && keys.warnings.is_empty());
     }
 
     #[test]
@@ -227,7 +228,7 @@ mod tests {
             "admissionController.filtering.bypassNamespaces": "^a$",
         }));
         let (keys, first) = (keys.unwrap(), read(json!({})).unwrap());
-        let lines = keys.remarks.iter().cloned().chain(keys.changes_that_take_a_restart(&first));
+        let lines = keys.warnings.iter().cloned().chain(keys.changes_that_take_a_restart(&first));
         let lines = lines.chain(read(json!({ RELOADS: "yes" })).err());
         expect![[r#"
             ignoring an invalid log.level in ConfigMap m: `loud` is not DEBUG, INFO, WARN, ERROR or a number

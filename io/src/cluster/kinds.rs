@@ -8,9 +8,9 @@ use alicorn_core::model::{ClaimId, PolicyId, StorageId, WorkloadId};
 use alicorn_core::{Event, Kind};
 use tracing::warn;
 
-use super::troubles::Impact;
+use super::api_health::Impact;
 use super::watch::{Change, Collection, Metadata, Observer, Watch};
-use super::{Api, Lane, Lookout};
+use super::{Api, StatusWriter, YuniKornDetector};
 use crate::daemon::{Inbox, Input, Tasks};
 
 /// A batch cluster keeps many finished pods. To the core, a pod that finishes is as good as gone.
@@ -118,12 +118,12 @@ const SOURCES: &[Source] = &[
 pub(crate) fn watch_all_kinds(
     api: &Api,
     inbox: &Inbox,
-    lane: &Lane,
+    status_writer: &StatusWriter,
     decoder: impl Fn() -> Decoder,
-    lookout: Lookout,
+    detector: YuniKornDetector,
     tasks: &mut Tasks,
 ) {
-    let mut lookout = Some(lookout);
+    let mut detector = Some(detector);
     for source in SOURCES {
         let is_required = Kind::REQUIRED.contains(&source.kind);
         let (is_pods, resource) =
@@ -134,9 +134,10 @@ pub(crate) fn watch_all_kinds(
             field_selector: is_pods.then(|| UNFINISHED.into()),
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
-        let (inbox, lane) = (inbox.clone(), lane.clone());
-        let lookout = lookout.take_if(|_| is_pods);
-        let forwarder = Forwarder { source, resource, decoder: decoder(), inbox, lane, lookout };
+        let (inbox, status_writer) = (inbox.clone(), status_writer.clone());
+        let detector = detector.take_if(|_| is_pods);
+        let forwarder =
+            Forwarder { source, resource, decoder: decoder(), inbox, status_writer, detector };
         Watch::spawn(api, collection, forwarder, tasks);
     }
 }
@@ -155,8 +156,8 @@ struct Forwarder {
     resource: &'static str,
     decoder: Decoder,
     inbox: Inbox,
-    lane: Lane,
-    lookout: Option<Lookout>,
+    status_writer: StatusWriter,
+    detector: Option<YuniKornDetector>,
 }
 
 impl Observer for Forwarder {
@@ -171,9 +172,9 @@ impl Observer for Forwarder {
                 Err(cause) => return warn!("ignoring one of the {}: {cause}", self.resource),
             },
         };
-        self.lookout.iter_mut().for_each(|lookout| lookout.observe(&event));
-        // The lane hears first, so that it knows every pod that the core can ask it to mark.
-        self.lane.observe(&event, json);
+        self.detector.iter_mut().for_each(|detector| detector.observe(&event));
+        // The status writer goes first, so that it knows every pod for which the core may set a condition.
+        self.status_writer.observe(&event, json);
         let is_update = matches!(change, Change::Updated(_));
         self.inbox.send(if is_update { Input::Update(event) } else { Input::Event(event) }).await;
     }
@@ -182,7 +183,7 @@ impl Observer for Forwarder {
         Kind::WORKLOADS.contains(&self.source.kind)
     }
 
-    async fn set_back(&mut self, cause: Option<String>, next_try_in: Duration) {
+    async fn list_failed(&mut self, cause: Option<String>, next_try_in: Duration) {
         let kind = self.source.kind;
         let failed = |cause: String| Event::SourceFailed { kind, cause: cause.into(), next_try_in };
         if Kind::SOURCES.contains(&kind) {

@@ -1,7 +1,7 @@
 //! Everything that speaks to the API server.
 
 mod api;
-mod authority;
+mod api_health;
 mod binds;
 mod election;
 mod evictions;
@@ -9,28 +9,28 @@ mod failure;
 mod handover;
 mod keys;
 mod kinds;
-mod lane;
-mod mirror;
 mod patches;
 mod placeholders;
+mod reflector;
 mod settings;
+mod status_writer;
 #[cfg(test)]
 mod tests;
-mod troubles;
 mod volumes;
 mod watch;
+mod write_fence;
 
 pub(crate) use api::{Api, Backoff};
-pub(crate) use authority::{Authority, Post};
+pub(crate) use api_health::Impact;
 pub(crate) use binds::Binds;
-pub(crate) use election::{Candidate, Holder};
+pub(crate) use election::{Holder, LeaderElector};
 pub(crate) use evictions::Evictions;
-pub(crate) use handover::Lookout;
+pub(crate) use handover::YuniKornDetector;
 pub(crate) use keys::{DEFAULT_CLUSTER_ID, Keys, boolean};
 pub(crate) use kinds::{decode, watch_all_kinds};
-pub(crate) use lane::{Lane, Notice};
-pub(crate) use mirror::Mirror;
 pub(crate) use placeholders::Placeholders;
+pub(crate) use reflector::Reflector;
 pub(crate) use settings::{QueueSettings, SettingsReport};
-pub(crate) use troubles::Impact;
+pub(crate) use status_writer::{KubeEvent, StatusWriter};
 pub(crate) use volumes::VolumeWrites;
+pub(crate) use write_fence::{LeaderState, WriteFence};

@@ -4,7 +4,7 @@ use kube::core::params::{Patch, PatchParams};
 use serde_json::Value;
 
 use super::api::{Api, WRITE_LIMIT};
-use super::troubles::{Impact, Right};
+use super::api_health::{Impact, Right};
 
 impl Api {
     /// `scope` is the path up to the resource. An `Apply` creates the object, or takes its fields from other writers.
@@ -23,7 +23,7 @@ impl Api {
         let Err(failure) = self.call(&right, request, WRITE_LIMIT).await else { return true };
         // A conflict means that another replica was quicker.
         if failure.code() != Some(409) {
-            self.troubles.failed(&right, &failure, Impact::Tolerable);
+            self.health.failed(&right, &failure, Impact::Tolerable);
         }
         false
     }

@@ -9,8 +9,8 @@ use kube::core::params::{GetParams, PostParams};
 use tracing::debug;
 
 use super::api::{Api, pods_in};
+use super::api_health::Right;
 use super::evictions::{DELETE, deletion};
-use super::troubles::Right;
 use crate::daemon::{Inbox, Input};
 
 static CREATE: Right = Right::new("create", "pods");

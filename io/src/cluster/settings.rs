@@ -8,10 +8,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
+use super::api_health::Impact;
 use super::keys::{Fault, Keys};
-use super::troubles::Impact;
 use super::watch::{Change, Collection, Observer, Watch};
-use super::{Api, Authority, Lane, Notice};
+use super::{Api, KubeEvent, StatusWriter, WriteFence};
 use crate::daemon::Tasks;
 use crate::logging;
 use crate::queue_file::{self, MAP_NAMES, Selection};
@@ -30,7 +30,7 @@ enum Slot {
 /// The queue file, if either map has one, and the other keys.
 type Contents = (Option<Selection>, Result<Keys, Fault>);
 
-/// For the routes.
+/// What the REST API and the metrics show of the settings.
 #[derive(Default)]
 pub(crate) struct SettingsReport {
     pub cluster_id: Option<String>,
@@ -46,18 +46,18 @@ pub(crate) struct QueueSettings {
     first_keys: Option<Keys>,
     reloads: bool,
     /// Those that have been logged, and still apply.
-    remarks: BTreeSet<String>,
+    warnings: BTreeSet<String>,
     report: watch::Sender<SettingsReport>,
-    lane: Lane,
-    authority: Authority,
+    status_writer: StatusWriter,
+    fence: WriteFence,
 }
 
 impl QueueSettings {
     pub fn watch(
         api: &Api,
         namespace: &str,
-        lane: Lane,
-        authority: Authority,
+        status_writer: StatusWriter,
+        fence: WriteFence,
         tasks: &mut Tasks,
     ) -> Self {
         let (sender, slots) = watch::channel(Default::default());
@@ -69,8 +69,8 @@ impl QueueSettings {
                 // Once there is a configuration it stays in force. Until then the scheduler is not ready anyway.
                 impact: Impact::Tolerable,
             };
-            let keeper = Keeper { index, slot: Slot::Unlisted, slots: sender.clone() };
-            Watch::spawn(api, collection, keeper, tasks);
+            let observer = MapObserver { index, slot: Slot::Unlisted, slots: sender.clone() };
+            Watch::spawn(api, collection, observer, tasks);
         }
         Self {
             namespace: namespace.into(),
@@ -78,10 +78,10 @@ impl QueueSettings {
             contents: None,
             first_keys: None,
             reloads: true,
-            remarks: BTreeSet::new(),
+            warnings: BTreeSet::new(),
             report: watch::Sender::default(),
-            lane,
-            authority,
+            status_writer,
+            fence,
         }
     }
 
@@ -114,7 +114,7 @@ impl QueueSettings {
             self.report.send_modify(|report| report.rejection = rejection);
             match outcome {
                 Ok((config, _)) => return config,
-                Err(fault) => self.complain(fault),
+                Err(fault) => self.report_rejection(fault),
             }
         }
         std::future::pending().await
@@ -126,22 +126,22 @@ impl QueueSettings {
         let keys = keys.clone()?;
         let config = load(selection.as_ref(), &self.namespace)?;
         let first = self.first_keys.get_or_insert_with(|| keys.clone());
-        let remarks = keys.remarks.iter().cloned().chain(keys.changes_that_take_a_restart(first));
-        let remarks = BTreeSet::from_iter(remarks);
-        remarks.difference(&self.remarks).for_each(|remark| warn!("{remark}"));
-        (self.remarks, self.reloads) = (remarks, keys.reloads);
+        let warnings = keys.warnings.iter().cloned().chain(keys.changes_that_take_a_restart(first));
+        let warnings = BTreeSet::from_iter(warnings);
+        warnings.difference(&self.warnings).for_each(|warning| warn!("{warning}"));
+        (self.warnings, self.reloads) = (warnings, keys.reloads);
         logging::set_level(keys.log_level);
         Ok((config, keys))
     }
 
-    fn complain(&self, Fault { map_name, map_uid, cause }: Fault) {
+    fn report_rejection(&self, Fault { map_name, map_uid, cause }: Fault) {
         let note = format!("the previous configuration stays in force: {cause}");
         error!("{note}");
         // Another replica's Event would wait until it leads, and be stale by then.
-        if !self.authority.post().is_leading() {
+        if !self.fence.leader_state().is_leading() {
             return;
         }
-        self.lane.announce(Notice {
+        self.status_writer.record_event(KubeEvent {
             uid: map_uid.as_str().into(),
             kind: "ConfigMap",
             namespace: self.namespace.as_str().into(),
@@ -185,13 +185,13 @@ fn select(slots: &[Slot; 2]) -> Contents {
 }
 
 /// Follows one of the maps.
-struct Keeper {
+struct MapObserver {
     index: usize,
     slot: Slot,
     slots: watch::Sender<[Slot; 2]>,
 }
 
-impl Observer for Keeper {
+impl Observer for MapObserver {
     async fn observe(&mut self, change: Change<'_>) {
         match change {
             Change::ListStarted | Change::Gone(_) => self.slot = Slot::Absent,

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::timeout;
 
-use super::{Api, Authority, Binds, Candidate, Evictions, Impact, Lane, Notice, Post};
+use super::{
+    Api, Binds, Evictions, Impact, KubeEvent, LeaderElector, LeaderState, StatusWriter, WriteFence,
+};
 use crate::daemon::{Inbox, Input, Tasks};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -20,7 +22,7 @@ struct Bench {
     lab: Lab,
     api: Api,
     binds: Binds,
-    lane: Lane,
+    status_writer: StatusWriter,
     evictions: Evictions,
     answers: Receiver<Input>,
     _tasks: Tasks,
@@ -34,8 +36,8 @@ impl Bench {
         let (inbox, answers) = Inbox::new();
         let evictions = Evictions { api: api.clone(), inbox: inbox.clone() };
         let (binds, mut tasks) = (Binds::new(api.clone(), inbox), Tasks::new());
-        let lane = Lane::start(&api, &binds, &mut tasks);
-        Self { lab, api, binds, lane, evictions, answers, _tasks: tasks }
+        let status_writer = StatusWriter::start(&api, &binds, &mut tasks);
+        Self { lab, api, binds, status_writer, evictions, answers, _tasks: tasks }
     }
 
     fn create(&self, name: &str) -> PodRef {
@@ -54,16 +56,16 @@ impl Bench {
         self.lab.api().delete(&format!("{PODS}/{}", pod.name)).unwrap();
     }
 
-    fn show_to_lane(&self, pod: &PodRef) {
+    fn show_to_status_writer(&self, pod: &PodRef) {
         let json = self.get(pod).to_string();
         let event = Event::PodSeen(Arc::new(Decoder::default().pod(&json).unwrap()));
-        self.lane.observe(&event, &json);
+        self.status_writer.observe(&event, &json);
     }
 
-    /// Returns the pod's conditions once the lane has done what it can.
+    /// Returns the pod's conditions once the status writer has done what it can.
     async fn mark(&self, pod: &PodRef, message: &str) -> Value {
-        self.lane.mark_unscheduled(pod.clone(), WaitReason::Unschedulable, message.into());
-        timeout(PATIENCE, self.lane.drained()).await.unwrap();
+        self.status_writer.mark_unscheduled(pod.clone(), WaitReason::Unschedulable, message.into());
+        timeout(PATIENCE, self.status_writer.drained()).await.unwrap();
         self.get(pod)["status"]["conditions"].take()
     }
 
@@ -125,10 +127,10 @@ async fn binds_and_reads_are_understood() {
 async fn conditions_events_and_evictions_write_only_what_they_should() {
     let mut bench = Bench::start(User::Scheduler).await;
     a_late_condition_misses_a_bound_pod(&mut bench).await;
-    a_late_condition_misses_a_namesake(&bench).await;
+    a_late_condition_misses_a_newer_pod_of_that_name(&bench).await;
     a_condition_keeps_its_neighbours_and_its_time(&bench).await;
     an_event_at_every_limit_is_accepted(&bench).await;
-    an_eviction_is_graceful_and_misses_a_namesake(&mut bench).await;
+    an_eviction_is_graceful_and_misses_a_newer_pod_of_that_name(&mut bench).await;
 }
 
 #[tokio::test]
@@ -138,28 +140,28 @@ async fn a_missing_right_to_bind_blocks_scheduling_and_is_named() {
     let pod = bench.create("p");
     assert!(bench.bind(&pod).await.starts_with("Refused"));
 
-    let troubles = bench.api.troubles.present();
-    assert_eq!(troubles[0].impact, Impact::BlocksScheduling);
-    assert!(troubles[0].advice.ends_with("RBAC right to `create` pods/binding"), "{troubles:?}");
+    let problems = bench.api.health.problems();
+    assert_eq!(problems[0].impact, Impact::BlocksScheduling);
+    assert!(problems[0].advice.ends_with("RBAC right to `create` pods/binding"), "{problems:?}");
 
     assert!(bench.evict(&pod).await[1].starts_with("Failed"));
-    let troubles = bench.api.troubles.present();
+    let problems = bench.api.health.problems();
     assert!(
-        troubles.iter().any(|it| it.advice.ends_with("right to `delete` pods")),
-        "{troubles:?}"
+        problems.iter().any(|it| it.advice.ends_with("right to `delete` pods")),
+        "{problems:?}"
     );
 }
 
 async fn a_late_condition_misses_a_bound_pod(bench: &mut Bench) {
     let pod = bench.create("bound");
-    bench.show_to_lane(&pod);
+    bench.show_to_status_writer(&pod);
     bench.bind(&pod).await;
     assert_eq!(bench.mark(&pod, "late").await[0]["status"], "True");
 }
 
-async fn a_late_condition_misses_a_namesake(bench: &Bench) {
+async fn a_late_condition_misses_a_newer_pod_of_that_name(bench: &Bench) {
     let pod = bench.create("replaced");
-    bench.show_to_lane(&pod);
+    bench.show_to_status_writer(&pod);
     bench.delete(&pod);
     bench.create("replaced");
     assert_eq!(bench.mark(&pod, "late").await, Value::Null);
@@ -177,17 +179,17 @@ async fn a_condition_keeps_its_neighbours_and_its_time(bench: &Bench) {
     expected[1]["reason"] = "Unschedulable".into();
     expected[1]["message"] = "no room".into();
 
-    bench.show_to_lane(&pod);
+    bench.show_to_status_writer(&pod);
 
     assert_eq!(bench.mark(&pod, "no room").await, expected);
 }
 
 async fn an_event_at_every_limit_is_accepted(bench: &Bench) {
     let pod = bench.create(&format!("{}a", "a.".repeat(126)));
-    let notice = Notice::about_pod(pod, EventReason::InvalidPod, "€".repeat(2000).into());
-    bench.lane.announce(notice.clone());
-    bench.lane.announce(notice);
-    timeout(PATIENCE, bench.lane.drained()).await.unwrap();
+    let event = KubeEvent::about_pod(pod, EventReason::InvalidPod, "€".repeat(2000).into());
+    bench.status_writer.record_event(event.clone());
+    bench.status_writer.record_event(event);
+    timeout(PATIENCE, bench.status_writer.drained()).await.unwrap();
 
     let path = "/apis/events.k8s.io/v1/namespaces/default/events?fieldSelector=reason%3DInvalidPod";
     let events = bench.lab.api().get::<List<Value>>(path).unwrap().items;
@@ -196,7 +198,7 @@ async fn an_event_at_every_limit_is_accepted(bench: &Bench) {
     assert_eq!(events[0]["series"]["count"], 2);
 }
 
-async fn an_eviction_is_graceful_and_misses_a_namesake(bench: &mut Bench) {
+async fn an_eviction_is_graceful_and_misses_a_newer_pod_of_that_name(bench: &mut Bench) {
     let old = bench.create("victim");
     bench.delete(&old);
     assert_eq!(bench.evict(&old).await, ["Written", "Written"]);
@@ -222,12 +224,11 @@ async fn an_eviction_is_graceful_and_misses_a_namesake(bench: &mut Bench) {
 #[ignore = "needs a control plane: run `cargo lab test`"]
 async fn a_leader_whose_state_task_is_stuck_loses_the_lease_and_then_writes_nothing() {
     let mut bench = Bench::start(User::Scheduler).await;
-    let authority = Authority::by_election();
+    let fence = WriteFence::with_election();
     let duration = Duration::from_secs(3);
-    let candidate =
-        Candidate::new(bench.api.clone(), "yunikorn", authority.clone(), None, duration);
+    let elector = LeaderElector::new(bench.api.clone(), "yunikorn", fence.clone(), None, duration);
     let (inbox, mut inputs) = Inbox::new();
-    tokio::spawn(candidate.campaign(inbox));
+    tokio::spawn(elector.run(inbox));
     let state_task = async {
         while let Some(Input::Snapshot(reply)) = inputs.recv().await {
             let _ = reply.send(State::new());
@@ -235,13 +236,15 @@ async fn a_leader_whose_state_task_is_stuck_loses_the_lease_and_then_writes_noth
     };
     tokio::select! {
         () = state_task => panic!("the campaign has ended"),
-        won = timeout(PATIENCE, authority.until(|it| it.post().is_leading())) => won.unwrap(),
+        won = timeout(PATIENCE, fence.until(|it| it.leader_state().is_leading())) => won.unwrap(),
     }
-    authority.set_rival(None);
+    fence.set_yunikorn_pod(None);
 
-    timeout(PATIENCE, authority.until(|it| it.post() == Post::Standby(None))).await.unwrap();
+    timeout(PATIENCE, fence.until(|it| it.leader_state() == LeaderState::Standby(None)))
+        .await
+        .unwrap();
 
-    let (api, (inbox, answers)) = (bench.api.under(&authority), Inbox::new());
+    let (api, (inbox, answers)) = (bench.api.fenced_by(&fence), Inbox::new());
     bench.evictions = Evictions { api: api.clone(), inbox: inbox.clone() };
     (bench.binds, bench.answers) = (Binds::new(api, inbox), answers);
     let pod = bench.create("p");

@@ -8,7 +8,7 @@ use serde_json::json;
 use tracing::debug;
 
 use super::api::{Api, Request};
-use super::troubles::Right;
+use super::api_health::Right;
 use crate::daemon::{Inbox, Input};
 
 const SET_ASIDE: Right = Right::new("patch", "persistentvolumes");

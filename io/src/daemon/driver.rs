@@ -9,9 +9,9 @@ use tracing::{debug, error, info, warn};
 
 use super::Input;
 use super::clock::Clock;
-use crate::cluster::{Binds, Evictions, Lane, Notice, Placeholders, VolumeWrites};
-use crate::grpc::Outlet;
-use crate::meters::Meters;
+use crate::cluster::{Binds, Evictions, KubeEvent, Placeholders, StatusWriter, VolumeWrites};
+use crate::grpc::RequestSender;
+use crate::live_metrics::LiveMetrics;
 use crate::recording::Recorder;
 
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
@@ -23,11 +23,11 @@ pub(super) struct Driver {
     pub volumes: VolumeWrites,
     pub evictions: Evictions,
     pub placeholders: Placeholders,
-    pub lane: Lane,
+    pub status_writer: StatusWriter,
     pub recorder: Option<Recorder>,
-    pub meters: Arc<Meters>,
+    pub metrics: Arc<LiveMetrics>,
     /// `Some` while a remote engine is connected.
-    pub engine: Option<Box<Outlet>>,
+    pub engine: Option<Box<RequestSender>>,
 }
 
 impl Driver {
@@ -56,8 +56,8 @@ impl Driver {
                         self.engine.iter().for_each(|engine| engine.answer(&question, &state));
                         continue;
                     }
-                    Input::EngineConnected(outlet) => {
-                        self.engine = Some(outlet);
+                    Input::EngineConnected(sender) => {
+                        self.engine = Some(sender);
                         Event::EngineConnected
                     }
                     Input::EngineLost => {
@@ -77,9 +77,9 @@ impl Driver {
                 state = self.apply(state, Event::Tick(now));
             }
             if has_stepped || is_due {
-                self.meters.note_cycle(began.elapsed());
+                self.metrics.observe_cycle(began.elapsed());
             }
-            self.engine.iter_mut().for_each(|engine| engine.pace(&state));
+            self.engine.iter_mut().for_each(|engine| engine.pause_or_resume(&state));
             let is_ready = state.readiness() == Readiness::Ready;
             if !std::mem::replace(&mut was_ready, is_ready) && is_ready {
                 info!("every running pod is charged; scheduling");
@@ -93,7 +93,7 @@ impl Driver {
             Some(recorder) => recorder.step(state, event),
             None => step(state, event),
         };
-        self.meters.note_step(began.elapsed(), &effects);
+        self.metrics.observe_step(began.elapsed(), &effects);
         effects.into_iter().for_each(|effect| self.perform(effect));
         state
     }
@@ -103,7 +103,7 @@ impl Driver {
         match effect {
             Effect::Bind { attempt, pod, node } => {
                 debug!("binding {pod} to {node}");
-                self.lane.withdraw_condition(&pod.uid);
+                self.status_writer.withdraw_condition(&pod.uid);
                 self.binds.bind(attempt, pod, node);
             }
             Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
@@ -125,13 +125,13 @@ impl Driver {
             }
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");
-                self.lane.mark_unscheduled(pod, reason, message);
+                self.status_writer.mark_unscheduled(pod, reason, message);
             }
             Effect::Announce { pod, reason, message } => {
-                self.lane.announce(Notice::about_pod(pod, reason, message));
+                self.status_writer.record_event(KubeEvent::about_pod(pod, reason, message));
             }
             Effect::Warn(message) => warn!("{message}"),
-            // The next engine is told everything.
+            // With no engine it is dropped, since the next one is sent the whole state.
             Effect::Engine(request) => {
                 if let Some(engine) = &mut self.engine {
                     engine.send(request);

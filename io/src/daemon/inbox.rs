@@ -3,7 +3,7 @@
 use alicorn_core::{Event, State};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::grpc::{Outlet, Question};
+use crate::grpc::{Question, RequestSender};
 
 /// A full inbox holds the watches back.
 const CAPACITY: usize = 1024;
@@ -15,7 +15,7 @@ pub(crate) enum Input {
     /// While a copy of the state lives, updates have to copy what they touch. So copies are made only on demand.
     Snapshot(oneshot::Sender<State>),
     /// A remote engine has registered us, and takes requests here.
-    EngineConnected(Box<Outlet>),
+    EngineConnected(Box<RequestSender>),
     EngineLost,
     Question(Question),
 }

@@ -3,7 +3,7 @@
 mod clock;
 mod driver;
 mod inbox;
-mod posts;
+mod leadership;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -25,15 +25,15 @@ use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
 use crate::cluster::{
-    self, Api, Authority, Binds, Candidate, Evictions, Lane, Lookout, Placeholders, QueueSettings,
-    VolumeWrites,
+    self, Api, Binds, Evictions, LeaderElector, Placeholders, QueueSettings, StatusWriter,
+    VolumeWrites, WriteFence, YuniKornDetector,
 };
 use crate::grpc::RemoteEngine;
 use crate::recording::Recorder;
 use crate::web::Sources;
 use crate::{logging, web};
 
-/// How long a shutdown waits for binds in flight, and then again for the lower lane.
+/// How long a shutdown waits for binds in flight, and then again for pod conditions and Events.
 const GRACE: Duration = Duration::from_secs(8);
 
 /// Each task runs as long as the process does. If one ends, so does the process.
@@ -87,26 +87,29 @@ async fn serve(options: RunOptions) -> Result<()> {
     let listener = listen(&options.listen).await?;
     info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
 
-    let authority =
-        if options.leader_elect { Authority::by_election() } else { Authority::unelected() };
-    let candidate = if options.leader_elect {
+    let fence = if options.leader_elect {
+        WriteFence::with_election()
+    } else {
+        WriteFence::without_election()
+    };
+    let elector = if options.leader_elect {
         let address = advertised(listener.local_addr()?, std::env::var("POD_IP").ok())?;
         let duration = Duration::from_secs(options.lease_duration);
-        Some(Candidate::new(api.clone(), &options.namespace, authority.clone(), address, duration))
+        Some(LeaderElector::new(api.clone(), &options.namespace, fence.clone(), address, duration))
     } else {
         None
     };
-    let api = api.under(&authority);
+    let api = api.fenced_by(&fence);
 
     let mut tasks = Tasks::new();
     let (inbox, inputs) = Inbox::new();
     let binds = Binds::new(api.clone(), inbox.clone());
     let placeholders = Placeholders::new(api.clone(), inbox.clone());
-    let lane = Lane::start(&api, &binds, &mut tasks);
+    let status_writer = StatusWriter::start(&api, &binds, &mut tasks);
     let namespace = options.namespace;
     let settings =
-        QueueSettings::watch(&api, &namespace, lane.clone(), authority.clone(), &mut tasks);
-    let sources = Sources::new(inbox.clone(), api.clone(), authority.clone(), settings.report());
+        QueueSettings::watch(&api, &namespace, status_writer.clone(), fence.clone(), &mut tasks);
+    let sources = Sources::new(inbox.clone(), api.clone(), fence.clone(), settings.report());
     tasks.spawn(web::serve(listener, sources));
 
     let driver = Driver {
@@ -114,16 +117,16 @@ async fn serve(options: RunOptions) -> Result<()> {
         volumes: VolumeWrites { api: api.clone(), inbox: inbox.clone() },
         evictions: Evictions { api: api.clone(), inbox: inbox.clone() },
         placeholders: placeholders.clone(),
-        lane: lane.clone(),
+        status_writer: status_writer.clone(),
         recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
-        meters: api.meters.clone(),
+        metrics: api.metrics.clone(),
         engine: None,
     };
-    let replica = Replica { namespace, api, inbox, lane, authority, candidate };
-    tasks.spawn(replica.clone().attend(settings, placeholders, remote));
+    let replica = Replica { namespace, api, inbox, status_writer, fence, elector };
+    tasks.spawn(replica.clone().run(settings, placeholders, remote));
     let signalled = async {
         signalled.await;
-        replica.wind_down(&binds).await;
+        replica.shut_down(&binds).await;
     };
     tokio::select! {
         () = signalled => Ok(()),
@@ -150,20 +153,20 @@ struct Replica {
     namespace: String,
     api: Api,
     inbox: Inbox,
-    lane: Lane,
-    authority: Authority,
-    candidate: Option<Candidate>,
+    status_writer: StatusWriter,
+    fence: WriteFence,
+    elector: Option<LeaderElector>,
 }
 
 impl Replica {
-    /// Configures the scheduler, and only then shows it the cluster: no pod may meet the wrong queues.
-    async fn attend(
+    /// Configures the scheduler, and only then shows it the cluster: no pod may be placed under the wrong queues.
+    async fn run(
         self,
         mut settings: QueueSettings,
         placeholders: Placeholders,
         remote: Option<RemoteEngine>,
     ) -> anyhow::Error {
-        let Self { namespace, api, inbox, lane, authority, candidate } = self;
+        let Self { namespace, api, inbox, status_writer, fence, elector } = self;
         let (config, keys) = match settings.first().await {
             Ok(both) => both,
             Err(error) => return error,
@@ -172,9 +175,9 @@ impl Replica {
         inbox.send(Input::Event(Event::Configured(config.clone()))).await;
 
         let mut tasks = Tasks::new();
-        if let Some(candidate) = candidate {
+        if let Some(elector) = elector {
             let inbox = inbox.clone();
-            tasks.spawn(async move { candidate.campaign(inbox).await });
+            tasks.spawn(async move { elector.run(inbox).await });
         }
         let decoder = || {
             Decoder::default()
@@ -182,8 +185,8 @@ impl Replica {
                 .ignoring_gangs(keys.ignores_gangs)
         };
         let start_watches = |tasks: &mut Tasks| {
-            let lookout = Lookout::new(namespace.as_str().into(), authority.clone());
-            cluster::watch_all_kinds(&api, &inbox, &lane, decoder, lookout, tasks);
+            let detector = YuniKornDetector::new(namespace.as_str().into(), fence.clone());
+            cluster::watch_all_kinds(&api, &inbox, &status_writer, decoder, detector, tasks);
         };
         let (remote_config, configs) = watch::channel(config);
         let is_remote = remote.is_some();
@@ -203,33 +206,33 @@ impl Replica {
             }
         };
         tokio::select! {
-            error = posts::take_each(&authority, &inbox, remote, start_watches) => error,
+            error = leadership::follow(&fence, &inbox, remote, start_watches) => error,
             error = first_failure(&mut tasks) => error,
             error = reload => error,
         }
     }
 
     /// The driver goes on meanwhile, so that the last binds still get their Events.
-    async fn wind_down(&self, binds: &Binds) {
+    async fn shut_down(&self, binds: &Binds) {
         info!("shutting down");
         let finish = async {
-            let is_settled = timeout(GRACE, binds.close()).await.is_ok();
-            if !is_settled {
+            let are_binds_known = timeout(GRACE, binds.close()).await.is_ok();
+            if !are_binds_known {
                 warn!("the outcome of some binds is unknown; they may still land");
             }
-            if timeout(GRACE, self.lane.drained()).await.is_err() {
+            if timeout(GRACE, self.status_writer.drained()).await.is_err() {
                 warn!("some Events or pod conditions were not written");
             }
-            is_settled
+            are_binds_known
         };
-        let is_settled = tokio::select! {
+        let are_binds_known = tokio::select! {
             biased;
-            is_settled = finish => is_settled,
-            () = self.authority.until(|authority| !authority.post().is_leading()) => true,
+            are_binds_known = finish => are_binds_known,
+            () = self.fence.until(|fence| !fence.leader_state().is_leading()) => true,
         };
         // While a bind may still land, the next leader does better to wait for the Lease to run out.
-        if let Some(candidate) = self.candidate.as_ref().filter(|_| is_settled) {
-            candidate.withdraw().await;
+        if let Some(elector) = self.elector.as_ref().filter(|_| are_binds_known) {
+            elector.release().await;
         }
     }
 }

@@ -7,7 +7,7 @@ mod wire;
 
 use std::time::Duration;
 
-pub(crate) use client::{Outlet, RemoteEngine};
+pub(crate) use client::{RemoteEngine, RequestSender};
 pub(crate) use server::run as serve_engine;
 pub(crate) use wire::Question;
 

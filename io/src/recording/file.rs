@@ -31,11 +31,11 @@ pub(super) fn create(path: &Path) -> io::Result<File> {
 }
 
 /// Something that is appended to, and can be cut short.
-pub(super) trait Medium: Write {
+pub(super) trait Truncate: Write {
     fn truncate(&mut self, length: u64) -> io::Result<()>;
 }
 
-impl Medium for File {
+impl Truncate for File {
     fn truncate(&mut self, length: u64) -> io::Result<()> {
         self.set_len(length)
     }
@@ -56,18 +56,18 @@ pub(super) enum Stop {
     Unwritable(#[from] io::Error),
 }
 
-pub(super) struct Tape<M> {
-    medium: M,
+pub(super) struct RecordingFile<M> {
+    file: M,
     limit: u64,
     buffer: String,
     /// The length of the file after each of the latest writes, all of which ended with a whole line.
     lengths: VecDeque<u64>,
 }
 
-impl<M: Medium> Tape<M> {
-    pub fn start(mut medium: M, header: &str, limit: u64) -> io::Result<Self> {
-        medium.write_all(header.as_bytes())?;
-        Ok(Self { medium, limit, buffer: String::new(), lengths: [header.len() as u64].into() })
+impl<M: Truncate> RecordingFile<M> {
+    pub fn start(mut file: M, header: &str, limit: u64) -> io::Result<Self> {
+        file.write_all(header.as_bytes())?;
+        Ok(Self { file, limit, buffer: String::new(), lengths: [header.len() as u64].into() })
     }
 
     pub fn append(&mut self, line: &str) -> Result<(), Stop> {
@@ -79,7 +79,7 @@ impl<M: Medium> Tape<M> {
     }
 
     pub fn flush(&mut self) -> Result<(), Stop> {
-        self.medium.write_all(self.buffer.as_bytes())?;
+        self.file.write_all(self.buffer.as_bytes())?;
         self.lengths.push_back(self.length());
         self.buffer.clear();
         if self.lengths.len() > REMEMBERED_WRITES {
@@ -99,13 +99,11 @@ impl<M: Medium> Tape<M> {
         stop
     }
 
-    /// A failed write may have left half a line, and no room. The last steps make way.
+    /// A failed write may have left half a line, and no room. The last steps are cut off to make room.
     fn salvage(mut self, reason: &str) {
         let line = end_line(reason);
         for length in self.lengths.into_iter().rev() {
-            if self.medium.truncate(length).is_err()
-                || self.medium.write_all(line.as_bytes()).is_ok()
-            {
+            if self.file.truncate(length).is_err() || self.file.write_all(line.as_bytes()).is_ok() {
                 return;
             }
         }
@@ -142,7 +140,7 @@ mod tests {
         }
     }
 
-    impl Medium for &mut Disk {
+    impl Truncate for &mut Disk {
         fn truncate(&mut self, length: u64) -> io::Result<()> {
             self.bytes.truncate(length as usize);
             Ok(())
@@ -152,12 +150,13 @@ mod tests {
     /// Records until something stops it. Returns the file's size, and what a replay says of it.
     fn record(size: usize, limit: u64, steps_per_flush: u64) -> (usize, String) {
         let mut disk = Disk { bytes: Vec::new(), size };
-        let mut tape = Tape::start(&mut disk, &alicorn_core::recording::header(), limit).unwrap();
+        let mut recording =
+            RecordingFile::start(&mut disk, &alicorn_core::recording::header(), limit).unwrap();
         let written = (1..).try_for_each(|time| {
-            tape.append(&step_line(&Event::Tick(Instant(time)), &[]))?;
-            if time % steps_per_flush == 0 { tape.flush() } else { Ok(()) }
+            recording.append(&step_line(&Event::Tick(Instant(time)), &[]))?;
+            if time % steps_per_flush == 0 { recording.flush() } else { Ok(()) }
         });
-        tape.end(written.unwrap_err());
+        recording.end(written.unwrap_err());
         let mut lines = disk.bytes.split_inclusive(|byte| *byte == b'\n');
         let replay = lines.try_fold(Replay::new(), Replay::line).unwrap();
         (disk.bytes.len(), replay.finish().unwrap().to_string())

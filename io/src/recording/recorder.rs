@@ -9,7 +9,7 @@ use alicorn_core::recording::step_line;
 use alicorn_core::{Effects, Event, State, step};
 use tracing::{info, warn};
 
-use super::file::{self, Stop, Tape};
+use super::file::{self, RecordingFile, Stop};
 
 /// How many steps the writer may lag: more than the first lists of the largest cluster hold.
 const BACKLOG: usize = 1 << 18;
@@ -94,16 +94,17 @@ fn record(
     steps: &Receiver<Step>,
     stop: &Receiver<Stop>,
 ) -> Stop {
-    let mut tape = match file::create(path).and_then(|file| Tape::start(file, header, limit)) {
-        Ok(tape) => tape,
-        Err(error) => return error.into(),
-    };
+    let mut recording =
+        match file::create(path).and_then(|file| RecordingFile::start(file, header, limit)) {
+            Ok(recording) => recording,
+            Err(error) => return error.into(),
+        };
     info!("recording to {}", path.display());
     // Flushing whenever the writer has caught up leaves a crash as little as possible to lose.
     let written = steps.iter().try_for_each(|first| {
         let mut waiting = iter::once(first).chain(steps.try_iter());
-        waiting.try_for_each(|step| tape.append(&step_line(&step.0, &step.1)))?;
-        tape.flush()
+        waiting.try_for_each(|step| recording.append(&step_line(&step.0, &step.1)))?;
+        recording.flush()
     });
-    tape.end(written.err().or_else(|| stop.recv().ok()).unwrap_or(Stop::ShutDown))
+    recording.end(written.err().or_else(|| stop.recv().ok()).unwrap_or(Stop::ShutDown))
 }

@@ -13,10 +13,10 @@ use serde_json::Value;
 
 use super::input::watched_kinds;
 use super::json::Manifest;
-use super::scene::Scene;
+use super::store::ObjectStore;
 
 /// A pod that the scheduler got rid of.
-pub(super) struct Departure {
+pub(super) struct RemovedPod {
     pub pod: Arc<Pod>,
     pub reason: &'static str,
     pub message: Text,
@@ -24,30 +24,30 @@ pub(super) struct Departure {
 
 pub(super) struct Cluster {
     pub state: State,
-    pub scene: Scene,
+    pub store: ObjectStore,
     /// The pods that were bound during the simulation.
     pub placed: BTreeSet<PodUid>,
-    pub departures: Vec<Departure>,
+    pub removed_pods: Vec<RemovedPod>,
     pub warnings: Vec<String>,
-    /// What was last announced of each victim.
-    sentences: BTreeMap<PodUid, (EventReason, Text)>,
+    /// The reason and message of each victim's last Event.
+    eviction_reasons: BTreeMap<PodUid, (EventReason, Text)>,
     inbox: VecDeque<Event>,
     now: Instant,
 }
 
 impl Cluster {
     /// Shows the scheduler everything at once, as a start does.
-    pub fn start(mut scene: Scene) -> Self {
-        let now = scene.start();
+    pub fn start(mut store: ObjectStore) -> Self {
+        let now = store.start();
         let mut inbox = VecDeque::from([
             Event::Tick(now),
-            Event::Configured(scene.config.clone()),
+            Event::Configured(store.config.clone()),
             Event::Lead,
         ]);
         inbox.extend(watched_kinds().map(Event::ListStarted));
-        inbox.extend(scene.others.drain(..));
-        inbox.extend(scene.storage.news.drain(..).map(Event::StorageSeen));
-        let mut pods = Vec::from_iter(scene.pods.values().map(|(pod, _)| pod.clone()));
+        inbox.extend(store.others.drain(..));
+        inbox.extend(store.storage.changes.drain(..).map(Event::StorageSeen));
+        let mut pods = Vec::from_iter(store.pods.values().map(|(pod, _)| pod.clone()));
         // In the order of the API server's lists.
         pods.sort_by_cached_key(|pod| pod.reference().to_string());
         inbox.extend(pods.into_iter().map(Event::PodSeen));
@@ -57,11 +57,11 @@ impl Cluster {
         inbox.extend(optional.into_iter().chain(required).map(Event::ListFinished));
         Self {
             state: State::new(),
-            scene,
+            store,
             placed: BTreeSet::new(),
-            departures: Vec::new(),
+            removed_pods: Vec::new(),
             warnings: Vec::new(),
-            sentences: BTreeMap::new(),
+            eviction_reasons: BTreeMap::new(),
             inbox,
             now,
         }
@@ -70,7 +70,7 @@ impl Cluster {
     pub fn run_for(&mut self, time: Duration) -> Result<()> {
         let end = self.now + time;
         self.deliver()?;
-        self.scene.storage.selections().iter().for_each(|write| self.write_volume(write));
+        self.store.storage.selections().iter().for_each(|write| self.write_volume(write));
         loop {
             self.deliver()?;
             let Some(due) = self.state.wake_at().filter(|due| *due <= end) else { return Ok(()) };
@@ -107,9 +107,9 @@ impl Cluster {
             }
             Effect::DeletePod { attempt, pod } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
-                let sentence = self.sentences.remove(&pod.uid);
+                let announced = self.eviction_reasons.remove(&pod.uid);
                 let (reason, message) =
-                    sentence.unwrap_or((EventReason::Preempted, Text::default()));
+                    announced.unwrap_or((EventReason::Preempted, Text::default()));
                 self.remove(&pod, reason.as_str(), message);
             }
             Effect::Announce {
@@ -117,7 +117,7 @@ impl Cluster {
                 reason: reason @ (EventReason::Preempted | EventReason::TimedOut),
                 message,
             } => {
-                self.sentences.insert(pod.uid, (reason, message));
+                self.eviction_reasons.insert(pod.uid, (reason, message));
             }
             Effect::Announce {
                 pod,
@@ -145,22 +145,20 @@ impl Cluster {
 
     fn bind(&mut self, pod: &PodRef, node: &NodeName) -> Result<()> {
         let (_, json) =
-            self.scene.pods.get(&pod.uid).with_context(|| format!("{pod} is bound, and gone"))?;
+            self.store.pods.get(&pod.uid).with_context(|| format!("{pod} is bound, and gone"))?;
         let mut json: Value = serde_json::from_str(json)?;
         json.set("/spec/nodeName", node.as_str());
-        self.scene
-            .store(Kind::Pods, json.to_string())
-            .map_err(|cause| anyhow!("{pod}: {cause}"))?;
+        self.store.put(Kind::Pods, json.to_string()).map_err(|cause| anyhow!("{pod}: {cause}"))?;
         self.placed.insert(pod.uid.clone());
         self.show(&pod.uid);
         Ok(())
     }
 
     fn create(&mut self, placeholder: &Placeholder) -> Result<WriteOutcome> {
-        let mut json: Value = serde_json::from_str(&self.scene.placeholders.manifest(placeholder))?;
+        let mut json: Value = serde_json::from_str(&self.store.placeholders.manifest(placeholder))?;
         // It has its originator's PriorityClass, which the input may leave out.
         json.set("/spec/priority", placeholder.originator.priority);
-        Ok(match self.scene.create(Kind::Pods, json) {
+        Ok(match self.store.create(Kind::Pods, json) {
             Ok(uid) => {
                 self.show(&uid.into());
                 WriteOutcome::Written
@@ -170,13 +168,13 @@ impl Cluster {
     }
 
     fn show(&mut self, uid: &PodUid) {
-        self.inbox.extend(self.scene.pods.get(uid).map(|(pod, _)| Event::PodSeen(pod.clone())));
+        self.inbox.extend(self.store.pods.get(uid).map(|(pod, _)| Event::PodSeen(pod.clone())));
     }
 
     fn remove(&mut self, pod: &PodRef, reason: &'static str, message: Text) {
-        // A placeholder is made to go.
-        let removed = self.scene.pods.remove(&pod.uid).filter(|(pod, _)| !pod.is_placeholder());
-        self.departures.extend(removed.map(|(pod, _)| Departure { pod, reason, message }));
+        // Placeholders are meant to be deleted, so they are not reported.
+        let removed = self.store.pods.remove(&pod.uid).filter(|(pod, _)| !pod.is_placeholder());
+        self.removed_pods.extend(removed.map(|(pod, _)| RemovedPod { pod, reason, message }));
         self.inbox.push_back(Event::PodGone(pod.uid.clone()));
     }
 
@@ -187,7 +185,7 @@ impl Cluster {
             }
             VolumeWrite::SetAside { .. } => None,
         };
-        self.scene.storage.write(write, &labels.unwrap_or_else(Labels::default));
-        self.inbox.extend(self.scene.storage.news.drain(..).map(Event::StorageSeen));
+        self.store.storage.write(write, &labels.unwrap_or_else(Labels::default));
+        self.inbox.extend(self.store.storage.changes.drain(..).map(Event::StorageSeen));
     }
 }

@@ -8,8 +8,8 @@ mod defaults;
 mod input;
 mod json;
 mod report;
-mod scene;
 mod storage;
+mod store;
 mod text;
 mod workloads;
 
@@ -21,7 +21,7 @@ use anyhow::{Result, bail, ensure};
 use self::cluster::Cluster;
 use self::input::Input;
 use self::report::Report;
-use self::scene::Scene;
+use self::store::ObjectStore;
 use crate::cli::{Format, SimulateOptions};
 use crate::validate::{self, counted, print_findings};
 
@@ -48,14 +48,14 @@ pub(crate) fn simulate(options: &SimulateOptions) -> Result<()> {
     if input.objects.is_empty() && input.skipped.is_empty() && findings.faults.is_empty() {
         bail!("the input holds no object");
     }
-    let scene = Scene::set(input.objects, queues, &mut findings);
+    let store = ObjectStore::new(input.objects, queues, &mut findings);
     show("warning", findings.warnings)?;
     if let count @ 1.. = findings.faults.len() {
         show("error", findings.faults)?;
         bail!("the input cannot be simulated: {}", counted(count, "fault"));
     }
 
-    let mut cluster = Cluster::start(scene);
+    let mut cluster = Cluster::start(store);
     cluster.run_for(Duration::from_secs(options.seconds))?;
     let report = Report::new(&cluster, input.skipped);
     show("warning", cluster.warnings)?;

@@ -9,7 +9,7 @@ use alicorn_core::model::{
 };
 use serde::Serialize;
 
-use super::cluster::{Cluster, Departure};
+use super::cluster::{Cluster, RemovedPod};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -22,7 +22,7 @@ pub(super) struct Report {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     /// It had its node in the input.
     Running,
     Placed,
@@ -36,7 +36,7 @@ pub(super) enum Fate {
 pub(super) struct PodOutcome {
     pub namespace: NamespaceName,
     pub name: PodName,
-    pub outcome: Fate,
+    pub outcome: Outcome,
     pub node: Option<NodeName>,
     pub application: Option<ApplicationId>,
     pub queue: Option<QueuePath>,
@@ -62,28 +62,28 @@ pub(super) struct Node {
 
 impl Report {
     pub fn new(cluster: &Cluster, skipped: BTreeMap<String, usize>) -> Self {
-        let Cluster { state, scene, placed, departures, .. } = cluster;
-        let present = scene.pods.values().map(|(pod, _)| {
-            let fate = match (&pod.node, &pod.submission) {
-                (Some(_), _) if placed.contains(&pod.uid) => Fate::Placed,
-                (Some(_), _) => Fate::Running,
-                (None, Some(_)) => Fate::Waiting,
-                (None, None) => Fate::Ignored,
+        let Cluster { state, store, placed, removed_pods, .. } = cluster;
+        let present = store.pods.values().map(|(pod, _)| {
+            let kind = match (&pod.node, &pod.submission) {
+                (Some(_), _) if placed.contains(&pod.uid) => Outcome::Placed,
+                (Some(_), _) => Outcome::Running,
+                (None, Some(_)) => Outcome::Waiting,
+                (None, None) => Outcome::Ignored,
             };
-            let mut outcome = PodOutcome::new(pod, fate);
+            let mut outcome = PodOutcome::new(pod, kind);
             if let Some(explanation) = state.explain(&pod.namespace, &pod.name) {
                 outcome.queue = explanation.queue;
                 let why =
-                    (fate == Fate::Waiting).then_some((explanation.reason, explanation.message));
+                    (kind == Outcome::Waiting).then_some((explanation.reason, explanation.message));
                 (outcome.reason, outcome.message) = why.unzip();
             }
             (pod.created, outcome)
         });
-        let departed = departures.iter().map(|Departure { pod, reason, message }| {
+        let removed = removed_pods.iter().map(|RemovedPod { pod, reason, message }| {
             let (reason, message) = (Some((*reason).into()), Some(message.clone()));
-            (pod.created, PodOutcome { reason, message, ..PodOutcome::new(pod, Fate::Removed) })
+            (pod.created, PodOutcome { reason, message, ..PodOutcome::new(pod, Outcome::Removed) })
         });
-        let mut pods = Vec::from_iter(present.chain(departed));
+        let mut pods = Vec::from_iter(present.chain(removed));
         pods.sort_by_cached_key(|(created, pod)| {
             (*created, pod.namespace.clone(), pod.name.clone())
         });
@@ -103,7 +103,7 @@ impl Report {
 }
 
 impl PodOutcome {
-    fn new(pod: &Pod, outcome: Fate) -> Self {
+    fn new(pod: &Pod, outcome: Outcome) -> Self {
         Self {
             namespace: pod.namespace.clone(),
             name: pod.name.clone(),

@@ -17,7 +17,7 @@ pub(super) struct Storage {
     volumes: BTreeMap<VolumeName, Arc<Volume>>,
     classes: BTreeMap<StorageClassName, Arc<StorageClass>>,
     /// The versions that the scheduler has yet to see, oldest first.
-    pub news: Vec<StorageObject>,
+    pub changes: Vec<StorageObject>,
 }
 
 impl Storage {
@@ -29,7 +29,7 @@ impl Storage {
         } else if let StorageObject::Class(class) = &object {
             self.classes.insert(class.name.clone(), class.clone());
         }
-        self.news.push(object);
+        self.changes.push(object);
     }
 
     /// Binds the claims that do not wait for the scheduler.

@@ -5,23 +5,23 @@ use std::io::{self, Write};
 
 use alicorn_core::model::{Amount, ResourceName};
 
-use super::report::{Fate, PodOutcome, Queue, Report};
+use super::report::{Outcome, PodOutcome, Queue, Report};
 use crate::logging::printable;
 use crate::validate::counted;
 
 const BAR: Amount = 10;
 
 pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let with = |fate| report.pods.iter().filter(move |pod| pod.outcome == fate);
+    let with = |kind| report.pods.iter().filter(move |pod| pod.outcome == kind);
     let placed =
-        with(Fate::Placed).map(|pod| vec![name(pod), or_dash(&pod.queue), or_dash(&pod.node)]);
+        with(Outcome::Placed).map(|pod| vec![name(pod), or_dash(&pod.queue), or_dash(&pod.node)]);
     table(out, ["PLACED", "QUEUE", "NODE"].map(String::from).into(), placed.collect())?;
-    causes(out, "REMOVED", with(Fate::Removed))?;
-    causes(out, "WAITING", with(Fate::Waiting))?;
+    causes(out, "REMOVED", with(Outcome::Removed))?;
+    causes(out, "WAITING", with(Outcome::Waiting))?;
     queues(out, &report.queues)?;
 
     let [placed, waiting, running, removed, ignored] =
-        [Fate::Placed, Fate::Waiting, Fate::Running, Fate::Removed, Fate::Ignored]
+        [Outcome::Placed, Outcome::Waiting, Outcome::Running, Outcome::Removed, Outcome::Ignored]
             .map(|it| with(it).count());
     let (placed, nodes) = (counted(placed, "pod"), counted(report.nodes.len(), "node"));
     writeln!(

@@ -22,7 +22,7 @@ struct Count {
 }
 
 #[derive(Default)]
-struct Census {
+struct Existing {
     owned: BTreeMap<Key, Count>,
     /// The pods and claims that exist.
     taken: BTreeSet<Key>,
@@ -31,12 +31,12 @@ struct Census {
 
 /// Puts in each workload's place what it makes, and leaves out pods that have ended or are about to.
 pub(super) fn expand(objects: Vec<Object>, findings: &mut Findings) -> Vec<Object> {
-    let mut census = Census::default();
-    objects.iter().for_each(|object| census.count(object));
+    let mut existing = Existing::default();
+    objects.iter().for_each(|object| existing.count(object));
     let mut expanded = Vec::new();
     for object in objects {
         if object.role == Role::Workload {
-            match census.make(&object) {
+            match existing.make(&object) {
                 Ok(made) => expanded.extend(made),
                 Err(cause) => findings.faults.push(format!("{}: {cause}", object.place)),
             }
@@ -56,7 +56,7 @@ fn key(object: &Object, kind: &str, name: &str) -> Key {
     (object.namespace().into(), kind.into(), name.into())
 }
 
-impl Census {
+impl Existing {
     fn count(&mut self, object: &Object) {
         let json = &object.json;
         let is_live = is_live(json);

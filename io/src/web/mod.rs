@@ -19,9 +19,9 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use self::relay::Relay;
-use self::rest::{ANSWERS_AT_ONCE, Check, Failure, compute, etiquette};
-pub(crate) use self::rest::{EngineSource, NoLedger, engine_routes};
-use crate::cluster::{Api, Authority, Impact, SettingsReport};
+use self::rest::{ANSWERS_AT_ONCE, Check, Failure, compute, limit_and_allow_origins};
+pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
+use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
 use crate::logging::printable;
 
@@ -34,7 +34,7 @@ const HEALTH_REPORT: &str = "/ws/v1/scheduler/healthcheck";
 pub(crate) struct Sources {
     inbox: Inbox,
     api: Api,
-    authority: Authority,
+    fence: WriteFence,
     settings: watch::Receiver<SettingsReport>,
     reports: Arc<Semaphore>,
     /// Apart from `reports`, so that no reader makes a scrape fail.
@@ -45,15 +45,15 @@ impl Sources {
     pub fn new(
         inbox: Inbox,
         api: Api,
-        authority: Authority,
+        fence: WriteFence,
         settings: watch::Receiver<SettingsReport>,
     ) -> Self {
         let [reports, scrapes] = [(); 2].map(|()| Semaphore::new(ANSWERS_AT_ONCE).into());
-        Self { inbox, api, authority, settings, reports, scrapes }
+        Self { inbox, api, fence, settings, reports, scrapes }
     }
 
     async fn state(&self) -> Result<State, Failure> {
-        Ok(self.snapshot().await.ok_or(NoLedger::Unresponsive)?)
+        Ok(self.snapshot().await.ok_or(EngineUnavailable::Unresponsive)?)
     }
 
     async fn snapshot(&self) -> Option<State> {
@@ -62,10 +62,10 @@ impl Sources {
 }
 
 impl EngineSource for Sources {
-    fn engine(&self) -> BoxFuture<'_, Result<Engine, NoLedger>> {
+    fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>> {
         Box::pin(async {
-            let state = self.snapshot().await.ok_or(NoLedger::Unresponsive)?;
-            state.engine().cloned().ok_or(NoLedger::Remote)
+            let state = self.snapshot().await.ok_or(EngineUnavailable::Unresponsive)?;
+            state.engine().cloned().ok_or(EngineUnavailable::Remote)
         })
     }
 
@@ -77,14 +77,14 @@ impl EngineSource for Sources {
 type Shared = extract::State<Sources>;
 
 pub(crate) async fn serve(listener: TcpListener, sources: Sources) -> anyhow::Error {
-    let relay = Relay::new(sources.authority.clone());
+    let relay = Relay::new(sources.fence.clone());
     let routes = Router::new()
         .route("/ws/v1/explain/{namespace}/{pod}", get(explain))
         .route(HEALTH_REPORT, get(health_report))
-        .merge(rest::ledger_routes(sources.clone()))
+        .merge(rest::engine_views(sources.clone()))
         .route_layer(middleware::from_fn_with_state(relay, relay::to_leader))
         .merge(metrics::routes(get(scrape)))
-        .route_layer(middleware::from_fn(etiquette))
+        .route_layer(middleware::from_fn(limit_and_allow_origins))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .with_state(sources);
@@ -118,10 +118,10 @@ async fn scrape(sources: Shared) -> Result<Response, Failure> {
 }
 
 async fn health_report(sources: Shared) -> Result<Response, Failure> {
-    let (post, troubles) = (sources.authority.post(), sources.api.troubles.present());
-    let failing_sources = troubles.into_iter().filter(|trouble| trouble.source.is_some());
-    let advice = failing_sources.map(|trouble| trouble.advice);
-    let standby = (!post.is_leading()).then(|| post.to_string());
+    let (leader_state, problems) = (sources.fence.leader_state(), sources.api.health.problems());
+    let failing_sources = problems.into_iter().filter(|problem| problem.source.is_some());
+    let advice = failing_sources.map(|problem| problem.advice);
+    let standby = (!leader_state.is_leading()).then(|| leader_state.to_string());
     let rejection = sources.settings.borrow().rejection.clone();
     let of_process = [
         Check::new("Leadership", "This replica leads", standby),
@@ -153,21 +153,22 @@ async fn health(sources: Shared) -> (StatusCode, String) {
 
 async fn readiness(sources: Shared) -> (StatusCode, String) {
     let readiness = sources.snapshot().await.map(|state| state.readiness());
-    let post = sources.authority.post();
+    let leader_state = sources.fence.leader_state();
     let cause = match readiness {
-        Some(_) if !post.is_leading() => {
-            let is_listing = !sources.authority.has_seen_all_pods();
+        Some(_) if !leader_state.is_leading() => {
+            let is_listing = !sources.fence.has_seen_all_pods();
             is_listing.then(|| Readiness::Listing(Kind::Pods).to_string())
         }
         Some(Readiness::Ready) => None,
         Some(cause) => Some(cause.to_string()),
         None => Some(UNRESPONSIVE.into()),
     };
-    let troubles = sources.api.troubles.present();
-    if cause.is_none() && troubles.iter().all(|trouble| trouble.impact == Impact::Tolerable) {
-        let remark = if post.is_leading() { String::new() } else { format!(": {post}") };
-        return (StatusCode::OK, format!("ok{}\n", printable(&remark)));
+    let problems = sources.api.health.problems();
+    if cause.is_none() && problems.iter().all(|problem| problem.impact == Impact::Tolerable) {
+        let warning =
+            if leader_state.is_leading() { String::new() } else { format!(": {leader_state}") };
+        return (StatusCode::OK, format!("ok{}\n", printable(&warning)));
     }
-    let lines = cause.into_iter().chain(troubles.into_iter().map(|trouble| trouble.advice));
+    let lines = cause.into_iter().chain(problems.into_iter().map(|problem| problem.advice));
     (StatusCode::SERVICE_UNAVAILABLE, lines.map(|line| printable(&line) + "\n").collect())
 }

@@ -1,4 +1,4 @@
-//! A Service sends requests to any replica, and only the leader has a ledger. The others pass them on.
+//! A Service sends requests to any replica, and only the leader knows the queues and allocations. The others pass them on.
 
 use std::net::SocketAddr;
 
@@ -13,21 +13,21 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
 use super::{Failure, HEALTH_REPORT};
-use crate::cluster::{Authority, Holder, Post};
+use crate::cluster::{Holder, LeaderState, WriteFence};
 
 /// Two replicas can each take the other for the leader. A request with this header goes no further.
 const RELAYED: &str = "x-alicorn-relayed";
 
 #[derive(Clone)]
 pub(super) struct Relay {
-    authority: Authority,
+    fence: WriteFence,
     client: Client<HttpConnector, Body>,
 }
 
 impl Relay {
-    pub fn new(authority: Authority) -> Self {
+    pub fn new(fence: WriteFence) -> Self {
         let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(4).build_http();
-        Self { authority, client }
+        Self { fence, client }
     }
 
     /// The answer is passed on as it comes, so an event stream works too.
@@ -47,13 +47,13 @@ impl Relay {
 }
 
 pub(super) async fn to_leader(relay: State<Relay>, request: Request, next: Next) -> Response {
-    let post = relay.authority.post();
+    let leader_state = relay.fence.leader_state();
     // The one route that takes a POST validates a file, which any replica can do.
-    if post.is_leading() || request.method() == Method::POST {
+    if leader_state.is_leading() || request.method() == Method::POST {
         return next.run(request).await;
     }
-    let mut cause = format!("this replica is {post}");
-    if let Post::Standby(Some(Holder { address: Some(leader), .. })) = post
+    let mut cause = format!("this replica is {leader_state}");
+    if let LeaderState::Standby(Some(Holder { address: Some(leader), .. })) = leader_state
         && !request.headers().contains_key(RELAYED)
     {
         match relay.fetch(leader, &request).await {

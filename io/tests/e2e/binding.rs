@@ -1,4 +1,4 @@
-//! Pods get bound where there is room, and are told what happened.
+//! Pods get bound where there is room, and get conditions and Events that say what happened.
 
 use alicorn_lab::{PATIENCE, wait_for};
 use serde_json::json;
@@ -91,7 +91,7 @@ fn sidecars_init_containers_and_overhead_are_charged() {
     cluster.assert_ledger("n2", Ledger { capacity: 2550, own: 2550, foreign: 0 });
 }
 
-/// Room appears while the pods are still being told that there is none, so that those writes race
+/// Room appears while the pods' Unschedulable conditions are being written, so that those writes race
 /// with the binds.
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
@@ -100,7 +100,7 @@ fn a_bound_pod_is_never_left_marked_as_unscheduled() {
     let mut cluster = Cluster::without_alicorn(names.iter().map(|name| pod(name, "1")));
     cluster.start_alicorn();
 
-    wait_for("a first pod to be told", PATIENCE, || {
+    wait_for("a first condition", PATIENCE, || {
         Ok(cluster.api().pods()?.into_iter().find(|pod| pod.scheduled().is_some()))
     })
     .unwrap();

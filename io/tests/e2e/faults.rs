@@ -17,7 +17,7 @@ fn f1_an_orphan_that_has_ended_is_not_adopted() {
 
     cluster.end("succeeds", "Succeeded");
     cluster.end("fails", "Failed");
-    // Pods share one watch: a word on this one shows that the endings have been seen.
+    // Pods share one watch: a condition on this one shows that the endings have been seen.
     cluster.create(pod("rest", "7"));
     cluster.assert_waits("rest", "Unschedulable", &[]);
     cluster.create(node("late", "8"));

@@ -34,21 +34,21 @@ fn versions(cluster: &Cluster, path: &str) -> Vec<Value> {
 
 /// Creates a pod that fits and one that does not, and sees that Alicorn knows of both and writes about neither.
 #[track_caller]
-fn assert_gives_way(cluster: &mut Cluster, rival: &str) {
-    let words = format!("YuniKorn's scheduler runs in the pod yunikorn/{rival}");
+fn assert_waits_for_yunikorn(cluster: &mut Cluster, yunikorn: &str) {
+    let words = format!("YuniKorn's scheduler runs in the pod yunikorn/{yunikorn}");
     cluster.alicorn().wait_for_log(&["WARN", &words]).unwrap();
     let steps =
         |cluster: &mut Cluster| series(cluster.alicorn())["alicorn_step_duration_seconds_count"];
     let before = steps(cluster);
     for (name, cpu) in [("fits", "1"), ("huge", "99")] {
-        cluster.create(pod(&format!("{name}-{rival}"), cpu));
+        cluster.create(pod(&format!("{name}-{yunikorn}"), cpu));
     }
     eventually(true, || steps(cluster) >= before + 3.0);
     let pods = "/api/v1/namespaces/default/pods";
     let list = cluster.api().get::<List<Value>>(pods).unwrap();
     assert_eq!(cluster.api().watch::<Value>(pods, list.version(), 1).unwrap().count(), 0);
     for name in ["fits", "huge"] {
-        let pod = cluster.pod(&format!("{name}-{rival}"));
+        let pod = cluster.pod(&format!("{name}-{yunikorn}"));
         assert!(pod.node().is_none() && pod.scheduled().is_none(), "{pod:?}");
     }
 
@@ -84,7 +84,7 @@ fn nothing_is_written_while_yunikorn_runs_and_what_it_left_stays_in_its_queue() 
     };
     let before = left_running(&cluster);
     cluster.start_alicorn();
-    assert_gives_way(&mut cluster, "old");
+    assert_waits_for_yunikorn(&mut cluster, "old");
     assert_eq!(versions(&cluster, "/apis/events.k8s.io/v1/namespaces/default/events").len(), 0);
 
     remove_system_pod(&cluster, "old");
@@ -95,7 +95,7 @@ fn nothing_is_written_while_yunikorn_runs_and_what_it_left_stays_in_its_queue() 
     }
 
     cluster.create(system_pod("back", "yunikorn-scheduler"));
-    assert_gives_way(&mut cluster, "back");
+    assert_waits_for_yunikorn(&mut cluster, "back");
     remove_system_pod(&cluster, "back");
     cluster.node_of("fits-back");
     assert_eq!((left_running(&cluster), before.len()), (before.clone(), 2));

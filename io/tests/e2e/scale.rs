@@ -139,7 +139,7 @@ fn assert_filled_exactly(cluster: &mut Cluster) {
         assert_eq!(load.get(name.as_str()), Some(&cpus), "pods on {name}");
     }
 
-    // Alicorn's own books must come to agree with the API server's.
+    // Alicorn's own accounting must come to agree with the API server's.
     eventually(None, || {
         let ledgers = cluster.ledgers();
         node_sizes().find_map(|(name, cpus)| {

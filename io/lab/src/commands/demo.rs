@@ -93,13 +93,13 @@ fn follow(out: &mut impl Write, api: &Api) -> Result<Vec<Pod>> {
             )?;
         }
         let jobs: List<Value> = api.get("/apis/batch/v1/jobs")?;
-        Ok(jobs.items.iter().all(|job| has_settled(job, &pods)).then_some(pods))
+        Ok(jobs.items.iter().all(|job| is_stable(job, &pods)).then_some(pods))
     })
 }
 
 /// Whether all of a Job's pods exist and have come to rest: finished if they ever do, and otherwise
-/// running or told why they wait.
-fn has_settled(job: &Value, pods: &[Pod]) -> bool {
+/// running or with a condition that says why they wait.
+fn is_stable(job: &Value, pods: &[Pod]) -> bool {
     let name = job.pointer("/metadata/name").and_then(Value::as_str);
     let finishes = job.pointer("/spec/template/metadata/annotations/alicorn-lab~1run-seconds");
     let is_at_rest = |pod: &Pod| match finishes {

@@ -2,7 +2,7 @@ use expect_test::expect;
 use serde_json::{Value, json};
 
 use super::{config_map, request};
-use crate::admission::mutation::{Circumstances, mutate};
+use crate::admission::mutation::{Context, mutate};
 use crate::admission::review::{Strings, Verdict};
 use crate::admission::settings::Settings;
 
@@ -42,14 +42,14 @@ fn verdict(line: &str) -> String {
     let old = all("was:").next().map(|user| object(Some(user).filter(|it| !it.is_empty())));
     let (namespace, user) =
         (all("in:").next().unwrap_or("dev"), all("by:").next().unwrap_or("ann"));
-    let circumstances = Circumstances {
+    let context = Context {
         settings: &Settings::read(&[&config_map(json!(pairs("set:", "admissionController.")))]),
-        home: "yunikorn",
+        own_namespace: "yunikorn",
         namespace: &pairs("ns:", ""),
         priority_class: &pairs("class:", ""),
     };
     let request = request(kind, namespace, user, object(all("user:").next()), Value::from(old));
-    let said = match mutate(&request, &circumstances) {
+    let said = match mutate(&request, &context) {
         Verdict::Allow { .. } => "unchanged".into(),
         Verdict::Deny(cause) => format!("denied: {}", cause.split(';').next().unwrap()),
         Verdict::Change(additions) => {

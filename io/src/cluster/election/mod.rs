@@ -1,4 +1,4 @@
-//! `--leader-elect`: carries [`rules`] out on the Lease.
+//! `--leader-elect`: reads and writes the Lease as [`rules`] decides.
 
 mod rules;
 #[cfg(test)]
@@ -17,12 +17,12 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-pub(crate) use self::rules::{Claim, Holder};
-use self::rules::{Election, Record};
+use self::rules::{Election, LeaseRecord};
+pub(crate) use self::rules::{Holder, LeaseState};
 use super::api::Request;
+use super::api_health::{Impact, Right};
 use super::failure::Failure;
-use super::troubles::{Impact, Right};
-use super::{Api, Authority};
+use super::{Api, WriteFence};
 use crate::daemon::Inbox;
 
 const NAME: &str = "alicorn";
@@ -34,22 +34,22 @@ const CREATE: Right = Right::new("create", "leases.coordination.k8s.io");
 const UPDATE: Right = Right::new("update", "leases.coordination.k8s.io");
 
 #[derive(Clone)]
-pub(crate) struct Candidate {
+pub(crate) struct LeaderElector {
     api: Api,
     leases: kube::core::Request,
-    authority: Authority,
-    /// Locked for a whole round. `None` after [`Self::withdraw`].
+    fence: WriteFence,
+    /// Locked for a whole round. `None` after [`Self::release`].
     election: Arc<Mutex<Option<Election>>>,
-    /// For one request. It is half a tenure, so that one lost request does not end it.
+    /// For one request. It is half the time for which a renewal lets us lead, so one lost request does not end that.
     limit: Duration,
 }
 
-impl Candidate {
-    /// `api` must not be under `authority`, which it is to win.
+impl LeaderElector {
+    /// `api` must not be fenced by `fence`, or a standby could never write the Lease.
     pub fn new(
         api: Api,
         namespace: &str,
-        authority: Authority,
+        fence: WriteFence,
         address: Option<SocketAddr>,
         duration: Duration,
     ) -> Self {
@@ -61,14 +61,14 @@ impl Candidate {
         Self {
             api,
             leases: kube::core::Request::new(leases),
-            authority,
+            fence,
             election: Arc::new(Some(election).into()),
             limit: duration / 3,
         }
     }
 
     /// Each round waits for the state task to get through its inbox, so a scheduler that is stuck loses the Lease.
-    pub async fn campaign(self, inbox: Inbox) -> ! {
+    pub async fn run(self, inbox: Inbox) -> ! {
         while inbox.snapshot().await.is_some() {
             let pause = match &mut *self.election.lock().await {
                 Some(election) => {
@@ -83,9 +83,9 @@ impl Candidate {
     }
 
     /// Stops all writes for good, and then frees the Lease if it is ours.
-    pub async fn withdraw(&self) {
+    pub async fn release(&self) {
         let Some(mut election) = self.election.lock().await.take() else { return };
-        self.authority.set_claim(Claim::Theirs(None));
+        self.fence.set_lease_state(LeaseState::Theirs(None));
         if election.names_us()
             && let Ok(Some(mut lease)) = self.read(&mut election).await
             && election.names_us()
@@ -100,13 +100,14 @@ impl Candidate {
 
     async fn round(&self, election: &mut Election) {
         let Ok(lease) = self.read(election).await else { return };
-        self.authority.set_claim(election.claim());
+        self.fence.set_lease_state(election.lease_state());
         let sent = Instant::now();
-        if election.should_bid(sent)
-            && let Ok(written) = self.write(&bid(lease.unwrap_or_default(), election)).await
+        if election.should_acquire(sent)
+            && let Ok(written) =
+                self.write(&acquire_or_renew(lease.unwrap_or_default(), election)).await
         {
-            election.win(record(&written, election), sent);
-            self.authority.set_claim(election.claim());
+            election.acquired(record(&written, election), sent);
+            self.fence.set_lease_state(election.lease_state());
         }
     }
 
@@ -131,13 +132,13 @@ impl Candidate {
         let response = self.api.call(right, request, self.limit).await;
         let lease = response.and_then(|response| Ok(serde_json::from_slice(&response.body)?));
         lease.inspect_err(|failure| {
-            let troubles = &self.api.troubles;
+            let health = &self.api.health;
             if is_absence(failure) || failure.code() == Some(409) {
-                troubles.worked(right);
+                health.worked(right);
             } else if failure.code().is_some_and(|code| code < 429) {
-                troubles.failed(right, failure, Impact::BlocksScheduling);
+                health.failed(right, failure, Impact::BlocksScheduling);
             } else {
-                troubles.failed(right, failure, Impact::Tolerable);
+                health.failed(right, failure, Impact::Tolerable);
             }
         })
     }
@@ -147,12 +148,12 @@ fn is_absence(failure: &Failure) -> bool {
     failure.says(404, &format!("leases.coordination.k8s.io \"{NAME}\" not found"))
 }
 
-fn record(Lease { metadata, spec }: &Lease, election: &Election) -> Record {
+fn record(Lease { metadata, spec }: &Lease, election: &Election) -> LeaseRecord {
     let spec = spec.clone().unwrap_or_default();
     let address = metadata.annotations.as_ref().and_then(|it| it.get(ADDRESS)?.parse().ok());
     let identity = spec.holder_identity.filter(|identity| !identity.is_empty());
     let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
-    Record {
+    LeaseRecord {
         version: metadata.resource_version.clone().unwrap_or_default(),
         holder: identity.map(|identity| Holder { identity, address }),
         duration: seconds.map_or(election.duration, Duration::from_secs),
@@ -160,7 +161,7 @@ fn record(Lease { metadata, spec }: &Lease, election: &Election) -> Record {
 }
 
 /// The times are for people to read, and make each renewal a change.
-fn bid(mut lease: Lease, election: &Election) -> Lease {
+fn acquire_or_renew(mut lease: Lease, election: &Election) -> Lease {
     let (now, Holder { identity, address }) = (MicroTime(Timestamp::now()), &election.us);
     let spec = lease.spec.get_or_insert_default();
     if spec.holder_identity.replace(identity.clone()).as_ref() != Some(identity) {

@@ -1,8 +1,8 @@
 //! The election, with no I/O and no clock of its own.
 //!
 //! A holder acts for two thirds of the lease's duration, from when it *sent* its last successful write. The others wait
-//! the whole duration, from when they first *saw* that write. So tenures cannot overlap, whatever the delays, and no
-//! machine's time is ever compared with another's. Each write names the version that was read, so one bid wins.
+//! the whole duration, from when they first *saw* that write. So terms cannot overlap, whatever the delays, and no
+//! machine's time is ever compared with another's. Each write names the version that was read, so only one succeeds.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -19,14 +19,14 @@ pub(crate) struct Holder {
 
 /// What the Lease says.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Record {
+pub(super) struct LeaseRecord {
     pub version: String,
     pub holder: Option<Holder>,
     pub duration: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Claim {
+pub(crate) enum LeaseState {
     Ours { until: Instant },
     Theirs(Option<Holder>),
 }
@@ -34,24 +34,24 @@ pub(crate) enum Claim {
 pub(super) struct Election {
     pub us: Holder,
     pub duration: Duration,
-    /// The last record, and when it was first seen. Deleting the Lease does not end its holder's tenure, so it stays.
-    seen: Option<(Record, Instant)>,
+    /// The last record, and when it was first seen. Deleting the Lease does not end its holder's term, so it stays.
+    seen: Option<(LeaseRecord, Instant)>,
     is_absent: bool,
-    tenure: Option<Instant>,
+    leads_until: Option<Instant>,
 }
 
 impl Election {
     pub fn new(us: Holder, duration: Duration) -> Self {
-        Self { us, duration, seen: None, is_absent: false, tenure: None }
+        Self { us, duration, seen: None, is_absent: false, leads_until: None }
     }
 
-    /// Between two rounds. A tenure has time for five.
+    /// Between two rounds. A leader gets five tries at renewing before it must stop.
     pub fn pause(&self) -> Duration {
         self.duration * 2 / 15
     }
 
     /// Takes a consistent read, and the time of its answer.
-    pub fn observe(&mut self, record: Option<Record>, now: Instant) {
+    pub fn observe(&mut self, record: Option<LeaseRecord>, now: Instant) {
         let was_absent = std::mem::replace(&mut self.is_absent, record.is_none());
         match (record, &mut self.seen) {
             (Some(record), Some((last, _))) if record == *last => {}
@@ -61,33 +61,33 @@ impl Election {
             (None, _) => {}
         }
         if !self.names_us() {
-            self.tenure = None;
+            self.leads_until = None;
         }
     }
 
-    /// Whether to write ourselves over what was last observed.
-    pub fn should_bid(&self, now: Instant) -> bool {
-        let is_free = |(record, since): &(Record, Instant)| {
+    /// Whether to acquire or renew the Lease, given what was last observed.
+    pub fn should_acquire(&self, now: Instant) -> bool {
+        let is_free = |(record, since): &(LeaseRecord, Instant)| {
             record.holder.is_none() || now.duration_since(*since) >= record.duration
         };
         self.names_us() || self.seen.as_ref().is_none_or(is_free)
     }
 
-    /// The bid that left at `sent` has become `record`.
-    pub fn win(&mut self, record: Record, sent: Instant) {
+    /// Our write, sent at `sent`, has succeeded and resulted in `record`.
+    pub fn acquired(&mut self, record: LeaseRecord, sent: Instant) {
         self.observe(Some(record), sent);
-        self.tenure = Some(sent + self.duration * 2 / 3);
+        self.leads_until = Some(sent + self.duration * 2 / 3);
     }
 
     pub fn names_us(&self) -> bool {
         self.holder().is_some_and(|holder| holder.identity == self.us.identity)
     }
 
-    pub fn claim(&self) -> Claim {
-        match self.tenure {
-            Some(until) => Claim::Ours { until },
-            // A bid of ours can land without our hearing of it.
-            None => Claim::Theirs(self.holder().filter(|_| !self.names_us()).cloned()),
+    pub fn lease_state(&self) -> LeaseState {
+        match self.leads_until {
+            Some(until) => LeaseState::Ours { until },
+            // The Lease may name us after a write whose response was lost.
+            None => LeaseState::Theirs(self.holder().filter(|_| !self.names_us()).cloned()),
         }
     }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::rules::{Claim, Election, Holder, Record};
+use super::rules::{Election, Holder, LeaseRecord, LeaseState};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -10,14 +10,18 @@ fn holder(name: &str) -> Holder {
     Holder { identity: name.into(), address: None }
 }
 
-fn record(version: u32, name: Option<&str>, seconds: u32) -> Record {
-    Record { version: version.to_string(), holder: name.map(holder), duration: SECOND * seconds }
+fn record(version: u32, name: Option<&str>, seconds: u32) -> LeaseRecord {
+    LeaseRecord {
+        version: version.to_string(),
+        holder: name.map(holder),
+        duration: SECOND * seconds,
+    }
 }
 
 #[test]
 fn a_lease_is_taken_once_it_has_been_seen_unchanged_for_its_holders_duration() {
     let (start, mut election) = (Instant::now(), Election::new(holder("us"), SECOND * 15));
-    for (second, seen, should_bid) in [
+    for (second, seen, should_acquire) in [
         (0, None, true),
         (1, Some(record(1, Some("them"), 30)), false),
         (30, Some(record(1, Some("them"), 30)), false),
@@ -31,38 +35,42 @@ fn a_lease_is_taken_once_it_has_been_seen_unchanged_for_its_holders_duration() {
         (73, Some(record(5, Some("us"), 15)), true),
     ] {
         election.observe(seen, start + SECOND * second);
-        assert_eq!(election.should_bid(start + SECOND * second), should_bid, "at {second} s");
-        assert!(matches!(election.claim(), Claim::Theirs(_)));
+        assert_eq!(
+            election.should_acquire(start + SECOND * second),
+            should_acquire,
+            "at {second} s"
+        );
+        assert!(matches!(election.lease_state(), LeaseState::Theirs(_)));
     }
 }
 
 #[test]
-fn a_tenure_runs_from_the_bid_and_ends_at_the_sight_of_another_holder() {
+fn a_term_runs_from_the_write_and_ends_at_the_sight_of_another_holder() {
     let (start, mut election) = (Instant::now(), Election::new(holder("us"), SECOND * 15));
-    election.win(record(1, Some("us"), 15), start);
+    election.acquired(record(1, Some("us"), 15), start);
     election.observe(Some(record(2, Some("us"), 15)), start + SECOND * 4);
-    assert_eq!(election.claim(), Claim::Ours { until: start + SECOND * 10 });
+    assert_eq!(election.lease_state(), LeaseState::Ours { until: start + SECOND * 10 });
 
     election.observe(Some(record(3, Some("them"), 15)), start + SECOND * 5);
-    assert_eq!(election.claim(), Claim::Theirs(Some(holder("them"))));
+    assert_eq!(election.lease_state(), LeaseState::Theirs(Some(holder("them"))));
 }
 
 /// Where a candidate is in its round. It can be held up for any time between two of these.
 enum Stage {
     Idle,
-    Read(Option<Record>),
+    Read(Option<LeaseRecord>),
     Sent { over: Option<String>, at: Instant },
-    Landed { record: Record, at: Instant },
+    Landed { record: LeaseRecord, at: Instant },
 }
 
 #[test]
-fn tenures_never_overlap_whatever_is_delayed_or_lost() {
+fn terms_never_overlap_whatever_is_delayed_or_lost() {
     let mut takeovers = 0;
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut candidates = [("a", 6), ("b", 15), ("c", 15)]
             .map(|(name, seconds)| (Election::new(holder(name), SECOND * seconds), Stage::Idle));
-        let (mut now, mut lease, mut leader) = (Instant::now(), None::<Record>, None);
+        let (mut now, mut lease, mut leader) = (Instant::now(), None::<LeaseRecord>, None);
         for version in 0..1000 {
             now += if random.u8(..40) == 0 { SECOND * random.u32(..20) } else { SECOND / 4 };
             let (election, stage) = &mut candidates[random.usize(..3)];
@@ -72,7 +80,7 @@ fn tenures_never_overlap_whatever_is_delayed_or_lost() {
                 Stage::Read(seen) => {
                     let over = seen.as_ref().map(|seen| seen.version.clone());
                     election.observe(seen, now);
-                    if election.should_bid(now) {
+                    if election.should_acquire(now) {
                         Stage::Sent { over, at: now }
                     } else {
                         Stage::Idle
@@ -80,16 +88,16 @@ fn tenures_never_overlap_whatever_is_delayed_or_lost() {
                 }
                 Stage::Sent { over, at } if over == lease.clone().map(|it| it.version) => {
                     let (holder, duration) = (Some(election.us.clone()), election.duration);
-                    let record = Record { version: version.to_string(), holder, duration };
+                    let record = LeaseRecord { version: version.to_string(), holder, duration };
                     Stage::Landed { record: lease.insert(record).clone(), at }
                 }
                 Stage::Sent { .. } => Stage::Idle,
                 Stage::Landed { record, at } => {
-                    election.win(record, at);
+                    election.acquired(record, at);
                     Stage::Idle
                 }
             };
-            let leads = |it: &&Election| matches!(it.claim(), Claim::Ours { until } if until > now);
+            let leads = |it: &&Election| matches!(it.lease_state(), LeaseState::Ours { until } if until > now);
             let mut leaders = candidates.iter().map(|(election, _)| election).filter(leads);
             if let Some(Election { us, .. }) = leaders.next() {
                 takeovers += u32::from(leader.replace(us.clone()).is_some_and(|last| last != *us));

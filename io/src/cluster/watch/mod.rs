@@ -16,17 +16,17 @@ use tokio::time::timeout;
 use tracing::{debug, info};
 
 use super::api::{Api, Backoff, READ_LIMIT, Success};
+use super::api_health::{Impact, Right};
 use super::failure::Failure;
-use super::troubles::{Impact, Right};
 use crate::daemon::Tasks;
 
 const PAGE_SIZE: u32 = 500;
 /// The server ends each watch after this long. It is below [`READ_LIMIT`], so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 60;
-/// A watch that lasts this long shows that all is well again. A mere answer does not.
+/// The back-off is reset once a watch has lasted this long, and not as soon as it opens.
 const STEADY: Duration = Duration::from_secs(10);
-/// After this long without a watch the picture is too old to act on, and a new list is started to say so.
-const BLIND_LIMIT: Duration = Duration::from_secs(10);
+/// After this long without a watch the cache is too stale to act on. A new list is started, which pauses binds.
+const STALE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub(super) enum Change<'a> {
@@ -46,7 +46,11 @@ pub(super) trait Observer: Send + 'static {
     }
 
     /// A list has failed, or with `None` an optional collection does not exist. The next try comes after `pause`.
-    fn set_back(&mut self, _: Option<String>, _pause: Duration) -> impl Future<Output = ()> + Send {
+    fn list_failed(
+        &mut self,
+        _: Option<String>,
+        _pause: Duration,
+    ) -> impl Future<Output = ()> + Send {
         async {}
     }
 }
@@ -119,7 +123,7 @@ pub(super) struct Watch<O> {
     api: Api,
     collection: Collection,
     observer: O,
-    /// The version up to which the observer has been told everything. Without one, a list is needed.
+    /// The version up to which the observer has seen every change. Without one, a list is needed.
     position: Option<String>,
     /// When the present run of failures began.
     failing_since: Option<Instant>,
@@ -143,18 +147,18 @@ impl<O: Observer> Watch<O> {
             let right = self.right(verb);
             let is_absent = self.observer.is_optional() && failure.code() == Some(404);
             if is_absent {
-                self.api.troubles.worked(&right);
+                self.api.health.worked(&right);
             } else if !failure.is_lost_version() {
-                self.api.troubles.failed(&right, &failure, self.collection.impact);
+                self.api.health.failed(&right, &failure, self.collection.impact);
             }
             let pause = self.backoff.next_pause();
             if self.position.is_none() && !failure.is_lost_version() {
                 let cause = (!is_absent).then(|| format!("cannot {right}: {failure}"));
-                self.observer.set_back(cause, pause).await;
+                self.observer.list_failed(cause, pause).await;
             }
-            let is_blind =
-                self.failing_since.get_or_insert_with(Instant::now).elapsed() >= BLIND_LIMIT;
-            if (is_blind || is_absent || failure.is_lost_version())
+            let is_stale =
+                self.failing_since.get_or_insert_with(Instant::now).elapsed() >= STALE_LIMIT;
+            if (is_stale || is_absent || failure.is_lost_version())
                 && self.position.take().is_some()
             {
                 info!("listing {} again: {failure}", self.collection.resource);
@@ -177,7 +181,7 @@ impl<O: Observer> Watch<O> {
         let request = self.requests().watch(&params, &version);
         let stream = self.api.stream(&self.right("watch"), request).await;
         let stream = stream.map_err(|failure| ("watch", failure))?;
-        // Only now does the list count. Without a watch it would be a picture that goes stale unnoticed.
+        // Only now does the list count. Without a watch the cache would go stale unnoticed.
         if self.position.replace(version).is_none() {
             self.observer.observe(Change::ListFinished).await;
         }
@@ -200,7 +204,7 @@ impl<O: Observer> Watch<O> {
             limit: Some(PAGE_SIZE),
             ..ListParams::default()
         };
-        // Said before the first request, so that nothing is bound from the old picture while that keeps failing.
+        // This precedes the first request, so that nothing is bound from a stale cache while the list keeps failing.
         self.observer.observe(Change::ListStarted).await;
         let mut pages = JoinSet::new();
         pages.spawn(self.page(&params));
@@ -236,7 +240,7 @@ impl<O: Observer> Watch<O> {
         let mut stream = pin!(stream);
         let mut line = Vec::new();
         loop {
-            self.api.meters.note_watch(&self.collection.resource);
+            self.api.metrics.observe_watch(&self.collection.resource);
             line.clear();
             timeout(READ_LIMIT, stream.read_until(b'\n', &mut line))
                 .await

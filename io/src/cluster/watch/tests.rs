@@ -36,9 +36,10 @@ async fn transcribe(script: Vec<Response>) -> String {
     let (script, requests) = (Arc::new(Mutex::new(VecDeque::from(script))), transcript.clone());
     let answer = async move |RawQuery(query)| {
         let query: String = Option::unwrap_or_default(query);
-        let telling = ["watch", "continue", "resourceVersion", "sendInitialEvents"];
-        let telling = query.split('&').filter(|pair| telling.iter().any(|it| pair.starts_with(it)));
-        let request = ["GET"].into_iter().chain(telling).collect::<Vec<_>>().join(" ");
+        let relevant = ["watch", "continue", "resourceVersion", "sendInitialEvents"];
+        let relevant =
+            query.split('&').filter(|pair| relevant.iter().any(|it| pair.starts_with(it)));
+        let request = ["GET"].into_iter().chain(relevant).collect::<Vec<_>>().join(" ");
         let _ = requests.send(Some(request));
         let (code, body) = script.lock().unwrap().pop_front().unwrap_or_else(|| {
             let _ = requests.send(None);
@@ -141,7 +142,7 @@ async fn whatever_loses_our_place_leads_to_a_new_list() {
 }
 
 #[tokio::test]
-async fn a_watch_that_keeps_failing_gives_up_its_picture() {
+async fn a_watch_that_keeps_failing_lists_again() {
     let mut script = vec![page("1", "", &[]), stream(&[])];
     script.extend(vec![failure(403, "forbidden"); 8]);
     let text = transcribe(script).await;

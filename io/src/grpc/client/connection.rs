@@ -16,9 +16,9 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status, Streaming};
 use tracing::error;
 
-use super::announce;
-use super::outlet::Outlet;
-use super::watchdog::{Debt, STALL_LIMIT, Watchdog};
+use super::report_configured;
+use super::sender::RequestSender;
+use super::watchdog::{ExpectedReply, STALL_LIMIT, Watchdog};
 use crate::daemon::{Inbox, Input};
 use crate::grpc::proto::alicorn::EngineMessage;
 use crate::grpc::proto::alicorn::companion_client::CompanionClient;
@@ -44,7 +44,7 @@ struct Companion {
 }
 
 /// What the streams of a connection share.
-struct Exchange<'a> {
+struct Streams<'a> {
     inbox: &'a Inbox,
     watchdog: Arc<Watchdog>,
     /// How many items of the allocation stream are in the inbox, or through it.
@@ -79,8 +79,8 @@ impl Connection {
         Ok(Self { scheduler, companion, shim, config })
     }
 
-    /// What users should know that this engine cannot do. It completes "the engine".
-    pub fn lack(&self) -> Option<&'static str> {
+    /// What this engine cannot do, as the rest of a warning that starts with "the engine".
+    pub fn limitation(&self) -> Option<&'static str> {
         match &self.companion {
             None => Some(
                 "lacks the alicorn.v1 service: it places pods without regard to their constraints, \
@@ -103,37 +103,37 @@ impl Connection {
     ) -> Result<Infallible> {
         let Self { scheduler, companion, shim, config } = self;
         let (outgoing, incoming) = companion.map(|it| (it.outgoing, it.incoming)).unzip();
-        let exchange = Exchange {
+        let streams = Streams {
             inbox,
             watchdog: Arc::default(),
             allocation_items: watch::Sender::new(0),
             verdicts: watch::Sender::new(Ok(())),
         };
-        let (outlet, [nodes, applications, allocations]) =
-            Outlet::new(outgoing.clone(), exchange.watchdog.clone());
-        announce(config, inbox).await;
-        inbox.send(Input::EngineConnected(Box::new(outlet))).await;
+        let (sender, [nodes, applications, allocations]) =
+            RequestSender::new(outgoing.clone(), streams.watchdog.clone());
+        report_configured(config, inbox).await;
+        inbox.send(Input::EngineConnected(Box::new(sender))).await;
 
         // A server need not send a call's headers before its first reply, so no stream may wait for another to open.
         let [mut a, mut b, mut c] = [(); 3].map(|()| scheduler.clone());
         let nodes = a.update_node(batches(nodes, &shim));
         let applications = b.update_application(batches(applications, &shim));
         let allocations = c.update_allocation(batches(allocations, &shim));
-        let count = |items| exchange.allocation_items.send_modify(|total| *total += items);
+        let count = |items| streams.allocation_items.send_modify(|total| *total += items);
         let probe = || {
             if let Some(companion) = &outgoing {
-                exchange.watchdog.await_answer(Debt::Heartbeat);
-                // If it cannot be sent it is not answered either, and that is the finding.
+                streams.watchdog.await_answer(ExpectedReply::Heartbeat);
+                // If it cannot be sent it is not answered either, which the watchdog reports.
                 let _ = companion.try_send(FromShim::Heartbeat);
             }
         };
         tokio::select! {
-            ended = exchange.hear_replies(nodes, drop) => ended,
-            ended = exchange.hear_replies(applications, drop) => ended,
-            ended = exchange.hear_replies(allocations, count) => ended,
-            ended = exchange.hear_companion(incoming) => ended,
-            ended = exchange.reload(configs, outgoing.as_ref()) => ended,
-            stall = exchange.watchdog.bark(probe) => Err(stall),
+            ended = streams.receive_replies(nodes, drop) => ended,
+            ended = streams.receive_replies(applications, drop) => ended,
+            ended = streams.receive_replies(allocations, count) => ended,
+            ended = streams.receive_companion(incoming) => ended,
+            ended = streams.reload(configs, outgoing.as_ref()) => ended,
+            stall = streams.watchdog.until_stalled(probe) => Err(stall),
         }
     }
 }
@@ -160,9 +160,9 @@ impl Companion {
     }
 }
 
-impl Exchange<'_> {
-    /// `count` is told how many items each message had, once they are all in the inbox.
-    async fn hear_replies<M: ReplyBatch>(
+impl Streams<'_> {
+    /// `count` is given how many items each message had, once they are all in the inbox.
+    async fn receive_replies<M: ReplyBatch>(
         &self,
         call: impl Future<Output = Result<Response<Streaming<M>>, Status>>,
         count: impl Fn(u64),
@@ -178,7 +178,7 @@ impl Exchange<'_> {
         }
     }
 
-    async fn hear_companion(
+    async fn receive_companion(
         &self,
         incoming: Option<Streaming<EngineMessage>>,
     ) -> Result<Infallible> {
@@ -188,15 +188,17 @@ impl Exchange<'_> {
             match FromEngine::read(next(&mut incoming).await?) {
                 Some(FromEngine::Question { allocation_items, question }) => {
                     delivered.wait_for(|items| *items >= allocation_items).await?;
-                    self.watchdog.hear(None);
+                    self.watchdog.received(None);
                     self.inbox.send(Input::Question(question)).await;
                 }
                 Some(FromEngine::Reply(reply)) => self.pass_on(reply).await,
                 Some(FromEngine::Configured(verdict)) => {
-                    self.watchdog.hear(Some(Debt::Configuration));
+                    self.watchdog.received(Some(ExpectedReply::Configuration));
                     self.verdicts.send_modify(|latest| *latest = verdict);
                 }
-                Some(FromEngine::Heartbeat) => self.watchdog.hear(Some(Debt::Heartbeat)),
+                Some(FromEngine::Heartbeat) => {
+                    self.watchdog.received(Some(ExpectedReply::Heartbeat))
+                }
                 Some(FromEngine::Welcome { .. }) | None => {}
             }
         }
@@ -212,24 +214,24 @@ impl Exchange<'_> {
             configs.changed().await?;
             let config = configs.borrow_and_update().clone();
             let mut verdicts = self.verdicts.subscribe();
-            self.watchdog.await_answer(Debt::Configuration);
+            self.watchdog.await_answer(ExpectedReply::Configuration);
             companion.send(FromShim::Configure(config.text().into())).await?;
             verdicts.changed().await?;
             let verdict = verdicts.borrow().clone();
             match verdict {
-                Ok(()) => announce(config, self.inbox).await,
+                Ok(()) => report_configured(config, self.inbox).await,
                 Err(cause) => error!("the engine keeps its previous configuration: {cause}"),
             }
         }
     }
 
     async fn pass_on(&self, reply: Reply) {
-        self.watchdog.hear(Debt::paid_by(&reply));
+        self.watchdog.received(ExpectedReply::of_reply(&reply));
         self.inbox.send(Input::Event(Event::EngineReplied(reply))).await;
     }
 }
 
-/// Whatever is waiting goes together, and nothing waits for company.
+/// Batches the requests that are already queued, and never waits for more.
 fn batches<M: RequestBatch>(
     queue: mpsc::Receiver<Request>,
     shim: &str,

@@ -1,7 +1,7 @@
 //! The shim's side: keeps the scheduler connected to an engine in another process.
 
 mod connection;
-mod outlet;
+mod sender;
 mod watchdog;
 
 use std::time::{Duration, Instant};
@@ -14,15 +14,15 @@ use tonic::transport::Endpoint;
 use tracing::{info, warn};
 
 use self::connection::Connection;
-pub(crate) use self::outlet::Outlet;
+pub(crate) use self::sender::RequestSender;
 use super::{CONNECTION_WINDOW, PING_INTERVAL, PING_LIMIT, STREAM_WINDOW, access};
 use crate::cli::RemoteOptions;
 use crate::cluster::Backoff;
 use crate::daemon::{Inbox, Input};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
-/// An engine that fails sooner after each registration is not made to take a whole recovery in a tight loop.
-const SOUND_LIFE: Duration = Duration::from_secs(10);
+/// The back-off is reset only after a connection lasts this long, or a failing engine would recover in a tight loop.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 pub(crate) struct RemoteEngine {
     url: String,
@@ -48,22 +48,23 @@ impl RemoteEngine {
         let url = &self.url;
         let mut backoff = Backoff::new();
         let mut complained: Option<Instant> = None;
-        let mut said_lack = None;
+        let mut logged_limitation = None;
         loop {
             match self.connect(&mut configs).await {
                 Ok(connection) => {
                     info!("registered with the engine at {url}");
-                    let lack = connection.lack();
-                    if let Some(lack) = lack.filter(|_| lack != said_lack) {
-                        warn!("the engine at {url} {lack}");
+                    let limitation = connection.limitation();
+                    if let Some(limitation) = limitation.filter(|_| limitation != logged_limitation)
+                    {
+                        warn!("the engine at {url} {limitation}");
                     }
-                    (said_lack, complained) = (lack, None);
+                    (logged_limitation, complained) = (limitation, None);
 
                     let since = Instant::now();
                     let Err(cause) = connection.converse(&mut configs, &inbox).await;
                     inbox.send(Input::EngineLost).await;
                     warn!("lost the engine at {url}: {cause:#}; nothing is bound until it is back");
-                    if since.elapsed() >= SOUND_LIFE {
+                    if since.elapsed() >= STABLE_AFTER {
                         backoff = Backoff::new();
                     }
                 }
@@ -92,6 +93,6 @@ impl RemoteEngine {
 }
 
 /// Only once the engine has a configuration is there any point in trying rejected applications again.
-async fn announce(config: Config, inbox: &Inbox) {
+async fn report_configured(config: Config, inbox: &Inbox) {
     inbox.send(Input::Event(Event::Configured(config))).await;
 }

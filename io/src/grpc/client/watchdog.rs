@@ -16,20 +16,20 @@ use crate::grpc::BACKLOG;
 const ROUND: Duration = Duration::from_secs(2);
 const SILENT_ROUNDS: u32 = 5;
 
-/// An engine that owes an answer and says nothing at all for this long has stalled.
+/// An engine has stalled if a reply is outstanding and it sends nothing at all for this long.
 pub(super) const STALL_LIMIT: Duration = ROUND.saturating_mul(SILENT_ROUNDS);
 
-/// An answer that the engine owes. These go by name, so that a repeated answer cannot stand in for a missing one.
+/// An outstanding reply. These are kept by name, so that a repeated reply cannot be taken for a missing one.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Debt {
+pub(super) enum ExpectedReply {
     Node(NodeName),
     Application(ApplicationId),
     Configuration,
     Heartbeat,
 }
 
-impl Debt {
-    pub fn made_by(request: &Request) -> Option<Self> {
+impl ExpectedReply {
+    pub fn to_request(request: &Request) -> Option<Self> {
         if let Request::CreateNode { node, .. } = request {
             Some(Self::Node(node.clone()))
         } else if let Request::AddApplication(application) = request {
@@ -39,7 +39,7 @@ impl Debt {
         }
     }
 
-    pub fn paid_by(reply: &Reply) -> Option<Self> {
+    pub fn of_reply(reply: &Reply) -> Option<Self> {
         if let Reply::NodeAccepted(node) | Reply::NodeRejected { node, .. } = reply {
             Some(Self::Node(node.clone()))
         } else if let Reply::ApplicationAccepted(application)
@@ -54,20 +54,20 @@ impl Debt {
 
 #[derive(Default)]
 pub(super) struct Watchdog {
-    debts: Mutex<BTreeSet<Debt>>,
+    expected: Mutex<BTreeSet<ExpectedReply>>,
     has_heard: AtomicBool,
     overflow: Notify,
 }
 
 impl Watchdog {
-    pub fn await_answer(&self, debt: Debt) {
-        crate::lock(&self.debts).insert(debt);
+    pub fn await_answer(&self, expected: ExpectedReply) {
+        crate::lock(&self.expected).insert(expected);
     }
 
-    pub fn hear(&self, paid: Option<Debt>) {
+    pub fn received(&self, answered: Option<ExpectedReply>) {
         self.has_heard.store(true, Relaxed);
-        if let Some(debt) = paid {
-            crate::lock(&self.debts).remove(&debt);
+        if let Some(expected) = answered {
+            crate::lock(&self.expected).remove(&expected);
         }
     }
 
@@ -75,19 +75,19 @@ impl Watchdog {
         self.overflow.notify_one();
     }
 
-    /// Returns when the engine has stalled. `probe` is called now and then while it owes nothing.
+    /// Returns when the engine has stalled. `probe` is called now and then while no reply is outstanding.
     ///
     /// It counts rounds and not time, so that a pause of this process is not held against the engine.
-    pub async fn bark(&self, probe: impl Fn()) -> anyhow::Error {
+    pub async fn until_stalled(&self, probe: impl Fn()) -> anyhow::Error {
         let mut silent_rounds = 0;
         while silent_rounds < SILENT_ROUNDS {
             if tokio::time::timeout(ROUND, self.overflow.notified()).await.is_ok() {
                 return anyhow!("it has stalled, and left {BACKLOG} requests unread");
             }
-            let is_owing = !crate::lock(&self.debts).is_empty();
+            let is_waiting = !crate::lock(&self.expected).is_empty();
             let has_heard = self.has_heard.swap(false, Relaxed);
-            silent_rounds = if is_owing && !has_heard { silent_rounds + 1 } else { 0 };
-            if !is_owing {
+            silent_rounds = if is_waiting && !has_heard { silent_rounds + 1 } else { 0 };
+            if !is_waiting {
                 probe();
             }
         }

@@ -12,15 +12,15 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
-use super::session::{Mailbox, Session};
-use super::worker::{Input, Line};
+use super::session::{ReplyQueue, Session};
+use super::worker::{CompanionStream, Input};
 use crate::grpc::BACKLOG;
 use crate::grpc::proto::alicorn::companion_server::Companion;
 use crate::grpc::proto::alicorn::{EngineMessage, ShimMessage};
 use crate::grpc::proto::si;
 use crate::grpc::proto::si::scheduler_server::Scheduler;
 use crate::grpc::wire::{Answer, BATCH_ITEMS, FromShim, ReplyBatch, RequestBatch, pack_replies};
-use crate::web::{ANSWER_LIMIT, EngineSource, NoLedger};
+use crate::web::{ANSWER_LIMIT, EngineSource, EngineUnavailable};
 
 type Replies<M> = ReceiverStream<Result<M, Status>>;
 type Outgoing<M> = mpsc::Sender<Result<M, Status>>;
@@ -53,7 +53,7 @@ impl Services {
                 biased;
                 () = outgoing.closed() => Ok(()),
                 reason = session.ended() => Err(reason),
-                outcome = carry(&session, requests.into_inner(), &outgoing) => outcome,
+                outcome = serve_stream(&session, requests.into_inner(), &outgoing) => outcome,
             };
             if let Err(status) = outcome {
                 let _ = outgoing.send(Err(status)).await;
@@ -127,12 +127,12 @@ impl Companion for Services {
         }
         let (outgoing, replies) = mpsc::channel(BACKLOG);
         let (answer, answers) = mpsc::channel(1);
-        let line = Line { outgoing: outgoing.clone(), answers };
-        session.post(&session.companion_inputs, Input::Companion(line));
+        let companion = CompanionStream { outgoing: outgoing.clone(), answers };
+        session.enqueue(&session.companion_inputs, Input::Companion(companion));
         tokio::spawn(async move {
             let reason = tokio::select! {
                 reason = session.ended() => reason,
-                heard = hear_companion(&session, messages, answer) => {
+                heard = receive_companion(&session, messages, answer) => {
                     heard.err().unwrap_or_else(|| Status::cancelled("the shim has closed Converse"))
                 }
             };
@@ -144,25 +144,26 @@ impl Companion for Services {
 }
 
 impl EngineSource for Services {
-    fn engine(&self) -> BoxFuture<'_, Result<Engine, NoLedger>> {
+    fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>> {
         Box::pin(async {
             let Ok(session) = self.session() else { return Ok(Engine::new(Config::default())) };
             let snapshot = timeout(ANSWER_LIMIT, request(&session, Input::Snapshot)).await;
-            snapshot.ok().and_then(Result::ok).ok_or(NoLedger::Unresponsive)
+            snapshot.ok().and_then(Result::ok).ok_or(EngineUnavailable::Unresponsive)
         })
     }
 }
 
-/// Runs one stream of `si.v1`. If the shim closes its half, the other ends once the engine has said all that follows.
-async fn carry<Q: RequestBatch, R: ReplyBatch>(
+/// Runs one stream of `si.v1`. If the shim closes its half, the other ends once the engine has sent the last reply.
+async fn serve_stream<Q: RequestBatch, R: ReplyBatch>(
     session: &Session,
     mut requests: Streaming<Q>,
     outgoing: &Outgoing<R>,
 ) -> Result<(), Status> {
-    let mailbox = session.mailbox(Q::STREAM).ok_or_else(|| Status::internal("no such stream"))?;
+    let reply_queue =
+        session.reply_queue(Q::STREAM).ok_or_else(|| Status::internal("no such stream"))?;
     let take = |message: Q| async move {
         session.check_shim(message.shim())?;
-        tell(session, Input::Orders(Q::STREAM, message.read())).await
+        send_input(session, Input::Requests(Q::STREAM, message.read())).await
     };
     // A shim that has been replaced may still open a stream, and must not get its successor's replies.
     if session.has_companion.load(Relaxed) {
@@ -177,20 +178,21 @@ async fn carry<Q: RequestBatch, R: ReplyBatch>(
     };
     let reading = reading.shared();
     // Reading goes on while writing waits for the shim, and a failure does not cut a batch of replies short.
-    let (outcome, ()) = tokio::join!(reading.clone(), write(mailbox, outgoing, reading.map(drop)));
+    let (outcome, ()) =
+        tokio::join!(reading.clone(), write(reply_queue, outgoing, reading.map(drop)));
     outcome
 }
 
-/// Sends replies as they come, until the mailbox is empty and `finished`.
+/// Sends replies as they come, until the queue is empty and `finished`.
 async fn write<R: ReplyBatch>(
-    mailbox: &Mailbox,
+    reply_queue: &ReplyQueue,
     outgoing: &Outgoing<R>,
     finished: impl Future<Output = ()>,
 ) {
     tokio::pin!(finished);
     let mut receiver = tokio::select! {
         biased;
-        receiver = mailbox.receiver.lock() => receiver,
+        receiver = reply_queue.receiver.lock() => receiver,
         () = &mut finished => return,
     };
     let mut is_finished = false;
@@ -206,7 +208,7 @@ async fn write<R: ReplyBatch>(
     }
 }
 
-async fn hear_companion(
+async fn receive_companion(
     session: &Session,
     mut messages: Streaming<ShimMessage>,
     answers: mpsc::Sender<Answer>,
@@ -214,17 +216,17 @@ async fn hear_companion(
     while let Some(message) = messages.message().await? {
         let input = match FromShim::read(message) {
             Some(FromShim::Answer(answer)) => {
-                session.post(&answers, answer);
+                session.enqueue(&answers, answer);
                 continue;
             }
-            Some(FromShim::Pause) => Input::Pace(None),
-            Some(FromShim::Resume(mark)) => Input::Pace(Some(mark)),
+            Some(FromShim::Pause) => Input::Resume(None),
+            Some(FromShim::Resume(resume_at)) => Input::Resume(Some(resume_at)),
             Some(FromShim::Request(request)) => Input::Hint(request),
             Some(FromShim::Configure(text)) => Input::Configure(parse(text).await),
             Some(FromShim::Heartbeat) => Input::Heartbeat,
             Some(FromShim::Hello { .. }) | None => continue,
         };
-        session.post(&session.companion_inputs, input);
+        session.enqueue(&session.companion_inputs, input);
     }
     Ok(())
 }
@@ -235,7 +237,7 @@ async fn parse(text: String) -> Result<Config, String> {
     tokio::task::spawn_blocking(parse).await.map_err(|panic| panic.to_string())?
 }
 
-async fn tell(session: &Session, input: Input) -> Result<(), Status> {
+async fn send_input(session: &Session, input: Input) -> Result<(), Status> {
     match session.inputs.send(input).await {
         Ok(()) => Ok(()),
         Err(_) => Err(session.ended().await),
@@ -247,7 +249,7 @@ async fn request<T>(
     input: fn(oneshot::Sender<T>) -> Input,
 ) -> Result<T, Status> {
     let (reply, outcome) = oneshot::channel();
-    tell(session, input(reply)).await?;
+    send_input(session, input(reply)).await?;
     match outcome.await {
         Ok(outcome) => Ok(outcome),
         Err(_) => Err(session.ended().await),

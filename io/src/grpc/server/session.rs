@@ -12,7 +12,7 @@ use tracing::info;
 
 use super::worker::{Input, Worker};
 use crate::grpc::BACKLOG;
-use crate::grpc::wire::Dispatch;
+use crate::grpc::wire::ReplyItem;
 
 /// How many messages may wait for the worker. More hold the shim back, through HTTP/2's flow control.
 const WAITING_MESSAGES: usize = 16;
@@ -24,21 +24,21 @@ pub(super) struct Session {
     /// The companion stream is never held back, because the worker may be waiting for an answer further down in it.
     pub companion_inputs: mpsc::Sender<Input>,
     pub has_companion: AtomicBool,
-    nodes: Mailbox,
-    applications: Mailbox,
-    allocations: Mailbox,
+    nodes: ReplyQueue,
+    applications: ReplyQueue,
+    allocations: ReplyQueue,
     /// Why it has ended.
     end: watch::Sender<Option<Status>>,
 }
 
 /// Replies wait here, whether or not their stream is open.
-pub(super) struct Mailbox {
-    pub sender: mpsc::Sender<Dispatch>,
+pub(super) struct ReplyQueue {
+    pub sender: mpsc::Sender<ReplyItem>,
     /// Held by the oldest open stream of its kind.
-    pub receiver: Mutex<mpsc::Receiver<Dispatch>>,
+    pub receiver: Mutex<mpsc::Receiver<ReplyItem>>,
 }
 
-impl Mailbox {
+impl ReplyQueue {
     fn new() -> Self {
         let (sender, receiver) = mpsc::channel(BACKLOG);
         Self { sender, receiver: Mutex::new(receiver) }
@@ -54,9 +54,9 @@ impl Session {
             inputs,
             companion_inputs,
             has_companion: AtomicBool::new(false),
-            nodes: Mailbox::new(),
-            applications: Mailbox::new(),
-            allocations: Mailbox::new(),
+            nodes: ReplyQueue::new(),
+            applications: ReplyQueue::new(),
+            allocations: ReplyQueue::new(),
             end: watch::Sender::new(None),
         });
         let worker = Worker::new(session.clone(), config, from_streams, from_companion);
@@ -71,7 +71,7 @@ impl Session {
     }
 
     /// `None` for the companion stream, which is never opened twice and so needs none.
-    pub fn mailbox(&self, stream: Stream) -> Option<&Mailbox> {
+    pub fn reply_queue(&self, stream: Stream) -> Option<&ReplyQueue> {
         match stream {
             Stream::Node => Some(&self.nodes),
             Stream::Application => Some(&self.applications),
@@ -81,7 +81,7 @@ impl Session {
     }
 
     /// Never waits. A queue that is full ends the session.
-    pub fn post<T>(&self, queue: &mpsc::Sender<T>, item: T) {
+    pub fn enqueue<T>(&self, queue: &mpsc::Sender<T>, item: T) {
         if let Err(TrySendError::Full(_)) = queue.try_send(item) {
             self.end(Status::resource_exhausted("too many messages are waiting to be read"));
         }

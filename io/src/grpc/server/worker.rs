@@ -17,27 +17,27 @@ use tonic::Status;
 use super::session::Session;
 use crate::daemon::Clock;
 use crate::grpc::proto::alicorn::EngineMessage;
-use crate::grpc::wire::{Answer, Dispatch, FromEngine, Order, Question, Tally};
+use crate::grpc::wire::{Answer, FromEngine, Question, ReplyItem, RequestItem, StreamCounts};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 /// Inputs go before scheduling, but only this many at a time, so that no flood of them stops it.
 const INPUTS_PER_TURN: usize = 64;
 
 pub(super) enum Input {
-    Orders(Stream, Vec<Order>),
+    Requests(Stream, Vec<RequestItem>),
     /// To be answered when the engine has nothing more to do at once.
     WhenIdle(oneshot::Sender<()>),
     Snapshot(oneshot::Sender<Engine>),
-    Companion(Line),
-    /// The mark from which to schedule again, or `None` for a pause.
-    Pace(Option<Tally>),
+    Companion(CompanionStream),
+    /// Schedule again once this many items have been handled. `None` pauses.
+    Resume(Option<StreamCounts>),
     Hint(Request),
     Configure(Result<Config, String>),
     Heartbeat,
 }
 
 /// The worker's end of the companion stream.
-pub(super) struct Line {
+pub(super) struct CompanionStream {
     pub outgoing: mpsc::Sender<Result<EngineMessage, Status>>,
     pub answers: mpsc::Receiver<Answer>,
 }
@@ -48,16 +48,16 @@ pub(super) struct Worker {
     clock: Clock,
     from_streams: mpsc::Receiver<Input>,
     from_companion: mpsc::Receiver<Input>,
-    handled: Tally,
-    mark: Option<Tally>,
+    handled: StreamCounts,
+    resume_at: Option<StreamCounts>,
     awaiting_idle: Vec<oneshot::Sender<()>>,
 }
 
-/// All that the worker says.
+/// The shim, as the worker sends to it and asks it about fit.
 struct Shim {
     session: Arc<Session>,
     runtime: Handle,
-    line: Option<Line>,
+    companion: Option<CompanionStream>,
     allocation_items: u64,
     fit_cache: FitCache,
 }
@@ -72,12 +72,12 @@ impl Worker {
         let (runtime, fit_cache) = (Handle::current(), FitCache::default());
         Self {
             engine: Engine::new(config),
-            shim: Shim { session, runtime, line: None, allocation_items: 0, fit_cache },
+            shim: Shim { session, runtime, companion: None, allocation_items: 0, fit_cache },
             clock: Clock::start(),
             from_streams,
             from_companion,
-            handled: Tally::default(),
-            mark: Some(Tally::default()),
+            handled: StreamCounts::default(),
+            resume_at: Some(StreamCounts::default()),
             awaiting_idle: Vec::new(),
         }
     }
@@ -91,10 +91,11 @@ impl Worker {
                 self.take(input);
             }
             let now = self.tick();
-            let may_schedule = self.mark.is_some_and(|mark| self.handled.has_reached(&mark));
+            let may_schedule =
+                self.resume_at.is_some_and(|resume_at| self.handled.has_reached(&resume_at));
             match self.engine.wake_at().filter(|_| may_schedule) {
                 Some(due) if due <= now => self.advance(),
-                due => self.rest(due),
+                due => self.wait_for_input(due),
             }
         }
     }
@@ -108,10 +109,10 @@ impl Worker {
     fn advance(&mut self) {
         let mut replies = Vec::new();
         self.engine.advance(&mut self.shim, &mut replies);
-        self.post(replies, None);
+        self.enqueue(replies, None);
     }
 
-    fn rest(&mut self, until: Option<Instant>) {
+    fn wait_for_input(&mut self, until: Option<Instant>) {
         for waiter in self.awaiting_idle.drain(..) {
             let _ = waiter.send(());
         }
@@ -130,87 +131,89 @@ impl Worker {
     fn take(&mut self, input: Input) {
         self.tick();
         match input {
-            Input::Orders(stream, orders) => {
-                for order in orders {
+            Input::Requests(stream, items) => {
+                for item in items {
                     self.handled.count(stream);
-                    self.obey(order);
+                    self.apply(item);
                 }
             }
             Input::WhenIdle(waiter) => self.awaiting_idle.push(waiter),
             Input::Snapshot(reply) => drop(reply.send(self.engine.clone())),
-            Input::Companion(line) => {
-                (self.shim.line, self.mark) = (Some(line), None);
-                self.shim.say(FromEngine::Welcome { asks_about_fit: true });
+            Input::Companion(companion) => {
+                (self.shim.companion, self.resume_at) = (Some(companion), None);
+                self.shim.send_companion(FromEngine::Welcome { asks_about_fit: true });
             }
-            Input::Pace(mark) => self.mark = mark,
+            Input::Resume(resume_at) => self.resume_at = resume_at,
             Input::Hint(request) => drop(self.handle(request)),
             Input::Configure(config) => {
                 let outcome = config.map(|config| self.engine.configure(config));
-                self.shim.say(FromEngine::Configured(outcome));
+                self.shim.send_companion(FromEngine::Configured(outcome));
             }
-            Input::Heartbeat => self.shim.say(FromEngine::Heartbeat),
+            Input::Heartbeat => self.shim.send_companion(FromEngine::Heartbeat),
         }
     }
 
-    fn obey(&mut self, order: Order) {
-        match order {
-            Order::Plain(request) => drop(self.handle(request)),
-            Order::CreateOpenNode { node, capacity } => {
+    fn apply(&mut self, item: RequestItem) {
+        match item {
+            RequestItem::Plain(request) => drop(self.handle(request)),
+            RequestItem::CreateOpenNode { node, capacity } => {
                 let replies = self.handle(Request::CreateNode { node: node.clone(), capacity });
                 // A duplicate must not open the node that has the name.
                 if replies.contains(&Reply::NodeAccepted(node.clone())) {
                     self.handle(Request::OpenNode(node));
                 }
             }
-            Order::ReleaseAllOf(id) => {
+            RequestItem::ReleaseAllOf(id) => {
                 let Some(found) = self.engine.applications().find(|it| it.id == id) else { return };
                 for allocation in found.pending.iter().chain(&found.allocated) {
                     let release = Release::stopped(allocation.key.clone(), Some(id.clone()));
                     self.handle(Request::Release(release));
                 }
             }
-            Order::Refused { reply, application } => self.post([reply], application.as_ref()),
-            Order::Nothing => {}
+            RequestItem::Refused { reply, application } => {
+                self.enqueue([reply], application.as_ref())
+            }
+            RequestItem::Nothing => {}
         }
     }
 
-    /// Returns the replies, which have been posted.
+    /// Returns the replies, which have been queued.
     fn handle(&mut self, request: Request) -> Vec<Reply> {
         self.shim.fit_cache.observe(&request);
         let application =
             if let Request::Allocate(it) = &request { it.application.clone() } else { None };
         let mut replies = Vec::new();
         self.engine.handle(request, &mut replies);
-        self.post(replies.iter().cloned(), application.as_ref());
+        self.enqueue(replies.iter().cloned(), application.as_ref());
         replies
     }
 
-    fn post(
+    fn enqueue(
         &mut self,
         replies: impl IntoIterator<Item = Reply>,
         application: Option<&ApplicationId>,
     ) {
         for reply in replies {
             let (application, at) = (application.cloned(), self.clock.now());
-            self.shim.reply(Dispatch { reply, application, at });
+            self.shim.reply(ReplyItem { reply, application, at });
         }
     }
 }
 
 impl Shim {
-    fn reply(&mut self, dispatch: Dispatch) {
-        let stream = dispatch.reply.stream();
+    fn reply(&mut self, item: ReplyItem) {
+        let stream = item.reply.stream();
         self.allocation_items += u64::from(stream == Stream::Allocation);
-        match self.session.mailbox(stream) {
-            Some(mailbox) => self.session.post(&mailbox.sender, dispatch),
-            None => self.say(FromEngine::Reply(dispatch.reply)),
+        match self.session.reply_queue(stream) {
+            Some(reply_queue) => self.session.enqueue(&reply_queue.sender, item),
+            None => self.send_companion(FromEngine::Reply(item.reply)),
         }
     }
 
-    /// A shim without the companion stream goes without.
-    fn say(&self, message: FromEngine) {
-        if let Some(line) = &self.line {
-            self.session.post(&line.outgoing, Ok(message.write()));
+    /// The message is dropped if the shim has not opened the companion stream.
+    fn send_companion(&self, message: FromEngine) {
+        if let Some(companion) = &self.companion {
+            self.session.enqueue(&companion.outgoing, Ok(message.write()));
         }
     }
 
@@ -218,14 +221,14 @@ impl Shim {
     /// lets the engine return.
     fn ask(&mut self, question: Question) -> Answer {
         let allocation_items = self.allocation_items;
-        self.say(FromEngine::Question { allocation_items, question: question.clone() });
+        self.send_companion(FromEngine::Question { allocation_items, question: question.clone() });
         // A shim that cannot be asked has no constraints.
-        let Some(line) = &mut self.line else { return question.uniform_answer(true) };
+        let Some(companion) = &mut self.companion else { return question.uniform_answer(true) };
         let answer = self.runtime.block_on(async {
             tokio::select! {
                 biased;
                 _ = self.session.ended() => None,
-                answer = timeout(ANSWER_LIMIT, line.answers.recv()) => answer.ok().flatten(),
+                answer = timeout(ANSWER_LIMIT, companion.answers.recv()) => answer.ok().flatten(),
             }
         });
         answer.filter(|answer| question.is_met_by(answer)).unwrap_or_else(|| {

@@ -16,7 +16,7 @@ pub(in crate::grpc) enum FromShim {
         shim: String,
     },
     Pause,
-    Resume(Tally),
+    Resume(StreamCounts),
     Answer(Answer),
     /// One of [`Stream::Companion`].
     Request(Request),
@@ -40,9 +40,9 @@ pub(in crate::grpc) enum FromEngine {
 }
 
 /// How many items have passed on each stream of `si.v1`.
-pub(in crate::grpc) type Tally = v1::Resume;
+pub(in crate::grpc) type StreamCounts = v1::Resume;
 
-impl Tally {
+impl StreamCounts {
     pub(in crate::grpc) fn count(&mut self, stream: Stream) {
         match stream {
             Stream::Node => self.node_items += 1,
@@ -52,10 +52,10 @@ impl Tally {
         }
     }
 
-    pub(in crate::grpc) fn has_reached(&self, mark: &Self) -> bool {
-        self.node_items >= mark.node_items
-            && self.application_items >= mark.application_items
-            && self.allocation_items >= mark.allocation_items
+    pub(in crate::grpc) fn has_reached(&self, resume_at: &Self) -> bool {
+        self.node_items >= resume_at.node_items
+            && self.application_items >= resume_at.application_items
+            && self.allocation_items >= resume_at.allocation_items
     }
 }
 
@@ -110,7 +110,7 @@ impl FromEngine {
             }),
             Self::Reply(Reply::Stuck { key, cause }) => EngineKind::Stuck(v1::Stuck {
                 allocation_key: key.to_string(),
-                cause: write_shortage(cause),
+                cause: write_pending_reason(cause),
             }),
             Self::Reply(Reply::Spared { key, message }) => EngineKind::Spared(v1::Spared {
                 allocation_key: key.to_string(),
@@ -135,7 +135,7 @@ impl FromEngine {
             }
             EngineKind::Stuck(stuck) => Self::Reply(Reply::Stuck {
                 key: read_key(&stuck.allocation_key),
-                cause: read_shortage(stuck.cause?)?,
+                cause: read_pending_reason(stuck.cause?)?,
             }),
             EngineKind::Spared(spared) => Self::Reply(Reply::Spared {
                 key: read_key(&spared.allocation_key),
@@ -149,7 +149,7 @@ impl FromEngine {
     }
 }
 
-fn write_shortage(shortage: PendingReason) -> Option<Cause> {
+fn write_pending_reason(reason: PendingReason) -> Option<Cause> {
     let limit = |queue: QueuePath, holder| {
         let holder = match holder {
             LimitOwner::Queue => None,
@@ -158,7 +158,7 @@ fn write_shortage(shortage: PendingReason) -> Option<Cause> {
         };
         Some(v1::Limit { queue: queue.to_string(), holder })
     };
-    Some(match shortage {
+    Some(match reason {
         PendingReason::Nodes => Cause::NoNode(v1::NoNode {}),
         PendingReason::Quota { queue, holder, resource, max, lacking } => {
             let (limit, resource) = (limit(queue, holder), resource.to_string());
@@ -178,7 +178,7 @@ fn write_shortage(shortage: PendingReason) -> Option<Cause> {
     })
 }
 
-fn read_shortage(cause: Cause) -> Option<PendingReason> {
+fn read_pending_reason(cause: Cause) -> Option<PendingReason> {
     let read_limit = |limit: v1::Limit| {
         let holder = match limit.holder {
             None => LimitOwner::Queue,

@@ -8,7 +8,7 @@ use alicorn_core::model::{ApplicationId, NodeName, Resources, UnixSeconds, User}
 use alicorn_core::si::{Allocation, Application, FitClass, GangRef, Placeholders, Reply, Request};
 
 use super::{
-    Order, PARTITION, read_key, read_resources, text_or_empty, unless_empty, write_resources,
+    PARTITION, RequestItem, read_key, read_resources, text_or_empty, unless_empty, write_resources,
 };
 use crate::grpc::proto::si;
 use crate::grpc::proto::si::node_info::ActionFromRm as Action;
@@ -44,10 +44,10 @@ pub(super) fn write_node(
     }
 }
 
-pub(super) fn read_node(info: si::NodeInfo) -> Order {
+pub(super) fn read_node(info: si::NodeInfo) -> RequestItem {
     let node = NodeName::from(info.node_id.as_str());
     let partition = info.attributes.get(NODE_PARTITION).map_or("", String::as_str);
-    let refuse = |node, reason: String| Order::Refused {
+    let refuse = |node, reason: String| RequestItem::Refused {
         reply: Reply::NodeRejected { node, reason: reason.into() },
         application: None,
     };
@@ -56,11 +56,11 @@ pub(super) fn read_node(info: si::NodeInfo) -> Order {
     }
     let (action, has_capacity) = (info.action(), info.schedulable_resource.is_some());
     let capacity = read_resources(info.schedulable_resource);
-    Order::Plain(match action {
-        Action::Create => return Order::CreateOpenNode { node, capacity },
+    RequestItem::Plain(match action {
+        Action::Create => return RequestItem::CreateOpenNode { node, capacity },
         Action::CreateDrain => Request::CreateNode { node, capacity },
         Action::Update if has_capacity => Request::ResizeNode { node, capacity },
-        Action::Update => return Order::Nothing,
+        Action::Update => return RequestItem::Nothing,
         Action::DrainNode => Request::DrainNode(node),
         Action::DrainToSchedulable => Request::OpenNode(node),
         Action::Decomission => Request::RemoveNode(node),
@@ -92,12 +92,12 @@ pub(super) fn write_application(application: &Application) -> si::AddApplication
     }
 }
 
-pub(super) fn read_application(mut new: si::AddApplicationRequest) -> Order {
+pub(super) fn read_application(mut new: si::AddApplicationRequest) -> RequestItem {
     let flaw = flaw("applicationID", &new.application_id, &new.partition_name);
     let id = ApplicationId::from(new.application_id);
     if let Some(reason) = flaw {
         let reply = Reply::ApplicationRejected { application: id, reason: reason.into() };
-        return Order::Refused { reply, application: None };
+        return RequestItem::Refused { reply, application: None };
     }
     let mut application = Application::default();
     application.id = id;
@@ -115,7 +115,7 @@ pub(super) fn read_application(mut new: si::AddApplicationRequest) -> Order {
         is_hard: new.gang_scheduling_style == HARD,
     });
     application.tags = new.tags.into_iter().collect();
-    Order::Plain(Request::AddApplication(Arc::new(application)))
+    RequestItem::Plain(Request::AddApplication(Arc::new(application)))
 }
 
 pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
@@ -128,8 +128,8 @@ pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
         (REQUIRED_NODE, allocation.required_node.as_ref().map(ToString::to_string)),
         (CLASS, allocation.class.map(|class| class.0.to_string())),
         (TOLERATES_DRAIN, allocation.tolerates_drain.then(|| true.to_string())),
-        (GANG, allocation.gang.as_ref().map(|tie| tie.name.to_string())),
-        (GANG_SIZE, allocation.gang.as_ref().map(|tie| tie.size.to_string())),
+        (GANG, allocation.gang.as_ref().map(|gang| gang.name.to_string())),
+        (GANG_SIZE, allocation.gang.as_ref().map(|gang| gang.size.to_string())),
     ];
     let tags = tags.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     let labels = allocation.labels.iter();
@@ -152,7 +152,7 @@ pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
     }
 }
 
-pub(super) fn read_allocation(new: si::Allocation) -> Order {
+pub(super) fn read_allocation(new: si::Allocation) -> RequestItem {
     let mut tags = new.allocation_tags;
     let key = read_key(&new.allocation_key);
     let origin = tags.remove(FOREIGN);
@@ -170,7 +170,7 @@ pub(super) fn read_allocation(new: si::Allocation) -> Order {
         .or(class.is_err().then(|| format!("the tag {CLASS} is not a number")));
     if let Some(reason) = flaw {
         let reply = Reply::AllocationRejected { key, reason: reason.into() };
-        return Order::Refused { reply, application };
+        return RequestItem::Refused { reply, application };
     }
     let policy = new.preemption_policy.unwrap_or_default();
     let mut allocation = Allocation::new(key, read_resources(new.resource_per_alloc));
@@ -193,7 +193,7 @@ pub(super) fn read_allocation(new: si::Allocation) -> Order {
     let labels =
         tags.iter().filter_map(|(tag, value)| Some((tag.strip_prefix(LABEL_PREFIX)?, &**value)));
     allocation.labels = labels.collect();
-    Order::Plain(Request::Allocate(Arc::new(allocation)))
+    RequestItem::Plain(Request::Allocate(Arc::new(allocation)))
 }
 
 /// Why the engine cannot take an item with this id, in this partition.

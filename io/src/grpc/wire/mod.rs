@@ -15,11 +15,11 @@ use alicorn_core::si::{AllocationKey, Release, Termination};
 use prost::Message;
 
 use super::proto::si;
-pub(super) use companion::{FromEngine, FromShim, Tally};
+pub(super) use companion::{FromEngine, FromShim, StreamCounts};
 pub(super) use questions::Answer;
 pub(crate) use questions::Question;
-pub(super) use replies::{Dispatch, ReplyBatch, pack_replies};
-pub(super) use requests::{Order, RequestBatch, pack_requests};
+pub(super) use replies::{ReplyBatch, ReplyItem, pack_replies};
+pub(super) use requests::{RequestBatch, RequestItem, pack_requests};
 
 const PARTITION: &str = "default";
 

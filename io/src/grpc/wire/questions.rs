@@ -57,8 +57,8 @@ impl Question {
 }
 
 pub(super) fn write_question(question: Question) -> Option<v1::question::Kind> {
-    let write_supposition = |supposition| {
-        let (key, node) = match supposition {
+    let write_change = |change| {
+        let (key, node) = match change {
             DryRunChange::Placed { key, node } => (key, node.to_string()),
             DryRunChange::Removed { key } => (key, String::new()),
         };
@@ -68,7 +68,7 @@ pub(super) fn write_question(question: Question) -> Option<v1::question::Kind> {
         Question::Fit { class, nodes, supposing } => v1::question::Kind::Fit(v1::FitQuestion {
             class: class.0,
             nodes: nodes.iter().map(ToString::to_string).collect(),
-            supposing: supposing.into_iter().map(write_supposition).collect(),
+            supposing: supposing.into_iter().map(write_change).collect(),
         }),
         Question::Disruptions(keys) => v1::question::Kind::Disruptions(v1::DisruptionQuestion {
             allocation_keys: keys.iter().map(ToString::to_string).collect(),
@@ -78,7 +78,7 @@ pub(super) fn write_question(question: Question) -> Option<v1::question::Kind> {
 }
 
 pub(super) fn read_question(kind: Option<v1::question::Kind>) -> Question {
-    let read_supposition = |v1::Supposition { allocation_key, node }| {
+    let read_change = |v1::Supposition { allocation_key, node }| {
         let key = read_key(&allocation_key);
         match unless_empty(node) {
             Some(node) => DryRunChange::Placed { key, node },
@@ -89,7 +89,7 @@ pub(super) fn read_question(kind: Option<v1::question::Kind>) -> Question {
         Some(v1::question::Kind::Fit(fit)) => Question::Fit {
             class: FitClass(fit.class),
             nodes: fit.nodes.into_iter().map(Into::into).collect(),
-            supposing: fit.supposing.into_iter().map(read_supposition).collect(),
+            supposing: fit.supposing.into_iter().map(read_change).collect(),
         },
         Some(v1::question::Kind::Disruptions(it)) => {
             Question::Disruptions(it.allocation_keys.iter().map(|key| read_key(key)).collect())

@@ -19,7 +19,7 @@ pub(super) const STATES: [(ApplicationState, &str); 8] = [
 ];
 
 /// A reply, with what other shims expect to find in it and ours has no use for.
-pub(in crate::grpc) struct Dispatch {
+pub(in crate::grpc) struct ReplyItem {
     pub reply: Reply,
     /// That of the allocation which is being answered.
     pub application: Option<ApplicationId>,
@@ -29,13 +29,13 @@ pub(in crate::grpc) struct Dispatch {
 /// The message of one stream.
 pub(in crate::grpc) trait ReplyBatch: Message + Default + 'static {
     /// Passes over the replies of other streams.
-    fn write(replies: &[Dispatch]) -> Self;
+    fn write(replies: &[ReplyItem]) -> Self;
     /// One entry for each item, which is `None` if the item means nothing to us.
     fn read(self) -> Vec<Option<Reply>>;
 }
 
-pub(in crate::grpc) fn pack_replies<M: ReplyBatch>(replies: &[Dispatch]) -> Vec<M> {
-    let list = |dispatch: &Dispatch| match dispatch.reply {
+pub(in crate::grpc) fn pack_replies<M: ReplyBatch>(replies: &[ReplyItem]) -> Vec<M> {
+    let list = |item: &ReplyItem| match item.reply {
         Reply::NodeAccepted(_) | Reply::ApplicationAccepted(_) | Reply::Placed { .. } => 0,
         Reply::ApplicationUpdated { .. } | Reply::Released(_) => 1,
         Reply::NodeRejected { .. }
@@ -55,15 +55,15 @@ struct Responses {
 }
 
 impl Responses {
-    fn of(replies: &[Dispatch]) -> Self {
+    fn of(replies: &[ReplyItem]) -> Self {
         let mut all = Self::default();
-        replies.iter().for_each(|dispatch| all.add(dispatch));
+        replies.iter().for_each(|item| all.add(item));
         all
     }
 
-    fn add(&mut self, dispatch: &Dispatch) {
+    fn add(&mut self, item: &ReplyItem) {
         let Self { nodes, applications, allocations } = self;
-        match &dispatch.reply {
+        match &item.reply {
             Reply::NodeAccepted(node) => {
                 nodes.accepted.push(si::AcceptedNode { node_id: node.to_string() })
             }
@@ -80,7 +80,7 @@ impl Responses {
             }
             Reply::ApplicationUpdated { application, state } => {
                 let name = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| name);
-                let nanoseconds = dispatch.at.0.saturating_mul(1_000_000);
+                let nanoseconds = item.at.0.saturating_mul(1_000_000);
                 applications.updated.push(si::UpdatedApplication {
                     application_id: application.to_string(),
                     state: text_or_empty(name),
@@ -99,7 +99,7 @@ impl Responses {
             Reply::AllocationRejected { key, reason } => {
                 allocations.rejected_allocations.push(si::RejectedAllocation {
                     allocation_key: key.to_string(),
-                    application_id: text_or_empty(dispatch.application.as_ref()),
+                    application_id: text_or_empty(item.application.as_ref()),
                     reason: reason.to_string(),
                 })
             }
@@ -109,7 +109,7 @@ impl Responses {
 }
 
 impl ReplyBatch for si::NodeResponse {
-    fn write(replies: &[Dispatch]) -> Self {
+    fn write(replies: &[ReplyItem]) -> Self {
         Responses::of(replies).nodes
     }
 
@@ -123,7 +123,7 @@ impl ReplyBatch for si::NodeResponse {
 }
 
 impl ReplyBatch for si::ApplicationResponse {
-    fn write(replies: &[Dispatch]) -> Self {
+    fn write(replies: &[ReplyItem]) -> Self {
         Responses::of(replies).applications
     }
 
@@ -143,7 +143,7 @@ impl ReplyBatch for si::ApplicationResponse {
 }
 
 impl ReplyBatch for si::AllocationResponse {
-    fn write(replies: &[Dispatch]) -> Self {
+    fn write(replies: &[ReplyItem]) -> Self {
         Responses::of(replies).allocations
     }
 

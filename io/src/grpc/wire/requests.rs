@@ -14,7 +14,7 @@ use crate::grpc::proto::si::node_info::ActionFromRm as Action;
 
 /// What one item of a request asks of the engine. Other shims use a few forms that ours does not.
 #[derive(Debug, PartialEq)]
-pub(in crate::grpc) enum Order {
+pub(in crate::grpc) enum RequestItem {
     Plain(Request),
     CreateOpenNode { node: NodeName, capacity: Resources },
     ReleaseAllOf(ApplicationId),
@@ -29,8 +29,8 @@ pub(in crate::grpc) trait RequestBatch: Message + Default + 'static {
     /// Passes over the requests of other streams.
     fn write(requests: &[Request], shim: &str) -> Self;
     fn shim(&self) -> &str;
-    /// One order for each item.
-    fn read(self) -> Vec<Order>;
+    /// One entry for each item of the message.
+    fn read(self) -> Vec<RequestItem>;
 }
 
 pub(in crate::grpc) fn pack_requests<M: RequestBatch>(requests: &[Request], shim: &str) -> Vec<M> {
@@ -95,7 +95,7 @@ impl RequestBatch for si::NodeRequest {
         &self.rm_id
     }
 
-    fn read(self) -> Vec<Order> {
+    fn read(self) -> Vec<RequestItem> {
         self.nodes.into_iter().map(read_node).collect()
     }
 }
@@ -112,10 +112,10 @@ impl RequestBatch for si::ApplicationRequest {
         &self.rm_id
     }
 
-    fn read(self) -> Vec<Order> {
+    fn read(self) -> Vec<RequestItem> {
         let removals = self.remove.into_iter().map(|it| match is_ours(&it.partition_name) {
-            true => Order::Plain(Request::RemoveApplication(it.application_id.into())),
-            false => Order::Nothing,
+            true => RequestItem::Plain(Request::RemoveApplication(it.application_id.into())),
+            false => RequestItem::Nothing,
         });
         self.new.into_iter().map(read_application).chain(removals).collect()
     }
@@ -135,12 +135,12 @@ impl RequestBatch for si::AllocationRequest {
         &self.rm_id
     }
 
-    fn read(self) -> Vec<Order> {
+    fn read(self) -> Vec<RequestItem> {
         let releases = self.releases.unwrap_or_default().allocations_to_release;
         let releases = releases.into_iter().map(|it| match it.allocation_key.is_empty() {
-            _ if !is_ours(&it.partition_name) => Order::Nothing,
-            true => Order::ReleaseAllOf(it.application_id.into()),
-            false => Order::Plain(Request::Release(read_release(it))),
+            _ if !is_ours(&it.partition_name) => RequestItem::Nothing,
+            true => RequestItem::ReleaseAllOf(it.application_id.into()),
+            false => RequestItem::Plain(Request::Release(read_release(it))),
         });
         self.allocations.into_iter().map(read_allocation).chain(releases).collect()
     }

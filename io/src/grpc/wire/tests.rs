@@ -65,18 +65,18 @@ fn over_the_wire<M: Message + Default>(message: M) -> M {
 fn assert_requests_survive<M: RequestBatch>(requests: &[Request]) {
     assert!(requests.iter().all(|request| request.stream() == M::STREAM));
     let messages = pack_requests::<M>(requests, "shim").into_iter().map(over_the_wire);
-    let orders: Vec<_> =
+    let items: Vec<_> =
         messages.inspect(|it| assert_eq!(it.shim(), "shim")).flat_map(M::read).collect();
-    assert_eq!(orders, requests.iter().cloned().map(Order::Plain).collect::<Vec<_>>());
+    assert_eq!(items, requests.iter().cloned().map(RequestItem::Plain).collect::<Vec<_>>());
 }
 
 /// Forwards and backwards, since each list of a message is read in a fixed turn.
 #[track_caller]
 fn assert_replies_survive<M: ReplyBatch>(replies: Vec<Reply>) {
     let replies: Vec<_> = replies.iter().chain(replies.iter().rev()).cloned().collect();
-    let dispatch =
-        |reply: &Reply| Dispatch { reply: reply.clone(), application: None, at: Instant(1) };
-    let messages = pack_replies::<M>(&replies.iter().map(dispatch).collect::<Vec<_>>());
+    let item =
+        |reply: &Reply| ReplyItem { reply: reply.clone(), application: None, at: Instant(1) };
+    let messages = pack_replies::<M>(&replies.iter().map(item).collect::<Vec<_>>());
     let read: Option<Vec<_>> = messages.into_iter().map(over_the_wire).flat_map(M::read).collect();
     assert_eq!(read.unwrap(), replies);
 }
@@ -112,10 +112,10 @@ fn requests_survive_in_order() {
     assert_requests_survive::<si::ApplicationRequest>(&[add.clone(), remove.clone(), add, remove]);
 
     let foreign = Allocation::new(key(0), resources());
-    let (mut mirror, mut victim) = (foreign.clone(), foreign.clone());
-    (mirror.is_static, victim.allows_preemption) = (true, true);
+    let (mut reflector, mut victim) = (foreign.clone(), foreign.clone());
+    (reflector.is_static, victim.allows_preemption) = (true, true);
     let allocations =
-        [allocation(), foreign, mirror, victim].map(|it| Request::Allocate(Arc::new(it)));
+        [allocation(), foreign, reflector, victim].map(|it| Request::Allocate(Arc::new(it)));
     let pairs = releases().map(Request::Release).zip(allocations);
     assert_requests_survive::<si::AllocationRequest>(
         &pairs.flat_map(<[_; 2]>::from).collect::<Vec<_>>(),
@@ -146,14 +146,14 @@ fn replies_survive_in_order() {
 
 #[test]
 fn companion_messages_survive() {
-    let mut tally = Tally::default();
+    let mut counts = StreamCounts::default();
     for (stream, items) in [(Stream::Node, 1), (Stream::Application, 2), (Stream::Allocation, 3)] {
-        (0..items).for_each(|_| tally.count(stream));
+        (0..items).for_each(|_| counts.count(stream));
     }
     for message in [
         FromShim::Hello { shim: "shim".into() },
         FromShim::Pause,
-        FromShim::Resume(tally),
+        FromShim::Resume(counts),
         FromShim::Answer(Answer::Fit { admits: vec![true, false], is_inert: true }),
         FromShim::Answer(Answer::Disruptions(vec![
             Disruption::Underway,
@@ -178,7 +178,7 @@ fn companion_messages_survive() {
         Question::Disruptions(vec![key(1), key(0)]),
         Question::Unknown,
     ];
-    let shortages = [
+    let reasons = [
         PendingReason::Nodes,
         PendingReason::Quota {
             queue: "root.q".into(),
@@ -216,8 +216,8 @@ fn companion_messages_survive() {
     ];
     let questions =
         questions.map(|question| FromEngine::Question { allocation_items: 8, question });
-    let shortages = shortages.map(|cause| FromEngine::Reply(Reply::Stuck { key: key(1), cause }));
-    for message in questions.into_iter().chain(shortages).chain(others) {
+    let reasons = reasons.map(|cause| FromEngine::Reply(Reply::Stuck { key: key(1), cause }));
+    for message in questions.into_iter().chain(reasons).chain(others) {
         assert_eq!(FromEngine::read(over_the_wire(message.clone().write())), Some(message));
     }
 }
@@ -244,8 +244,8 @@ fn large_items_are_spread_over_small_messages() {
 
 #[test]
 fn what_the_engine_cannot_honour_is_refused_by_name() {
-    let reason = |orders: Vec<Order>| match &orders[..] {
-        [Order::Refused { reply, .. }] => format!("{reply:?}"),
+    let reason = |items: Vec<RequestItem>| match &items[..] {
+        [RequestItem::Refused { reply, .. }] => format!("{reply:?}"),
         other => panic!("{other:?}"),
     };
     let ask = || si::Allocation { allocation_key: "k".into(), ..Default::default() };

@@ -5,37 +5,37 @@ use std::collections::BTreeMap;
 use alicorn_core::engine::{ApplicationStage, Engine, QueueReport};
 use alicorn_core::model::{Amount, QueuePath, ResourceName};
 
-use super::Sheet;
+use super::Scrape;
 use crate::web::rest::nodes_by_tenths;
 
 const LIVE_STATES: [&str; 6] = ["new", "accepted", "running", "resuming", "failing", "completing"];
 
 /// Live applications, by queue and state.
-type Census<'a> = BTreeMap<(&'a QueuePath, String), f64>;
+type ApplicationCounts<'a> = BTreeMap<(&'a QueuePath, String), f64>;
 
-pub(in crate::web) fn of_engine(engine: &Engine) -> Sheet {
-    let mut census = Census::new();
-    for story in engine.stories().filter(|story| story.finished().is_none()) {
-        *census.entry((&story.queue, lower_case(story.state()))).or_default() += 1.0;
+pub(in crate::web) fn of_engine(engine: &Engine) -> Scrape {
+    let mut live = ApplicationCounts::new();
+    for history in engine.stories().filter(|history| history.finished().is_none()) {
+        *live.entry((&history.queue, lower_case(history.state()))).or_default() += 1.0;
     }
-    let mut sheet = Sheet::default();
-    totals(&mut sheet, engine, &census);
-    nodes(&mut sheet, engine);
-    queue(&mut sheet, &engine.queues(), &census);
+    let mut scrape = Scrape::default();
+    totals(&mut scrape, engine, &live);
+    nodes(&mut scrape, engine);
+    queue(&mut scrape, &engine.queues(), &live);
     for (path, counts) in engine.queue_counts() {
-        queue_counts(&mut sheet, path, *counts);
+        queue_counts(&mut scrape, path, *counts);
     }
-    sheet
+    scrape
 }
 
 fn lower_case(state: ApplicationStage) -> String {
     state.to_string().to_lowercase()
 }
 
-fn totals(sheet: &mut Sheet, engine: &Engine, census: &Census<'_>) {
+fn totals(scrape: &mut Scrape, engine: &Engine, live: &ApplicationCounts<'_>) {
     let counts = engine.counts();
     let attempts =
-        sheet.counter("yunikorn_scheduler_container_allocation_attempt_total", "Allocations");
+        scrape.counter("yunikorn_scheduler_container_allocation_attempt_total", "Allocations");
     for (state, count) in [
         ("allocated", counts.allocated),
         ("released", counts.released),
@@ -44,7 +44,7 @@ fn totals(sheet: &mut Sheet, engine: &Engine, census: &Census<'_>) {
         attempts.add(&[("state", state)], count as f64);
     }
     let submissions =
-        sheet.counter("yunikorn_scheduler_application_submission_total", "Applications submitted");
+        scrape.counter("yunikorn_scheduler_application_submission_total", "Applications submitted");
     for (result, count) in [
         ("new", counts.new_applications),
         ("accepted", counts.accepted_applications),
@@ -52,18 +52,18 @@ fn totals(sheet: &mut Sheet, engine: &Engine, census: &Census<'_>) {
     ] {
         submissions.add(&[("result", result)], count as f64);
     }
-    let applications = sheet.gauge("yunikorn_scheduler_application_total", "Applications");
+    let applications = scrape.gauge("yunikorn_scheduler_application_total", "Applications");
     for state in ["running", "resuming", "failing", "completing"] {
-        let in_state = census.iter().filter(|((_, other), _)| other == state);
+        let in_state = live.iter().filter(|((_, other), _)| other == state);
         applications.add(&[("state", state)], in_state.map(|(_, count)| count).sum());
     }
     applications.add(&[("state", "completed")], counts.completed_applications as f64);
     applications.add(&[("state", "failed")], counts.failed_applications as f64);
 }
 
-fn nodes(sheet: &mut Sheet, engine: &Engine) {
+fn nodes(scrape: &mut Scrape, engine: &Engine) {
     let (reports, counts) = (Vec::from_iter(engine.nodes()), engine.counts());
-    let nodes = sheet.gauge("yunikorn_scheduler_node", "Nodes");
+    let nodes = scrape.gauge("yunikorn_scheduler_node", "Nodes");
     for (state, count) in [
         ("active", reports.len() as u64),
         ("draining", reports.iter().filter(|node| !node.schedulable).count() as u64),
@@ -74,7 +74,7 @@ fn nodes(sheet: &mut Sheet, engine: &Engine) {
     }
     for (resource, tenths) in nodes_by_tenths(reports) {
         let name = format!("yunikorn_scheduler_{resource}_node_usage_total");
-        let usage = sheet.gauge(&name, "Nodes, by the share of the resource that is allocated");
+        let usage = scrape.gauge(&name, "Nodes, by the share of the resource that is allocated");
         for (tenth, nodes) in tenths.iter().enumerate() {
             let range = match tenth {
                 0 => "[0,10%]".into(),
@@ -85,9 +85,9 @@ fn nodes(sheet: &mut Sheet, engine: &Engine) {
     }
 }
 
-fn queue(sheet: &mut Sheet, report: &QueueReport, census: &Census<'_>) {
+fn queue(scrape: &mut Scrape, report: &QueueReport, live: &ApplicationCounts<'_>) {
     let path = report.path.as_str();
-    let family = sheet.gauge("yunikorn_queue_resource", "A queue's limits and use");
+    let family = scrape.gauge("yunikorn_queue_resource", "A queue's limits and use");
     let mut add = |state, resource: &str, amount: Amount| {
         family.add(&[("queue", path), ("resource", resource), ("state", state)], amount as f64);
     };
@@ -107,18 +107,19 @@ fn queue(sheet: &mut Sheet, report: &QueueReport, census: &Census<'_>) {
         used.iter().for_each(|(resource, amount)| add(state, resource.as_str(), amount));
     }
     if report.is_leaf {
-        let applications = sheet.gauge("yunikorn_queue_app", "A queue's applications");
+        let applications = scrape.gauge("yunikorn_queue_app", "A queue's applications");
         for state in LIVE_STATES {
-            let count = census.get(&(&report.path, state.into())).copied().unwrap_or(0.0);
+            let count = live.get(&(&report.path, state.into())).copied().unwrap_or(0.0);
             applications.add(&[("queue", path), ("state", state)], count);
         }
-        queue_counts(sheet, &report.path, Default::default());
+        queue_counts(scrape, &report.path, Default::default());
     }
-    report.children.iter().for_each(|child| queue(sheet, child, census));
+    report.children.iter().for_each(|child| queue(scrape, child, live));
 }
 
-fn queue_counts(sheet: &mut Sheet, path: &QueuePath, counts: alicorn_core::engine::Counts) {
-    let ended = sheet.counter("yunikorn_queue_app_total", "A queue's applications that have ended");
+fn queue_counts(scrape: &mut Scrape, path: &QueuePath, counts: alicorn_core::engine::Counts) {
+    let ended =
+        scrape.counter("yunikorn_queue_app_total", "A queue's applications that have ended");
     for (state, count) in [
         ("completed", counts.completed_applications),
         ("failed", counts.failed_applications),
@@ -127,7 +128,7 @@ fn queue_counts(sheet: &mut Sheet, path: &QueuePath, counts: alicorn_core::engin
         ended.add(&[("queue", path.as_str()), ("state", state)], count as f64);
     }
     let allocations =
-        sheet.counter(&format!("yunikorn_{path}_queue_container"), "A queue's allocations");
+        scrape.counter(&format!("yunikorn_{path}_queue_container"), "A queue's allocations");
     allocations.add(&[("state", "allocated")], counts.allocated as f64);
     allocations.add(&[("state", "released")], counts.released as f64);
 }

@@ -26,7 +26,7 @@ type Labels = Vec<(&'static str, String)>;
 
 /// The series of one scrape. Nothing is kept between two, so a series goes when its subject does.
 #[derive(Default)]
-pub(super) struct Sheet {
+pub(super) struct Scrape {
     families: BTreeMap<String, Family>,
     measured: Vec<MetricFamily>,
 }
@@ -38,7 +38,7 @@ struct Family {
 }
 
 impl Family {
-    /// Two names can be one once they are made valid. Their values add up, since a repeated series voids a scrape.
+    /// Two names can be one once they are made valid. Their values add up, since a repeated series fails a scrape.
     fn add(&mut self, labels: &[(&'static str, &str)], value: f64) {
         let labels = labels.iter().map(|(name, value)| (*name, (*value).into())).collect();
         *self.series.entry(labels).or_default() += value;
@@ -70,7 +70,7 @@ impl Family {
     }
 }
 
-impl Sheet {
+impl Scrape {
     fn gauge(&mut self, name: &str, help: &'static str) -> &mut Family {
         self.family(MetricType::GAUGE, name, help)
     }

@@ -5,24 +5,25 @@ use std::time::SystemTime;
 
 use alicorn_core::{SchedulingState, State};
 
-use super::{Sheet, of_engine};
-use crate::cluster::Post;
+use super::{Scrape, of_engine};
+use crate::cluster::LeaderState;
 use crate::web::Sources;
 
-/// Only the leader speaks of pods and queues, so that a sum over all replicas counts each once.
-pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Sheet {
-    let Sources { api, authority, settings, .. } = sources;
-    let post = authority.post();
-    let mut sheet = state.engine().filter(|_| post.is_leading()).map(of_engine).unwrap_or_default();
-    if post.is_leading() {
-        pods(&mut sheet, state);
+/// Only the leader reports pods and queues, so that a sum over all replicas counts each once.
+pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Scrape {
+    let Sources { api, fence, settings, .. } = sources;
+    let leader_state = fence.leader_state();
+    let mut scrape =
+        state.engine().filter(|_| leader_state.is_leading()).map(of_engine).unwrap_or_default();
+    if leader_state.is_leading() {
+        pods(&mut scrape, state);
     }
     for (name, help, holds) in [
-        ("alicorn_leader", "Whether this replica may write", authority.may_write()),
+        ("alicorn_leader", "Whether this replica may write", fence.may_write()),
         (
             "alicorn_waiting_for_yunikorn",
             "Whether a YuniKorn scheduler pod keeps Alicorn from writing",
-            matches!(post, Post::GivingWay(_)),
+            matches!(leader_state, LeaderState::WaitingForYuniKorn(_)),
         ),
         (
             "alicorn_configuration_rejected",
@@ -30,43 +31,43 @@ pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Sheet {
             settings.borrow().rejection.is_some(),
         ),
     ] {
-        sheet.gauge(name, help).add(&[], holds.into());
+        scrape.gauge(name, help).add(&[], holds.into());
     }
 
-    let (ages, troubles) = (api.meters.watch_ages(), api.troubles.present());
-    let family = sheet.gauge("alicorn_watch_age_seconds", "The time since a watch was last heard");
+    let (ages, problems) = (api.metrics.watch_ages(), api.health.problems());
+    let family = scrape.gauge("alicorn_watch_age_seconds", "The time since a watch was last heard");
     ages.iter()
         .for_each(|(resource, age)| family.add(&[("resource", resource)], age.as_secs_f64()));
-    let failing = troubles.iter().filter_map(|trouble| Some((trouble.source.as_deref()?, false)));
+    let failing = problems.iter().filter_map(|problem| Some((problem.source.as_deref()?, false)));
     let heard = ages.keys().map(|resource| (resource.as_str(), true));
-    let family = sheet.gauge("alicorn_source_up", "Whether a resource can be listed and watched");
+    let family = scrape.gauge("alicorn_source_up", "Whether a resource can be listed and watched");
     let mut sources = BTreeMap::from_iter(heard);
     sources.extend(failing);
     for (resource, is_up) in sources {
         family.add(&[("resource", resource)], is_up.into());
     }
-    sheet.measured = api.meters.registry.gather();
-    sheet
+    scrape.measured = api.metrics.registry.gather();
+    scrape
 }
 
-fn pods(sheet: &mut Sheet, state: &State) {
+fn pods(scrape: &mut Scrape, state: &State) {
     let (mut waiting, mut orphans, mut oldest) = (0.0, 0.0, f64::INFINITY);
-    for (pod, standing) in state.standings() {
-        if matches!(standing, SchedulingState::Orphan(_)) {
+    for (pod, scheduling_state) in state.standings() {
+        if matches!(scheduling_state, SchedulingState::Orphan(_)) {
             orphans += 1.0;
         } else if pod.node.is_none()
-            && !matches!(standing, SchedulingState::Gated | SchedulingState::Ended)
+            && !matches!(scheduling_state, SchedulingState::Gated | SchedulingState::Ended)
         {
             waiting += 1.0;
             oldest = oldest.min(pod.created.0 as f64);
         }
     }
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as f64;
-    sheet
+    scrape
         .gauge("alicorn_waiting_pods", "Pods that have neither a node nor gates")
         .add(&[], waiting);
-    sheet
+    scrape
         .gauge("alicorn_oldest_waiting_pod_age_seconds", "The age of the oldest waiting pod, or 0")
         .add(&[], (now - oldest).max(0.0));
-    sheet.gauge("alicorn_orphan_pods", "Pods on nodes that do not exist").add(&[], orphans);
+    scrape.gauge("alicorn_orphan_pods", "Pods on nodes that do not exist").add(&[], orphans);
 }

@@ -44,8 +44,8 @@ bodies! {
     }
 }
 
-pub(super) fn allocation(node: &NodeName, resident: &NodeAllocation) -> Allocation {
-    let (common, allocation_time) = (common(&resident.allocation), nanoseconds(resident.since));
+pub(super) fn allocation(node: &NodeName, placed: &NodeAllocation) -> Allocation {
+    let (common, allocation_time) = (common(&placed.allocation), nanoseconds(placed.since));
     let is_foreign = common.application_id.is_none();
     let delay = allocation_time.saturating_sub(common.request_time).max(0);
     Allocation {
@@ -53,14 +53,14 @@ pub(super) fn allocation(node: &NodeName, resident: &NodeAllocation) -> Allocati
         node_id: node.clone(),
         allocation_time,
         allocation_delay: if is_foreign { 0 } else { delay },
-        preempted: resident.is_preempted,
-        preemptable: is_foreign && !resident.allocation.is_static,
+        preempted: placed.is_preempted,
+        preemptable: is_foreign && !placed.allocation.is_static,
     }
 }
 
-pub(super) fn ask(AskReport { allocation, shortage, .. }: &AskReport) -> Ask {
-    let log = shortage.iter().map(|(at, shortage)| LogEntry {
-        message: format!("{}{shortage}", heading(shortage)),
+pub(super) fn ask(AskReport { allocation, shortage: reason, .. }: &AskReport) -> Ask {
+    let log = reason.iter().map(|(at, reason)| LogEntry {
+        message: format!("{}{reason}", heading(reason)),
         last_occurrence: nanoseconds(*at),
         count: 1,
     });
@@ -68,19 +68,20 @@ pub(super) fn ask(AskReport { allocation, shortage, .. }: &AskReport) -> Ask {
         common: common(allocation),
         required_node_id: allocation.required_node.clone(),
         allocation_log: log.collect(),
-        triggered_preemption: matches!(shortage, Some((_, PendingReason::Victims { .. }))),
-        scheduling_attempted: shortage.is_some(),
-        triggered_scale_up: matches!(shortage, Some((_, PendingReason::Nodes))),
+        triggered_preemption: matches!(reason, Some((_, PendingReason::Victims { .. }))),
+        scheduling_attempted: reason.is_some(),
+        triggered_scale_up: matches!(reason, Some((_, PendingReason::Nodes))),
     }
 }
 
 /// Scripts look for YuniKorn's words.
-fn heading(shortage: &PendingReason) -> &'static str {
-    let (PendingReason::Quota { holder, .. } | PendingReason::Gang { holder, .. }) = shortage
+fn heading(reason: &PendingReason) -> &'static str {
+    let (PendingReason::Quota { holder: owner, .. } | PendingReason::Gang { holder: owner, .. }) =
+        reason
     else {
         return "";
     };
-    match holder {
+    match owner {
         LimitOwner::Queue => "Not enough queue quota: ",
         LimitOwner::User(_) | LimitOwner::Group(_) => "Not enough user quota: ",
     }

@@ -9,7 +9,7 @@ use alicorn_core::model::{
 use alicorn_core::si::AllocationKey;
 
 use super::allocations::{Allocation, Ask, allocation, ask};
-use super::exchange::{Answer, Failure, Inquiry, answer};
+use super::common::{Answer, Failure, RestRequest, answer};
 use super::shape::{Amounts, PARTITION, amounts, nanoseconds};
 
 const ACTIVE_STATES: [&str; 6] =
@@ -54,19 +54,19 @@ bodies! {
     }
 }
 
-pub(super) fn one(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let id = ApplicationId::from(inquiry.path.get("application").unwrap_or_default());
-    let is_in_queue = members(engine, inquiry)?.is_none_or(|members| members.contains(&&id));
+pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
+    let id = ApplicationId::from(request.path.get("application").unwrap_or_default());
+    let is_in_queue = members(engine, request)?.is_none_or(|members| members.contains(&&id));
     let detail = engine.application(&id).filter(|_| is_in_queue);
     let detail = detail.ok_or_else(|| Failure::not_found("Application"))?;
     answer(live(&detail, &engine.reservations()))
 }
 
-pub(super) fn list(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let state = inquiry.path.get("state").unwrap_or("active").to_ascii_lowercase();
-    let stories = match (state.as_str(), members(engine, inquiry)?) {
+pub(super) fn list(engine: &Engine, request: &RestRequest) -> Answer {
+    let state = request.path.get("state").unwrap_or("active").to_ascii_lowercase();
+    let stories = match (state.as_str(), members(engine, request)?) {
         ("active", members) => {
-            let status = inquiry.query.get("status").unwrap_or_default().to_ascii_lowercase();
+            let status = request.query.get("status").unwrap_or_default().to_ascii_lowercase();
             if !(status.is_empty() || ACTIVE_STATES.contains(&status.as_str())) {
                 let allowed = ACTIVE_STATES.join(",");
                 return Err(Failure::bad_request(format!(
@@ -89,7 +89,7 @@ pub(super) fn list(engine: &Engine, inquiry: &Inquiry) -> Answer {
         }
     };
     let chosen = stories
-        .filter(|story| (story.state() == ApplicationStage::Rejected) == (state == "rejected"));
+        .filter(|history| (history.state() == ApplicationStage::Rejected) == (state == "rejected"));
     answer(Vec::from_iter(chosen.map(past)))
 }
 
@@ -102,15 +102,15 @@ pub(super) fn all(engine: &Engine) -> Vec<Application> {
 /// Of the queue that the path names, if it names one.
 fn members<'a>(
     engine: &'a Engine,
-    inquiry: &Inquiry,
+    request: &RestRequest,
 ) -> Result<Option<Vec<&'a ApplicationId>>, Failure> {
-    let Some(queue) = inquiry.queue()? else { return Ok(None) };
+    let Some(queue) = request.queue()? else { return Ok(None) };
     let members = engine.application_ids_in(&queue).ok_or_else(|| Failure::not_found("Queue"))?;
     Ok(Some(members.collect()))
 }
 
 fn ended(engine: &Engine) -> impl Iterator<Item = &ApplicationHistory> {
-    engine.stories().filter(|story| story.finished().is_some())
+    engine.stories().filter(|history| history.finished().is_some())
 }
 
 fn active(engine: &Engine, ids: Vec<&ApplicationId>) -> Vec<Application> {
@@ -122,8 +122,8 @@ fn live(
     detail: &ApplicationDetail,
     reservations: &BTreeMap<AllocationKey, NodeName>,
 ) -> Application {
-    let ApplicationDetail { story, asks, allocations, .. } = detail;
-    let mut body = past(story);
+    let ApplicationDetail { story: history, asks, allocations, .. } = detail;
+    let mut body = past(history);
     for report in asks {
         let key = &report.allocation.key;
         body.reservations.extend(reservations.get(key).map(|node| format!("{node}|{key}")));
@@ -131,40 +131,40 @@ fn live(
         body.max_request_priority = body.max_request_priority.max(report.allocation.priority);
         body.requests.push(ask(report));
     }
-    for (node, resident) in allocations {
-        body.used_resource += &resident.allocation.resources;
-        body.allocations.push(allocation(node, resident));
+    for (node, placed) in allocations {
+        body.used_resource += &placed.allocation.resources;
+        body.allocations.push(allocation(node, placed));
     }
     Application { has_reserved: !body.reservations.is_empty(), ..body }
 }
 
-fn past(story: &ApplicationHistory) -> Application {
+fn past(history: &ApplicationHistory) -> Application {
     let by_instance_type = |sums: &BTreeMap<ResourceName, Amount>| {
         (!sums.is_empty()).then(|| (INSTANCE_TYPE, amounts(sums))).into_iter().collect()
     };
-    let changes = story.milestones.iter();
+    let changes = history.milestones.iter();
     Application {
-        application_id: story.application.id.clone(),
+        application_id: history.application.id.clone(),
         partition: PARTITION,
-        queue_name: story.queue.clone(),
+        queue_name: history.queue.clone(),
         resource_history: ResourceHistory {
-            resource_usage: by_instance_type(&story.spent),
-            preempted_resource: by_instance_type(&story.preempted),
+            resource_usage: by_instance_type(&history.spent),
+            preempted_resource: by_instance_type(&history.preempted),
         },
-        application_state: story.state().to_string(),
-        user: story.application.user.name.clone(),
-        groups: story.application.user.groups.clone(),
-        submission_time: nanoseconds(story.submitted),
-        start_time: story.started.map(|started| started.0),
-        finished_time: story.finished().map(nanoseconds),
-        rejected_message: story.rejection.clone(),
+        application_state: history.state().to_string(),
+        user: history.application.user.name.clone(),
+        groups: history.application.user.groups.clone(),
+        submission_time: nanoseconds(history.submitted),
+        start_time: history.started.map(|started| started.0),
+        finished_time: history.finished().map(nanoseconds),
+        rejected_message: history.rejection.clone(),
         state_log: changes
             .map(|(at, state)| StateChange {
                 time: nanoseconds(*at),
                 application_state: state.to_string(),
             })
             .collect(),
-        max_used_resource: amounts(&story.peak),
+        max_used_resource: amounts(&history.peak),
         max_request_priority: i32::MIN,
         ..Application::default()
     }

@@ -6,7 +6,7 @@ use alicorn_core::engine::{Engine, HealthCheck, UsageSample};
 use alicorn_core::model::{ResourceName, Resources};
 use serde_json::{Value, json};
 
-use super::exchange::{Answer, Inquiry, answer};
+use super::common::{Answer, RestRequest, answer};
 use super::shape::{Amounts, PARTITION, amounts, nanoseconds, percentages};
 use super::{applications, config, nodes, queues};
 
@@ -60,20 +60,20 @@ bodies! {
     }
 }
 
-pub(super) fn clusters(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    answer(cluster_info(engine, inquiry))
+pub(super) fn clusters(engine: &Engine, request: &RestRequest) -> Answer {
+    answer(cluster_info(engine, request))
 }
 
-pub(super) fn partitions(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    answer([partition(engine, inquiry)])
+pub(super) fn partitions(engine: &Engine, request: &RestRequest) -> Answer {
+    answer([partition(engine, request)])
 }
 
-pub(super) fn application_history(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    answer(Vec::from_iter(engine.censuses(inquiry.now).map(applications_then)))
+pub(super) fn application_history(engine: &Engine, request: &RestRequest) -> Answer {
+    answer(Vec::from_iter(engine.censuses(request.now).map(applications_then)))
 }
 
-pub(super) fn container_history(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    answer(Vec::from_iter(engine.censuses(inquiry.now).map(containers_then)))
+pub(super) fn container_history(engine: &Engine, request: &RestRequest) -> Answer {
+    answer(Vec::from_iter(engine.censuses(request.now).map(containers_then)))
 }
 
 /// One entry of the health report.
@@ -99,7 +99,7 @@ impl From<HealthCheck> for Check {
     }
 }
 
-pub(super) fn health(engine: &Engine, _: &Inquiry) -> Answer {
+pub(super) fn health(engine: &Engine, _: &RestRequest) -> Answer {
     health_report(engine.health().into_iter().map(Check::from))
 }
 
@@ -118,24 +118,24 @@ pub(in crate::web) fn health_report(checks: impl Iterator<Item = Check>) -> Answ
     answer(json!({ "Healthy": is_healthy, "HealthChecks": Vec::from_iter(bodies) }))
 }
 
-pub(super) fn dump(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let now = inquiry.now;
+pub(super) fn dump(engine: &Engine, request: &RestRequest) -> Answer {
+    let now = request.now;
     answer(Dump {
         timestamp: nanoseconds(now),
-        partitions: vec![partition(engine, inquiry)],
+        partitions: vec![partition(engine, request)],
         applications: applications::all(engine),
         app_history: engine.censuses(now).map(applications_then).collect(),
         container_history: engine.censuses(now).map(containers_then).collect(),
         nodes: vec![Nodes { partition_name: PARTITION, nodes_info: nodes::nodes(engine) }],
-        cluster_info: cluster_info(engine, inquiry),
+        cluster_info: cluster_info(engine, request),
         queues: vec![queues::root(engine)],
         config: config::with_go_names(engine.config()),
         placement_rules: json!([{ "partition": PARTITION, "rules": queues::placement_rules(engine) }]),
     })
 }
 
-fn cluster_info(engine: &Engine, inquiry: &Inquiry) -> Value {
-    let build = json!({ "rmId": inquiry.cluster_id, "buildVersion": concat!("alicorn ", env!("CARGO_PKG_VERSION")) });
+fn cluster_info(engine: &Engine, request: &RestRequest) -> Value {
+    let build = json!({ "rmId": request.cluster_id, "buildVersion": concat!("alicorn ", env!("CARGO_PKG_VERSION")) });
     json!([{
         "startTime": nanoseconds(engine.started()),
         "rmBuildInformation": [build],
@@ -144,15 +144,15 @@ fn cluster_info(engine: &Engine, inquiry: &Inquiry) -> Value {
     }])
 }
 
-fn partition(engine: &Engine, inquiry: &Inquiry) -> Partition {
+fn partition(engine: &Engine, request: &RestRequest) -> Partition {
     let (root, settings) = (engine.queues(), engine.settings());
     let mut applications = BTreeMap::from([("total".to_owned(), engine.stories().count())]);
-    for story in engine.stories() {
-        *applications.entry(story.state().to_string()).or_default() += 1;
+    for history in engine.stories() {
+        *applications.entry(history.state().to_string()).or_default() += 1;
     }
     let limits = root.max.iter().map(|(resource, max)| (resource, *max));
     Partition {
-        cluster_id: inquiry.cluster_id.clone(),
+        cluster_id: request.cluster_id.clone(),
         name: PARTITION,
         capacity: Capacity {
             capacity: amounts(&root.max),
@@ -167,7 +167,7 @@ fn partition(engine: &Engine, inquiry: &Inquiry) -> Partition {
         quota_preemption_enabled: settings.preempts_over_quota,
         total_nodes: engine.nodes().count(),
         applications,
-        total_containers: engine.census(inquiry.now).allocations,
+        total_containers: engine.census(request.now).allocations,
         state: "Active",
         last_state_transition_time: nanoseconds(engine.started()),
     }

@@ -9,7 +9,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::Server;
-use super::exchange::{Answer, Failure, Inquiry, answer, compute};
+use super::common::{Answer, Failure, RestRequest, answer, compute};
 use crate::queue_file::{TEXT_LIMIT, read_text};
 
 /// The names that YuniKorn's JSON has for the keys of the file.
@@ -21,8 +21,8 @@ const GO_NAMES: [&str; 28] = [
     "UserGroupResolver", "Users", "Value",
 ];
 
-pub(super) fn in_force(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    if inquiry.accepts_json {
+pub(super) fn in_force(engine: &Engine, request: &RestRequest) -> Answer {
+    if request.accepts_json {
         return answer(with_go_names(engine.config()));
     }
     let document = document(engine.config(), |key| key, "checksum");

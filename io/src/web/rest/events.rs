@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::Server;
-use super::exchange::{Answer, Failure, Inquiry, Parameters, answer};
+use super::common::{Answer, Failure, Parameters, RestRequest, answer};
 
 pub(super) const STREAMS_AT_ONCE: usize = 16;
 const LARGEST_BATCH: usize = 10_000;
@@ -38,7 +38,7 @@ impl Instance {
     }
 }
 
-pub(super) fn batch(engine: &Engine, Inquiry { query, instance, .. }: &Inquiry) -> Answer {
+pub(super) fn batch(engine: &Engine, RestRequest { query, instance, .. }: &RestRequest) -> Answer {
     let count = match query.number("count")? {
         Some(0) => return Err(Failure::bad_request(r#"0 is not a valid value for "count""#)),
         count => count.and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX),

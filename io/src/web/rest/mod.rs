@@ -6,9 +6,9 @@ mod shape;
 mod allocations;
 mod applications;
 mod cluster;
+mod common;
 mod config;
 mod events;
-mod exchange;
 mod nodes;
 mod queues;
 #[cfg(test)]
@@ -26,14 +26,14 @@ use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 pub(super) use self::cluster::{Check, health_report};
-use self::exchange::view;
-pub(super) use self::exchange::{Failure, compute, etiquette};
+use self::common::view;
+pub(super) use self::common::{Failure, compute, limit_and_allow_origins};
 pub(super) use self::nodes::nodes_by_tenths;
 use super::{HEALTH_REPORT, UNRESPONSIVE, metrics};
 
 /// Gives snapshots of the engine.
 pub(crate) trait EngineSource: Send + Sync + 'static {
-    fn engine(&self) -> BoxFuture<'_, Result<Engine, NoLedger>>;
+    fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>>;
 
     /// The setting `service.clusterId`, if the source knows it.
     fn cluster_id(&self) -> Option<String> {
@@ -42,7 +42,7 @@ pub(crate) trait EngineSource: Send + Sync + 'static {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum NoLedger {
+pub(crate) enum EngineUnavailable {
     #[error("{UNRESPONSIVE}")]
     Unresponsive,
     #[error(
@@ -82,12 +82,12 @@ pub(crate) fn engine_routes(source: impl EngineSource) -> Router {
     views()
         .route(HEALTH_REPORT, view(cluster::health))
         .merge(metrics::routes(view(|engine, _| metrics::of_engine(engine).answer())))
-        .route_layer(middleware::from_fn(etiquette))
+        .route_layer(middleware::from_fn(limit_and_allow_origins))
         .with_state(Server::new(source))
 }
 
 /// For the daemon, whose health report and metrics have more to tell.
-pub(super) fn ledger_routes<S>(source: impl EngineSource) -> Router<S> {
+pub(super) fn engine_views<S>(source: impl EngineSource) -> Router<S> {
     views().with_state(Server::new(source))
 }
 

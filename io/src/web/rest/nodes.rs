@@ -8,7 +8,7 @@ use alicorn_core::si;
 use serde_json::json;
 
 use super::allocations::{Allocation, allocation};
-use super::exchange::{Answer, Failure, Inquiry, answer};
+use super::common::{Answer, Failure, RestRequest, answer};
 use super::shape::{Amounts, PARTITION, percentages};
 
 const RACK: &str = "/rack-default";
@@ -37,12 +37,12 @@ bodies! {
     }
 }
 
-pub(super) fn all(engine: &Engine, _: &Inquiry) -> Answer {
+pub(super) fn all(engine: &Engine, _: &RestRequest) -> Answer {
     answer(nodes(engine))
 }
 
-pub(super) fn one(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let report = inquiry.path.get("node").and_then(|name| engine.node(&name.into()));
+pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
+    let report = request.path.get("node").and_then(|name| engine.node(&name.into()));
     answer(node(report.ok_or_else(|| Failure::not_found("Node"))?))
 }
 
@@ -64,7 +64,7 @@ pub(in crate::web) fn nodes_by_tenths(
     all
 }
 
-pub(super) fn utilizations(engine: &Engine, inquiry: &Inquiry) -> Answer {
+pub(super) fn utilizations(engine: &Engine, request: &RestRequest) -> Answer {
     let all = nodes_by_tenths(engine.nodes());
     let bucket = |(index, node_names): (usize, Vec<NodeName>)| Bucket {
         bucket_name: format!("{}-{}%", index * 10, index * 10 + 10),
@@ -75,7 +75,7 @@ pub(super) fn utilizations(engine: &Engine, inquiry: &Inquiry) -> Answer {
         json!({ "type": resource, "utilization": Vec::from_iter(buckets.into_iter().enumerate().map(bucket)) })
     }));
     answer([
-        json!({ "clusterId": inquiry.cluster_id, "partition": PARTITION, "utilizations": utilizations }),
+        json!({ "clusterId": request.cluster_id, "partition": PARTITION, "utilizations": utilizations }),
     ])
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use alicorn_core::engine::{Engine, FilterReport, QueueReport, QueueSettings, RuleReport};
 use alicorn_core::model::{Amount, QueuePath, ResourceName, Resources, Text};
 
-use super::exchange::{Answer, Failure, Inquiry, answer};
+use super::common::{Answer, Failure, RestRequest, answer};
 use super::shape::{Amounts, PARTITION, amounts, percentages};
 
 bodies! {
@@ -69,12 +69,12 @@ bodies! {
 
 type Headroom = BTreeMap<ResourceName, Amount>;
 
-pub(super) fn all(engine: &Engine, _: &Inquiry) -> Answer {
+pub(super) fn all(engine: &Engine, _: &RestRequest) -> Answer {
     answer(root(engine))
 }
 
-pub(super) fn one(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let path = inquiry.queue()?.unwrap_or_default();
+pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
+    let path = request.queue()?.unwrap_or_default();
     let leads_there = |queue: &&QueueReport| {
         let rest = path.as_str().strip_prefix(queue.path.as_str());
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -86,10 +86,10 @@ pub(super) fn one(engine: &Engine, inquiry: &Inquiry) -> Answer {
         report =
             report.children.iter().find(leads_there).ok_or_else(|| Failure::not_found("Queue"))?;
     }
-    answer(queue(engine, report, &above, inquiry.query.get("subtree").is_some()))
+    answer(queue(engine, report, &above, request.query.get("subtree").is_some()))
 }
 
-pub(super) fn rules(engine: &Engine, _: &Inquiry) -> Answer {
+pub(super) fn rules(engine: &Engine, _: &RestRequest) -> Answer {
     answer(placement_rules(engine))
 }
 

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tower::ServiceExt;
 
 use super::events::STREAMS_AT_ONCE;
-use super::{EngineSource, NoLedger, engine_routes};
+use super::{EngineSource, EngineUnavailable, engine_routes};
 use crate::daemon::Clock;
 
 const QUEUES: &str = "\
@@ -42,7 +42,7 @@ partitions:
 struct Source(Arc<Mutex<Engine>>);
 
 impl EngineSource for Source {
-    fn engine(&self) -> BoxFuture<'_, Result<Engine, NoLedger>> {
+    fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>> {
         Box::pin(async { Ok(self.0.lock().unwrap().clone()) })
     }
 }

@@ -6,7 +6,7 @@ use alicorn_core::engine::{Engine, UsageReport};
 use alicorn_core::model::{ApplicationId, QueuePath, Resources, Text};
 use alicorn_core::si::LimitOwner;
 
-use super::exchange::{Answer, Failure, Inquiry, answer};
+use super::common::{Answer, Failure, RestRequest, answer};
 use super::shape::{Amounts, amounts};
 
 bodies! {
@@ -32,35 +32,35 @@ bodies! {
     }
 }
 
-pub(super) fn users(engine: &Engine, _: &Inquiry) -> Answer {
+pub(super) fn users(engine: &Engine, _: &RestRequest) -> Answer {
     answer(Vec::from_iter(engine.usage().into_iter().filter_map(as_user)))
 }
 
-pub(super) fn groups(engine: &Engine, _: &Inquiry) -> Answer {
+pub(super) fn groups(engine: &Engine, _: &RestRequest) -> Answer {
     answer(Vec::from_iter(engine.usage().into_iter().filter_map(as_group)))
 }
 
-pub(super) fn user(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let holder = LimitOwner::User(inquiry.path.get("user").unwrap_or_default().into());
-    let found = engine.usage().remove_entry(&holder).and_then(as_user);
+pub(super) fn user(engine: &Engine, request: &RestRequest) -> Answer {
+    let owner = LimitOwner::User(request.path.get("user").unwrap_or_default().into());
+    let found = engine.usage().remove_entry(&owner).and_then(as_user);
     answer(found.ok_or_else(|| Failure::not_found("User"))?)
 }
 
-pub(super) fn group(engine: &Engine, inquiry: &Inquiry) -> Answer {
-    let holder = LimitOwner::Group(inquiry.path.get("group").unwrap_or_default().into());
-    let found = engine.usage().remove_entry(&holder).and_then(as_group);
+pub(super) fn group(engine: &Engine, request: &RestRequest) -> Answer {
+    let owner = LimitOwner::Group(request.path.get("group").unwrap_or_default().into());
+    let found = engine.usage().remove_entry(&owner).and_then(as_group);
     answer(found.ok_or_else(|| Failure::not_found("Group"))?)
 }
 
-fn as_user((holder, report): (LimitOwner, UsageReport)) -> Option<User> {
-    let LimitOwner::User(user_name) = holder else { return None };
+fn as_user((owner, report): (LimitOwner, UsageReport)) -> Option<User> {
+    let LimitOwner::User(user_name) = owner else { return None };
     let groups =
         report.applications.iter().filter_map(|(id, group)| Some((id.clone(), group.clone()?)));
     Some(User { user_name, groups: groups.collect(), queues: tree(report) })
 }
 
-fn as_group((holder, report): (LimitOwner, UsageReport)) -> Option<Group> {
-    let LimitOwner::Group(group_name) = holder else { return None };
+fn as_group((owner, report): (LimitOwner, UsageReport)) -> Option<Group> {
+    let LimitOwner::Group(group_name) = owner else { return None };
     let applications = report.applications.keys().cloned().collect();
     Some(Group { group_name, applications, queues: tree(report) })
 }

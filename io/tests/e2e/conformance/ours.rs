@@ -110,8 +110,8 @@ fn takes(state: &State, ask: &Allocation, node: &NodeName) -> bool {
         node: node.clone(),
     };
     let (fork, _) = step(state.clone(), Event::EngineReplied(placed));
-    fork.standings().any(|(pod, standing)| {
+    fork.standings().any(|(pod, state)| {
         pod.uid == ask.key.pod
-            && !matches!(standing, SchedulingState::Waiting | SchedulingState::Asked)
+            && !matches!(state, SchedulingState::Waiting | SchedulingState::Asked)
     })
 }

@@ -19,7 +19,7 @@ type Replies<M> = Result<Response<BoxStream<'static, Result<M, Status>>>, Status
 /// Its first registration ends in an oversized message, and in its second it stalls. After that it places every ask
 /// on `n1`, whatever is there, amid replies that make no sense.
 #[derive(Default)]
-struct Babbler {
+struct FaultyEngine {
     registrations: AtomicUsize,
 }
 
@@ -32,7 +32,7 @@ fn answer<Q: Send + 'static, M: Clone + Send + 'static>(
 }
 
 #[tonic::async_trait]
-impl Scheduler for Babbler {
+impl Scheduler for FaultyEngine {
     type UpdateAllocationStream = BoxStream<'static, Result<si::AllocationResponse, Status>>;
     type UpdateApplicationStream = BoxStream<'static, Result<si::ApplicationResponse, Status>>;
     type UpdateNodeStream = BoxStream<'static, Result<si::NodeResponse, Status>>;
@@ -114,7 +114,7 @@ impl Scheduler for Babbler {
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn an_engine_that_stalls_or_talks_nonsense_causes_no_wrong_bind() {
-    let server = TestServer::start(|| Routes::new(SchedulerServer::new(Babbler::default())));
+    let server = TestServer::start(|| Routes::new(SchedulerServer::new(FaultyEngine::default())));
     let mut cluster = Cluster::on(Engine::BuiltIn, [node("n1", "2"), pod("first", "1")]);
     let alicorn =
         cluster.spawn_alicorn_with_flags(&[&format!("--engine=http://{}", server.address)]);

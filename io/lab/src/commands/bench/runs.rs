@@ -93,7 +93,7 @@ pub(super) fn restart(
     Ok(())
 }
 
-/// Single pods are timed before the backlog exists, and after it has been told why it waits.
+/// Single pods are timed before the backlog exists, and after each of its pods has an Event that says why it waits.
 pub(super) fn backlog(workload: Workload, alicorn: &Contender, out: &mut Figures) -> Result<()> {
     let lab = prepare(BACKLOG, alicorn.name(), workload)?;
     let mut daemon = alicorn.spawn(&lab)?.context("only a scheduler has a backlog")?;

@@ -1,4 +1,4 @@
-//! Keeps the core's role, the watches and a remote engine in line with this process's [`Post`].
+//! Keeps the core's role, the watches and a remote engine in line with this process's [`LeaderState`].
 
 use std::future::pending;
 
@@ -8,23 +8,23 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::{Inbox, Input, Tasks, first_failure};
-use crate::cluster::{Authority, Post};
+use crate::cluster::{LeaderState, WriteFence};
 use crate::grpc::RemoteEngine;
 
-pub(super) async fn take_each(
-    authority: &Authority,
+pub(super) async fn follow(
+    fence: &WriteFence,
     inbox: &Inbox,
     remote: Option<(RemoteEngine, watch::Receiver<Config>)>,
     start_watches: impl Fn(&mut Tasks),
 ) -> anyhow::Error {
     let mut watches = Tasks::new();
     loop {
-        let post = authority.post();
-        match post {
-            Post::GivingWay(_) => warn!("{post}"),
-            Post::Leading { .. } | Post::Standby(_) => info!("{post}"),
+        let leader_state = fence.leader_state();
+        match leader_state {
+            LeaderState::WaitingForYuniKorn(_) => warn!("{leader_state}"),
+            LeaderState::Leading { .. } | LeaderState::Standby(_) => info!("{leader_state}"),
         }
-        if post.is_leading() {
+        if leader_state.is_leading() {
             // A leader needs lists that show all that its predecessor wrote.
             watches.shutdown().await;
             inbox.send(Input::Event(Event::Lead)).await;
@@ -34,10 +34,10 @@ pub(super) async fn take_each(
         }
         // A registration would throw the leader out of the engine, so it counts as a write.
         let engine = async {
-            if let Some((engine, configs)) = remote.as_ref().filter(|_| post.is_leading()) {
-                authority.until(Authority::may_write).await;
+            if let Some((engine, configs)) = remote.as_ref().filter(|_| leader_state.is_leading()) {
+                fence.until(WriteFence::may_write).await;
                 let connection = engine.keep_connected(configs.clone(), inbox.clone());
-                if let Ok(error) = authority.during(connection).await {
+                if let Ok(error) = fence.during(connection).await {
                     return error;
                 }
             }
@@ -45,11 +45,11 @@ pub(super) async fn take_each(
         };
         tokio::select! {
             biased;
-            () = authority.until(|authority| authority.post() != post) => {}
+            () = fence.until(|fence| fence.leader_state() != leader_state) => {}
             error = first_failure(&mut watches) => return error,
             error = engine => return error,
         }
-        if post.is_leading() {
+        if leader_state.is_leading() {
             inbox.send(Input::Event(Event::Follow)).await;
             if remote.is_some() {
                 inbox.send(Input::EngineLost).await;

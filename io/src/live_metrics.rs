@@ -1,4 +1,4 @@
-//! What only the passing moment can measure. Every other series is worked out from a snapshot when it is asked for.
+//! Metrics that are recorded as things happen. All others are computed from a snapshot at each scrape.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -9,7 +9,7 @@ use prometheus::{
     Histogram, HistogramOpts, IntCounterVec, Opts, Registry, Result, exponential_buckets,
 };
 
-pub(crate) struct Meters {
+pub(crate) struct LiveMetrics {
     pub registry: Registry,
     steps: Histogram,
     binding_steps: Histogram,
@@ -20,7 +20,7 @@ pub(crate) struct Meters {
     heard: Mutex<BTreeMap<String, Instant>>,
 }
 
-impl Meters {
+impl LiveMetrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::new();
         let histogram = |name: &str, help: &str, (first, factor, count)| {
@@ -59,17 +59,17 @@ impl Meters {
         })
     }
 
-    pub fn note_step(&self, time: Duration, effects: &[Effect]) {
+    pub fn observe_step(&self, time: Duration, effects: &[Effect]) {
         self.steps.observe(time.as_secs_f64());
         let binds = effects.iter().filter(|effect| matches!(effect, Effect::Bind { .. })).count();
         (0..binds).for_each(|_| self.binding_steps.observe(time.as_secs_f64() / binds as f64));
     }
 
-    pub fn note_cycle(&self, time: Duration) {
+    pub fn observe_cycle(&self, time: Duration) {
         self.cycles.observe(time.as_secs_f64());
     }
 
-    pub fn note_bind(&self, time: Duration, outcome: &BindOutcome) {
+    pub fn observe_bind(&self, time: Duration, outcome: &BindOutcome) {
         match outcome {
             BindOutcome::Assigned => self.binds.observe(time.as_secs_f64()),
             BindOutcome::Refused(_) => self.bind_errors.with_label_values(&["refused"]).inc(),
@@ -77,7 +77,7 @@ impl Meters {
         }
     }
 
-    pub fn note_watch(&self, resource: &str) {
+    pub fn observe_watch(&self, resource: &str) {
         crate::lock(&self.heard).insert(resource.into(), Instant::now());
     }
 

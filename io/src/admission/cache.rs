@@ -1,4 +1,4 @@
-//! What the webhook knows of the cluster, and the part of it that each decision is given.
+//! The webhook's cache of namespaces, PriorityClasses and settings, from which each decision gets its input.
 
 use std::sync::Arc;
 
@@ -6,35 +6,35 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::mutation::{Circumstances, mutate};
+use super::mutation::{Context, mutate};
 use super::review::{Object, Request, Verdict};
 use super::settings::Settings;
 use super::validation::{Maps, validate};
-use crate::cluster::{Api, Keys, Mirror};
+use crate::cluster::{Api, Keys, Reflector};
 use crate::daemon::Tasks;
 use crate::logging;
 use crate::queue_file::MAP_NAMES;
 
-type MapMirrors = [Mirror<ConfigMap>; 2];
+type MapReflectors = [Reflector<ConfigMap>; 2];
 
 #[derive(Clone)]
-pub(super) struct Picture {
-    home: Arc<str>,
-    namespaces: Mirror<Object>,
-    priority_classes: Mirror<Object>,
-    maps: MapMirrors,
+pub(super) struct ClusterCache {
+    own_namespace: Arc<str>,
+    namespaces: Reflector<Object>,
+    priority_classes: Reflector<Object>,
+    maps: MapReflectors,
     settings: watch::Receiver<Arc<Settings>>,
 }
 
-impl Picture {
+impl ClusterCache {
     /// Returns once everything has been listed.
-    pub async fn watch(api: &Api, home: &str, tasks: &mut Tasks) -> Self {
-        let mut all = |scope, resource| Mirror::start(api, scope, resource, None, tasks);
+    pub async fn watch(api: &Api, own_namespace: &str, tasks: &mut Tasks) -> Self {
+        let mut all = |scope, resource| Reflector::start(api, scope, resource, None, tasks);
         let mut namespaces = all("/api/v1", "namespaces");
         let mut priority_classes = all("/apis/scheduling.k8s.io/v1", "priorityclasses");
-        let scope = &format!("/api/v1/namespaces/{home}");
+        let scope = &format!("/api/v1/namespaces/{own_namespace}");
         let mut maps =
-            MAP_NAMES.map(|name| Mirror::start(api, scope, "configmaps", Some(name), tasks));
+            MAP_NAMES.map(|name| Reflector::start(api, scope, "configmaps", Some(name), tasks));
         namespaces.listed().await;
         priority_classes.listed().await;
         for map in &mut maps {
@@ -54,7 +54,7 @@ impl Picture {
                 sender.send_replace(load(&followed, &previous));
             }
         });
-        Self { home: home.into(), namespaces, priority_classes, maps, settings }
+        Self { own_namespace: own_namespace.into(), namespaces, priority_classes, maps, settings }
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -62,31 +62,31 @@ impl Picture {
     }
 
     pub fn mutate(&self, request: &Request<Object>) -> Verdict {
-        let annotations = |mirror: &Mirror<Object>, name| {
-            mirror.get(name).and_then(|it| it.metadata).unwrap_or_default().annotations
+        let annotations = |reflector: &Reflector<Object>, name| {
+            reflector.get(name).and_then(|it| it.metadata).unwrap_or_default().annotations
         };
         let class = &request.object.spec.priority_class_name;
-        let circumstances = Circumstances {
+        let context = Context {
             settings: &self.settings(),
-            home: &self.home,
+            own_namespace: &self.own_namespace,
             namespace: &annotations(&self.namespaces, &request.namespace),
             priority_class: &annotations(&self.priority_classes, class),
         };
-        mutate(request, &circumstances)
+        mutate(request, &context)
     }
 
     pub fn validate(&self, request: &Request<ConfigMap>) -> Verdict {
-        validate(request, &self.home, present(&self.maps))
+        validate(request, &self.own_namespace, present(&self.maps))
     }
 }
 
-fn present([first, second]: &MapMirrors) -> Maps {
+fn present([first, second]: &MapReflectors) -> Maps {
     let [first_name, second_name] = MAP_NAMES;
     [first.get(first_name), second.get(second_name)]
 }
 
 /// Logs only what is new since `previous`.
-fn load(maps: &MapMirrors, previous: &Settings) -> Arc<Settings> {
+fn load(maps: &MapReflectors, previous: &Settings) -> Arc<Settings> {
     let maps = present(maps);
     let maps = Vec::from_iter(maps.iter().flatten());
     logging::set_level(Keys::read(&maps, None).ok().and_then(|keys| keys.log_level));

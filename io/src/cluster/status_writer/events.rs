@@ -12,11 +12,11 @@ use tracing::{debug, warn};
 
 use super::Backlog;
 use crate::cluster::api::{Request, Success};
+use crate::cluster::api_health::Right;
 use crate::cluster::failure::Failure;
-use crate::cluster::troubles::Right;
 
 const CAPACITY: usize = 200_000;
-/// Warnings mostly repeat what a pod's condition says. They give way first, and leave room for a `Scheduled` Event for
+/// Warnings mostly repeat what a pod's condition says. They are dropped first, to leave room for a `Scheduled` Event for
 /// each pod of the largest cluster.
 const CAPACITY_FOR_WARNINGS: usize = 50_000;
 /// A warning is not written again for this long.
@@ -34,7 +34,7 @@ static INSTANCE: LazyLock<String> = LazyLock::new(|| {
 
 /// What an Event says, and about which object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Notice {
+pub(crate) struct KubeEvent {
     pub uid: Text,
     pub kind: &'static str,
     pub namespace: NamespaceName,
@@ -45,7 +45,7 @@ pub(crate) struct Notice {
     pub note: Text,
 }
 
-impl Notice {
+impl KubeEvent {
     pub fn about_pod(pod: PodRef, reason: EventReason, note: Text) -> Self {
         Self {
             uid: pod.uid.as_str().into(),
@@ -71,26 +71,26 @@ pub(super) struct Series {
 #[derive(Default)]
 pub(super) struct Events {
     /// What is queued or in flight.
-    unwritten: BTreeMap<Arc<Notice>, Series>,
-    queue: VecDeque<Arc<Notice>>,
+    unwritten: BTreeMap<Arc<KubeEvent>, Series>,
+    queue: VecDeque<Arc<KubeEvent>>,
     /// The warnings written since `period_start`.
-    written: BTreeSet<Arc<Notice>>,
+    written: BTreeSet<Arc<KubeEvent>>,
     period_start: Timestamp,
     latest: Timestamp,
     dropped: u64,
 }
 
 impl Events {
-    pub fn add(&mut self, mut notice: Notice, now: Timestamp) {
-        if notice.note.as_str().len() > NOTE_LIMIT {
-            notice.note = cut(notice.note.as_str(), NOTE_LIMIT).into();
+    pub fn add(&mut self, mut event: KubeEvent, now: Timestamp) {
+        if event.note.as_str().len() > NOTE_LIMIT {
+            event.note = cut(event.note.as_str(), NOTE_LIMIT).into();
         }
         if now.duration_since(self.period_start).abs() >= QUIET_PERIOD {
             self.period_start = now;
             self.written.clear();
         }
-        let capacity = if notice.is_warning { CAPACITY_FOR_WARNINGS } else { CAPACITY };
-        if let Some(series) = self.unwritten.get_mut(&notice) {
+        let capacity = if event.is_warning { CAPACITY_FOR_WARNINGS } else { CAPACITY };
+        if let Some(series) = self.unwritten.get_mut(&event) {
             series.last = now;
             series.count = series.count.saturating_add(1);
         } else if self.unwritten.len() >= capacity {
@@ -98,19 +98,19 @@ impl Events {
             if self.dropped.is_power_of_two() {
                 warn!("too many Events wait to be written; {} dropped so far", self.dropped);
             }
-        } else if !self.written.contains(&notice) {
+        } else if !self.written.contains(&event) {
             let next = self.latest.checked_add(SignedDuration::from_nanos(1));
             self.latest = now.max(next.unwrap_or(now));
-            let notice = Arc::new(notice);
+            let event = Arc::new(event);
             let series = Series { first: self.latest, last: now, count: 1 };
-            self.unwritten.insert(notice.clone(), series);
-            self.queue.push_back(notice);
+            self.unwritten.insert(event.clone(), series);
+            self.queue.push_back(event);
         }
     }
 }
 
 impl Backlog for Events {
-    type Write = (Arc<Notice>, Series);
+    type Write = (Arc<KubeEvent>, Series);
     const RIGHT: Right = Right::new("create", "events.events.k8s.io");
 
     fn has_work(&self) -> bool {
@@ -118,16 +118,16 @@ impl Backlog for Events {
     }
 
     fn take(&mut self) -> Option<Self::Write> {
-        let notice = self.queue.pop_front()?;
-        let series = *self.unwritten.get(&notice)?;
-        Some((notice, series))
+        let event = self.queue.pop_front()?;
+        let series = *self.unwritten.get(&event)?;
+        Some((event, series))
     }
 
-    fn request((notice, Series { first, last, count }): &Self::Write) -> Request {
-        let Notice { uid, kind, namespace, name, is_warning, reason, action, note } = &**notice;
+    fn request((event, Series { first, last, count }): &Self::Write) -> Request {
+        let KubeEvent { uid, kind, namespace, name, is_warning, reason, action, note } = &**event;
         let stem = cut(name.as_str(), NAME_STEM_LIMIT).trim_end_matches(['-', '.']);
         let series = json!({ "count": count, "lastObservedTime": format!("{last:.6}") });
-        let event = json!({
+        let body = json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
             "metadata": { "name": format!("{stem}.{:x}", first.as_nanosecond()) },
@@ -143,19 +143,19 @@ impl Backlog for Events {
             "reportingInstance": *INSTANCE,
         });
         kube::core::Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"))
-            .create(&PostParams::default(), event.to_string().into())
+            .create(&PostParams::default(), body.to_string().into())
     }
 
-    fn settle(&mut self, (notice, _): Self::Write, response: Result<Success, Failure>) {
+    fn finish(&mut self, (event, _): Self::Write, response: Result<Success, Failure>) {
         match response {
-            Err(failure) if !failure.is_about_the_object() => return self.queue.push_back(notice),
+            Err(failure) if !failure.is_about_the_object() => return self.queue.push_back(event),
             // An earlier try has landed, or the namespace is being deleted, or policy forbids the Event.
-            Err(failure) => debug!("giving up an Event for {}: {failure}", notice.name),
+            Err(failure) => debug!("giving up an Event for {}: {failure}", event.name),
             Ok(_) => {}
         }
-        self.unwritten.remove(&notice);
-        if notice.is_warning && self.written.len() < CAPACITY_FOR_WARNINGS {
-            self.written.insert(notice);
+        self.unwritten.remove(&event);
+        if event.is_warning && self.written.len() < CAPACITY_FOR_WARNINGS {
+            self.written.insert(event);
         }
     }
 }
@@ -170,9 +170,9 @@ mod tests {
 
     use super::*;
 
-    fn notice(name: &str, reason: EventReason, note: &str) -> Notice {
+    fn event(name: &str, reason: EventReason, note: &str) -> KubeEvent {
         let pod = PodRef { namespace: "ns".into(), name: name.into(), uid: name.into() };
-        Notice::about_pod(pod, reason, note.into())
+        KubeEvent::about_pod(pod, reason, note.into())
     }
 
     fn at(seconds: i64) -> Timestamp {
@@ -186,14 +186,14 @@ mod tests {
             201 => Ok(Success { code, body: Vec::new() }),
             _ => Err(Failure::Status { code, message: String::new() }),
         };
-        events.settle(write, response);
+        events.finish(write, response);
         sent
     }
 
     #[test]
     fn repeats_become_a_series_and_then_keep_quiet_for_a_while() {
         let mut events = Events::default();
-        let warning = notice("p", EventReason::FailedScheduling, "no room");
+        let warning = event("p", EventReason::FailedScheduling, "no room");
         (0..3).for_each(|second| events.add(warning.clone(), at(second)));
         assert_eq!(write(&mut events, 201)["series"]["count"], 3);
         events.add(warning.clone(), at(299));
@@ -205,8 +205,8 @@ mod tests {
     #[test]
     fn a_retry_keeps_its_name_and_two_events_never_share_one() {
         let mut events = Events::default();
-        events.add(notice("p", EventReason::Scheduled, "one"), at(0));
-        events.add(notice("p", EventReason::InvalidPod, "two"), at(0));
+        events.add(event("p", EventReason::Scheduled, "one"), at(0));
+        events.add(event("p", EventReason::InvalidPod, "two"), at(0));
         let [first, second, retry] = [503, 201, 409].map(|code| write(&mut events, code));
         assert_eq!(first, retry);
         assert_ne!(first["metadata"], second["metadata"]);
@@ -217,7 +217,7 @@ mod tests {
     fn long_names_and_notes_are_cut_to_what_the_server_takes() {
         let mut events = Events::default();
         let name = format!("{}-{}", "a".repeat(NAME_STEM_LIMIT - 1), "b".repeat(23));
-        events.add(notice(&name, EventReason::InvalidPod, &"€".repeat(400)), at(0));
+        events.add(event(&name, EventReason::InvalidPod, &"€".repeat(400)), at(0));
         let sent = write(&mut events, 201);
         assert_eq!(sent["note"], "€".repeat(341));
         let name = sent["metadata"]["name"].as_str().unwrap();
@@ -228,9 +228,9 @@ mod tests {
     fn a_flood_of_warnings_leaves_room_for_scheduled_events() {
         let mut events = Events::default();
         for pod in 0..CAPACITY_FOR_WARNINGS + 5 {
-            events.add(notice(&pod.to_string(), EventReason::FailedScheduling, ""), at(0));
+            events.add(event(&pod.to_string(), EventReason::FailedScheduling, ""), at(0));
         }
-        events.add(notice("p", EventReason::Scheduled, ""), at(0));
+        events.add(event("p", EventReason::Scheduled, ""), at(0));
         assert_eq!((events.queue.len(), events.dropped), (CAPACITY_FOR_WARNINGS + 1, 5));
     }
 }

@@ -24,7 +24,7 @@ use tokio::time::timeout;
 
 use super::events::Instance;
 use super::shape::PARTITION;
-use super::{NoLedger, Server};
+use super::{EngineUnavailable, Server};
 use crate::cluster::DEFAULT_CLUSTER_ID;
 use crate::daemon::Clock;
 
@@ -55,11 +55,11 @@ impl Failure {
     }
 }
 
-impl From<NoLedger> for Failure {
-    fn from(cause: NoLedger) -> Self {
+impl From<EngineUnavailable> for Failure {
+    fn from(cause: EngineUnavailable) -> Self {
         let status = match cause {
-            NoLedger::Unresponsive => StatusCode::SERVICE_UNAVAILABLE,
-            NoLedger::Remote => StatusCode::NOT_IMPLEMENTED,
+            EngineUnavailable::Unresponsive => StatusCode::SERVICE_UNAVAILABLE,
+            EngineUnavailable::Remote => StatusCode::NOT_IMPLEMENTED,
         };
         Self(status, cause.to_string())
     }
@@ -95,7 +95,7 @@ impl Parameters {
 }
 
 /// What a request asks, besides its route.
-pub(super) struct Inquiry {
+pub(super) struct RestRequest {
     pub path: Parameters,
     pub query: Parameters,
     pub accepts_json: bool,
@@ -104,7 +104,7 @@ pub(super) struct Inquiry {
     pub cluster_id: String,
 }
 
-impl Inquiry {
+impl RestRequest {
     /// The one that the path names, if it names one.
     pub fn queue(&self) -> Result<Option<QueuePath>, Failure> {
         let read =
@@ -114,10 +114,10 @@ impl Inquiry {
 }
 
 /// A `GET` route that is a function of one snapshot.
-pub(super) fn view(render: fn(&Engine, &Inquiry) -> Answer) -> MethodRouter<Server> {
+pub(super) fn view(render: fn(&Engine, &RestRequest) -> Answer) -> MethodRouter<Server> {
     get(async move |server: State<Server>, path: RawPathParams, uri: Uri, headers: HeaderMap| {
         let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
-        let inquiry = Inquiry {
+        let request = RestRequest {
             path: Parameters(
                 path.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             ),
@@ -127,11 +127,11 @@ pub(super) fn view(render: fn(&Engine, &Inquiry) -> Answer) -> MethodRouter<Serv
             instance: server.instance.clone(),
             cluster_id: server.source.cluster_id().unwrap_or_else(|| DEFAULT_CLUSTER_ID.into()),
         };
-        if inquiry.path.get("partition").is_some_and(|name| !name.eq_ignore_ascii_case(PARTITION)) {
+        if request.path.get("partition").is_some_and(|name| !name.eq_ignore_ascii_case(PARTITION)) {
             return Err(Failure::not_found("Partition"));
         }
         let snapshot = async { Ok(server.source.engine().await?) };
-        compute(&server.answers, snapshot, move |engine| render(&engine, &inquiry)).await
+        compute(&server.answers, snapshot, move |engine| render(&engine, &request)).await
     })
 }
 
@@ -152,7 +152,7 @@ pub(in crate::web) async fn compute<T: Send + 'static>(
 }
 
 /// The time limit, and the headers that let a page from anywhere read the answers.
-pub(in crate::web) async fn etiquette(request: Request, next: Next) -> Response {
+pub(in crate::web) async fn limit_and_allow_origins(request: Request, next: Next) -> Response {
     let response = if request.method() == Method::OPTIONS {
         StatusCode::OK.into_response()
     } else {

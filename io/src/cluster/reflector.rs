@@ -7,17 +7,17 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::Api;
-use super::troubles::Impact;
+use super::api_health::Impact;
 use super::watch::{Change, Collection, Metadata, Observer, Watch};
 use crate::daemon::Tasks;
 
 type Objects<T> = BTreeMap<String, T>;
 
-/// Holds `None` until the first list is complete. During a later one it holds what it last knew.
+/// Holds `None` until the first list is complete. During a later list it keeps its previous contents.
 #[derive(Clone)]
-pub(crate) struct Mirror<T>(watch::Receiver<Option<Objects<T>>>);
+pub(crate) struct Reflector<T>(watch::Receiver<Option<Objects<T>>>);
 
-impl<T: Clone + DeserializeOwned + Send + Sync + 'static> Mirror<T> {
+impl<T: Clone + DeserializeOwned + Send + Sync + 'static> Reflector<T> {
     /// `scope` is the path up to the resource, such as `/api/v1/namespaces/default`. Names must be unique within it.
     pub fn start(
         api: &Api,
@@ -33,7 +33,7 @@ impl<T: Clone + DeserializeOwned + Send + Sync + 'static> Mirror<T> {
             impact: Impact::Tolerable,
         };
         let (shown, receiver) = watch::channel(None);
-        Watch::spawn(api, collection, Copier { listed: Objects::new(), shown }, tasks);
+        Watch::spawn(api, collection, Store { listed: Objects::new(), shown }, tasks);
         Self(receiver)
     }
 
@@ -52,12 +52,12 @@ impl<T: Clone + DeserializeOwned + Send + Sync + 'static> Mirror<T> {
     }
 }
 
-struct Copier<T> {
+struct Store<T> {
     listed: Objects<T>,
     shown: watch::Sender<Option<Objects<T>>>,
 }
 
-impl<T: DeserializeOwned + Send + Sync + 'static> Observer for Copier<T> {
+impl<T: DeserializeOwned + Send + Sync + 'static> Observer for Store<T> {
     async fn observe(&mut self, change: Change<'_>) {
         let read = |json: &str| -> serde_json::Result<(String, T)> {
             Ok((Metadata::of(json.as_bytes())?.name, serde_json::from_str(json)?))

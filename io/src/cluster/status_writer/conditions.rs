@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::Backlog;
 use crate::cluster::api::{Request, Success, pods_in};
+use crate::cluster::api_health::Right;
 use crate::cluster::failure::Failure;
-use crate::cluster::troubles::Right;
 use crate::cluster::watch::Metadata;
 
 const POD_SCHEDULED: &str = "PodScheduled";
@@ -72,7 +72,7 @@ impl Backlog for PodConditions {
         pods_in(&pod.namespace).patch_subresource("status", pod.name.as_str(), &params, &patch)
     }
 
-    fn settle(&mut self, write: ConditionWrite, response: Result<Success, Failure>) {
+    fn finish(&mut self, write: ConditionWrite, response: Result<Success, Failure>) {
         let outcome = match response.map(|success| Metadata::of(&success.body)) {
             Ok(Ok(pod)) => ConditionOutcome::Written(pod.resource_version.into()),
             Ok(Err(_)) => ConditionOutcome::Written(write.version.clone()),
@@ -139,7 +139,7 @@ mod tests {
             let mut conditions = marked(None, "b");
             let write = conditions.take().unwrap();
             conditions.set(write.pod.clone(), WaitReason::Unschedulable, "c".into());
-            Backlog::settle(&mut conditions, write, response);
+            Backlog::finish(&mut conditions, write, response);
             assert_eq!(conditions.has_work(), !waits);
         }
     }

@@ -1,6 +1,6 @@
 //! Clean-up that happens however this process ends.
 //!
-//! A janitor is a shell that blocks on a pipe from us, and does its chore when the pipe closes. The
+//! It is done by a shell that blocks on a pipe from us, and runs a script when the pipe closes. The
 //! kernel closes it on any exit, so Ctrl-C, SIGTERM and even SIGKILL need no signal handler.
 
 use std::ffi::OsStr;
@@ -12,26 +12,26 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 
-/// Does its chore when dropped, or when this process dies.
-pub(crate) struct Janitor(Child);
+/// Runs its script when dropped, or when this process dies.
+pub(crate) struct Cleanup(Child);
 
-impl Janitor {
+impl Cleanup {
     pub(crate) fn killing(pid: u32) -> Result<Self> {
-        Self::hire(r#"kill -KILL "$1""#, pid.to_string())
+        Self::spawn(r#"kill -KILL "$1""#, pid.to_string())
     }
 
-    /// Makes a directory that only we can read, and that goes with the janitor.
+    /// Makes a directory that only we can read, and that the clean-up removes.
     pub(crate) fn with_directory() -> Result<(Self, PathBuf)> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("alicorn-lab-").permissions(Permissions::from_mode(0o700));
         let directory = builder.tempdir()?.keep();
         // A server that is being killed at the same moment may still create a file.
-        Ok((Self::hire(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &directory)?, directory))
+        Ok((Self::spawn(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &directory)?, directory))
     }
 
-    fn hire(chore: &str, subject: impl AsRef<OsStr>) -> Result<Self> {
+    fn spawn(script: &str, subject: impl AsRef<OsStr>) -> Result<Self> {
         Command::new("sh")
-            .args(["-c", &format!("read -r _; {chore}"), "alicorn-lab-janitor"])
+            .args(["-c", &format!("read -r _; {script}"), "alicorn-lab-janitor"])
             .arg(subject)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
@@ -43,13 +43,13 @@ impl Janitor {
             .context("cannot start sh")
     }
 
-    /// Calls the chore off.
-    pub(crate) fn dismiss(&mut self) {
+    /// The script will not run.
+    pub(crate) fn cancel(&mut self) {
         let _ = self.0.kill();
     }
 }
 
-impl Drop for Janitor {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         // `wait` closes the pipe first.
         let _ = self.0.wait();

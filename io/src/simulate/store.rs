@@ -1,4 +1,4 @@
-//! The cluster as the scheduler first sees it.
+//! The simulated API server's objects, and the settings read from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::queue_file::{self, MAP_NAMES, Selection};
 
 const CREATED: &str = "/metadata/creationTimestamp";
 
-pub(super) struct Scene {
+pub(super) struct ObjectStore {
     pub config: Config,
     pub placeholders: PlaceholderSettings,
     /// Each pod with its manifest, which is decoded again once it has a node.
@@ -36,9 +36,9 @@ pub(super) struct Scene {
     newest: i64,
 }
 
-impl Scene {
+impl ObjectStore {
     /// `queues` takes the place of the queue file in the ConfigMaps.
-    pub fn set(objects: Vec<Object>, queues: Option<Config>, findings: &mut Findings) -> Self {
+    pub fn new(objects: Vec<Object>, queues: Option<Config>, findings: &mut Findings) -> Self {
         let (maps, objects): (Vec<_>, _) =
             objects.into_iter().partition(|it| it.role == Role::Settings);
         let maps = config_maps(maps, findings);
@@ -47,7 +47,7 @@ impl Scene {
         let keys = keys.unwrap_or_default();
         let objects = workloads::expand(objects, findings);
         let times = objects.iter().filter_map(|it| it.json.text(CREATED).parse::<Timestamp>().ok());
-        let mut scene = Self {
+        let mut store = Self {
             config: queues.unwrap_or_else(|| config(&maps, findings)),
             pods: BTreeMap::new(),
             storage: Storage::default(),
@@ -65,12 +65,12 @@ impl Scene {
             // The daemon would meet a stored object as it is. Any other, the API server would refuse.
             let list = if is_stored { &mut findings.warnings } else { &mut findings.faults };
             let finding =
-                scene.create(kind, object.json).err().map(|cause| format!("{place}: {cause}"));
+                store.create(kind, object.json).err().map(|cause| format!("{place}: {cause}"));
             // The pods of one workload share their faults.
             list.extend(finding.filter(|finding| list.last() != Some(finding)));
         }
-        scene.storage.reconcile();
-        scene
+        store.storage.reconcile();
+        store
     }
 
     pub fn start(&self) -> Instant {
@@ -104,10 +104,10 @@ impl Scene {
         } else if kind == Kind::Volumes {
             json.fill("/status/phase", "Available");
         }
-        self.store(kind, json.to_string()).map(|()| uid)
+        self.put(kind, json.to_string()).map(|()| uid)
     }
 
-    pub fn store(&mut self, kind: Kind, json: String) -> Result<(), String> {
+    pub fn put(&mut self, kind: Kind, json: String) -> Result<(), String> {
         let event = decode(kind, &mut self.decoder, &json)
             .ok_or("the scheduler does not watch its kind")?;
         let event = event.map_err(|cause| cause.to_string())?;

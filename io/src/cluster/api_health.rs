@@ -11,8 +11,8 @@ use tracing::{info, warn};
 use super::failure::Failure;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
-/// A failure that has neither recurred nor been cured in this time concerned work that no longer exists.
-const MEMORY: Duration = Duration::from_secs(120);
+/// A failure that has not recurred in this time is forgotten, since its request is evidently no longer made.
+const EXPIRY: Duration = Duration::from_secs(120);
 
 /// A kind of request, in the words of RBAC.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,7 @@ pub(crate) enum Impact {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Trouble {
+pub(crate) struct ApiProblem {
     pub advice: String,
     pub impact: Impact,
     /// The resource, if it is a list or a watch that fails.
@@ -50,26 +50,26 @@ pub(crate) struct Trouble {
 
 #[derive(Default)]
 struct Record {
-    present: Option<Trouble>,
-    /// Outlives the trouble, so that a request that fails on and off is not logged each time.
+    present: Option<ApiProblem>,
+    /// Outlives the problem, so that a request that fails on and off is not logged each time.
     logged: Option<Instant>,
-    awaits_all_clear: bool,
+    should_log_recovery: bool,
 }
 
-pub(crate) struct Troubles {
+pub(crate) struct ApiHealth {
     server: String,
     records: Mutex<BTreeMap<Right, Record>>,
 }
 
-impl Troubles {
+impl ApiHealth {
     pub(super) fn new(server: String) -> Self {
         Self { server, records: Mutex::default() }
     }
 
-    pub fn present(&self) -> Vec<Trouble> {
+    pub fn problems(&self) -> Vec<ApiProblem> {
         let records = crate::lock(&self.records);
-        let troubles = records.values().filter_map(|record| record.present.clone());
-        troubles.filter(|trouble| trouble.seen.elapsed() < MEMORY).collect()
+        let problems = records.values().filter_map(|record| record.present.clone());
+        problems.filter(|problem| problem.seen.elapsed() < EXPIRY).collect()
     }
 
     pub(super) fn failed(&self, right: &Right, failure: &Failure, impact: Impact) {
@@ -79,16 +79,16 @@ impl Troubles {
         if record.logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
             warn!("{advice}");
             record.logged = Some(Instant::now());
-            record.awaits_all_clear = true;
+            record.should_log_recovery = true;
         }
         let source = matches!(right.verb, "list" | "watch").then(|| right.resource.clone());
-        record.present = Some(Trouble { advice, impact, source, seen: Instant::now() });
+        record.present = Some(ApiProblem { advice, impact, source, seen: Instant::now() });
     }
 
     pub(super) fn worked(&self, right: &Right) {
         if let Some(record) = crate::lock(&self.records).get_mut(right) {
             record.present = None;
-            if std::mem::take(&mut record.awaits_all_clear) {
+            if std::mem::take(&mut record.should_log_recovery) {
                 info!("can {right} again");
             }
         }
@@ -97,7 +97,7 @@ impl Troubles {
     fn advice(&self, right: &Right, failure: &Failure) -> Option<String> {
         let (Right { verb, resource }, server) = (right, &self.server);
         let remedy = match failure {
-            Failure::Deposed(_) => return None,
+            Failure::NotLeader(_) => return None,
             Failure::Unsent(_) => format!(
                 "check that the API server at {server} is up, and that the kubeconfig has its address and certificate"
             ),

@@ -1,4 +1,4 @@
-//! The lower lane: pod conditions and Events. They wait in backlogs that merge repeats, and give way to binds.
+//! Writes pod conditions and Events, at a lower priority than binds. They wait in backlogs that merge repeats.
 
 mod conditions;
 mod events;
@@ -13,17 +13,17 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use self::events::Events;
-pub(crate) use self::events::Notice;
+pub(crate) use self::events::KubeEvent;
 use super::api::{Api, Backoff, Request, Success};
+use super::api_health::Right;
 use super::binds::Binds;
 use super::failure::Failure;
-use super::troubles::Right;
 use crate::daemon::Tasks;
 
 /// For each backlog. They share none, so that a right that is missing for one does not hold up the other.
 const WRITERS: usize = 8;
-/// The longest that a writer gives way, so that the lane still trickles under an endless stream of binds.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// The longest that a writer waits for binds, so that an endless stream of them does not stop all other writes.
+const MAX_YIELD: Duration = Duration::from_secs(1);
 
 trait Backlog: Default + Send + Sync + 'static {
     type Write: Send;
@@ -32,33 +32,33 @@ trait Backlog: Default + Send + Sync + 'static {
     fn has_work(&self) -> bool;
     fn take(&mut self) -> Option<Self::Write>;
     fn request(write: &Self::Write) -> Request;
-    fn settle(&mut self, write: Self::Write, response: Result<Success, Failure>);
+    fn finish(&mut self, write: Self::Write, response: Result<Success, Failure>);
 }
 
 #[derive(Clone)]
-pub(crate) struct Lane {
-    conditions: Arc<Shared<PodConditions>>,
-    events: Arc<Shared<Events>>,
+pub(crate) struct StatusWriter {
+    conditions: Arc<SharedQueue<PodConditions>>,
+    events: Arc<SharedQueue<Events>>,
 }
 
-impl Lane {
+impl StatusWriter {
     pub fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Self {
         Self {
-            conditions: Shared::start(api, binds, tasks),
-            events: Shared::start(api, binds, tasks),
+            conditions: SharedQueue::start(api, binds, tasks),
+            events: SharedQueue::start(api, binds, tasks),
         }
     }
 
-    pub fn announce(&self, notice: Notice) {
-        self.events.update(|desk| desk.backlog.add(notice, Timestamp::now()));
+    pub fn record_event(&self, event: KubeEvent) {
+        self.events.update(|queue| queue.backlog.add(event, Timestamp::now()));
     }
 
     pub fn mark_unscheduled(&self, pod: PodRef, reason: WaitReason, message: Text) {
-        self.conditions.update(|desk| desk.backlog.set(pod, reason, message));
+        self.conditions.update(|queue| queue.backlog.set(pod, reason, message));
     }
 
     pub fn withdraw_condition(&self, pod: &PodUid) {
-        self.conditions.update(|desk| desk.backlog.withdraw(pod));
+        self.conditions.update(|queue| queue.backlog.withdraw(pod));
     }
 
     /// Keeps up with the pod watch. `json` is the object that `event` was read from, if it has one.
@@ -66,22 +66,22 @@ impl Lane {
         let waits =
             matches!(event, Event::PodSeen(pod) if pod.submission.is_some() && pod.node.is_none());
         let unbound = waits.then(|| conditions::parse(json)).flatten();
-        self.conditions.update(|desk| desk.backlog.observe(event, unbound));
+        self.conditions.update(|queue| queue.backlog.observe(event, unbound));
     }
 
     pub async fn drained(&self) {
-        self.conditions.until(Desk::is_clear).await;
-        self.events.until(Desk::is_clear).await;
+        self.conditions.until(WriteQueue::is_clear).await;
+        self.events.until(WriteQueue::is_clear).await;
     }
 }
 
 #[derive(Default)]
-struct Desk<B> {
+struct WriteQueue<B> {
     backlog: B,
     in_flight: usize,
 }
 
-impl<B: Backlog> Desk<B> {
+impl<B: Backlog> WriteQueue<B> {
     fn has_work(&self) -> bool {
         self.backlog.has_work()
     }
@@ -92,9 +92,9 @@ impl<B: Backlog> Desk<B> {
 }
 
 /// A backlog that writers can wait on.
-struct Shared<B>(watch::Sender<Desk<B>>);
+struct SharedQueue<B>(watch::Sender<WriteQueue<B>>);
 
-impl<B: Backlog> Shared<B> {
+impl<B: Backlog> SharedQueue<B> {
     fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Arc<Self> {
         let shared = Arc::new(Self(watch::Sender::default()));
         for _ in 0..WRITERS {
@@ -104,28 +104,28 @@ impl<B: Backlog> Shared<B> {
         shared
     }
 
-    fn update(&self, change: impl FnOnce(&mut Desk<B>)) {
-        self.0.send_if_modified(|desk| {
-            let before = (desk.has_work(), desk.is_clear());
-            change(desk);
-            before != (desk.has_work(), desk.is_clear())
+    fn update(&self, change: impl FnOnce(&mut WriteQueue<B>)) {
+        self.0.send_if_modified(|queue| {
+            let before = (queue.has_work(), queue.is_clear());
+            change(queue);
+            before != (queue.has_work(), queue.is_clear())
         });
     }
 
-    async fn until(&self, holds: fn(&Desk<B>) -> bool) {
+    async fn until(&self, holds: fn(&WriteQueue<B>) -> bool) {
         let _ = self.0.subscribe().wait_for(holds).await;
     }
 
     async fn write(&self, api: Api, binds: Binds) -> ! {
         let mut backoff = Backoff::new();
         loop {
-            self.until(Desk::has_work).await;
+            self.until(WriteQueue::has_work).await;
             api.until_writable().await;
-            let _ = timeout(PATIENCE, binds.lull()).await;
+            let _ = timeout(MAX_YIELD, binds.until_not_busy()).await;
             let mut taken = None;
-            self.update(|desk| {
-                taken = desk.backlog.take();
-                desk.in_flight += usize::from(taken.is_some());
+            self.update(|queue| {
+                taken = queue.backlog.take();
+                queue.in_flight += usize::from(taken.is_some());
             });
             let Some(write) = taken else { continue };
 
@@ -135,9 +135,9 @@ impl<B: Backlog> Shared<B> {
                 Err(failure) if !failure.is_about_the_object() => backoff.pause().await,
                 _ => backoff = Backoff::new(),
             }
-            self.update(|desk| {
-                desk.in_flight -= 1;
-                desk.backlog.settle(write, response);
+            self.update(|queue| {
+                queue.in_flight -= 1;
+                queue.backlog.finish(write, response);
             });
         }
     }
