@@ -3,6 +3,7 @@
 //! [`step`] takes a [`State`] and an [`Event`], and returns the next state and the [`Effect`]s to perform. This crate
 //! does no I/O, reads no clock, draws no random numbers and never iterates in hash order.
 
+mod bug;
 mod effect;
 pub mod engine;
 mod event;
@@ -16,6 +17,7 @@ mod pod_conditions;
 pub mod recording;
 mod scheduler;
 pub mod si;
+mod sign;
 
 pub use effect::{Effect, Effects, EventReason, VolumeWrite, WaitReason};
 pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};

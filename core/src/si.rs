@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, QueuePath, ResourceName,
-    Resources, Text, UnixSeconds, User,
+    Resources, Text, UnixSeconds, User, narrow,
 };
 // Released names.
 pub use {
@@ -106,6 +106,8 @@ pub enum Reply {
         key: AllocationKey,
         message: Text,
     },
+    /// For the log. The engine has met a mistake of its own, and goes on.
+    Warning(Text),
 }
 
 impl Reply {
@@ -117,7 +119,7 @@ impl Reply {
             Self::Placed { .. } | Self::Released(_) | Self::AllocationRejected { .. } => {
                 Stream::Allocation
             }
-            Self::Stuck { .. } | Self::Spared { .. } => Stream::Companion,
+            Self::Stuck { .. } | Self::Spared { .. } | Self::Warning(_) => Stream::Companion,
         }
     }
 }
@@ -243,6 +245,10 @@ impl Allocation {
             is_static: false,
         }
     }
+
+    pub(crate) fn is_in_gang(&self, name: &Option<Text>) -> bool {
+        self.gang.as_ref().is_some_and(|gang| Some(&gang.name) == name.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -293,6 +299,14 @@ pub enum PendingReason {
     Applications { queue: QueuePath, holder: LimitOwner, max: u64 },
     /// Its room on the node is kept for it, until the allocations that were preempted for it have gone.
     Victims { node: NodeName },
+}
+
+impl PendingReason {
+    /// The same reason, said of a gang that needs this much at once.
+    pub(crate) fn for_gang(self, needed: &Resources) -> Self {
+        let Self::Quota { queue, holder, resource, max, .. } = self else { return self };
+        Self::Gang { queue, holder, size: narrow(needed.get(&resource)), resource, max }
+    }
 }
 
 impl fmt::Display for PendingReason {

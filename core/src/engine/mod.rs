@@ -1,46 +1,33 @@
 //! The built-in engine: chooses nodes for asks under queue policy.
 //!
 //! It knows nothing of pods or of the lifecycle. It takes [`Request`]s, gives [`Reply`]s, and asks a [`Fit`] about
-//! everything but room.
+//! everything but room. This file only routes: a request or a task goes to an action, the action's decisions go to the
+//! partition, and the changes that those make go to the history.
 
-mod accounts;
-mod allocations;
-mod applications;
-mod backlog;
+mod actions;
 mod config;
-mod dynamic;
-mod gangs;
+mod decision;
+mod dry_run;
 mod history;
-mod lane;
-mod nodes;
-mod order;
-mod placement;
-mod preemption;
-mod pressure;
-mod queues;
+mod ledger;
+mod partition;
+mod pending;
 mod report;
-mod rules;
-mod swaps;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use im::{OrdMap, OrdSet};
+use smallvec::smallvec;
 
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
-use crate::si::{AllocationKey, Fit, Reply, Request, Scope};
-use accounts::Accounts;
-use allocations::Record;
-use applications::ApplicationRecord;
-use backlog::Backlog;
+use crate::bug::Checked;
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
+use crate::si::{AllocationKey, Fit, LimitOwner, PendingReason, Reply, Request};
 pub use config::{Config, ConfigError, Finding};
-use gangs::Gangs;
+use decision::Decisions;
 use history::History;
 pub use history::{ApplicationHistory, ApplicationStage, Counts, EventRecord, UsageSample};
-use nodes::Nodes;
-use preemption::Preemptions;
-use pressure::Pressure;
-use queues::Queues;
+use ledger::{Ledger, Op};
+use partition::{Outcome, Partition};
 pub use report::{
     ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeAllocation,
     NodeReport, PartitionSettings, QueueReport, QueueSettings, QueueUsage, RuleReport, UsageReport,
@@ -54,220 +41,189 @@ pub use {
 /// Pass it requests as they come, and call [`Self::advance`] for as long as [`Self::wake_at`] is due.
 #[derive(Clone)]
 pub struct Engine {
-    now: Instant,
-    config: Config,
-    nodes: Nodes,
-    queues: Queues,
-    accounts: Accounts,
-    applications: OrdMap<ApplicationId, ApplicationRecord>,
-    /// Applications that were filed under a policy which has changed since.
-    outdated: OrdSet<ApplicationId>,
-    allocations: OrdMap<AllocationKey, Arc<Record>>,
-    backlog: Backlog,
-    gangs: Gangs,
-    /// The asks that have yet to choose a placeholder, in their order of arrival.
-    heirs: OrdSet<(u64, AllocationKey)>,
-    pressure: Pressure,
-    preemptions: Preemptions,
-    /// Each is cancelled when its cause ends.
-    deadlines: OrdSet<(Instant, Duty)>,
-    touched: Touched,
+    partition: Partition,
     history: History,
-    /// Counts applications and asks, to keep those of one second in their order of arrival.
-    arrivals: u64,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Duty {
-    Complete(ApplicationId),
-    FreeSlot(ApplicationId),
-    StopWaitingFor(AllocationKey),
-    Trim(QueuePath),
-}
-
-/// Whose totals have changed, so that their places in the orders are due to be. Empty between calls.
-#[derive(Clone, Default)]
-struct Touched {
-    applications: BTreeSet<ApplicationId>,
-    gangs: BTreeSet<Text>,
-    queues: BTreeSet<QueuePath>,
 }
 
 impl Engine {
     pub fn new(config: Config) -> Self {
-        let mut queues = Queues::default();
-        queues.configure(config.policy());
-        Self {
-            now: Instant::default(),
-            nodes: Nodes::new(config.policy().node_order.clone()),
-            config,
-            queues,
-            accounts: Accounts::default(),
-            applications: OrdMap::new(),
-            outdated: OrdSet::new(),
-            allocations: OrdMap::new(),
-            backlog: Backlog::default(),
-            gangs: Gangs::default(),
-            heirs: OrdSet::new(),
-            pressure: Pressure::default(),
-            preemptions: Preemptions::default(),
-            deadlines: OrdSet::new(),
-            touched: Touched::default(),
-            history: History::default(),
-            arrivals: 0,
-        }
+        Self { partition: Partition::new(Ledger::new(config)), history: History::default() }
     }
 
     /// Applications stay in their queues.
     pub fn configure(&mut self, config: Config) {
-        if config.policy().node_order != self.config.policy().node_order {
-            self.nodes.reorder(config.policy().node_order.clone());
-            self.backlog.restart_all();
-        }
-        let before = self.queues.clone();
-        self.queues.configure(config.policy());
-        self.note_reload(&before);
-        self.config = config;
-        self.outdated = self.applications.keys().cloned().collect();
-        self.touched.queues.extend(self.applications.values().map(|it| it.gate.queue.clone()));
-        self.note_change();
-        self.settle();
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.config
+        self.carry_out(Ok(smallvec![Op::Configure(config).into()]), &mut Vec::new());
     }
 
     pub fn set_time(&mut self, now: Instant) {
-        self.note_time(now);
-        self.now = self.now.max(now);
+        let was = self.ledger().now();
+        if now > was {
+            self.carry_out(Ok(smallvec![Op::SetTime(now).into()]), &mut Vec::new());
+        }
+        self.history.note_time(was, self.partition.ledger());
     }
 
     pub fn handle(&mut self, request: Request, replies: &mut Vec<Reply>) {
-        if !matches!(request, Request::AddApplication(_)) {
-            self.note_change();
-        }
-        self.note_request(&request);
-        match request {
-            Request::CreateNode { node, capacity } => {
-                self.note_capacity();
-                replies.push(match self.nodes.create(&node, capacity) {
-                    true => Reply::NodeAccepted(node),
-                    false => {
-                        Reply::NodeRejected { node, reason: "a node of this name exists".into() }
-                    }
-                })
-            }
-            Request::ResizeNode { node, capacity } => {
-                self.note_capacity();
-                self.nodes.resize(&node, capacity)
-            }
-            Request::DrainNode(node) => self.nodes.set_open(&node, false),
-            Request::OpenNode(node) => self.nodes.set_open(&node, true),
-            Request::RemoveNode(node) => self.remove_node(&node, replies),
-            Request::AddApplication(application) => self.add_application(application, replies),
-            Request::RemoveApplication(application) => {
-                self.remove_application(&application, replies)
-            }
-            Request::Allocate(allocation) => self.allocate(allocation, replies),
-            Request::Release(release) => self.release(&release.key, release.termination, replies),
-            Request::Reconsider(Scope::Node(node)) => self.nodes.reconsider(&node),
-            Request::Reconsider(Scope::Class(class)) => self.backlog.restart_class(class),
-        }
-        self.settle();
+        self.carry_out(actions::answer(request, &self.partition), replies);
     }
 
     /// Does one unit of work, which makes at most one decision.
     pub fn advance(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
-        let earlier = replies.len();
-        if let Some(id) = self.outdated.remove_min() {
-            self.refile(&id);
-        } else if self.preemptions.has_claims_to_examine() {
-            self.examine_next_claim(fit, replies);
-        } else if !self.heirs.is_empty() {
-            self.start_next_swap(fit, replies);
-        } else if self.has_scheduling_to_do() {
-            self.schedule(fit, replies);
-        } else if self.deadlines.get_min().is_some_and(|(due, _)| *due <= self.now) {
-            self.do_next_duty(fit, replies);
-        } else {
-            self.press_next(fit, replies);
-        }
-        self.note_replies(replies.get(earlier..).unwrap_or_default());
-        self.settle();
+        self.do_next_task(fit, replies);
     }
 
     /// When [`Self::advance`] next has something to do.
     pub fn wake_at(&self) -> Option<Instant> {
-        let is_busy = !self.outdated.is_empty()
-            || self.preemptions.has_claims_to_examine()
-            || !self.heirs.is_empty()
-            || self.has_scheduling_to_do();
-        if is_busy {
-            return Some(self.now);
+        self.partition.pending().wake_at(self.ledger())
+    }
+
+    /// Not generic, so that the engine is compiled once.
+    fn do_next_task(&mut self, fit: &mut dyn Fit, replies: &mut Vec<Reply>) {
+        let task = self.partition.next_task();
+        let decide = |task| actions::decide(task, &self.partition, fit);
+        self.carry_out(task.and_then(|task| task.map_or(Ok(Decisions::new()), decide)), replies);
+    }
+
+    fn carry_out(&mut self, decisions: Checked<Decisions>, replies: &mut Vec<Reply>) {
+        let Self { partition, history } = self;
+        let mut outcome = Outcome::default();
+        let result = decisions.and_then(|decisions| {
+            for decision in decisions {
+                history.note_rejection(&decision, partition.ledger());
+                partition.apply(decision, &mut outcome)?;
+            }
+            partition.rerank(&mut outcome)
+        });
+        if result.is_err() {
+            partition.recover(&mut outcome);
         }
-        self.deadlines.get_min().map(|(due, _)| *due).into_iter().chain(self.next_press()).min()
+        outcome
+            .changes
+            .into_iter()
+            .for_each(|change| history.note_change(change, partition.ledger()));
+        outcome.replies.iter().for_each(|reply| history.note_reply(reply, partition.ledger()));
+        replies.append(&mut outcome.replies);
+        result.unwrap_or_else(|bug| bug.report(|message| replies.push(Reply::Warning(message))));
+    }
+
+    fn ledger(&self) -> &Ledger {
+        self.partition.ledger()
+    }
+
+    pub fn config(&self) -> &Config {
+        self.ledger().config()
     }
 
     /// Whether it holds nothing but its configuration, counters and history of a fixed size.
     pub fn is_vacant(&self) -> bool {
-        self.nodes.is_empty()
-            && self.applications.is_empty()
-            && self.history.stories.live.is_empty()
-            && self.outdated.is_empty()
-            && self.deadlines.is_empty()
-            && self.allocations.is_empty()
-            && self.accounts.is_empty()
-            && self.backlog.is_empty()
-            && self.gangs.is_empty()
-            && self.heirs.is_empty()
-            && self.pressure.is_empty()
-            && self.preemptions.is_empty()
-            && self.queues.is_vacant()
+        self.ledger().is_empty()
+            && self.partition.pending().is_empty()
+            && self.history.applications().live().is_empty()
     }
 
-    fn do_next_duty(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
-        match self.deadlines.remove_min().map(|(_, duty)| duty) {
-            Some(Duty::Complete(id)) => self.complete_application(id, replies),
-            Some(Duty::FreeSlot(id)) => drop(self.touched.applications.insert(id)),
-            Some(Duty::StopWaitingFor(victim)) => self.stop_waiting_for(&victim),
-            Some(Duty::Trim(queue)) => self.trim(&queue, fit, replies),
-            None => {}
-        }
+    /// What holds an ask at this moment, or `None` if it is no ask.
+    #[doc(alias = "pending_reason")]
+    pub fn shortage(&self, key: &AllocationKey) -> Option<PendingReason> {
+        Some(report::pending_reason(&self.partition, self.ledger().allocations().get(key)?)?.0)
     }
 
-    fn remove_node(&mut self, node: &NodeName, replies: &mut Vec<Reply>) {
-        let Some(record) = self.nodes.records().get(node).cloned() else { return };
-        record.claimants.iter().for_each(|key| self.withdraw_claim(key));
-        record.reserved_for.iter().for_each(|lane| self.unreserve(lane));
-        record.residents.iter().for_each(|key| self.stop(key, replies));
-        self.note_capacity();
-        self.nodes.remove(node);
+    pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
+        self.ledger().nodes().keys().filter_map(|name| self.node(name))
     }
 
-    /// Shares are measured against the cluster's capacity.
-    fn note_capacity(&mut self) {
-        self.touched.queues.extend(self.backlog.queues_with_ready_lanes().cloned());
+    pub fn node(&self, name: &NodeName) -> Option<NodeReport> {
+        report::node(&self.partition, name)
     }
 
-    /// Brings every order into line with the totals. However much a call changes, each entry moves once.
-    fn settle(&mut self) {
-        while let Some(id) = self.touched.applications.pop_first() {
-            self.update_slot(&id);
-            self.rerank_application(&id);
-        }
-        while let Some(name) = self.touched.gangs.pop_first() {
-            self.update_gang(&name);
-        }
-        self.touched.queues.extend(self.backlog.take_stirred_queues());
-        while let Some(leaf) = self.touched.queues.pop_first() {
-            self.rerank_queues(&leaf);
-            self.watch_for_excess(&leaf);
-        }
+    /// The node that is kept for each ask that has one, by a reservation or a nomination.
+    pub fn reservations(&self) -> BTreeMap<AllocationKey, NodeName> {
+        report::reservations(&self.partition)
     }
 
-    fn next_arrival(&mut self) -> u64 {
-        self.arrivals += 1;
-        self.arrivals
+    /// The whole tree, from `root` down.
+    pub fn queues(&self) -> QueueReport {
+        report::queues(&self.partition)
+    }
+
+    pub fn applications(&self) -> impl Iterator<Item = ApplicationReport> {
+        report::applications(self.ledger())
+    }
+
+    pub fn application_ids(&self) -> impl Iterator<Item = &ApplicationId> {
+        self.ledger().applications().keys()
+    }
+
+    /// Its own, without those of the queues below it. `None` if there is no such queue.
+    pub fn application_ids_in(
+        &self,
+        queue: &QueuePath,
+    ) -> Option<impl Iterator<Item = &ApplicationId> + use<'_>> {
+        Some(self.ledger().queues().get(queue)?.applications.iter())
+    }
+
+    /// Of a live application.
+    pub fn application(&self, id: &ApplicationId) -> Option<ApplicationDetail> {
+        report::application(&self.partition, &self.history, id)
+    }
+
+    pub(crate) fn queue_of(&self, id: &ApplicationId) -> Option<&QueuePath> {
+        Some(&self.ledger().applications().get(id)?.owner.limits.queue)
+    }
+
+    /// Of users and groups. A group has only the applications that count against a limit of its own.
+    pub fn usage(&self) -> BTreeMap<LimitOwner, UsageReport> {
+        report::usage(self.ledger())
+    }
+
+    pub fn settings(&self) -> PartitionSettings {
+        report::settings(self.ledger())
+    }
+
+    pub fn queue_settings(&self, path: &QueuePath) -> Option<QueueSettings> {
+        report::queue_settings(self.ledger(), path)
+    }
+
+    /// It visits everything, and so belongs on a snapshot.
+    pub fn health(&self) -> Vec<HealthCheck> {
+        report::health(&self.partition, self.counts().rejected_nodes)
+    }
+
+    pub fn started(&self) -> Instant {
+        self.history.started().unwrap_or_default()
+    }
+
+    /// The live applications, and then the latest that have completed or were rejected.
+    #[doc(alias = "application_histories")]
+    pub fn stories(&self) -> impl Iterator<Item = &ApplicationHistory> {
+        self.history.applications().iter()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.history.counters().all()
+    }
+
+    pub fn queue_counts(&self) -> impl Iterator<Item = (&QueuePath, &Counts)> {
+        self.history.counters().by_queue().iter()
+    }
+
+    /// Of the events that are still kept. Ids count from 0, with no gaps.
+    pub fn event_ids(&self) -> Range<u64> {
+        self.history.events().ids()
+    }
+
+    /// Gives nothing if the event `first` is not kept.
+    pub fn events(&self, first: u64) -> impl Iterator<Item = EventRecord> {
+        self.history.events().since(first)
+    }
+
+    /// One for each full minute up to `now`, which may be long after the engine last had something to do.
+    #[doc(alias = "usage_samples")]
+    pub fn censuses(&self, now: Instant) -> impl Iterator<Item = UsageSample> {
+        self.history.samples(now, self.ledger())
+    }
+
+    #[doc(alias = "usage_sample")]
+    pub fn census(&self, at: Instant) -> UsageSample {
+        self.history.sample(at, self.ledger())
     }
 }

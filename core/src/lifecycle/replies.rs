@@ -32,6 +32,7 @@ impl Lifecycle {
                 self.application_ended(&application);
             }
             Reply::ApplicationUpdated { .. } => {}
+            Reply::Warning(message) => self.outbox.push(Effect::Warn(Text::message(message))),
             Reply::Spared { key, message } => self.spared(&key, &message),
             Reply::Placed { key, application, node } => self.placed(key, application, node),
             Reply::Released(release) => self.released(release),

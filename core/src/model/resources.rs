@@ -76,6 +76,12 @@ impl Resources {
             && (self.others.is_none() || self.others().all(|(name, asked)| asked <= room.get(name)))
     }
 
+    pub(crate) fn plus(&self, other: &Self) -> Self {
+        let mut sum = self.clone();
+        sum += other;
+        sum
+    }
+
     pub(crate) fn minus(&self, other: &Self) -> Self {
         let mut rest = self.clone();
         rest -= other;

@@ -21,7 +21,7 @@ pub(super) struct Limits {
 /// What a queue's limits must stay within.
 pub(super) struct Surroundings<'a> {
     pub path: &'a QueuePath,
-    pub ceiling: &'a Max,
+    pub max: &'a Max,
     /// Nearest first.
     pub ancestors: Vec<(&'a QueuePath, &'a Limits)>,
 }
@@ -40,8 +40,8 @@ impl Limits {
     }
 
     pub fn groups_in_order(&self) -> Vec<(Text, Arc<Max>)> {
-        let with_ceiling = |name: &Text| Some((name.clone(), self.groups.get(name)?.clone()));
-        self.group_order.iter().filter_map(with_ceiling).collect()
+        let with_max = |name: &Text| Some((name.clone(), self.groups.get(name)?.clone()));
+        self.group_order.iter().filter_map(with_max).collect()
     }
 
     fn of(&self, kind: Kind) -> &BTreeMap<Text, Arc<Max>> {
@@ -66,14 +66,9 @@ impl Limits {
             findings
                 .fault(entry.line, "a limit needs `maxresources`, or `maxapplications` above 0");
         }
-        let ceiling = Max { resources: amounts, applications: count.filter(|count| *count > 0) };
-        let limit = Limit { ceiling: ceiling.into(), resources, applications };
-        limit.check_within(
-            around.ceiling,
-            "the limit",
-            &format!("queue {}", around.path),
-            findings,
-        );
+        let max = Max { resources: amounts, applications: count.filter(|count| *count > 0) };
+        let limit = Limit { max: max.into(), resources, applications };
+        limit.check_within(around.max, "the limit", &format!("queue {}", around.path), findings);
 
         // One fault for each limit above is enough, however many names share both.
         let mut compared = BTreeSet::new();
@@ -93,14 +88,14 @@ impl Limits {
                         findings.fault(entry.line, cause);
                     }
                 }
-                if let Err(cause) = self.add_name(kind, name, &limit.ceiling) {
+                if let Err(cause) = self.add_name(kind, name, &limit.max) {
                     findings.fault(item.line, cause);
                 }
             }
         }
     }
 
-    fn add_name(&mut self, kind: Kind, name: Text, ceiling: &Arc<Max>) -> Result<(), String> {
+    fn add_name(&mut self, kind: Kind, name: Text, max: &Arc<Max>) -> Result<(), String> {
         let is_anyone = name.as_str() == ANYONE;
         if !is_anyone && !kind.is_valid(name.as_str()) {
             return Err(kind.refusal(name.as_str()));
@@ -116,10 +111,10 @@ impl Limits {
             Ok(())
         };
         match kind {
-            Kind::User => self.users.insert(name, ceiling.clone()),
+            Kind::User => self.users.insert(name, max.clone()),
             Kind::Group => {
                 self.group_order.push(name.clone());
-                self.groups.insert(name, ceiling.clone())
+                self.groups.insert(name, max.clone())
             }
         };
         outcome
@@ -131,8 +126,8 @@ impl Surroundings<'_> {
     fn limits_above(&self, kind: Kind, name: &Text) -> Vec<(&QueuePath, &Text, &Arc<Max>)> {
         let all_for = |name: &Text| {
             Vec::from_iter(self.ancestors.iter().filter_map(|(path, limits)| {
-                let (owner, ceiling) = limits.of(kind).get_key_value(name)?;
-                Some((*path, owner, ceiling))
+                let (owner, max) = limits.of(kind).get_key_value(name)?;
+                Some((*path, owner, max))
             }))
         };
         Some(all_for(name))
@@ -142,7 +137,7 @@ impl Surroundings<'_> {
 }
 
 struct Limit<'a> {
-    ceiling: Arc<Max>,
+    max: Arc<Max>,
     resources: &'a Node,
     applications: &'a Node,
 }
@@ -150,13 +145,13 @@ struct Limit<'a> {
 impl Limit<'_> {
     fn check_within(&self, bound: &Max, subject: &str, other: &str, findings: &mut Findings) {
         if let Some(Excess { resource, amount, bound }) =
-            excesses(&self.ceiling.resources, &bound.resources).next()
+            excesses(&self.max.resources, &bound.resources).next()
         {
             let cause =
                 format!("{subject} has {amount} of {resource}, but {other} has only {bound}");
             findings.fault(self.resources.peek(resource.as_str()).line, cause);
         }
-        if let (Some(count), Some(bound)) = (self.ceiling.applications, bound.applications)
+        if let (Some(count), Some(bound)) = (self.max.applications, bound.applications)
             && count > bound
         {
             let cause = format!("{subject} has {count} applications, but {other} has only {bound}");

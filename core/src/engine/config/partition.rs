@@ -87,7 +87,7 @@ fn partition(
     let tree = reader.read(top);
     check_resolver(resolver, findings);
     let root = tree.queues.get(&ROOT.into());
-    let cap = root.and_then(|root| properties::evictions_per_minute(&root.properties));
+    let cap = root.and_then(|root| properties::evictions_per_minute(&root.property_map));
     Some(Policy {
         rules: rules::read(placement, &tree, &mut totals.rules, findings),
         node_order: node_order(node_sort, findings),

@@ -37,19 +37,25 @@ pub(crate) type Bounds = BTreeMap<ResourceName, Amount>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct QueuePolicy {
     pub is_parent: bool,
-    pub ceiling: Arc<Max>,
+    pub max: Arc<Max>,
     pub guaranteed: Bounds,
     /// Who may submit here and below: `submitacl` and `adminacl` together.
     pub submitters: Acl,
     /// As REST shows them: inherited and unknown ones included.
-    pub properties: BTreeMap<Text, Text>,
-    pub conduct: Properties,
+    pub property_map: BTreeMap<Text, Text>,
+    pub properties: Properties,
     /// What a leaf that a rule creates starts with, if no queue nearer to it has a template.
     pub template: Option<Arc<QueuePolicy>>,
     /// [`ANYONE`] gives an allowance of their own to each user who is not named.
     pub user_limits: BTreeMap<Text, Arc<Max>>,
     /// In the file's order. [`ANYONE`] comes last, and is one pool.
     pub group_limits: Vec<(Text, Arc<Max>)>,
+}
+
+impl QueuePolicy {
+    pub fn limit_of_user(&self, user: &Text) -> Option<&Arc<Max>> {
+        self.user_limits.get(user).or_else(|| self.user_limits.get(&ANYONE.into()))
+    }
 }
 
 /// The wildcard of limits.

@@ -26,8 +26,8 @@ const KNOWN: [Property; 7] = [
     Property {
         key: "application.sort.policy",
         takes: "`fifo` or `fair`",
-        apply: |conduct, value, _| {
-            conduct.application_order = match value {
+        apply: |properties, value, _| {
+            properties.application_order = match value {
                 "fifo" | "stateaware" => ApplicationOrder::Fifo,
                 "fair" => ApplicationOrder::Fair,
                 _ => return None,
@@ -38,31 +38,31 @@ const KNOWN: [Property; 7] = [
     Property {
         key: "application.sort.priority",
         takes: "`enabled` or `disabled`",
-        apply: |conduct, _, lower| {
-            conduct.priority_first = lower != "disabled";
+        apply: |properties, _, lower| {
+            properties.priority_first = lower != "disabled";
             matches!(lower, "enabled" | "disabled").then_some(())
         },
     },
     Property {
         key: "priority.policy",
         takes: "`default` or `fence`",
-        apply: |conduct, _, lower| {
-            conduct.is_priority_fence = lower == "fence";
+        apply: |properties, _, lower| {
+            properties.is_priority_fence = lower == "fence";
             matches!(lower, "default" | "fence").then_some(())
         },
     },
     Property {
         key: "priority.offset",
         takes: "a whole number of 32 bits",
-        apply: |conduct, value, _| {
-            value.parse().ok().map(|offset| conduct.priority_offset = offset)
+        apply: |properties, value, _| {
+            value.parse().ok().map(|offset| properties.priority_offset = offset)
         },
     },
     Property {
         key: "preemption.policy",
         takes: "`default`, `fence` or `disabled`",
-        apply: |conduct, _, lower| {
-            conduct.preemption = match lower {
+        apply: |properties, _, lower| {
+            properties.preemption = match lower {
                 "default" => PreemptionPolicy::Default,
                 "fence" => PreemptionPolicy::Fence,
                 "disabled" => PreemptionPolicy::Disabled,
@@ -74,35 +74,35 @@ const KNOWN: [Property; 7] = [
     Property {
         key: "preemption.delay",
         takes: DURATION,
-        apply: |conduct, value, _| {
-            values::duration(value).map(|delay| conduct.preemption_delay = delay)
+        apply: |properties, value, _| {
+            values::duration(value).map(|delay| properties.preemption_delay = delay)
         },
     },
     Property {
         key: "quota.preemption.delay",
         takes: DURATION,
-        apply: |conduct, value, _| {
-            values::duration(value).map(|delay| conduct.quota_preemption_delay = Some(delay))
+        apply: |properties, value, _| {
+            values::duration(value).map(|delay| properties.quota_preemption_delay = Some(delay))
         },
     },
 ];
 
 impl Property {
-    fn set(&self, conduct: &mut Properties, value: &str) -> Option<()> {
+    fn set(&self, properties: &mut Properties, value: &str) -> Option<()> {
         let value = value.trim();
-        (self.apply)(conduct, value, &value.to_ascii_lowercase())
+        (self.apply)(properties, value, &value.to_ascii_lowercase())
     }
 }
 
 /// A value that its key does not take means the default.
-pub(super) fn conduct(properties: &PropertyMap) -> Properties {
-    let mut conduct = Properties::default();
-    for (key, value) in properties {
+pub(super) fn parse(map: &PropertyMap) -> Properties {
+    let mut properties = Properties::default();
+    for (key, value) in map {
         if let Some(known) = KNOWN.iter().find(|known| known.key == key.as_str()) {
-            known.set(&mut conduct, value.as_str());
+            known.set(&mut properties, value.as_str());
         }
     }
-    conduct
+    properties
 }
 
 /// What a configured queue starts with. An offset or a fence acts once, at the queue that sets it.

@@ -108,7 +108,7 @@ impl Reader<'_> {
         people::extend_acl(&mut submitters, submit, self.findings);
         people::extend_acl(&mut submitters, admin, self.findings);
         let mut properties = parent
-            .map(|parent| properties::inherited(&parent.policy.properties))
+            .map(|parent| properties::inherited(&parent.policy.property_map))
             .unwrap_or_default();
         let is_top = parent.is_none() && self.is_default_partition;
         properties.extend(properties::read(own, is_top, self.findings));
@@ -116,7 +116,7 @@ impl Reader<'_> {
 
         let has_capitals = written.contains(|c: char| c.is_ascii_uppercase())
             || parent.is_some_and(|parent| parent.has_capitals);
-        let own_limits = self.limits(limits, &path, &quota.ceiling, parent);
+        let own_limits = self.limits(limits, &path, &quota.max, parent);
         if has_capitals && !own_limits.is_empty() {
             let cause = "these limits apply; YuniKorn never matches those of a queue with capitals in its path";
             self.findings.warn(limits.line, cause);
@@ -126,11 +126,11 @@ impl Reader<'_> {
         let template_line = own_template.as_ref().map(|_| template.line).or(template_above);
         let policy = QueuePolicy {
             is_parent,
-            ceiling: quota.ceiling.clone().into(),
+            max: quota.max.clone().into(),
             guaranteed: quota.guaranteed.clone(),
             submitters,
-            conduct: properties::conduct(&properties),
-            properties,
+            properties: properties::parse(&properties),
+            property_map: properties,
             template: own_template,
             user_limits: own_limits.users.clone(),
             group_limits: own_limits.groups_in_order(),
@@ -154,8 +154,7 @@ impl Reader<'_> {
                 *promised.entry(resource).or_default() += amount;
             }
         }
-        let maxes =
-            lineage(Some(queue)).map(|above| ("max", above, &above.policy.ceiling.resources));
+        let maxes = lineage(Some(queue)).map(|above| ("max", above, &above.policy.max.resources));
         let mut reported = BTreeSet::new();
         for (key, owner, bounds) in
             [("guaranteed", queue, &queue.policy.guaranteed)].into_iter().chain(maxes)
@@ -221,7 +220,7 @@ impl Reader<'_> {
             self.findings
                 .fault(*line, format!("root takes no `{key}`: it has the nodes' capacity"));
         }
-        if quota.ceiling.applications.is_some() {
+        if quota.max.applications.is_some() {
             let cause = "a change to root's `maxapplications` applies at once; YuniKorn needs a restart for it";
             self.findings.warn(applications.line, cause);
         }
@@ -232,7 +231,7 @@ impl Reader<'_> {
         let mut reported = BTreeSet::new();
         for Ancestor { path: above, policy, .. } in lineage(Some(parent)) {
             for Excess { resource, amount, bound } in
-                excesses(&quota.ceiling.resources, &policy.ceiling.resources)
+                excesses(&quota.max.resources, &policy.max.resources)
             {
                 if reported.insert(resource) {
                     self.findings.fault(
@@ -242,7 +241,7 @@ impl Reader<'_> {
                 }
             }
         }
-        let (Some(bound), above) = (parent.policy.ceiling.applications, &parent.path) else {
+        let (Some(bound), above) = (parent.policy.max.applications, &parent.path) else {
             return;
         };
         if quota.has_no_count {
@@ -250,7 +249,7 @@ impl Reader<'_> {
                 listed.line,
                 format!("{path} needs `maxapplications`, since {above} has it"),
             );
-        } else if let Some(count) = quota.ceiling.applications.filter(|count| *count > bound) {
+        } else if let Some(count) = quota.max.applications.filter(|count| *count > bound) {
             let cause =
                 format!("{path} has a `maxapplications` of {count}, but {above} has only {bound}");
             self.findings.fault(listed.peek("maxapplications").line, cause);
@@ -262,11 +261,11 @@ impl Reader<'_> {
         &mut self,
         listed: &Node,
         path: &QueuePath,
-        ceiling: &Max,
+        max: &Max,
         parent: Option<&Ancestor>,
     ) -> Limits {
         let ancestors = lineage(parent).map(|above| (&above.path, &above.limits)).collect();
-        let around = Surroundings { path, ceiling, ancestors };
+        let around = Surroundings { path, max, ancestors };
         let own = Limits::read(listed, &around, self.findings);
         if parent.is_some() {
             return own;

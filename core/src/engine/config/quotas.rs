@@ -7,7 +7,7 @@ use super::properties;
 use super::values::{self, Excess, excesses};
 
 pub(super) struct Quota<'a> {
-    pub ceiling: Max,
+    pub max: Max,
     pub guaranteed: Bounds,
     /// `maxapplications` is left out or zero, as opposed to set or at fault.
     pub has_no_count: bool,
@@ -26,13 +26,13 @@ impl<'a> Quota<'a> {
         let mut guaranteed = values::amounts(guaranteed_node, findings);
         clear_if_all_zero(&mut guaranteed);
         let count = values::count(applications, findings);
-        let ceiling = Max { resources: max, applications: count.filter(|count| *count > 0) };
-        Self { ceiling, guaranteed, has_no_count: count == Some(0), max_node, guaranteed_node }
+        let max = Max { resources: max, applications: count.filter(|count| *count > 0) };
+        Self { max, guaranteed, has_no_count: count == Some(0), max_node, guaranteed_node }
     }
 
     /// Each guarantee that is above the max, with its line.
     pub fn contradictions(&self) -> impl Iterator<Item = (u64, String)> {
-        excesses(&self.guaranteed, &self.ceiling.resources).map(|excess| {
+        excesses(&self.guaranteed, &self.max.resources).map(|excess| {
             let Excess { resource, amount, bound } = excess;
             let cause =
                 format!("{amount} of {resource} is guaranteed, but the `max` is only {bound}");
@@ -61,10 +61,10 @@ pub(super) fn template(listed: &Node, findings: &mut Findings) -> Option<QueuePo
     properties.retain(|_, value| !value.is_empty());
     let is_empty = quota.has_no_count && properties.is_empty() && resources.is_blank();
     (!is_empty).then(|| QueuePolicy {
-        ceiling: quota.ceiling.into(),
+        max: quota.max.into(),
         guaranteed: quota.guaranteed,
-        conduct: properties::conduct(&properties),
-        properties,
+        properties: properties::parse(&properties),
+        property_map: properties,
         ..QueuePolicy::default()
     })
 }

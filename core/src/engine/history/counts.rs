@@ -2,11 +2,8 @@
 
 use im::OrdMap;
 
-use super::super::Engine;
-use super::events::Happening;
-use super::stories::ApplicationStage;
-use crate::model::{ApplicationId, QueuePath};
-use crate::si::ApplicationState;
+use crate::engine::ledger::Queues;
+use crate::model::QueuePath;
 
 /// A dynamic queue goes with its last application, so its counts outlive it. They are dropped once there are this
 /// many more than twice the queues that existed when that was last done.
@@ -30,54 +27,37 @@ pub struct Counts {
     pub rejected_nodes: u64,
 }
 
-type Counter = fn(&mut Counts) -> &mut u64;
+pub type Counter = fn(&mut Counts) -> &mut u64;
 
 #[derive(Clone, Default)]
-pub(in crate::engine) struct Tallies {
-    pub all: Counts,
-    queues: OrdMap<QueuePath, Counts>,
+pub struct Counters {
+    all: Counts,
+    by_queue: OrdMap<QueuePath, Counts>,
     after_pruning: usize,
 }
 
-impl Engine {
-    pub fn counts(&self) -> Counts {
-        self.history.tallies.all
+impl Counters {
+    pub fn all(&self) -> Counts {
+        self.all
     }
 
-    pub fn queue_counts(&self) -> impl Iterator<Item = (&QueuePath, &Counts)> {
-        self.history.tallies.queues.iter()
+    pub fn by_queue(&self) -> &OrdMap<QueuePath, Counts> {
+        &self.by_queue
     }
 
-    pub(super) fn count(&mut self, happening: &Happening) {
-        let (application, counter): (Option<&ApplicationId>, Counter) = match happening {
-            Happening::Placed(it) => (it.application.as_ref(), |it| &mut it.allocated),
-            Happening::Released(it, _) => (it.application.as_ref(), |it| &mut it.released),
-            Happening::NodeRemoved(_) => (None, |it| &mut it.removed_nodes),
-            Happening::Application(id, ApplicationStage::New) => {
-                (Some(id), |it| &mut it.new_applications)
-            }
-            Happening::Application(id, ApplicationStage::State(state)) => match state {
-                ApplicationState::Accepted => (Some(id), |it| &mut it.accepted_applications),
-                ApplicationState::Completed => (Some(id), |it| &mut it.completed_applications),
-                ApplicationState::Failed => (Some(id), |it| &mut it.failed_applications),
-                _ => return,
-            },
-            _ => return,
-        };
-        let story = application.and_then(|id| self.history.stories.live.get(id));
-        self.count_in(story.map(|story| story.queue.clone()), counter);
-    }
-
-    pub(super) fn count_in(&mut self, queue: Option<QueuePath>, counter: Counter) {
-        let Tallies { all, queues, after_pruning } = &mut self.history.tallies;
-        *counter(all) += 1;
+    pub fn count(&mut self, counter: Counter, queue: Option<&QueuePath>, existing: &Queues) {
+        *counter(&mut self.all) += 1;
         let Some(queue) = queue else { return };
-        if queues.len() >= 2 * *after_pruning + SPARE {
-            let existing = queues.iter().filter(|(path, _)| self.queues.get(path).is_some());
-            *queues = existing.map(|(path, counts)| (path.clone(), *counts)).collect();
-            *after_pruning = queues.len();
+        if self.by_queue.len() >= 2 * self.after_pruning + SPARE {
+            self.by_queue = self
+                .by_queue
+                .clone()
+                .into_iter()
+                .filter(|(path, _)| existing.get(path).is_some())
+                .collect();
+            self.after_pruning = self.by_queue.len();
         }
-        *counter(queues.entry(queue).or_default()) += 1;
+        *counter(self.by_queue.entry(queue.clone()).or_default()) += 1;
     }
 }
 
@@ -90,13 +70,15 @@ mod tests {
     fn the_counts_of_queues_that_are_gone_are_bounded_and_the_others_stay() {
         let mut bench = Bench::new("");
         bench.add_application("a");
+        let (mut counters, ledger) =
+            (bench.engine.history.counters().clone(), bench.engine.partition.ledger());
         for number in 0..3 * SPARE {
             let gone = format!("root.gone{number}").as_str().into();
-            bench.engine.count_in(Some(gone), |it| &mut it.released);
+            counters.count(|it| &mut it.released, Some(&gone), ledger.queues());
         }
-        let queues = &bench.engine.history.tallies.queues;
+        let queues = counters.by_queue();
         assert!(queues.len() <= SPARE + 2, "{}", queues.len());
         assert_eq!(queues.get(&QueuePath::from("root.q")).unwrap().new_applications, 1);
-        assert_eq!(bench.engine.counts().released, 3 * SPARE as u64);
+        assert_eq!(counters.all().released, 3 * SPARE as u64);
     }
 }

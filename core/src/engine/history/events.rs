@@ -6,77 +6,62 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::super::Engine;
-use super::super::config::policy::{Bounds, QueuePolicy};
-use super::super::queues::Origin;
 use super::ApplicationStage;
+use crate::engine::config::policy::Bounds;
+use crate::engine::ledger::{NodeChange, Origin, QueueChange};
 use crate::model::{
-    Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, Text, narrow,
+    Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Text, narrow,
 };
 use crate::si::{Allocation, ApplicationState, PendingReason, Termination};
+use crate::sign::Sign;
 
 /// A pod that comes, runs and goes makes five.
-pub(super) const EVENTS_KEPT: usize = 1 << 15;
+pub const EVENTS_KEPT: usize = 1 << 15;
 
 #[derive(Clone, Default)]
-pub(super) struct Events {
-    ring: im::Vector<(Instant, Happening)>,
+pub struct Events {
+    ring: im::Vector<(Instant, EngineEvent)>,
     /// How many have left the ring, and so the id of its first.
     dropped: u64,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Sign {
-    Added,
-    Removed,
-}
-
 #[derive(Clone)]
-pub(super) enum Happening {
-    NodeAdded(NodeName, Arc<Resources>),
-    NodeResized(NodeName, Arc<Resources>),
-    NodeOpen(NodeName, bool),
-    NodeRemoved(NodeName),
-    Resident(Arc<Allocation>, NodeName, Sign),
+pub enum EngineEvent {
+    Node(NodeName, NodeChange),
+    OnNode(Arc<Allocation>, NodeName, Sign),
     Ask(Arc<Allocation>, Sign),
     Placed(Arc<Allocation>),
     Released(Arc<Allocation>, Termination),
-    Stuck(Arc<Allocation>, Arc<PendingReason>),
+    Waits(Arc<Allocation>, Arc<PendingReason>),
     Remark(Arc<Allocation>, Text),
     Application(ApplicationId, ApplicationStage),
     Rejected(ApplicationId, Text),
     ApplicationRemoved(ApplicationId),
-    Queue(QueuePath, Origin, Sign),
-    Member(QueuePath, ApplicationId, Sign),
-    Max(QueuePath, Arc<QueuePolicy>),
-    Guaranteed(QueuePath, Arc<QueuePolicy>),
+    Queue(QueuePath, QueueChange),
+    InQueue(QueuePath, ApplicationId, Sign),
 }
 
 impl Events {
-    pub fn push(&mut self, now: Instant, happening: Happening) {
+    pub fn push(&mut self, now: Instant, event: EngineEvent) {
         if self.ring.len() == EVENTS_KEPT {
             self.ring.pop_front();
             self.dropped += 1;
         }
-        self.ring.push_back((now, happening));
+        self.ring.push_back((now, event));
     }
-}
 
-impl Engine {
-    /// Of the events that are still kept. Ids count from 0, with no gaps.
-    pub fn event_ids(&self) -> Range<u64> {
-        let Events { ring, dropped } = &self.history.events;
+    pub fn ids(&self) -> Range<u64> {
+        let Events { ring, dropped } = self;
         *dropped..dropped + ring.len() as u64
     }
 
-    /// Gives nothing if the event `first` is not kept.
-    pub fn events(&self, first: u64) -> impl Iterator<Item = EventRecord> {
-        let Events { ring, dropped } = &self.history.events;
+    pub fn since(&self, first: u64) -> impl Iterator<Item = EventRecord> {
+        let Events { ring, dropped } = self;
         let start = first.checked_sub(*dropped).and_then(|index| usize::try_from(index).ok());
         let kept = (start.unwrap_or(ring.len())..ring.len()).filter_map(|index| ring.get(index));
-        kept.map(|(at, happening)| EventRecord {
+        kept.map(|(at, event)| EventRecord {
             timestamp_nano: narrow(Amount::from(at.0) * 1_000_000),
-            ..happening.record()
+            ..event.record()
         })
     }
 }
@@ -156,7 +141,7 @@ fn is_none(code: &u16) -> bool {
     *code == NONE
 }
 
-impl Happening {
+impl EngineEvent {
     fn record(&self) -> EventRecord {
         let new = |r#type, object: &str, event_change_type, event_change_detail| EventRecord {
             r#type,
@@ -165,7 +150,7 @@ impl Happening {
             event_change_detail,
             ..EventRecord::default()
         };
-        let change = |sign: &Sign| if matches!(sign, Sign::Added) { ADD } else { REMOVE };
+        let change = |sign: &Sign| if *sign == Sign::Added { ADD } else { REMOVE };
         let owner = |allocation: &Allocation| allocation.application.clone().unwrap_or_default();
         let of_node = |node: &NodeName, change, detail| new(NODE, node.as_str(), change, detail);
         let of_queue = |path: &QueuePath, change, detail| new(QUEUE, path.as_str(), change, detail);
@@ -177,15 +162,17 @@ impl Happening {
             ..new(REQUEST, &allocation.key.to_string(), NONE, NONE).about(allocation)
         };
         match self {
-            Self::NodeAdded(node, capacity) => of_node(node, ADD, NONE).sized(capacity.iter()),
-            Self::NodeResized(node, capacity) => {
+            Self::Node(node, NodeChange::Added(capacity)) => {
+                of_node(node, ADD, NONE).sized(capacity.iter())
+            }
+            Self::Node(node, NodeChange::Resized(capacity)) => {
                 of_node(node, SET, NODE_CAPACITY).sized(capacity.iter())
             }
-            Self::NodeOpen(node, is_open) => {
+            Self::Node(node, NodeChange::Schedulable(is_open)) => {
                 of_node(node, SET, NODE_SCHEDULABLE).saying(format!("schedulable: {is_open}"))
             }
-            Self::NodeRemoved(node) => of_node(node, REMOVE, NODE_DECOMISSION),
-            Self::Resident(allocation, node, sign) => {
+            Self::Node(node, NodeChange::Removed) => of_node(node, REMOVE, NODE_DECOMISSION),
+            Self::OnNode(allocation, node, sign) => {
                 of_node(node, change(sign), NODE_ALLOC).about(allocation)
             }
             Self::Ask(ask, Sign::Added) => of_owner(ask, ADD, APP_REQUEST),
@@ -194,26 +181,26 @@ impl Happening {
             Self::Released(allocation, termination) => {
                 of_owner(allocation, REMOVE, termination_detail(*termination))
             }
-            Self::Stuck(ask, shortage) => of_request(ask).saying(shortage),
+            Self::Waits(ask, reason) => of_request(ask).saying(reason),
             Self::Remark(allocation, message) => of_request(allocation).saying(message),
-            Self::Application(id, milestone) => {
-                let change = if *milestone == ApplicationStage::New { ADD } else { SET };
-                new(APP, id.as_str(), change, milestone_detail(*milestone))
+            Self::Application(id, stage) => {
+                let change = if *stage == ApplicationStage::New { ADD } else { SET };
+                new(APP, id.as_str(), change, stage_detail(*stage))
             }
             Self::Rejected(id, reason) => new(APP, id.as_str(), SET, APP_REJECT).saying(reason),
             Self::ApplicationRemoved(id) => new(APP, id.as_str(), REMOVE, NONE),
-            Self::Queue(path, origin, sign) => of_queue(
+            Self::Queue(path, QueueChange::Exists(origin, sign)) => of_queue(
                 path,
                 change(sign),
                 if *origin == Origin::Dynamic { QUEUE_DYNAMIC } else { NONE },
             ),
-            Self::Member(path, id, sign) => {
+            Self::InQueue(path, id, sign) => {
                 EventRecord { reference: id.to_string(), ..of_queue(path, change(sign), QUEUE_APP) }
             }
-            Self::Max(path, policy) => {
-                of_queue(path, SET, QUEUE_MAX).bounded(&policy.ceiling.resources)
+            Self::Queue(path, QueueChange::Max(policy)) => {
+                of_queue(path, SET, QUEUE_MAX).bounded(&policy.max.resources)
             }
-            Self::Guaranteed(path, policy) => {
+            Self::Queue(path, QueueChange::Guaranteed(policy)) => {
                 of_queue(path, SET, QUEUE_GUARANTEED).bounded(&policy.guaranteed)
             }
         }
@@ -249,8 +236,8 @@ fn termination_detail(termination: Termination) -> u16 {
     }
 }
 
-fn milestone_detail(milestone: ApplicationStage) -> u16 {
-    match milestone {
+fn stage_detail(stage: ApplicationStage) -> u16 {
+    match stage {
         ApplicationStage::New => APP_NEW,
         ApplicationStage::Rejected => APP_REJECT,
         ApplicationStage::State(ApplicationState::Accepted) => APP_ACCEPTED,

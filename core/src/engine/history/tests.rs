@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use expect_test::expect;
 
+use super::applications::{ENDED_KEPT, STAGES_KEPT};
 use super::events::EVENTS_KEPT;
-use super::stories::{ENDED_KEPT, MILESTONES_KEPT};
 use crate::engine::{ApplicationStage, Config, Engine};
 use crate::model::{Instant, NodeName, Resources};
 use crate::si::{
@@ -15,7 +15,7 @@ pub struct Bench {
     pub engine: Engine,
 }
 
-struct Anywhere;
+pub struct Anywhere;
 
 impl Fit for Anywhere {
     fn admitting(&mut self, _: FitClass, nodes: &[NodeName], _: &[DryRunChange]) -> Vec<NodeName> {
@@ -63,25 +63,29 @@ impl Bench {
         self.send(Request::Release(Release::stopped(key(pod), None)));
     }
 
+    fn now(&self) -> Instant {
+        self.engine.partition.ledger().now()
+    }
+
     fn wait(&mut self, seconds: u64) {
-        self.engine.set_time(Instant(self.engine.now.0 + seconds * 1000));
-        self.settle();
+        self.engine.set_time(Instant(self.now().0 + seconds * 1000));
+        self.run();
     }
 
     fn send(&mut self, request: Request) {
         self.engine.handle(request, &mut Vec::new());
-        self.settle();
+        self.run();
     }
 
-    fn settle(&mut self) {
-        while self.engine.wake_at().is_some_and(|due| due <= self.engine.now) {
+    fn run(&mut self) {
+        while self.engine.wake_at().is_some_and(|due| due <= self.now()) {
             self.engine.advance(&mut Anywhere, &mut Vec::new());
         }
     }
 }
 
 #[test]
-fn an_applications_life_leaves_its_events_and_its_story() {
+fn an_applications_life_leaves_its_events_and_its_history() {
     let mut bench = Bench::new("");
     bench.add_node("n", 3);
     bench.add_application("a");
@@ -181,10 +185,7 @@ fn all_history_is_bounded() {
         bench.wait(20);
     }
     let flapping = bench.engine.application(&"flapping".into()).unwrap().story;
-    assert_eq!(
-        (flapping.milestones.len(), flapping.started),
-        (MILESTONES_KEPT, Some(Instant(1000)))
-    );
+    assert_eq!((flapping.milestones.len(), flapping.started), (STAGES_KEPT, Some(Instant(1000))));
     (0..1500).for_each(|_| bench.wait(60));
 
     let Bench { engine } = &bench;
@@ -192,7 +193,7 @@ fn all_history_is_bounded() {
         engine.stories().partition(|story| story.state() == ApplicationStage::Rejected);
     assert_eq!((rejected.len(), completed.len()), (ENDED_KEPT, ENDED_KEPT));
     assert_eq!(rejected.iter().map(|story| story.submitted).min(), Some(Instant(14_001_000)));
-    assert_eq!(engine.history.censuses.len(), 1440);
+    assert_eq!(engine.history.samples.0.len(), 1440);
     let ids = engine.event_ids();
     assert!(ids.start > 0);
     assert_eq!(engine.events(ids.start).count(), EVENTS_KEPT);

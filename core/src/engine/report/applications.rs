@@ -2,13 +2,25 @@
 
 use std::sync::Arc;
 
-use super::super::Engine;
-use super::super::allocations::{Record, Spot};
-use super::super::history::ApplicationHistory;
-use super::super::lane::Told;
-use super::NodeAllocation;
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
+use super::{NodeAllocation, on_node};
+use crate::engine::history::{ApplicationHistory, History};
+use crate::engine::ledger::{AllocationState, Ledger, Record};
+use crate::engine::partition::Partition;
+use crate::engine::pending::{AskClass, Reported};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, User};
 use crate::si::{Allocation, PendingReason};
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ApplicationReport {
+    pub id: ApplicationId,
+    pub queue: QueuePath,
+    pub user: User,
+    /// It counts against `maxapplications`.
+    pub is_running: bool,
+    pub pending: Vec<Arc<Allocation>>,
+    pub allocated: Vec<Arc<Allocation>>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -26,59 +38,59 @@ pub struct AskReport {
     pub shortage: Option<(Instant, PendingReason)>,
 }
 
-impl Engine {
-    pub fn application_ids(&self) -> impl Iterator<Item = &ApplicationId> {
-        self.applications.keys()
-    }
-
-    /// Its own, without those of the queues below it. `None` if there is no such queue.
-    pub fn application_ids_in(
-        &self,
-        queue: &QueuePath,
-    ) -> Option<impl Iterator<Item = &ApplicationId> + use<'_>> {
-        Some(self.queues.get(queue)?.applications.iter())
-    }
-
-    /// Of a live application.
-    pub fn application(&self, id: &ApplicationId) -> Option<ApplicationDetail> {
-        let owner = self.applications.get(id)?;
-        let mut story = ApplicationHistory::clone(self.history.stories.live.get(id)?);
-        story.raise_peak(&owner.allocated);
-        let (mut asks, mut allocations) = (Vec::new(), Vec::new());
-        for record in owner.keys.iter().filter_map(|key| self.allocations.get(key)) {
-            match record.resident() {
-                Some((node, resident)) => allocations.push((node.clone(), resident)),
-                None => {
-                    let shortage =
-                        self.shortage(&record.allocation.key).filter(|_| self.was_tried(record));
-                    let shortage = shortage.map(|shortage| (self.now, shortage));
-                    asks.push(AskReport { allocation: record.allocation.clone(), shortage });
-                }
-            }
+pub fn applications(ledger: &Ledger) -> impl Iterator<Item = ApplicationReport> {
+    ledger.applications().iter().map(|(id, it)| {
+        let records = || it.keys.iter().filter_map(|key| ledger.allocations().get(key));
+        let those = |placed| {
+            records()
+                .filter(move |it| it.node().is_some() == placed)
+                .map(|it| it.allocation.clone())
+        };
+        ApplicationReport {
+            id: id.clone(),
+            queue: it.owner.limits.queue.clone(),
+            user: it.application.user.clone(),
+            is_running: it.is_running(),
+            pending: those(false).collect(),
+            allocated: those(true).collect(),
         }
-        Some(ApplicationDetail { story, asks, allocations })
-    }
+    })
+}
 
-    /// The live applications, and then the latest that have completed or were rejected.
-    pub fn stories(&self) -> impl Iterator<Item = &ApplicationHistory> {
-        let stories = &self.history.stories;
-        stories
-            .live
-            .values()
-            .chain(&stories.completed)
-            .chain(stories.rejected.values())
-            .map(Arc::as_ref)
+pub fn application(
+    partition: &Partition,
+    history: &History,
+    id: &ApplicationId,
+) -> Option<ApplicationDetail> {
+    let (ledger, mut asks, mut allocations) = (partition.ledger(), Vec::new(), Vec::new());
+    let (owner, mut story) = (
+        ledger.applications().get(id)?,
+        ApplicationHistory::clone(history.applications().live().get(id)?),
+    );
+    story.raise_peak(&owner.allocated);
+    for record in owner.keys.iter().filter_map(|key| ledger.allocations().get(key)) {
+        if let Some(node) = record.node() {
+            allocations.push((node.clone(), on_node(record)));
+        } else {
+            let reason = pending_reason(partition, record).filter(|(_, was_tried)| *was_tried);
+            let shortage = reason.map(|(reason, _)| (ledger.now(), reason));
+            asks.push(AskReport { allocation: record.allocation.clone(), shortage });
+        }
     }
+    Some(ApplicationDetail { story, asks, allocations })
+}
 
-    pub(crate) fn queue_of(&self, id: &ApplicationId) -> Option<&QueuePath> {
-        Some(&self.applications.get(id)?.gate.queue)
+/// What holds an ask at this moment, and whether it has been tried.
+pub fn pending_reason(partition: &Partition, record: &Record) -> Option<(PendingReason, bool)> {
+    if let AllocationState::Nominated(node) = &record.state {
+        return Some((PendingReason::Victims { node: node.clone() }, true));
     }
-
-    fn was_tried(&self, record: &Record) -> bool {
-        let told = self.owner(&record.allocation).and_then(|owner| {
-            let (lane, (_, rank)) = record.filing(owner);
-            self.backlog.lane(&lane)?.told(rank)
-        });
-        record.spot != Spot::Pending || told.is_some_and(|told| told != Told::Nothing)
-    }
+    let (class, rank) =
+        AskClass::of(record).filter(|_| record.state == AllocationState::Pending)?;
+    let reported = partition.pending().backlog().asks(&class)?.reported(rank)?;
+    let limit = match reported {
+        Reported::Unschedulable => partition.limit_reached(&class),
+        Reported::Nothing | Reported::QuotaExceeded => partition.limit_on_scale_up(&class, rank),
+    };
+    Some((limit.map_or(PendingReason::Nodes, |(_, reason)| reason), reported != Reported::Nothing))
 }

@@ -1,4 +1,4 @@
-//! The engine's ledger, for readers of a snapshot.
+//! The engine's ledger, for readers of a snapshot. What disagrees in it is left out here, and named by [`health`].
 
 mod applications;
 mod health;
@@ -8,17 +8,18 @@ mod usage;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Engine;
-use super::allocations::{Fate, Record, Spot};
-use super::queues::{Origin, Queue, ROOT};
-use crate::model::{
-    Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Resources, User,
-};
+use super::ledger::{Origin, Queue, ROOT, Record};
+use super::partition::Partition;
+use crate::model::{Amount, Instant, NodeName, QueuePath, ResourceName, Resources};
 use crate::si::{Allocation, AllocationKey};
-pub use applications::{ApplicationDetail, AskReport};
-pub use health::HealthCheck;
-pub use settings::{FilterReport, PartitionSettings, QueueSettings, RuleReport};
-pub use usage::{QueueUsage, UsageReport};
+pub use applications::{
+    ApplicationDetail, ApplicationReport, AskReport, application, applications, pending_reason,
+};
+pub use health::{HealthCheck, health};
+pub use settings::{
+    FilterReport, PartitionSettings, QueueSettings, RuleReport, queue_settings, settings,
+};
+pub use usage::{QueueUsage, UsageReport, usage};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -35,7 +36,7 @@ pub struct NodeReport {
     pub residents: Vec<NodeAllocation>,
     /// The ask for which smaller ones are kept off the node.
     pub reserved_for: Option<Arc<Allocation>>,
-    /// The preemptors for which all others are.
+    /// The nominated preemptors, for which all others are.
     pub claimants: Vec<Arc<Allocation>>,
 }
 
@@ -72,109 +73,62 @@ pub struct QueueReport {
     pub children: Vec<QueueReport>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct ApplicationReport {
-    pub id: ApplicationId,
-    pub queue: QueuePath,
-    pub user: User,
-    /// It counts against `maxapplications`.
-    pub is_running: bool,
-    pub pending: Vec<Arc<Allocation>>,
-    pub allocated: Vec<Arc<Allocation>>,
-}
-
-impl Record {
-    fn resident(&self) -> Option<(&NodeName, NodeAllocation)> {
-        let Self { allocation, since, spot: Spot::Placed(node, fate), .. } = self else {
-            return None;
-        };
-        let is_preempted = *fate != Fate::Staying;
-        Some((node, NodeAllocation { allocation: allocation.clone(), since: *since, is_preempted }))
+fn on_node(record: &Record) -> NodeAllocation {
+    NodeAllocation {
+        allocation: record.allocation.clone(),
+        since: record.since,
+        is_preempted: !record.is_active(),
     }
 }
 
-impl Engine {
-    pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
-        self.nodes.records().keys().filter_map(|name| self.node(name))
-    }
+pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
+    let (ledger, pending) = (partition.ledger(), partition.pending());
+    let holder =
+        || ledger.allocations().get(pending.backlog().head(pending.nodes().reserved_for(name)?)?);
+    ledger.nodes().get(name).map(|node| NodeReport {
+        name: name.clone(),
+        capacity: node.capacity.clone(),
+        allocated: node.allocated.clone(),
+        occupied: node.occupied.clone(),
+        available: node.available(),
+        schedulable: node.schedulable,
+        residents: node.allocations.values().map(|record| on_node(record)).collect(),
+        reserved_for: holder().map(|record| record.allocation.clone()),
+        claimants: node.nominated.values().map(|record| record.allocation.clone()).collect(),
+    })
+}
 
-    pub fn node(&self, name: &NodeName) -> Option<NodeReport> {
-        let resident = |key: &AllocationKey| Some(self.allocations.get(key)?.resident()?.1);
-        let ask = |key: &AllocationKey| Some(self.allocations.get(key)?.allocation.clone());
-        self.nodes.records().get(name).map(|record| NodeReport {
-            name: name.clone(),
-            capacity: record.capacity.clone(),
-            allocated: record.allocated.clone(),
-            occupied: record.occupied.clone(),
-            available: record.available(),
-            schedulable: record.open,
-            residents: record.residents.iter().filter_map(resident).collect(),
-            reserved_for: record.reserved_for.as_ref().and_then(|lane| ask(&self.head(lane)?)),
-            claimants: record.claimants.iter().filter_map(ask).collect(),
-        })
-    }
+pub fn reservations(partition: &Partition) -> BTreeMap<AllocationKey, NodeName> {
+    let pending = partition.pending();
+    let reserved = pending
+        .nodes()
+        .reservations()
+        .iter()
+        .filter_map(|(class, node)| Some((pending.backlog().head(class)?, node)));
+    reserved.chain(pending.nominated()).map(|(ask, node)| (ask.clone(), node.clone())).collect()
+}
 
-    /// The node that is kept for each ask that has one, by a reservation or a preemption.
-    pub fn reservations(&self) -> BTreeMap<AllocationKey, NodeName> {
-        let mut kept = BTreeMap::new();
-        for (name, node) in self.nodes.records() {
-            let head = node.reserved_for.as_ref().and_then(|lane| self.head(lane));
-            let asks = head.into_iter().chain(node.claimants.iter().cloned());
-            kept.extend(asks.map(|ask| (ask, name.clone())));
-        }
-        kept
-    }
+pub fn queues(partition: &Partition) -> QueueReport {
+    let max =
+        partition.ledger().capacity().iter().map(|(name, amount)| (name.clone(), amount)).collect();
+    QueueReport { max, ..subtree(partition, &ROOT.into()).unwrap_or_default() }
+}
 
-    /// The whole tree, from `root` down.
-    pub fn queues(&self) -> QueueReport {
-        let path = QueuePath::from(ROOT);
-        let mut root =
-            self.queues.get(&path).map(|root| self.subtree(&path, root)).unwrap_or_default();
-        root.max =
-            self.nodes.capacity().iter().map(|(name, amount)| (name.clone(), amount)).collect();
-        root
-    }
-
-    pub fn applications(&self) -> impl Iterator<Item = ApplicationReport> {
-        self.applications.iter().map(|(id, record)| {
-            let (mut pending, mut allocated) = (Vec::new(), Vec::new());
-            for Record { allocation, spot, .. } in
-                record.keys.iter().filter_map(|key| self.record(key))
-            {
-                if matches!(spot, Spot::Placed(..)) { &mut allocated } else { &mut pending }
-                    .push(allocation.clone());
-            }
-            ApplicationReport {
-                id: id.clone(),
-                queue: record.gate.queue.clone(),
-                user: record.application.user.clone(),
-                is_running: record.is_running(),
-                pending,
-                allocated,
-            }
-        })
-    }
-
-    fn subtree(&self, path: &QueuePath, queue: &Queue) -> QueueReport {
-        QueueReport {
-            path: path.clone(),
-            is_leaf: !queue.policy.is_parent && queue.children.is_empty(),
-            is_managed: queue.origin != Origin::Dynamic,
-            is_draining: queue.origin == Origin::Draining,
-            max: queue.policy.ceiling.resources.clone(),
-            guaranteed: queue.policy.guaranteed.clone(),
-            max_applications: queue.policy.ceiling.applications,
-            running_applications: queue.running,
-            allocated: queue.allocated.clone(),
-            preempting: queue.leaving.clone(),
-            pending: queue.pending.clone(),
-            priority: queue.standing.priority,
-            children: queue
-                .children
-                .iter()
-                .filter_map(|child| Some(self.subtree(child, self.queues.get(child)?)))
-                .collect(),
-        }
-    }
+fn subtree(partition: &Partition, path: &QueuePath) -> Option<QueueReport> {
+    let queue @ Queue { policy, origin, children, .. } = partition.ledger().queues().get(path)?;
+    Some(QueueReport {
+        path: path.clone(),
+        is_leaf: !policy.is_parent && children.is_empty(),
+        is_managed: *origin != Origin::Dynamic,
+        is_draining: *origin == Origin::Draining,
+        max: policy.max.resources.clone(),
+        guaranteed: policy.guaranteed.clone(),
+        max_applications: policy.max.applications,
+        running_applications: queue.running,
+        allocated: queue.allocated.clone(),
+        preempting: queue.preempting.clone(),
+        pending: queue.pending.clone(),
+        priority: partition.pending().priority_of(path),
+        children: children.iter().filter_map(|child| subtree(partition, child)).collect(),
+    })
 }

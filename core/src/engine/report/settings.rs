@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::super::Engine;
-use super::super::config::policy::{
+use crate::engine::config::policy::{
     ApplicationOrder, Filter, Names, Pattern, PreemptionPolicy, QueuePolicy, RECOVERY, Rule,
     RuleSource, is_qualified,
 };
+use crate::engine::ledger::Ledger;
 use crate::model::{Amount, QueuePath, ResourceName, Text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,45 +61,43 @@ pub struct QueueSettings {
     pub template: Option<Box<QueueSettings>>,
 }
 
-impl Engine {
-    pub fn settings(&self) -> PartitionSettings {
-        let policy = self.config.policy();
-        let parameters = [("queue", RECOVERY.into())].into();
-        let recovery = RuleReport { name: "recovery", parameters, ..RuleReport::default() };
-        PartitionSettings {
-            packs_nodes: policy.node_order.packs,
-            resource_weights: policy.node_order.weights.clone(),
-            preempts_between_queues: policy.preemption.between_queues,
-            preempts_over_quota: policy.preemption.over_quota,
-            rules: policy.rules.iter().map(rule).chain([recovery]).collect(),
-        }
-    }
-
-    pub fn queue_settings(&self, path: &QueuePath) -> Option<QueueSettings> {
-        let policy = &self.queues.get(path)?.policy;
-        let template =
-            self.queues.lineage(path).find_map(|(_, queue)| queue.policy.template.as_ref());
-        let template = template.filter(|_| policy.is_parent).map(|template| queue(template).into());
-        Some(QueueSettings { template, ..queue(policy) })
+pub fn settings(ledger: &Ledger) -> PartitionSettings {
+    let policy = ledger.config().policy();
+    let parameters = [("queue", RECOVERY.into())].into();
+    let recovery = RuleReport { name: "recovery", parameters, ..RuleReport::default() };
+    PartitionSettings {
+        packs_nodes: policy.node_order.packs,
+        resource_weights: policy.node_order.weights.clone(),
+        preempts_between_queues: policy.preemption.between_queues,
+        preempts_over_quota: policy.preemption.over_quota,
+        rules: policy.rules.iter().map(rule).chain([recovery]).collect(),
     }
 }
 
+pub fn queue_settings(ledger: &Ledger, path: &QueuePath) -> Option<QueueSettings> {
+    let policy = &ledger.queues().get(path)?.policy;
+    let template =
+        ledger.queues().lineage(path).find_map(|(_, queue)| queue.policy.template.as_ref());
+    let template = template.filter(|_| policy.is_parent).map(|template| queue(template).into());
+    Some(QueueSettings { template, ..queue(policy) })
+}
+
 fn queue(
-    QueuePolicy { ceiling, guaranteed, properties, conduct, is_parent, .. }: &QueuePolicy,
+    QueuePolicy { max, guaranteed, property_map, properties, is_parent, .. }: &QueuePolicy,
 ) -> QueueSettings {
     QueueSettings {
-        max: ceiling.resources.clone(),
+        max: max.resources.clone(),
         guaranteed: guaranteed.clone(),
-        max_applications: ceiling.applications,
-        properties: properties.clone(),
-        is_fair: *is_parent || conduct.application_order == ApplicationOrder::Fair,
-        priority_first: conduct.priority_first,
-        is_priority_fence: conduct.is_priority_fence,
-        priority_offset: conduct.priority_offset,
-        is_preemptable: conduct.preemption != PreemptionPolicy::Disabled,
-        is_preemption_fence: conduct.preemption == PreemptionPolicy::Fence,
-        preemption_delay: conduct.preemption_delay,
-        quota_preemption_delay: conduct.quota_preemption_delay,
+        max_applications: max.applications,
+        properties: property_map.clone(),
+        is_fair: *is_parent || properties.application_order == ApplicationOrder::Fair,
+        priority_first: properties.priority_first,
+        is_priority_fence: properties.is_priority_fence,
+        priority_offset: properties.priority_offset,
+        is_preemptable: properties.preemption != PreemptionPolicy::Disabled,
+        is_preemption_fence: properties.preemption == PreemptionPolicy::Fence,
+        preemption_delay: properties.preemption_delay,
+        quota_preemption_delay: properties.quota_preemption_delay,
         template: None,
     }
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::super::Engine;
-use super::super::config::policy::{ANYONE, QueuePolicy};
-use super::super::queues::ROOT;
+use crate::engine::config::policy::{ANYONE, QueuePolicy};
+use crate::engine::ledger::{Ledger, ROOT};
 use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources, Text};
 use crate::si::LimitOwner;
 
@@ -13,7 +12,7 @@ use crate::si::LimitOwner;
 pub struct UsageReport {
     /// Those that run, each with the group that it counts against.
     pub applications: BTreeMap<ApplicationId, Option<Text>>,
-    /// Each queue in which the holder runs something or is named in a limit, and its ancestors.
+    /// Each queue in which the owner runs something or is named in a limit, and its ancestors.
     pub queues: BTreeMap<QueuePath, QueueUsage>,
 }
 
@@ -27,59 +26,50 @@ pub struct QueueUsage {
     pub max_applications: Option<u64>,
 }
 
-impl Engine {
-    /// Of users and groups. A group has only the applications that count against a limit of its own.
-    pub fn usage(&self) -> BTreeMap<LimitOwner, UsageReport> {
-        let mut all = BTreeMap::<LimitOwner, UsageReport>::new();
-        for (path, queue) in self.queues.subtree(&ROOT.into()) {
-            let users = queue.policy.user_limits.keys().filter(|user| user.as_str() != ANYONE);
-            let groups = queue.policy.group_limits.iter().map(|(group, _)| group.clone());
-            for holder in users.cloned().map(LimitOwner::User).chain(groups.map(LimitOwner::Group))
-            {
-                self.edit_usage(all.entry(holder.clone()).or_default(), &holder, path, |_| {});
-            }
+pub fn usage(ledger: &Ledger) -> BTreeMap<LimitOwner, UsageReport> {
+    let mut all = BTreeMap::<LimitOwner, UsageReport>::new();
+    for (path, queue) in ledger.queues().subtree(&ROOT.into()) {
+        let users = queue.policy.user_limits.keys().filter(|user| user.as_str() != ANYONE);
+        let groups = queue.policy.group_limits.iter().map(|(group, _)| group.clone());
+        for owner in users.cloned().map(LimitOwner::User).chain(groups.map(LimitOwner::Group)) {
+            edit_usage(ledger, all.entry(owner.clone()).or_default(), &owner, path, |_| {});
         }
-        for (id, record) in self.applications.iter().filter(|(_, record)| record.is_running()) {
-            let group = record.gate.accounts.iter().find_map(|account| match &account.holder {
-                LimitOwner::Group(group) => Some(group.clone()),
-                LimitOwner::Queue | LimitOwner::User(_) => None,
-            });
-            let user = LimitOwner::User(record.application.user.name.clone());
-            for holder in group.clone().map(LimitOwner::Group).into_iter().chain([user]) {
-                let report = all.entry(holder.clone()).or_default();
-                report.applications.insert(id.clone(), group.clone());
-                self.edit_usage(report, &holder, &record.gate.queue, |usage| {
-                    usage.allocated += &record.allocated;
-                    usage.running.insert(id.clone());
-                });
-            }
-        }
-        all
     }
-
-    fn edit_usage(
-        &self,
-        report: &mut UsageReport,
-        holder: &LimitOwner,
-        leaf: &QueuePath,
-        edit: impl Fn(&mut QueueUsage),
-    ) {
-        for (path, queue) in self.queues.lineage(leaf) {
-            edit(
-                report.queues.entry(path.clone()).or_insert_with(|| unused(holder, &queue.policy)),
-            );
+    for (id, record) in ledger.applications().iter().filter(|(_, record)| record.is_running()) {
+        let group = record.owner.limits.limits.iter().find_map(|limit| match &limit.owner {
+            LimitOwner::Group(group) => Some(group.clone()),
+            LimitOwner::Queue | LimitOwner::User(_) => None,
+        });
+        let user = LimitOwner::User(record.application.user.name.clone());
+        for owner in group.clone().map(LimitOwner::Group).into_iter().chain([user]) {
+            let report = all.entry(owner.clone()).or_default();
+            report.applications.insert(id.clone(), group.clone());
+            edit_usage(ledger, report, &owner, &record.owner.limits.queue, |usage| {
+                usage.allocated += &record.allocated;
+                usage.running.insert(id.clone());
+            });
         }
+    }
+    all
+}
+
+fn edit_usage(
+    ledger: &Ledger,
+    report: &mut UsageReport,
+    owner: &LimitOwner,
+    leaf: &QueuePath,
+    edit: impl Fn(&mut QueueUsage),
+) {
+    for (path, queue) in ledger.queues().lineage(leaf) {
+        edit(report.queues.entry(path.clone()).or_insert_with(|| unused(owner, &queue.policy)));
     }
 }
 
-fn unused(
-    holder: &LimitOwner,
-    QueuePolicy { user_limits, group_limits, .. }: &QueuePolicy,
-) -> QueueUsage {
-    let limit = match holder {
-        LimitOwner::User(user) => user_limits.get(user).or_else(|| user_limits.get(&ANYONE.into())),
+fn unused(owner: &LimitOwner, policy: &QueuePolicy) -> QueueUsage {
+    let limit = match owner {
+        LimitOwner::User(user) => policy.limit_of_user(user),
         LimitOwner::Group(group) => {
-            group_limits.iter().find(|(name, _)| name == group).map(|(_, limit)| limit)
+            policy.group_limits.iter().find(|(name, _)| name == group).map(|(_, limit)| limit)
         }
         LimitOwner::Queue => None,
     };

@@ -22,15 +22,15 @@ fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
             preemption,
             preemption_delay,
             quota_preemption_delay,
-        } = &queue.conduct;
+        } = &queue.properties;
         [
-            format!("max {:?}", queue.ceiling.resources),
-            format!("applications {:?}", queue.ceiling.applications),
+            format!("max {:?}", queue.max.resources),
+            format!("applications {:?}", queue.max.applications),
             format!("guaranteed {:?}", queue.guaranteed),
             format!("all={everyone} {users:?} {groups:?}"),
             format!("users {:?}", queue.user_limits),
             format!("groups {:?}", queue.group_limits),
-            format!("{:?}", queue.properties),
+            format!("{:?}", queue.property_map),
             format!("{application_order:?}, priority first: {priority_first}"),
             format!("priority fence: {is_priority_fence}, offset {priority_offset}"),
             format!(

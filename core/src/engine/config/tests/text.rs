@@ -55,7 +55,7 @@ fn amounts() {
         ("memory: 9223372036854775807", i64::MAX),
     ] {
         let config = Config::parse(&in_queue(&format!("resources: {{max: {{{entry}}}}}"))).unwrap();
-        let max = &config.policy().queues[&"root.a".into()].ceiling.resources;
+        let max = &config.policy().queues[&"root.a".into()].max.resources;
         assert_eq!(max.values().collect::<Vec<_>>(), [&expected.into()], "{entry}");
     }
     check_findings(

@@ -1,0 +1,79 @@
+//! What the ledger keeps for one ask or allocation.
+
+use std::sync::Arc;
+
+use super::LimitChain;
+use crate::model::{Instant, NodeName, Text, UnixSeconds};
+use crate::si::{Allocation, AllocationKey};
+
+/// The time of creation, and then the order of arrival.
+pub type Age = (UnixSeconds, u64);
+
+/// It never changes. A new record takes its place.
+#[derive(Clone)]
+pub struct Record {
+    pub allocation: Arc<Allocation>,
+    pub arrival: u64,
+    /// When it was placed or, for an ask, when its state last changed.
+    pub since: Instant,
+    pub state: AllocationState,
+    /// `None` for a foreign allocation.
+    pub owner: Option<Owner>,
+}
+
+/// What a record has from its application.
+#[derive(Clone)]
+pub struct Owner {
+    pub limits: Arc<LimitChain>,
+    pub age: Age,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum AllocationState {
+    Pending,
+    /// A preemptor. The node and the quota are kept for it until its victims have gone.
+    Nominated(NodeName),
+    /// Its task group has a placeholder, and none has been chosen for it yet.
+    ChoosingPlaceholder,
+    /// It waits for the placeholder that was released for it to go.
+    ReplacingPlaceholder,
+    Placed(NodeName, PlacedState),
+}
+
+#[derive(Clone, PartialEq)]
+pub enum PlacedState {
+    Active,
+    /// Preemptors count on its room until the time given.
+    Preempted {
+        until: Instant,
+        preemptor: Option<AllocationKey>,
+    },
+    /// Preempted long ago, and still there.
+    Overdue,
+    /// A placeholder that was released for a real ask.
+    Replaced {
+        by: AllocationKey,
+    },
+}
+
+impl Record {
+    pub fn key(&self) -> &AllocationKey {
+        &self.allocation.key
+    }
+
+    /// Where it is placed.
+    pub fn node(&self) -> Option<&NodeName> {
+        if let AllocationState::Placed(node, _) = &self.state { Some(node) } else { None }
+    }
+
+    /// Whether it is placed, and the engine has not released it.
+    pub fn is_active(&self) -> bool {
+        matches!(self.state, AllocationState::Placed(_, PlacedState::Active))
+    }
+
+    /// Its task group, if it is a placeholder that a real ask could replace.
+    pub fn replaceable_in(&self) -> Option<&Text> {
+        let Allocation { is_placeholder, task_group, .. } = self.allocation.as_ref();
+        (*is_placeholder && self.is_active() && !task_group.is_empty()).then_some(task_group)
+    }
+}

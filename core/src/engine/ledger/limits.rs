@@ -1,0 +1,100 @@
+//! A queue's max, a user's limit and a group's limit are all enforced alike, as a [`Limit`].
+
+use std::sync::Arc;
+
+use super::{PriorityOffset, Queues};
+use crate::engine::config::policy::{ANYONE, Max, QueuePolicy, groups_of};
+use crate::model::{QueuePath, Resources, User, narrow};
+use crate::si::{LimitOwner, PendingReason};
+
+/// A new max makes a new limit, so that a reload needs no path of its own.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Limit {
+    pub queue: QueuePath,
+    pub owner: LimitOwner,
+    pub max: Arc<Max>,
+}
+
+/// All that the policy puts between an application's asks and the nodes.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct LimitChain {
+    pub queue: QueuePath,
+    /// From the leaf up.
+    pub limits: Vec<Limit>,
+    /// The application does not run yet, and some limit says how many may.
+    pub waits_to_start: bool,
+    pub priority_offset: PriorityOffset,
+}
+
+/// What is in use under one limit.
+#[derive(Clone, Default, PartialEq)]
+pub struct Tracker {
+    pub allocated: Resources,
+    /// For preemptors whose victims are still there.
+    pub nominated: Resources,
+    pub running: u64,
+}
+
+impl LimitChain {
+    pub fn new(queues: &Queues, leaf: &QueuePath, user: &User, is_running: bool) -> Self {
+        let policies = || queues.lineage(leaf).map(|(path, queue)| (path, queue.policy.as_ref()));
+        let is_member = |group| groups_of(user).contains(group);
+        let mut groups = policies().flat_map(|(_, policy)| &policy.group_limits);
+        let group = groups.find(|(group, _)| group.as_str() == ANYONE || is_member(group));
+        let group = group.map(|(group, _)| group);
+        let limits_in = |(path, policy): (&QueuePath, &QueuePolicy)| {
+            let limit =
+                |owner, max: &Arc<Max>| Limit { queue: path.clone(), owner, max: max.clone() };
+            let of_group = policy.group_limits.iter().find(|(name, _)| Some(name) == group);
+            [
+                (*policy.max != Max::default()).then(|| limit(LimitOwner::Queue, &policy.max)),
+                policy
+                    .limit_of_user(&user.name)
+                    .map(|max| limit(LimitOwner::User(user.name.clone()), max)),
+                of_group.map(|(name, max)| limit(LimitOwner::Group(name.clone()), max)),
+            ]
+        };
+        let limits: Vec<_> = policies().flat_map(limits_in).flatten().collect();
+        Self {
+            queue: leaf.clone(),
+            waits_to_start: !is_running && limits.iter().any(|it| it.max.applications.is_some()),
+            limits,
+            priority_offset: PriorityOffset::to_root(queues, leaf),
+        }
+    }
+}
+
+impl Limit {
+    /// Why the request may not pass. `running` is `None` if its application runs already.
+    pub fn refusal(
+        &self,
+        request: &Resources,
+        running: Option<u64>,
+        taken: &Resources,
+    ) -> Option<PendingReason> {
+        let subject = || (self.queue.clone(), self.owner.clone());
+        if let Some(max) = self.max.applications.filter(|max| running >= Some(*max)) {
+            let (queue, holder) = subject();
+            return Some(PendingReason::Applications { queue, holder, max });
+        }
+        self.max.resources.iter().find_map(|(resource, max)| {
+            let lacking = taken.get(resource) + request.get(resource) - max;
+            (request.get(resource) > 0 && lacking > 0).then(|| {
+                let ((queue, holder), resource) = (subject(), resource.clone());
+                PendingReason::Quota {
+                    queue,
+                    holder,
+                    resource,
+                    max: narrow(*max),
+                    lacking: narrow(lacking),
+                }
+            })
+        })
+    }
+}
+
+impl Tracker {
+    pub fn taken(&self) -> Resources {
+        self.allocated.plus(&self.nominated)
+    }
+}

@@ -1,0 +1,99 @@
+//! What can be done to the ledger, and what it reports of the result.
+
+use std::sync::Arc;
+
+use im::OrdSet;
+
+use super::{AllocationState, LimitChain, Origin, Record};
+use crate::engine::config::Config;
+use crate::engine::config::policy::QueuePolicy;
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources};
+use crate::si::{Allocation, AllocationKey, Application, ApplicationState, Termination};
+use crate::sign::Sign;
+
+/// An operation on a key that the shim has released, or a node that it has removed, does nothing.
+#[derive(Clone)]
+pub enum Op {
+    SetTime(Instant),
+    /// Applications stay in their queues, and under their old limits until [`Op::UpdateLimits`].
+    Configure(Config),
+    AddNode(NodeName, Resources),
+    ResizeNode(NodeName, Resources),
+    SetSchedulable(NodeName, bool),
+    /// Releases what is on it.
+    RemoveNode(NodeName),
+    AddApplication(Arc<Application>, QueuePath),
+    /// Its asks and allocations must have been released.
+    RemoveApplication(ApplicationId),
+    /// Works out again whether the application counts against `maxapplications`.
+    UpdateRunState(ApplicationId),
+    /// Moves the application and all that it has to the limits that now apply.
+    UpdateLimits(ApplicationId),
+    /// Takes the place of any record with the same key.
+    Allocate(Arc<Allocation>, AllocationState),
+    SetState(AllocationKey, AllocationState),
+    Preempt {
+        victims: Vec<AllocationKey>,
+        preemptor: Option<AllocationKey>,
+    },
+    Release(AllocationKey, Termination),
+    /// Starts the quota preemption delay of each queue from this leaf up that is over its max, and ends the others'.
+    WatchMax(QueuePath),
+    SetQuotaTimer(QueuePath, Option<Instant>),
+    /// Does what the timer was set for, as far as that takes no decision.
+    Expire(Instant, Timer),
+}
+
+/// Each is cancelled when its cause ends.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    Complete(ApplicationId),
+    StopRunning(ApplicationId),
+    VictimOverdue(AllocationKey),
+    QuotaPreemption(QueuePath),
+}
+
+#[derive(Clone)]
+pub enum Change {
+    /// A record has entered the totals, or left them. A new state is one of each.
+    Counted(Arc<Record>, Sign),
+    /// An ask has come, or has got to a node.
+    Arrived(Arc<Record>),
+    /// `held` is what its application had before.
+    Released {
+        record: Arc<Record>,
+        termination: Termination,
+        held: Arc<Resources>,
+    },
+    /// The victim is no longer waited for. This is its record from before.
+    Overdue(Arc<Record>),
+    /// An application under these limits has begun to count as running, or ceased to.
+    Running(Arc<LimitChain>, Sign),
+    /// An application's run state has changed, or its time is up.
+    RunState(ApplicationId),
+    /// The policy has changed for these applications.
+    LimitsOutdated(OrdSet<ApplicationId>),
+    Configured {
+        sorts_nodes_anew: bool,
+    },
+    Node(NodeName, NodeChange),
+    Queue(QueuePath, QueueChange),
+    ApplicationAdded(Arc<Application>, QueuePath),
+    ApplicationState(ApplicationId, ApplicationState),
+    ApplicationRemoved(ApplicationId, QueuePath),
+}
+
+#[derive(Clone)]
+pub enum NodeChange {
+    Added(Arc<Resources>),
+    Resized(Arc<Resources>),
+    Schedulable(bool),
+    Removed,
+}
+
+#[derive(Clone)]
+pub enum QueueChange {
+    Exists(Origin, Sign),
+    Max(Arc<QueuePolicy>),
+    Guaranteed(Arc<QueuePolicy>),
+}

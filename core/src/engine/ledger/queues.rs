@@ -1,0 +1,241 @@
+//! The queue tree and its totals.
+
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use super::{AllocationState, Change, PlacedState, QueueChange, dynamic};
+use crate::engine::config::policy::{Policy, QueuePolicy, RECOVERY};
+use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources};
+use crate::si::Application;
+use crate::sign::Sign;
+
+pub const ROOT: &str = "root";
+
+#[derive(Clone, Default)]
+pub struct Queues {
+    by_path: OrdMap<QueuePath, Queue>,
+}
+
+/// Its totals cover its whole subtree.
+#[derive(Clone, Default)]
+pub struct Queue {
+    pub parent: Option<QueuePath>,
+    pub children: OrdSet<QueuePath>,
+    pub policy: Arc<QueuePolicy>,
+    pub origin: Origin,
+    /// Its own.
+    pub applications: OrdSet<ApplicationId>,
+    pub running: u64,
+    pub allocated: Resources,
+    /// The part of `allocated` that has been preempted.
+    pub preempting: Resources,
+    /// The part of `preempting` that no preemptor may count on.
+    pub overdue: Resources,
+    pub pending: Resources,
+    /// The part of `pending` that has room kept for it.
+    pub nominated: Resources,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Origin {
+    Configured,
+    /// Dropped from the configuration. It goes when it is empty.
+    Draining,
+    /// Made by a placement rule. It goes when it is empty.
+    #[default]
+    Dynamic,
+}
+
+impl Queue {
+    /// What it will use once the preemptions under way are over.
+    pub fn expected(&self, resource: &ResourceName) -> Amount {
+        self.allocated.get(resource) + self.nominated.get(resource) - self.preempting.get(resource)
+    }
+
+    pub fn count(&mut self, state: &AllocationState, size: &Resources, sign: Sign) {
+        let totals: &mut [&mut Resources] = match state {
+            AllocationState::Placed(_, PlacedState::Preempted { .. }) => {
+                &mut [&mut self.allocated, &mut self.preempting]
+            }
+            AllocationState::Placed(_, PlacedState::Overdue) => {
+                &mut [&mut self.allocated, &mut self.preempting, &mut self.overdue]
+            }
+            AllocationState::Placed(..) => &mut [&mut self.allocated],
+            AllocationState::Nominated(_) => &mut [&mut self.pending, &mut self.nominated],
+            _ => &mut [&mut self.pending],
+        };
+        totals.iter_mut().for_each(|total| sign.add(*total, size));
+    }
+}
+
+impl Queues {
+    pub fn root(&self) -> Option<&QueuePath> {
+        self.by_path.get_min().map(|(path, _)| path)
+    }
+
+    pub fn get(&self, path: &QueuePath) -> Option<&Queue> {
+        self.by_path.get(path)
+    }
+
+    /// The queue and its ancestors, up to the root.
+    pub fn lineage<'a>(
+        &'a self,
+        path: &QueuePath,
+    ) -> impl Iterator<Item = (&'a QueuePath, &'a Queue)> + use<'a> {
+        let first = self.by_path.get_key_value(path);
+        std::iter::successors(first, |(_, queue)| {
+            self.by_path.get_key_value(queue.parent.as_ref()?)
+        })
+    }
+
+    /// The queue and all below it, parents first.
+    pub fn subtree<'a>(
+        &'a self,
+        path: &QueuePath,
+    ) -> impl Iterator<Item = (&'a QueuePath, &'a Queue)> + use<'a> {
+        // In ASCII, `/` follows `.`.
+        let below = QueuePath::from(format!("{path}."))..QueuePath::from(format!("{path}/"));
+        self.by_path.get_key_value(path).into_iter().chain(self.by_path.range(below))
+    }
+
+    pub fn changes_since(&self, before: &Self) -> Vec<Change> {
+        let root = QueuePath::from(ROOT);
+        let mut changes = Vec::new();
+        let mut note = |path: &QueuePath, change| changes.push(Change::Queue(path.clone(), change));
+        for (path, queue) in before.subtree(&root).filter(|(path, _)| self.get(path).is_none()) {
+            note(path, QueueChange::Exists(queue.origin, Sign::Removed));
+        }
+        for (path, Queue { policy, origin, .. }) in self.subtree(&root) {
+            let Some(Queue { policy: old, .. }) = before.get(path) else {
+                note(path, QueueChange::Exists(*origin, Sign::Added));
+                continue;
+            };
+            if old.max.resources != policy.max.resources {
+                note(path, QueueChange::Max(policy.clone()));
+            }
+            if old.guaranteed != policy.guaranteed {
+                note(path, QueueChange::Guaranteed(policy.clone()));
+            }
+        }
+        changes
+    }
+
+    pub fn are_unused(&self) -> bool {
+        self.by_path.values().all(|queue| {
+            let totals = [
+                &queue.allocated,
+                &queue.preempting,
+                &queue.overdue,
+                &queue.pending,
+                &queue.nominated,
+            ];
+            queue.origin == Origin::Configured
+                && queue.applications.is_empty()
+                && queue.running == 0
+                && totals.iter().all(|total| total.is_zero())
+        })
+    }
+
+    pub fn configure(&mut self, policy: &Policy) {
+        for (path, settings) in &policy.queues {
+            let queue = self.ensure(path, QueuePolicy::default, &mut Vec::new());
+            queue.policy = Arc::new(settings.clone());
+            queue.origin = Origin::Configured;
+        }
+        for path in self.by_path.clone().keys().filter(|path| !policy.queues.contains_key(*path)) {
+            if let Some(queue) =
+                self.by_path.get_mut(path).filter(|queue| queue.origin == Origin::Configured)
+            {
+                queue.origin = Origin::Draining;
+            }
+            self.prune(path, &mut Vec::new());
+        }
+    }
+
+    /// Adds an application to a leaf, creating it and its parents where they are missing.
+    pub fn enter(
+        &mut self,
+        leaf: &QueuePath,
+        application: &Application,
+        changes: &mut Vec<Change>,
+    ) {
+        let parents =
+            leaf.as_str().match_indices('.').filter_map(|(dot, _)| leaf.as_str().get(..dot));
+        let mut template = None;
+        for parent in parents {
+            let new = || QueuePolicy { is_parent: true, ..QueuePolicy::default() };
+            template =
+                self.ensure(&parent.into(), new, changes).policy.template.clone().or(template);
+        }
+        let is_recovery = leaf.as_str() == RECOVERY;
+        let template = template.filter(|_| !is_recovery);
+        let queue = self.ensure(leaf, || template.as_deref().cloned().unwrap_or_default(), changes);
+        if queue.origin == Origin::Dynamic
+            && !is_recovery
+            && let Some(policy) = dynamic::overridden(&queue.policy, &application.tags)
+        {
+            queue.policy = Arc::new(policy);
+            let outdated = Some(queue.applications.clone()).filter(|it| !it.is_empty());
+            changes.extend(outdated.map(Change::LimitsOutdated));
+        }
+        queue.applications.insert(application.id.clone());
+    }
+
+    pub fn leave(
+        &mut self,
+        leaf: &QueuePath,
+        application: &ApplicationId,
+        changes: &mut Vec<Change>,
+    ) {
+        if let Some(queue) = self.by_path.get_mut(leaf) {
+            queue.applications.remove(application);
+        }
+        self.prune(leaf, changes);
+    }
+
+    pub fn edit_totals(&mut self, leaf: &QueuePath, edit: impl Fn(&mut Queue)) {
+        let mut next = Some(leaf.clone());
+        while let Some(queue) = next.and_then(|path| self.by_path.get_mut(&path)) {
+            edit(queue);
+            next = queue.parent.clone();
+        }
+    }
+
+    fn ensure(
+        &mut self,
+        path: &QueuePath,
+        policy: impl FnOnce() -> QueuePolicy,
+        changes: &mut Vec<Change>,
+    ) -> &mut Queue {
+        let parent = path.as_str().rsplit_once('.').map(|(parent, _)| QueuePath::from(parent));
+        if let Some(parent) = parent.as_ref().and_then(|parent| self.by_path.get_mut(parent)) {
+            parent.children.insert(path.clone());
+        }
+        self.by_path.entry(path.clone()).or_insert_with(|| {
+            changes.push(Change::Queue(
+                path.clone(),
+                QueueChange::Exists(Origin::Dynamic, Sign::Added),
+            ));
+            Queue { parent, policy: Arc::new(policy()), ..Queue::default() }
+        })
+    }
+
+    /// Removes the queue if nothing keeps it, and then its parents likewise.
+    fn prune(&mut self, path: &QueuePath, changes: &mut Vec<Change>) {
+        let is_kept = |queue: &Queue| {
+            queue.origin == Origin::Configured
+                || !queue.applications.is_empty()
+                || !queue.children.is_empty()
+        };
+        let mut next = Some(path.clone());
+        while let Some(path) = next.filter(|path| self.get(path).is_some_and(|it| !is_kept(it))) {
+            let Queue { parent, origin, .. } = self.by_path.remove(&path).unwrap_or_default();
+            if let Some(parent) = parent.as_ref().and_then(|parent| self.by_path.get_mut(parent)) {
+                parent.children.remove(&path);
+            }
+            changes.push(Change::Queue(path, QueueChange::Exists(origin, Sign::Removed)));
+            next = parent;
+        }
+    }
+}

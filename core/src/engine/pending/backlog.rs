@@ -1,0 +1,242 @@
+//! Pending asks, arranged so that the next one to try is at hand and those that cannot fit cost nothing.
+//!
+//! A [class](AskClass) sleeps as a whole, until a node improves or the limit that holds it gains headroom.
+
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use super::class::{Activity, AskClass, AskRank, Asks, ClassStatus, Requirements, SortKey};
+use super::nodes::{NodeSearch, Version};
+use crate::bug::{Checked, OrBug};
+use crate::engine::ledger::Limit;
+use crate::model::{Instant, QueuePath};
+use crate::si::{AllocationKey, FitClass};
+use crate::sign::Sign;
+
+/// Bounds [`Backlog::idle_searches`], which nothing else empties.
+const MOST_IDLE_SEARCHES: usize = 256;
+
+/// Classes by some time of theirs, and then by their first ask.
+pub type ClassesByTime = OrdMap<(Instant, AskRank), AskClass>;
+
+#[derive(Clone, Default)]
+pub struct Backlog {
+    classes: OrdMap<AskClass, Asks>,
+    /// Classes with the same requirements share one search.
+    searches: OrdMap<Arc<Requirements>, (NodeSearch, OrdSet<AskClass>)>,
+    /// Of requirements that no ask has now. Asks mostly come one by one, each placed before the next.
+    idle_searches: OrdMap<Arc<Requirements>, NodeSearch>,
+    ready: OrdMap<QueuePath, OrdMap<SortKey, AskClass>>,
+    reporting: OrdMap<AskRank, AskClass>,
+    /// By [`ClassStatus::stuck_since`].
+    asleep: ClassesByTime,
+    /// By [`ClassStatus::retry_at`].
+    retries: ClassesByTime,
+    held: OrdMap<Limit, OrdSet<AskClass>>,
+    /// Requirements that no node meets.
+    unschedulable: OrdSet<Arc<Requirements>>,
+    /// Classes to be made ready, one per unit of work.
+    waking: im::Vector<OrdSet<AskClass>>,
+    /// The node improvement that the latest pass over `unschedulable` covers, and what that pass checks next.
+    rechecked: Version,
+    recheck: Option<Arc<Requirements>>,
+    /// Queues that have gained their first ready class, or lost their last.
+    changed_queues: Vec<QueuePath>,
+}
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.classes.is_empty()
+            && self.searches.is_empty()
+            && self.held.is_empty()
+            && self.unschedulable.is_empty()
+            && self.asleep.is_empty()
+            && self.retries.is_empty()
+            && !self.has_awake_classes()
+    }
+
+    pub fn asks(&self, class: &AskClass) -> Option<&Asks> {
+        self.classes.get(class)
+    }
+
+    pub fn head(&self, class: &AskClass) -> Option<&AllocationKey> {
+        Some(self.asks(class)?.head()?.1)
+    }
+
+    /// How far the search for a node has come.
+    pub fn search(&self, needs: &Requirements) -> NodeSearch {
+        self.searches.get(needs).map(|(search, _)| search.clone()).unwrap_or_default()
+    }
+
+    pub fn is_unschedulable(&self, needs: &Requirements) -> bool {
+        self.unschedulable.contains(needs)
+    }
+
+    pub fn ready(&self) -> &OrdMap<QueuePath, OrdMap<SortKey, AskClass>> {
+        &self.ready
+    }
+
+    pub fn first_reporting(&self) -> Option<&AskClass> {
+        self.reporting.get_min().map(|(_, class)| class)
+    }
+
+    /// The longest stuck first.
+    pub fn asleep(&self) -> &ClassesByTime {
+        &self.asleep
+    }
+
+    pub fn first_retry(&self) -> Option<(Instant, &AskClass)> {
+        self.retries.get_min().map(|((due, _), class)| (*due, class))
+    }
+
+    pub fn has_awake_classes(&self) -> bool {
+        !self.ready.is_empty() || !self.reporting.is_empty()
+    }
+
+    /// Whether some class may have to be woken. That comes before any placement, or a later ask would get there first.
+    pub fn is_waking(&self, latest_improvement: Version) -> bool {
+        !self.waking.is_empty()
+            || self.recheck.is_some()
+            || (self.rechecked < latest_improvement && !self.unschedulable.is_empty())
+    }
+
+    /// Wakes one class, or returns requirements to be checked against the nodes that have improved.
+    pub fn wake_next(&mut self, latest_improvement: Version) -> Option<Arc<Requirements>> {
+        if let Some(classes) = self.waking.front_mut() {
+            let class = classes.remove_min();
+            if classes.is_empty() {
+                self.waking.pop_front();
+            }
+            class.inspect(|class| self.set_activity(class, Activity::Ready, None));
+        } else if let Some(needs) = self.recheck.take() {
+            self.recheck =
+                self.unschedulable.range((Excluded(needs.clone()), Unbounded)).next().cloned();
+            // Its last ask may have gone meanwhile.
+            return self.searches.contains_key(&needs).then_some(needs);
+        } else {
+            self.rechecked = latest_improvement;
+            self.recheck = self.unschedulable.get_min().cloned();
+        }
+        None
+    }
+
+    pub fn add(&mut self, class: &AskClass, place: SortKey, ask: AllocationKey) {
+        if !self.classes.contains_key(class) {
+            self.classes.insert(class.clone(), Asks::default());
+            let resumed =
+                || (self.idle_searches.remove(&class.needs).unwrap_or_default(), OrdSet::new());
+            self.searches
+                .entry(class.needs.clone())
+                .or_insert_with(resumed)
+                .1
+                .insert(class.clone());
+        }
+        self.edit(class, |asks| asks.add(place, ask));
+    }
+
+    /// Changes a class, and keeps every index in step. One that is left with no ask is dropped. `None` if it had none.
+    pub fn edit<T>(&mut self, class: &AskClass, edit: impl FnOnce(&mut Asks) -> T) -> Option<T> {
+        let indexed_by = |asks: &Asks| Some((asks.head()?.0, asks.status.clone()));
+        let asks = self.classes.get_mut(class)?;
+        let was = indexed_by(asks);
+        let result = edit(asks);
+        let is = indexed_by(asks);
+        if was != is {
+            was.inspect(|(first, status)| self.index(class, first, status, Sign::Removed));
+            match is {
+                Some((first, status)) => self.index(class, &first, &status, Sign::Added),
+                None => self.drop_class(class),
+            }
+        }
+        Some(result)
+    }
+
+    pub fn set_activity(&mut self, class: &AskClass, activity: Activity, held_by: Option<Limit>) {
+        self.edit(class, |Asks { status, .. }| {
+            (status.activity, status.held_by) = (activity, held_by)
+        });
+    }
+
+    pub fn take_changed_queues(&mut self) -> Vec<QueuePath> {
+        std::mem::take(&mut self.changed_queues)
+    }
+
+    pub fn record_search(
+        &mut self,
+        needs: &Arc<Requirements>,
+        search: NodeSearch,
+        has_found: bool,
+    ) -> Checked {
+        let (kept, classes) = self.searches.get_mut(needs).or_bug()?;
+        *kept = search;
+        if !has_found {
+            self.unschedulable.insert(needs.clone());
+        } else if self.unschedulable.remove(needs).is_some() {
+            self.waking.push_back(classes.clone());
+        }
+        Ok(())
+    }
+
+    pub fn wake(&mut self, classes: OrdSet<AskClass>) {
+        self.waking.push_back(classes);
+    }
+
+    /// The limits have gained headroom.
+    pub fn wake_held_by(&mut self, limits: &[Limit]) {
+        self.waking.extend(limits.iter().filter_map(|limit| self.held.remove(limit)));
+    }
+
+    /// Has the searches of one fit class, or of all, start from the first node again.
+    pub fn restart_searches(&mut self, only: Option<FitClass>) -> Checked {
+        for needs in keys_of(only, &self.idle_searches) {
+            self.idle_searches.remove(&needs);
+        }
+        keys_of(only, &self.searches)
+            .iter()
+            .try_for_each(|it| self.record_search(it, NodeSearch::default(), true))
+    }
+
+    fn index(&mut self, class: &AskClass, first: &SortKey, status: &ClassStatus, sign: Sign) {
+        let (queue, rank) = (&class.limits.queue, first.1);
+        match status.activity {
+            Activity::Ready => {
+                let queues = self.ready.len();
+                sign.put_within(&mut self.ready, queue, first, class);
+                self.changed_queues.extend((self.ready.len() != queues).then(|| queue.clone()));
+            }
+            Activity::Reporting => sign.put(&mut self.reporting, &rank, class),
+            Activity::Asleep => {
+                sign.put(&mut self.asleep, &(status.stuck_since.unwrap_or_default(), rank), class)
+            }
+        }
+        status.retry_at.inspect(|due| sign.put(&mut self.retries, &(*due, rank), class));
+        status.held_by.as_ref().inspect(|limit| sign.link(&mut self.held, limit, class));
+    }
+
+    fn drop_class(&mut self, class: &AskClass) {
+        self.classes.remove(class);
+        if let Some((search, classes)) = self.searches.get_mut(&class.needs)
+            && classes.remove(class).is_some()
+            && classes.is_empty()
+        {
+            if self.idle_searches.len() >= MOST_IDLE_SEARCHES {
+                self.idle_searches.clear();
+            }
+            self.idle_searches.insert(class.needs.clone(), std::mem::take(search));
+            self.searches.remove(&class.needs);
+            self.unschedulable.remove(&class.needs);
+        }
+    }
+}
+
+fn keys_of<T>(
+    class: Option<FitClass>,
+    among: &OrdMap<Arc<Requirements>, T>,
+) -> Vec<Arc<Requirements>> {
+    let Some(class) = class else { return among.keys().cloned().collect() };
+    let least = Arc::new(Requirements { class: Some(class), ..Requirements::default() });
+    let keys = among.range(least..).map(|(needs, _)| needs);
+    keys.take_while(|needs| needs.class == Some(class)).cloned().collect()
+}

@@ -1,0 +1,212 @@
+//! An *ask class* is the asks that share all that decides whether they fit. If its first ask does not fit, none does.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use im::OrdMap;
+use smallvec::SmallVec;
+
+use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, NodeRecord, Record};
+use crate::model::{Amount, Instant, NodeName, Resources, Text, UnixSeconds};
+use crate::si::{AllocationKey, Fit, FitClass};
+
+/// No queue sets this. It only keeps a nomination that is withdrawn from being made again in the same instant.
+const REQUIRED_NODE_DELAY: Duration = Duration::from_secs(1);
+
+/// All that decides which nodes take an ask.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Requirements {
+    pub class: Option<FitClass>,
+    pub required_node: Option<NodeName>,
+    pub tolerates_drain: bool,
+    pub resources: Resources,
+    /// Its priority as the root sees it, past all offsets and fences.
+    pub effective_priority: i32,
+}
+
+impl Requirements {
+    pub fn passes_drains(&self) -> bool {
+        self.tolerates_drain || self.required_node.is_some()
+    }
+
+    pub fn may_use(&self, node: &NodeRecord) -> bool {
+        node.schedulable || self.passes_drains()
+    }
+
+    pub fn is_admitted_to(&self, node: &NodeName, fit: &mut dyn Fit) -> bool {
+        self.class
+            .is_none_or(|class| !fit.admitting(class, std::slice::from_ref(node), &[]).is_empty())
+    }
+
+    /// A reservation keeps out only what could starve its holder by being smaller. Among the rest, the usual order
+    /// decides, so reservations do not bend priorities, or the shares of queues whose pods are alike.
+    pub fn passes_reservation_of(&self, holder: &Self) -> bool {
+        match (&self.required_node, &holder.required_node) {
+            (Some(_), _) => true,
+            (None, Some(_)) => false,
+            (None, None) => {
+                self.effective_priority > holder.effective_priority
+                    || holder.resources.fits_in(&self.resources)
+            }
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AskClass {
+    pub needs: Arc<Requirements>,
+    pub limits: Arc<LimitChain>,
+    pub may_preempt: bool,
+    pub gang: Option<Text>,
+}
+
+impl AskClass {
+    /// With the ask's rank. `None` for a foreign allocation.
+    pub fn of(Record { allocation: ask, arrival, owner, .. }: &Record) -> Option<(Self, AskRank)> {
+        let (limits, application) = owner.as_ref().map(|it| (it.limits.clone(), it.age))?;
+        let needs = Arc::new(Requirements {
+            class: ask.class,
+            required_node: ask.required_node.clone(),
+            tolerates_drain: ask.tolerates_drain,
+            resources: ask.resources.clone(),
+            effective_priority: limits.priority_offset.apply(ask.priority),
+        });
+        let gang = ask.gang.as_ref().map(|gang| gang.name.clone());
+        let rank =
+            AskRank { priority: Reverse(ask.priority), application, ask: (ask.created, *arrival) };
+        Some((Self { needs, limits, may_preempt: ask.may_preempt, gang }, rank))
+    }
+
+    /// How long its asks wait before they preempt, if they ever do.
+    pub fn preemption_delay(&self, ledger: &Ledger) -> Option<Duration> {
+        if self.needs.required_node.is_some() {
+            return self.may_preempt.then_some(REQUIRED_NODE_DELAY);
+        }
+        let (leaf, queues) = (&self.limits.queue, ledger.queues());
+        let is_possible = self.may_preempt
+            && ledger.config().policy().preemption.between_queues
+            && queues.lineage(leaf).any(|(_, queue)| !queue.policy.guaranteed.is_empty());
+        Some(queues.get(leaf).filter(|_| is_possible)?.policy.properties.preemption_delay)
+    }
+}
+
+/// A ratio that is not negative. Such floats are ordered as their bits are.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share(u64);
+
+impl Share {
+    /// Any use of what there is none of counts as all of it.
+    pub fn of(used: Amount, whole: Amount) -> Self {
+        Self(if whole > 0 { used.max(0) as f64 / whole as f64 } else { 1.0 }.to_bits())
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ApplicationRank {
+    pub priority_before: Reverse<i32>,
+    /// The largest first. Empty in a FIFO queue.
+    pub shares: SmallVec<[Share; 3]>,
+    pub priority_after: Reverse<i32>,
+    pub age: Age,
+}
+
+/// Priority first, then the older application, then the older ask. No two asks have the same.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AskRank {
+    pub priority: Reverse<i32>,
+    pub application: Age,
+    pub ask: Age,
+}
+
+/// An ask's place within its queue.
+pub type SortKey = (ApplicationRank, AskRank);
+
+/// What the shim last heard about why an ask waits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reported {
+    Nothing,
+    Unschedulable,
+    QuotaExceeded,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct ClassStatus {
+    pub activity: Activity,
+    /// The limit whose headroom the class waits for.
+    pub held_by: Option<Limit>,
+    /// When it first fell asleep after its last placement.
+    pub stuck_since: Option<Instant>,
+    /// When it may next reserve or preempt.
+    pub retry_at: Option<Instant>,
+    /// A search for victims that found none is not repeated before this.
+    pub next_preemption_attempt: Instant,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Activity {
+    #[default]
+    Ready,
+    /// It does not fit, and the shim is being told why, one ask at a time.
+    Reporting,
+    Asleep,
+}
+
+/// The asks of one class.
+#[derive(Clone, Default)]
+pub struct Asks {
+    /// By application, so that one whose rank changes takes all its asks along in one move.
+    in_order: OrdMap<ApplicationRank, OrdMap<AskRank, AllocationKey>>,
+    reports: OrdMap<(Reported, AskRank), AllocationKey>,
+    pub status: ClassStatus,
+}
+
+impl Asks {
+    pub fn head(&self) -> Option<(SortKey, &AllocationKey)> {
+        let (application, asks) = self.in_order.get_min()?;
+        asks.get_min().map(|(rank, key)| ((application.clone(), *rank), key))
+    }
+
+    /// The first ask of which the shim last heard one of these things.
+    pub fn first(&self, among: &[Reported]) -> Option<(AskRank, &AllocationKey)> {
+        let oldest = (UnixSeconds(i64::MIN), 0);
+        let earliest = AskRank { priority: Reverse(i32::MAX), application: oldest, ask: oldest };
+        let first_of = |wanted: &Reported| {
+            let ((found, rank), key) = self.reports.get_next(&(*wanted, earliest))?;
+            (found == wanted).then_some((*rank, key))
+        };
+        among.iter().filter_map(first_of).min()
+    }
+
+    pub fn reported(&self, rank: AskRank) -> Option<Reported> {
+        let all = [Reported::Nothing, Reported::Unschedulable, Reported::QuotaExceeded];
+        all.into_iter().find(|reported| self.reports.contains_key(&(*reported, rank)))
+    }
+
+    pub fn add(&mut self, (application, rank): SortKey, ask: AllocationKey) {
+        self.in_order.entry(application).or_default().insert(rank, ask.clone());
+        self.reports.insert((Reported::Nothing, rank), ask);
+        self.status.activity = Activity::Ready;
+    }
+
+    pub fn remove(&mut self, (application, rank): &SortKey) -> Option<Reported> {
+        let asks = self.in_order.get_mut(application)?;
+        asks.remove(rank);
+        if asks.is_empty() {
+            self.in_order.remove(application);
+        }
+        self.reported(*rank).inspect(|reported| drop(self.reports.remove(&(*reported, *rank))))
+    }
+
+    /// Returns what was reported before.
+    pub fn set_reported(&mut self, rank: AskRank, reported: Reported) -> Option<Reported> {
+        let was = self.reported(rank)?;
+        let ask = self.reports.remove(&(was, rank))?;
+        self.reports.insert((reported, rank), ask);
+        Some(was)
+    }
+
+    pub fn rerank(&mut self, was: &ApplicationRank, is: ApplicationRank) -> Option<()> {
+        self.in_order.remove(was).map(|asks| drop(self.in_order.insert(is, asks)))
+    }
+}

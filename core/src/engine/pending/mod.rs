@@ -1,0 +1,471 @@
+//! What waits, in which order, and what is to be tried next. [`Pending::follow`] derives it from the ledger's changes.
+//!
+//! Nothing here polls. A class that gets stuck is retried soon after, and from then on only if the ledger has changed.
+
+mod backlog;
+mod class;
+mod gangs;
+mod nodes;
+mod order;
+mod scale_up;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use im::{OrdMap, OrdSet};
+
+use super::ledger::{
+    AllocationState, Change, Ledger, Limit, NodeChange, PlacedState, QueueChange, Record, Timer,
+};
+use crate::bug::{Checked, OrBug};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
+use crate::si::{AllocationKey, Scope};
+use crate::sign::Sign;
+use backlog::{Backlog, ClassesByTime};
+use class::Activity;
+pub use class::{AskClass, AskRank, Asks, Reported, Requirements, Share};
+use gangs::Gangs;
+pub use gangs::{Gang, GangState};
+use nodes::SortedNodes;
+pub use nodes::{LARGEST_QUESTION, NodeSearch, first_admitting};
+use order::Orders;
+use scale_up::ScaleUpHeadroom;
+
+/// As in YuniKorn.
+pub const RESERVATION_DELAY: Duration = Duration::from_secs(2);
+/// Shorter than [`RESERVATION_DELAY`], so that a class which was just served does not get its node back first.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// A retry may visit every node, so many classes are retried more seldom.
+const RETRY_DELAY_PER_CLASS: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Default)]
+pub struct Pending {
+    backlog: Backlog,
+    nodes: SortedNodes,
+    orders: Orders,
+    gangs: Gangs,
+    scale_up: ScaleUpHeadroom,
+    /// Applications whose limits come from a policy that has changed since.
+    outdated: OrdSet<ApplicationId>,
+    /// The asks that have yet to be given a placeholder to replace, in their order of arrival.
+    replacements: OrdMap<u64, Arc<Record>>,
+    nominated: OrdMap<AllocationKey, NodeName>,
+    /// Nominated asks that may fit by now, or never.
+    nominations_to_check: OrdSet<AllocationKey>,
+    /// The victims that are still waited for.
+    preempted: OrdSet<AllocationKey>,
+    /// The next search for victims starts here, past the nodes that had nothing to give.
+    last_nominated_node: NodeName,
+    /// When every sleeping class is to be retried, and those that the present pass has not reached.
+    retry_all_at: Option<Instant>,
+    to_retry: ClassesByTime,
+    /// Whose totals have changed, so that their places in the orders must. Empty between units of work.
+    changed_applications: BTreeSet<ApplicationId>,
+    changed_gangs: BTreeSet<Text>,
+    changed_queues: BTreeSet<QueuePath>,
+}
+
+/// One unit of work, in the order of precedence.
+pub enum Task {
+    UpdateLimits(ApplicationId),
+    CheckNomination(AllocationKey),
+    ReplacePlaceholder(Arc<Record>),
+    /// No node met these requirements, and some node has improved since.
+    Recheck(Arc<Requirements>),
+    Place(AskClass),
+    /// A limit no longer has headroom for this ask, which was reported as unschedulable.
+    WithdrawScaleUp(AllocationKey),
+    Report(AskClass),
+    Expire(Instant, Timer),
+    /// The class is stuck, and may preempt or reserve.
+    Retry(AskClass),
+}
+
+/// What an action has found out about waiting asks. None of it changes the ledger.
+#[derive(Clone)]
+pub enum Update {
+    Searched {
+        needs: Arc<Requirements>,
+        search: NodeSearch,
+        has_found: bool,
+    },
+    /// The class does not fit, and the shim is to hear why. The limit, if any, is the one that must wake it.
+    Blocked(AskClass, Option<Limit>),
+    /// All is said.
+    Asleep(AskClass, Option<Limit>),
+    Ready(AskClass),
+    /// One of its asks has got a node, so its wait starts afresh.
+    Served(AskClass),
+    Reported(AskClass, AskRank, AllocationKey, Reported),
+    RetryAt {
+        class: AskClass,
+        due: Option<Instant>,
+        next_preemption_attempt: Instant,
+    },
+    Reserve(AskClass, NodeName),
+    Unreserve(AskClass),
+    Nominated(AllocationKey, NodeName),
+    Reconsider(Scope),
+    /// Something has happened that may give a stuck class or a preemptor a new chance.
+    RetrySoon,
+}
+
+impl Pending {
+    /// All that follows from the ledger alone. Reservations, reports and waiting times start afresh.
+    pub fn rebuilt(ledger: &Ledger) -> Checked<Self> {
+        let mut new = Self::default();
+        ledger.nodes().keys().for_each(|node| new.nodes.update(node, true, ledger));
+        new.outdated = ledger.applications().keys().cloned().collect();
+        ledger
+            .allocations()
+            .values()
+            .try_for_each(|record| new.count(record, Sign::Added, ledger))?;
+        new.retry_soon(ledger);
+        Ok(new)
+    }
+
+    pub fn backlog(&self) -> &Backlog {
+        &self.backlog
+    }
+
+    pub fn nodes(&self) -> &SortedNodes {
+        &self.nodes
+    }
+
+    pub fn gangs(&self) -> &Gangs {
+        &self.gangs
+    }
+
+    pub fn scale_up(&self) -> &ScaleUpHeadroom {
+        &self.scale_up
+    }
+
+    pub fn priority_of(&self, queue: &QueuePath) -> Option<i32> {
+        self.orders.priority_of(queue)
+    }
+
+    pub fn nominated(&self) -> &OrdMap<AllocationKey, NodeName> {
+        &self.nominated
+    }
+
+    pub fn preempted(&self) -> &OrdSet<AllocationKey> {
+        &self.preempted
+    }
+
+    pub fn last_nominated_node(&self) -> &NodeName {
+        &self.last_nominated_node
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.backlog.is_empty()
+            && self.nodes.is_empty()
+            && self.orders.is_empty()
+            && self.gangs.is_empty()
+            && self.scale_up.is_empty()
+            && self.nominated.is_empty()
+            && self.preempted.is_empty()
+            && self.retry_all_at.is_none()
+            && !self.is_busy()
+    }
+
+    /// When [`Self::next_task`] next has something to do.
+    pub fn wake_at(&self, ledger: &Ledger) -> Option<Instant> {
+        if self.is_busy() {
+            return Some(ledger.now());
+        }
+        let (timer, retry) =
+            (ledger.next_timer().map(|it| it.0), self.backlog.first_retry().map(|it| it.0));
+        let pass = (!self.to_retry.is_empty()).then_some(ledger.now());
+        [timer, retry, pass, self.retry_all_at].into_iter().flatten().min()
+    }
+
+    fn is_busy(&self) -> bool {
+        !self.outdated.is_empty()
+            || !self.nominations_to_check.is_empty()
+            || !self.replacements.is_empty()
+            || self.backlog.is_waking(self.nodes.latest_improvement())
+            || self.backlog.has_awake_classes()
+            || self.scale_up.needs_checking()
+    }
+
+    /// `None` if this unit of work needs no decision.
+    pub fn next_task(&mut self, ledger: &Ledger) -> Checked<Option<Task>> {
+        let is_due = |due: Instant| due <= ledger.now();
+        Ok(if let Some(id) = self.outdated.remove_min() {
+            let is_live = ledger.applications().contains_key(&id);
+            self.changed_applications.extend(is_live.then(|| id.clone()));
+            is_live.then_some(Task::UpdateLimits(id))
+        } else if let Some(ask) = self.nominations_to_check.remove_min() {
+            self.nominated.contains_key(&ask).then_some(Task::CheckNomination(ask))
+        } else if let Some((_, ask)) = self.replacements.get_min() {
+            Some(Task::ReplacePlaceholder(ask.clone()))
+        } else if self.backlog.is_waking(self.nodes.latest_improvement()) {
+            self.backlog.wake_next(self.nodes.latest_improvement()).map(Task::Recheck)
+        } else if !self.backlog.ready().is_empty() {
+            Some(Task::Place(self.orders.first_ready(ledger, &self.backlog).or_bug()?.clone()))
+        } else if self.scale_up.needs_checking() {
+            self.scale_up.next_excess_ask(ledger).map(Task::WithdrawScaleUp)
+        } else if let Some(class) = self.backlog.first_reporting() {
+            Some(Task::Report(class.clone()))
+        } else if let Some((due, timer)) = ledger.next_timer().filter(|(due, _)| is_due(*due)) {
+            Some(Task::Expire(*due, timer.clone()))
+        } else if let Some((first, class)) = self.to_retry.get_min().cloned() {
+            self.to_retry.remove(&first);
+            self.backlog.asks(&class).map(|_| Task::Retry(class))
+        } else if self.retry_all_at.take_if(|due| is_due(*due)).is_some() {
+            self.to_retry = self.backlog.asleep().clone();
+            self.nominations_to_check = self.nominated.keys().cloned().collect();
+            None
+        } else {
+            self.backlog
+                .first_retry()
+                .filter(|(due, _)| is_due(*due))
+                .map(|(_, it)| Task::Retry(it.clone()))
+        })
+    }
+
+    /// The engine's table of what wakes what. `ledger` is as the whole operation has left it.
+    pub fn follow(&mut self, change: &Change, ledger: &Ledger) -> Checked {
+        match change {
+            Change::Counted(record, sign) => self.count(record, *sign, ledger)?,
+            Change::Arrived(record) if record.node().is_some() => self.retry_soon(ledger),
+            Change::Released { record, .. } => self.check_nominations_after(record, ledger),
+            Change::Overdue(victim) => {
+                self.check_nominations_after(victim, ledger);
+                self.retry_soon(ledger);
+            }
+            Change::Running(chain, Sign::Added) => self.scale_up.note_usage(chain, ledger),
+            Change::Running(chain, Sign::Removed) => self.backlog.wake_held_by(&chain.limits),
+            Change::RunState(id) => drop(self.changed_applications.insert(id.clone())),
+            Change::LimitsOutdated(ids) => {
+                self.outdated.extend(ids.clone());
+                self.retry_soon(ledger);
+            }
+            Change::Configured { sorts_nodes_anew } => {
+                if *sorts_nodes_anew {
+                    ledger.nodes().keys().for_each(|node| self.nodes.update(node, false, ledger));
+                    self.backlog.restart_searches(None)?;
+                }
+                self.outdated = ledger.applications().keys().cloned().collect();
+                self.changed_queues
+                    .extend(ledger.applications().values().map(|it| it.owner.limits.queue.clone()));
+                self.retry_soon(ledger);
+            }
+            Change::Node(name, NodeChange::Schedulable(opens)) => {
+                self.nodes.update(name, *opens, ledger)
+            }
+            Change::Node(name, change) => {
+                let is_gone = matches!(change, NodeChange::Removed);
+                if let Some(class) = self.nodes.reserved_for(name).filter(|_| is_gone).cloned() {
+                    self.unreserve(&class, ledger);
+                }
+                self.nodes.update(name, !is_gone, ledger);
+                // Shares are measured against the cluster's capacity.
+                self.changed_queues.extend(self.backlog.ready().keys().cloned());
+            }
+            Change::Queue(path, QueueChange::Exists(_, Sign::Removed)) => {
+                self.orders.forget_queue(path)
+            }
+            Change::ApplicationAdded(_, queue) => drop(self.changed_queues.insert(queue.clone())),
+            Change::ApplicationRemoved(id, _) => self.orders.forget_application(id),
+            Change::Arrived(_) | Change::Queue(..) | Change::ApplicationState(..) => {}
+        }
+        Ok(())
+    }
+
+    pub fn update(&mut self, update: Update, ledger: &Ledger) -> Checked {
+        match update {
+            Update::Searched { needs, search, has_found } => {
+                self.backlog.record_search(&needs, search, has_found)?
+            }
+            Update::Blocked(class, limit) => {
+                self.backlog.set_activity(&class, Activity::Reporting, limit)
+            }
+            Update::Ready(class) => self.backlog.set_activity(&class, Activity::Ready, None),
+            Update::Asleep(class, limit) => {
+                let delay = class.preemption_delay(ledger).unwrap_or(RESERVATION_DELAY);
+                let due = ledger.now() + delay.min(RESERVATION_DELAY);
+                let sleep = |Asks { status, .. }: &mut Asks| {
+                    (status.activity, status.held_by) = (Activity::Asleep, limit);
+                    if status.stuck_since.is_none() {
+                        status.stuck_since = Some(ledger.now());
+                        status.retry_at =
+                            Some(status.retry_at.map_or(due, |earlier| earlier.min(due)));
+                    }
+                };
+                self.backlog.edit(&class, sleep).or_bug()?;
+            }
+            Update::Served(class) => {
+                if self.backlog.asks(&class).or_bug()?.status.stuck_since.is_some() {
+                    self.backlog.edit(&class, |Asks { status, .. }| {
+                        (status.activity, status.held_by, status.stuck_since) =
+                            (Activity::Ready, None, None)
+                    });
+                    self.unreserve(&class, ledger);
+                }
+            }
+            Update::Reported(class, rank, ask, reported) => {
+                let was = self
+                    .backlog
+                    .edit(&class, |asks| asks.set_reported(rank, reported))
+                    .flatten()
+                    .or_bug()?;
+                if reported == Reported::Unschedulable {
+                    self.scale_up.count(&class, rank, &ask, Sign::Added, ledger);
+                } else if was == Reported::Unschedulable {
+                    self.backlog.set_activity(&class, Activity::Ready, None);
+                    self.withdraw_scale_up(&class, rank, &ask, ledger);
+                }
+            }
+            // A preemption may have taken the class's last ask.
+            Update::RetryAt { class, due, next_preemption_attempt: next } => {
+                self.backlog.edit(&class, |Asks { status, .. }| {
+                    (status.retry_at, status.next_preemption_attempt) = (due, next)
+                });
+            }
+            Update::Reserve(class, node) => {
+                self.nodes
+                    .reserved_for(&node)
+                    .cloned()
+                    .inspect(|rival| self.unreserve(rival, ledger));
+                self.nodes.reserve(&class, &node, ledger);
+            }
+            Update::Unreserve(class) => self.unreserve(&class, ledger),
+            Update::Nominated(ask, node) => {
+                self.nominations_to_check.insert(ask);
+                self.last_nominated_node = node;
+            }
+            Update::Reconsider(Scope::Node(node)) if !ledger.nodes().contains_key(&node) => {}
+            Update::Reconsider(Scope::Node(node)) => self.nodes.update(&node, true, ledger),
+            Update::Reconsider(Scope::Class(class)) => {
+                self.backlog.restart_searches(Some(class))?
+            }
+            Update::RetrySoon => self.retry_soon(ledger),
+        }
+        Ok(())
+    }
+
+    pub fn take_changed_application(&mut self) -> Option<ApplicationId> {
+        self.changed_applications.pop_first()
+    }
+
+    pub fn rerank_application(&mut self, id: &ApplicationId, ledger: &Ledger) -> Checked {
+        let Some((was, is, classes)) = self.orders.rerank_application(id, ledger)? else {
+            return Ok(());
+        };
+        classes.keys().try_for_each(|it| {
+            self.backlog.edit(it, |asks| asks.rerank(&was, is.clone())).flatten().or_bug()
+        })
+    }
+
+    /// Moves the gangs and queues that have changed. Returns those queues.
+    pub fn rerank_gangs_and_queues(&mut self, ledger: &Ledger) -> BTreeSet<QueuePath> {
+        while let Some(name) = self.changed_gangs.pop_first() {
+            self.gangs.update(&name).into_iter().for_each(|classes| self.backlog.wake(classes));
+        }
+        self.changed_queues.extend(self.backlog.take_changed_queues());
+        self.changed_queues
+            .iter()
+            .for_each(|leaf| self.orders.rerank_queues(leaf, ledger, &self.backlog));
+        std::mem::take(&mut self.changed_queues)
+    }
+
+    fn count(&mut self, record: &Arc<Record>, sign: Sign, ledger: &Ledger) -> Checked {
+        let (key, is_pending) = (record.key(), record.state == AllocationState::Pending);
+        if let AllocationState::Placed(node, _) | AllocationState::Nominated(node) = &record.state {
+            self.nodes.update(node, sign == Sign::Removed, ledger);
+        }
+        let Some((id, owner)) = record.allocation.application.as_ref().zip(record.owner.as_ref())
+        else {
+            return Ok(());
+        };
+        self.changed_applications.insert(id.clone());
+        self.changed_queues.insert(owner.limits.queue.clone());
+        if let Some(gang) = &record.allocation.gang {
+            self.gangs.count(gang, record, &AskClass::of(record).or_bug()?, sign);
+            self.changed_gangs.insert(gang.name.clone());
+        }
+        match sign {
+            _ if is_pending => self.count_ask(id, record, sign, ledger)?,
+            Sign::Added => self.scale_up.note_usage(&owner.limits, ledger),
+            Sign::Removed => self.backlog.wake_held_by(&owner.limits.limits),
+        }
+        match &record.state {
+            AllocationState::ChoosingPlaceholder => {
+                sign.put(&mut self.replacements, &record.arrival, record)
+            }
+            AllocationState::Nominated(node) => sign.put(&mut self.nominated, key, node),
+            AllocationState::Placed(_, PlacedState::Preempted { .. }) => {
+                sign.insert(&mut self.preempted, key)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn count_ask(
+        &mut self,
+        id: &ApplicationId,
+        record: &Record,
+        sign: Sign,
+        ledger: &Ledger,
+    ) -> Checked {
+        let (class, rank) = AskClass::of(record).or_bug()?;
+        let place = (self.orders.count(id, &class, rank, sign), rank);
+        if sign == Sign::Added {
+            self.backlog.add(&class, place, record.key().clone());
+            return Ok(());
+        }
+        if self.backlog.edit(&class, |asks| asks.remove(&place)).flatten().or_bug()?
+            == Reported::Unschedulable
+        {
+            self.withdraw_scale_up(&class, rank, record.key(), ledger);
+        }
+        if self.backlog.asks(&class).is_none() {
+            self.unreserve(&class, ledger);
+        }
+        Ok(())
+    }
+
+    fn withdraw_scale_up(
+        &mut self,
+        class: &AskClass,
+        rank: AskRank,
+        ask: &AllocationKey,
+        ledger: &Ledger,
+    ) {
+        self.scale_up.count(class, rank, ask, Sign::Removed, ledger);
+        // A smaller ask may fit in what this one leaves.
+        self.backlog.wake_held_by(&class.limits.limits);
+    }
+
+    /// The record has left its node, or is no longer expected to.
+    fn check_nominations_after(&mut self, record: &Record, ledger: &Ledger) {
+        let node = record
+            .node()
+            .filter(|_| !self.nominated.is_empty())
+            .and_then(|it| ledger.nodes().get(it));
+        self.nominations_to_check
+            .extend(node.into_iter().flat_map(|node| node.nominated.keys().cloned()));
+        if let AllocationState::Placed(_, PlacedState::Preempted { preemptor, .. }) = &record.state
+        {
+            self.nominations_to_check.extend(preemptor.clone());
+        }
+    }
+
+    fn unreserve(&mut self, class: &AskClass, ledger: &Ledger) {
+        if self.nodes.unreserve(class, ledger) {
+            self.retry_soon(ledger);
+        }
+    }
+
+    fn retry_soon(&mut self, ledger: &Ledger) {
+        let waiting = self.backlog.asleep().len() + self.nominated.len();
+        if self.retry_all_at.is_none() && (waiting > 0 || self.backlog.has_awake_classes()) {
+            let delay =
+                RETRY_DELAY_PER_CLASS.saturating_mul(waiting.try_into().unwrap_or(u32::MAX));
+            self.retry_all_at = Some(ledger.now() + delay.max(RETRY_DELAY));
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Who goes first: queues by priority and share, and applications by priority and then age or share.
+//!
+//! Only what has a ready class is in an order, so the next ask is found in one walk down from the root. A placement
+//! moves one application and its queues.
+
+use std::cmp::Reverse;
+
+use im::{OrdMap, OrdSet};
+
+use super::backlog::Backlog;
+use super::class::{ApplicationRank, AskClass, AskRank, Share};
+use crate::bug::{Checked, OrBug};
+use crate::engine::config::policy::ApplicationOrder;
+use crate::engine::ledger::{Age, Ledger, PriorityOffset, Queue};
+use crate::model::{ApplicationId, QueuePath, ResourceName, Resources};
+use crate::sign::Sign;
+
+#[derive(Clone, Default)]
+pub struct Orders {
+    applications: OrdMap<ApplicationId, ApplicationSortState>,
+    queues: OrdMap<QueuePath, QueueSortState>,
+}
+
+#[derive(Clone, Default)]
+struct ApplicationSortState {
+    /// As the backlog has its asks.
+    rank: ApplicationRank,
+    /// How many of its pending asks are in each class, and have each priority.
+    classes: OrdMap<AskClass, usize>,
+    priorities: OrdMap<i32, usize>,
+}
+
+#[derive(Clone, Default)]
+struct QueueSortState {
+    /// Of its own applications' pending asks.
+    priorities: OrdMap<i32, usize>,
+    /// What its children show it.
+    child_priorities: OrdSet<(i32, QueuePath)>,
+    /// What it shows its parent, if anything in it is pending.
+    priority: Option<i32>,
+    ready_children: OrdSet<QueueRank>,
+    /// Among its parent's ready children.
+    rank: Option<QueueRank>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct QueueRank {
+    priority_before: Reverse<i32>,
+    share: Share,
+    priority_after: Reverse<i32>,
+    pending: Reverse<Resources>,
+    path: QueuePath,
+}
+
+/// An application's old and new rank, and the classes in which it has asks.
+pub type Reranked = (ApplicationRank, ApplicationRank, OrdMap<AskClass, usize>);
+
+impl Orders {
+    pub fn is_empty(&self) -> bool {
+        self.applications.is_empty() && self.queues.values().all(|queue| queue.priority.is_none())
+    }
+
+    pub fn priority_of(&self, queue: &QueuePath) -> Option<i32> {
+        self.queues.get(queue)?.priority
+    }
+
+    pub fn first_ready<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+        backlog: &'a Backlog,
+    ) -> Option<&'a AskClass> {
+        let first_child =
+            |path: &&QueuePath| Some(&self.queues.get(*path)?.ready_children.get_min()?.path);
+        // A reload can give children to a leaf that has applications, so every level is looked at.
+        let mut downwards = std::iter::successors(ledger.queues().root(), first_child);
+        downwards.find_map(|path| Some(&backlog.ready().get(path)?.get_min()?.1))
+    }
+
+    /// Counts a pending ask. Returns its application's rank.
+    pub fn count(
+        &mut self,
+        id: &ApplicationId,
+        class: &AskClass,
+        ask: AskRank,
+        sign: Sign,
+    ) -> ApplicationRank {
+        let new = || ApplicationSortState { rank: unranked(ask.application), ..Default::default() };
+        let application = self.applications.entry(id.clone()).or_insert_with(new);
+        sign.count(&mut application.classes, class);
+        sign.count(&mut application.priorities, &ask.priority.0);
+        sign.count(
+            &mut self.queues.entry(class.limits.queue.clone()).or_default().priorities,
+            &ask.priority.0,
+        );
+        application.rank.clone()
+    }
+
+    pub fn forget_application(&mut self, id: &ApplicationId) {
+        self.applications.remove(id);
+    }
+
+    pub fn forget_queue(&mut self, path: &QueuePath) {
+        self.queues.remove(path);
+    }
+
+    /// `None` if it stays where it is.
+    pub fn rerank_application(
+        &mut self,
+        id: &ApplicationId,
+        ledger: &Ledger,
+    ) -> Checked<Option<Reranked>> {
+        let Some(state) = self.applications.get_mut(id) else { return Ok(None) };
+        let Some(&(priority, _)) = state.priorities.get_max() else { return Ok(None) };
+        let record = ledger.applications().get(id).or_bug()?;
+        let policy = &ledger.queues().get(&record.owner.limits.queue).or_bug()?.policy;
+        let mut rank = unranked(state.rank.age);
+        if policy.properties.priority_first {
+            rank.priority_before = Reverse(priority);
+        }
+        if policy.properties.application_order == ApplicationOrder::Fair {
+            let whole = |resource| policy.guaranteed.get(resource).map_or(1, |whole| 1.max(*whole));
+            rank.shares =
+                record.allocated.iter().map(|(it, used)| Share::of(used, whole(it))).collect();
+            rank.shares.sort_by_key(|share| Reverse(*share));
+            rank.priority_after = Reverse(priority);
+        }
+        let moved = (rank != state.rank).then(|| std::mem::replace(&mut state.rank, rank.clone()));
+        Ok(moved.map(|was| (was, rank, state.classes.clone())))
+    }
+
+    /// Moves the leaf and each queue above it to its place among its siblings.
+    pub fn rerank_queues(&mut self, leaf: &QueuePath, ledger: &Ledger, backlog: &Backlog) {
+        for (path, queue) in ledger.queues().lineage(leaf) {
+            let state = self.queues.entry(path.clone()).or_default();
+            let highest = (state.priorities.get_max().map(|(priority, _)| *priority))
+                .max(state.child_priorities.get_max().map(|(priority, _)| *priority));
+            let priority =
+                highest.map(|it| PriorityOffset::NONE.after(&queue.policy.properties).apply(it));
+            let is_ready = !state.ready_children.is_empty() || backlog.ready().contains_key(path);
+            let rank = priority.filter(|_| is_ready).and_then(|it| rank(path, queue, it, ledger));
+            if (priority, &rank) == (state.priority, &state.rank) {
+                continue;
+            }
+            let old_priority = std::mem::replace(&mut state.priority, priority);
+            let old_rank = std::mem::replace(&mut state.rank, rank.clone());
+            let Some(parent) = queue.parent.clone() else { break };
+            let parent = self.queues.entry(parent).or_default();
+            if old_priority != priority {
+                old_priority.and_then(|old| parent.child_priorities.remove(&(old, path.clone())));
+                parent.child_priorities.extend(priority.map(|priority| (priority, path.clone())));
+            }
+            old_rank.and_then(|old| parent.ready_children.remove(&old));
+            parent.ready_children.extend(rank);
+        }
+    }
+}
+
+fn unranked(age: Age) -> ApplicationRank {
+    ApplicationRank { age, ..ApplicationRank::default() }
+}
+
+/// The root has none.
+fn rank(path: &QueuePath, queue: &Queue, priority: i32, ledger: &Ledger) -> Option<QueueRank> {
+    let parent = ledger.queues().get(queue.parent.as_ref()?)?;
+    let whole = |resource: &ResourceName| {
+        let max = || {
+            ledger.queues().lineage(path).find_map(|(_, it)| it.policy.max.resources.get(resource))
+        };
+        let configured = queue.policy.guaranteed.get(resource).or_else(max);
+        configured.copied().unwrap_or_else(|| ledger.capacity().get(resource))
+    };
+    let used = queue.allocated.plus(&queue.nominated);
+    Some(QueueRank {
+        priority_before: Reverse(if parent.policy.properties.priority_first {
+            priority
+        } else {
+            0
+        }),
+        share: used.iter().map(|(it, used)| Share::of(used, whole(it))).max().unwrap_or_default(),
+        priority_after: Reverse(priority),
+        pending: Reverse(queue.pending.clone()),
+        path: path.clone(),
+    })
+}

@@ -1,0 +1,82 @@
+//! One piece of code both adds an item to the totals and indexes and takes it out, so the two cannot disagree.
+
+use std::ops::{AddAssign, SubAssign};
+
+use im::{OrdMap, OrdSet};
+
+/// With `Removed`, each method undoes what it does with `Added`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sign {
+    Added,
+    Removed,
+}
+
+impl Sign {
+    pub fn add<'a, T: AddAssign<&'a T> + SubAssign<&'a T>>(self, total: &mut T, amount: &'a T) {
+        match self {
+            Self::Added => *total += amount,
+            Self::Removed => *total -= amount,
+        }
+    }
+
+    pub fn insert<T: Ord + Clone>(self, set: &mut OrdSet<T>, item: &T) {
+        match self {
+            Self::Added => set.insert(item.clone()),
+            Self::Removed => set.remove(item),
+        };
+    }
+
+    pub fn put<K: Ord + Clone, V: Clone>(self, map: &mut OrdMap<K, V>, key: &K, value: &V) {
+        replace(map, key, (self == Self::Added).then(|| value.clone()));
+    }
+
+    /// The outer map keeps no empty one.
+    pub fn put_within<K: Ord + Clone, L: Ord + Clone, V: Clone>(
+        self,
+        map: &mut OrdMap<K, OrdMap<L, V>>,
+        outer: &K,
+        inner: &L,
+        value: &V,
+    ) {
+        let values = map.entry(outer.clone()).or_default();
+        self.put(values, inner, value);
+        if values.is_empty() {
+            map.remove(outer);
+        }
+    }
+
+    /// The map keeps no zero.
+    pub fn count<K: Ord + Clone>(self, counts: &mut OrdMap<K, usize>, key: &K) {
+        match (self, counts.get_mut(key)) {
+            (Self::Added, Some(count)) => *count += 1,
+            (Self::Removed, Some(count)) if *count > 1 => *count -= 1,
+            _ => self.put(counts, key, &1),
+        }
+    }
+
+    /// The map keeps no empty set.
+    pub fn link<K: Ord + Clone, V: Ord + Clone>(
+        self,
+        map: &mut OrdMap<K, OrdSet<V>>,
+        key: &K,
+        value: &V,
+    ) {
+        let values = map.entry(key.clone()).or_default();
+        self.insert(values, value);
+        if values.is_empty() {
+            map.remove(key);
+        }
+    }
+}
+
+/// Inserts, or with `None` removes. Returns what was there.
+pub fn replace<K: Ord + Clone, V: Clone>(
+    map: &mut OrdMap<K, V>,
+    key: &K,
+    value: Option<V>,
+) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key.clone(), value),
+        None => map.remove(key),
+    }
+}
