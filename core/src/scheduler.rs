@@ -16,6 +16,7 @@ pub struct State {
     pub(crate) lifecycle: Lifecycle,
     /// `None` if the engine is remote.
     engine: Option<Engine>,
+    limits: Limits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,7 @@ pub fn step(mut state: State, event: Event) -> (State, Effects) {
     let mut effects = Effects::new();
     state.apply(event);
     state.exchange(&mut effects);
-    for _ in 0..state.lifecycle.limits.work_per_step {
+    for _ in 0..state.limits.work_per_step {
         if !state.work() {
             break;
         }
@@ -57,22 +58,24 @@ pub fn step(mut state: State, event: Event) -> (State, Effects) {
 impl State {
     /// A follower with the built-in engine, and a queue for each namespace.
     pub fn new() -> Self {
-        Self { lifecycle: Lifecycle::default(), engine: Some(Engine::new(Config::default())) }
+        Self { engine: Some(Engine::new(Config::default())), ..Self::with_remote_engine() }
     }
 
     /// A follower that speaks to its engine through [`Effect::Engine`] and [`Event::EngineReplied`].
     pub fn with_remote_engine() -> Self {
-        Self { lifecycle: Lifecycle::default(), engine: None }
+        Self { lifecycle: Lifecycle::default(), engine: None, limits: Limits::default() }
     }
 
     pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.lifecycle.limits = limits;
+        self.limits = limits;
         self
     }
 
     /// When the next [`Event::Tick`] is due, which may be at once.
     pub fn wake_at(&self) -> Option<Instant> {
-        self.lifecycle.wake_at().into_iter().chain(self.engine_wake_at()).min()
+        let has_work = self.is_busy() || self.lifecycle.next_status_work().is_some();
+        let ours = if has_work { Some(self.lifecycle.now()) } else { self.lifecycle.next_timer() };
+        ours.into_iter().chain(self.engine_wake_at()).min()
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -101,12 +104,12 @@ impl State {
 
     /// Whether the engine has been sent all that it should choose by. The built-in one rests until then.
     pub fn has_told_all(&self) -> bool {
-        self.readiness() == Readiness::Ready && !self.lifecycle.is_busy()
+        self.readiness() == Readiness::Ready && !self.is_busy()
     }
 
     /// `None` also for a foreign pod that has no node.
     pub fn pod(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
-        self.lifecycle.pod(uid)
+        Some(self.lifecycle.pod(uid)?.0)
     }
 
     pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
@@ -122,19 +125,24 @@ impl State {
         Some(explanation)
     }
 
+    #[doc(alias = "scheduling_states")]
     pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, SchedulingState)> {
-        self.lifecycle.standings()
+        self.lifecycle.pods()
     }
 
     /// What is taken of each known node, by pods that are on it or assumed to be.
     pub fn charges(&self) -> BTreeMap<NodeName, Resources> {
-        let sites = self.lifecycle.cluster().sites().iter();
-        sites.filter_map(|(name, site)| Some((name.clone(), site.charged(site.node()?)))).collect()
+        let nodes = self.lifecycle.cluster().node_infos().iter();
+        nodes.filter_map(|(name, info)| Some((name.clone(), info.charged(info.node()?)))).collect()
     }
 
     /// Whether nothing is left but the configuration and counters.
     pub fn is_vacant(&self) -> bool {
-        self.lifecycle.is_vacant() && self.engine.as_ref().is_none_or(Engine::is_vacant)
+        self.lifecycle.is_empty() && self.engine.as_ref().is_none_or(Engine::is_vacant)
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.lifecycle.next_work(self.limits.binds_in_flight).is_some()
     }
 
     fn apply(&mut self, event: Event) {
@@ -153,17 +161,17 @@ impl State {
         }
     }
 
-    /// Does one unit of work, if there is any. The engine goes second, so that it chooses with everything told.
+    /// Does one unit of work, if there is any. The engine goes second, so that it chooses with everything sent.
     fn work(&mut self) -> bool {
-        let engine_is_due = self.engine_wake_at().is_some_and(|due| due <= self.lifecycle.now());
-        if self.lifecycle.is_busy() {
-            self.lifecycle.work();
-        } else if let Some(engine) = self.engine.as_mut().filter(|_| engine_is_due) {
+        let is_due = |it: &Self| it.engine_wake_at().is_some_and(|due| due <= it.lifecycle.now());
+        if let Some(work) = self.lifecycle.next_work(self.limits.binds_in_flight) {
+            self.lifecycle.work(work);
+        } else if let (true, Some(engine)) = (is_due(self), &mut self.engine) {
             let mut replies = Vec::new();
             engine.advance(&mut self.lifecycle.fit(), &mut replies);
             self.deliver(replies);
-        } else if self.lifecycle.has_chores() {
-            self.lifecycle.do_chore();
+        } else if let Some(work) = self.lifecycle.next_status_work() {
+            self.lifecycle.work(work);
         } else {
             return false;
         }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use im::{OrdMap, OrdSet};
 
-use super::tally::Query;
+use super::domain_counts::Query;
 use super::{Namespaces, NodeInfo, NodeInfos};
+use crate::bug::{Checked, OrBug};
 use crate::model::{Constraints, Labels, NamespaceName, Node, NodeConstraints, PodMatcher};
 use crate::si::FitClass;
 
@@ -69,19 +70,20 @@ impl Classes {
         Some((class, self.pools.get(&class.profile.constraints.node)?))
     }
 
-    pub fn find(&self, profile: &Profile) -> Option<FitClass> {
-        self.by_profile.get(profile).copied()
+    /// Or the number that the next class will get.
+    pub fn find(&self, profile: &Profile) -> FitClass {
+        self.by_profile.get(profile).copied().unwrap_or(FitClass(self.created + 1))
     }
 
     pub fn profiles(&self) -> impl Iterator<Item = (&Profile, FitClass)> {
         self.by_profile.iter().map(|(profile, class)| (profile, *class))
     }
 
-    pub fn create(&mut self, profile: Profile, sites: &NodeInfos) -> (FitClass, Arc<[Arc<Query>]>) {
+    pub fn create(&mut self, profile: Profile, node_infos: &NodeInfos) -> Arc<[Arc<Query>]> {
         let constraints = &profile.constraints.node;
         let pool = self.pools.entry(constraints.clone());
         pool.or_insert_with(|| Pool {
-            nodes: Arc::new(passing(constraints, sites)),
+            nodes: Arc::new(passing(constraints, node_infos)),
             classes: 0,
         })
         .classes += 1;
@@ -90,31 +92,29 @@ impl Classes {
         let id = FitClass(self.created);
         let queries = Query::all_of(&profile);
         self.by_profile.insert(profile.clone(), id);
-        self.by_id.insert(id, Class { profile, queries: queries.clone(), holders: 0 });
-        (id, queries)
+        self.by_id.insert(id, Class { profile, queries: queries.clone(), holders: 1 });
+        queries
     }
 
-    pub fn hold(&mut self, class: FitClass) {
-        if let Some(class) = self.by_id.get_mut(&class) {
-            class.holders += 1;
-        }
+    /// Returns whether the class exists.
+    pub fn hold(&mut self, class: FitClass) -> bool {
+        self.by_id.get_mut(&class).map(|class| class.holders += 1).is_some()
     }
 
     /// Returns the class if this was its last holder.
-    pub fn let_go(&mut self, id: FitClass) -> Option<Class> {
-        let class = self.by_id.get_mut(&id)?;
+    pub fn release(&mut self, id: FitClass) -> Checked<Option<Class>> {
+        let class = self.by_id.get_mut(&id).or_bug()?;
         class.holders -= 1;
         if class.holders > 0 {
-            return None;
+            return Ok(None);
         }
-        let class = self.by_id.remove(&id)?;
         self.by_profile.remove(&class.profile);
-        let pool = self.pools.get_mut(&class.profile.constraints.node)?;
+        let pool = self.pools.get_mut(&class.profile.constraints.node).or_bug()?;
         pool.classes -= 1;
         if pool.classes == 0 {
             self.pools.remove(&class.profile.constraints.node);
         }
-        Some(class)
+        Ok(self.by_id.remove(&id))
     }
 
     pub fn add_node(&mut self, node: &Node) -> Slot {
@@ -153,15 +153,15 @@ impl Classes {
     }
 }
 
-fn passing(constraints: &NodeConstraints, sites: &NodeInfos) -> FixedBitSet {
+fn passing(constraints: &NodeConstraints, node_infos: &NodeInfos) -> FixedBitSet {
     let mut nodes = FixedBitSet::new();
-    let try_site = |site: &NodeInfo| match &site.known {
+    let try_site = |info: &NodeInfo| match &info.known {
         Some((node, slot)) if constraints.admit(node) => nodes.grow_and_insert(slot.0),
         _ => {}
     };
     match constraints.named_nodes() {
-        Some(names) => names.iter().filter_map(|name| sites.get(name)).for_each(try_site),
-        None => sites.values().for_each(try_site),
+        Some(names) => names.iter().filter_map(|name| node_infos.get(name)).for_each(try_site),
+        None => node_infos.values().for_each(try_site),
     }
     nodes
 }

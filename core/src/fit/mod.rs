@@ -2,23 +2,25 @@
 
 mod by_selector;
 mod classes;
+mod domain_counts;
+mod filters;
 mod node_filters;
-mod site;
-mod tally;
+mod node_info;
 mod topology;
-mod verdict;
 mod volumes;
 
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
+use crate::bug::Checked;
 use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
 use crate::si::{FitClass, Scope};
+use crate::sign::Sign;
 use classes::Classes;
-pub(crate) use site::NodeInfo;
-use topology::{Relief, Topology};
-pub(crate) use verdict::FilterReason;
+pub(crate) use filters::FilterReason;
+pub(crate) use node_info::NodeInfo;
+use topology::{Helped, Topology};
 use volumes::Storage;
 pub(crate) use volumes::{
     AssumedVolume, StorageObjects, UnusableClaimReason, VolumeFilterReason, VolumePlan,
@@ -33,7 +35,7 @@ type Namespaces = OrdMap<NamespaceName, Arc<Namespace>>;
 /// it appears, and keeps nothing of a namesake but the pods that still exist.
 #[derive(Clone, Default)]
 pub(crate) struct Cluster {
-    sites: NodeInfos,
+    node_infos: NodeInfos,
     namespaces: Namespaces,
     classes: Classes,
     topology: Topology,
@@ -43,24 +45,24 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub fn sites(&self) -> &NodeInfos {
-        &self.sites
+    pub fn node_infos(&self) -> &NodeInfos {
+        &self.node_infos
     }
 
     pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
-        self.sites.get(name)?.node()
+        self.node_infos.get(name)?.node()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.sites.values().filter_map(NodeInfo::node)
+        self.node_infos.values().filter_map(NodeInfo::node)
     }
 
     pub fn namespaces(&self) -> &Namespaces {
         &self.namespaces
     }
 
-    pub fn is_vacant(&self) -> bool {
-        self.sites.is_empty()
+    pub fn is_empty(&self) -> bool {
+        self.node_infos.is_empty()
             && self.namespaces.is_empty()
             && self.classes.is_empty()
             && self.topology.is_empty()
@@ -68,28 +70,28 @@ impl Cluster {
     }
 
     pub fn set_node(&mut self, name: &NodeName, node: Option<Arc<Node>>) {
-        let mut site = self.sites.remove(name).unwrap_or_default();
-        let old = site.known.take();
+        let mut info = self.node_infos.remove(name).unwrap_or_default();
+        let old = info.known.take();
         let same_to_filters = matches!((&old, &node), (Some((old, _)), Some(new))
             if (&old.labels, &old.taints, old.cordoned, &old.features) == (&new.labels, &new.taints, new.cordoned, &new.features));
         if same_to_filters {
-            site.known = node.zip(old.map(|(_, slot)| slot));
+            info.known = node.zip(old.map(|(_, slot)| slot));
         } else {
             if let Some((old, slot)) = old {
                 self.classes.remove_node(slot);
-                let moved = self.topology.count_node(&old, &site, -1, &self.namespaces);
+                let moved = self.topology.count_node(&old, &info, -1, &self.namespaces);
                 self.note(moved);
             }
             if let Some(node) = node {
-                let moved = self.topology.count_node(&node, &site, 1, &self.namespaces);
+                let moved = self.topology.count_node(&node, &info, 1, &self.namespaces);
                 self.note(moved);
                 let slot = self.classes.add_node(&node);
-                site.known = Some((node, slot));
+                info.known = Some((node, slot));
                 self.open_node(name);
             }
         }
-        if !site.is_empty() {
-            self.sites.insert(name.clone(), site);
+        if !info.is_empty() {
+            self.node_infos.insert(name.clone(), info);
         }
     }
 
@@ -100,20 +102,20 @@ impl Cluster {
             None => self.namespaces.remove(name),
         };
         if old.map(|old| old.labels.clone()) != labels {
-            let moved = self.topology.recount_by_namespace(&self.sites, &self.namespaces);
+            let moved = self.topology.recount_by_namespace(&self.node_infos, &self.namespaces);
             self.note(moved);
         }
     }
 
     pub fn add_pod(&mut self, pod: &Arc<Pod>, node: &NodeName) {
         self.count_volumes(pod, node, 1);
-        let site = self.sites.entry(node.clone()).or_default();
-        site.add(pod);
+        let info = self.node_infos.entry(node.clone()).or_default();
+        info.add(pod);
         let moved =
-            self.topology.count_pod(pod, node, site.node().map(Arc::as_ref), 1, &self.namespaces);
+            self.topology.count_pod(pod, node, info.node().map(Arc::as_ref), 1, &self.namespaces);
         self.note(moved);
         let keys = pod.constraints.anti_affinity.iter().flat_map(|term| term.pods.label_keys());
-        self.topology.watch(keys, !pod.constraints.anti_affinity.is_empty(), &self.sites);
+        self.topology.watch(keys, !pod.constraints.anti_affinity.is_empty(), &self.node_infos);
     }
 
     pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) {
@@ -128,40 +130,51 @@ impl Cluster {
                 let Constraints { host_ports, anti_affinity, volumes, .. } = constraints.as_ref();
                 (labels, terminating, request, host_ports, anti_affinity, volumes)
             });
-        if let Some(site) = self.sites.get_mut(node).filter(|_| was == is) {
-            return site.refresh(new);
+        if let Some(info) = self.node_infos.get_mut(node).filter(|_| was == is) {
+            return info.refresh(new);
         }
         self.remove_pod(old, node);
         self.add_pod(new, node);
     }
 
-    fn uncount_pod(&mut self, pod: &Pod, node: &NodeName) -> Relief {
+    fn uncount_pod(&mut self, pod: &Pod, node: &NodeName) -> Helped {
         self.count_volumes(pod, node, -1);
-        let Some(site) = self.sites.get_mut(node) else { return Relief::default() };
-        site.remove(pod);
+        let Some(info) = self.node_infos.get_mut(node) else { return Helped::default() };
+        info.remove(pod);
         let moved =
-            self.topology.count_pod(pod, node, site.node().map(Arc::as_ref), -1, &self.namespaces);
-        if site.is_empty() {
-            self.sites.remove(node);
+            self.topology.count_pod(pod, node, info.node().map(Arc::as_ref), -1, &self.namespaces);
+        if info.is_empty() {
+            self.node_infos.remove(node);
         } else if !pod.constraints.host_ports.is_empty() {
             self.open_node(node);
         }
         moved
     }
 
-    /// The pod's class, which lives for as long as someone holds it: call [`Self::hold`] next.
-    pub fn classify(&mut self, pod: &Pod) -> FitClass {
-        self.topology.watch_constraints(&pod.constraints, &self.sites);
-        let profile = self.topology.profile(pod);
-        if let Some(class) = self.classes.find(&profile) {
-            return class;
+    /// The pod's class. One that does not exist yet gets this number from [`Self::hold_class`].
+    pub fn class_of(&self, pod: &Pod) -> FitClass {
+        self.classes.find(&self.topology.profile(pod))
+    }
+
+    /// A class lives for as long as a pod holds it.
+    pub fn hold_class(&mut self, class: FitClass, pod: &Pod) {
+        if self.classes.hold(class) {
+            return;
         }
-        let (class, queries) = self.classes.create(profile, &self.sites);
-        self.storage.subscribe(class, &pod.constraints.volumes);
+        self.topology.watch_constraints(&pod.constraints, &self.node_infos);
+        let queries = self.classes.create(self.topology.profile(pod), &self.node_infos);
+        self.storage.subscribe(class, &pod.constraints.volumes, Sign::Added);
         for query in queries.iter() {
-            self.topology.subscribe(class, query, &self.sites, &self.namespaces);
+            self.topology.subscribe(class, query, &self.node_infos, &self.namespaces);
         }
-        class
+    }
+
+    pub fn release_class(&mut self, class: FitClass) -> Checked {
+        if let Some(ended) = self.classes.release(class)? {
+            self.storage.subscribe(class, &ended.profile.constraints.volumes, Sign::Removed);
+            ended.queries.iter().for_each(|query| self.topology.unsubscribe(class, query));
+        }
+        Ok(())
     }
 
     /// Whether its pods have no constraint that reads other pods. Then they also keep none away.
@@ -175,18 +188,6 @@ impl Cluster {
                 && spread.is_empty()
                 && volumes.is_empty()
         })
-    }
-
-    pub fn hold(&mut self, class: FitClass) {
-        self.classes.hold(class);
-    }
-
-    pub fn let_go(&mut self, class: FitClass) {
-        let Some(ended) = self.classes.let_go(class) else { return };
-        self.storage.unsubscribe(class, &ended.profile.constraints.volumes);
-        for query in ended.queries.iter() {
-            self.topology.unsubscribe(class, query);
-        }
     }
 
     pub fn take_openings(&mut self) -> OrdSet<Scope> {
@@ -209,14 +210,14 @@ impl Cluster {
         }
     }
 
-    fn note(&mut self, moved: Relief) {
+    fn note(&mut self, moved: Helped) {
         self.openings.extend(moved.classes.into_iter().map(Scope::Class));
-        for term in moved.repellents {
-            let repelled = self
+        for term in moved.anti_affinities {
+            let kept_away = self
                 .classes
                 .profiles()
                 .filter(|(profile, _)| profile.is_matched_by(&term.pods, &self.namespaces));
-            self.openings.extend(repelled.map(|(_, class)| Scope::Class(class)));
+            self.openings.extend(kept_away.map(|(_, class)| Scope::Class(class)));
         }
     }
 }

@@ -7,30 +7,30 @@ use im::{OrdMap, OrdSet};
 
 use super::by_selector::BySelector;
 use super::classes::Profile;
-use super::tally::{Query, Tally};
+use super::domain_counts::{DomainCounts, Query};
 use super::{Namespaces, NodeInfo, NodeInfos};
 use crate::model::{Constraints, Labels, NamespaceName, Node, NodeName, Pod, PodTerm, Text};
 use crate::si::FitClass;
 
 #[derive(Clone, Default)]
 pub(super) struct Topology {
-    tallies: BySelector<Arc<Query>, Tally>,
+    counts: BySelector<Arc<Query>, DomainCounts>,
     /// The anti-affinity terms of pods on nodes, with the number of such pods in each domain.
-    repellents: BySelector<PodTerm, OrdMap<Text, i64>>,
+    anti_affinities: BySelector<PodTerm, OrdMap<Text, i64>>,
     /// `None` until the first selector is met, so that a cluster without any pays nothing.
-    census: Option<Census>,
+    by_labels: Option<PodsByLabels>,
     split: bool,
 }
 
-/// The pods on nodes, grouped by all that any selector reads, so that a new tally visits groups and not pods.
+/// The pods on nodes, grouped by all that any selector reads, so that a new domains visits groups and not pods.
 #[derive(Clone, Default)]
-struct Census {
+struct PodsByLabels {
     keys: OrdSet<Text>,
-    cohorts: OrdMap<Cohort, OrdMap<NodeName, i64>>,
+    groups: OrdMap<LabelGroup, OrdMap<NodeName, i64>>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Cohort {
+struct LabelGroup {
     namespace: NamespaceName,
     labels: Labels,
     terminating: bool,
@@ -39,13 +39,13 @@ struct Cohort {
 /// Who may be helped by a change.
 #[derive(Default)]
 #[must_use]
-pub(super) struct Relief {
+pub(super) struct Helped {
     pub classes: Vec<FitClass>,
     /// Terms that have left a domain: they help whichever classes they match.
-    pub repellents: Vec<PodTerm>,
+    pub anti_affinities: Vec<PodTerm>,
 }
 
-impl Census {
+impl PodsByLabels {
     fn project(&self, labels: &Labels) -> Labels {
         labels
             .iter()
@@ -55,39 +55,42 @@ impl Census {
     }
 
     fn count(&mut self, pod: &Pod, node: &NodeName, change: i64) {
-        let cohort = Cohort {
+        let group = LabelGroup {
             namespace: pod.namespace.clone(),
             labels: self.project(&pod.labels),
             terminating: pod.terminating,
         };
-        add_nested(&mut self.cohorts, &cohort, node, change);
+        add_nested(&mut self.groups, &group, node, change);
     }
 }
 
 impl Topology {
     pub fn is_empty(&self) -> bool {
-        self.tallies.is_empty() && self.repellents.is_empty() && self.census.is_none()
+        self.counts.is_empty() && self.anti_affinities.is_empty() && self.by_labels.is_none()
     }
 
-    pub fn tally(&self, query: &Arc<Query>) -> Option<&Tally> {
-        self.tallies.get(query)
+    pub fn domains(&self, query: &Arc<Query>) -> Option<&DomainCounts> {
+        self.counts.get(query)
     }
 
     /// Those that may match a pod with these labels.
-    pub fn repellents(
+    pub fn anti_affinities(
         &self,
         labels: &Labels,
     ) -> impl Iterator<Item = (&PodTerm, &OrdMap<Text, i64>)> {
-        self.repellents.candidates(labels)
+        self.anti_affinities.candidates(labels)
     }
 
     pub fn profile(&self, pod: &Pod) -> Profile {
-        let labels =
-            self.census.as_ref().map(|census| census.project(&pod.labels)).unwrap_or_default();
+        let labels = self
+            .by_labels
+            .as_ref()
+            .map(|by_labels| by_labels.project(&pod.labels))
+            .unwrap_or_default();
         Profile { namespace: pod.namespace.clone(), labels, constraints: pod.constraints.clone() }
     }
 
-    pub fn watch_constraints(&mut self, constraints: &Constraints, sites: &NodeInfos) {
+    pub fn watch_constraints(&mut self, constraints: &Constraints, node_infos: &NodeInfos) {
         let Constraints { affinity, anti_affinity, spread, .. } = constraints;
         let of_terms = affinity.iter().chain(anti_affinity).flat_map(|term| term.pods.label_keys());
         let of_spread =
@@ -96,7 +99,7 @@ impl Topology {
         self.watch(
             of_terms.chain(of_spread.map(|requirement| &requirement.key)),
             has_selectors,
-            sites,
+            node_infos,
         );
     }
 
@@ -105,24 +108,24 @@ impl Topology {
         &mut self,
         keys: impl Iterator<Item = &'a Text>,
         has_selectors: bool,
-        sites: &NodeInfos,
+        node_infos: &NodeInfos,
     ) {
         if !has_selectors {
             return;
         }
-        let known = self.census.as_ref().map(|census| &census.keys);
+        let known = self.by_labels.as_ref().map(|by_labels| &by_labels.keys);
         let new: Vec<_> =
             keys.filter(|key| known.is_none_or(|known| !known.contains(*key))).cloned().collect();
         if new.is_empty() && known.is_some() {
             return;
         }
-        let mut census =
-            Census { keys: known.cloned().unwrap_or_default(), cohorts: OrdMap::new() };
-        census.keys.extend(new);
-        for (name, site) in sites {
-            site.residents().for_each(|pod| census.count(pod, name, 1));
+        let mut by_labels =
+            PodsByLabels { keys: known.cloned().unwrap_or_default(), groups: OrdMap::new() };
+        by_labels.keys.extend(new);
+        for (name, info) in node_infos {
+            info.pods().for_each(|pod| by_labels.count(pod, name, 1));
         }
-        self.census = Some(census);
+        self.by_labels = Some(by_labels);
         self.split = true;
     }
 
@@ -134,20 +137,20 @@ impl Topology {
         &mut self,
         class: FitClass,
         query: &Arc<Query>,
-        sites: &NodeInfos,
+        node_infos: &NodeInfos,
         namespaces: &Namespaces,
     ) {
-        if self.tallies.get(query).is_none() {
-            *self.tallies.entry(query) = self.count_afresh(query, sites, namespaces);
+        if self.counts.get(query).is_none() {
+            *self.counts.entry(query) = self.count_afresh(query, node_infos, namespaces);
         }
-        self.tallies.entry(query).subscribers.insert(class);
+        self.counts.entry(query).subscribers.insert(class);
     }
 
     pub fn unsubscribe(&mut self, class: FitClass, query: &Arc<Query>) {
-        let subscribers = &mut self.tallies.entry(query).subscribers;
+        let subscribers = &mut self.counts.entry(query).subscribers;
         subscribers.remove(&class);
         if subscribers.is_empty() {
-            self.tallies.remove(query);
+            self.counts.remove(query);
         }
     }
 
@@ -158,53 +161,57 @@ impl Topology {
         node: Option<&Node>,
         change: i64,
         namespaces: &Namespaces,
-    ) -> Relief {
-        let mut relief = Relief::default();
-        if let Some(census) = &mut self.census {
-            census.count(pod, name, change);
+    ) -> Helped {
+        let mut helped = Helped::default();
+        if let Some(by_labels) = &mut self.by_labels {
+            by_labels.count(pod, name, change);
         }
         if let Some(node) = node {
-            self.count_in_domains(pod, node, change, namespaces, &mut relief);
+            self.count_in_domains(pod, node, change, namespaces, &mut helped);
         }
-        relief
+        helped
     }
 
     /// Counts a node in or out, together with its pods.
     pub fn count_node(
         &mut self,
         node: &Node,
-        site: &NodeInfo,
+        info: &NodeInfo,
         change: i64,
         namespaces: &Namespaces,
-    ) -> Relief {
-        let mut relief = Relief::default();
-        let spreads = self.tallies.iter().map(|(query, _)| query).filter(|query| query.is_spread());
-        self.add_to(spreads.cloned().collect(), node, change, 0, &mut relief);
-        site.residents()
-            .for_each(|pod| self.count_in_domains(pod, node, change, namespaces, &mut relief));
-        relief
+    ) -> Helped {
+        let mut helped = Helped::default();
+        let spreads = self.counts.iter().map(|(query, _)| query).filter(|query| query.is_spread());
+        self.add_to(spreads.cloned().collect(), node, change, 0, &mut helped);
+        info.pods()
+            .for_each(|pod| self.count_in_domains(pod, node, change, namespaces, &mut helped));
+        helped
     }
 
     /// To be called when a namespace's labels have changed.
-    pub fn recount_by_namespace(&mut self, sites: &NodeInfos, namespaces: &Namespaces) -> Relief {
-        let mut relief = Relief::default();
-        for (query, old) in self.tallies.clone().iter() {
+    pub fn recount_by_namespace(
+        &mut self,
+        node_infos: &NodeInfos,
+        namespaces: &Namespaces,
+    ) -> Helped {
+        let mut helped = Helped::default();
+        for (query, old) in self.counts.clone().iter() {
             if query.pods.iter().any(|pods| pods.namespace_selector.is_some()) {
-                let mut tally = self.count_afresh(query, sites, namespaces);
-                tally.subscribers = old.subscribers.clone();
-                relief.classes.extend(&tally.subscribers);
-                *self.tallies.entry(query) = tally;
+                let mut domains = self.count_afresh(query, node_infos, namespaces);
+                domains.subscribers = old.subscribers.clone();
+                helped.classes.extend(&domains.subscribers);
+                *self.counts.entry(query) = domains;
             }
         }
         // A term may have ceased to match a class, so ask who would be matched in any namespace.
         for (term, _) in
-            self.repellents.iter().filter(|(term, _)| term.pods.namespace_selector.is_some())
+            self.anti_affinities.iter().filter(|(term, _)| term.pods.namespace_selector.is_some())
         {
             let mut anywhere = term.clone();
             anywhere.pods.namespace_selector = Some(Default::default());
-            relief.repellents.push(anywhere);
+            helped.anti_affinities.push(anywhere);
         }
-        relief
+        helped
     }
 
     pub fn count_in_domains(
@@ -213,19 +220,19 @@ impl Topology {
         node: &Node,
         change: i64,
         namespaces: &Namespaces,
-        relief: &mut Relief,
+        helped: &mut Helped,
     ) {
-        let counting = (self.tallies.candidates(&pod.labels).map(|(query, _)| query))
+        let counting = (self.counts.candidates(&pod.labels).map(|(query, _)| query))
             .filter(|query| query.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces));
-        self.add_to(counting.cloned().collect(), node, 0, change, relief);
+        self.add_to(counting.cloned().collect(), node, 0, change, helped);
         for term in &pod.constraints.anti_affinity {
             let Some(domain) = node.labels.get(term.topology_key.as_str()) else { continue };
-            let domains = self.repellents.entry(term);
+            let domains = self.anti_affinities.entry(term);
             if add_count(domains, domain, change) == 0 {
-                relief.repellents.push(term.clone());
+                helped.anti_affinities.push(term.clone());
             }
             if domains.is_empty() {
-                self.repellents.remove(term);
+                self.anti_affinities.remove(term);
             }
         }
     }
@@ -236,42 +243,47 @@ impl Topology {
         node: &Node,
         nodes: i64,
         pods: i64,
-        relief: &mut Relief,
+        helped: &mut Helped,
     ) {
         for query in queries {
-            let tally = self.tallies.entry(&query);
+            let domains = self.counts.entry(&query);
             if query
                 .domain(node)
-                .is_some_and(|domain| tally.add(&query.purpose, domain, nodes, pods))
+                .is_some_and(|domain| domains.add(&query.purpose, domain, nodes, pods))
             {
-                relief.classes.extend(&tally.subscribers);
+                helped.classes.extend(&domains.subscribers);
             }
         }
     }
 
-    fn count_afresh(&self, query: &Query, sites: &NodeInfos, namespaces: &Namespaces) -> Tally {
-        let mut tally = Tally::default();
+    fn count_afresh(
+        &self,
+        query: &Query,
+        node_infos: &NodeInfos,
+        namespaces: &Namespaces,
+    ) -> DomainCounts {
+        let mut domains = DomainCounts::default();
         if query.is_spread() {
             let mut sizes = BTreeMap::<&Text, i64>::new();
-            for domain in sites.values().filter_map(|site| query.domain(site.node()?)) {
+            for domain in node_infos.values().filter_map(|info| query.domain(info.node()?)) {
                 *sizes.entry(domain).or_default() += 1;
             }
             for (domain, nodes) in sizes {
-                tally.add(&query.purpose, domain, nodes, 0);
+                domains.add(&query.purpose, domain, nodes, 0);
             }
         }
-        for (cohort, nodes) in self.census.iter().flat_map(|census| &census.cohorts) {
-            if query.counts(&cohort.namespace, &cohort.labels, cohort.terminating, namespaces) {
+        for (group, nodes) in self.by_labels.iter().flat_map(|by_labels| &by_labels.groups) {
+            if query.counts(&group.namespace, &group.labels, group.terminating, namespaces) {
                 for (name, pods) in nodes {
                     if let Some(domain) =
-                        sites.get(name).and_then(|site| query.domain(site.node()?))
+                        node_infos.get(name).and_then(|info| query.domain(info.node()?))
                     {
-                        tally.add(&query.purpose, domain, 0, *pods);
+                        domains.add(&query.purpose, domain, 0, *pods);
                     }
                 }
             }
         }
-        tally
+        domains
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn audit(state: &State, record: &Record, claims: &Claims, wire: &Wire
     let standings: Standings<'_> =
         state.standings().map(|(pod, standing)| (&pod.uid, (pod, standing))).collect();
     // A step may stop in the middle of a sweep over many pods. What a sweep brings about is judged when it is over.
-    let is_settled = !state.lifecycle.is_busy();
+    let is_settled = !state.is_busy();
     check_pods(&standings, record, claims)?;
     check_nodes(state, &standings, record)?;
     super::volumes::audit(state, &standings, record, is_settled)?;
@@ -142,9 +142,9 @@ fn check_nodes(state: &State, standings: &Standings<'_>, record: &Record) -> Ver
 
 pub(super) fn check_charges(state: &State, standings: &Standings<'_>) -> Verdict {
     let mut residents = 0;
-    for (name, site) in state.lifecycle.cluster().sites() {
+    for (name, site) in state.lifecycle.cluster().node_infos() {
         let mut sum = Resources::default();
-        for pod in site.residents() {
+        for pod in site.pods() {
             let standing = standings.get(&pod.uid);
             let has_ended =
                 standing.is_some_and(|(_, standing)| *standing == SchedulingState::Ended);

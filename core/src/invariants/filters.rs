@@ -13,7 +13,7 @@ use crate::si::{AllocationKey, DryRunChange, Fit};
 /// Compares the nodes for one of the pods that are asked for: as things are, and without one of the placed pods.
 /// `turn` picks both, so that successive audits cover them all.
 pub(super) fn check(state: &State, record: &Record, turn: usize) -> Verdict {
-    if state.readiness() != Readiness::Ready || state.lifecycle.is_busy() {
+    if state.readiness() != Readiness::Ready || state.is_busy() {
         return Ok(());
     }
     let Some((pod, class)) = pick(&Vec::from_iter(state.lifecycle.asks()), turn) else {
@@ -24,10 +24,9 @@ pub(super) fn check(state: &State, record: &Record, turn: usize) -> Verdict {
     if !pod.constraints.volumes.claims.is_empty() && !cluster.plans().is_empty() {
         return Ok(());
     }
-    let sites = cluster.sites().iter();
-    let placed: Vec<_> = sites
-        .flat_map(|(node, site)| site.residents().map(move |pod| (pod.as_ref(), node)))
-        .collect();
+    let sites = cluster.node_infos().iter();
+    let placed: Vec<_> =
+        sites.flat_map(|(node, site)| site.pods().map(move |pod| (pod.as_ref(), node))).collect();
     let nodes: Vec<_> = record.nodes.keys().cloned().collect();
     // Room is the engine's to count, and not part of the answer.
     let weightless = Pod { request: Request::Exact(Resources::default()), ..Pod::clone(pod) };

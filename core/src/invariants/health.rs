@@ -12,7 +12,7 @@ impl State {
     pub fn health(&self) -> Vec<HealthCheck> {
         let standings: Standings<'_> =
             self.standings().map(|(pod, standing)| (&pod.uid, (pod, standing))).collect();
-        let is_settled = !self.lifecycle.is_busy();
+        let is_settled = !self.is_busy();
         let is_in_line = is_settled && self.readiness() == Readiness::Ready;
 
         let mut checks = self.engine().map(|engine| engine.health()).unwrap_or_default();

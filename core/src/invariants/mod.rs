@@ -193,7 +193,7 @@ impl Witness {
         let judged =
             effects.iter().try_for_each(|effect| self.judge(effect, event, state, effects));
         self.record.note_pruning(state);
-        if !state.lifecycle.is_busy() {
+        if !state.is_busy() {
             self.gangs.forget(event, &self.record);
             self.pod_groups.forget(event, &self.record);
         }

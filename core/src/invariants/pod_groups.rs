@@ -71,8 +71,10 @@ impl PodGroups {
             _ => None,
         }));
         let had_a_place = |uid: &&PodUid| {
-            let mut standings =
-                before.into_iter().chain([after]).map(|it| it.lifecycle.standing(uid));
+            let mut standings = before
+                .into_iter()
+                .chain([after])
+                .map(|it| it.lifecycle.pod(uid).map(|(_, state)| state));
             handed_back.contains(uid)
                 || standings.any(|it| {
                     matches!(it, Some(SchedulingState::Allocated(_) | SchedulingState::Binding(_)))

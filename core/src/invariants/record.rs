@@ -94,9 +94,7 @@ impl Record {
 
     /// Once the scheduler is idle or ready after a complete list, it has had its time to forget.
     pub fn note_pruning(&mut self, state: &State) {
-        if !self.pruning.is_empty()
-            && (!state.lifecycle.is_busy() || state.readiness() == Readiness::Ready)
-        {
+        if !self.pruning.is_empty() && (!state.is_busy() || state.readiness() == Readiness::Ready) {
             self.pruning.retain(|kind| !self.listed.contains(kind));
         }
     }

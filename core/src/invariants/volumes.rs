@@ -91,7 +91,7 @@ pub(super) fn audit(
             "volumes are assumed for {uid} on {}, and it is {standing:?}",
             plan.node
         );
-        for AssumedVolume { claim, volume } in plan.pledges.iter() {
+        for AssumedVolume { claim, volume } in plan.volumes.iter() {
             let Some(name) = volume.as_ref().map(|volume| &volume.name) else { continue };
             let rival = promised.insert(name, &claim.id).filter(|rival| **rival != claim.id);
             let seen = record.volume(name).and_then(|volume| Some(&volume.claim.as_ref()?.id));
@@ -114,7 +114,7 @@ pub(super) fn audit(
     );
     for (id, object) in &record.storage {
         require!(
-            cluster.catalogue().get(id) == Some(object),
+            cluster.storage_objects().get(id) == Some(object),
             AssumptionsAreExact,
             "{id} is not held as it was last seen"
         );

@@ -1,251 +1,426 @@
 //! The shim: turns what Kubernetes shows into what the engine should hold, and placements into binds.
 //!
-//! An event only updates what is *observed*, or what the engine was *told*, and marks the pods, nodes and applications
-//! that it touches. Reconciling one of them reads the present state and emits the difference. No code here asks what
+//! An event only updates what is observed, or what the engine was sent, and wakes the pods, nodes and applications
+//! that it concerns. Reconciling one of them reads the present state and emits the difference. No code here asks what
 //! kind of change brought it there, so merged, repeated and missed events all take the same path, and so does recovery.
+//!
+//! This file only routes. Each part changes only itself and the [`Outbox`], and reads others through `&`.
 
-mod agenda;
-mod applications;
-mod backoff;
-mod binding;
-mod conditions;
-mod dismissal;
-mod eviction;
-mod explain;
-mod gang_stages;
+mod cache;
 mod gangs;
-mod listing;
-mod nodes;
-mod observe;
-mod phase;
-mod placeholders;
-mod pod_groups;
+mod link;
 mod pods;
-mod policies;
-mod replies;
-mod role;
-mod sources;
-mod storage;
-mod telling;
-mod transition;
+mod removals;
+mod status;
 mod view;
-mod volumes;
+mod wake;
+mod work;
 
-use im::{OrdMap, OrdSet};
+use std::sync::Arc;
 
+use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
-use crate::event::Event;
+use crate::event::{Attempt, Event, Kind};
 use crate::fit::Cluster;
-use crate::model::{ApplicationId, Instant, NodeName, WorkloadId};
-use crate::scheduler::Limits;
-use crate::si::Request;
-use agenda::{Agenda, Group, Task};
-use applications::{Members, ToldApplication};
-use binding::Binds;
-use conditions::Summaries;
-use dismissal::Dismissals;
-use eviction::Evictions;
-pub use explain::Explanation;
-use gangs::Gang;
-use listing::Lists;
-use nodes::ToldNode;
-pub use phase::SchedulingState;
-use placeholders::Creations;
-use pod_groups::PodGroup;
-use pods::{PodKey, Pods};
-use policies::Policies;
-pub use role::Readiness;
-use role::Role;
-pub use sources::SourceState;
-use sources::Workloads;
-use telling::Telling;
-use volumes::Writes;
+use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, Text};
+use crate::si::{AllocationKey, Fit, FitClass, PendingReason, Request};
+pub use cache::SourceState;
+use cache::{Cache, ObjectId};
+use gangs::{Gangs, PodGroups};
+pub use link::Readiness;
+use link::{Link, Role, Sources};
+pub use pods::SchedulingState;
+use pods::{Input, Phase, PodChange, PodInfo, Pods, Ticket};
+use removals::{Removals, Target};
+pub use status::Explanation;
+use status::Status;
+use view::{Answers, PodFacts, View};
+use work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
 
 #[derive(Clone, Default)]
-pub(crate) struct Lifecycle {
-    now: Instant,
-    pub limits: Limits,
-    role: Role,
-    lists: Lists,
-    cluster: Cluster,
+pub struct Lifecycle {
+    out: Outbox,
+    queue: WorkQueue,
     pods: Pods,
-    members: OrdMap<ApplicationId, Members>,
-    gangs: OrdMap<ApplicationId, Gang>,
-    pod_groups: OrdMap<WorkloadId, PodGroup>,
-    workloads: Workloads,
-    told: Told,
-    binds: Binds,
-    writes: Writes,
-    evictions: Evictions,
-    creations: Creations,
-    dismissals: Dismissals,
-    policies: Policies,
-    agenda: Agenda,
-    summaries: Summaries,
-    /// Empty between steps.
-    outbox: Vec<Effect>,
+    cache: Cache,
+    gangs: Gangs,
+    pod_groups: PodGroups,
+    link: Link,
+    removals: Removals,
+    status: Status,
 }
 
-/// What the present engine has been sent. A new connection starts from the default.
-#[derive(Clone, Default)]
-struct Told {
-    connected: bool,
-    nodes: OrdMap<NodeName, ToldNode>,
-    applications: OrdMap<ApplicationId, ToldApplication>,
-    pods: OrdMap<PodKey, Telling>,
-    /// Nodes and applications that await acceptance or rejection.
-    unanswered: usize,
-    /// Nodes that stay drained until recovery is over.
-    closed_for_recovery: OrdSet<NodeName>,
-    epochs: u64,
-    node_removals: u64,
+/// The kinds of work that go before the engine's, in their order.
+pub enum Work {
+    Prune(Kind),
+    /// Pods come first, so that a node opens only after its pods are sent, and an application knows all its members.
+    Pods,
+    Objects,
+    Timer,
+    FinishRecovery,
+    Bind((Ticket, PodKey)),
+    WriteVolume(PodKey),
+    Remove(Target),
+    CreatePlaceholder(ApplicationId),
 }
 
-/// Tells one acceptance of a node or application from the next under the same name.
-#[derive(Clone, Copy, PartialEq)]
-struct Epoch(u64);
-
-impl Told {
-    fn next_epoch(&mut self) -> Epoch {
-        self.epochs += 1;
-        Epoch(self.epochs)
-    }
+/// Borrows field by field, so that the other fields can be written meanwhile.
+macro_rules! sources {
+    ($it:ident) => {
+        Sources {
+            pods: &$it.pods,
+            cache: &$it.cache,
+            gangs: &$it.gangs,
+            pod_groups: &$it.pod_groups,
+        }
+    };
+}
+macro_rules! view {
+    ($it:ident) => {
+        View { now: $it.out.now(), from: sources!($it), link: &$it.link }
+    };
 }
 
 impl Lifecycle {
     pub fn apply(&mut self, event: Event) {
-        match event {
-            Event::Tick(now) => self.now = self.now.max(now),
-            Event::Lead => self.lead(),
-            Event::Follow => self.follow(),
-            Event::Configured(_) => self.retry_rejected_applications(),
-            Event::ListStarted(kind) => self.start_list(kind),
-            Event::ListFinished(kind) => self.lists.finish(kind),
-            Event::SourceFailed { kind, cause, next_try_in } => {
-                self.source_failed(kind, &cause, self.now + next_try_in)
-            }
-            Event::SourceAbsent(kind) => self.source_is_absent(kind),
-            Event::PodSeen(pod) => self.see_pod(pod),
-            Event::PodGone(uid) => self.lose_pod(&uid),
-            Event::NodeSeen(node) => self.set_node(&node.name.clone(), Some(node)),
-            Event::NodeGone { name, uid } => self.lose_node(&name, &uid),
-            Event::NamespaceSeen(namespace) => {
-                self.set_namespace(&namespace.name.clone(), Some(namespace))
-            }
-            Event::NamespaceGone(name) => self.set_namespace(&name, None),
-            Event::StorageSeen(object) => self.set_storage(&object.id(), Some(object)),
-            Event::StorageGone(id) => self.set_storage(&id, None),
-            Event::PolicySeen(policy) => self.see_policy(policy),
-            Event::PolicyGone(id) => self.lose_policy(&id),
-            Event::WorkloadSeen(id, statement) => self.set_workload(&id, Some(statement)),
-            Event::WorkloadGone(id) => self.set_workload(&id, None),
-            Event::CreationAnswered { attempt, outcome } => {
-                self.creation_answered(&attempt, outcome)
-            }
-            Event::EvictionAnswered { attempt, outcome } => {
-                self.dismissal_answered(&attempt, &outcome);
-                self.eviction_answered(&attempt, outcome)
-            }
-            Event::WriteAnswered { attempt, outcome } => self.write_answered(&attempt, outcome),
-            Event::BindAnswered { attempt, outcome } => self.bind_answered(&attempt, outcome),
-            Event::ReadAnswered { attempt, outcome } => self.read_answered(&attempt, outcome),
-            Event::EngineConnected => self.reset_engine(true),
-            Event::EngineLost => self.reset_engine(false),
-            Event::EngineReplied(reply) => self.hear(reply),
-        }
-        self.pass_on_news();
+        let result = self.route(event);
+        self.finish(result);
     }
 
-    /// Whether something must be reconciled before the engine's view, or a bind, can be trusted.
-    pub fn is_busy(&self) -> bool {
-        self.lists.has_vanished()
-            || self.agenda.has_urgent(self.now, self.may_register())
-            || self.may_finish_recovery()
-            || self.may_dispatch()
-            || self.may_write()
-            || self.may_evict()
-            || self.may_dismiss()
-            || self.may_create()
-    }
-
-    /// Does one unit of the work that [`Self::is_busy`] speaks of.
-    pub fn work(&mut self) {
-        if self.lists.has_vanished() {
-            self.forget_one_vanished();
-        } else if self.agenda.has_urgent(self.now, self.may_register()) {
-            if let Some(task) = self.agenda.next_urgent(self.now, self.may_register()) {
-                self.perform(task);
-            }
-        } else if self.may_finish_recovery() {
-            self.finish_recovery();
-        } else if self.may_dispatch() {
-            self.dispatch();
-        } else if self.may_write() {
-            self.write();
-        } else if self.may_evict() {
-            self.evict();
-        } else if self.may_dismiss() {
-            self.write_dismissal();
-        } else if self.may_create() {
-            self.create();
-        }
-        self.pass_on_news();
-    }
-
-    /// Whether there are chores that only change what users read, and so can wait for the engine.
-    pub fn has_chores(&self) -> bool {
-        self.agenda.has_chores()
-    }
-
-    pub fn do_chore(&mut self) {
-        if let Some(task) = self.agenda.next_chore() {
-            self.perform(task);
-        }
-        self.pass_on_news();
-    }
-
-    pub fn wake_at(&self) -> Option<Instant> {
-        if self.is_busy() || self.has_chores() {
-            Some(self.now)
+    /// What must be done before the engine's view, or a bind, can be trusted.
+    pub fn next_work(&self, most_in_flight: usize) -> Option<Work> {
+        let lists = self.cache.lists();
+        if let Some(kind) = lists.pruning() {
+            Some(Work::Prune(kind))
+        } else if self.queue.next_set().is_some_and(|set| *set != PodSet::Unschedulable) {
+            Some(Work::Pods)
+        } else if self.queue.has_objects() && self.may_register() {
+            Some(Work::Objects)
+        } else if self.out.next_timer().is_some_and(|due| due <= self.now()) {
+            Some(Work::Timer)
+        } else if self.link.role() == Role::Syncing {
+            (self.may_register() && self.link.is_answered()).then_some(Work::FinishRecovery)
         } else {
-            self.agenda.next_deadline()
+            let volume = self.pods.volume_writes().first(most_in_flight);
+            let volume = volume.filter(|_| lists.first_incomplete(Kind::STORAGE).is_none());
+            (self.pods.binds().first(most_in_flight).copied().map(Work::Bind))
+                .or(volume.copied().map(Work::WriteVolume))
+                .or_else(|| self.removals.writes().first(most_in_flight).copied().map(Work::Remove))
+                .or_else(|| {
+                    self.gangs
+                        .creations()
+                        .first(most_in_flight)
+                        .cloned()
+                        .map(Work::CreatePlaceholder)
+                })
+                .filter(|_| self.readiness() == Readiness::Ready)
         }
     }
 
-    pub fn now(&self) -> Instant {
-        self.now
+    /// What only changes what users read, and so can wait for the engine.
+    pub fn next_status_work(&self) -> Option<Work> {
+        self.queue.next_set().map(|_| Work::Pods)
+    }
+
+    pub fn work(&mut self, work: Work) {
+        let result = self.route_work(work);
+        self.finish(result);
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.outbox)
+        self.out.take_effects()
     }
 
-    fn perform(&mut self, task: Task) {
+    fn route(&mut self, event: Event) -> Checked {
+        let Self { out, pods, cache, link, removals, .. } = self;
+        match event {
+            Event::Tick(now) => out.set_time(now),
+            Event::Configured(_) => link.retry_rejected_applications(out),
+            Event::Lead | Event::Follow | Event::EngineConnected | Event::EngineLost => {
+                if event == Event::Lead {
+                    cache.forget_lists();
+                }
+                let is_leader = event == Event::Lead
+                    || (event != Event::Follow && link.role() != Role::Following);
+                link.reset(is_leader, event == Event::EngineConnected, out);
+                removals.forget_victims(out);
+            }
+            Event::EngineReplied(reply) => {
+                if let Some((info, input)) = self.link.hear(reply, sources!(self), &mut self.out) {
+                    self.update_pod(&info, input)?;
+                }
+            }
+
+            Event::ListStarted(kind) => cache.start_list(kind, pods, out),
+            Event::ListFinished(kind) => cache.finish_list(kind),
+            Event::SourceFailed { kind, cause, next_try_in } => {
+                let (cause, next_try) = (Text::message(cause), out.now() + next_try_in);
+                cache.fail_list(kind, SourceState::Failed { cause, next_try }, out);
+            }
+            // Its objects have gone with its CRD.
+            Event::SourceAbsent(kind) if Kind::WORKLOADS.contains(&kind) => {
+                cache.start_list(kind, pods, out);
+                cache.finish_list(kind);
+                cache.fail_list(kind, SourceState::Absent, out);
+            }
+            Event::SourceAbsent(_) => {}
+            Event::PodSeen(pod) => self.see_pod(pod)?,
+            Event::PodGone(uid) => self.forget(ObjectId::Pod(uid))?,
+            Event::NodeSeen(node) => cache.set_node(node.name.clone(), Some(node), out),
+            Event::NodeGone { name, uid } => {
+                if cache.cluster().node(&name).is_some_and(|node| node.uid == uid) {
+                    cache.set_node(name, None, out);
+                }
+            }
+            Event::NamespaceSeen(it) => cache.set_namespace(it.name.clone(), Some(it), out),
+            Event::NamespaceGone(name) => cache.set_namespace(name, None, out),
+            Event::StorageSeen(object) => cache.set_storage(object.id(), Some(object), out),
+            Event::StorageGone(id) => cache.set_storage(id, None, out),
+            Event::PolicySeen(it) => cache.see_policy(it, removals.disruptions().departures(), out),
+            Event::PolicyGone(id) => cache.forget(ObjectId::Policy(id), out),
+            Event::WorkloadSeen(id, status) => cache.set_workload(id, Some(status), out),
+            Event::WorkloadGone(id) => cache.set_workload(id, None, out),
+
+            Event::BindAnswered { attempt: it, outcome } => {
+                self.answer(&it, Input::BindAnswered { serial: it.serial, outcome })?
+            }
+            Event::ReadAnswered { attempt: it, outcome } => {
+                self.answer(&it, Input::ReadAnswered { serial: it.serial, outcome })?
+            }
+            Event::WriteAnswered { attempt: it, outcome } => {
+                self.answer(&it, Input::VolumeAnswered { serial: it.serial, outcome })?
+            }
+            Event::EvictionAnswered { attempt, outcome } => {
+                let info = pods.find(&attempt.pod).cloned();
+                if let Some(info) = removals.answered(&attempt, outcome, info.as_deref(), out) {
+                    self.update_pod(info, Input::Reconcile)?;
+                }
+            }
+            Event::CreationAnswered { attempt, outcome } => {
+                let is_ready = link.readiness(cache) == Readiness::Ready;
+                self.gangs.creation_answered(&attempt, outcome, is_ready, pods, out);
+            }
+        }
+        Ok(())
+    }
+
+    fn route_work(&mut self, work: Work) -> Checked {
+        let Self { out, queue, pods, cache, .. } = self;
+        match work {
+            Work::Prune(kind) => cache.prune(kind, out).map_or(Ok(()), |id| self.forget(id))?,
+            Work::Pods => queue.next_pod().map_or(Ok(()), |task| self.reconcile(task))?,
+            Work::Objects => queue.next_object().map_or(Ok(()), |task| self.reconcile(task))?,
+            Work::Timer => out.take_timer().map_or(Ok(()), |task| self.reconcile(task))?,
+            Work::FinishRecovery => self.link.finish_recovery(out),
+            // Whatever a pod has waited for, it is held against the cluster as that looks now.
+            Work::Bind(turn) => {
+                let (info, serial) = pods.take_bind_turn(turn)?;
+                let objection = cache.objection(&info)?;
+                self.update_pod(&info, Input::BindTurn { serial, objection })?.or_bug()?;
+            }
+            Work::WriteVolume(key) => {
+                let (info, serial) = pods.take_volume_turn(key)?;
+                let objection = cache.objection(&info)?;
+                self.update_pod(&info, Input::VolumeTurn { serial, objection })?.or_bug()?;
+            }
+            Work::Remove(target) => {
+                if self.removals.write(target, pods.get(target.key()).map(Arc::as_ref), out)? {
+                    self.reconcile(Task::Pod(target.key()))?;
+                }
+            }
+            Work::CreatePlaceholder(id) => self.gangs.create(id, pods, out),
+        }
+        Ok(())
+    }
+
+    fn reconcile(&mut self, task: Task) -> Checked {
         match task {
-            Task::Pod(key) => self.reconcile_pod(key),
-            Task::Node(name) => self.reconcile_node(&name),
-            Task::Gang(id) => self.reconcile_gang(&id),
-            Task::PodGroup(id) => self.reconcile_pod_group(&id),
-            Task::Application(id) => self.reconcile_application(&id),
-            Task::ForgetCasualty(key) => self.forget_casualty(key),
-            Task::RefreshSummaries => self.refresh_summaries(),
-            Task::ExpireSummaries => self.summaries.expire(),
+            // A timer may outlive its pod.
+            Task::Pod(key) => {
+                if let Some(info) = self.pods.get(key).cloned() {
+                    self.update_pod(&info, Input::Reconcile)?;
+                }
+            }
+            Task::ForgetDisruption(key) => self.removals.forget_disruption(key, self.out.now()),
+            Task::RefreshSummaries => self.status.refresh_summaries(&mut self.out),
+            Task::ExpireSummaries => self.status.expire_summaries(),
+            _ if !self.may_register() => self.queue.enqueue([task]),
+            Task::Node(name) => self.link.update_node(name, None, &self.cache, &mut self.out),
+            Task::Application(id) => {
+                self.link.reconcile_application(&id, sources!(self), &mut self.out)?
+            }
+            Task::PodGroup(id) => self.pod_groups.reconcile(id, &self.cache, &mut self.out),
+            Task::Gang(id) => self.reconcile_gang(&id)?,
+        }
+        Ok(())
+    }
+
+    fn reconcile_gang(&mut self, id: &ApplicationId) -> Checked {
+        let is_accepted = self.link.applications().epoch(id).is_some();
+        let decision =
+            self.gangs.reconcile(id, is_accepted, &self.pods, &self.cache, &mut self.out);
+        if let Some((key, reason)) = decision.remove {
+            let info = self.pods.get(key).or_bug()?;
+            self.update_pod(&info.with(info.pod.clone(), Some(reason)), Input::Reconcile)?;
+        }
+        for key in decision.ask_again {
+            let info = self.pods.get(key).or_bug()?.clone();
+            if matches!(info.phase, Phase::Asked { .. }) {
+                self.link.release(&info, true, &mut self.out);
+                self.update_pod(&info, Input::Reconcile)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn see_pod(&mut self, pod: Arc<Pod>) -> Checked {
+        let known = self.pods.find(&pod.uid);
+        self.cache.see_pod(&pod, known.map(|it| it.pod.as_ref()), &mut self.out);
+        let info = match known {
+            Some(known) if known.pod == pod => return Ok(()),
+            Some(known) => known.with(pod, None),
+            None => {
+                // A name has one holder at a time, so the last one's deletion was merged into this event.
+                if let Some(namesake) = self.pods.named(&pod.namespace, &pod.name) {
+                    self.forget(ObjectId::Pod(namesake.pod.uid.clone()))?;
+                }
+                if pod.submission.is_none() && pod.node.is_none() {
+                    return Ok(());
+                }
+                self.pods.first_seen(pod)
+            }
+        };
+        self.update_pod(&info, Input::Reconcile).map(drop)
+    }
+
+    fn forget(&mut self, id: ObjectId) -> Checked {
+        let pod =
+            if let ObjectId::Pod(uid) = &id { self.pods.uids().get(uid).copied() } else { None };
+        self.cache.forget(id, &mut self.out);
+        pod.map(|key| self.pods.remove(key, &mut self.out)).map_or(Ok(()), |it| self.follow(&it))
+    }
+
+    fn answer(&mut self, attempt: &Attempt, input: Input) -> Checked {
+        let info = self.pods.answered(attempt, &input);
+        info.map_or(Ok(()), |info| self.update_pod(&info, input).map(drop))
+    }
+
+    /// `None` if the input means nothing to the pod.
+    fn update_pod(&mut self, info: &PodInfo, input: Input) -> Checked<Option<()>> {
+        let next = pods::next(&info.pod, &info.phase, input, &PodFacts(view!(self), info));
+        let change = next.map(|next| self.pods.commit(info, next, &mut self.out));
+        change.map(|change| self.follow(&change)).transpose()
+    }
+
+    /// Hands a pod's change to every part.
+    fn follow(&mut self, change: &PodChange) -> Checked {
+        status::announce_bound(change, self.link.role(), &mut self.out);
+        let charged = self.cache.charge(change, &self.pods);
+        self.gangs.count(change, &mut self.out);
+        self.pod_groups.count(change, &mut self.out);
+        self.link.sync(change, sources!(self), &mut self.out);
+        self.removals.sync(change, &self.link, &mut self.out);
+        self.status.report(change, view!(self), &mut self.out);
+        // The pod itself has just been reconciled, so it joins its new sets only after they are woken.
+        self.wake();
+        let [was, is] = [&change.old, &change.new].map(|it| it.as_deref().map(PodInfo::sets));
+        self.queue.move_pod(change.key, &was.unwrap_or_default(), &is.unwrap_or_default());
+        charged
+    }
+
+    fn wake(&mut self) {
+        while let Some(change) = self.out.take_change() {
+            if let Change::ReplacementUnconfirmed(id, due) = &change {
+                self.gangs.ask_again_at(id, *due);
+            }
+            self.status.follow(&change, &self.queue, &mut self.out);
+            wake::wake(change, view!(self), &mut self.queue);
         }
     }
 
-    fn send(&mut self, request: Request) {
-        if self.told.connected {
-            self.outbox.push(Effect::Engine(request));
+    /// Ends an event or a unit of work. Whatever may have opened a node to a waiting pod reaches the engine from here.
+    fn finish(&mut self, result: Checked) {
+        let openings = self.cache.take_openings(&mut self.out);
+        if self.link.is_connected() {
+            openings.into_iter().for_each(|scope| self.out.send(Request::Reconsider(scope)));
         }
+        self.wake();
+        result.unwrap_or_else(|bug| bug.report(|message| self.out.warn(message)));
     }
 
-    /// Whatever may have opened a node to a waiting pod reaches the engine from here, whichever change caused it.
-    fn pass_on_news(&mut self) {
-        if self.cluster.take_split() {
-            self.agenda.sweep(Group::Classified);
-        }
-        for scope in self.cluster.take_openings() {
-            self.send(Request::Reconsider(scope));
-        }
+    /// A partial list could show an application without its oldest pod, or a node that is long gone.
+    fn may_register(&self) -> bool {
+        matches!(self.readiness(), Readiness::Recovering | Readiness::Ready)
+    }
+
+    pub fn now(&self) -> Instant {
+        self.out.now()
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.out.next_timer()
+    }
+
+    pub fn readiness(&self) -> Readiness {
+        self.link.readiness(&self.cache)
+    }
+
+    pub fn source(&self, kind: Kind) -> SourceState {
+        self.cache.lists().state(kind)
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.cache.cluster()
+    }
+
+    pub fn fit(&self) -> impl Fit {
+        Answers::new(view!(self), &self.removals)
+    }
+
+    pub fn pod(&self, uid: &PodUid) -> Option<(&Arc<Pod>, SchedulingState)> {
+        self.pods.find(uid).map(|it| (&it.pod, it.phase.for_readers()))
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, SchedulingState)> {
+        self.pods.iter().map(|it| (&it.pod, it.phase.for_readers()))
+    }
+
+    /// The pods that the engine is finding a node for.
+    pub fn asks(&self) -> impl Iterator<Item = (&Arc<Pod>, FitClass)> {
+        let asked = self.pods.iter().filter(|it| matches!(it.phase, Phase::Asked { .. }));
+        asked.filter_map(|it| Some((&it.pod, it.phase.class()?)))
+    }
+
+    /// Whether pods may be waiting for their turn to be bound.
+    pub fn has_pods_in_line(&self) -> bool {
+        let has_pod_groups = self.pod_groups.ids().next().is_some();
+        self.pods.binds().first(usize::MAX).is_some()
+            || !self.cluster().plans().is_empty()
+            || has_pod_groups
+    }
+
+    pub fn explain(
+        &self,
+        namespace: &NamespaceName,
+        name: &PodName,
+        live: impl FnOnce(&AllocationKey) -> Option<PendingReason>,
+    ) -> Option<Explanation> {
+        let info = PodInfo::clone(self.pods.named(namespace, name)?);
+        let reported = self.status.message(info.key);
+        Some(status::explain(info, reported, view!(self), live))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status } = self;
+        let parts = [
+            queue.is_empty(),
+            pods.is_empty(),
+            cache.is_empty(),
+            gangs.is_empty(),
+            link.is_empty(),
+            removals.is_empty(),
+            status.is_empty(),
+        ];
+        parts == [true; 7] && out.next_timer().is_none() && pod_groups.ids().next().is_none()
     }
 }

@@ -1,105 +1,92 @@
-//! What others may read of the lifecycle.
+//! The parts together, read-only: the facts for a pod's transition, and the answers to an engine's questions.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
-use super::phase::Phase;
-use super::{Lifecycle, SchedulingState};
+use super::link::{Link, Role, Sources};
+use super::pods::{BlockReason, Facts, Phase, PodInfo, Ticket};
+use super::removals::Removals;
 use crate::fit::Cluster;
-use crate::model::{NodeName, Pod, PodUid};
+use crate::model::{Instant, NodeName, PodUid};
 use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
 
-impl Lifecycle {
-    pub fn cluster(&self) -> &Cluster {
-        &self.cluster
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub now: Instant,
+    pub from: Sources<'a>,
+    pub link: &'a Link,
+}
+
+pub struct PodFacts<'a>(pub View<'a>, pub &'a PodInfo);
+
+impl Facts for PodFacts<'_> {
+    fn now(&self) -> Instant {
+        self.0.now
     }
 
-    pub fn fit(&self) -> Answers<'_> {
-        Answers { lifecycle: self, trial: None }
+    fn cluster(&self) -> &Cluster {
+        self.0.from.cache.cluster()
     }
 
-    pub fn pod(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
-        self.pods.find(uid).map(|(_, entry)| &entry.pod)
+    fn is_accepted(&self, node: &NodeName) -> bool {
+        self.0.link.nodes().epoch(node, self.cluster()).is_some()
     }
 
-    pub fn standing(&self, uid: &PodUid) -> Option<SchedulingState> {
-        self.pods.find(uid).map(|(_, entry)| entry.phase.standing())
+    fn is_sent(&self, phase: &Phase) -> bool {
+        self.0.link.is_sent(self.1, phase, self.0.from)
     }
 
-    /// Whether pods may be waiting for their turn to be bound.
-    pub fn has_pods_in_line(&self) -> bool {
-        self.binds.has_line() || !self.cluster.plans().is_empty() || !self.pod_groups.is_empty()
+    fn is_blocked_by(&self, reason: BlockReason) -> bool {
+        let Self(View { from, link, .. }, PodInfo { pod, removal, .. }) = self;
+        let Some(own) = &pod.submission else { return false };
+        match reason {
+            BlockReason::Application => link.applications().epoch(&own.application).is_none(),
+            BlockReason::Recovery => link.role() != Role::Leading,
+            BlockReason::Storage => {
+                from.cache.unlisted_storage_for(pod).is_some()
+                    || self.cluster().unusable_claim(pod).is_some()
+            }
+            BlockReason::Gang => from.gangs.blocks(own, link.quirks().needs_gang_alone),
+            BlockReason::PodGroup => from.pod_groups.blocks(pod),
+            BlockReason::Removal => removal.is_some(),
+            BlockReason::Ineligible | BlockReason::Namespace | BlockReason::BackOff { .. } => false,
+        }
     }
 
-    pub fn standings(&self) -> impl Iterator<Item = (&Arc<Pod>, SchedulingState)> {
-        self.pods.iter().map(|(_, entry)| (&entry.pod, entry.phase.standing()))
+    fn awaits_permit(&self) -> bool {
+        self.0.from.pod_groups.reserving(&self.1.pod).is_some()
     }
 
-    /// The pods that the engine is finding a node for.
-    pub fn asks(&self) -> impl Iterator<Item = (&Arc<Pod>, FitClass)> {
-        self.pods.iter().filter_map(|(_, entry)| match entry.phase {
-            Phase::Asked { class, .. } => Some((&entry.pod, class)),
-            _ => None,
-        })
+    fn is_victim(&self) -> bool {
+        self.0.link.allocations().victim(self.1.key).is_some()
     }
 
-    pub fn is_vacant(&self) -> bool {
-        let told = &self.told;
-        let nothing_told = told.nodes.is_empty()
-            && told.applications.is_empty()
-            && told.pods.is_empty()
-            && told.closed_for_recovery.is_empty();
-        nothing_told
-            && self.lists.is_empty()
-            && self.cluster.is_vacant()
-            && self.pods.is_empty()
-            && self.members.is_empty()
-            && self.gangs.is_empty()
-            && self.pod_groups.is_empty()
-            && self.workloads.is_empty()
-            && self.creations.is_empty()
-            && self.dismissals.is_empty()
-            && self.binds.is_empty()
-            && self.writes.is_empty()
-            && self.evictions.is_empty()
-            && self.policies.is_empty()
-            && self.agenda.is_empty()
-            && self.summaries.is_empty()
+    fn next_ticket(&self) -> Ticket {
+        Ticket(self.0.from.pods.binds().next_serial())
+    }
+
+    fn next_backoff(&self) -> Duration {
+        { self.1.backoff }.next_delay()
     }
 }
 
-/// Answers an engine's questions.
-pub(crate) struct Answers<'a> {
-    lifecycle: &'a Lifecycle,
-    /// The last one, kept because each question about a gang supposes one more member than the one before.
-    trial: Option<Trial>,
+pub struct Answers<'a> {
+    view: View<'a>,
+    removals: &'a Removals,
+    /// The last one, kept because each question about a gang assumes one more member than the one before.
+    dry_run: Option<ClusterDryRun>,
 }
 
-/// A fork of the cluster.
-struct Trial {
-    supposed: Vec<DryRunChange>,
+struct ClusterDryRun {
+    changes: Vec<DryRunChange>,
     cluster: Cluster,
-    /// Where each pod is in the trial, once that differs from where it really is.
+    /// Where each pod is in the dry run, once that differs from where it really is.
     moved: BTreeMap<PodUid, Option<NodeName>>,
 }
 
-impl Trial {
-    fn suppose(&mut self, supposition: &DryRunChange, lifecycle: &Lifecycle) {
-        self.supposed.push(supposition.clone());
-        let (uid, to) = match supposition {
-            DryRunChange::Placed { key, node } => (&key.pod, Some(node)),
-            DryRunChange::Removed { key } => (&key.pod, None),
-        };
-        let Some((_, entry)) = lifecycle.pods.find(uid) else { return };
-        let from = self.moved.insert(uid.clone(), to.cloned());
-        if let Some(from) = from.as_ref().map_or(entry.phase.node(), Option::as_ref) {
-            self.cluster.remove_pod(&entry.pod, from);
-            self.cluster.set_plan(uid, None);
-        }
-        if let Some(to) = to {
-            self.cluster.set_plan(uid, self.cluster.plan(&entry.pod, to));
-            self.cluster.add_pod(&entry.pod, to);
-        }
+impl<'a> Answers<'a> {
+    pub fn new(view: View<'a>, removals: &'a Removals) -> Self {
+        Self { view, removals, dry_run: None }
     }
 }
 
@@ -108,25 +95,47 @@ impl Fit for Answers<'_> {
         &mut self,
         class: FitClass,
         nodes: &[NodeName],
-        supposing: &[DryRunChange],
+        changes: &[DryRunChange],
     ) -> Vec<NodeName> {
-        let cluster = &self.lifecycle.cluster;
-        if supposing.is_empty() {
-            return cluster.admitting(class, nodes);
+        let Sources { pods, cache, .. } = self.view.from;
+        if changes.is_empty() {
+            return cache.cluster().admitting(class, nodes);
         }
-        self.trial.take_if(|trial| !supposing.starts_with(&trial.supposed));
-        let trial = self.trial.get_or_insert_with(|| Trial {
-            supposed: Vec::new(),
-            cluster: cluster.clone(),
-            moved: BTreeMap::new(),
-        });
-        for supposition in supposing.iter().skip(trial.supposed.len()) {
-            trial.suppose(supposition, self.lifecycle);
+        self.dry_run.take_if(|run| !changes.starts_with(&run.changes));
+        let new = || ClusterDryRun {
+            changes: vec![],
+            cluster: cache.cluster().clone(),
+            moved: [].into(),
+        };
+        let run = self.dry_run.get_or_insert_with(new);
+        for change in changes.iter().skip(run.changes.len()) {
+            run.changes.push(change.clone());
+            let (uid, to) = match change {
+                DryRunChange::Placed { key, node } => (&key.pod, Some(node)),
+                DryRunChange::Removed { key } => (&key.pod, None),
+            };
+            // A remote engine may ask about a pod that is gone.
+            let Some(info) = pods.find(uid) else { continue };
+            let from = run.moved.insert(uid.clone(), to.cloned());
+            if let Some(from) = from.as_ref().map_or(info.phase.node(), Option::as_ref) {
+                run.cluster.remove_pod(&info.pod, from);
+                run.cluster.set_plan(uid, None);
+            }
+            if let Some(to) = to {
+                run.cluster.set_plan(uid, run.cluster.plan(&info.pod, to));
+                run.cluster.add_pod(&info.pod, to);
+            }
         }
-        trial.cluster.admitting(class, nodes)
+        run.cluster.admitting(class, nodes)
     }
 
     fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
-        self.lifecycle.weigh_victims(victims)
+        let View { from, link, .. } = self.view;
+        let staying = |key: &AllocationKey| {
+            let PodInfo { key, pod, removal, .. } = from.pods.find(&key.pod)?.as_ref();
+            let is_unwanted = removal.is_some() || link.allocations().victim(*key).is_some();
+            (!(pod.terminating || pod.finished || is_unwanted)).then_some(pod.as_ref())
+        };
+        self.removals.disruptions().weigh(victims.iter().map(staying), from.cache)
     }
 }

@@ -45,6 +45,11 @@ impl Pod {
         self.submission.as_ref().is_some_and(|submission| submission.is_placeholder)
     }
 
+    pub(crate) fn pod_group(&self) -> Option<&WorkloadId> {
+        let workload = self.submission.as_ref()?.workload.as_ref();
+        workload.filter(|id| matches!(id, WorkloadId::PodGroup(..)))
+    }
+
     pub fn reference(&self) -> PodRef {
         PodRef { namespace: self.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
     }

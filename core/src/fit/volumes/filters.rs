@@ -48,7 +48,7 @@ impl VolumeFilterReason {
 
 impl Needs<'_> {
     /// What the first filter to refuse the node has to say.
-    pub(in crate::fit) fn refusals(&self, node: &Node) -> SmallVec<[VolumeFilterReason; 2]> {
+    pub(in crate::fit) fn objections(&self, node: &Node) -> SmallVec<[VolumeFilterReason; 2]> {
         if self.disks.iter().any(|disk| self.storage.usage.clashes(&node.name, disk)) {
             return smallvec![VolumeFilterReason::Disk];
         } else if self.is_shut_out {
@@ -60,19 +60,19 @@ impl Needs<'_> {
             Some(volume) => (!volume.reaches(node)).then_some(VolumeFilterReason::Affinity),
             None => Some(VolumeFilterReason::NoVolume),
         });
-        let mut refusals =
-            SmallVec::from_iter(of_bound.into_iter().chain(self.pledges(node).err()));
+        let mut objections =
+            SmallVec::from_iter(of_bound.into_iter().chain(self.assume_volumes(node).err()));
         let zoned = self.bound.iter().filter(|bound| !bound.is_ephemeral);
-        if refusals.is_empty() && !zoned.flat_map(|it| it.volume).all(|it| it.shares_zone(node)) {
-            refusals.push(VolumeFilterReason::Zone);
+        if objections.is_empty() && !zoned.flat_map(|it| it.volume).all(|it| it.shares_zone(node)) {
+            objections.push(VolumeFilterReason::Zone);
         }
-        refusals
+        objections
     }
 
     fn exceed_a_limit(&self, node: &Node) -> bool {
         let (usage, node) = (&self.storage.usage, &node.name);
         self.devices.iter().any(|(driver, devices)| {
-            self.storage.catalogue.limit(node, driver).is_some_and(|limit| {
+            self.storage.objects.limit(node, driver).is_some_and(|limit| {
                 let new = devices.iter().filter(|device| !usage.is_used_on(node, device)).count();
                 new > 0 && usage.devices_on(node, driver) + new > limit
             })

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use super::catalogue::HOST_LABEL;
 use super::needs::Needs;
+use super::objects::HOST_LABEL;
 use super::{AssumedVolume, Storage, VolumeFilterReason};
 use crate::model::{Claim, Node, NodeName, Selector, StorageClass, Volume};
 
 impl Needs<'_> {
     /// One pledge for every unbound claim, or none at all.
-    pub(super) fn pledges(&self, node: &Node) -> Result<Vec<AssumedVolume>, VolumeFilterReason> {
+    pub(super) fn assume_volumes(
+        &self,
+        node: &Node,
+    ) -> Result<Vec<AssumedVolume>, VolumeFilterReason> {
         let storage = self.storage;
         let (mut to_provision, mut to_match) = (Vec::new(), Vec::new());
         for &(claim, class) in &self.unbound {
@@ -22,11 +25,11 @@ impl Needs<'_> {
             }
         }
         to_match.sort_by_key(|(claim, _)| claim.shape.size);
-        let mut pledges = Vec::new();
+        let mut volumes = Vec::new();
         for (claim, class) in to_match {
-            match storage.best_volume(claim, class, node, &pledges).cloned() {
+            match storage.best_volume(claim, class, node, &volumes).cloned() {
                 None => to_provision.push((claim, class)),
-                volume => pledges.push(AssumedVolume { claim: claim.clone(), volume }),
+                volume => volumes.push(AssumedVolume { claim: claim.clone(), volume }),
             }
         }
         for (claim, class) in to_provision {
@@ -35,26 +38,26 @@ impl Needs<'_> {
             // about to bind the two, so that is what the pod waits for, and no second volume is made.
             let volume =
                 storage.own_volume(claim).filter(|_| storage.selected_node(claim).is_none());
-            pledges.push(AssumedVolume { claim: claim.clone(), volume: volume.cloned() });
+            volumes.push(AssumedVolume { claim: claim.clone(), volume: volume.cloned() });
         }
-        Ok(pledges)
+        Ok(volumes)
     }
 }
 
 impl Storage {
     fn selected_node<'a>(&'a self, claim: &'a Claim) -> Option<&'a NodeName> {
-        claim.selected_node.as_ref().or_else(|| self.promises.node_of(&claim.id))
+        claim.selected_node.as_ref().or_else(|| self.assumed.node_of(&claim.id))
     }
 
     /// One that is promised to the claim, or set aside for it. Of several, one whose binding has begun comes first.
     fn own_volume(&self, claim: &Claim) -> Option<&Arc<Volume>> {
-        let promised = self.promises.volume_of(&claim.id).and_then(|it| self.catalogue.volume(it));
+        let promised = self.assumed.volume_of(&claim.id).and_then(|it| self.objects.volume(it));
         let will_do =
             |volume: &&Arc<Volume>| !volume.is_anothers(claim) && volume.could_hold(claim);
         let is_only_named =
             |volume: &&Arc<Volume>| volume.claim.iter().all(|holder| holder.uid.is_none());
         promised.filter(will_do).or_else(|| {
-            self.catalogue.set_aside_for(&claim.id).filter(will_do).min_by_key(is_only_named)
+            self.objects.set_aside_for(&claim.id).filter(will_do).min_by_key(is_only_named)
         })
     }
 
@@ -70,11 +73,11 @@ impl Storage {
             return Some(volume).filter(|volume| volume.reaches(node));
         }
         let is_free = |volume: &Volume| {
-            self.promises.claim_of(&volume.name).is_none()
+            self.assumed.claim_of(&volume.name).is_none()
                 && !taken.iter().flat_map(|it| &it.volume).any(|it| it.name == volume.name)
         };
         let smallest = |host| {
-            let mut offers = self.catalogue.offers(&class.name, host, claim.shape.size);
+            let mut offers = self.objects.offers(&class.name, host, claim.shape.size);
             offers.find(|volume| volume.reaches(node) && volume.suits(claim) && is_free(volume))
         };
         let local = node.labels.get(HOST_LABEL).and_then(|host| smallest(Some(host)));
@@ -90,8 +93,8 @@ impl Storage {
     ) -> Result<(), VolumeFilterReason> {
         let provisioner = class.provisioner.as_ref().filter(|_| is_among(&class.nodes, node));
         let provisioner = provisioner.ok_or(VolumeFilterReason::NoMatch)?;
-        let has_room = !self.catalogue.reports_capacity(provisioner)
-            || self.catalogue.capacities(&class.name).any(|capacity| {
+        let has_room = !self.objects.reports_capacity(provisioner)
+            || self.objects.capacities(&class.name).any(|capacity| {
                 capacity.largest >= Some(claim.shape.size)
                     && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
             });

@@ -1,10 +1,10 @@
 //! The volume filters, and what they read: the storage objects, what pods use of them, and what has been promised.
 
-mod catalogue;
+mod assume_cache;
 mod filters;
 mod matching;
 mod needs;
-mod promises;
+mod objects;
 mod usage;
 mod waking;
 
@@ -15,19 +15,20 @@ use crate::model::{
     ClaimId, NodeName, Pod, PodUid, PodVolumes, StorageId, StorageObject, VolumeName,
 };
 use crate::si::{FitClass, Scope};
-pub(crate) use catalogue::StorageObjects;
+use crate::sign::Sign;
+use assume_cache::AssumeCache;
+pub(crate) use assume_cache::{AssumedVolume, VolumePlan};
 pub(crate) use filters::VolumeFilterReason;
 pub(super) use needs::Needs;
 pub(crate) use needs::UnusableClaimReason;
-use promises::AssumeCache;
-pub(crate) use promises::{AssumedVolume, VolumePlan};
+pub(crate) use objects::StorageObjects;
 use usage::Usage;
 
 #[derive(Clone, Default)]
 pub(super) struct Storage {
-    catalogue: StorageObjects,
+    objects: StorageObjects,
     usage: Usage,
-    promises: AssumeCache,
+    assumed: AssumeCache,
     /// The classes of pods that use each claim.
     wanted: OrdMap<ClaimId, OrdSet<FitClass>>,
 }
@@ -37,18 +38,14 @@ type Openings = Vec<Scope>;
 
 impl Storage {
     pub fn is_empty(&self) -> bool {
-        self.catalogue.is_empty()
+        self.objects.is_empty()
             && self.usage.is_empty()
-            && self.promises.is_empty()
+            && self.assumed.is_empty()
             && self.wanted.is_empty()
     }
 
-    pub fn subscribe(&mut self, class: FitClass, volumes: &PodVolumes) {
-        volumes.claims.iter().for_each(|claim| link(&mut self.wanted, &claim.id, &class, true));
-    }
-
-    pub fn unsubscribe(&mut self, class: FitClass, volumes: &PodVolumes) {
-        volumes.claims.iter().for_each(|claim| link(&mut self.wanted, &claim.id, &class, false));
+    pub fn subscribe(&mut self, class: FitClass, volumes: &PodVolumes, sign: Sign) {
+        volumes.claims.iter().for_each(|claim| sign.link(&mut self.wanted, &claim.id, &class));
     }
 
     fn wanting(&self, claim: &ClaimId) -> impl Iterator<Item = Scope> + use<'_> {
@@ -57,16 +54,16 @@ impl Storage {
 }
 
 impl Cluster {
-    pub fn catalogue(&self) -> &StorageObjects {
-        &self.storage.catalogue
+    pub fn storage_objects(&self) -> &StorageObjects {
+        &self.storage.objects
     }
 
     /// Returns the claims whose own state this bears on, as opposed to the choice of nodes for them.
     pub fn set_storage(&mut self, id: &StorageId, new: Option<StorageObject>) -> Vec<ClaimId> {
         let storage = &mut self.storage;
-        let dependants = storage.catalogue.dependants(id);
+        let dependants = storage.objects.dependants(id);
         let before = storage.charges(&dependants);
-        let old = storage.catalogue.set(id, new.clone());
+        let old = storage.objects.set(id, new.clone());
         let mut openings = storage.recharge(&before, &storage.charges(&dependants));
 
         let mut claims: Vec<_> = (dependants.into_iter())
@@ -81,31 +78,35 @@ impl Cluster {
     }
 
     /// Why no node is worth trying for the pod, if its claims say so.
-    pub fn impediment(&self, pod: &Pod) -> Option<UnusableClaimReason> {
-        self.storage.needs(&pod.constraints.volumes).err()
+    pub fn unusable_claim(&self, pod: &Pod) -> Option<UnusableClaimReason> {
+        pod.constraints
+            .volumes
+            .depend_on_storage()
+            .then(|| self.storage.needs(&pod.constraints.volumes).err())?
     }
 
     /// How each of the pod's unbound claims would be met on the node. `None` unless all can be, and there is one.
     pub fn plan(&self, pod: &Pod, node: &NodeName) -> Option<VolumePlan> {
-        let needs = self.storage.needs(&pod.constraints.volumes).ok()?;
-        let pledges = needs.pledges(self.node(node)?).ok()?;
-        (!pledges.is_empty()).then(|| VolumePlan { node: node.clone(), pledges: pledges.into() })
+        let wanted = Some(&pod.constraints.volumes).filter(|it| !it.claims.is_empty())?;
+        let needs = self.storage.needs(wanted).ok()?;
+        let volumes = needs.assume_volumes(self.node(node)?).ok()?;
+        (!volumes.is_empty()).then(|| VolumePlan { node: node.clone(), volumes: volumes.into() })
     }
 
     /// Takes back exactly what was recorded for the pod, if anything was, and then assumes `plan`.
     pub fn set_plan(&mut self, pod: &PodUid, plan: Option<VolumePlan>) {
-        let old = self.storage.promises.set(pod, plan.clone());
+        let old = self.storage.assumed.set(pod, plan.clone());
         let openings = self.storage.helped_by_plans(old.as_ref(), plan.as_ref());
         self.open(openings);
     }
 
     pub fn plans(&self) -> &OrdMap<PodUid, VolumePlan> {
-        self.storage.promises.plans()
+        self.storage.assumed.plans()
     }
 
     /// The volumes that the filters keep from all claims but one, because of a plan.
     pub fn withheld_volumes(&self) -> impl Iterator<Item = (&VolumeName, &ClaimId)> {
-        self.storage.promises.volumes()
+        self.storage.assumed.volumes()
     }
 
     pub(super) fn count_volumes(&mut self, pod: &Pod, node: &NodeName, change: i64) {
@@ -117,23 +118,5 @@ impl Cluster {
         if !self.classes.is_empty() {
             self.openings.extend(openings);
         }
-    }
-}
-
-/// Adds to, or takes from, a map of sets that keeps no empty one.
-fn link<K: Ord + Clone, V: Ord + Clone>(
-    map: &mut OrdMap<K, OrdSet<V>>,
-    key: &K,
-    value: &V,
-    is_linked: bool,
-) {
-    let values = map.entry(key.clone()).or_default();
-    if is_linked {
-        values.insert(value.clone());
-    } else {
-        values.remove(value);
-    }
-    if values.is_empty() {
-        map.remove(key);
     }
 }

@@ -88,7 +88,7 @@ impl Storage {
         volumes: &'a PodVolumes,
     ) -> Result<Needs<'a>, UnusableClaimReason> {
         let mut named = volumes.claims.iter().filter(|used| used.ephemeral_of.is_none());
-        if let Some(missing) = named.find(|used| self.catalogue.claim(&used.id).is_none()) {
+        if let Some(missing) = named.find(|used| self.objects.claim(&used.id).is_none()) {
             return Err(UnusableClaimReason::NoClaim(missing.id.clone()));
         }
         let claims = volumes.claims.iter().map(|used| Ok((self.usable_claim(used)?, used)));
@@ -102,7 +102,7 @@ impl Storage {
         let bound = bound.collect::<Result<_, _>>()?;
 
         let mut devices = BTreeMap::<_, BTreeSet<_>>::new();
-        let claimed = volumes.claims.iter().filter_map(|used| self.catalogue.device_of(&used.id));
+        let claimed = volumes.claims.iter().filter_map(|used| self.objects.device_of(&used.id));
         for device in claimed.chain(volumes.devices.iter().cloned()) {
             devices.entry(device.driver.clone()).or_default().insert(device);
         }
@@ -114,7 +114,7 @@ impl Storage {
     fn usable_claim(&self, used: &ClaimUse) -> Result<&Arc<Claim>, UnusableClaimReason> {
         let id = || used.id.clone();
         let claim = self
-            .catalogue
+            .objects
             .claim(&used.id)
             .ok_or_else(|| UnusableClaimReason::NoEphemeralClaim(id()))?;
         if let Some(cause) = &claim.fault {
@@ -133,7 +133,7 @@ impl Storage {
     fn delaying_class(&self, claim: &Claim) -> Result<&StorageClass, UnusableClaimReason> {
         let immediate = || UnusableClaimReason::Immediate(claim.id.clone());
         let name = claim.class.as_ref().filter(|_| claim.volume.is_none()).ok_or_else(immediate)?;
-        let class = (self.catalogue.class_of(claim))
+        let class = (self.objects.class_of(claim))
             .ok_or_else(|| UnusableClaimReason::NoClass(claim.id.clone(), name.clone()))?;
         let id = || StorageId::Class(name.clone());
         match (&class.fault, &class.migrated_provisioner) {
@@ -150,7 +150,7 @@ impl Storage {
         is_ephemeral: bool,
     ) -> Result<Bound<'_>, UnusableClaimReason> {
         let id = || StorageId::Volume(name.clone());
-        let volume = self.catalogue.volume(name).map(Arc::as_ref);
+        let volume = self.objects.volume(name).map(Arc::as_ref);
         match volume.map(|volume| (&volume.fault, &volume.migrated_source)) {
             None if !is_ephemeral => Err(UnusableClaimReason::NoVolume(name.clone())),
             Some((Some(cause), _)) => Err(UnusableClaimReason::Unreadable(id(), cause.clone())),

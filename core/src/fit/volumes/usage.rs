@@ -72,10 +72,10 @@ impl Storage {
         for id in volumes.claims.iter().map(|claim| &claim.id) {
             // A claim is charged to a node once, from its first pod there to its last.
             if add_nested(&mut self.usage.claims, id, node, change) == change.max(0) {
-                devices.extend(self.catalogue.device_of(id));
+                devices.extend(self.objects.device_of(id));
             }
             if !self.usage.is_in_use(id)
-                && self.catalogue.claim(id).is_some_and(|claim| claim.is_for_one_pod())
+                && self.objects.claim(id).is_some_and(|claim| claim.is_for_one_pod())
             {
                 openings.extend(self.wanting(id));
             }
@@ -92,22 +92,22 @@ impl Storage {
         openings
     }
 
-    /// What these claims and attachments add to nodes, as the catalogue stands.
+    /// What these claims and attachments add to nodes, as the objects stands.
     pub(super) fn charges(&self, ids: &[StorageId]) -> Vec<Charge> {
         let mut charges = Vec::new();
         for id in ids {
             if let StorageId::Claim(claim) = id
                 && let Some(nodes) = self.usage.claims.get(claim)
-                && let Some(device) = self.catalogue.device_of(claim)
+                && let Some(device) = self.objects.device_of(claim)
             {
                 charges.extend(nodes.keys().cloned().map(|node| Charge {
                     node,
                     device: device.clone(),
                     is_attachment: false,
                 }));
-            } else if let Some(StorageObject::Attachment(attachment)) = self.catalogue.get(id)
+            } else if let Some(StorageObject::Attachment(attachment)) = self.objects.get(id)
                 && let Some(name) = &attachment.volume
-                && let Some(volume) = self.catalogue.volume(name)
+                && let Some(volume) = self.objects.volume(name)
                 && let (Some(device), None) = (&volume.device, &volume.migrated_source)
             {
                 charges.push(Charge {
@@ -143,7 +143,7 @@ impl Storage {
         if count == 0 {
             self.usage.devices.remove(&key);
         }
-        let limit = self.catalogue.limit(node, &device.driver)?;
+        let limit = self.objects.limit(node, &device.driver)?;
         // A device that a pod there uses costs the next pod nothing, even on a node that is over its limit.
         let is_shared = old.uses == 0 && new.uses > 0 && (old.attachments > 0 || count > limit);
         (is_freed || is_shared).then(|| Scope::Node(node.clone()))

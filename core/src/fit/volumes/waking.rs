@@ -22,9 +22,9 @@ impl Storage {
             Some(StorageObject::Volume(old)) => {
                 openings.extend(old.claim.iter().flat_map(|claim| self.wanting(&claim.id)));
             }
-            Some(StorageObject::Driver(old)) if !self.catalogue.reports_capacity(&old.name) => {
+            Some(StorageObject::Driver(old)) if !self.objects.reports_capacity(&old.name) => {
                 openings.extend(self.wanting_unbound(|claim| {
-                    let class = self.catalogue.class_of(claim);
+                    let class = self.objects.class_of(claim);
                     old.reports_capacity
                         && class.is_some_and(|it| it.provisioner.as_ref() == Some(&old.name))
                 }));
@@ -37,7 +37,7 @@ impl Storage {
         match new {
             Some(StorageObject::Volume(new)) => {
                 let holder = new.claim.as_ref().map(|claim| &claim.id);
-                let holders = holder.into_iter().chain(self.promises.claim_of(&new.name));
+                let holders = holder.into_iter().chain(self.assumed.claim_of(&new.name));
                 openings.extend(holders.flat_map(|claim| self.wanting(claim)));
                 openings.extend(self.helped_by_offer(new));
             }
@@ -57,11 +57,11 @@ impl Storage {
         old: Option<&VolumePlan>,
         new: Option<&VolumePlan>,
     ) -> Openings {
-        let pledges = old.into_iter().chain(new).flat_map(|plan| plan.pledges.iter());
+        let volumes = old.into_iter().chain(new).flat_map(|plan| plan.volumes.iter());
         let mut openings = Openings::new();
-        for pledge in pledges {
+        for pledge in volumes {
             openings.extend(self.wanting(&pledge.claim.id));
-            let volume = pledge.volume.as_ref().and_then(|it| self.catalogue.volume(&it.name));
+            let volume = pledge.volume.as_ref().and_then(|it| self.objects.volume(&it.name));
             openings.extend(volume.into_iter().flat_map(|volume| self.helped_by_offer(volume)));
         }
         openings
@@ -73,11 +73,11 @@ impl Storage {
             StorageObject::Volume(volume) => volume.claim.as_ref().map(|claim| &claim.id),
             _ => None,
         });
-        named.chain(self.promises.claim_of(name)).cloned().collect()
+        named.chain(self.assumed.claim_of(name)).cloned().collect()
     }
 
     fn helped_by_offer(&self, volume: &Volume) -> Openings {
-        if volume.is_on_offer() && self.promises.claim_of(&volume.name).is_none() {
+        if volume.is_on_offer() && self.assumed.claim_of(&volume.name).is_none() {
             self.wanting_unbound(|claim| claim.selected_node.is_none() && volume.suits(claim))
         } else {
             Openings::new()
@@ -87,12 +87,12 @@ impl Storage {
     fn has_loosened(&self, old: &CsiNode) -> bool {
         old.fault.is_some()
             || old.limits.iter().any(|(driver, was)| {
-                self.catalogue.limit(&old.name, driver).is_none_or(|is| is > *was as usize)
+                self.objects.limit(&old.name, driver).is_none_or(|is| is > *was as usize)
             })
     }
 
     fn wanting_unbound(&self, is_helped: impl Fn(&Claim) -> bool) -> Openings {
-        let claims = self.wanted.keys().filter_map(|id| self.catalogue.claim(id));
+        let claims = self.wanted.keys().filter_map(|id| self.objects.claim(id));
         let helped = claims.filter(|claim| claim.volume.is_none() && is_helped(claim));
         helped.flat_map(|claim| self.wanting(&claim.id)).collect()
     }

@@ -1,0 +1,190 @@
+//! How many matching pods each topology domain holds, for one question that a waiting pod asks.
+
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use super::Namespaces;
+use super::by_selector::Selects;
+use super::classes::Profile;
+use crate::model::{
+    Labels, NamespaceName, Node, NodeConstraints, PodMatcher, PodTerm, Spread, Text,
+};
+use crate::si::FitClass;
+
+impl PodMatcher {
+    pub(super) fn matches(
+        &self,
+        namespace: &NamespaceName,
+        labels: &Labels,
+        namespaces: &Namespaces,
+    ) -> bool {
+        let selects_namespace = || {
+            self.namespace_selector.as_ref().is_some_and(|selector| {
+                match namespaces.get(namespace) {
+                    Some(namespace) => selector.matches(&namespace.labels),
+                    None => selector.matches(&Labels::default()),
+                }
+            })
+        };
+        self.labels.as_ref().is_some_and(|selector| selector.matches(labels))
+            && (self.namespaces.contains(namespace) || selects_namespace())
+    }
+
+    pub(super) fn label_keys(&self) -> impl Iterator<Item = &Text> {
+        self.labels.iter().flat_map(|selector| &selector.0).map(|requirement| &requirement.key)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Query {
+    pub topology_key: Text,
+    /// A pod counts if it matches all of these.
+    pub pods: Vec<PodMatcher>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Purpose {
+    Spread(SpreadNodes),
+    Affinity,
+    AntiAffinity,
+}
+
+/// The nodes that a spread constraint counts.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SpreadNodes {
+    /// Those of all the pod's constraints, not of this one alone.
+    keys: Vec<Text>,
+    selected_by: Option<Arc<NodeConstraints>>,
+    tolerated_by: Option<Arc<NodeConstraints>>,
+}
+
+impl Selects for Arc<Query> {
+    fn matchers(&self) -> &[PodMatcher] {
+        &self.pods
+    }
+}
+
+impl Query {
+    /// One per spread constraint, then per affinity term, then per anti-affinity term, each in the pod's order.
+    pub fn all_of(profile: &Profile) -> Arc<[Arc<Self>]> {
+        let constraints = &profile.constraints;
+        let spread = |spread: &Spread| Self {
+            topology_key: spread.topology_key.clone(),
+            pods: vec![PodMatcher {
+                labels: spread.labels.clone(),
+                namespaces: vec![profile.namespace.clone()],
+                namespace_selector: None,
+            }],
+            purpose: Purpose::Spread(SpreadNodes {
+                keys: constraints.spread.iter().map(|spread| spread.topology_key.clone()).collect(),
+                selected_by: spread.honours_affinity.then(|| constraints.node.clone()),
+                tolerated_by: spread.honours_taints.then(|| constraints.node.clone()),
+            }),
+        };
+        let affinity = |term: &PodTerm| Self {
+            topology_key: term.topology_key.clone(),
+            pods: constraints.affinity.iter().map(|term| term.pods.clone()).collect(),
+            purpose: Purpose::Affinity,
+        };
+        let anti_affinity = |term: &PodTerm| Self {
+            topology_key: term.topology_key.clone(),
+            pods: vec![term.pods.clone()],
+            purpose: Purpose::AntiAffinity,
+        };
+        let spreads = constraints.spread.iter().map(spread);
+        spreads
+            .chain(constraints.affinity.iter().map(affinity))
+            .chain(constraints.anti_affinity.iter().map(anti_affinity))
+            .map(Arc::new)
+            .collect()
+    }
+
+    /// The node's domain, if its pods count.
+    pub fn domain<'a>(&self, node: &'a Node) -> Option<&'a Text> {
+        let counted = match &self.purpose {
+            Purpose::Spread(nodes) => {
+                nodes.keys.iter().all(|key| node.labels.get(key.as_str()).is_some())
+                    && nodes.selected_by.as_ref().is_none_or(|constraints| constraints.select(node))
+                    && nodes
+                        .tolerated_by
+                        .as_ref()
+                        .is_none_or(|constraints| constraints.first_untolerated(node).is_none())
+            }
+            Purpose::Affinity | Purpose::AntiAffinity => true,
+        };
+        node.labels.get(self.topology_key.as_str()).filter(|_| counted)
+    }
+
+    pub fn counts(
+        &self,
+        namespace: &NamespaceName,
+        labels: &Labels,
+        terminating: bool,
+        namespaces: &Namespaces,
+    ) -> bool {
+        !(terminating && self.is_spread())
+            && self.pods.iter().all(|pods| pods.matches(namespace, labels, namespaces))
+    }
+
+    /// Only spread cares about domains that hold no matching pod.
+    pub fn is_spread(&self) -> bool {
+        matches!(self.purpose, Purpose::Spread(_))
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct DomainCounts {
+    pub subscribers: OrdSet<FitClass>,
+    domains: OrdMap<Text, Domain>,
+    /// How many domains have each count of pods, so that the least is at hand.
+    levels: OrdMap<i64, usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Domain {
+    nodes: i64,
+    pods: i64,
+}
+
+impl DomainCounts {
+    pub fn pods_in(&self, domain: &Text) -> i64 {
+        self.domains.get(domain).map_or(0, |domain| domain.pods)
+    }
+
+    pub fn domains(&self) -> usize {
+        self.domains.len()
+    }
+
+    pub fn least(&self) -> i64 {
+        self.levels.get_min().map_or(0, |(pods, _)| *pods)
+    }
+
+    /// Returns whether the change could let a subscriber onto a node that refused it.
+    pub fn add(&mut self, purpose: &Purpose, name: &Text, nodes: i64, pods: i64) -> bool {
+        let least = self.least();
+        let old = self.domains.get(name).copied();
+        if let Some(old) = old {
+            match self.levels.get_mut(&old.pods) {
+                Some(domains) if *domains > 1 => *domains -= 1,
+                _ => drop(self.levels.remove(&old.pods)),
+            }
+        }
+        let old = old.unwrap_or_default();
+        let new = Domain { nodes: old.nodes + nodes, pods: old.pods + pods };
+        if new != Domain::default() {
+            self.domains.insert(name.clone(), new);
+            *self.levels.entry(new.pods).or_default() += 1;
+        } else {
+            self.domains.remove(name);
+        }
+        match purpose {
+            // A new domain may be the one that `minDomains` waits for.
+            Purpose::Spread(_) => pods < 0 || self.least() > least || old.nodes == 0,
+            // With no matching pod left anywhere, a pod that matches itself may be the first again.
+            Purpose::Affinity => old.pods == 0 || self.domains.is_empty(),
+            Purpose::AntiAffinity => new.pods == 0,
+        }
+    }
+}

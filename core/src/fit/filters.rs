@@ -1,0 +1,292 @@
+//! Runs the filters, in kube-scheduler's order and with its words.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use im::OrdMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::classes::{Pool, Profile};
+use super::domain_counts::DomainCounts;
+use super::topology::Helped;
+use super::volumes::{Needs, UnusableClaimReason, VolumeFilterReason};
+use super::{Cluster, NodeInfo};
+use crate::model::{Labels, Node, NodeName, Pod, Request, ResourceName, Resources, Text};
+use crate::si::FitClass;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FilterReason {
+    NoSuchNode,
+    Unreadable,
+    Cordoned,
+    Taint,
+    NodeAffinity,
+    Ports,
+    Insufficient(ResourceName),
+    Volumes(VolumeFilterReason),
+    SpreadLabel,
+    Spread,
+    Affinity,
+    AntiAffinity,
+    ExistingAntiAffinity,
+    Features,
+}
+
+impl fmt::Display for FilterReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoSuchNode => "node(s) no longer exist",
+            Self::Unreadable => "the pod cannot be read",
+            Self::Cordoned => "node(s) were unschedulable",
+            Self::Taint => "node(s) had untolerated taint(s)",
+            Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
+            Self::Ports => "node(s) didn't have free ports for the requested pod ports",
+            Self::Insufficient(resource) => match resource.as_str() {
+                "pods" => "Too many pods",
+                "vcore" => "Insufficient cpu",
+                other => return write!(f, "Insufficient {other}"),
+            },
+            Self::Volumes(objection) => objection.as_str(),
+            Self::SpreadLabel => {
+                "node(s) didn't match pod topology spread constraints (missing required label)"
+            }
+            Self::Spread => "node(s) didn't match pod topology spread constraints",
+            Self::Affinity => "node(s) didn't match pod affinity rules",
+            Self::AntiAffinity => "node(s) didn't match pod anti-affinity rules",
+            Self::ExistingAntiAffinity => {
+                "node(s) didn't satisfy existing pods anti-affinity rules"
+            }
+            Self::Features => "node(s) didn't match Pod's required features",
+        })
+    }
+}
+
+/// What one filter holds against a node. Only the resource and volume binding filters have more than one thing to say.
+type FilterReasons = SmallVec<[FilterReason; 1]>;
+
+/// What is worked out once for a pod and then applied to each node.
+struct PreFilter<'a> {
+    profile: &'a Profile,
+    labels: &'a Labels,
+    pool: &'a Pool,
+    /// `None` for a pod without volumes.
+    volumes: Option<Result<Needs<'a>, UnusableClaimReason>>,
+    spread: Vec<&'a DomainCounts>,
+    affinity: Vec<&'a DomainCounts>,
+    anti_affinity: Vec<&'a DomainCounts>,
+    /// No pod that it wants to be near exists, and it is such a pod itself.
+    is_first_of_its_kind: bool,
+    /// The topology keys and domains in which a pod's anti-affinity matches this one.
+    kept_from: Vec<(&'a Text, &'a OrdMap<Text, i64>)>,
+}
+
+impl Cluster {
+    /// Those of `nodes` that pass every filter but room.
+    pub fn admitting(&self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
+        let Some(prefilter) = self.prefilter(class, None) else { return Vec::new() };
+        let admits = |info: &NodeInfo| prefilter.objections(info, &Resources::default()).is_empty();
+        nodes
+            .iter()
+            .filter(|name| self.node_infos.get(*name).is_some_and(admits))
+            .cloned()
+            .collect()
+    }
+
+    /// Why a pod that is not counted on any node may not go to this one, room included.
+    pub fn objection(&self, pod: &Pod, class: FitClass, node: &NodeName) -> Option<FilterReason> {
+        self.objection_at(pod, class, self.node_infos.get(node))
+    }
+
+    /// The same, for a pod that is already assumed on the node. It leaves the cluster as it found it.
+    pub fn objection_to_assumed(
+        &mut self,
+        pod: &Pod,
+        class: FitClass,
+        node: &NodeName,
+    ) -> Option<FilterReason> {
+        if !pod.constraints.volumes.is_empty() {
+            let mut trial = self.clone();
+            let _nobody_waits_in_a_trial = trial.uncount_pod(pod, node);
+            return trial.objection(pod, class, node);
+        }
+        // Counting it out and in again costs a third of a fork. An inert pod reads no count.
+        let info = self.node_infos.get(node).map(|info| info.without(pod));
+        let counted_on = info.as_ref().and_then(NodeInfo::node).filter(|_| !self.is_inert(class));
+        let count = |cluster: &mut Self, change| {
+            let (Self { topology, namespaces, .. }, unheard) = (cluster, &mut Helped::default());
+            counted_on
+                .inspect(|node| topology.count_in_domains(pod, node, change, namespaces, unheard));
+        };
+        count(self, -1);
+        let objection = self.objection_at(pod, class, info.as_ref());
+        count(self, 1);
+        objection
+    }
+
+    fn objection_at(
+        &self,
+        pod: &Pod,
+        class: FitClass,
+        info: Option<&NodeInfo>,
+    ) -> Option<FilterReason> {
+        let (Request::Exact(request), Some(prefilter)) =
+            (&pod.request, self.prefilter(class, Some(&pod.labels)))
+        else {
+            return Some(FilterReason::Unreadable);
+        };
+        info.map_or(Some(FilterReason::NoSuchNode), |it| {
+            prefilter.objections(it, request).into_iter().next()
+        })
+    }
+
+    /// The `0/N nodes are available` line that people and autoscalers know.
+    pub fn summary(&self, class: FitClass, request: &Resources) -> Text {
+        let Some(prefilter) = self.prefilter(class, None) else {
+            return FilterReason::Unreadable.to_string().into();
+        };
+        let (mut nodes, mut reserved) = (0, 0);
+        let mut counts = BTreeMap::<FilterReason, usize>::new();
+        for info in self.node_infos.values().filter(|info| info.known.is_some()) {
+            let objections = prefilter.objections(info, request);
+            nodes += 1;
+            // The engine has turned down a node that takes the pod.
+            reserved += usize::from(objections.is_empty());
+            objections.into_iter().for_each(|objection| *counts.entry(objection).or_default() += 1);
+        }
+        if nodes == 0 {
+            return "no nodes available to schedule pods".into();
+        }
+        let mut entries: Vec<_> =
+            counts.iter().map(|(objection, count)| format!("{count} {objection}")).collect();
+        entries.extend(
+            (reserved > 0).then(|| format!("{reserved} node(s) were reserved for another pod")),
+        );
+        entries.sort();
+        format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()
+    }
+
+    /// A pod's own `labels` are exact even while its class is out of date.
+    fn prefilter<'a>(
+        &'a self,
+        class: FitClass,
+        labels: Option<&'a Labels>,
+    ) -> Option<PreFilter<'a>> {
+        let (class, pool) = self.classes.get(class)?;
+        let profile = &class.profile;
+        let constraints = &profile.constraints;
+        let labels = labels.unwrap_or(&profile.labels);
+        let mut counts = class.queries.iter().map(|query| self.topology.domains(query));
+        let mut take = |count| counts.by_ref().take(count).collect::<Option<Vec<_>>>();
+        let spread = take(constraints.spread.len())?;
+        let affinity = take(constraints.affinity.len())?;
+        let anti_affinity = take(constraints.anti_affinity.len())?;
+        let is_first_of_its_kind = affinity.iter().all(|domains| domains.domains() == 0)
+            && constraints
+                .affinity
+                .iter()
+                .all(|term| term.pods.matches(&profile.namespace, labels, &self.namespaces));
+        let anti_affinities = self.topology.anti_affinities(labels);
+        let kept_from = anti_affinities
+            .filter(|(term, _)| term.pods.matches(&profile.namespace, labels, &self.namespaces))
+            .map(|(term, domains)| (&term.topology_key, domains))
+            .collect();
+        Some(PreFilter {
+            profile,
+            labels,
+            pool,
+            volumes: (!constraints.volumes.is_empty())
+                .then(|| self.storage.needs(&constraints.volumes)),
+            spread,
+            affinity,
+            anti_affinity,
+            is_first_of_its_kind,
+            kept_from,
+        })
+    }
+}
+
+impl PreFilter<'_> {
+    fn objections(&self, info: &NodeInfo, request: &Resources) -> FilterReasons {
+        let Some((node, slot)) = &info.known else { return smallvec![FilterReason::NoSuchNode] };
+        let constraints = &self.profile.constraints;
+        let in_pool = self.pool.contains(*slot);
+        if !in_pool && let Some(objection) = self.by_node_object(node) {
+            return smallvec![objection];
+        }
+        if !info.has_free(&constraints.host_ports) {
+            return smallvec![FilterReason::Ports];
+        }
+        let room = node.allocatable.minus(&info.charged(node));
+        if !request.fits_in(&room) {
+            let short = request.iter().filter(|(name, amount)| *amount > room.get(name));
+            return short.map(|(name, _)| FilterReason::Insufficient(name.clone())).collect();
+        }
+        let by_volumes = match &self.volumes {
+            None => FilterReasons::new(),
+            Some(Ok(needs)) => {
+                needs.objections(node).into_iter().map(FilterReason::Volumes).collect()
+            }
+            Some(Err(_)) => smallvec![FilterReason::Volumes(VolumeFilterReason::NotReady)],
+        };
+        if !by_volumes.is_empty() {
+            return by_volumes;
+        }
+        // The pool holds one more filter than `by_node_object`, the one that kube-scheduler runs last.
+        self.by_spread(node)
+            .or_else(|| self.by_affinity(node))
+            .or((!in_pool).then_some(FilterReason::Features))
+            .into_iter()
+            .collect()
+    }
+
+    fn by_node_object(&self, node: &Node) -> Option<FilterReason> {
+        let constraints = &self.profile.constraints.node;
+        if node.cordoned && !constraints.tolerate_cordon() {
+            Some(FilterReason::Cordoned)
+        } else if constraints.first_untolerated(node).is_some() {
+            Some(FilterReason::Taint)
+        } else {
+            (!constraints.select(node)).then_some(FilterReason::NodeAffinity)
+        }
+    }
+
+    fn by_spread(&self, node: &Node) -> Option<FilterReason> {
+        self.profile.constraints.spread.iter().zip(&self.spread).find_map(|(spread, domains)| {
+            let Some(domain) = node.labels.get(spread.topology_key.as_str()) else {
+                return Some(FilterReason::SpreadLabel);
+            };
+            let least =
+                if domains.domains() < spread.min_domains as usize { 0 } else { domains.least() };
+            let itself =
+                spread.labels.as_ref().is_some_and(|selector| selector.matches(self.labels));
+            (domains.pods_in(domain) + i64::from(itself) - least > spread.max_skew.into())
+                .then_some(FilterReason::Spread)
+        })
+    }
+
+    fn by_affinity(&self, node: &Node) -> Option<FilterReason> {
+        let constraints = &self.profile.constraints;
+        let domain = |key: &Text| node.labels.get(key.as_str());
+        let mut wanted = constraints.affinity.iter().zip(&self.affinity);
+        let mut shunned = constraints.anti_affinity.iter().zip(&self.anti_affinity);
+        let has_company = |domains: &DomainCounts, domain| {
+            self.is_first_of_its_kind || domains.pods_in(domain) > 0
+        };
+        if !wanted.all(|(term, domains)| {
+            domain(&term.topology_key).is_some_and(|domain| has_company(domains, domain))
+        }) {
+            Some(FilterReason::Affinity)
+        } else if shunned.any(|(term, domains)| {
+            domain(&term.topology_key).is_some_and(|domain| domains.pods_in(domain) > 0)
+        }) {
+            Some(FilterReason::AntiAffinity)
+        } else {
+            let mut kept_away = self.kept_from.iter();
+            kept_away
+                .any(|(key, domains)| {
+                    domain(key).is_some_and(|domain| domains.contains_key(domain))
+                })
+                .then_some(FilterReason::ExistingAntiAffinity)
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What has been assumed about claims and volumes, on top of what has been seen.
+
+use std::sync::Arc;
+
+use im::OrdMap;
+
+use crate::fit::topology::add_nested;
+use crate::model::{Claim, ClaimId, NodeName, PodUid, Volume, VolumeName};
+
+/// How a pod's unbound claims are to be met on one node.
+#[derive(Clone, PartialEq)]
+pub(crate) struct VolumePlan {
+    pub node: NodeName,
+    pub volumes: Arc<[AssumedVolume]>,
+}
+
+/// The objects are as they looked when the plan was made, so a write that is guarded by their versions lands only on
+/// the grounds on which it was decided.
+#[derive(Clone, PartialEq)]
+pub(crate) struct AssumedVolume {
+    pub claim: Arc<Claim>,
+    /// `None` if one is to be provisioned.
+    pub volume: Option<Arc<Volume>>,
+}
+
+/// Pods that share a claim make the same pledge, so each index counts.
+#[derive(Clone, Default)]
+pub(super) struct AssumeCache {
+    plans: OrdMap<PodUid, VolumePlan>,
+    claims_by_volume: OrdMap<VolumeName, OrdMap<ClaimId, i64>>,
+    volumes_by_claim: OrdMap<ClaimId, OrdMap<VolumeName, i64>>,
+    nodes_by_claim: OrdMap<ClaimId, OrdMap<NodeName, i64>>,
+}
+
+impl AssumeCache {
+    pub fn is_empty(&self) -> bool {
+        self.plans.is_empty()
+            && self.claims_by_volume.is_empty()
+            && self.volumes_by_claim.is_empty()
+            && self.nodes_by_claim.is_empty()
+    }
+
+    pub fn plans(&self) -> &OrdMap<PodUid, VolumePlan> {
+        &self.plans
+    }
+
+    pub fn volumes(&self) -> impl Iterator<Item = (&VolumeName, &ClaimId)> {
+        let all = self.claims_by_volume.iter();
+        all.flat_map(|(volume, claims)| claims.keys().map(move |claim| (volume, claim)))
+    }
+
+    pub fn claim_of(&self, volume: &VolumeName) -> Option<&ClaimId> {
+        self.claims_by_volume.get(volume)?.keys().next()
+    }
+
+    pub fn volume_of(&self, claim: &ClaimId) -> Option<&VolumeName> {
+        self.volumes_by_claim.get(claim)?.keys().next()
+    }
+
+    pub fn node_of(&self, claim: &ClaimId) -> Option<&NodeName> {
+        self.nodes_by_claim.get(claim)?.keys().next()
+    }
+
+    /// Returns the plan that the pod had before.
+    pub fn set(&mut self, pod: &PodUid, plan: Option<VolumePlan>) -> Option<VolumePlan> {
+        let old = self.plans.remove(pod);
+        old.iter().for_each(|old| self.count(old, -1));
+        if let Some(plan) = plan {
+            self.count(&plan, 1);
+            self.plans.insert(pod.clone(), plan);
+        }
+        old
+    }
+
+    fn count(&mut self, plan: &VolumePlan, change: i64) {
+        for AssumedVolume { claim, volume } in plan.volumes.iter() {
+            if let Some(volume) = volume {
+                add_nested(&mut self.claims_by_volume, &volume.name, &claim.id, change);
+                add_nested(&mut self.volumes_by_claim, &claim.id, &volume.name, change);
+            } else {
+                add_nested(&mut self.nodes_by_claim, &claim.id, &plan.node, change);
+            }
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! What Kubernetes shows: every object but pods, what the pods take of each node, and how each list stands.
+//!
+//! Pods are the one source of applications that scheduling needs. Every running pod is charged from that alone, so
+//! another source can fail, or return, at any time and in any order. That only concerns the gangs that depend on it.
+
+mod lists;
+mod policies;
+
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use super::pods::{PodChange, PodInfo, Pods};
+use super::work::{Change, Outbox};
+use crate::bug::{Checked, OrBug};
+use crate::event::Kind;
+use crate::fit::{Cluster, FilterReason, VolumeFilterReason};
+use crate::model::{
+    Namespace, NamespaceName, Node, NodeName, Pod, Policy, Request, StorageId, StorageObject, Text,
+    WorkloadId, WorkloadStatus,
+};
+use crate::si::Scope;
+use crate::sign::{Sign, replace};
+use lists::Lists;
+pub use lists::{ObjectId, SourceState};
+use policies::Policies;
+
+#[derive(Clone, Default)]
+pub struct Cache {
+    lists: Lists,
+    cluster: Cluster,
+    workloads: OrdMap<WorkloadId, WorkloadStatus>,
+    policies: Policies,
+}
+
+impl Cache {
+    pub fn lists(&self) -> &Lists {
+        &self.lists
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn policies(&self) -> &Policies {
+        &self.policies
+    }
+
+    pub fn workload(&self, id: &WorkloadId) -> Option<&WorkloadStatus> {
+        self.workloads.get(id)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let has_policies = self.policies.ids().next().is_some();
+        self.lists.is_empty()
+            && self.cluster.is_empty()
+            && self.workloads.is_empty()
+            && !has_policies
+    }
+
+    /// An incomplete list of storage holds back only the pods that read it.
+    pub fn unlisted_storage_for(&self, pod: &Pod) -> Option<Kind> {
+        pod.constraints
+            .volumes
+            .depend_on_storage()
+            .then(|| self.lists.first_incomplete(Kind::STORAGE))?
+    }
+
+    /// Runs the filters again for a pod that is assumed on a node. It leaves the cache as it found it.
+    pub fn objection(
+        &mut self,
+        PodInfo { pod, phase, .. }: &PodInfo,
+    ) -> Checked<Option<FilterReason>> {
+        let (volumes, seen) = (&pod.constraints.volumes, self.cluster.storage_objects());
+        let mut claims = volumes.claims.iter().map(|claim| seen.claim(&claim.id)?.bound_volume());
+        // The filters pass a claim that could be bound. A bind needs one that is.
+        if phase.prebind().is_none()
+            && (self.unlisted_storage_for(pod).is_some() || claims.any(|it| it.is_none()))
+        {
+            return Ok(Some(FilterReason::Volumes(VolumeFilterReason::NotReady)));
+        }
+        Ok(self.cluster.objection_to_assumed(pod, phase.class().or_bug()?, phase.node().or_bug()?))
+    }
+
+    /// Only lists that start after this count.
+    pub fn forget_lists(&mut self) {
+        self.lists = Lists::default();
+    }
+
+    pub fn start_list(&mut self, kind: Kind, pods: &Pods, out: &mut Outbox) {
+        let known: OrdSet<ObjectId> = match kind {
+            Kind::Pods => OrdSet::new(),
+            Kind::Nodes => self.cluster.nodes().map(|it| ObjectId::Node(it.name.clone())).collect(),
+            Kind::Namespaces => {
+                self.cluster.namespaces().keys().cloned().map(ObjectId::Namespace).collect()
+            }
+            Kind::PriorityClasses | Kind::Budgets => self
+                .policies
+                .ids()
+                .filter(|id| Kind::of_policy(id) == kind)
+                .map(ObjectId::Policy)
+                .collect(),
+            Kind::PodGroups | Kind::SparkApplications => {
+                let ids = self.workloads.keys().filter(|id| Kind::of_workload(id) == kind);
+                ids.cloned().map(ObjectId::Workload).collect()
+            }
+            Kind::Claims
+            | Kind::Volumes
+            | Kind::StorageClasses
+            | Kind::CsiNodes
+            | Kind::CsiDrivers
+            | Kind::StorageCapacities
+            | Kind::VolumeAttachments => {
+                self.cluster.storage_objects().ids(kind).cloned().map(ObjectId::Storage).collect()
+            }
+        };
+        self.lists.start(kind, known, pods.uids());
+        out.changed(Change::Source(kind));
+    }
+
+    pub fn finish_list(&mut self, kind: Kind) {
+        self.lists.finish(kind);
+    }
+
+    pub fn fail_list(&mut self, kind: Kind, state: SourceState, out: &mut Outbox) {
+        self.lists.fail(kind, state);
+        out.changed(Change::Source(kind));
+    }
+
+    /// An object that the list of this kind has left out, to be forgotten next.
+    pub fn prune(&mut self, kind: Kind, out: &mut Outbox) -> Option<ObjectId> {
+        self.lists.prune(kind).or_else(|| {
+            out.changed(Change::Listed(kind));
+            if kind == Kind::PriorityClasses {
+                self.policies.finish_listing_classes(out);
+            }
+            None
+        })
+    }
+
+    pub fn forget(&mut self, id: ObjectId, out: &mut Outbox) {
+        self.lists.see(&id);
+        match id {
+            ObjectId::Pod(_) => {}
+            ObjectId::Node(name) => self.set_node(name, None, out),
+            ObjectId::Namespace(name) => self.set_namespace(name, None, out),
+            ObjectId::Storage(id) => self.set_storage(id, None, out),
+            ObjectId::Policy(id) => self.policies.forget(id, out),
+            ObjectId::Workload(id) => self.set_workload(id, None, out),
+        }
+    }
+
+    /// `old` is the same pod as it was last seen.
+    pub fn see_pod(&mut self, pod: &Pod, old: Option<&Pod>, out: &mut Outbox) {
+        self.lists.see(&ObjectId::Pod(pod.uid.clone()));
+        if let (Request::Unreadable { cause }, Some(node), false) =
+            (&pod.request, &pod.node, pod.finished)
+            && old.is_none_or(|old| (&old.request, &old.node) != (&pod.request, &pod.node))
+        {
+            let pod = pod.reference();
+            out.warn(format!(
+                "pod {pod} cannot be read, so it is charged all of node {node}: {cause}"
+            ));
+        }
+    }
+
+    pub fn see_policy(&mut self, policy: Policy, departures: u64, out: &mut Outbox) {
+        self.lists.see(&ObjectId::Policy(policy.id()));
+        self.policies.see(policy, departures, out);
+    }
+
+    pub fn set_node(&mut self, name: NodeName, node: Option<Arc<Node>>, out: &mut Outbox) {
+        self.lists.see(&ObjectId::Node(name.clone()));
+        let (old, new) = (self.cluster.node(&name), node.as_ref());
+        if old != new {
+            let [was, is] = [old, new].map(|node| node.map_or(&[][..], |it| &it.warnings));
+            warn_of_new(format_args!("node {name}"), was, is, out);
+            if old.map(|it| (&it.uid, &it.allocatable)) != new.map(|it| (&it.uid, &it.allocatable))
+            {
+                out.changed(Change::NodeReplacedOrResized(name.clone()));
+            }
+            self.cluster.set_node(&name, node);
+            out.changed(Change::Node(name));
+        }
+    }
+
+    pub fn set_namespace(
+        &mut self,
+        name: NamespaceName,
+        new: Option<Arc<Namespace>>,
+        out: &mut Outbox,
+    ) {
+        self.lists.see(&ObjectId::Namespace(name.clone()));
+        let versions = [self.cluster.namespaces().get(&name), new.as_ref()];
+        let [was, is] = versions.map(|namespace| namespace.map_or(&[][..], |it| &it.warnings));
+        warn_of_new(format_args!("namespace {name}"), was, is, out);
+        self.cluster.set_namespace(&name, new);
+        out.changed(Change::Namespace(name));
+    }
+
+    pub fn set_storage(&mut self, id: StorageId, new: Option<StorageObject>, out: &mut Outbox) {
+        self.lists.see(&ObjectId::Storage(id.clone()));
+        let old = self.cluster.storage_objects().get(&id);
+        if old != new.as_ref() {
+            let fault = new.as_ref().and_then(StorageObject::fault);
+            if let Some(cause) = fault.filter(|_| fault != old.and_then(StorageObject::fault)) {
+                out.warn(Text::message(format_args!("{id} cannot be read: {cause}")));
+            }
+            out.changed(Change::Storage { claims: self.cluster.set_storage(&id, new) });
+        }
+    }
+
+    pub fn set_workload(&mut self, id: WorkloadId, new: Option<WorkloadStatus>, out: &mut Outbox) {
+        self.lists.see(&ObjectId::Workload(id.clone()));
+        replace(&mut self.workloads, &id, new);
+        out.changed(Change::Workload(id));
+    }
+
+    /// Moves what a pod takes of its node, its volumes and its fit class.
+    pub fn charge(&mut self, change: &PodChange, pods: &Pods) -> Checked {
+        // The class comes first: making it may change which labels the filters count.
+        let classes = change.of(|it| it.phase.class());
+        if let (Some((class, Sign::Added)), Some(new)) = (classes.last(), &change.new) {
+            self.cluster.hold_class(*class, &new.pod);
+        }
+        match change.of(|it| Some((&it.pod, it.phase.node()?))).as_slice() {
+            [((was, from), _), ((is, to), _)] if from == to => self.cluster.update_pod(was, is, to),
+            moves => moves.iter().for_each(|((pod, node), sign)| match sign {
+                Sign::Added => self.cluster.add_pod(pod, node),
+                Sign::Removed => self.cluster.remove_pod(pod, node),
+            }),
+        }
+        for ((pod, plan), sign) in change.of(|it| Some((&it.pod.uid, &it.phase.prebind()?.plan))) {
+            self.cluster.set_plan(pod, (sign == Sign::Added).then(|| plan.clone()));
+        }
+        if let Some((class, Sign::Removed)) = classes.first() {
+            self.cluster.release_class(*class)?;
+        }
+        if pods.uids().is_empty() {
+            self.cluster.forget_labels();
+        }
+        Ok(())
+    }
+
+    /// Where the filters may have turned a "no" into a "yes" since the last call.
+    pub fn take_openings(&mut self, out: &mut Outbox) -> OrdSet<Scope> {
+        if self.cluster.take_split() {
+            out.changed(Change::ClassesSplit);
+        }
+        self.cluster.take_openings()
+    }
+}
+
+fn warn_of_new(object: std::fmt::Arguments<'_>, old: &[Text], new: &[Text], out: &mut Outbox) {
+    for warning in new.iter().filter(|warning| !old.contains(warning)) {
+        out.warn(format_args!("{object}: {warning}"));
+    }
+}

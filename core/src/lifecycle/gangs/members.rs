@@ -1,0 +1,124 @@
+//! Who is in an application's gang.
+//!
+//! A *member* is a real pod that declares task groups or names one. The oldest that declares them is the *originator*.
+
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use crate::lifecycle::pods::{Phase, PodInfo};
+use crate::lifecycle::work::PodKey;
+use crate::model::{TaskGroups, TaskMetadata, Text, UnixSeconds};
+use crate::sign::Sign;
+
+#[derive(Clone, Default)]
+pub struct Members {
+    all: OrdSet<PodKey>,
+    declaring: OrdSet<(UnixSeconds, PodKey)>,
+    by_group: OrdMap<Text, GroupMembers>,
+    /// Placeholders on their way out.
+    leaving: usize,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct GroupMembers {
+    pub placeholders: OrdSet<(PlaceholderState, PodKey)>,
+    /// Of those.
+    pub bound: usize,
+    /// Members that are on a node, or may be.
+    pub running: usize,
+}
+
+/// From the most useful to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PlaceholderState {
+    Bound,
+    Placed,
+    Unplaced,
+    Orphaned,
+}
+
+/// What a pod is to its application's gang.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Membership {
+    Member { created: UnixSeconds, is_active: bool, is_running: bool },
+    Placeholder(PlaceholderState),
+    Leaving,
+}
+
+impl Membership {
+    /// A member that is on its way out is none any more, so a job that is submitted again forms a gang of its own.
+    pub fn of(info @ PodInfo { pod, phase, .. }: &PodInfo) -> Option<(&Arc<TaskMetadata>, Self)> {
+        let (own, is_leaving) = (info.metadata()?, pod.terminating || info.removal.is_some());
+        let (is_active, is_running) = (phase.needs_application(), phase.is_running());
+        let membership = match own.is_placeholder {
+            true if is_leaving => Self::Leaving,
+            true => Self::Placeholder(match phase {
+                Phase::Bound { .. } => PlaceholderState::Bound,
+                Phase::Orphan { .. } => PlaceholderState::Orphaned,
+                _ if phase.node().is_some() => PlaceholderState::Placed,
+                _ => PlaceholderState::Unplaced,
+            }),
+            false if is_leaving || !own.is_in_task_group() => return None,
+            false => Self::Member { created: pod.created, is_active, is_running },
+        };
+        Some((own, membership))
+    }
+}
+
+impl Members {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty() && self.by_group.is_empty() && self.leaving == 0
+    }
+
+    pub fn all(&self) -> &OrdSet<PodKey> {
+        &self.all
+    }
+
+    pub fn by_group(&self) -> &OrdMap<Text, GroupMembers> {
+        &self.by_group
+    }
+
+    pub fn has_leaving_placeholders(&self) -> bool {
+        self.leaving > 0
+    }
+
+    pub fn originator(&self) -> Option<PodKey> {
+        self.declaring.get_min().map(|(_, key)| *key)
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.by_group.values().any(|group| group.running > 0)
+    }
+
+    pub fn best_placeholder(&self) -> Option<PlaceholderState> {
+        self.by_group.values().filter_map(|group| Some(group.placeholders.get_min()?.0)).min()
+    }
+
+    /// Whether `count` gives at least its size for every group.
+    pub fn fill(&self, wanted: &TaskGroups, count: fn(&GroupMembers) -> usize) -> bool {
+        let count = |group| self.by_group.get(group).map_or(0, count);
+        wanted.groups.iter().all(|group| count(&group.name) >= group.size as usize)
+    }
+
+    pub fn count(&mut self, key: PodKey, own: &TaskMetadata, membership: Membership, sign: Sign) {
+        let group = self.by_group.entry(own.task_group.clone()).or_default();
+        match membership {
+            Membership::Member { created, is_running, .. } => {
+                sign.insert(&mut self.all, &key);
+                own.task_groups
+                    .as_ref()
+                    .inspect(|_| sign.insert(&mut self.declaring, &(created, key)));
+                sign.add(&mut group.running, &is_running.into());
+            }
+            Membership::Placeholder(state) => {
+                sign.insert(&mut group.placeholders, &(state, key));
+                sign.add(&mut group.bound, &(state == PlaceholderState::Bound).into());
+            }
+            Membership::Leaving => sign.add(&mut self.leaving, &1),
+        }
+        if *group == GroupMembers::default() {
+            self.by_group.remove(&own.task_group);
+        }
+    }
+}

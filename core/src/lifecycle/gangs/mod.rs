@@ -1,0 +1,253 @@
+//! Gangs. [`Gangs`] has those of task groups, whose room placeholders hold, and [`PodGroups`] has the others.
+
+mod members;
+mod placeholders;
+mod pod_groups;
+mod task_groups;
+
+use std::sync::Arc;
+
+use im::{OrdMap, OrdSet};
+
+use super::cache::Cache;
+use super::pods::{PodChange, Pods, RemovalReason};
+use super::work::{Change, Outbox, PodKey, Task, Throttle};
+use crate::effect::{Effect, EventReason};
+use crate::event::{Attempt, WriteOutcome};
+use crate::model::{
+    ApplicationId, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
+};
+use crate::sign::{Sign, replace};
+use members::Membership;
+use placeholders::{CreationBatch, name_if_missing};
+pub use pod_groups::PodGroups;
+use task_groups::{Gang, GangPhase};
+
+#[derive(Clone, Default)]
+pub struct Gangs {
+    by_application: OrdMap<ApplicationId, Gang>,
+    /// The applications whose gangs each workload can end.
+    by_workload: OrdMap<WorkloadId, OrdSet<ApplicationId>>,
+    creations: Throttle<ApplicationId>,
+    /// The gang of each creation in flight, by its serial number.
+    creating: OrdMap<u64, ApplicationId>,
+}
+
+/// What a gang wants done to its pods.
+#[derive(Default)]
+pub struct GangDecision {
+    pub remove: Option<(PodKey, RemovalReason)>,
+    pub ask_again: OrdSet<PodKey>,
+}
+
+impl Gangs {
+    pub fn is_empty(&self) -> bool {
+        let is_creating = !(self.creations.is_empty() && self.creating.is_empty());
+        self.by_application.is_empty() && self.by_workload.is_empty() && !is_creating
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &ApplicationId> {
+        self.by_application.keys()
+    }
+
+    pub fn contains(&self, id: &ApplicationId) -> bool {
+        self.by_application.contains_key(id)
+    }
+
+    pub fn ended_by(&self, workload: &WorkloadId) -> impl Iterator<Item = &ApplicationId> {
+        self.by_workload.get(workload).into_iter().flatten()
+    }
+
+    pub fn creations(&self) -> &Throttle<ApplicationId> {
+        &self.creations
+    }
+
+    /// The task groups that the application's placeholders are reserving room for.
+    pub fn reserving(&self, id: &ApplicationId) -> Option<&Arc<TaskGroups>> {
+        self.by_application.get(id)?.reserving()
+    }
+
+    /// `blocks_all`: also the application's pods that are no members wait for its gang.
+    pub fn blocks(&self, own: &TaskMetadata, blocks_all: bool) -> bool {
+        let gang = self.by_application.get(&own.application);
+        match gang.map(|gang| &gang.phase) {
+            phase if own.is_placeholder => !matches!(phase, Some(GangPhase::Reserving { .. })),
+            Some(GangPhase::Satisfied { .. } | GangPhase::Ordinary) => false,
+            // A new pod is counted only once its phase is known.
+            _ if own.task_groups.is_some() => true,
+            _ => (blocks_all || own.is_in_task_group()) && gang.is_some_and(Gang::holds_pods_back),
+        }
+    }
+
+    /// Why a real pod is blocked, once that has been worked out.
+    pub fn describe(&self, id: &ApplicationId, pods: &Pods, cache: &Cache) -> Option<Text> {
+        let gang = self.by_application.get(id)?;
+        match (&gang.phase, gang.batch.failure()) {
+            (GangPhase::Idle { why }, _) => {
+                why.clone().filter(|_| gang.wanted(pods, cache).is_err())
+            }
+            (GangPhase::Reserving { .. }, Some((_, why))) => Some(why.clone()),
+            (GangPhase::Reserving { wanted, .. }, None) => Some(Text::message(format_args!(
+                "application {id} waits until all {} of its placeholders are bound",
+                wanted.size()
+            ))),
+            _ => None,
+        }
+    }
+
+    pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
+        let moves = change.of(Membership::of);
+        let holds =
+            |gangs: &Self, id| gangs.by_application.get(id).is_some_and(Gang::holds_pods_back);
+        let ids = moves.iter().map(|((own, _), _)| &own.application);
+        let before: Vec<_> = ids.map(|id| (id, holds(self, id))).collect();
+        for ((own, membership), sign) in &moves {
+            let gang = self.by_application.entry(own.application.clone()).or_default();
+            gang.members.count(change.key, own, *membership, *sign);
+        }
+        for (id, did_hold) in before {
+            match self.by_application.get(id) {
+                // The pod has changed within one gang, which the first turn of this loop has forgotten.
+                None => continue,
+                Some(gang) if gang.members.is_empty() => self.store(id, None, out),
+                Some(_) => out.changed(Change::Gang(id.clone())),
+            }
+            if holds(self, id) != did_hold {
+                out.changed(Change::GangBlock(id.clone()));
+            }
+        }
+    }
+
+    pub fn ask_again_at(&mut self, id: &ApplicationId, due: Instant) {
+        self.by_application.get_mut(id).into_iter().for_each(|gang| gang.ask_again_at = Some(due));
+    }
+
+    /// Does one thing that the gang needs. Whatever that changes brings it back here.
+    ///
+    /// `is_accepted`: the engine has accepted its application.
+    pub fn reconcile(
+        &mut self,
+        id: &ApplicationId,
+        is_accepted: bool,
+        pods: &Pods,
+        cache: &Cache,
+        out: &mut Outbox,
+    ) -> GangDecision {
+        let (now, mut decision) = (out.now(), GangDecision::default());
+        let Some(mut gang) = self.by_application.get(id).cloned() else { return decision };
+        if let Some(own) = gang.originator(pods).and_then(|it| it.pod.submission.as_ref()) {
+            gang.run = own.workload.clone().map(|workload| (workload, own.run.clone()));
+        }
+        let phase = gang.next_phase(id, pods, cache, now);
+        if phase != gang.phase {
+            gang.announce_phase(id, &phase, pods, out);
+            gang.phase = phase;
+            out.changed(Change::GangPhase(id.clone()));
+        } else {
+            self.start_batch(id, &mut gang, is_accepted, pods, out);
+            decision.remove = gang.unwanted();
+            let is_due =
+                |due: &mut Instant| *due <= now && !gang.members.has_leaving_placeholders();
+            if gang.ask_again_at.take_if(is_due).is_some() {
+                decision.ask_again = gang.members.all().clone();
+            }
+        }
+        self.store(id, Some(Gang { timer: gang.next_timer(now), ..gang }), out);
+        decision
+    }
+
+    /// Sends the next creation of the gang whose turn it is, or ends its turn.
+    pub fn create(&mut self, id: ApplicationId, pods: &Pods, out: &mut Outbox) {
+        let gang = self.by_application.get_mut(&id);
+        let Some(((group, number), gang)) = gang.and_then(|it| Some((it.batch.take_unsent()?, it)))
+        else {
+            return self.creations.line_up(&id, Sign::Removed);
+        };
+        out.changed(Change::Gang(id.clone()));
+        // Since the batch started, the gang may have moved on, or the placeholder may have appeared.
+        if let Some(originator) = gang.originator(pods).map(|it| it.pod.clone())
+            && let Some(group) =
+                gang.reserving().and_then(|it| it.groups.iter().find(|it| it.name == group))
+            && let Some(name) = name_if_missing(&id, &group.name, number, &originator, pods)
+        {
+            let attempt = self.creations.launch(&originator.uid);
+            let placeholder = Arc::new(Placeholder { name, originator, group: group.clone() });
+            gang.batch.sent(attempt.serial);
+            self.creating.insert(attempt.serial, id);
+            out.push(Effect::CreatePlaceholder { attempt, placeholder });
+        }
+    }
+
+    /// `is_ready`: the scheduler is. If not, a failure says nothing about the gang.
+    pub fn creation_answered(
+        &mut self,
+        attempt: &Attempt,
+        outcome: WriteOutcome,
+        is_ready: bool,
+        pods: &Pods,
+        out: &mut Outbox,
+    ) -> Option<()> {
+        self.creations.answered(attempt);
+        let id = self.creating.remove(&attempt.serial)?;
+        let gang = self.by_application.get_mut(&id)?;
+        let result = match outcome {
+            WriteOutcome::Written => Ok(()),
+            WriteOutcome::Failed(cause) => Err(is_ready
+                .then(|| Text::message(format_args!("a placeholder cannot be created: {cause}")))),
+        };
+        let was_failing = gang.batch.failure().is_some();
+        gang.batch.answered(attempt.serial, result, out.now())?;
+        if gang.batch.failure().is_some() != was_failing {
+            if let Some(((_, why), originator)) = gang.batch.failure().zip(gang.originator(pods)) {
+                out.announce(&originator.pod, EventReason::PlaceholderCreateFailed, why.clone());
+            }
+            out.changed(Change::GangBlock(id.clone()));
+        }
+        out.changed(Change::Gang(id));
+        Some(())
+    }
+
+    /// If one is due.
+    fn start_batch(
+        &mut self,
+        id: &ApplicationId,
+        gang: &mut Gang,
+        is_accepted: bool,
+        pods: &Pods,
+        out: &mut Outbox,
+    ) {
+        let Some(wanted) = gang.reserving() else { return gang.batch = CreationBatch::default() };
+        if gang.members.fill(wanted, |group| group.placeholders.len()) {
+            gang.batch.failure().inspect(|_| out.changed(Change::GangBlock(id.clone())));
+            return gang.batch.succeed();
+        }
+        let is_due =
+            gang.batch.is_over() && gang.batch.next_at().is_none_or(|due| due <= out.now());
+        let Some(originator) = gang.originator(pods).filter(|_| is_due && is_accepted) else {
+            return;
+        };
+        if gang.batch.next_at().is_none() {
+            let message = format_args!("application {id} gets {} placeholders", wanted.size());
+            out.announce(
+                &originator.pod,
+                EventReason::CreatingPlaceholders,
+                Text::message(message),
+            );
+        }
+        self.creations.line_up(id, Sign::Added);
+        gang.batch.start(gang.missing_placeholders(id, &originator.pod, pods), out.now());
+    }
+
+    /// With `None`, forgets the gang. Keeps its timer and the index of workloads in step.
+    fn store(&mut self, id: &ApplicationId, gang: Option<Gang>, out: &mut Outbox) {
+        let indexed = |gang: &Gang| (gang.timer, gang.run.clone().map(|(workload, _)| workload));
+        let (timer, workload) = gang.as_ref().map(indexed).unwrap_or_default();
+        let old = replace(&mut self.by_application, id, gang);
+        let (old_timer, old_workload) = old.as_ref().map(indexed).unwrap_or_default();
+        out.move_timer(old_timer, timer, Task::Gang(id.clone()));
+        if old_workload != workload {
+            old_workload.inspect(|it| Sign::Removed.link(&mut self.by_workload, it, id));
+            workload.inspect(|it| Sign::Added.link(&mut self.by_workload, it, id));
+        }
+    }
+}

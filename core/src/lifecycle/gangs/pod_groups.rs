@@ -1,0 +1,215 @@
+//! The pods of a PodGroup keep their room unbound until enough of them have some.
+//!
+//! Their asks carry the gang's name and size, so the engine may place them all at once. Nothing here depends on that.
+
+use std::time::Duration;
+
+use im::OrdMap;
+
+use crate::event::Kind;
+use crate::lifecycle::cache::{Cache, SourceState};
+use crate::lifecycle::pods::{BlockReason, Phase, PodChange, PodInfo};
+use crate::lifecycle::work::{Backoff, Change, Outbox, Task};
+use crate::model::{Instant, Pod, Text, WorkloadId, WorkloadStatus};
+use crate::sign::Sign;
+use PodGroupPhase::{BackingOff, Blocked, New, Ordinary, Reserving, Satisfied, TooFewPods};
+
+/// The daemon looks for a missing CRD at least every 10 s. A pod waits this long in case that has just been installed.
+const DISCOVERY_TIME: Duration = Duration::from_secs(15);
+
+/// Each exists for as long as a pod names it, whether or not the object does.
+#[derive(Clone, Default)]
+pub struct PodGroups {
+    by_id: OrdMap<WorkloadId, PodGroup>,
+}
+
+#[derive(Clone, Default)]
+struct PodGroup {
+    phase: PodGroupPhase,
+    members: OrdMap<MemberState, usize>,
+    since: Instant,
+    timeouts: Backoff,
+    timer: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum MemberState {
+    /// Something else keeps it from being asked for.
+    Blocked,
+    Ready,
+    WaitingOnPermit,
+    Running,
+}
+
+#[derive(Clone, Default, PartialEq)]
+enum PodGroupPhase {
+    #[default]
+    New,
+    Blocked(Text),
+    TooFewPods {
+        size: u32,
+    },
+    /// The time runs from when the first pod has a node.
+    Reserving {
+        size: u32,
+        until: Option<Instant>,
+    },
+    /// It has timed out, and lets others go first.
+    BackingOff {
+        why: Text,
+        until: Instant,
+    },
+    /// Nothing makes a gang of it at present.
+    Ordinary,
+    /// It has met its `minMember`, so its pods are ordinary from now on, however few remain.
+    Satisfied,
+}
+
+impl PodGroups {
+    pub fn ids(&self) -> impl Iterator<Item = &WorkloadId> {
+        self.by_id.keys()
+    }
+
+    pub fn contains(&self, id: &WorkloadId) -> bool {
+        self.by_id.contains_key(id)
+    }
+
+    pub fn blocks(&self, pod: &Pod) -> bool {
+        let phase = |id| self.by_id.get(id).map_or(&New, |group| &group.phase);
+        pod.pod_group()
+            .is_some_and(|id| !matches!(phase(id), Reserving { .. } | Ordinary | Satisfied))
+    }
+
+    /// The pod's group and its `minMember`, while that has too few pods with a node.
+    pub fn reserving<'a>(&self, pod: &'a Pod) -> Option<(&'a WorkloadId, u32)> {
+        let id = pod.pod_group()?;
+        if let Reserving { size, .. } = self.by_id.get(id)?.phase { Some((id, size)) } else { None }
+    }
+
+    /// Why the pod is blocked or not yet bound, unless its group is about to move on.
+    pub fn describe(&self, pod: &Pod) -> Option<Text> {
+        let id = pod.pod_group()?;
+        Some(Text::message(
+            match &self.by_id.get(id).filter(|it| !it.is_about_to_move_on())?.phase {
+                Blocked(why) | BackingOff { why, .. } => return Some(why.clone()),
+                TooFewPods { size } => {
+                    format!("{id} waits until {size} of its pods can be scheduled")
+                }
+                // Pods that are placed in one go have nothing to report.
+                Reserving { size, until: Some(_) } => {
+                    format!("this pod has room, and is bound once {size} pods of {id} have")
+                }
+                _ => return None,
+            },
+        ))
+    }
+
+    pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
+        let moves = change.of(member_state);
+        let left = moves.first().filter(|(_, sign)| *sign == Sign::Removed).map(|((id, _), _)| *id);
+        let is_moving_on =
+            |groups: &Self| groups.by_id.get(left?).map(PodGroup::is_about_to_move_on);
+        let was_moving_on = is_moving_on(self);
+        // The new state is counted first, so that a group's only pod does not end it by changing.
+        for ((id, state), sign) in moves.iter().rev() {
+            let new = || PodGroup { since: out.now(), ..PodGroup::default() };
+            let group = self.by_id.entry((*id).clone()).or_insert_with(new);
+            sign.count(&mut group.members, state);
+            if group.members.is_empty() {
+                out.move_timer(group.timer, None, Task::PodGroup((*id).clone()));
+                self.by_id.remove(*id);
+            }
+            out.changed(Change::PodGroupMembers((*id).clone()));
+        }
+        if let (Some(id), Some(true), Some(false)) = (left, was_moving_on, is_moving_on(self)) {
+            out.changed(Change::PodGroupPhase(id.clone()));
+        }
+    }
+
+    pub fn reconcile(&mut self, id: WorkloadId, cache: &Cache, out: &mut Outbox) {
+        let Some(group) = self.by_id.get_mut(&id) else { return };
+        let phase = group.next_phase(&id, cache, out.now());
+        let timer = match phase {
+            Reserving { until, .. } => until,
+            BackingOff { until, .. } => Some(until),
+            Blocked(_) => Some(group.since + DISCOVERY_TIME).filter(|due| *due > out.now()),
+            _ => None,
+        };
+        out.move_timer(
+            std::mem::replace(&mut group.timer, timer),
+            timer,
+            Task::PodGroup(id.clone()),
+        );
+        if phase != group.phase {
+            group.phase = phase;
+            out.changed(Change::PodGroupPhase(id));
+        }
+    }
+}
+
+fn member_state(PodInfo { pod, phase, .. }: &PodInfo) -> Option<(&WorkloadId, MemberState)> {
+    use BlockReason::{BackOff, PodGroup, Recovery};
+    let id = pod.pod_group().filter(|_| !pod.terminating)?;
+    let state = match phase {
+        Phase::Ended => return None,
+        Phase::WaitingOnPermit { .. } => MemberState::WaitingOnPermit,
+        Phase::Waiting(PodGroup | Recovery | BackOff { .. }) => MemberState::Ready,
+        Phase::Gated | Phase::Waiting(_) => MemberState::Blocked,
+        _ if phase.is_running() => MemberState::Running,
+        _ => MemberState::Ready,
+    };
+    Some((id, state))
+}
+
+impl PodGroup {
+    fn at_least(&self, state: MemberState) -> usize {
+        self.members.range(state..).map(|(_, count)| count).sum()
+    }
+
+    /// Its pods then hear nothing of the present phase.
+    fn is_about_to_move_on(&self) -> bool {
+        match self.phase {
+            TooFewPods { size } => self.at_least(MemberState::Ready) >= size as usize,
+            Reserving { size, .. } => self.at_least(MemberState::WaitingOnPermit) >= size as usize,
+            _ => false,
+        }
+    }
+
+    fn next_phase(&mut self, id: &WorkloadId, cache: &Cache, now: Instant) -> PodGroupPhase {
+        if self.phase == Satisfied || self.at_least(MemberState::Running) > 0 {
+            return Satisfied;
+        }
+        let blocked = |why: &str| Blocked(Text::message(format_args!("{id} {why}")));
+        let (size, timeout) = match (cache.lists().state(Kind::PodGroups), cache.workload(id)) {
+            (SourceState::Listing, _) => return blocked("is not known until PodGroups are listed"),
+            (SourceState::Failed { cause, .. }, _) => {
+                return blocked(&format!("is not known: {cause}"));
+            }
+            (SourceState::Absent, _) if self.since + DISCOVERY_TIME <= now => return Ordinary,
+            (SourceState::Absent, _) => {
+                return blocked("has no CRD, and is ignored unless that appears");
+            }
+            (SourceState::Ready, None) => return blocked("does not exist"),
+            (_, Some(WorkloadStatus::Invalid { cause })) => {
+                return blocked(&format!("is invalid: {cause}"));
+            }
+            (_, Some(WorkloadStatus::Gang { size, timeout })) => (*size, *timeout),
+            (_, Some(_)) => return Ordinary,
+        };
+        let (placed, seconds) = (self.at_least(MemberState::WaitingOnPermit), timeout.as_secs());
+        match self.phase {
+            _ if placed >= size as usize => Satisfied,
+            _ if self.at_least(MemberState::Ready) < size as usize => TooFewPods { size },
+            BackingOff { until, .. } if until > now => self.phase.clone(),
+            _ if placed == 0 => Reserving { size, until: None },
+            Reserving { until: Some(until), .. } if until <= now => {
+                let why = format!(
+                    "{id} gave up its room: after {seconds} s, {placed} of {size} pods had some"
+                );
+                BackingOff { why: Text::message(why), until: now + self.timeouts.next_delay() }
+            }
+            Reserving { until: until @ Some(_), .. } => Reserving { size, until },
+            _ => Reserving { size, until: Some(now + timeout) },
+        }
+    }
+}

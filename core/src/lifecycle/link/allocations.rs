@@ -1,0 +1,189 @@
+//! What the engine has been sent for each pod, and the requests that get it from there to what it should hold.
+//!
+//! When the engine releases a pod, it keeps the pod's room until we confirm. That release belongs to one key. If the
+//! key is withdrawn first, or the engine is lost, a pod that still runs is sent under a new key, and may be chosen again.
+
+use std::sync::Arc;
+
+use im::OrdMap;
+
+use super::nodes::Epoch;
+use super::quirks::Quirks;
+use crate::lifecycle::pods::PodInfo;
+use crate::lifecycle::work::{Backoff, Change, Outbox, PodKey, Task};
+use crate::model::{ApplicationId, Instant, NodeName, Pod, PodUid, Resources, Text};
+use crate::si::{Allocation, AllocationKey, FitClass, GangRef, Release, Request, Termination};
+
+#[derive(Clone, Default)]
+pub struct Allocations {
+    sent: OrdMap<PodKey, SentAllocation>,
+    victims: OrdMap<PodKey, Victim>,
+}
+
+#[derive(Clone, Default)]
+struct SentAllocation {
+    /// Of the key that is held, or else of the next one.
+    round: u32,
+    held: Option<Arc<EngineView>>,
+    /// Set when the engine would not keep a running pod, so that it is not sent in a tight loop.
+    not_before: Instant,
+    backoff: Backoff,
+}
+
+/// A pod as the engine sees it. If any of this but the size changes, the pod needs a new key.
+#[derive(Clone, PartialEq)]
+pub struct EngineView {
+    /// `None` if it is held as foreign.
+    pub application: Option<(ApplicationId, Epoch)>,
+    pub place: Place,
+    pub resources: Resources,
+    pub allows_preemption: bool,
+    pub gang: Option<GangRef>,
+    pub task_group: Text,
+    pub is_placeholder: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Place {
+    Wanted(FitClass),
+    On(NodeName, Epoch),
+}
+
+/// A release by the engine that is still to be confirmed.
+#[derive(Clone)]
+pub struct Victim {
+    pub termination: Termination,
+    pub message: Text,
+    /// How many nodes had been removed when it came.
+    pub node_removals: u64,
+}
+
+impl Victim {
+    pub fn is_replaced(&self) -> bool {
+        self.termination == Termination::PlaceholderReplaced
+    }
+}
+
+impl Allocations {
+    pub fn is_empty(&self) -> bool {
+        self.sent.is_empty() && self.victims.is_empty()
+    }
+
+    pub fn held(&self, key: PodKey) -> Option<&EngineView> {
+        self.sent.get(&key)?.held.as_deref()
+    }
+
+    /// The key that the engine holds the pod under, or else the next one.
+    pub fn key(&self, info: &PodInfo) -> Option<AllocationKey> {
+        Some(AllocationKey { pod: info.pod.uid.clone(), round: self.sent.get(&info.key)?.round })
+    }
+
+    pub fn victim(&self, key: PodKey) -> Option<&Victim> {
+        self.victims.get(&key)
+    }
+
+    pub fn add_victim(&mut self, key: PodKey, victim: Victim) {
+        self.victims.insert(key, victim);
+    }
+
+    /// The engine has placed an ask.
+    pub fn set_place(&mut self, key: PodKey, place: Place) {
+        let held = self.sent.get_mut(&key).and_then(|sent| sent.held.as_mut());
+        held.into_iter().for_each(|held| Arc::make_mut(held).place = place.clone());
+    }
+
+    /// Any other key of the pod must have been released.
+    pub fn send(
+        &mut self,
+        key: PodKey,
+        pod: &Pod,
+        view: EngineView,
+        is_originator: bool,
+        out: &mut Outbox,
+    ) {
+        let sent = self.sent.entry(key).or_default();
+        let (class, node) = match &view.place {
+            Place::Wanted(class) => (Some(*class), None),
+            Place::On(..) if sent.not_before > out.now() => return,
+            Place::On(node, _) => (None, Some(node.clone())),
+        };
+        let own = pod.submission.as_ref();
+        out.send(Request::Allocate(Arc::new(Allocation {
+            key: AllocationKey { pod: pod.uid.clone(), round: sent.round },
+            application: view.application.as_ref().map(|(id, _)| id.clone()),
+            node,
+            resources: view.resources.clone(),
+            priority: pod.priority,
+            class,
+            tolerates_drain: pod.constraints.node.tolerate_cordon(),
+            required_node: own.and_then(|it| it.required_node.clone()),
+            is_originator,
+            allows_preemption: view.allows_preemption,
+            may_preempt: own.is_some_and(|it| !it.never_preempts),
+            gang: view.gang.clone(),
+            task_group: view.task_group.clone(),
+            is_placeholder: view.is_placeholder,
+            created: pod.created,
+            namespace: pod.namespace.clone(),
+            pod_name: pod.name.clone(),
+            labels: pod.labels.clone(),
+            is_static: pod.is_static,
+        })));
+        sent.held = Some(view.into());
+    }
+
+    /// Releases whatever the engine holds for the pod, and retires its key. A victim that has left is confirmed.
+    ///
+    /// This is sent even when the engine has said that it dropped the key: a resize on its way may bring it back.
+    pub fn release(
+        &mut self,
+        (key, uid): (PodKey, &PodUid),
+        has_left: bool,
+        node_removals: u64,
+        quirks: Quirks,
+        out: &mut Outbox,
+    ) {
+        let Some(sent) = self.sent.get_mut(&key) else { return };
+        let Some(held) = sent.held.take() else { return };
+        let retired = AllocationKey { pod: uid.clone(), round: sent.round };
+        sent.round = sent.round.wrapping_add(1);
+        let stopped = Release::stopped(retired, held.application.clone().map(|(id, _)| id));
+        let confirmation = self.victims.remove(&key).and_then(|victim| {
+            let is_stale = victim.is_replaced() && victim.node_removals != node_removals;
+            let may_confirm = has_left && !(is_stale && quirks.panics_at_stale_replacement);
+            if victim.is_replaced() && !may_confirm {
+                note_unconfirmed(&stopped, quirks, out);
+            }
+            may_confirm.then_some(victim.termination)
+        });
+        if let Some(termination) = confirmation {
+            out.send(Request::Release(Release { termination, ..stopped.clone() }));
+        }
+        if confirmation.is_none_or(|it| it == Termination::Timeout && quirks.keeps_timed_out_keys) {
+            out.send(Request::Release(stopped));
+        }
+    }
+
+    /// Delays sending a running pod again, unless this is the first time that the engine has let go of it.
+    pub fn back_off(&mut self, key: PodKey, out: &mut Outbox) {
+        let sent = self.sent.entry(key).or_default();
+        let (is_repeat, until) = (sent.backoff.has_begun(), out.now() + sent.backoff.next_delay());
+        if is_repeat {
+            sent.not_before = until;
+            out.at(until, Task::Pod(key));
+        }
+    }
+
+    pub fn forget(&mut self, key: PodKey) {
+        self.sent.remove(&key);
+    }
+}
+
+/// The replacement of this placeholder will not be confirmed.
+pub fn note_unconfirmed(placeholder: &Release, quirks: Quirks, out: &mut Outbox) {
+    if let Some((id, wait)) =
+        placeholder.application.clone().zip(quirks.loses_unconfirmed_replacement)
+    {
+        out.changed(Change::ReplacementUnconfirmed(id, out.now() + wait));
+    }
+}

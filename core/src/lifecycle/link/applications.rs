@@ -1,0 +1,283 @@
+//! Keeps an application in the engine for as long as it has pods, across rejections and completions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use im::{OrdMap, OrdSet};
+
+use super::nodes::Epoch;
+use super::quirks::Quirks;
+use crate::bug::{Checked, OrBug};
+use crate::lifecycle::cache::Cache;
+use crate::lifecycle::gangs::Gangs;
+use crate::lifecycle::pods::{PodChange, PodInfo, Pods};
+use crate::lifecycle::work::{Backoff, Change, Outbox, PodKey, Task};
+use crate::model::{ApplicationId, Instant, Text, UnixSeconds};
+use crate::si::{Application, Placeholders, Request};
+use crate::sign::Sign;
+use ApplicationPhase::{Accepted, Adding, Rejected, Removed};
+
+/// The engine completes an idle application after 30 s. One that never had an ask it would keep for ever.
+const LINGER: Duration = Duration::from_secs(60);
+/// An application that ends after this long has run its course, and was not hit by the echo of a removal.
+const NATURAL_LIFE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+pub struct Applications {
+    pods: OrdMap<ApplicationId, ApplicationPods>,
+    sent: OrdMap<ApplicationId, SentApplication>,
+    unanswered: usize,
+    last_epoch: Epoch,
+}
+
+#[derive(Clone, Default)]
+struct ApplicationPods {
+    by_age: OrdSet<(UnixSeconds, PodKey)>,
+    /// A gated or blocked pod can be the oldest, but is no reason to add the application.
+    active: usize,
+    running: usize,
+}
+
+#[derive(Clone, Default)]
+struct SentApplication {
+    phase: ApplicationPhase,
+    /// When the engine last answered a request to add it.
+    since: Instant,
+    rejections: Backoff,
+    losses: Backoff,
+}
+
+#[derive(Clone)]
+enum ApplicationPhase {
+    /// `is_at_risk`: an earlier application of this id has ended meanwhile, and its removal may hit this one.
+    Adding {
+        request: Arc<Application>,
+        is_at_risk: bool,
+    },
+    Accepted {
+        epoch: Epoch,
+        idle_until: Option<Instant>,
+    },
+    Rejected {
+        request: Arc<Application>,
+        reason: Text,
+        until: Instant,
+    },
+    /// Its id is not used again until late news of it has had time to arrive.
+    Removed {
+        until: Instant,
+    },
+}
+
+impl Default for ApplicationPhase {
+    fn default() -> Self {
+        Removed { until: Instant::default() }
+    }
+}
+
+impl Applications {
+    pub fn is_empty(&self) -> bool {
+        self.pods.is_empty() && self.sent.is_empty() && self.unanswered == 0
+    }
+
+    pub fn are_answered(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &ApplicationId> {
+        self.pods.keys()
+    }
+
+    /// `Some` if the engine has accepted the application.
+    pub fn epoch(&self, id: &ApplicationId) -> Option<Epoch> {
+        if let Accepted { epoch, .. } = self.phase(id)? { Some(*epoch) } else { None }
+    }
+
+    pub fn rejection(&self, id: &ApplicationId) -> Option<&Text> {
+        if let Rejected { reason, .. } = self.phase(id)? { Some(reason) } else { None }
+    }
+
+    pub fn oldest_pod(&self, id: &ApplicationId) -> Option<PodKey> {
+        self.pods.get(id)?.by_age.get_min().map(|(_, key)| *key)
+    }
+
+    /// Whether the engine is known to lack the application, as opposed to not having answered yet.
+    pub fn is_missing(&self, id: &ApplicationId) -> bool {
+        let has_failed = |it: &SentApplication| it.rejections.has_begun() || it.losses.has_begun();
+        self.sent.get(id).is_some_and(|it| matches!(it.phase, Removed { .. }) || has_failed(it))
+    }
+
+    pub fn forget_sent(&mut self) {
+        (self.sent, self.unanswered) = Default::default();
+    }
+
+    pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
+        let moves = change.of(|it @ PodInfo { pod, phase, .. }| {
+            Some((it.metadata()?, pod.created, phase.needs_application(), phase.is_running()))
+        });
+        for ((own, created, is_active, is_running), sign) in moves {
+            let id = &own.application;
+            let pods = self.pods.entry(id.clone()).or_default();
+            sign.insert(&mut pods.by_age, &(created, change.key));
+            sign.add(&mut pods.active, &is_active.into());
+            sign.add(&mut pods.running, &is_running.into());
+            let is_wanted = pods.active > 0;
+            if pods.by_age.is_empty() {
+                self.pods.remove(id);
+            }
+            match (sign, self.phase(id)) {
+                (Sign::Added, Some(Accepted { idle_until: None, .. })) => {}
+                (Sign::Removed, Some(Accepted { .. })) if is_wanted => {}
+                _ => out.changed(Change::ApplicationPods(id.clone())),
+            }
+        }
+    }
+
+    /// The application as its oldest pod describes it. `None` if none of its pods needs it.
+    pub fn describe(
+        &self,
+        id: &ApplicationId,
+        pods: &Pods,
+        cache: &Cache,
+        gangs: &Gangs,
+    ) -> Checked<Option<Application>> {
+        let Some(members) = self.pods.get(id).filter(|it| it.active > 0) else { return Ok(None) };
+        let oldest = self.oldest_pod(id).and_then(|key| pods.get(key)).or_bug()?;
+        let (pod, own) = (&oldest.pod, oldest.metadata().or_bug()?);
+        let namespace = cache.cluster().namespaces().get(&pod.namespace);
+        let tags = own
+            .application_tags
+            .iter()
+            .chain(namespace.into_iter().flat_map(|it| it.application_tags.iter()));
+        let tags = tags.map(|(key, value)| (key.clone(), value.clone()));
+        Ok(Some(Application {
+            id: id.clone(),
+            queue: own.queue.clone(),
+            user: own.user.clone(),
+            tags: tags.chain([("namespace".into(), pod.namespace.as_str().into())]).collect(),
+            created: pod.created,
+            forced: members.running > 0,
+            placeholders: gangs.reserving(id).map(|it| Placeholders {
+                total: it.total(),
+                timeout: it.timeout,
+                is_hard: it.is_hard,
+            }),
+        }))
+    }
+
+    pub fn reconcile(
+        &mut self,
+        id: &ApplicationId,
+        wanted: Option<Application>,
+        quirks: Quirks,
+        out: &mut Outbox,
+    ) {
+        let now = out.now();
+        match (self.phase(id).cloned(), wanted) {
+            (Some(Adding { .. }), _) => {}
+            (Some(Removed { until }), _) if until > now => {}
+            (Some(Accepted { epoch, .. }), Some(_)) => {
+                self.set(id, Accepted { epoch, idle_until: None }, out)
+            }
+            (Some(Accepted { epoch, idle_until: None }), None) => {
+                self.set(id, Accepted { epoch, idle_until: Some(now + LINGER) }, out)
+            }
+            (Some(Accepted { idle_until: Some(until), .. }), None) if until > now => {}
+            (Some(Accepted { .. }), None) => self.remove(id, quirks, out),
+            (Some(Rejected { request, until, .. }), Some(it)) if until > now && *request == it => {}
+            (_, Some(wanted)) => {
+                let request = Arc::new(wanted);
+                self.set(id, Adding { request: request.clone(), is_at_risk: false }, out);
+                self.unanswered += 1;
+                out.send(Request::AddApplication(request));
+            }
+            (_, None) => drop(self.sent.remove(id)),
+        }
+    }
+
+    pub fn answered(
+        &mut self,
+        id: ApplicationId,
+        answer: Result<(), Text>,
+        quirks: Quirks,
+        out: &mut Outbox,
+    ) {
+        let is_wanted = self.is_wanted(&id);
+        // A remote engine may answer twice.
+        let Some(sent) = self.sent.get_mut(&id) else { return };
+        let Adding { request, is_at_risk } = sent.phase.clone() else { return };
+        self.unanswered -= 1;
+        sent.since = out.now();
+        match answer {
+            Ok(()) if is_at_risk || !is_wanted => return self.remove(&id, quirks, out),
+            Ok(()) => {
+                sent.rejections = Backoff::default();
+                self.last_epoch.0 += 1;
+                self.set(&id, Accepted { epoch: self.last_epoch, idle_until: None }, out);
+            }
+            Err(reason) => {
+                let until = out.now() + sent.rejections.next_delay();
+                self.set(&id, Rejected { request, reason: Text::message(reason), until }, out);
+                if is_at_risk {
+                    self.ended(&id, quirks, out);
+                }
+            }
+        }
+        out.changed(Change::ApplicationAnswered(id));
+    }
+
+    /// The engine says that an application of this id is over. That may be old news of a predecessor, and nothing in
+    /// the reply tells which. So the application is removed for certain, and added afresh if it has pods.
+    pub fn ended(&mut self, id: &ApplicationId, quirks: Quirks, out: &mut Outbox) {
+        let until = out.now() + quirks.removal_time;
+        let phase = match self.phase(id).cloned() {
+            Some(Adding { request, .. }) => Adding { request, is_at_risk: true },
+            Some(Accepted { .. }) => return self.remove(id, quirks, out),
+            Some(Removed { until: earlier }) => Removed { until: until.max(earlier) },
+            Some(Rejected { .. }) | None => Removed { until },
+        };
+        self.set(id, phase, out);
+    }
+
+    /// A new configuration may have the queue that they lacked.
+    pub fn retry_rejected(&mut self, out: &mut Outbox) {
+        for (id, sent) in &self.sent.clone() {
+            if let Rejected { request, reason, .. } = sent.phase.clone() {
+                self.set(id, Rejected { request, reason, until: out.now() }, out);
+            }
+        }
+    }
+
+    fn remove(&mut self, id: &ApplicationId, quirks: Quirks, out: &mut Outbox) {
+        // The removal itself makes news. Waiting longer each time ends any cycle of that news causing another removal.
+        let is_wanted = self.is_wanted(id);
+        let wait =
+            self.sent.get_mut(id).filter(|_| is_wanted).map_or(quirks.removal_time, |sent| {
+                if sent.since + NATURAL_LIFE <= out.now() {
+                    sent.losses = Backoff::default();
+                }
+                sent.losses.next_delay().max(quirks.removal_time)
+            });
+        self.set(id, Removed { until: out.now() + wait }, out);
+        out.send(Request::RemoveApplication(id.clone()));
+        out.changed(Change::ApplicationRemoved(id.clone()));
+    }
+
+    fn is_wanted(&self, id: &ApplicationId) -> bool {
+        self.pods.get(id).is_some_and(|pods| pods.active > 0)
+    }
+
+    fn phase(&self, id: &ApplicationId) -> Option<&ApplicationPhase> {
+        self.sent.get(id).map(|sent| &sent.phase)
+    }
+
+    fn set(&mut self, id: &ApplicationId, phase: ApplicationPhase, out: &mut Outbox) {
+        if let Accepted { idle_until: Some(until), .. }
+        | Rejected { until, .. }
+        | Removed { until } = phase
+        {
+            out.at(until, Task::Application(id.clone()));
+        }
+        self.sent.entry(id.clone()).or_default().phase = phase;
+    }
+}

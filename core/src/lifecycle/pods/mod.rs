@@ -1,0 +1,266 @@
+//! The table of pods, and their lines for binds and volume writes. [`next`] says which phase a pod is in.
+
+mod bind;
+mod next;
+mod phase;
+mod prebind;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use im::OrdMap;
+use smallvec::SmallVec;
+
+use super::work::{Backoff, Outbox, PodKey, PodSet, Task, Throttle};
+use crate::bug::{Checked, OrBug};
+use crate::effect::Effect;
+use crate::event::Attempt;
+use crate::model::{NamespaceName, Pod, PodName, PodUid, TaskMetadata, Text};
+use crate::si::PendingReason;
+use crate::sign::{Sign, replace};
+pub use bind::{Bind, Ticket};
+use next::{Action, Actions};
+pub use next::{Facts, Input, next};
+pub use phase::{BlockReason, Phase, SchedulingState};
+use prebind::NextWrite;
+
+#[derive(Clone, Default)]
+pub struct Pods {
+    table: OrdMap<PodKey, Arc<PodInfo>>,
+    by_uid: OrdMap<PodUid, PodKey>,
+    by_name: OrdMap<(PodName, NamespaceName), PodKey>,
+    next_key: PodKey,
+    /// Tickets are drawn from its serial numbers.
+    binds: Throttle<(Ticket, PodKey)>,
+    /// These have a throttle of their own, so that they never take a bind's place.
+    volume_writes: Throttle<PodKey>,
+}
+
+#[derive(Clone)]
+pub struct PodInfo {
+    pub key: PodKey,
+    pub pod: Arc<Pod>,
+    pub phase: Phase,
+    pub backoff: Backoff,
+    /// This is final, since a write that was sent may land at any time. The pod is not asked for again, and counts
+    /// for nothing in its gang. If it has room, it keeps that until it is gone.
+    pub removal: Option<RemovalReason>,
+}
+
+#[derive(Clone)]
+pub enum RemovalReason {
+    /// It is deleted.
+    UnwantedPlaceholder,
+    /// A member of a Hard gang that has timed out. It is failed, with this message.
+    GangFailed(Text),
+}
+
+/// One pod before and after. Every part derives what it keeps of the pod from this, so what the old one added is what
+/// is taken back.
+pub struct PodChange {
+    pub key: PodKey,
+    pub old: Option<Arc<PodInfo>>,
+    pub new: Option<Arc<PodInfo>>,
+    /// Why it has just backed off, if it has.
+    pub backed_off: Option<Text>,
+}
+
+impl PodChange {
+    /// One aspect of the pod, if that differs: the old one to be taken out, and then the new one to be added.
+    pub fn of<'a, T: PartialEq>(
+        &'a self,
+        aspect: impl Fn(&'a PodInfo) -> Option<T>,
+    ) -> SmallVec<[(T, Sign); 2]> {
+        let (was, is) =
+            (self.old.as_deref().and_then(&aspect), self.new.as_deref().and_then(&aspect));
+        if was == is {
+            return SmallVec::new();
+        }
+        was.map(|it| (it, Sign::Removed))
+            .into_iter()
+            .chain(is.map(|it| (it, Sign::Added)))
+            .collect()
+    }
+}
+
+impl PodInfo {
+    /// A member that has got a node after all is left to run, and so is a pod that is no placeholder any more.
+    pub fn with(&self, pod: Arc<Pod>, removal: Option<RemovalReason>) -> Self {
+        let removal = self.removal.clone().or(removal).filter(|reason| match reason {
+            RemovalReason::UnwantedPlaceholder => pod.is_placeholder(),
+            RemovalReason::GangFailed(_) => pod.node.is_none(),
+        });
+        Self { pod, removal, phase: self.phase.clone(), ..*self }
+    }
+
+    /// `None` for a pod that is foreign, or has ended.
+    pub fn metadata(&self) -> Option<&Arc<TaskMetadata>> {
+        self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended)
+    }
+
+    pub fn sets(&self) -> SmallVec<[PodSet; 4]> {
+        let (Self { pod, phase, .. }, mut sets) = (self, SmallVec::new());
+        sets.extend(phase.node().cloned().map(PodSet::OnNode));
+        if let Some(own) = self.metadata() {
+            sets.push(PodSet::InApplication(own.application.clone()));
+            sets.extend(own.priority_class.clone().map(PodSet::InPriorityClass));
+            sets.extend(
+                pod.pod_group().filter(|_| !pod.terminating).cloned().map(PodSet::InWorkload),
+            );
+        }
+        sets.extend(phase.class().map(|_| PodSet::Classified));
+        sets.extend(matches!(phase, Phase::Gated | Phase::Waiting(_)).then_some(PodSet::Unasked));
+        let volumes = &pod.constraints.volumes;
+        if volumes.depend_on_storage()
+            && (phase.class().is_some() || *phase == Phase::Waiting(BlockReason::Storage))
+        {
+            sets.push(PodSet::UsingStorage);
+            sets.extend(volumes.claims.iter().map(|claim| PodSet::UsingClaim(claim.id.clone())));
+        }
+        sets.extend(match phase {
+            Phase::Waiting(BlockReason::Namespace) => {
+                Some(PodSet::InUnseenNamespace(pod.namespace.clone()))
+            }
+            Phase::Asked { reason: Some(PendingReason::Nodes), .. } => Some(PodSet::Unschedulable),
+            _ => None,
+        });
+        sets
+    }
+}
+
+impl Pods {
+    pub fn is_empty(&self) -> bool {
+        let is_indexed = !(self.by_uid.is_empty() && self.by_name.is_empty());
+        self.table.is_empty()
+            && !is_indexed
+            && self.binds.is_empty()
+            && self.volume_writes.is_empty()
+    }
+
+    pub fn get(&self, key: PodKey) -> Option<&Arc<PodInfo>> {
+        self.table.get(&key)
+    }
+
+    pub fn find(&self, uid: &PodUid) -> Option<&Arc<PodInfo>> {
+        self.get(*self.by_uid.get(uid)?)
+    }
+
+    pub fn named(&self, namespace: &NamespaceName, name: &PodName) -> Option<&Arc<PodInfo>> {
+        self.get(*self.by_name.get(&(name.clone(), namespace.clone()))?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<PodInfo>> {
+        self.table.values()
+    }
+
+    pub fn uids(&self) -> &OrdMap<PodUid, PodKey> {
+        &self.by_uid
+    }
+
+    pub fn binds(&self) -> &Throttle<(Ticket, PodKey)> {
+        &self.binds
+    }
+
+    pub fn volume_writes(&self) -> &Throttle<PodKey> {
+        &self.volume_writes
+    }
+
+    /// For a pod that is not in the table. It gets there by [`Self::commit`].
+    pub fn first_seen(&self, pod: Arc<Pod>) -> PodInfo {
+        let phase = Phase::Waiting(BlockReason::Recovery);
+        PodInfo { key: self.next_key, pod, phase, backoff: Backoff::default(), removal: None }
+    }
+
+    /// The pod leaves the line before anything else is tried, so that no bug can keep it first for ever.
+    pub fn take_bind_turn(&mut self, turn: (Ticket, PodKey)) -> Checked<(Arc<PodInfo>, u64)> {
+        self.binds.line_up(&turn, Sign::Removed);
+        Ok((self.get(turn.1).or_bug()?.clone(), self.binds.next_serial()))
+    }
+
+    pub fn take_volume_turn(&mut self, key: PodKey) -> Checked<(Arc<PodInfo>, u64)> {
+        self.volume_writes.line_up(&key, Sign::Removed);
+        Ok((self.get(key).or_bug()?.clone(), self.volume_writes.next_serial()))
+    }
+
+    /// Frees the request's place in its throttle. Returns its pod, unless that is gone.
+    pub fn answered(&mut self, attempt: &Attempt, input: &Input) -> Option<Arc<PodInfo>> {
+        match input {
+            Input::VolumeAnswered { .. } => self.volume_writes.answered(attempt),
+            _ => self.binds.answered(attempt),
+        }
+        self.find(&attempt.pod).cloned()
+    }
+
+    /// Stores what [`next`] has returned for the pod.
+    pub fn commit(
+        &mut self,
+        info: &PodInfo,
+        (phase, actions): (Phase, Actions),
+        out: &mut Outbox,
+    ) -> PodChange {
+        let (PodInfo { key, pod, .. }, mut backoff, mut backed_off) = (info, info.backoff, None);
+        for action in actions {
+            match action {
+                Action::TakeTicket => self.binds.skip_serial(),
+                Action::BackOff(why) => {
+                    backoff.next_delay();
+                    backed_off = Some(why);
+                }
+                Action::Bind(node) => out.push(Effect::Bind {
+                    attempt: self.binds.launch(&pod.uid),
+                    pod: pod.reference(),
+                    node,
+                }),
+                Action::ReadPod => out.push(Effect::ReadPod {
+                    attempt: self.binds.launch(&pod.uid),
+                    pod: pod.reference(),
+                }),
+                Action::WriteVolume(write) => out.push(Effect::WriteVolume {
+                    attempt: self.volume_writes.launch(&pod.uid),
+                    write: write.into(),
+                }),
+            }
+        }
+        let new =
+            PodInfo { key: *key, pod: pod.clone(), phase, backoff, removal: info.removal.clone() };
+        PodChange { backed_off, ..self.put(*key, Some(new.into()), out) }
+    }
+
+    pub fn remove(&mut self, key: PodKey, out: &mut Outbox) -> PodChange {
+        self.put(key, None, out)
+    }
+
+    fn put(&mut self, key: PodKey, new: Option<Arc<PodInfo>>, out: &mut Outbox) -> PodChange {
+        let change = PodChange {
+            key,
+            old: replace(&mut self.table, &key, new.clone()),
+            new,
+            backed_off: None,
+        };
+        self.next_key = self.next_key.max(key.successor());
+        for ((uid, name, namespace), sign) in
+            change.of(|it| Some((&it.pod.uid, &it.pod.name, &it.pod.namespace)))
+        {
+            sign.put(&mut self.by_uid, uid, &key);
+            sign.put(&mut self.by_name, &(name.clone(), namespace.clone()), &key);
+        }
+        for (ticket, sign) in change.of(|it| it.phase.ticket()) {
+            self.binds.line_up(&(ticket, key), sign);
+        }
+        for ((), sign) in change
+            .of(|it| matches!(it.phase.prebind()?.write, NextWrite::InLine { .. }).then_some(()))
+        {
+            self.volume_writes.line_up(&key, sign);
+        }
+        for ((due, is_far_off), sign) in
+            change.of(|it| Some((it.phase.deadline()?, it.phase.prebind().is_some())))
+        {
+            match sign {
+                Sign::Added => out.at(due, Task::Pod(key)),
+                Sign::Removed => out.move_timer(is_far_off.then_some(due), None, Task::Pod(key)),
+            }
+        }
+        change
+    }
+}

@@ -1,0 +1,183 @@
+//! Tells users why a pod waits, in its condition and its Events, and writes nothing twice.
+
+mod explain;
+
+use std::time::Duration;
+
+use im::OrdMap;
+
+use super::link::Role;
+use super::pods::{Bind, BlockReason, Phase, PodChange, PodInfo};
+use super::view::View;
+use super::work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
+use crate::effect::{Effect, EventReason, WaitReason};
+use crate::model::{Request, Resources, Text};
+use crate::si::{FitClass, PendingReason};
+pub use explain::{Explanation, explain};
+
+/// A summary visits every node, so pods that get stuck together share one for this long.
+const SUMMARY_LIFE: Duration = Duration::from_secs(1);
+/// Nodes often change in bursts. Waiting pods' summaries follow after this long, once for the whole burst.
+const REFRESH_DELAY: Duration = Duration::from_secs(5);
+/// A refresh may rewrite every summary, so a large backlog is refreshed more seldom: 20 writes a second at most.
+const REFRESH_DELAY_PER_POD: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Default)]
+pub struct Status {
+    conditions: OrdMap<PodKey, Condition>,
+    warnings: OrdMap<PodKey, Vec<Text>>,
+    /// The latest `0/N nodes are available` lines.
+    summaries: OrdMap<(FitClass, Resources), Text>,
+    refreshes: u64,
+    is_refresh_due: bool,
+}
+
+#[derive(Clone)]
+struct Condition {
+    reason: WaitReason,
+    message: Text,
+    /// How many refreshes there had been when it was last right. `None` once the pod has a new ask.
+    refreshes: Option<u64>,
+}
+
+impl Status {
+    pub fn is_empty(&self) -> bool {
+        self.conditions.is_empty() && self.warnings.is_empty() && self.summaries.is_empty()
+    }
+
+    pub fn message(&self, key: PodKey) -> Option<&Text> {
+        self.conditions.get(&key).map(|condition| &condition.message)
+    }
+
+    pub fn report(
+        &mut self,
+        change @ PodChange { key, .. }: &PodChange,
+        view: View<'_>,
+        out: &mut Outbox,
+    ) {
+        let Some(info) = &change.new else {
+            self.warnings.remove(key);
+            return drop(self.conditions.remove(key));
+        };
+        // A bind replaces the condition, and cancels one that is still to be written.
+        if matches!(info.phase, Phase::Binding { bind: Bind::Sent { .. }, .. }) {
+            self.conditions.remove(key);
+        }
+        if view.link.role() == Role::Leading {
+            self.report_warnings(info, out);
+            self.cause(info, view, out)
+                .inspect(|(reason, message)| self.mark(info, *reason, message, out));
+        }
+        // A pod that has since become unfit to schedule has just been given a better reason.
+        if let (Some(why), Phase::Waiting(BlockReason::BackOff { .. })) =
+            (&change.backed_off, &info.phase)
+            && view.link.role() != Role::Following
+        {
+            self.mark(info, WaitReason::SchedulerError, why, out);
+        }
+    }
+
+    pub fn follow(&mut self, change: &Change, queue: &WorkQueue, out: &mut Outbox) {
+        match change {
+            Change::Node(_) => {}
+            Change::Storage { .. } if queue.size(&PodSet::UsingStorage) > 0 => {}
+            _ => return,
+        }
+        self.expire_summaries();
+        let pods = u32::try_from(queue.size(&PodSet::Unschedulable)).unwrap_or(u32::MAX);
+        if pods > 0 && !std::mem::replace(&mut self.is_refresh_due, true) {
+            let delay = REFRESH_DELAY.max(REFRESH_DELAY_PER_POD * pods);
+            out.at(out.now() + delay, Task::RefreshSummaries);
+        }
+    }
+
+    pub fn refresh_summaries(&mut self, out: &mut Outbox) {
+        (self.is_refresh_due, self.refreshes) = (false, self.refreshes + 1);
+        out.changed(Change::SummariesOutdated);
+    }
+
+    pub fn expire_summaries(&mut self) {
+        self.summaries.clear();
+    }
+
+    fn report_warnings(&mut self, info @ PodInfo { key, pod, .. }: &PodInfo, out: &mut Outbox) {
+        let Some(own) = info.metadata().filter(|_| pod.node.is_none()) else { return };
+        let reported = self.warnings.get(key).map_or(&[][..], Vec::as_slice);
+        if reported != own.warnings {
+            let new = own.warnings.iter().filter(|warning| !reported.contains(warning));
+            new.for_each(|warning| out.announce(pod, EventReason::InvalidPod, warning.clone()));
+            self.warnings.insert(*key, own.warnings.clone());
+        }
+    }
+
+    /// `None` if the pod's condition is to stay as it is.
+    fn cause(
+        &mut self,
+        info: &PodInfo,
+        view: View<'_>,
+        out: &mut Outbox,
+    ) -> Option<(WaitReason, Text)> {
+        match (&info.phase, &info.pod.request) {
+            (
+                Phase::Asked { reason: Some(PendingReason::Nodes), class },
+                Request::Exact(request),
+            ) => {
+                let last = self.conditions.get(&info.key).map(|it| (it.reason, it.refreshes));
+                if last == Some((WaitReason::Unschedulable, Some(self.refreshes))) {
+                    return None;
+                }
+                if self.summaries.is_empty() {
+                    out.at(out.now() + SUMMARY_LIFE, Task::ExpireSummaries);
+                }
+                let summary = self.summaries.entry((*class, request.clone()));
+                let summary =
+                    summary.or_insert_with(|| view.from.cache.cluster().summary(*class, request));
+                Some((WaitReason::Unschedulable, summary.clone()))
+            }
+            // A new ask may be stuck for the same reason and on other grounds.
+            (Phase::Asked { reason: None, .. }, _) => {
+                self.conditions.get_mut(&info.key)?.refreshes = None;
+                None
+            }
+            _ => explain::cause(info, view),
+        }
+    }
+
+    fn mark(
+        &mut self,
+        PodInfo { key, pod, .. }: &PodInfo,
+        reason: WaitReason,
+        message: &Text,
+        out: &mut Outbox,
+    ) {
+        let new = Condition { reason, message: message.clone(), refreshes: Some(self.refreshes) };
+        if self
+            .conditions
+            .insert(*key, new)
+            .is_none_or(|old| (old.reason, &old.message) != (reason, message))
+        {
+            let event = match reason {
+                WaitReason::InvalidPod => EventReason::InvalidPod,
+                WaitReason::BindingVolumes => EventReason::BindingVolumes,
+                _ => EventReason::FailedScheduling,
+            };
+            out.push(Effect::MarkUnscheduled {
+                pod: pod.reference(),
+                reason,
+                message: message.clone(),
+            });
+            out.announce(pod, event, message.clone());
+        }
+    }
+}
+
+/// Our bind has landed, if the pod is seen on the node that it was sent to.
+pub fn announce_bound(PodChange { old, new, .. }: &PodChange, role: Role, out: &mut Outbox) {
+    if let Some((old, new)) = old.as_ref().zip(new.as_ref()).filter(|_| role != Role::Following)
+        && let Phase::Binding { node, .. } = &old.phase
+        && new.pod.node.as_ref() == Some(node)
+    {
+        let message = format!("Successfully assigned {} to {node}", new.pod.reference());
+        out.announce(&new.pod, EventReason::Scheduled, message.into());
+    }
+}

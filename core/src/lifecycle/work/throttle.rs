@@ -1,0 +1,57 @@
+//! Bounds how many requests of one kind are in flight to the API server. The rest wait in line.
+
+use im::OrdSet;
+
+use crate::event::Attempt;
+use crate::model::PodUid;
+use crate::sign::Sign;
+
+/// The least `K` goes first.
+///
+/// Recordings hold the serial numbers, so each kind of request must keep a throttle of its own.
+#[derive(Clone)]
+pub struct Throttle<K> {
+    line: OrdSet<K>,
+    /// By serial number. A request counts until it is answered, even if nothing waits for the answer any more.
+    in_flight: OrdSet<u64>,
+    serials: u64,
+}
+
+impl<K> Default for Throttle<K> {
+    fn default() -> Self {
+        Self { line: OrdSet::new(), in_flight: OrdSet::new(), serials: 0 }
+    }
+}
+
+impl<K: Ord + Clone> Throttle<K> {
+    pub fn is_empty(&self) -> bool {
+        self.line.is_empty() && self.in_flight.is_empty()
+    }
+
+    /// Whose turn it is, unless `most` requests are in flight.
+    pub fn first(&self, most: usize) -> Option<&K> {
+        self.line.get_min().filter(|_| self.in_flight.len() < most)
+    }
+
+    pub fn line_up(&mut self, item: &K, sign: Sign) {
+        sign.insert(&mut self.line, item);
+    }
+
+    pub fn next_serial(&self) -> u64 {
+        self.serials + 1
+    }
+
+    pub fn skip_serial(&mut self) {
+        self.serials += 1;
+    }
+
+    pub fn launch(&mut self, pod: &PodUid) -> Attempt {
+        self.serials += 1;
+        self.in_flight.insert(self.serials);
+        Attempt { pod: pod.clone(), serial: self.serials }
+    }
+
+    pub fn answered(&mut self, attempt: &Attempt) {
+        self.in_flight.remove(&attempt.serial);
+    }
+}
