@@ -11,7 +11,7 @@ use super::{Inbox, Input, Tasks, first_failure};
 use crate::cluster::{LeaderState, WriteFence};
 use crate::grpc::RemoteEngine;
 
-pub(super) async fn follow(
+pub(super) async fn track(
     fence: &WriteFence,
     inbox: &Inbox,
     remote: Option<(RemoteEngine, watch::Receiver<Config>)>,

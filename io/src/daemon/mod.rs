@@ -206,7 +206,7 @@ impl Replica {
             }
         };
         tokio::select! {
-            error = leadership::follow(&fence, &inbox, remote, start_watches) => error,
+            error = leadership::track(&fence, &inbox, remote, start_watches) => error,
             error = first_failure(&mut tasks) => error,
             error = reload => error,
         }

@@ -52,10 +52,10 @@ impl StreamCounts {
         }
     }
 
-    pub(in crate::grpc) fn has_reached(&self, resume_at: &Self) -> bool {
-        self.node_items >= resume_at.node_items
-            && self.application_items >= resume_at.application_items
-            && self.allocation_items >= resume_at.allocation_items
+    pub(in crate::grpc) fn has_reached(&self, target: &Self) -> bool {
+        self.node_items >= target.node_items
+            && self.application_items >= target.application_items
+            && self.allocation_items >= target.allocation_items
     }
 }
 

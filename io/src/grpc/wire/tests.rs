@@ -112,10 +112,10 @@ fn requests_survive_in_order() {
     assert_requests_survive::<si::ApplicationRequest>(&[add.clone(), remove.clone(), add, remove]);
 
     let foreign = Allocation::new(key(0), resources());
-    let (mut reflector, mut victim) = (foreign.clone(), foreign.clone());
-    (reflector.is_static, victim.allows_preemption) = (true, true);
+    let (mut mirror, mut victim) = (foreign.clone(), foreign.clone());
+    (mirror.is_static, victim.allows_preemption) = (true, true);
     let allocations =
-        [allocation(), foreign, reflector, victim].map(|it| Request::Allocate(Arc::new(it)));
+        [allocation(), foreign, mirror, victim].map(|it| Request::Allocate(Arc::new(it)));
     let pairs = releases().map(Request::Release).zip(allocations);
     assert_requests_survive::<si::AllocationRequest>(
         &pairs.flat_map(<[_; 2]>::from).collect::<Vec<_>>(),
