@@ -12,6 +12,8 @@ mod link;
 mod pods;
 mod removals;
 mod status;
+#[cfg(test)]
+mod tests;
 mod view;
 mod wake;
 mod work;

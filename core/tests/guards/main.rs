@@ -1,4 +1,5 @@
-//! Guards on what this crate is built from. They share a binary to save link time.
+//! Guards on what this crate is built from, and how. They share a binary to save link time.
 
 mod ordered_collections;
+mod ownership;
 mod purity;

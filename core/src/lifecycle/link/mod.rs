@@ -8,8 +8,6 @@ mod applications;
 mod nodes;
 mod quirks;
 mod role;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
@@ -28,7 +26,7 @@ use crate::si::{
 use allocations::{Allocations, EngineView, Place, Victim, note_unconfirmed};
 use applications::Applications;
 use nodes::Nodes;
-use quirks::Quirks;
+pub use quirks::Quirks;
 pub use role::{Readiness, Role};
 
 const GIVEN_UP: &str = "the engine gave up the pod before it was bound";
@@ -53,6 +51,13 @@ pub struct Sources<'a> {
 }
 
 impl Link {
+    #[cfg(test)]
+    pub fn with_quirks(edit: fn(&mut Quirks)) -> Self {
+        let mut link = Self::default();
+        edit(&mut link.quirks);
+        link
+    }
+
     pub fn quirks(&self) -> &Quirks {
         &self.quirks
     }

@@ -218,13 +218,18 @@ impl Pods {
                 }),
                 Action::WriteVolume(write) => out.push(Effect::WriteVolume {
                     attempt: self.volume_writes.launch(&pod.uid),
-                    write: write.into(),
+                    write,
                 }),
             }
         }
         let new =
             PodInfo { key: *key, pod: pod.clone(), phase, backoff, removal: info.removal.clone() };
         PodChange { backed_off, ..self.put(*key, Some(new.into()), out) }
+    }
+
+    #[cfg(test)]
+    pub fn lose_from_table(&mut self, key: PodKey) {
+        self.table.remove(&key);
     }
 
     pub fn remove(&mut self, key: PodKey, out: &mut Outbox) -> PodChange {

@@ -1,6 +1,7 @@
 //! The pod's state machine, all of it. It changes nothing, so a test can call it with any phase, input and facts.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -72,7 +73,7 @@ pub enum Action {
     BackOff(Text),
     Bind(NodeName),
     ReadPod,
-    WriteVolume(VolumeWrite),
+    WriteVolume(Arc<VolumeWrite>),
 }
 
 pub type Actions = SmallVec<[Action; 1]>;
@@ -115,7 +116,7 @@ pub fn next(
                     unfit(&volumes.plan.node, &objection)
                 }
                 (NextWrite::InLine { index }, None) => {
-                    actions.push(Action::WriteVolume(volumes.write(index)?));
+                    actions.push(Action::WriteVolume(volumes.write(index)?.into()));
                     prebind(NextWrite::Sent { index, serial })?
                 }
                 _ => return None,
