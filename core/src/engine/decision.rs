@@ -13,55 +13,28 @@ use crate::si::{Allocation, AllocationKey, Application, PendingReason, Release};
 /// To be carried out in this order.
 pub type Decisions = SmallVec<[Decision; 2]>;
 
+pub type Victims = Vec<Arc<Allocation>>;
+
 #[derive(Clone)]
 pub enum Decision {
     /// A fact, or something that follows from one by a fixed rule.
     Record(Op),
     Update(Update),
-    RejectNode {
-        node: NodeName,
-        reason: Text,
-    },
-    RejectApplication {
-        application: Arc<Application>,
-        reason: Text,
-    },
-    RejectAllocation {
-        key: AllocationKey,
-        reason: Text,
-    },
-    Place {
-        ask: AllocationKey,
-        node: NodeName,
-        reason: PlacementReason,
-    },
+    RejectNode(NodeName, Text),
+    RejectApplication(Arc<Application>, Text),
+    RejectAllocation(AllocationKey, Text),
+    Place(AllocationKey, NodeName, PlacementReason),
     /// All these placements, in one unit of work.
     PlaceGang(Vec<Decision>),
     /// The ask has to wait, and the shim is to hear why.
-    Wait {
-        ask: AllocationKey,
-        class: AskClass,
-        rank: AskRank,
-        reason: PendingReason,
-    },
-    Preempt {
-        victims: Vec<Arc<Allocation>>,
-        reason: PreemptionReason,
-    },
-    /// The eviction rate limit of `per_minute` would never allow this preemption.
-    WouldPreempt {
-        victims: Vec<Arc<Allocation>>,
-        reason: PreemptionReason,
-        per_minute: usize,
-    },
+    Wait(AllocationKey, AskClass, AskRank, PendingReason),
+    Preempt(Victims, PreemptionReason),
+    /// The rate limit, of this many evictions a minute, would never allow the preemption.
+    WouldPreempt(Victims, PreemptionReason, usize),
     /// The ask goes back to its class, and waits out the preemption delay again.
     WithdrawNomination(AllocationKey),
-    /// The release names the placeholder, and says why it goes.
-    ReplacePlaceholder {
-        ask: AllocationKey,
-        node: NodeName,
-        release: Release,
-    },
+    /// The ask is to get the room of a placeholder on this node. The release names that one, and says why it goes.
+    ReplacePlaceholder(AllocationKey, NodeName, Release),
 }
 
 #[derive(Clone)]
@@ -74,19 +47,15 @@ pub enum PlacementReason {
 
 #[derive(Clone)]
 pub enum PreemptionReason {
-    /// To make room for the ask on the node, for which it is then nominated.
-    ForAsk {
-        ask: Arc<Allocation>,
-        queue: QueuePath,
-        node: NodeName,
-    },
+    /// To make room for the ask of this queue on the node, for which it is then nominated.
+    ForAsk(Arc<Allocation>, QueuePath, NodeName),
     OverMax(QueuePath),
 }
 
 impl fmt::Display for PreemptionReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::ForAsk { ask, queue, .. } => {
+            Self::ForAsk(ask, queue, _) => {
                 write!(f, "by {}/{} of queue {queue}", ask.namespace, ask.pod_name)
             }
             Self::OverMax(queue) => write!(f, "to bring queue {queue} down to its max"),

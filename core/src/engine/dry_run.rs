@@ -1,9 +1,9 @@
-//! The one way to ask "what if": carry decisions out on a copy of the partition, and have the shim's filters assume them.
+//! The one way to ask "what if": carry decisions out on a copy of the partition, and have the filters assume them.
 
 use std::ops::Deref;
 
 use super::decision::Decision;
-use super::partition::{Outcome, Partition};
+use super::partition::Partition;
 use crate::bug::Checked;
 use crate::model::NodeName;
 use crate::si::{AllocationKey, DryRunChange, Fit, FitClass};
@@ -16,25 +16,25 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    pub fn of(
-        partition: &Partition,
-        decisions: impl IntoIterator<Item = Decision>,
-    ) -> Checked<Self> {
-        let mut run = Self { partition: partition.clone(), placed: Vec::new() };
-        decisions.into_iter().try_for_each(|decision| run.apply(decision))?;
-        Ok(run)
+    pub fn of(partition: &Partition) -> Self {
+        Self { partition: partition.clone(), placed: Vec::new() }
+    }
+
+    pub fn after(partition: &Partition, decision: Decision) -> Checked<Self> {
+        let mut run = Self::of(partition);
+        run.apply(decision).map(|()| run)
     }
 
     pub fn apply(&mut self, decision: Decision) -> Checked {
-        if let Decision::Place { ask, node, .. } = &decision {
-            self.placed.push(DryRunChange::Placed { key: ask.clone(), node: node.clone() });
+        if let Decision::Place(ask, node, _) = &decision {
+            self.placed.push(placed((ask, node)));
         }
-        self.partition.apply(decision, &mut Outcome::default())
+        self.partition.apply(decision)
     }
 
     /// As at the end of a unit of work.
     pub fn rerank(&mut self) -> Checked {
-        self.partition.rerank(&mut Outcome::default())
+        self.partition.rerank()
     }
 
     /// The filters, as they would answer after the placements.
@@ -51,19 +51,13 @@ impl Deref for DryRun {
     }
 }
 
-/// For a question that needs the filters alone: those of `nodes` that would admit the class after these changes.
-pub fn admitting<'a>(
-    fit: &mut dyn Fit,
-    class: FitClass,
-    nodes: &[NodeName],
-    removed: impl IntoIterator<Item = &'a AllocationKey>,
-    placed: impl IntoIterator<Item = (&'a AllocationKey, &'a NodeName)>,
-) -> Vec<NodeName> {
-    let removed = removed.into_iter().map(|key| DryRunChange::Removed { key: key.clone() });
-    let placed = placed
-        .into_iter()
-        .map(|(key, node)| DryRunChange::Placed { key: key.clone(), node: node.clone() });
-    fit.admitting(class, nodes, &Vec::from_iter(removed.chain(placed)))
+/// This and [`placed`] serve a question that needs the filters alone, and no copy of the partition.
+pub fn removed(key: &AllocationKey) -> DryRunChange {
+    DryRunChange::Removed { key: key.clone() }
+}
+
+pub fn placed((key, node): (&AllocationKey, &NodeName)) -> DryRunChange {
+    DryRunChange::Placed { key: key.clone(), node: node.clone() }
 }
 
 struct Assuming<'a> {
@@ -72,12 +66,7 @@ struct Assuming<'a> {
 }
 
 impl Fit for Assuming<'_> {
-    fn admitting(
-        &mut self,
-        class: FitClass,
-        nodes: &[NodeName],
-        _: &[DryRunChange],
-    ) -> Vec<NodeName> {
-        self.fit.admitting(class, nodes, self.changes)
+    fn admitting(&mut self, of: FitClass, nodes: &[NodeName], _: &[DryRunChange]) -> Vec<NodeName> {
+        self.fit.admitting(of, nodes, self.changes)
     }
 }

@@ -27,7 +27,7 @@ use decision::Decisions;
 use history::History;
 pub use history::{ApplicationHistory, ApplicationStage, Counts, EventRecord, UsageSample};
 use ledger::{Ledger, Op};
-use partition::{Outcome, Partition};
+use partition::Partition;
 pub use report::{
     ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeAllocation,
     NodeReport, PartitionSettings, QueueReport, QueueSettings, QueueUsage, RuleReport, UsageReport,
@@ -43,33 +43,38 @@ pub use {
 pub struct Engine {
     partition: Partition,
     history: History,
+    /// Replies that have yet to go out. Between calls, these can only be warnings of a bug.
+    unsent: Vec<Reply>,
 }
 
 impl Engine {
     pub fn new(config: Config) -> Self {
-        Self { partition: Partition::new(Ledger::new(config)), history: History::default() }
+        let partition = Partition::new(Ledger::new(config));
+        Self { partition, history: History::default(), unsent: Vec::new() }
     }
 
     /// Applications stay in their queues.
     pub fn configure(&mut self, config: Config) {
-        self.carry_out(Ok(smallvec![Op::Configure(config).into()]), &mut Vec::new());
+        self.carry_out(Ok(smallvec![Op::Configure(config).into()]));
     }
 
     pub fn set_time(&mut self, now: Instant) {
         let was = self.ledger().now();
         if now > was {
-            self.carry_out(Ok(smallvec![Op::SetTime(now).into()]), &mut Vec::new());
+            self.carry_out(Ok(smallvec![Op::SetTime(now).into()]));
         }
         self.history.note_time(was, self.partition.ledger());
     }
 
     pub fn handle(&mut self, request: Request, replies: &mut Vec<Reply>) {
-        self.carry_out(actions::answer(request, &self.partition), replies);
+        self.carry_out(actions::answer(request, &self.partition));
+        replies.append(&mut self.unsent);
     }
 
     /// Does one unit of work, which makes at most one decision.
     pub fn advance(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
-        self.do_next_task(fit, replies);
+        self.do_next_task(fit);
+        replies.append(&mut self.unsent);
     }
 
     /// When [`Self::advance`] next has something to do.
@@ -78,32 +83,29 @@ impl Engine {
     }
 
     /// Not generic, so that the engine is compiled once.
-    fn do_next_task(&mut self, fit: &mut dyn Fit, replies: &mut Vec<Reply>) {
+    fn do_next_task(&mut self, fit: &mut dyn Fit) {
         let task = self.partition.next_task();
         let decide = |task| actions::decide(task, &self.partition, fit);
-        self.carry_out(task.and_then(|task| task.map_or(Ok(Decisions::new()), decide)), replies);
+        self.carry_out(task.and_then(|task| task.map_or(Ok(Decisions::new()), decide)));
     }
 
-    fn carry_out(&mut self, decisions: Checked<Decisions>, replies: &mut Vec<Reply>) {
-        let Self { partition, history } = self;
-        let mut outcome = Outcome::default();
+    fn carry_out(&mut self, decisions: Checked<Decisions>) {
+        let Self { partition, history, unsent } = self;
         let result = decisions.and_then(|decisions| {
             for decision in decisions {
                 history.note_rejection(&decision, partition.ledger());
-                partition.apply(decision, &mut outcome)?;
+                partition.apply(decision)?;
             }
-            partition.rerank(&mut outcome)
+            partition.rerank()
         });
         if result.is_err() {
-            partition.recover(&mut outcome);
+            partition.recover();
         }
-        outcome
-            .changes
-            .into_iter()
-            .for_each(|change| history.note_change(change, partition.ledger()));
-        outcome.replies.iter().for_each(|reply| history.note_reply(reply, partition.ledger()));
-        replies.append(&mut outcome.replies);
-        result.unwrap_or_else(|bug| bug.report(|message| replies.push(Reply::Warning(message))));
+        let (outcome, ledger) = partition.outcome();
+        outcome.changes.drain(..).for_each(|change| history.note_change(change, ledger));
+        outcome.replies.iter().for_each(|reply| history.note_reply(reply, ledger));
+        unsent.append(&mut outcome.replies);
+        result.unwrap_or_else(|bug| bug.report(|message| unsent.push(Reply::Warning(message))));
     }
 
     fn ledger(&self) -> &Ledger {
@@ -163,11 +165,11 @@ impl Engine {
 
     /// Of a live application.
     pub fn application(&self, id: &ApplicationId) -> Option<ApplicationDetail> {
-        report::application(&self.partition, &self.history, id)
+        report::application(&self.partition, self.history.applications().live().get(id)?)
     }
 
     pub(crate) fn queue_of(&self, id: &ApplicationId) -> Option<&QueuePath> {
-        Some(&self.ledger().applications().get(id)?.owner.limits.queue)
+        Some(&self.ledger().applications().get(id)?.owner.chain.queue)
     }
 
     /// Of users and groups. A group has only the applications that count against a limit of its own.

@@ -1,21 +1,23 @@
 //! The ledger together with what is derived from it. This is where a decision becomes operations and replies.
 
-use super::decision::{Decision, PlacementReason, PreemptionReason};
-use super::ledger::{AllocationState, Change, Ledger, Limit, NodeChange, Op, PlacedState, Tracker};
+use super::decision::{Decision, PlacementReason, PreemptionReason, Victims};
+use super::ledger::AllocationState::{self, Nominated, Placed, ReplacingPlaceholder};
+use super::ledger::{Change, Ledger, LimitReached, NodeChange, Op, PlacedState};
 use super::pending::{AskClass, AskRank, Pending, Reported, Task, Update};
 use crate::bug::Checked;
 use crate::model::Text;
-use crate::si::{AllocationKey, PendingReason, Release, Reply, Termination};
+use crate::si::{PendingReason, Release, Reply, Termination};
 
 /// YuniKorn's word for a set of nodes and queues that are scheduled together. Pods can reach only one.
 #[derive(Clone)]
 pub struct Partition {
     ledger: Ledger,
     pending: Pending,
+    outcome: Outcome,
 }
 
-/// What has come of the decisions so far.
-#[derive(Default)]
+/// What has come of the decisions so far. Empty between units of work.
+#[derive(Clone, Default)]
 pub struct Outcome {
     pub changes: Vec<Change>,
     pub replies: Vec<Reply>,
@@ -23,7 +25,7 @@ pub struct Outcome {
 
 impl Partition {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, pending: Pending::default() }
+        Self { ledger, pending: Pending::default(), outcome: Outcome::default() }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -39,21 +41,19 @@ impl Partition {
         &self.pending
     }
 
+    /// For the caller to empty, with the ledger as the decisions have left it.
+    pub fn outcome(&mut self) -> (&mut Outcome, &Ledger) {
+        (&mut self.outcome, &self.ledger)
+    }
+
     /// The lowest limit that has no headroom for the class's gang, or else for one of its asks.
-    pub fn limit_reached(&self, class: &AskClass) -> Option<(Limit, PendingReason)> {
-        let on_gang =
-            self.pending.gangs().of(class).and_then(|gang| gang.limit_reached(&self.ledger));
-        let mut refusals =
-            self.ledger.refusals(&class.limits, &class.needs.resources, Tracker::taken);
-        on_gang.or_else(|| refusals.next().map(|(limit, reason)| (limit.clone(), reason)))
+    pub fn limit_reached(&self, class: &AskClass) -> Option<LimitReached> {
+        let on_gang = self.pending.gangs().of(class).and_then(|it| it.limit_reached(&self.ledger));
+        on_gang.or_else(|| self.ledger.limit_reached(&class.chain, &class.needs.resources))
     }
 
     /// Why the ask may not be reported as unschedulable. A limit that bars it outright comes first: that must wake it.
-    pub fn limit_on_scale_up(
-        &self,
-        class: &AskClass,
-        rank: AskRank,
-    ) -> Option<(Limit, PendingReason)> {
+    pub fn limit_on_scale_up(&self, class: &AskClass, rank: AskRank) -> Option<LimitReached> {
         self.limit_reached(class)
             .or_else(|| self.pending.scale_up().limit_reached(class, rank, &self.ledger))
     }
@@ -62,137 +62,119 @@ impl Partition {
         self.pending.next_task(&self.ledger)
     }
 
-    pub fn apply(&mut self, decision: Decision, out: &mut Outcome) -> Checked {
+    pub fn apply(&mut self, decision: Decision) -> Checked {
         match decision {
             Decision::Record(op @ Op::RemoveApplication(_)) => {
                 // Its queue may go with it, and must be out of the orders by then.
-                self.rerank(out)?;
-                self.record(op, out)?;
+                self.rerank()?;
+                self.record(op)?;
             }
-            Decision::Record(op) => self.record(op, out)?,
+            Decision::Record(op) => self.record(op)?,
             Decision::Update(update) => self.update(update)?,
-            Decision::RejectNode { node, reason } => {
-                out.replies.push(Reply::NodeRejected { node, reason })
+            Decision::RejectNode(node, reason) => self.reply(Reply::NodeRejected { node, reason }),
+            Decision::RejectApplication(it, reason) => {
+                self.reply(Reply::ApplicationRejected { application: it.id.clone(), reason })
             }
-            Decision::RejectApplication { application, reason } => out
-                .replies
-                .push(Reply::ApplicationRejected { application: application.id.clone(), reason }),
-            Decision::RejectAllocation { key, reason } => {
-                out.replies.push(Reply::AllocationRejected { key, reason })
+            Decision::RejectAllocation(key, reason) => {
+                self.reply(Reply::AllocationRejected { key, reason })
             }
-            Decision::Place { ask, node, reason } => {
+            Decision::Place(ask, node, reason) => {
                 if let PlacementReason::InOrder(class) = reason {
                     self.update(Update::Served(class))?;
                 }
-                self.record(
-                    Op::SetState(ask, AllocationState::Placed(node, PlacedState::Active)),
-                    out,
-                )?;
+                self.record(Op::SetState(ask, Placed(node, PlacedState::Active)))?;
             }
             Decision::PlaceGang(placements) => {
                 for placement in placements {
-                    self.apply(placement, out)?;
-                    self.rerank(out)?;
+                    self.apply(placement)?;
+                    self.rerank()?;
                 }
             }
-            Decision::Wait { ask, class, rank, reason } => {
-                let reported = if reason == PendingReason::Nodes {
-                    Reported::Unschedulable
-                } else {
-                    Reported::QuotaExceeded
-                };
-                self.update(Update::Reported(class, rank, ask.clone(), reported))?;
-                out.replies.push(Reply::Stuck { key: ask, cause: reason });
+            Decision::Wait(key, class, rank, cause) => {
+                self.update(Update::Reported(class, rank, key.clone(), Reported::of(&cause)))?;
+                self.reply(Reply::Stuck { key, cause });
             }
-            Decision::Preempt { victims, reason } => {
-                let (termination, message) =
-                    (Termination::Preempted, Text::message(format_args!("Preempted {reason}")));
-                out.replies.extend(victims.iter().map(|it| {
-                    let stopped = Release::stopped(it.key.clone(), it.application.clone());
-                    Reply::Released(Release { termination, message: message.clone(), ..stopped })
-                }));
-                self.preempt(victims.iter().map(|it| it.key.clone()).collect(), reason, out)?;
-            }
-            Decision::WouldPreempt { victims, reason, per_minute } => {
-                let message = format!(
-                    "Would be preempted {reason}, but for the cap of {per_minute} evictions a minute"
-                );
-                out.replies.extend(victims.iter().map(|it| Reply::Spared {
-                    key: it.key.clone(),
-                    message: Text::message(&message),
-                }));
+            Decision::Preempt(victims, reason) => self.preempt(victims, reason)?,
+            Decision::WouldPreempt(victims, reason, cap) => {
+                let message = Text::message(format_args!(
+                    "Would be preempted {reason}, but for the cap of {cap} evictions a minute"
+                ));
+                for victim in victims {
+                    self.reply(Reply::Spared { key: victim.key.clone(), message: message.clone() });
+                }
             }
             Decision::WithdrawNomination(ask) => {
-                self.record(Op::SetState(ask, AllocationState::Pending), out)?;
+                self.record(Op::SetState(ask, AllocationState::Pending))?;
                 self.update(Update::RetrySoon)?;
             }
-            Decision::ReplacePlaceholder { ask, node, release } => {
-                let replaced =
-                    AllocationState::Placed(node, PlacedState::Replaced { by: ask.clone() });
-                self.record(Op::SetState(release.key.clone(), replaced), out)?;
-                self.record(Op::SetState(ask, AllocationState::ReplacingPlaceholder), out)?;
-                out.replies.push(Reply::Released(release));
+            Decision::ReplacePlaceholder(ask, node, release) => {
+                let replaced = Placed(node, PlacedState::ReplacedBy(ask.clone()));
+                self.record(Op::SetState(release.key.clone(), replaced))?;
+                self.record(Op::SetState(ask, ReplacingPlaceholder))?;
+                self.reply(Reply::Released(release));
             }
         }
         Ok(())
     }
 
     /// Brings every order into line with the totals. However much a unit of work changes, each entry moves once.
-    pub fn rerank(&mut self, out: &mut Outcome) -> Checked {
+    pub fn rerank(&mut self) -> Checked {
         while let Some(id) = self.pending.take_changed_application() {
-            let earlier = out.changes.len();
-            self.record(Op::UpdateRunState(id.clone()), out)?;
-            if out.changes.len() > earlier {
-                self.record(Op::UpdateLimits(id.clone()), out)?;
+            let earlier = self.outcome.changes.len();
+            self.record(Op::UpdateRunState(id.clone()))?;
+            if self.outcome.changes.len() > earlier {
+                self.record(Op::UpdateLimits(id.clone()))?;
             }
             self.pending.rerank_application(&id, &self.ledger)?;
         }
         let leaves = self.pending.rerank_gangs_and_queues(&self.ledger);
-        leaves.into_iter().try_for_each(|leaf| self.record(Op::WatchMax(leaf), out))
+        leaves.into_iter().try_for_each(|leaf| self.record(Op::WatchMax(leaf)))
     }
 
     /// After a bug. What is derived is made anew, so that the task which met the bug does not come up for ever.
-    pub fn recover(&mut self, out: &mut Outcome) {
-        let rebuilt = Pending::rebuilt(&self.ledger).and_then(|pending| {
-            self.pending = pending;
-            self.rerank(out)
-        });
-        if rebuilt.is_err() {
+    pub fn recover(&mut self) {
+        let rebuilt = Pending::rebuilt(&self.ledger).map(|pending| self.pending = pending);
+        if rebuilt.and_then(|()| self.rerank()).is_err() {
             self.pending = Pending::default();
         }
     }
 
-    fn preempt(
-        &mut self,
-        victims: Vec<AllocationKey>,
-        reason: PreemptionReason,
-        out: &mut Outcome,
-    ) -> Checked {
+    fn preempt(&mut self, victims: Victims, reason: PreemptionReason) -> Checked {
+        let termination = Termination::Preempted;
+        let message = Text::message(format_args!("Preempted {reason}"));
+        for victim in &victims {
+            let (key, application) = (victim.key.clone(), victim.application.clone());
+            let message = message.clone();
+            self.reply(Reply::Released(Release { key, application, termination, message }));
+        }
         let nominee = match reason {
-            PreemptionReason::ForAsk { ask, node, .. } => Some((ask.key.clone(), node)),
+            PreemptionReason::ForAsk(ask, _, node) => Some((ask.key.clone(), node)),
             PreemptionReason::OverMax(_) => None,
         };
-        self.record(Op::Preempt { victims, preemptor: nominee.clone().map(|(ask, _)| ask) }, out)?;
+        self.record(Op::Preempt(victims, nominee.as_ref().map(|(ask, _)| ask.clone())))?;
         self.update(Update::RetrySoon)?;
         let Some((key, node)) = nominee else { return Ok(()) };
-        self.record(Op::SetState(key.clone(), AllocationState::Nominated(node.clone())), out)?;
+        self.record(Op::SetState(key.clone(), Nominated(node.clone())))?;
         self.update(Update::Nominated(key.clone(), node.clone()))?;
-        out.replies.push(Reply::Stuck { key, cause: PendingReason::Victims { node } });
+        self.reply(Reply::Stuck { key, cause: PendingReason::Victims { node } });
         Ok(())
+    }
+
+    fn reply(&mut self, reply: Reply) {
+        self.outcome.replies.push(reply);
     }
 
     fn update(&mut self, update: Update) -> Checked {
         self.pending.update(update, &self.ledger)
     }
 
-    fn record(&mut self, op: Op, out: &mut Outcome) -> Checked {
-        let earlier = out.changes.len();
-        let applied = self.ledger.apply(op, &mut out.changes);
-        let changes = out.changes.iter().skip(earlier);
-        out.replies.extend(changes.clone().filter_map(reply_to));
-        applied.and_then(|()| {
-            changes.into_iter().try_for_each(|change| self.pending.follow(change, &self.ledger))
-        })
+    fn record(&mut self, op: Op) -> Checked {
+        let Outcome { changes, replies } = &mut self.outcome;
+        let earlier = changes.len();
+        let applied = self.ledger.apply(op, changes);
+        let mut new = changes.iter().skip(earlier);
+        replies.extend(new.clone().filter_map(reply_to));
+        applied.and_then(|()| new.try_for_each(|change| self.pending.follow(change, &self.ledger)))
     }
 }
 
@@ -200,9 +182,7 @@ impl Partition {
 fn reply_to(change: &Change) -> Option<Reply> {
     Some(match change {
         Change::Node(node, NodeChange::Added(_)) => Reply::NodeAccepted(node.clone()),
-        Change::ApplicationAdded(application, _) => {
-            Reply::ApplicationAccepted(application.id.clone())
-        }
+        Change::ApplicationAdded(it, _) => Reply::ApplicationAccepted(it.id.clone()),
         Change::ApplicationState(id, state) => {
             Reply::ApplicationUpdated { application: id.clone(), state: *state }
         }
@@ -212,13 +192,9 @@ fn reply_to(change: &Change) -> Option<Reply> {
             key: it.key().clone(),
         },
         // Any other termination confirms a release that the engine started, and is not echoed.
-        Change::Released { record: it, termination: Termination::StoppedByShim, .. }
-            if it.node().is_some() =>
-        {
-            Reply::Released(Release::stopped(
-                it.key().clone(),
-                Some(it.allocation.application.clone()?),
-            ))
+        Change::Released(it, Termination::StoppedByShim, _) if it.node().is_some() => {
+            let application = it.allocation.application.clone()?;
+            Reply::Released(Release::stopped(it.key().clone(), Some(application)))
         }
         _ => return None,
     })

@@ -12,41 +12,29 @@ use crate::engine::decision::{Decision, PlacementReason};
 use crate::engine::dry_run::DryRun;
 use crate::engine::ledger::{Ledger, Tracker};
 use crate::engine::partition::Partition;
-use crate::engine::pending::{
-    AskClass, Gang, GangState, LARGEST_QUESTION, NodeSearch, Requirements,
-};
+use crate::engine::pending::{AskClass, Gang, GangState, LARGEST_QUESTION, Requirements};
 use crate::si::Fit;
 
 /// Enough placements to satisfy the gang, if there is room for them all.
-pub fn place_all(
-    partition: &Partition,
-    gang: &Gang,
-    fit: &mut dyn Fit,
-) -> Checked<Option<Decision>> {
-    let mut run = DryRun::of(partition, [])?;
+pub fn at_once(partition: &Partition, gang: &Gang, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
+    let (mut run, backlog) = (DryRun::of(partition), partition.pending().backlog());
     let (mut placements, mut searches) = (Vec::new(), BTreeMap::new());
     for (tried, ask) in gang.asks.values().enumerate() {
         if gang.asks.len() - tried < gang.missing() - placements.len() {
             break;
         }
-        let (class, _) = AskClass::of(run.ledger().allocations().get(ask).or_bug()?).or_bug()?;
-        let AskClass { needs, limits, .. } = &class;
-        let search = searches
-            .entry(needs.clone())
-            .or_insert_with(|| partition.pending().backlog().search(needs));
-        let mut find = |search: &mut NodeSearch| {
-            run.pending().nodes().find(needs, search, &mut run.filters(fit))
-        };
+        let (class, _) = AskClass::of_ask(ask, run.ledger())?;
+        let (AskClass { needs, chain, .. }, nodes) = (&class, run.pending().nodes());
+        let search = searches.entry(needs.clone()).or_insert_with(|| backlog.search(needs));
+        let mut find = |search: &mut _| nodes.find(needs, search, &mut run.filters(fit));
         let found = find(search).or_else(|| {
             // An earlier member may have opened a node that refused, by affinity or spread.
-            *search = NodeSearch::default();
+            *search = Default::default();
             (!placements.is_empty()).then(|| find(search))?
         });
-        let has_headroom =
-            run.ledger().refusals(limits, &needs.resources, Tracker::taken).next().is_none();
-        let Some(node) = found.filter(|_| has_headroom) else { continue };
-        let placement =
-            Decision::Place { ask: ask.clone(), node, reason: PlacementReason::InOrder(class) };
+        let refusal = run.ledger().refusals(chain, &needs.resources, Tracker::taken).next();
+        let Some(node) = found.filter(|_| refusal.is_none()) else { continue };
+        let placement = Decision::Place(ask.clone(), node, PlacementReason::InOrder(class));
         placements.push(placement.clone());
         if placements.len() == gang.missing() {
             return Ok(Some(Decision::PlaceGang(placements)));
@@ -64,13 +52,10 @@ pub fn may_take_room(partition: &Partition, class: &AskClass, fit: &mut dyn Fit)
     let GangState::Contending(seniority) = gang.state else { return Ok(false) };
     for senior in gangs.senior_to(seniority) {
         let senior = senior.or_bug()?;
-        let mut pairs = senior
-            .classes
-            .keys()
-            .flat_map(|theirs| gang.classes.keys().map(move |ours| (theirs, ours)));
-        if senior.limit_reached(ledger).is_none()
-            && pairs.any(|(theirs, ours)| compete(ledger, &theirs.needs, &ours.needs, fit))
-        {
+        let competes = |theirs: &AskClass| {
+            gang.classes.keys().any(|ours| compete(ledger, &theirs.needs, &ours.needs, fit))
+        };
+        if senior.limit_reached(ledger).is_none() && senior.classes.keys().any(competes) {
             return Ok(false);
         }
     }
@@ -79,9 +64,8 @@ pub fn may_take_room(partition: &Partition, class: &AskClass, fit: &mut dyn Fit)
 
 /// Whether some node could take either of the two.
 fn compete(ledger: &Ledger, one: &Requirements, other: &Requirements, fit: &mut dyn Fit) -> bool {
-    let roomy =
-        ledger.nodes().iter().filter(|(_, node)| could_hold(node, one) && could_hold(node, other));
-    let mut names = roomy.map(|(name, _)| name.clone());
+    let holds_either = |node| could_hold(node, one) && could_hold(node, other);
+    let mut names = ledger.nodes().iter().filter(|it| holds_either(it.1)).map(|it| it.0.clone());
     let batches = std::iter::repeat_with(|| Vec::from_iter(names.by_ref().take(LARGEST_QUESTION)));
     batches.take_while(|batch| !batch.is_empty()).any(|batch| {
         let classes = [one.class, other.class].into_iter().flatten();

@@ -20,25 +20,24 @@ use crate::si::Fit;
 pub use requests::answer;
 
 pub fn decide(task: Task, partition: &Partition, fit: &mut dyn Fit) -> Checked<Decisions> {
-    Ok(match task {
-        Task::UpdateLimits(id) => smallvec![Op::UpdateLimits(id).into()],
+    let ledger = partition.ledger();
+    let only = match task {
+        Task::UpdateLimits(id) => Op::UpdateLimits(id).into(),
         Task::CheckNomination(ask) => {
-            preempt::check_nomination(partition, ask, fit)?.into_iter().collect()
+            return preempt::check_nomination(partition, ask, fit).map(Decisions::from_iter);
         }
-        Task::ReplacePlaceholder(ask) => {
-            smallvec![replace::choose_placeholder(partition.ledger(), &ask.allocation, fit)?]
+        Task::ReplacePlaceholder(ask) => replace::placeholder(ledger, &ask.allocation, fit)?,
+        Task::Recheck(needs) => place::search(partition.pending(), needs, fit).1,
+        Task::Place(class) => return place::first_ask(partition, class, fit),
+        Task::WithdrawScaleUp(ask) => place::withdraw_scale_up(partition, ask)?,
+        Task::Report(class) => place::report(partition, class)?,
+        Task::Expire(due, Timer::QuotaPreemption(queue)) => {
+            let mut decisions = preempt::down_to_max(ledger, queue.clone(), fit)?;
+            decisions.insert(0, Op::Expire(due, Timer::QuotaPreemption(queue)).into());
+            return Ok(decisions);
         }
-        Task::Recheck(needs) => smallvec![place::search(partition, needs, fit).1],
-        Task::Place(class) => place::first_ask(partition, class, fit)?,
-        Task::WithdrawScaleUp(ask) => smallvec![place::withdraw_scale_up(partition, ask)?],
-        Task::Report(class) => smallvec![place::report(partition, class)?],
-        Task::Expire(due, timer) => {
-            let mut decisions: Decisions = smallvec![Op::Expire(due, timer.clone()).into()];
-            if let Timer::QuotaPreemption(queue) = timer {
-                decisions.extend(preempt::down_to_max(partition.ledger(), queue, fit)?);
-            }
-            decisions
-        }
-        Task::Retry(class) => retry::stuck_class(partition, class, fit)?,
-    })
+        Task::Expire(due, timer) => Op::Expire(due, timer).into(),
+        Task::Retry(class) => return retry::stuck(partition, class, fit),
+    };
+    Ok(smallvec![only])
 }

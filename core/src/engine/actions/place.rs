@@ -9,7 +9,7 @@ use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, Decisions, PlacementReason};
 use crate::engine::dry_run::DryRun;
 use crate::engine::partition::Partition;
-use crate::engine::pending::{AskClass, GangState, Reported, Requirements, Update};
+use crate::engine::pending::{AskClass, GangState, Pending, Reported, Requirements, Update};
 use crate::model::NodeName;
 use crate::si::{AllocationKey, Fit, PendingReason};
 
@@ -20,10 +20,8 @@ pub fn first_ask(partition: &Partition, class: AskClass, fit: &mut dyn Fit) -> C
         return Ok(smallvec![Update::Asleep(class, None).into()]);
     }
     let block = |limit| {
-        Ok(smallvec![
-            Update::Unreserve(class.clone()).into(),
-            Update::Blocked(class.clone(), limit).into()
-        ])
+        let updates = [Update::Unreserve(class.clone()), Update::Blocked(class.clone(), limit)];
+        Ok(Decisions::from(updates.map(Decision::Update)))
     };
     if let Some((limit, _)) = partition.limit_reached(&class) {
         return block(Some(limit));
@@ -32,37 +30,33 @@ pub fn first_ask(partition: &Partition, class: AskClass, fit: &mut dyn Fit) -> C
     if let Some(gang) = gang
         && (gang.placed == 0 || !gang::may_take_room(partition, &class, fit)?)
     {
-        if let Some(placements) = gang::place_all(partition, gang, fit)? {
+        if let Some(placements) = gang::at_once(partition, gang, fit)? {
             return Ok(smallvec![placements]);
         } else if gang.placed > 0 || !gang::may_take_room(partition, &class, fit)? {
             return block(None);
         }
     }
-    let (found, searched) = search(partition, class.needs.clone(), fit);
+    let (found, searched) = search(partition.pending(), class.needs.clone(), fit);
     Ok(match found {
         // Finding a node wakes the other classes with these requirements, and one of them may come first.
         Some(_) if backlog.is_unschedulable(&class.needs) => smallvec![searched],
         Some(node) => {
             let ask = backlog.head(&class).or_bug()?.clone();
-            smallvec![
-                searched,
-                Decision::Place { ask, node, reason: PlacementReason::InOrder(class) }
-            ]
+            smallvec![searched, Decision::Place(ask, node, PlacementReason::InOrder(class))]
         }
         None => smallvec![searched, Update::Blocked(class, None).into()],
     })
 }
 
-/// Goes on from where the last search for these requirements stopped, and has this one remembered in its turn.
-pub fn search(
-    partition: &Partition,
-    needs: Arc<Requirements>,
-    fit: &mut dyn Fit,
-) -> (Option<NodeName>, Decision) {
-    let mut search = partition.pending().backlog().search(&needs);
-    let found = partition.pending().nodes().find(&needs, &mut search, fit);
-    let has_found = found.is_some();
-    (found, Update::Searched { needs, search, has_found }.into())
+/// The node, if any, and the decision that has the search remembered.
+type Found = (Option<NodeName>, Decision);
+
+/// Goes on from where the last search for these requirements stopped.
+pub fn search(pending: &Pending, needs: Arc<Requirements>, fit: &mut dyn Fit) -> Found {
+    let mut search = pending.backlog().search(&needs);
+    let node = pending.nodes().find(&needs, &mut search, fit);
+    let searched = Update::Searched(needs, search, node.is_some());
+    (node, searched.into())
 }
 
 /// Says why one ask of a class that does not fit waits, or puts the class to sleep if all is said.
@@ -73,24 +67,17 @@ pub fn report(partition: &Partition, class: AskClass) -> Checked<Decision> {
         return Ok(Update::Asleep(class, held_by).into());
     };
     Ok(match (partition.limit_on_scale_up(&class, rank), asks.first(&[Reported::Nothing])) {
-        (None, _) => Decision::Wait { ask: ask.clone(), class, rank, reason: PendingReason::Nodes },
-        (Some((_, reason)), Some((rank, ask))) => {
-            Decision::Wait { ask: ask.clone(), class, rank, reason }
-        }
+        (None, _) => Decision::Wait(ask.clone(), class, rank, PendingReason::Nodes),
+        (Some((_, reason)), Some((rank, ask))) => Decision::Wait(ask.clone(), class, rank, reason),
         (Some((limit, _)), None) => Update::Asleep(class, Some(limit)).into(),
     })
 }
 
 /// The ask no longer counts as unschedulable, so that no autoscaler buys a node for it.
 pub fn withdraw_scale_up(partition: &Partition, ask: AllocationKey) -> Checked<Decision> {
-    let (class, rank) =
-        AskClass::of(partition.ledger().allocations().get(&ask).or_bug()?).or_bug()?;
-    let withdrawal = Decision::Update(Update::Reported(
-        class.clone(),
-        rank,
-        ask.clone(),
-        Reported::QuotaExceeded,
-    ));
-    let limit = DryRun::of(partition, [withdrawal.clone()])?.limit_on_scale_up(&class, rank);
-    Ok(limit.map_or(withdrawal, |(_, reason)| Decision::Wait { ask, class, rank, reason }))
+    let (class, rank) = AskClass::of_ask(&ask, partition.ledger())?;
+    let withdrawal = Update::Reported(class.clone(), rank, ask.clone(), Reported::QuotaExceeded);
+    let run = DryRun::after(partition, withdrawal.clone().into())?;
+    let limit = run.limit_on_scale_up(&class, rank);
+    Ok(limit.map_or(withdrawal.into(), |(_, reason)| Decision::Wait(ask, class, rank, reason)))
 }

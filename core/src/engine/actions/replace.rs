@@ -12,54 +12,40 @@ use crate::si::{Allocation, Fit, Release, Termination};
 /// Of the placeholders on nodes that may admit the ask, this many are tried one by one.
 const MOST_TRIES: usize = 16;
 
-pub fn choose_placeholder(
-    ledger: &Ledger,
-    ask: &Allocation,
-    fit: &mut dyn Fit,
-) -> Checked<Decision> {
-    let pod = format!("{}/{}", ask.namespace, ask.pod_name);
-    let (placeholder, termination, message) =
-        match (suitable(ledger, ask, fit), ledger.placeholders_for(ask).next()) {
-            (Some(it), _) => (it, Termination::PlaceholderReplaced, format!("Replaced by {pod}")),
-            // One that is of no use to the ask goes all the same, or the member would hold room twice.
-            (None, Some(it)) => {
-                (it, Termination::Timeout, format!("Released: {pod} does not fit in its place"))
-            }
-            (None, None) => {
-                return Ok(Op::SetState(ask.key.clone(), AllocationState::Pending).into());
-            }
-        };
+/// Chooses the one that the ask replaces.
+pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Checked<Decision> {
+    let pod = format_args!("{}/{}", ask.namespace, ask.pod_name);
+    let (placeholder, termination, message) = if let Some(it) = suitable(ledger, ask, fit) {
+        (it, Termination::PlaceholderReplaced, format!("Replaced by {pod}"))
+    } else if let Some(it) = ledger.placeholders_for(ask).next() {
+        // One that is of no use to the ask goes all the same, or the member would hold room twice.
+        (it, Termination::Timeout, format!("Released: {pod} does not fit in its place"))
+    } else {
+        return Ok(Op::SetState(ask.key.clone(), AllocationState::Pending).into());
+    };
     let (key, application) = (placeholder.key().clone(), ask.application.clone());
     let release = Release { key, application, termination, message: Text::message(message) };
-    Ok(Decision::ReplacePlaceholder {
-        ask: ask.key.clone(),
-        node: placeholder.node().or_bug()?.clone(),
-        release,
-    })
+    Ok(Decision::ReplacePlaceholder(ask.key.clone(), placeholder.node().or_bug()?.clone(), release))
 }
 
 fn suitable<'a>(ledger: &'a Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Option<&'a Record> {
-    let roomy = || {
-        ledger.placeholders_for(ask).filter(|it| {
-            let is_open = it
-                .node()
-                .and_then(|node| ledger.nodes().get(node))
-                .is_some_and(|node| node.schedulable);
-            ask.resources.fits_in(&it.allocation.resources) && (is_open || ask.tolerates_drain)
-        })
+    let is_roomy = |it: &&Record| {
+        let node = it.node().and_then(|node| ledger.nodes().get(node));
+        let is_open = node.is_some_and(|node| node.schedulable);
+        ask.resources.fits_in(&it.allocation.resources) && (is_open || ask.tolerates_drain)
     };
+    let roomy = || ledger.placeholders_for(ask).filter(is_roomy);
     let first = roomy().next()?;
     let Some(class) = ask.class else { return Some(first) };
     let mut admitting_without = |placeholders: &[&Record]| {
         let nodes = BTreeSet::from_iter(placeholders.iter().filter_map(|it| it.node().cloned()));
-        let removed = placeholders.iter().map(|it| it.key());
-        BTreeSet::from_iter(dry_run::admitting(fit, class, &Vec::from_iter(nodes), removed, []))
+        let removed = Vec::from_iter(placeholders.iter().map(|it| dry_run::removed(it.key())));
+        BTreeSet::from_iter(fit.admitting(class, &Vec::from_iter(nodes), &removed))
     };
     if !admitting_without(&[first]).is_empty() {
         return Some(first);
     }
     let hopeful = admitting_without(&Vec::from_iter(roomy()));
-    let mut tries =
-        roomy().filter(|it| it.node().is_some_and(|node| hopeful.contains(node))).take(MOST_TRIES);
-    tries.find(|placeholder| !admitting_without(&[placeholder]).is_empty())
+    let tries = roomy().filter(|it| it.node().is_some_and(|node| hopeful.contains(node)));
+    tries.take(MOST_TRIES).find(|placeholder| !admitting_without(&[placeholder]).is_empty())
 }

@@ -8,29 +8,27 @@ use super::rules;
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, Decisions};
 use crate::engine::dry_run::DryRun;
-use crate::engine::ledger::{AllocationState, Ledger, Op, PlacedState};
+use crate::engine::ledger::AllocationState::{self, ChoosingPlaceholder, Placed};
+use crate::engine::ledger::{Ledger, Op, PlacedState};
 use crate::engine::partition::Partition;
 use crate::engine::pending::Update;
 use crate::model::{Resources, Text};
 use crate::si::{Allocation, Application, Request, Termination, UNKNOWN_APPLICATION};
 
 pub fn answer(request: Request, partition: &Partition) -> Checked<Decisions> {
-    let (ledger, mut decisions): (_, Decisions) =
-        (partition.ledger(), smallvec![Update::RetrySoon.into()]);
+    let ledger = partition.ledger();
+    let mut decisions: Decisions = smallvec![Update::RetrySoon.into()];
     let last = match request {
         // An application that has no ask yet gives nobody a new chance.
-        Request::AddApplication(application) => {
-            return Ok(smallvec![admit(application, partition)?]);
-        }
+        Request::AddApplication(it) => return Ok(smallvec![admit(it, partition)?]),
         Request::RemoveApplication(id) => {
             let keys = ledger.applications().get(&id).into_iter().flat_map(|it| &it.keys);
-            decisions.extend(
-                keys.map(|key| Op::Release(key.clone(), Termination::StoppedByShim).into()),
-            );
+            let releases = keys.map(|key| Op::Release(key.clone(), Termination::StoppedByShim));
+            decisions.extend(releases.map(Decision::Record));
             Op::RemoveApplication(id).into()
         }
         Request::CreateNode { node, .. } if ledger.nodes().contains_key(&node) => {
-            Decision::RejectNode { node, reason: "a node of this name exists".into() }
+            Decision::RejectNode(node, "a node of this name exists".into())
         }
         Request::CreateNode { node, capacity } => Op::AddNode(node, capacity).into(),
         Request::ResizeNode { node, capacity } => Op::ResizeNode(node, capacity).into(),
@@ -47,12 +45,11 @@ pub fn answer(request: Request, partition: &Partition) -> Checked<Decisions> {
 
 fn admit(application: Arc<Application>, partition: &Partition) -> Checked<Decision> {
     let ledger = partition.ledger();
-    let reject =
-        |reason| Ok(Decision::RejectApplication { application: application.clone(), reason });
+    let reject = |reason| Ok(Decision::RejectApplication(application.clone(), reason));
     if ledger.applications().contains_key(&application.id) {
         return reject("an application with this id exists".into());
     }
-    let add = match rules::place(&application, &ledger.config().policy().rules, ledger.queues()) {
+    let add = match rules::place(&application, ledger) {
         Ok(queue) => Decision::Record(Op::AddApplication(application.clone(), queue)),
         Err(reason) => return reject(reason),
     };
@@ -60,10 +57,9 @@ fn admit(application: Arc<Application>, partition: &Partition) -> Checked<Decisi
         return Ok(add);
     };
     // Its placeholders must fit in its queue, whose limits may come from a template or from its own tags.
-    let run = DryRun::of(partition, [add.clone()])?;
-    let mut limits =
-        run.ledger().applications().get(&application.id).or_bug()?.owner.limits.limits.iter();
-    match limits.find_map(|limit| limit.refusal(&gang.total, None, &Resources::default())) {
+    let run = DryRun::after(partition, add.clone())?;
+    let chain = &run.ledger().applications().get(&application.id).or_bug()?.owner.chain;
+    match chain.limits.iter().find_map(|it| it.refusal(&gang.total, None, &Resources::default())) {
         Some(reason) => reject(Text::message(reason.for_gang(&gang.total))),
         None => Ok(add),
     }
@@ -73,34 +69,26 @@ fn allocate(sent: Arc<Allocation>, ledger: &Ledger) -> Decision {
     let known = ledger.allocations().get(&sent.key);
     let state = match (known, &sent.node) {
         (Some(known), _) if known.node().is_some() => known.state.clone(),
-        (_, Some(node)) => AllocationState::Placed(node.clone(), PlacedState::Active),
-        (None, None) if ledger.placeholders_for(&sent).next().is_some() => {
-            AllocationState::ChoosingPlaceholder
-        }
+        (_, Some(node)) => Placed(node.clone(), PlacedState::Active),
+        (None, None) if ledger.placeholders_for(&sent).next().is_some() => ChoosingPlaceholder,
         (_, None) => AllocationState::Pending,
     };
     // Of a known key only the size can change, and an ask can be given its node.
-    let allocation = known.map_or(sent.clone(), |known| {
+    let merged = known.map(|known| {
         let node = known.node().or(sent.node.as_ref()).cloned();
-        Arc::new(Allocation {
-            node,
-            resources: sent.resources.clone(),
-            ..Allocation::clone(&known.allocation)
-        })
+        let resources = sent.resources.clone();
+        Arc::new(Allocation { node, resources, ..Allocation::clone(&known.allocation) })
     });
+    let allocation = merged.unwrap_or(sent);
     let Allocation { key, resources, application, node, .. } = allocation.as_ref();
+    let is_positive = !resources.is_zero() && resources.iter().all(|(_, amount)| amount >= 0);
+    let (applications, nodes) = (ledger.applications(), ledger.nodes());
     let reason = match (application, node) {
-        _ if resources.is_zero() || resources.iter().any(|(_, amount)| amount < 0) => {
-            "resources must be positive".into()
-        }
-        (Some(id), _) if !ledger.applications().contains_key(id) => {
-            format!("{UNKNOWN_APPLICATION} {id}").into()
-        }
-        (_, Some(node)) if !ledger.nodes().contains_key(node) => {
-            format!("failed to find node {node}").into()
-        }
+        _ if !is_positive => "resources must be positive".into(),
+        (Some(id), _) if !applications.contains_key(id) => format!("{UNKNOWN_APPLICATION} {id}"),
+        (_, Some(node)) if !nodes.contains_key(node) => format!("failed to find node {node}"),
         (None, None) => "a foreign allocation needs a node".into(),
         _ => return Op::Allocate(allocation, state).into(),
     };
-    Decision::RejectAllocation { key: key.clone(), reason }
+    Decision::RejectAllocation(key.clone(), reason.into())
 }

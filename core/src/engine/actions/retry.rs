@@ -13,27 +13,19 @@ use crate::si::Fit;
 /// After a search for victims that found none.
 const TIME_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(15);
 
-pub fn stuck_class(
-    partition: &Partition,
-    class: AskClass,
-    fit: &mut dyn Fit,
-) -> Checked<Decisions> {
+pub fn stuck(partition: &Partition, class: AskClass, fit: &mut dyn Fit) -> Checked<Decisions> {
     let (ledger, now) = (partition.ledger(), partition.ledger().now());
     let asks = partition.pending().backlog().asks(&class).or_bug()?;
-    let mut next_preemption_attempt = asks.status.next_preemption_attempt;
+    let (mut decisions, mut next_attempt) = (Decisions::new(), asks.status.next_preemption_attempt);
     // A gang may wait for other gangs, or for room for its other members. No node's change would wake it.
-    let mut decisions: Decisions =
-        class.gang.iter().map(|_| Update::Ready(class.clone()).into()).collect();
+    decisions.extend(class.gang.is_some().then(|| Update::Ready(class.clone()).into()));
     if !gang::may_take_room(partition, &class, fit)? {
-        decisions.push(
-            Update::RetryAt { class: class.clone(), due: None, next_preemption_attempt }.into(),
-        );
+        decisions.push(Update::RetryAt(class.clone(), None, next_attempt).into());
         decisions.push(Update::Unreserve(class).into());
         return Ok(decisions);
     }
-    let ask = asks.head().and_then(|(_, ask)| ledger.allocations().get(ask)).or_bug()?;
-    let mut preempts_at =
-        class.preemption_delay(ledger).map(|delay| next_preemption_attempt.max(ask.since + delay));
+    let ask = ledger.record(asks.head().or_bug()?.1)?;
+    let mut preempts_at = class.preemption_delay(ledger).map(|it| next_attempt.max(ask.since + it));
     if preempts_at.take_if(|due| *due <= now).is_some() {
         match preempt::for_ask(partition, &class, &ask.allocation, fit)? {
             Preemption::Go(decision) => {
@@ -41,11 +33,11 @@ pub fn stuck_class(
                 // The next ask of the class has its turn at once.
                 preempts_at = Some(now);
             }
-            Preemption::RateLimited { until } => preempts_at = Some(until),
+            Preemption::RateLimitedUntil(until) => preempts_at = Some(until),
             Preemption::NotEntitled => {}
             Preemption::InVain(report) => {
                 decisions.extend(report);
-                next_preemption_attempt = now + TIME_BETWEEN_ATTEMPTS;
+                next_attempt = now + TIME_BETWEEN_ATTEMPTS;
             }
         }
     }
@@ -54,6 +46,6 @@ pub fn stuck_class(
         decisions.extend(reserve::reserve(partition, &class, fit));
     }
     let due = preempts_at.into_iter().chain(reserves_at).min();
-    decisions.push(Update::RetryAt { class, due, next_preemption_attempt }.into());
+    decisions.push(Update::RetryAt(class, due, next_attempt).into());
     Ok(decisions)
 }

@@ -1,11 +1,10 @@
 //! Placement rules: which queue an application goes to.
 
-use crate::engine::config::policy::{
-    DEEPEST_PATH, RECOVERY, Rule, RuleSource, is_qualified, is_queue_name, prefixes,
-};
-use crate::engine::ledger::{Origin, Queues, ROOT};
+use crate::engine::config::policy::{self, DEEPEST_PATH, RECOVERY, Rule, RuleSource, prefixes};
+use crate::engine::ledger::{Ledger, Origin, Queues, ROOT};
 use crate::model::{QueuePath, Text};
 use crate::si::Application;
+use Miss::{Fatal, Silent, Skip};
 
 const LAST_RESORT: &str = "root.default";
 
@@ -17,27 +16,28 @@ enum Miss {
     Fatal(String),
 }
 
-pub fn place(
-    application: &Application,
-    rules: &[Rule],
-    queues: &Queues,
-) -> Result<QueuePath, Text> {
+struct Placement<'a> {
+    application: &'a Application,
+    queues: &'a Queues,
+}
+
+pub fn place(application: &Application, ledger: &Ledger) -> Result<QueuePath, Text> {
+    let placement = Placement { application, queues: ledger.queues() };
     let mut misses = Vec::new();
     let mut is_hopeless = false;
-    for rule in rules {
-        let path = resolve(rule, application, queues);
-        match path.and_then(|path| admit(path, rule.create, application, queues)) {
+    for rule in &ledger.policy().rules {
+        match placement.resolve(rule).and_then(|path| placement.admit(path, rule.create)) {
             Ok(path) => return Ok(path),
-            Err(Miss::Silent) => {}
-            Err(Miss::Skip(why)) => misses.push(why),
-            Err(Miss::Fatal(why)) => {
+            Err(Silent) => {}
+            Err(Skip(why)) => misses.push(why),
+            Err(Fatal(why)) => {
                 misses.push(why);
                 is_hopeless = true;
                 break;
             }
         }
     }
-    if !is_hopeless && let Ok(path) = admit(LAST_RESORT.into(), false, application, queues) {
+    if !is_hopeless && let Ok(path) = placement.admit(LAST_RESORT.into(), false) {
         return Ok(path);
     }
     // After the last resort, or a restart would move a running application out from under its quota.
@@ -49,44 +49,63 @@ pub fn place(
     Err(Text::message(format_args!("no placement rule matched: {why}")))
 }
 
-/// The path that a rule and its parent rules give, whether or not there is such a queue.
-fn resolve(rule: &Rule, application: &Application, queues: &Queues) -> Result<QueuePath, Miss> {
-    let name = name_by(&rule.source, application).ok_or(Miss::Silent)?;
-    if !rule.filter.passes(&application.user) {
-        return Err(Miss::Skip(format!("a rule's filter excludes user {}", application.user.name)));
-    }
-    let lower = name.to_ascii_lowercase();
-    let (is_full, tail) = match rule.source {
-        RuleSource::Fixed(_) => (is_qualified(&lower), lower),
-        RuleSource::Provided | RuleSource::Tag(_) if lower.starts_with("root.") => (true, lower),
-        RuleSource::Provided | RuleSource::Tag(_) | RuleSource::User => {
-            (false, lower.replace('.', "_dot_"))
+impl Placement<'_> {
+    /// The path that a rule and its parent rules give, whether or not there is such a queue.
+    fn resolve(&self, rule: &Rule) -> Result<QueuePath, Miss> {
+        use RuleSource::{Fixed, Provided, Tag, User};
+        let name = name_by(&rule.source, self.application).ok_or(Silent)?;
+        let user = &self.application.user;
+        if !rule.filter.passes(user) {
+            return Err(Skip(format!("a rule's filter excludes user {}", user.name)));
         }
-    };
-    let invalid = || Miss::Fatal(format!("\"{name}\" is not a valid queue name"));
-    if !tail.split('.').all(is_queue_name) {
-        return Err(invalid());
+        let lower = name.to_ascii_lowercase();
+        let (is_full, tail) = match rule.source {
+            Fixed(_) => (policy::is_qualified(&lower), lower),
+            Provided | Tag(_) if lower.starts_with("root.") => (true, lower),
+            Provided | Tag(_) | User => (false, lower.replace('.', "_dot_")),
+        };
+        let invalid = || Fatal(format!("\"{name}\" is not a valid queue name"));
+        if !tail.split('.').all(policy::is_queue_name) {
+            return Err(invalid());
+        }
+        let path = match &rule.parent {
+            _ if is_full => tail,
+            Some(parent) => format!("{}.{tail}", self.resolve_parent(parent)?),
+            None => format!("{ROOT}.{tail}"),
+        };
+        if path.split('.').count() <= DEEPEST_PATH { Ok(path.into()) } else { Err(invalid()) }
     }
-    let path = match &rule.parent {
-        _ if is_full => tail,
-        Some(parent) => format!("{}.{tail}", resolve_parent(parent, application, queues)?),
-        None => format!("{ROOT}.{tail}"),
-    };
-    if path.split('.').count() <= DEEPEST_PATH { Ok(path.into()) } else { Err(invalid()) }
-}
 
-fn resolve_parent(
-    rule: &Rule,
-    application: &Application,
-    queues: &Queues,
-) -> Result<QueuePath, Miss> {
-    let path = resolve(rule, application, queues)?;
-    match queues.get(&path) {
-        None if !rule.create => Err(Miss::Skip(format!("queue {path} does not exist"))),
-        Some(queue) if !queue.policy.is_parent => {
-            Err(Miss::Fatal(format!("a parent rule gives the leaf {path}")))
+    fn resolve_parent(&self, rule: &Rule) -> Result<QueuePath, Miss> {
+        let path = self.resolve(rule)?;
+        match self.queues.get(&path).map(|queue| queue.policy.is_parent) {
+            None if !rule.create => Err(Skip(format!("queue {path} does not exist"))),
+            Some(false) => Err(Fatal(format!("a parent rule gives the leaf {path}"))),
+            None | Some(true) => Ok(path),
         }
-        None | Some(_) => Ok(path),
+    }
+
+    fn admit(&self, path: QueuePath, create: bool) -> Result<QueuePath, Miss> {
+        if prefixes(&path).any(|prefix| prefix == RECOVERY) {
+            return Err(Skip(format!("queue {RECOVERY} takes only applications that already run")));
+        }
+        let nearest = prefixes(&path).find_map(|prefix| self.queues.lineage(&prefix.into()).next());
+        let Some((nearest, queue)) = nearest.filter(|(it, _)| create || **it == path) else {
+            return Err(Skip(format!("queue {path} does not exist")));
+        };
+        let (exists, user) = (*nearest == path, &self.application.user);
+        let lineage = || self.queues.lineage(nearest).map(|(_, queue)| queue);
+        if exists && queue.policy.is_parent {
+            Err(Skip(format!("queue {path} is a parent, and only leaves take applications")))
+        } else if lineage().any(|queue| queue.origin == Origin::Draining) {
+            Err(Skip(format!("queue {path} is draining")))
+        } else if !lineage().any(|queue| queue.policy.submitters.admits(user)) {
+            Err(Skip(format!("user {} may not submit to queue {path}", user.name)))
+        } else if !exists && !queue.policy.is_parent {
+            Err(Fatal(format!("queue {path} cannot be created under the leaf {nearest}")))
+        } else {
+            Ok(path)
+        }
     }
 }
 
@@ -101,38 +120,6 @@ fn name_by<'a>(source: &'a RuleSource, application: &'a Application) -> Option<&
         }
     };
     Some(name.as_str()).filter(|name| !name.is_empty())
-}
-
-fn admit(
-    path: QueuePath,
-    create: bool,
-    application: &Application,
-    queues: &Queues,
-) -> Result<QueuePath, Miss> {
-    if prefixes(&path).any(|prefix| prefix == RECOVERY) {
-        return Err(Miss::Skip(format!(
-            "queue {RECOVERY} takes only applications that already run"
-        )));
-    }
-    let nearest = prefixes(&path).find_map(|prefix| queues.lineage(&prefix.into()).next());
-    let Some((nearest, queue)) = nearest.filter(|(nearest, _)| create || **nearest == path) else {
-        return Err(Miss::Skip(format!("queue {path} does not exist")));
-    };
-    let exists = *nearest == path;
-    if exists && queue.policy.is_parent {
-        Err(Miss::Skip(format!("queue {path} is a parent, and only leaves take applications")))
-    } else if queues.lineage(nearest).any(|(_, queue)| queue.origin == Origin::Draining) {
-        Err(Miss::Skip(format!("queue {path} is draining")))
-    } else if !queues
-        .lineage(nearest)
-        .any(|(_, queue)| queue.policy.submitters.admits(&application.user))
-    {
-        Err(Miss::Skip(format!("user {} may not submit to queue {path}", application.user.name)))
-    } else if !exists && !queue.policy.is_parent {
-        Err(Miss::Fatal(format!("queue {path} cannot be created under the leaf {nearest}")))
-    } else {
-        Ok(path)
-    }
 }
 
 #[cfg(test)]
@@ -162,7 +149,7 @@ mod tests {
                 tags: [("namespace", "team.a")].into_iter().collect(),
                 ..Application::default()
             };
-            match place(&application, &ledger.config().policy().rules, ledger.queues()) {
+            match place(&application, &ledger) {
                 Ok(path) => format!("{words}: {path}\n"),
                 Err(why) => format!("{words}: {why}\n"),
             }

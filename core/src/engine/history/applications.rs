@@ -72,13 +72,10 @@ impl ApplicationHistory {
     }
 
     pub fn finished(&self) -> Option<Instant> {
+        use ApplicationStage::{Rejected, State};
+        use ApplicationState::{Completed, Failed};
         let (at, stage) = self.milestones.last()?;
-        let is_last = matches!(
-            stage,
-            ApplicationStage::Rejected
-                | ApplicationStage::State(ApplicationState::Completed | ApplicationState::Failed)
-        );
-        is_last.then_some(*at)
+        matches!(stage, Rejected | State(Completed | Failed)).then_some(*at)
     }
 
     pub(super) fn reach(&mut self, stage: ApplicationStage, now: Instant) {
@@ -100,10 +97,8 @@ impl ApplicationHistory {
     }
 
     pub(super) fn spend(&mut self, held: &Resources, seconds: u64, was_preempted: bool) {
-        for sums in [Some(&mut self.spent), was_preempted.then_some(&mut self.preempted)]
-            .into_iter()
-            .flatten()
-        {
+        let preempted = was_preempted.then_some(&mut self.preempted);
+        for sums in std::iter::once(&mut self.spent).chain(preempted) {
             for (resource, amount) in held.iter() {
                 let sum = sums.entry(resource.clone()).or_default();
                 *sum = sum.saturating_add(amount.saturating_mul(seconds.into()));
@@ -149,13 +144,9 @@ impl ApplicationHistories {
     }
 
     /// Returns whether this is news.
-    pub(super) fn reject(
-        &mut self,
-        mut history: ApplicationHistory,
-        reason: Text,
-        now: Instant,
-    ) -> bool {
-        let id = history.application.id.clone();
+    pub fn reject(&mut self, application: &Arc<Application>, reason: Text, now: Instant) -> bool {
+        let (id, queue) = (application.id.clone(), application.queue.clone().into());
+        let mut history = ApplicationHistory::new(application.clone(), queue, now);
         let is_news = !self.rejected.contains_key(&id);
         history.rejection = Some(reason);
         history.reach(ApplicationStage::Rejected, now);

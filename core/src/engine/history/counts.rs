@@ -49,12 +49,8 @@ impl Counters {
         *counter(&mut self.all) += 1;
         let Some(queue) = queue else { return };
         if self.by_queue.len() >= 2 * self.after_pruning + SPARE {
-            self.by_queue = self
-                .by_queue
-                .clone()
-                .into_iter()
-                .filter(|(path, _)| existing.get(path).is_some())
-                .collect();
+            let all = std::mem::take(&mut self.by_queue).into_iter();
+            self.by_queue = all.filter(|(path, _)| existing.get(path).is_some()).collect();
             self.after_pruning = self.by_queue.len();
         }
         *counter(self.by_queue.entry(queue.clone()).or_default()) += 1;

@@ -9,9 +9,7 @@ use serde::Serialize;
 use super::ApplicationStage;
 use crate::engine::config::policy::Bounds;
 use crate::engine::ledger::{NodeChange, Origin, QueueChange};
-use crate::model::{
-    Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Text, narrow,
-};
+use crate::model::{self, Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Text};
 use crate::si::{Allocation, ApplicationState, PendingReason, Termination};
 use crate::sign::Sign;
 
@@ -51,8 +49,7 @@ impl Events {
     }
 
     pub fn ids(&self) -> Range<u64> {
-        let Events { ring, dropped } = self;
-        *dropped..dropped + ring.len() as u64
+        self.dropped..self.dropped + self.ring.len() as u64
     }
 
     pub fn since(&self, first: u64) -> impl Iterator<Item = EventRecord> {
@@ -60,7 +57,7 @@ impl Events {
         let start = first.checked_sub(*dropped).and_then(|index| usize::try_from(index).ok());
         let kept = (start.unwrap_or(ring.len())..ring.len()).filter_map(|index| ring.get(index));
         kept.map(|(at, event)| EventRecord {
-            timestamp_nano: narrow(Amount::from(at.0) * 1_000_000),
+            timestamp_nano: model::narrow(Amount::from(at.0) * 1_000_000),
             ..event.record()
         })
     }
@@ -143,6 +140,8 @@ fn is_none(code: &u16) -> bool {
 
 impl EngineEvent {
     fn record(&self) -> EventRecord {
+        use NodeChange::{Added, Removed, Resized, Schedulable};
+        use QueueChange::{Exists, Guaranteed, Max};
         let new = |r#type, object: &str, event_change_type, event_change_detail| EventRecord {
             r#type,
             object: object.into(),
@@ -162,25 +161,19 @@ impl EngineEvent {
             ..new(REQUEST, &allocation.key.to_string(), NONE, NONE).about(allocation)
         };
         match self {
-            Self::Node(node, NodeChange::Added(capacity)) => {
-                of_node(node, ADD, NONE).sized(capacity.iter())
-            }
-            Self::Node(node, NodeChange::Resized(capacity)) => {
-                of_node(node, SET, NODE_CAPACITY).sized(capacity.iter())
-            }
-            Self::Node(node, NodeChange::Schedulable(is_open)) => {
-                of_node(node, SET, NODE_SCHEDULABLE).saying(format!("schedulable: {is_open}"))
-            }
-            Self::Node(node, NodeChange::Removed) => of_node(node, REMOVE, NODE_DECOMISSION),
-            Self::OnNode(allocation, node, sign) => {
-                of_node(node, change(sign), NODE_ALLOC).about(allocation)
-            }
+            Self::Node(node, how) => match how {
+                Added(capacity) => of_node(node, ADD, NONE).sized(capacity.iter()),
+                Resized(capacity) => of_node(node, SET, NODE_CAPACITY).sized(capacity.iter()),
+                Schedulable(is_open) => {
+                    of_node(node, SET, NODE_SCHEDULABLE).saying(format!("schedulable: {is_open}"))
+                }
+                Removed => of_node(node, REMOVE, NODE_DECOMISSION),
+            },
+            Self::OnNode(it, node, sign) => of_node(node, change(sign), NODE_ALLOC).about(it),
             Self::Ask(ask, Sign::Added) => of_owner(ask, ADD, APP_REQUEST),
             Self::Ask(ask, Sign::Removed) => of_owner(ask, REMOVE, REQUEST_CANCEL),
             Self::Placed(allocation) => of_owner(allocation, ADD, APP_ALLOC),
-            Self::Released(allocation, termination) => {
-                of_owner(allocation, REMOVE, termination_detail(*termination))
-            }
+            Self::Released(it, why) => of_owner(it, REMOVE, termination_detail(*why)),
             Self::Waits(ask, reason) => of_request(ask).saying(reason),
             Self::Remark(allocation, message) => of_request(allocation).saying(message),
             Self::Application(id, stage) => {
@@ -189,19 +182,14 @@ impl EngineEvent {
             }
             Self::Rejected(id, reason) => new(APP, id.as_str(), SET, APP_REJECT).saying(reason),
             Self::ApplicationRemoved(id) => new(APP, id.as_str(), REMOVE, NONE),
-            Self::Queue(path, QueueChange::Exists(origin, sign)) => of_queue(
-                path,
-                change(sign),
-                if *origin == Origin::Dynamic { QUEUE_DYNAMIC } else { NONE },
-            ),
+            Self::Queue(path, how) => match how {
+                Exists(Origin::Dynamic, sign) => of_queue(path, change(sign), QUEUE_DYNAMIC),
+                Exists(_, sign) => of_queue(path, change(sign), NONE),
+                Max(policy) => of_queue(path, SET, QUEUE_MAX).bounded(&policy.max.resources),
+                Guaranteed(it) => of_queue(path, SET, QUEUE_GUARANTEED).bounded(&it.guaranteed),
+            },
             Self::InQueue(path, id, sign) => {
                 EventRecord { reference: id.to_string(), ..of_queue(path, change(sign), QUEUE_APP) }
-            }
-            Self::Queue(path, QueueChange::Max(policy)) => {
-                of_queue(path, SET, QUEUE_MAX).bounded(&policy.max.resources)
-            }
-            Self::Queue(path, QueueChange::Guaranteed(policy)) => {
-                of_queue(path, SET, QUEUE_GUARANTEED).bounded(&policy.guaranteed)
             }
         }
     }
@@ -221,9 +209,9 @@ impl EventRecord {
     }
 
     fn sized<'a>(self, amounts: impl Iterator<Item = (&'a ResourceName, Amount)>) -> Self {
-        let quantities =
-            amounts.map(|(name, amount)| (name.clone(), Quantity { value: narrow(amount) }));
-        Self { resource: Some(Resource { resources: quantities.collect() }), ..self }
+        let quantity = |amount| Quantity { value: model::narrow(amount) };
+        let resources = amounts.map(|(name, amount)| (name.clone(), quantity(amount))).collect();
+        Self { resource: Some(Resource { resources }), ..self }
     }
 }
 

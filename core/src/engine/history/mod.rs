@@ -8,7 +8,8 @@ mod samples;
 pub mod tests;
 
 use super::decision::Decision;
-use super::ledger::{AllocationState, Change, Ledger, NodeChange, PlacedState, Queues};
+use super::ledger::PlacedState::{Overdue, Preempted};
+use super::ledger::{AllocationState, Change, Ledger, NodeChange, Queues};
 use crate::model::{ApplicationId, Instant, QueuePath};
 use crate::si::{ApplicationState, Release, Reply};
 use crate::sign::Sign;
@@ -51,48 +52,39 @@ impl History {
     }
 
     pub fn samples(&self, now: Instant, ledger: &Ledger) -> impl Iterator<Item = UsageSample> {
-        self.samples.since(self.started.unwrap_or(now), sample(now, ledger, self.placed))
+        self.samples.since(self.started.unwrap_or(now), self.sample(now, ledger))
     }
 
     pub fn sample(&self, at: Instant, ledger: &Ledger) -> UsageSample {
-        sample(at, ledger, self.placed)
+        let root = ledger.queues().root().and_then(|root| ledger.queues().get(root));
+        let running_applications = root.map_or(0, |root| root.running);
+        UsageSample { at, running_applications, allocations: self.placed }
     }
 
     /// The ledger's clock has just been set, and showed `was` before.
     pub fn note_time(&mut self, was: Instant, ledger: &Ledger) {
-        if self.started.is_some() {
-            return self
-                .samples
-                .take(was, ledger.now(), || sample(ledger.now(), ledger, self.placed));
+        let now = ledger.now();
+        if self.started.is_none() {
+            self.started = Some(now);
+            let queues = ledger.queues().changes_since(&Queues::default());
+            queues.into_iter().for_each(|change| self.note_change(change, ledger));
+        } else if Samples::is_due(was, now) {
+            self.samples.push(self.sample(now, ledger));
         }
-        self.started = Some(ledger.now());
-        ledger
-            .queues()
-            .changes_since(&Queues::default())
-            .into_iter()
-            .for_each(|it| self.note_change(it, ledger));
     }
 
     /// A rejection changes nothing in the ledger.
     pub fn note_rejection(&mut self, decision: &Decision, ledger: &Ledger) {
-        let (now, queues) = (ledger.now(), ledger.queues());
+        use Decision::{RejectAllocation, RejectApplication, RejectNode};
+        let (now, queues, counters) = (ledger.now(), ledger.queues(), &mut self.counters);
         match decision {
-            Decision::RejectNode { .. } => {
-                self.counters.count(|it| &mut it.rejected_nodes, None, queues)
-            }
-            Decision::RejectAllocation { .. } => {
-                self.counters.count(|it| &mut it.rejected_allocations, None, queues)
-            }
-            Decision::RejectApplication { application, reason } => {
-                let history = ApplicationHistory::new(
-                    application.clone(),
-                    application.queue.clone().into(),
-                    now,
-                );
-                if self.applications.reject(history, reason.clone(), now) {
-                    let queue = QueuePath::parse(application.queue.as_str())
-                        .filter(|it| queues.get(it).is_some());
-                    self.counters.count(|it| &mut it.rejected_applications, queue.as_ref(), queues);
+            RejectNode(..) => counters.count(|it| &mut it.rejected_nodes, None, queues),
+            RejectAllocation(..) => counters.count(|it| &mut it.rejected_allocations, None, queues),
+            RejectApplication(application, reason) => {
+                if self.applications.reject(application, reason.clone(), now) {
+                    let queue = QueuePath::parse(application.queue.as_str());
+                    let queue = queue.as_ref().filter(|it| queues.get(it).is_some());
+                    counters.count(|it| &mut it.rejected_applications, queue, queues);
                 }
                 self.log(EngineEvent::Rejected(application.id.clone(), reason.clone()), ledger);
             }
@@ -102,69 +94,52 @@ impl History {
 
     pub fn note_change(&mut self, change: Change, ledger: &Ledger) {
         let now = ledger.now();
-        let events = match change {
-            Change::Node(node, change) => [Some(EngineEvent::Node(node, change)), None],
-            Change::Queue(path, change) => [Some(EngineEvent::Queue(path, change)), None],
-            Change::Arrived(record) => match (record.allocation.clone(), record.node()) {
-                (ask, None) => [Some(EngineEvent::Ask(ask, Sign::Added)), None],
-                (it, Some(node)) => {
-                    self.placed += usize::from(record.owner.is_some());
-                    let placed = record.owner.as_ref().map(|_| EngineEvent::Placed(it.clone()));
-                    [Some(EngineEvent::OnNode(it, node.clone(), Sign::Added)), placed]
+        match change {
+            Change::Node(node, change) => self.log(EngineEvent::Node(node, change), ledger),
+            Change::Queue(path, change) => self.log(EngineEvent::Queue(path, change), ledger),
+            Change::Arrived(record) => {
+                let it = record.allocation.clone();
+                let Some(node) = record.node() else {
+                    return self.log(EngineEvent::Ask(it, Sign::Added), ledger);
+                };
+                self.log(EngineEvent::OnNode(it, node.clone(), Sign::Added), ledger);
+                if record.owner.is_some() {
+                    self.placed += 1;
+                    self.log(EngineEvent::Placed(record.allocation.clone()), ledger);
                 }
-            },
-            Change::Released { record, termination, held } => {
-                match (record.allocation.clone(), &record.state) {
-                    (it, AllocationState::Placed(node, state)) => {
-                        let owner =
-                            it.application.as_ref().and_then(|id| self.applications.live_mut(id));
-                        let released = owner.map(|history| {
-                            let was_preempted = matches!(
-                                state,
-                                PlacedState::Preempted { .. } | PlacedState::Overdue
-                            );
-                            history.raise_peak(&held);
-                            history.spend(
-                                &it.resources,
-                                now.0.saturating_sub(record.since.0) / 1000,
-                                was_preempted,
-                            );
-                            self.placed = self.placed.saturating_sub(1);
-                            EngineEvent::Released(it.clone(), termination)
-                        });
-                        [Some(EngineEvent::OnNode(it, node.clone(), Sign::Removed)), released]
-                    }
-                    (ask, _) => [Some(EngineEvent::Ask(ask, Sign::Removed)), None],
-                }
+            }
+            Change::Released(record, termination, held) => {
+                let it = &record.allocation;
+                let AllocationState::Placed(node, state) = &record.state else {
+                    return self.log(EngineEvent::Ask(it.clone(), Sign::Removed), ledger);
+                };
+                self.log(EngineEvent::OnNode(it.clone(), node.clone(), Sign::Removed), ledger);
+                let owner = it.application.as_ref().and_then(|id| self.applications.live_mut(id));
+                let Some(history) = owner else { return };
+                let seconds = now.0.saturating_sub(record.since.0) / 1000;
+                history.raise_peak(&held);
+                history.spend(&it.resources, seconds, matches!(state, Preempted(..) | Overdue));
+                self.placed = self.placed.saturating_sub(1);
+                self.log(EngineEvent::Released(it.clone(), termination), ledger);
             }
             Change::ApplicationAdded(application, queue) => {
                 let id = application.id.clone();
                 self.applications.begin(ApplicationHistory::new(application, queue.clone(), now));
-                [
-                    EngineEvent::Application(id.clone(), ApplicationStage::New),
-                    EngineEvent::InQueue(queue, id, Sign::Added),
-                ]
-                .map(Some)
+                self.log(EngineEvent::Application(id.clone(), ApplicationStage::New), ledger);
+                self.log(EngineEvent::InQueue(queue, id, Sign::Added), ledger);
             }
             Change::ApplicationState(id, state) => {
                 let stage = ApplicationStage::State(state);
-                self.applications
-                    .live_mut(&id)
-                    .into_iter()
-                    .for_each(|history| history.reach(stage, now));
-                [Some(EngineEvent::Application(id, stage)), None]
+                self.applications.live_mut(&id).into_iter().for_each(|it| it.reach(stage, now));
+                self.log(EngineEvent::Application(id, stage), ledger);
             }
             Change::ApplicationRemoved(id, queue) => {
                 self.applications.end(&id);
-                [
-                    EngineEvent::InQueue(queue, id.clone(), Sign::Removed),
-                    EngineEvent::ApplicationRemoved(id),
-                ]
-                .map(Some)
+                self.log(EngineEvent::InQueue(queue, id.clone(), Sign::Removed), ledger);
+                self.log(EngineEvent::ApplicationRemoved(id), ledger);
             }
-            _ => return,
-        };
-        events.into_iter().flatten().for_each(|event| self.log(event, ledger));
+            _ => {}
+        }
     }
 
     /// What the engine has said of an ask or allocation that it still holds.
@@ -172,7 +147,7 @@ impl History {
         let known = |key| ledger.allocations().get(key).map(|record| record.allocation.clone());
         let event = match reply {
             Reply::Stuck { key, cause } => {
-                known(key).map(|ask| EngineEvent::Waits(ask, cause.clone().into()))
+                known(key).map(|it| EngineEvent::Waits(it, cause.clone().into()))
             }
             Reply::Spared { key, message } | Reply::Released(Release { key, message, .. }) => {
                 known(key).map(|victim| EngineEvent::Remark(victim, message.clone()))
@@ -184,36 +159,30 @@ impl History {
 
     /// Until it has been told the time, the engine has no history but the state that it starts from.
     fn log(&mut self, event: EngineEvent, ledger: &Ledger) {
-        if self.started.is_some() {
-            if let Some((application, counter)) = counter_of(&event) {
-                let history = application.and_then(|id| self.applications.live().get(id));
-                self.counters.count(counter, history.map(|it| &it.queue), ledger.queues());
-            }
-            self.events.push(ledger.now(), event);
+        if self.started.is_none() {
+            return;
         }
+        if let Some((application, counter)) = counter_of(&event) {
+            let history = application.and_then(|id| self.applications.live().get(id));
+            self.counters.count(counter, history.map(|it| &it.queue), ledger.queues());
+        }
+        self.events.push(ledger.now(), event);
     }
-}
-
-fn sample(at: Instant, ledger: &Ledger, allocations: usize) -> UsageSample {
-    let root = ledger.queues().root().and_then(|root| ledger.queues().get(root));
-    UsageSample { at, running_applications: root.map_or(0, |root| root.running), allocations }
 }
 
 /// With the application in whose queue it counts.
 fn counter_of(event: &EngineEvent) -> Option<(Option<&ApplicationId>, Counter)> {
+    use ApplicationStage::{New, State};
+    use ApplicationState::{Accepted, Completed, Failed};
+    use EngineEvent::{Application, Node, Placed, Released};
     Some(match event {
-        EngineEvent::Placed(it) => (it.application.as_ref(), |it| &mut it.allocated),
-        EngineEvent::Released(it, _) => (it.application.as_ref(), |it| &mut it.released),
-        EngineEvent::Node(_, NodeChange::Removed) => (None, |it| &mut it.removed_nodes),
-        EngineEvent::Application(id, ApplicationStage::New) => {
-            (Some(id), |it| &mut it.new_applications)
-        }
-        EngineEvent::Application(id, ApplicationStage::State(state)) => match state {
-            ApplicationState::Accepted => (Some(id), |it| &mut it.accepted_applications),
-            ApplicationState::Completed => (Some(id), |it| &mut it.completed_applications),
-            ApplicationState::Failed => (Some(id), |it| &mut it.failed_applications),
-            _ => return None,
-        },
+        Placed(it) => (it.application.as_ref(), |it| &mut it.allocated),
+        Released(it, _) => (it.application.as_ref(), |it| &mut it.released),
+        Node(_, NodeChange::Removed) => (None, |it| &mut it.removed_nodes),
+        Application(id, New) => (Some(id), |it| &mut it.new_applications),
+        Application(id, State(Accepted)) => (Some(id), |it| &mut it.accepted_applications),
+        Application(id, State(Completed)) => (Some(id), |it| &mut it.completed_applications),
+        Application(id, State(Failed)) => (Some(id), |it| &mut it.failed_applications),
         _ => return None,
     })
 }

@@ -19,29 +19,26 @@ pub struct UsageSample {
 pub struct Samples(pub(super) im::Vector<UsageSample>);
 
 impl Samples {
-    /// One for each full minute from `started` up to the time of `present`.
-    pub fn since(
-        &self,
-        started: Instant,
-        present: UsageSample,
-    ) -> impl Iterator<Item = UsageSample> {
+    /// One for each full minute from `start` up to the time of `present`.
+    pub fn since(&self, start: Instant, present: UsageSample) -> impl Iterator<Item = UsageSample> {
         let (last, mut taken) = (present.at.0 / MINUTE, self.0.iter().peekable());
-        ((started.0 / MINUTE).max(last.saturating_sub(MINUTES_KEPT)) + 1..=last).map(
-            move |minute| {
-                let at = Instant(minute * MINUTE);
-                while taken.next_if(|sample| sample.at < at).is_some() {}
-                UsageSample { at, ..**taken.peek().unwrap_or(&&present) }
-            },
-        )
+        let first = (start.0 / MINUTE).max(last.saturating_sub(MINUTES_KEPT)) + 1;
+        (first..=last).map(move |minute| {
+            let at = Instant(minute * MINUTE);
+            while taken.next_if(|sample| sample.at < at).is_some() {}
+            UsageSample { at, ..**taken.peek().unwrap_or(&&present) }
+        })
     }
 
-    /// The clock moves on from `was` to `now`.
-    pub fn take(&mut self, was: Instant, now: Instant, sample: impl FnOnce() -> UsageSample) {
-        if now.0 / MINUTE > was.0 / MINUTE {
-            self.0.push_back(sample());
-            if self.0.len() as u64 > MINUTES_KEPT {
-                self.0.pop_front();
-            }
+    /// Whether the clock passes a full minute as it moves on from `was` to `now`.
+    pub fn is_due(was: Instant, now: Instant) -> bool {
+        now.0 / MINUTE > was.0 / MINUTE
+    }
+
+    pub fn push(&mut self, sample: UsageSample) {
+        self.0.push_back(sample);
+        if self.0.len() as u64 > MINUTES_KEPT {
+            self.0.pop_front();
         }
     }
 }

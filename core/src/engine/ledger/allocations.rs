@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::LimitChain;
-use crate::model::{Instant, NodeName, Text, UnixSeconds};
+use crate::model::{ApplicationId, Instant, NodeName, Text, UnixSeconds};
 use crate::si::{Allocation, AllocationKey};
 
 /// The time of creation, and then the order of arrival.
@@ -24,7 +24,7 @@ pub struct Record {
 /// What a record has from its application.
 #[derive(Clone)]
 pub struct Owner {
-    pub limits: Arc<LimitChain>,
+    pub chain: Arc<LimitChain>,
     pub age: Age,
 }
 
@@ -43,22 +43,22 @@ pub enum AllocationState {
 #[derive(Clone, PartialEq)]
 pub enum PlacedState {
     Active,
-    /// Preemptors count on its room until the time given.
-    Preempted {
-        until: Instant,
-        preemptor: Option<AllocationKey>,
-    },
+    /// Preemptors count on its room until this time. With the ask that it was preempted for.
+    Preempted(Instant, Option<AllocationKey>),
     /// Preempted long ago, and still there.
     Overdue,
     /// A placeholder that was released for a real ask.
-    Replaced {
-        by: AllocationKey,
-    },
+    ReplacedBy(AllocationKey),
 }
 
 impl Record {
     pub fn key(&self) -> &AllocationKey {
         &self.allocation.key
+    }
+
+    /// `None` for a foreign allocation.
+    pub fn application(&self) -> Option<(&ApplicationId, &Owner)> {
+        self.allocation.application.as_ref().zip(self.owner.as_ref())
     }
 
     /// Where it is placed.

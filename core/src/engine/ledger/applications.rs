@@ -10,7 +10,7 @@ use crate::model::{Instant, Resources, Text};
 use crate::si::{AllocationKey, Application, ApplicationState};
 
 /// How long an application outlives its last allocation, as in YuniKorn.
-const COMPLETING: Duration = Duration::from_secs(30);
+pub const COMPLETING: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct ApplicationRecord {
@@ -34,31 +34,27 @@ pub enum RunState {
     NotRunning,
     Running,
     /// It has asks and nothing else. It still counts between two pods, but not for long if it can start none.
-    Idle {
-        until: Instant,
-    },
+    IdleUntil(Instant),
 }
 
 impl RunState {
     pub fn deadline(self) -> Option<Instant> {
-        if let Self::Idle { until } = self { Some(until) } else { None }
+        if let Self::IdleUntil(until) = self { Some(until) } else { None }
     }
 }
 
 impl ApplicationRecord {
     pub fn new(application: Arc<Application>, owner: Owner) -> Self {
-        let (keys, placeholders, allocated, nominated, state, completes_at) = Default::default();
-        let run_state = RunState::NotRunning;
         Self {
             application,
             owner,
-            keys,
-            placeholders,
-            allocated,
-            nominated,
-            state,
-            completes_at,
-            run_state,
+            keys: OrdSet::new(),
+            placeholders: OrdMap::new(),
+            allocated: Resources::default(),
+            nominated: Resources::default(),
+            state: None,
+            completes_at: None,
+            run_state: RunState::NotRunning,
         }
     }
 
@@ -67,19 +63,13 @@ impl ApplicationRecord {
     }
 
     /// Its new state, if one of its keys has come or was placed (`arrived`), or else was released.
-    pub fn next_state(
-        &self,
-        arrived: Option<&Record>,
-        now: Instant,
-    ) -> Option<(ApplicationState, Option<Instant>)> {
+    pub fn next_state(&self, arrived: Option<&Record>) -> Option<ApplicationState> {
         use ApplicationState::{Accepted, Completing, Running};
         match (arrived, self.state) {
-            (None, _) => self.keys.is_empty().then(|| (Completing, Some(now + COMPLETING))),
+            (None, _) => self.keys.is_empty().then_some(Completing),
             (Some(_), Some(Running)) => None,
-            (Some(it), state) if it.node().is_some() || state == Some(Completing) => {
-                Some((Running, None))
-            }
-            (Some(_), state) => state.is_none().then_some((Accepted, None)),
+            (Some(it), state) if it.node().is_some() || state == Some(Completing) => Some(Running),
+            (Some(_), state) => state.is_none().then_some(Accepted),
         }
     }
 
@@ -87,9 +77,9 @@ impl ApplicationRecord {
         match self.run_state {
             _ if !(self.allocated.is_zero() && self.nominated.is_zero()) => RunState::Running,
             _ if self.keys.is_empty() => RunState::NotRunning,
-            RunState::Running => RunState::Idle { until: now + COMPLETING },
-            RunState::Idle { until } if until > now => self.run_state,
-            RunState::Idle { .. } | RunState::NotRunning => RunState::NotRunning,
+            RunState::Running => RunState::IdleUntil(now + COMPLETING),
+            RunState::IdleUntil(until) if until > now => self.run_state,
+            RunState::IdleUntil(_) | RunState::NotRunning => RunState::NotRunning,
         }
     }
 }

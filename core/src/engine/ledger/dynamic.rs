@@ -24,23 +24,18 @@ pub(super) fn overridden(policy: &QueuePolicy, tags: &Labels) -> Option<QueuePol
     let tag = |name: &str| tags.get(name).map(|value| value.as_str());
     let bounds = |name| {
         let Resource { resources } = serde_json::from_str(tag(name)?).ok()?;
-        let bounds: Bounds =
-            resources.into_iter().map(|(name, amount)| (name, amount.value.into())).collect();
+        let amounts = resources.into_iter().map(|(name, amount)| (name, amount.value.into()));
+        let bounds: Bounds = amounts.collect();
         bounds.values().any(|amount| *amount > 0).then_some(bounds)
     };
     let (mut max, mut guaranteed) = (Max::clone(&policy.max), policy.guaranteed.clone());
     // As in YuniKorn, either tag replaces both of the template's settings.
-    match (bounds("namespace.resourcequota"), bounds("namespace.resourceguaranteed")) {
-        (None, None) => {}
-        (most, least) => {
-            (max.resources, guaranteed) = (most.unwrap_or_default(), least.unwrap_or_default())
-        }
+    let (most, least) = (bounds("namespace.resourcequota"), bounds("namespace.resourceguaranteed"));
+    if most.is_some() || least.is_some() {
+        (max.resources, guaranteed) = (most.unwrap_or_default(), least.unwrap_or_default());
     }
     let applications = tag("namespace.resourcemaxapps").and_then(|count| count.parse().ok());
     max.applications = applications.filter(|count| *count > 0).or(max.applications);
-    ((&max, &guaranteed) != (&policy.max, &policy.guaranteed)).then(|| QueuePolicy {
-        max: max.into(),
-        guaranteed,
-        ..policy.clone()
-    })
+    let differs = max != *policy.max || guaranteed != policy.guaranteed;
+    differs.then(|| QueuePolicy { max: max.into(), guaranteed, ..policy.clone() })
 }

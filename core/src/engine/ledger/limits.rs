@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{PriorityOffset, Queues};
-use crate::engine::config::policy::{ANYONE, Max, QueuePolicy, groups_of};
+use crate::engine::config::policy::{ANYONE, Max, groups_of};
 use crate::model::{QueuePath, Resources, User, narrow};
 use crate::si::{LimitOwner, PendingReason};
 
@@ -14,6 +14,9 @@ pub struct Limit {
     pub owner: LimitOwner,
     pub max: Arc<Max>,
 }
+
+/// A limit that has no headroom, and what it lacks.
+pub type LimitReached = (Limit, PendingReason);
 
 /// All that the policy puts between an application's asks and the nodes.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -42,25 +45,24 @@ impl LimitChain {
         let mut groups = policies().flat_map(|(_, policy)| &policy.group_limits);
         let group = groups.find(|(group, _)| group.as_str() == ANYONE || is_member(group));
         let group = group.map(|(group, _)| group);
-        let limits_in = |(path, policy): (&QueuePath, &QueuePolicy)| {
-            let limit =
-                |owner, max: &Arc<Max>| Limit { queue: path.clone(), owner, max: max.clone() };
-            let of_group = policy.group_limits.iter().find(|(name, _)| Some(name) == group);
-            [
-                (*policy.max != Max::default()).then(|| limit(LimitOwner::Queue, &policy.max)),
-                policy
-                    .limit_of_user(&user.name)
-                    .map(|max| limit(LimitOwner::User(user.name.clone()), max)),
-                of_group.map(|(name, max)| limit(LimitOwner::Group(name.clone()), max)),
-            ]
-        };
-        let limits: Vec<_> = policies().flat_map(limits_in).flatten().collect();
-        Self {
-            queue: leaf.clone(),
-            waits_to_start: !is_running && limits.iter().any(|it| it.max.applications.is_some()),
-            limits,
-            priority_offset: PriorityOffset::to_root(queues, leaf),
+        let mut limits = Vec::new();
+        for (path, policy) in policies() {
+            let mut add = |owner, max: &Arc<Max>| {
+                limits.push(Limit { queue: path.clone(), owner, max: max.clone() })
+            };
+            if *policy.max != Max::default() {
+                add(LimitOwner::Queue, &policy.max);
+            }
+            if let Some(max) = policy.limit_of_user(&user.name) {
+                add(LimitOwner::User(user.name.clone()), max);
+            }
+            if let Some((name, max)) = policy.group_limits.iter().find(|it| Some(&it.0) == group) {
+                add(LimitOwner::Group(name.clone()), max);
+            }
         }
+        let waits_to_start = !is_running && limits.iter().any(|it| it.max.applications.is_some());
+        let priority_offset = PriorityOffset::to_root(queues, leaf);
+        Self { queue: leaf.clone(), limits, waits_to_start, priority_offset }
     }
 }
 
@@ -81,13 +83,8 @@ impl Limit {
             let lacking = taken.get(resource) + request.get(resource) - max;
             (request.get(resource) > 0 && lacking > 0).then(|| {
                 let ((queue, holder), resource) = (subject(), resource.clone());
-                PendingReason::Quota {
-                    queue,
-                    holder,
-                    resource,
-                    max: narrow(*max),
-                    lacking: narrow(lacking),
-                }
+                let (max, lacking) = (narrow(*max), narrow(lacking));
+                PendingReason::Quota { queue, holder, resource, max, lacking }
             })
         })
     }

@@ -19,16 +19,18 @@ use std::time::Duration;
 use im::{OrdMap, OrdSet, Vector};
 
 use super::config::Config;
+use super::config::policy::Policy;
 use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources};
-use crate::si::{Allocation, AllocationKey, ApplicationState, PendingReason, Termination};
+use crate::si::ApplicationState::{Completed, Completing};
+use crate::si::{Allocation, AllocationKey, PendingReason, Termination};
 use crate::sign::{Sign, replace};
 use AllocationState::{Nominated, Pending, Placed, ReplacingPlaceholder};
 pub use allocations::{Age, AllocationState, Owner, PlacedState, Record};
-pub use applications::{ApplicationRecord, RunState};
-pub use limits::{Limit, LimitChain, Tracker};
+use applications::{ApplicationRecord, COMPLETING, RunState};
+pub use limits::{Limit, LimitChain, LimitReached, Tracker};
 pub use nodes::NodeRecord;
-pub use op::{Change, NodeChange, Op, QueueChange, Timer};
+pub use op::{Change, Changes, NodeChange, Op, QueueChange, Timer};
 pub use priority::PriorityOffset;
 pub use queues::{Origin, Queue, Queues, ROOT};
 
@@ -53,6 +55,8 @@ pub struct Ledger {
     quota_timers: OrdMap<QueuePath, Instant>,
     /// Counts applications and asks, to keep those of one second in their order of arrival.
     arrivals: u64,
+    /// The caller's list, while an operation is applied. Empty at all other times.
+    changes: Changes,
 }
 
 impl Ledger {
@@ -68,6 +72,10 @@ impl Ledger {
 
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    pub fn policy(&self) -> &Policy {
+        self.config.policy()
     }
 
     pub fn nodes(&self) -> &OrdMap<NodeName, NodeRecord> {
@@ -94,6 +102,12 @@ impl Ledger {
         &self.allocations
     }
 
+    /// Of a key that an index has given, so that it must be there.
+    #[track_caller]
+    pub fn record(&self, key: &AllocationKey) -> Checked<&Arc<Record>> {
+        self.allocations.get(key).or_bug()
+    }
+
     pub fn evictions(&self) -> &Vector<Instant> {
         &self.evictions
     }
@@ -104,8 +118,8 @@ impl Ledger {
 
     /// The placeholders that the ask could replace.
     pub fn placeholders_for(&self, ask: &Allocation) -> impl Iterator<Item = &Record> + use<'_> {
-        let id =
-            ask.application.as_ref().filter(|_| !ask.is_placeholder && !ask.task_group.is_empty());
+        let is_member = !ask.is_placeholder && !ask.task_group.is_empty();
+        let id = ask.application.as_ref().filter(|_| is_member);
         let group = id.and_then(|id| self.applications.get(id)?.placeholders.get(&ask.task_group));
         group.into_iter().flat_map(OrdMap::values).map(Arc::as_ref)
     }
@@ -118,10 +132,16 @@ impl Ledger {
         taken: fn(&Tracker) -> Resources,
     ) -> impl Iterator<Item = (&'a Limit, PendingReason)> {
         chain.limits.iter().filter_map(move |limit| {
-            let (running, taken) =
-                self.tracker(limit).map(|it| (it.running, taken(it))).unwrap_or_default();
+            let usage = self.tracker(limit).map(|it| (it.running, taken(it)));
+            let (running, taken) = usage.unwrap_or_default();
             Some((limit, limit.refusal(request, chain.waits_to_start.then_some(running), &taken)?))
         })
+    }
+
+    /// The lowest limit that has no headroom for the request.
+    pub fn limit_reached(&self, chain: &LimitChain, request: &Resources) -> Option<LimitReached> {
+        let (limit, reason) = self.refusals(chain, request, Tracker::taken).next()?;
+        Some((limit.clone(), reason))
     }
 
     /// Whether it holds nothing but its configuration, and counters.
@@ -137,198 +157,174 @@ impl Ledger {
     }
 
     /// Appends what has changed to `changes`, also if it meets a bug half-way.
-    pub fn apply(&mut self, op: Op, changes: &mut Vec<Change>) -> Checked {
+    pub fn apply(&mut self, op: Op, changes: &mut Changes) -> Checked {
+        std::mem::swap(&mut self.changes, changes);
+        let applied = self.perform(op);
+        std::mem::swap(&mut self.changes, changes);
+        applied
+    }
+
+    fn perform(&mut self, op: Op) -> Checked {
         match op {
             Op::SetTime(now) => self.now = self.now.max(now),
             Op::Configure(config) => {
-                let sorts_nodes_anew =
-                    config.policy().node_order != self.config.policy().node_order;
                 let before = self.queues.clone();
                 self.queues.configure(config.policy());
+                self.changes.extend(self.queues.changes_since(&before));
+                let sorts_anew = config.policy().node_order != self.policy().node_order;
+                self.changes.extend(sorts_anew.then_some(Change::NodeOrder));
+                self.changes.push(Change::Configured);
                 self.config = config;
-                changes.extend(self.queues.changes_since(&before));
-                changes.push(Change::Configured { sorts_nodes_anew });
             }
             Op::AddNode(name, capacity) => {
                 self.capacity += &capacity;
-                changes
-                    .push(Change::Node(name.clone(), NodeChange::Added(capacity.clone().into())));
+                let added = NodeChange::Added(capacity.clone().into());
+                self.changes.push(Change::Node(name.clone(), added));
                 self.nodes.insert(name, NodeRecord { capacity, ..NodeRecord::default() });
             }
             Op::ResizeNode(name, capacity) => {
                 let Some(node) = self.nodes.get_mut(&name) else { return Ok(()) };
                 self.capacity += &capacity.minus(&node.capacity);
                 node.capacity = capacity.clone();
-                changes.push(Change::Node(name, NodeChange::Resized(capacity.into())));
+                self.changes.push(Change::Node(name, NodeChange::Resized(capacity.into())));
             }
             Op::SetSchedulable(name, schedulable) => {
                 let Some(node) = self.nodes.get_mut(&name) else { return Ok(()) };
                 node.schedulable = schedulable;
-                changes.push(Change::Node(name, NodeChange::Schedulable(schedulable)));
+                self.changes.push(Change::Node(name, NodeChange::Schedulable(schedulable)));
             }
             Op::RemoveNode(name) => {
                 let Some(node) = self.nodes.get(&name).cloned() else { return Ok(()) };
-                changes.push(Change::Node(name.clone(), NodeChange::Removed));
-                node.nominated.keys().try_for_each(|key| self.set_state(key, Pending, changes))?;
-                for key in node.allocations.keys() {
-                    self.release(key, Termination::StoppedByShim, changes)?;
-                }
+                self.changes.push(Change::Node(name.clone(), NodeChange::Removed));
+                node.nominated.keys().try_for_each(|key| self.set_state(key, Pending))?;
+                let mut keys = node.allocations.keys();
+                keys.try_for_each(|key| self.release(key, Termination::StoppedByShim))?;
                 self.capacity -= &node.capacity;
                 self.nodes.remove(&name);
             }
             Op::AddApplication(application, queue) => {
-                self.queues.enter(&queue, &application, changes);
-                let limits = LimitChain::new(&self.queues, &queue, &application.user, false).into();
-                let owner = Owner { limits, age: (application.created, self.next_arrival()) };
-                changes.push(Change::ApplicationAdded(application.clone(), queue));
-                self.applications
-                    .insert(application.id.clone(), ApplicationRecord::new(application, owner));
+                self.queues.enter(&queue, &application, &mut self.changes);
+                let chain = LimitChain::new(&self.queues, &queue, &application.user, false).into();
+                let owner = Owner { chain, age: (application.created, self.next_arrival()) };
+                self.changes.push(Change::ApplicationAdded(application.clone(), queue));
+                let id = application.id.clone();
+                self.applications.insert(id, ApplicationRecord::new(application, owner));
             }
-            Op::RemoveApplication(id) => self.remove_application(id, changes),
-            Op::UpdateRunState(id) => self.update_run_state(id, changes)?,
-            Op::UpdateLimits(id) => self.update_limits(&id, changes)?,
+            Op::RemoveApplication(id) => self.remove_application(id),
+            Op::UpdateRunState(id) => self.update_run_state(id)?,
+            Op::UpdateLimits(id) => self.update_limits(&id)?,
             Op::Allocate(allocation, state) => {
                 let old = self.allocations.get(&allocation.key).cloned();
-                let owner =
-                    allocation.application.as_ref().map(|id| self.applications.get(id).or_bug());
-                let owner = owner.transpose()?.map(|it| it.owner.clone());
+                let owner = |id| self.applications.get(id).map(|it| it.owner.clone()).or_bug();
+                let owner = allocation.application.as_ref().map(owner).transpose()?;
                 let arrival = old.as_ref().map_or_else(|| self.next_arrival(), |old| old.arrival);
                 let new = Record { allocation, arrival, since: self.now, state, owner };
-                self.put(old, new, true, changes)?;
+                self.put(old, new, true)?;
             }
-            Op::SetState(key, state) => self.set_state(&key, state, changes)?,
-            Op::Preempt { victims, preemptor } => {
-                let state = PlacedState::Preempted { until: self.now + VICTIM_TIMEOUT, preemptor };
-                for key in &victims {
-                    let node = self.allocations.get(key).and_then(|it| it.node()).or_bug()?;
-                    self.set_state(key, Placed(node.clone(), state.clone()), changes)?;
+            Op::SetState(key, state) => self.set_state(&key, state)?,
+            Op::Preempt(victims, preemptor) => {
+                let state = PlacedState::Preempted(self.now + VICTIM_TIMEOUT, preemptor);
+                for victim in &victims {
+                    let node = self.record(&victim.key)?.node().or_bug()?;
+                    self.set_state(&victim.key, Placed(node.clone(), state.clone()))?;
                     self.evictions.push_back(self.now);
                 }
-                while self.evictions.len()
-                    > self.config.policy().preemption.evictions_per_minute.unwrap_or(0)
-                {
+                let kept = self.policy().preemption.evictions_per_minute.unwrap_or(0);
+                while self.evictions.len() > kept {
                     self.evictions.pop_front();
                 }
             }
-            Op::Release(key, termination) => self.release(&key, termination, changes)?,
+            Op::Release(key, termination) => self.release(&key, termination)?,
             Op::WatchMax(leaf) => self.watch_max(&leaf),
             Op::SetQuotaTimer(queue, due) => self.set_quota_timer(queue, due),
-            Op::Expire(due, timer) => self.expire(due, timer, changes)?,
+            Op::Expire(due, timer) => self.expire(due, timer)?,
         }
         Ok(())
     }
 
-    fn expire(&mut self, due: Instant, timer: Timer, changes: &mut Vec<Change>) -> Checked {
+    fn expire(&mut self, due: Instant, timer: Timer) -> Checked {
         self.move_timer(Some(due), None, timer.clone());
         match timer {
             Timer::Complete(id) => {
-                changes.push(Change::ApplicationState(id.clone(), ApplicationState::Completed));
-                self.remove_application(id, changes);
+                self.changes.push(Change::ApplicationState(id.clone(), Completed));
+                self.remove_application(id);
             }
-            Timer::StopRunning(id) => changes.push(Change::RunState(id)),
+            Timer::StopRunning(id) => self.changes.push(Change::RunState(id)),
             Timer::VictimOverdue(key) => {
-                let victim = self.allocations.get(&key).or_bug()?.clone();
-                self.set_state(
-                    &key,
-                    Placed(victim.node().or_bug()?.clone(), PlacedState::Overdue),
-                    changes,
-                )?;
-                changes.push(Change::Overdue(victim));
+                let victim = self.record(&key)?.clone();
+                let overdue = Placed(victim.node().or_bug()?.clone(), PlacedState::Overdue);
+                self.set_state(&key, overdue)?;
+                self.changes.push(Change::Overdue(victim));
             }
             Timer::QuotaPreemption(queue) => self.set_quota_timer(queue, None),
         }
         Ok(())
     }
 
-    fn set_state(
-        &mut self,
-        key: &AllocationKey,
-        state: AllocationState,
-        changes: &mut Vec<Change>,
-    ) -> Checked {
-        let old = self.allocations.get(key).or_bug()?.clone();
+    fn set_state(&mut self, key: &AllocationKey, state: AllocationState) -> Checked {
+        let old = self.record(key)?.clone();
         let new = Record { since: self.now, state, ..Record::clone(&old) };
-        self.put(Some(old), new, false, changes)
+        self.put(Some(old), new, false)
     }
 
     /// `is_sent`: the shim has just sent it.
-    fn put(
-        &mut self,
-        old: Option<Arc<Record>>,
-        mut new: Record,
-        is_sent: bool,
-        changes: &mut Vec<Change>,
-    ) -> Checked {
+    fn put(&mut self, old: Option<Arc<Record>>, mut new: Record, is_sent: bool) -> Checked {
         let placed_since = old.as_ref().filter(|old| old.node().is_some()).map(|old| old.since);
         new.since = placed_since.unwrap_or(new.since);
         let new = Arc::new(new);
-        old.iter().try_for_each(|old| self.count(old, Sign::Removed, changes))?;
+        old.iter().try_for_each(|old| self.count(old, Sign::Removed))?;
         self.allocations.insert(new.key().clone(), new.clone());
-        self.count(&new, Sign::Added, changes)?;
+        self.count(&new, Sign::Added)?;
         if placed_since.is_none() && (is_sent || new.node().is_some()) {
-            changes.push(Change::Arrived(new.clone()));
-            self.update_state(&new, Sign::Added, changes)?;
+            self.changes.push(Change::Arrived(new.clone()));
+            self.update_state(&new, Sign::Added)?;
         }
         Ok(())
     }
 
-    fn release(
-        &mut self,
-        key: &AllocationKey,
-        termination: Termination,
-        changes: &mut Vec<Change>,
-    ) -> Checked {
+    fn release(&mut self, key: &AllocationKey, termination: Termination) -> Checked {
         let Some(record) = self.allocations.remove(key) else { return Ok(()) };
         let owner = record.allocation.application.as_ref().and_then(|id| self.applications.get(id));
         let held = Arc::new(owner.map(|it| it.allocated.clone()).unwrap_or_default());
-        self.count(&record, Sign::Removed, changes)?;
-        changes.push(Change::Released { record: record.clone(), termination, held });
-        if let Placed(node, PlacedState::Replaced { by }) = &record.state
+        self.count(&record, Sign::Removed)?;
+        self.changes.push(Change::Released(record.clone(), termination, held));
+        if let Placed(node, PlacedState::ReplacedBy(by)) = &record.state
             && self.allocations.get(by).is_some_and(|ask| ask.state == ReplacingPlaceholder)
         {
             // Only the shim's word that the placeholder was replaced says that its room is free.
             let is_free = termination == Termination::PlaceholderReplaced;
-            self.set_state(
-                by,
-                if is_free { Placed(node.clone(), PlacedState::Active) } else { Pending },
-                changes,
-            )?;
+            let state = if is_free { Placed(node.clone(), PlacedState::Active) } else { Pending };
+            self.set_state(by, state)?;
         }
-        self.update_state(&record, Sign::Removed, changes)
+        self.update_state(&record, Sign::Removed)
     }
 
     /// The one place where a record is added to the totals and indexes, or taken out of them.
-    fn count(&mut self, record: &Arc<Record>, sign: Sign, changes: &mut Vec<Change>) -> Checked {
-        changes.push(Change::Counted(record.clone(), sign));
-        let (Allocation { key, resources, application, .. }, state) =
-            (&*record.allocation, &record.state);
-        if let Some(Owner { limits, .. }) = &record.owner {
-            self.queues.edit_totals(&limits.queue, |queue| queue.count(state, resources, sign));
+    fn count(&mut self, record: &Arc<Record>, sign: Sign) -> Checked {
+        self.changes.push(Change::Counted(record.clone(), sign));
+        let (Allocation { key, resources, .. }, state) = (&*record.allocation, &record.state);
+        if let Some(Owner { chain, .. }) = &record.owner {
+            self.queues.edit_totals(&chain.queue, |queue| queue.count(state, resources, sign));
         }
         let (Placed(node, _) | Nominated(node)) = state else { return Ok(()) };
         let (node, is_placed) = (self.nodes.get_mut(node).or_bug()?, record.node().is_some());
         if is_placed {
             sign.put(&mut node.allocations, key, record);
-            sign.add(
-                if application.is_some() { &mut node.allocated } else { &mut node.occupied },
-                resources,
-            );
+            let is_foreign = record.allocation.application.is_none();
+            sign.add(if is_foreign { &mut node.occupied } else { &mut node.allocated }, resources);
         } else {
             sign.put(&mut node.nominated, key, record);
         }
-        if let Placed(_, PlacedState::Preempted { until, .. }) = state {
+        if let Placed(_, PlacedState::Preempted(until, _)) = state {
             sign.insert(&mut self.timers, &(*until, Timer::VictimOverdue(key.clone())));
         }
-        let Some((id, Owner { limits, .. })) = application.as_ref().zip(record.owner.as_ref())
-        else {
-            return Ok(());
-        };
+        let Some((id, Owner { chain, .. })) = record.application() else { return Ok(()) };
         let owner = self.applications.get_mut(id).or_bug()?;
         sign.add(if is_placed { &mut owner.allocated } else { &mut owner.nominated }, resources);
         if let Some(group) = record.replaceable_in() {
             sign.put_within(&mut owner.placeholders, group, key, record);
         }
-        self.track(limits, |it| {
+        self.track(chain, |it| {
             sign.add(if is_placed { &mut it.allocated } else { &mut it.nominated }, resources)
         });
         Ok(())
@@ -345,90 +341,85 @@ impl Ledger {
     }
 
     /// Of the record's application, now that the record has arrived or was released.
-    fn update_state(&mut self, record: &Record, sign: Sign, changes: &mut Vec<Change>) -> Checked {
+    fn update_state(&mut self, record: &Record, sign: Sign) -> Checked {
         let Some(id) = &record.allocation.application else { return Ok(()) };
         let owner = self.applications.get_mut(id).or_bug()?;
         sign.insert(&mut owner.keys, record.key());
-        if let Some((state, due)) =
-            owner.next_state((sign == Sign::Added).then_some(record), self.now)
-        {
+        if let Some(state) = owner.next_state((sign == Sign::Added).then_some(record)) {
+            let due = (state == Completing).then(|| self.now + COMPLETING);
             owner.state = Some(state);
             let was_due = std::mem::replace(&mut owner.completes_at, due);
             self.move_timer(was_due, due, Timer::Complete(id.clone()));
-            changes.push(Change::ApplicationState(id.clone(), state));
+            self.changes.push(Change::ApplicationState(id.clone(), state));
         }
         Ok(())
     }
 
-    fn remove_application(&mut self, id: ApplicationId, changes: &mut Vec<Change>) {
+    fn remove_application(&mut self, id: ApplicationId) {
         if let Some(ApplicationRecord { owner, completes_at, .. }) = self.applications.remove(&id) {
             self.move_timer(completes_at, None, Timer::Complete(id.clone()));
-            changes.push(Change::ApplicationRemoved(id.clone(), owner.limits.queue.clone()));
-            self.queues.leave(&owner.limits.queue, &id, changes);
+            self.changes.push(Change::ApplicationRemoved(id.clone(), owner.chain.queue.clone()));
+            self.queues.leave(&owner.chain.queue, &id, &mut self.changes);
         }
     }
 
-    fn update_run_state(&mut self, id: ApplicationId, changes: &mut Vec<Change>) -> Checked {
+    fn update_run_state(&mut self, id: ApplicationId) -> Checked {
         let record = self.applications.get(&id).or_bug()?;
         let (was, is) = (record.run_state, record.next_run_state(self.now));
         if was != is {
             if [was, is].contains(&RunState::NotRunning) {
                 let sign = if was == RunState::NotRunning { Sign::Added } else { Sign::Removed };
-                self.count_running(record.owner.limits.clone(), sign, changes);
+                self.count_running(record.owner.chain.clone(), sign);
             }
             self.applications.get_mut(&id).or_bug()?.run_state = is;
             self.move_timer(was.deadline(), is.deadline(), Timer::StopRunning(id.clone()));
-            changes.push(Change::RunState(id));
+            self.changes.push(Change::RunState(id));
         }
         Ok(())
     }
 
-    fn update_limits(&mut self, id: &ApplicationId, changes: &mut Vec<Change>) -> Checked {
+    fn update_limits(&mut self, id: &ApplicationId) -> Checked {
         let record = self.applications.get(id).or_bug()?;
         let (old, is_running) = (&record.owner, record.is_running());
-        let limits =
-            LimitChain::new(&self.queues, &old.limits.queue, &record.application.user, is_running);
-        if limits == *old.limits {
+        let user = &record.application.user;
+        let chain = LimitChain::new(&self.queues, &old.chain.queue, user, is_running);
+        if chain == *old.chain {
             return Ok(());
         }
-        let (old, new) = (old.clone(), Owner { limits: limits.into(), age: old.age });
-        let records = record.keys.iter().map(|key| self.allocations.get(key).cloned().or_bug());
+        let (old, new) = (old.clone(), Owner { chain: chain.into(), age: old.age });
+        let records = record.keys.iter().map(|key| self.record(key).cloned());
         let records = records.collect::<Checked<Vec<_>>>()?;
-        records.iter().try_for_each(|record| self.count(record, Sign::Removed, changes))?;
+        records.iter().try_for_each(|record| self.count(record, Sign::Removed))?;
         if is_running {
-            self.count_running(old.limits, Sign::Removed, changes);
-            self.count_running(new.limits.clone(), Sign::Added, changes);
+            self.count_running(old.chain, Sign::Removed);
+            self.count_running(new.chain.clone(), Sign::Added);
         }
         for record in records {
             let record = Arc::new(Record { owner: Some(new.clone()), ..Record::clone(&record) });
             self.allocations.insert(record.key().clone(), record.clone());
-            self.count(&record, Sign::Added, changes)?;
+            self.count(&record, Sign::Added)?;
         }
         self.applications.get_mut(id).or_bug()?.owner = new;
         Ok(())
     }
 
-    fn count_running(&mut self, chain: Arc<LimitChain>, sign: Sign, changes: &mut Vec<Change>) {
+    fn count_running(&mut self, chain: Arc<LimitChain>, sign: Sign) {
         self.track(&chain, |tracker| sign.add(&mut tracker.running, &1));
         self.queues.edit_totals(&chain.queue, |queue| sign.add(&mut queue.running, &1));
-        changes.push(Change::Running(chain, sign));
+        self.changes.push(Change::Running(chain, sign));
     }
 
     fn watch_max(&mut self, leaf: &QueuePath) {
-        let is_enabled = self.config.policy().preemption.over_quota;
+        let is_enabled = self.policy().preemption.over_quota;
         if !is_enabled && self.quota_timers.is_empty() {
             return;
         }
         let timer = |(path, queue): (&QueuePath, &Queue)| {
-            let is_over =
-                || queue.policy.max.resources.iter().any(|(it, max)| queue.expected(it) > *max);
             let delay = queue.policy.properties.quota_preemption_delay;
-            let due = delay.filter(|_| is_enabled && is_over()).map(|delay| self.now + delay);
+            let due = delay.filter(|_| is_enabled && queue.is_over_max()).map(|it| self.now + it);
             // A reload that shortens the delay counts at once.
-            (
-                path.clone(),
-                due.map(|due| self.quota_timers.get(path).map_or(due, |set| due.min(*set))),
-            )
+            let due = due.map(|due| self.quota_timers.get(path).map_or(due, |set| due.min(*set)));
+            (path.clone(), due)
         };
         let timers: Vec<_> = self.queues.lineage(leaf).map(timer).collect();
         timers.into_iter().for_each(|(queue, due)| self.set_quota_timer(queue, due));

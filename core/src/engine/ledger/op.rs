@@ -32,10 +32,8 @@ pub enum Op {
     /// Takes the place of any record with the same key.
     Allocate(Arc<Allocation>, AllocationState),
     SetState(AllocationKey, AllocationState),
-    Preempt {
-        victims: Vec<AllocationKey>,
-        preemptor: Option<AllocationKey>,
-    },
+    /// The victims, and the ask that they make room for.
+    Preempt(Vec<Arc<Allocation>>, Option<AllocationKey>),
     Release(AllocationKey, Termination),
     /// Starts the quota preemption delay of each queue from this leaf up that is over its max, and ends the others'.
     WatchMax(QueuePath),
@@ -53,18 +51,16 @@ pub enum Timer {
     QuotaPreemption(QueuePath),
 }
 
+pub type Changes = Vec<Change>;
+
 #[derive(Clone)]
 pub enum Change {
     /// A record has entered the totals, or left them. A new state is one of each.
     Counted(Arc<Record>, Sign),
     /// An ask has come, or has got to a node.
     Arrived(Arc<Record>),
-    /// `held` is what its application had before.
-    Released {
-        record: Arc<Record>,
-        termination: Termination,
-        held: Arc<Resources>,
-    },
+    /// With what its application held before.
+    Released(Arc<Record>, Termination, Arc<Resources>),
     /// The victim is no longer waited for. This is its record from before.
     Overdue(Arc<Record>),
     /// An application under these limits has begun to count as running, or ceased to.
@@ -73,9 +69,9 @@ pub enum Change {
     RunState(ApplicationId),
     /// The policy has changed for these applications.
     LimitsOutdated(OrdSet<ApplicationId>),
-    Configured {
-        sorts_nodes_anew: bool,
-    },
+    /// The order of the nodes has another rule. [`Change::Configured`] follows.
+    NodeOrder,
+    Configured,
     Node(NodeName, NodeChange),
     Queue(QueuePath, QueueChange),
     ApplicationAdded(Arc<Application>, QueuePath),

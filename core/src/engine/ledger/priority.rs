@@ -33,10 +33,9 @@ impl PriorityOffset {
     }
 
     pub fn apply(self, priority: i32) -> i32 {
+        let clamp = |sum: i64| sum.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
         match self {
-            Self::By(offset) => {
-                (i64::from(priority) + offset).clamp(i32::MIN.into(), i32::MAX.into()) as i32
-            }
+            Self::By(offset) => clamp(i64::from(priority) + offset),
             Self::To(priority) => priority,
         }
     }

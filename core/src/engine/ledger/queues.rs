@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::{AllocationState, Change, PlacedState, QueueChange, dynamic};
+use super::AllocationState::{self, Nominated, Placed};
+use super::PlacedState::{Overdue, Preempted};
+use super::{Change, Changes, PriorityOffset, QueueChange, dynamic};
 use crate::engine::config::policy::{Policy, QueuePolicy, RECOVERY};
 use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources};
 use crate::si::Application;
@@ -16,6 +18,8 @@ pub const ROOT: &str = "root";
 pub struct Queues {
     by_path: OrdMap<QueuePath, Queue>,
 }
+
+type NamedQueue<'a> = (&'a QueuePath, &'a Queue);
 
 /// Its totals cover its whole subtree.
 #[derive(Clone, Default)]
@@ -53,19 +57,39 @@ impl Queue {
         self.allocated.get(resource) + self.nominated.get(resource) - self.preempting.get(resource)
     }
 
+    pub fn is_over_max(&self) -> bool {
+        self.policy.max.resources.iter().any(|(resource, max)| self.expected(resource) > *max)
+    }
+
+    /// What a priority within it is to its parent.
+    pub fn priority_outside(&self, priority: i32) -> i32 {
+        PriorityOffset::NONE.after(&self.policy.properties).apply(priority)
+    }
+
     pub fn count(&mut self, state: &AllocationState, size: &Resources, sign: Sign) {
+        let Self { allocated, preempting, overdue, pending, nominated, .. } = self;
         let totals: &mut [&mut Resources] = match state {
-            AllocationState::Placed(_, PlacedState::Preempted { .. }) => {
-                &mut [&mut self.allocated, &mut self.preempting]
-            }
-            AllocationState::Placed(_, PlacedState::Overdue) => {
-                &mut [&mut self.allocated, &mut self.preempting, &mut self.overdue]
-            }
-            AllocationState::Placed(..) => &mut [&mut self.allocated],
-            AllocationState::Nominated(_) => &mut [&mut self.pending, &mut self.nominated],
-            _ => &mut [&mut self.pending],
+            Placed(_, Preempted(..)) => &mut [allocated, preempting],
+            Placed(_, Overdue) => &mut [allocated, preempting, overdue],
+            Placed(..) => &mut [allocated],
+            Nominated(_) => &mut [pending, nominated],
+            _ => &mut [pending],
         };
         totals.iter_mut().for_each(|total| sign.add(*total, size));
+    }
+
+    /// Whether the configuration, an application or a child keeps it in existence.
+    fn is_kept(&self) -> bool {
+        self.origin == Origin::Configured
+            || !(self.applications.is_empty() && self.children.is_empty())
+    }
+
+    fn is_unused(&self) -> bool {
+        let Self { allocated, preempting, overdue, pending, nominated, .. } = self;
+        self.origin == Origin::Configured
+            && self.applications.is_empty()
+            && self.running == 0
+            && [allocated, preempting, overdue, pending, nominated].iter().all(|it| it.is_zero())
     }
 }
 
@@ -79,27 +103,20 @@ impl Queues {
     }
 
     /// The queue and its ancestors, up to the root.
-    pub fn lineage<'a>(
-        &'a self,
-        path: &QueuePath,
-    ) -> impl Iterator<Item = (&'a QueuePath, &'a Queue)> + use<'a> {
-        let first = self.by_path.get_key_value(path);
-        std::iter::successors(first, |(_, queue)| {
-            self.by_path.get_key_value(queue.parent.as_ref()?)
-        })
+    pub fn lineage(&self, path: &QueuePath) -> impl Iterator<Item = NamedQueue<'_>> + use<'_> {
+        let parent =
+            |(_, queue): &NamedQueue<'_>| self.by_path.get_key_value(queue.parent.as_ref()?);
+        std::iter::successors(self.by_path.get_key_value(path), parent)
     }
 
     /// The queue and all below it, parents first.
-    pub fn subtree<'a>(
-        &'a self,
-        path: &QueuePath,
-    ) -> impl Iterator<Item = (&'a QueuePath, &'a Queue)> + use<'a> {
+    pub fn subtree(&self, path: &QueuePath) -> impl Iterator<Item = NamedQueue<'_>> + use<'_> {
         // In ASCII, `/` follows `.`.
         let below = QueuePath::from(format!("{path}."))..QueuePath::from(format!("{path}/"));
         self.by_path.get_key_value(path).into_iter().chain(self.by_path.range(below))
     }
 
-    pub fn changes_since(&self, before: &Self) -> Vec<Change> {
+    pub fn changes_since(&self, before: &Self) -> Changes {
         let root = QueuePath::from(ROOT);
         let mut changes = Vec::new();
         let mut note = |path: &QueuePath, change| changes.push(Change::Queue(path.clone(), change));
@@ -122,19 +139,7 @@ impl Queues {
     }
 
     pub fn are_unused(&self) -> bool {
-        self.by_path.values().all(|queue| {
-            let totals = [
-                &queue.allocated,
-                &queue.preempting,
-                &queue.overdue,
-                &queue.pending,
-                &queue.nominated,
-            ];
-            queue.origin == Origin::Configured
-                && queue.applications.is_empty()
-                && queue.running == 0
-                && totals.iter().all(|total| total.is_zero())
-        })
+        self.by_path.values().all(Queue::is_unused)
     }
 
     pub fn configure(&mut self, policy: &Policy) {
@@ -144,9 +149,8 @@ impl Queues {
             queue.origin = Origin::Configured;
         }
         for path in self.by_path.clone().keys().filter(|path| !policy.queues.contains_key(*path)) {
-            if let Some(queue) =
-                self.by_path.get_mut(path).filter(|queue| queue.origin == Origin::Configured)
-            {
+            let dropped = self.by_path.get_mut(path).filter(|it| it.origin == Origin::Configured);
+            if let Some(queue) = dropped {
                 queue.origin = Origin::Draining;
             }
             self.prune(path, &mut Vec::new());
@@ -154,21 +158,14 @@ impl Queues {
     }
 
     /// Adds an application to a leaf, creating it and its parents where they are missing.
-    pub fn enter(
-        &mut self,
-        leaf: &QueuePath,
-        application: &Application,
-        changes: &mut Vec<Change>,
-    ) {
-        let parents =
-            leaf.as_str().match_indices('.').filter_map(|(dot, _)| leaf.as_str().get(..dot));
-        let mut template = None;
-        for parent in parents {
+    pub fn enter(&mut self, leaf: &QueuePath, application: &Application, changes: &mut Changes) {
+        let (name, mut template) = (leaf.as_str(), None);
+        for parent in name.match_indices('.').filter_map(|(dot, _)| name.get(..dot)) {
             let new = || QueuePolicy { is_parent: true, ..QueuePolicy::default() };
-            template =
-                self.ensure(&parent.into(), new, changes).policy.template.clone().or(template);
+            let parent = self.ensure(&parent.into(), new, changes);
+            template = parent.policy.template.clone().or(template);
         }
-        let is_recovery = leaf.as_str() == RECOVERY;
+        let is_recovery = name == RECOVERY;
         let template = template.filter(|_| !is_recovery);
         let queue = self.ensure(leaf, || template.as_deref().cloned().unwrap_or_default(), changes);
         if queue.origin == Origin::Dynamic
@@ -182,14 +179,9 @@ impl Queues {
         queue.applications.insert(application.id.clone());
     }
 
-    pub fn leave(
-        &mut self,
-        leaf: &QueuePath,
-        application: &ApplicationId,
-        changes: &mut Vec<Change>,
-    ) {
+    pub fn leave(&mut self, leaf: &QueuePath, id: &ApplicationId, changes: &mut Changes) {
         if let Some(queue) = self.by_path.get_mut(leaf) {
-            queue.applications.remove(application);
+            queue.applications.remove(id);
         }
         self.prune(leaf, changes);
     }
@@ -206,30 +198,23 @@ impl Queues {
         &mut self,
         path: &QueuePath,
         policy: impl FnOnce() -> QueuePolicy,
-        changes: &mut Vec<Change>,
+        changes: &mut Changes,
     ) -> &mut Queue {
         let parent = path.as_str().rsplit_once('.').map(|(parent, _)| QueuePath::from(parent));
         if let Some(parent) = parent.as_ref().and_then(|parent| self.by_path.get_mut(parent)) {
             parent.children.insert(path.clone());
         }
         self.by_path.entry(path.clone()).or_insert_with(|| {
-            changes.push(Change::Queue(
-                path.clone(),
-                QueueChange::Exists(Origin::Dynamic, Sign::Added),
-            ));
+            let added = QueueChange::Exists(Origin::Dynamic, Sign::Added);
+            changes.push(Change::Queue(path.clone(), added));
             Queue { parent, policy: Arc::new(policy()), ..Queue::default() }
         })
     }
 
     /// Removes the queue if nothing keeps it, and then its parents likewise.
-    fn prune(&mut self, path: &QueuePath, changes: &mut Vec<Change>) {
-        let is_kept = |queue: &Queue| {
-            queue.origin == Origin::Configured
-                || !queue.applications.is_empty()
-                || !queue.children.is_empty()
-        };
+    fn prune(&mut self, path: &QueuePath, changes: &mut Changes) {
         let mut next = Some(path.clone());
-        while let Some(path) = next.filter(|path| self.get(path).is_some_and(|it| !is_kept(it))) {
+        while let Some(path) = next.filter(|path| self.get(path).is_some_and(|it| !it.is_kept())) {
             let Queue { parent, origin, .. } = self.by_path.remove(&path).unwrap_or_default();
             if let Some(parent) = parent.as_ref().and_then(|parent| self.by_path.get_mut(parent)) {
                 parent.children.remove(&path);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use expect_test::expect;
 
-use super::{Ledger, NodeRecord};
+use super::{Ledger, NodeRecord, Op};
 use crate::engine::Engine;
 use crate::engine::history::tests::{Anywhere, Bench, cores, key};
 use crate::engine::partition::Partition;
-use crate::model::{ApplicationId, NodeName};
-use crate::si::{Allocation, Reply, Request};
+use crate::model::{ApplicationId, Instant, NodeName};
+use crate::si::{Allocation, Reply, Request, Termination};
 
 fn node(ledger: &mut Ledger) -> &mut NodeRecord {
     ledger.nodes.get_mut(&NodeName::from("n")).unwrap()
@@ -112,6 +112,20 @@ fn after_a_bug_the_engine_warns_and_goes_on() {
     assert_eq!((warnings, panics), (1, usize::from(cfg!(debug_assertions))));
     assert!(bench.engine.wake_at().is_none_or(|due| due > bench.engine.partition.ledger().now()));
     assert_eq!(bench.engine.node(&"n".into()).unwrap().allocated, cores(3));
+}
+
+#[test]
+fn the_warning_of_a_call_that_takes_no_replies_goes_out_with_the_next_that_does() {
+    let mut engine = sound();
+    let release = Op::Release(key("waits"), Termination::StoppedByShim);
+    engine.partition.apply(release.into()).unwrap();
+    engine.partition.ledger_mut().applications.clear();
+    let panic = catch_unwind(AssertUnwindSafe(|| engine.set_time(Instant(5000))));
+
+    let mut replies = Vec::new();
+    engine.handle(Request::OpenNode("n".into()), &mut replies);
+    assert_eq!(panic.is_err(), cfg!(debug_assertions));
+    assert!(matches!(replies[..], [Reply::Warning(_)]), "{replies:?}");
 }
 
 /// It comes before the ask that waits.

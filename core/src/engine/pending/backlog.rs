@@ -18,6 +18,8 @@ use crate::sign::Sign;
 /// Bounds [`Backlog::idle_searches`], which nothing else empties.
 const MOST_IDLE_SEARCHES: usize = 256;
 
+type Needs = Arc<Requirements>;
+
 /// Classes by some time of theirs, and then by their first ask.
 pub type ClassesByTime = OrdMap<(Instant, AskRank), AskClass>;
 
@@ -25,9 +27,9 @@ pub type ClassesByTime = OrdMap<(Instant, AskRank), AskClass>;
 pub struct Backlog {
     classes: OrdMap<AskClass, Asks>,
     /// Classes with the same requirements share one search.
-    searches: OrdMap<Arc<Requirements>, (NodeSearch, OrdSet<AskClass>)>,
+    searches: OrdMap<Needs, (NodeSearch, OrdSet<AskClass>)>,
     /// Of requirements that no ask has now. Asks mostly come one by one, each placed before the next.
-    idle_searches: OrdMap<Arc<Requirements>, NodeSearch>,
+    idle_searches: OrdMap<Needs, NodeSearch>,
     ready: OrdMap<QueuePath, OrdMap<SortKey, AskClass>>,
     reporting: OrdMap<AskRank, AskClass>,
     /// By [`ClassStatus::stuck_since`].
@@ -36,12 +38,12 @@ pub struct Backlog {
     retries: ClassesByTime,
     held: OrdMap<Limit, OrdSet<AskClass>>,
     /// Requirements that no node meets.
-    unschedulable: OrdSet<Arc<Requirements>>,
+    unschedulable: OrdSet<Needs>,
     /// Classes to be made ready, one per unit of work.
     waking: im::Vector<OrdSet<AskClass>>,
     /// The node improvement that the latest pass over `unschedulable` covers, and what that pass checks next.
     rechecked: Version,
-    recheck: Option<Arc<Requirements>>,
+    recheck: Option<Needs>,
     /// Queues that have gained their first ready class, or lost their last.
     changed_queues: Vec<QueuePath>,
 }
@@ -103,7 +105,7 @@ impl Backlog {
     }
 
     /// Wakes one class, or returns requirements to be checked against the nodes that have improved.
-    pub fn wake_next(&mut self, latest_improvement: Version) -> Option<Arc<Requirements>> {
+    pub fn wake_next(&mut self, latest_improvement: Version) -> Option<Needs> {
         if let Some(classes) = self.waking.front_mut() {
             let class = classes.remove_min();
             if classes.is_empty() {
@@ -111,8 +113,8 @@ impl Backlog {
             }
             class.inspect(|class| self.set_activity(class, Activity::Ready, None));
         } else if let Some(needs) = self.recheck.take() {
-            self.recheck =
-                self.unschedulable.range((Excluded(needs.clone()), Unbounded)).next().cloned();
+            let mut later = self.unschedulable.range::<_, Needs>((Excluded(&needs), Unbounded));
+            self.recheck = later.next().cloned();
             // Its last ask may have gone meanwhile.
             return self.searches.contains_key(&needs).then_some(needs);
         } else {
@@ -125,13 +127,10 @@ impl Backlog {
     pub fn add(&mut self, class: &AskClass, place: SortKey, ask: AllocationKey) {
         if !self.classes.contains_key(class) {
             self.classes.insert(class.clone(), Asks::default());
-            let resumed =
-                || (self.idle_searches.remove(&class.needs).unwrap_or_default(), OrdSet::new());
-            self.searches
-                .entry(class.needs.clone())
-                .or_insert_with(resumed)
-                .1
-                .insert(class.clone());
+            let (_, sharing) = self.searches.entry(class.needs.clone()).or_insert_with(|| {
+                (self.idle_searches.remove(&class.needs).unwrap_or_default(), OrdSet::new())
+            });
+            sharing.insert(class.clone());
         }
         self.edit(class, |asks| asks.add(place, ask));
     }
@@ -163,12 +162,7 @@ impl Backlog {
         std::mem::take(&mut self.changed_queues)
     }
 
-    pub fn record_search(
-        &mut self,
-        needs: &Arc<Requirements>,
-        search: NodeSearch,
-        has_found: bool,
-    ) -> Checked {
+    pub fn record_search(&mut self, needs: &Needs, search: NodeSearch, has_found: bool) -> Checked {
         let (kept, classes) = self.searches.get_mut(needs).or_bug()?;
         *kept = search;
         if !has_found {
@@ -193,13 +187,13 @@ impl Backlog {
         for needs in keys_of(only, &self.idle_searches) {
             self.idle_searches.remove(&needs);
         }
-        keys_of(only, &self.searches)
-            .iter()
-            .try_for_each(|it| self.record_search(it, NodeSearch::default(), true))
+        let kept = keys_of(only, &self.searches);
+        kept.iter().try_for_each(|needs| self.record_search(needs, NodeSearch::default(), true))
     }
 
     fn index(&mut self, class: &AskClass, first: &SortKey, status: &ClassStatus, sign: Sign) {
-        let (queue, rank) = (&class.limits.queue, first.1);
+        let (queue, rank) = (&class.chain.queue, first.1);
+        let stuck_since = status.stuck_since.unwrap_or_default();
         match status.activity {
             Activity::Ready => {
                 let queues = self.ready.len();
@@ -207,9 +201,7 @@ impl Backlog {
                 self.changed_queues.extend((self.ready.len() != queues).then(|| queue.clone()));
             }
             Activity::Reporting => sign.put(&mut self.reporting, &rank, class),
-            Activity::Asleep => {
-                sign.put(&mut self.asleep, &(status.stuck_since.unwrap_or_default(), rank), class)
-            }
+            Activity::Asleep => sign.put(&mut self.asleep, &(stuck_since, rank), class),
         }
         status.retry_at.inspect(|due| sign.put(&mut self.retries, &(*due, rank), class));
         status.held_by.as_ref().inspect(|limit| sign.link(&mut self.held, limit, class));
@@ -231,10 +223,7 @@ impl Backlog {
     }
 }
 
-fn keys_of<T>(
-    class: Option<FitClass>,
-    among: &OrdMap<Arc<Requirements>, T>,
-) -> Vec<Arc<Requirements>> {
+fn keys_of<T>(class: Option<FitClass>, among: &OrdMap<Needs, T>) -> Vec<Needs> {
     let Some(class) = class else { return among.keys().cloned().collect() };
     let least = Arc::new(Requirements { class: Some(class), ..Requirements::default() });
     let keys = among.range(least..).map(|(needs, _)| needs);

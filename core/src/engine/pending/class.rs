@@ -7,9 +7,10 @@ use std::time::Duration;
 use im::OrdMap;
 use smallvec::SmallVec;
 
+use crate::bug::{Checked, OrBug};
 use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, NodeRecord, Record};
 use crate::model::{Amount, Instant, NodeName, Resources, Text, UnixSeconds};
-use crate::si::{AllocationKey, Fit, FitClass};
+use crate::si::{AllocationKey, Fit, FitClass, PendingReason};
 
 /// No queue sets this. It only keeps a nomination that is withdrawn from being made again in the same instant.
 const REQUIRED_NODE_DELAY: Duration = Duration::from_secs(1);
@@ -35,20 +36,18 @@ impl Requirements {
     }
 
     pub fn is_admitted_to(&self, node: &NodeName, fit: &mut dyn Fit) -> bool {
-        self.class
-            .is_none_or(|class| !fit.admitting(class, std::slice::from_ref(node), &[]).is_empty())
+        let nodes = std::slice::from_ref(node);
+        self.class.is_none_or(|class| !fit.admitting(class, nodes, &[]).is_empty())
     }
 
     /// A reservation keeps out only what could starve its holder by being smaller. Among the rest, the usual order
     /// decides, so reservations do not bend priorities, or the shares of queues whose pods are alike.
     pub fn passes_reservation_of(&self, holder: &Self) -> bool {
+        let outranks = self.effective_priority > holder.effective_priority;
         match (&self.required_node, &holder.required_node) {
             (Some(_), _) => true,
             (None, Some(_)) => false,
-            (None, None) => {
-                self.effective_priority > holder.effective_priority
-                    || holder.resources.fits_in(&self.resources)
-            }
+            (None, None) => outranks || holder.resources.fits_in(&self.resources),
         }
     }
 }
@@ -56,7 +55,7 @@ impl Requirements {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AskClass {
     pub needs: Arc<Requirements>,
-    pub limits: Arc<LimitChain>,
+    pub chain: Arc<LimitChain>,
     pub may_preempt: bool,
     pub gang: Option<Text>,
 }
@@ -64,18 +63,24 @@ pub struct AskClass {
 impl AskClass {
     /// With the ask's rank. `None` for a foreign allocation.
     pub fn of(Record { allocation: ask, arrival, owner, .. }: &Record) -> Option<(Self, AskRank)> {
-        let (limits, application) = owner.as_ref().map(|it| (it.limits.clone(), it.age))?;
+        let (chain, application) = owner.as_ref().map(|it| (it.chain.clone(), it.age))?;
         let needs = Arc::new(Requirements {
             class: ask.class,
             required_node: ask.required_node.clone(),
             tolerates_drain: ask.tolerates_drain,
             resources: ask.resources.clone(),
-            effective_priority: limits.priority_offset.apply(ask.priority),
+            effective_priority: chain.priority_offset.apply(ask.priority),
         });
         let gang = ask.gang.as_ref().map(|gang| gang.name.clone());
         let rank =
             AskRank { priority: Reverse(ask.priority), application, ask: (ask.created, *arrival) };
-        Some((Self { needs, limits, may_preempt: ask.may_preempt, gang }, rank))
+        Some((Self { needs, chain, may_preempt: ask.may_preempt, gang }, rank))
+    }
+
+    /// Of an ask that an index has given, so that it must be there.
+    #[track_caller]
+    pub fn of_ask(ask: &AllocationKey, ledger: &Ledger) -> Checked<(Self, AskRank)> {
+        Self::of(ledger.record(ask)?).or_bug()
     }
 
     /// How long its asks wait before they preempt, if they ever do.
@@ -83,9 +88,9 @@ impl AskClass {
         if self.needs.required_node.is_some() {
             return self.may_preempt.then_some(REQUIRED_NODE_DELAY);
         }
-        let (leaf, queues) = (&self.limits.queue, ledger.queues());
+        let (leaf, queues) = (&self.chain.queue, ledger.queues());
         let is_possible = self.may_preempt
-            && ledger.config().policy().preemption.between_queues
+            && ledger.policy().preemption.between_queues
             && queues.lineage(leaf).any(|(_, queue)| !queue.policy.guaranteed.is_empty());
         Some(queues.get(leaf).filter(|_| is_possible)?.policy.properties.preemption_delay)
     }
@@ -128,6 +133,12 @@ pub enum Reported {
     Nothing,
     Unschedulable,
     QuotaExceeded,
+}
+
+impl Reported {
+    pub fn of(reason: &PendingReason) -> Self {
+        if *reason == PendingReason::Nodes { Self::Unschedulable } else { Self::QuotaExceeded }
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]

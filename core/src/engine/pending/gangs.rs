@@ -6,9 +6,10 @@ use std::sync::Arc;
 use im::{OrdMap, OrdSet};
 
 use super::class::{AskClass, AskRank};
-use crate::engine::ledger::{AllocationState, Ledger, Limit, LimitChain, Record, Tracker};
+use crate::bug::{Checked, OrBug};
+use crate::engine::ledger::{AllocationState, Ledger, LimitChain, LimitReached, Record};
 use crate::model::{Resources, Text, narrow};
-use crate::si::{AllocationKey, GangRef, PendingReason};
+use crate::si::{AllocationKey, GangRef};
 use crate::sign::Sign;
 
 #[derive(Clone, Default)]
@@ -46,13 +47,9 @@ pub enum GangState {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Seniority {
     /// The first gang to have taken any room comes first.
-    HoldsRoom {
-        since: u64,
-    },
-    Waiting {
-        effective_priority: Reverse<i32>,
-        rank: AskRank,
-    },
+    HoldsRoom(u64),
+    /// By effective priority, and then by the rank of its first ask.
+    Waiting(Reverse<i32>, AskRank),
 }
 
 impl Gang {
@@ -69,11 +66,11 @@ impl Gang {
     }
 
     /// A gang that holds nothing takes nothing until its limits have headroom for all of it.
-    pub fn limit_reached(&self, ledger: &Ledger) -> Option<(Limit, PendingReason)> {
+    pub fn limit_reached(&self, ledger: &Ledger) -> Option<LimitReached> {
         self.wanted.keys().filter(|_| self.placed == 0).find_map(|chain| {
             let needs = self.needs(chain);
-            let (limit, reason) = ledger.refusals(chain, &needs, Tracker::taken).next()?;
-            Some((limit.clone(), reason.for_gang(&needs)))
+            let (limit, reason) = ledger.limit_reached(chain, &needs)?;
+            Some((limit, reason.for_gang(&needs)))
         })
     }
 }
@@ -92,59 +89,51 @@ impl Gangs {
         self.contending.range(..seniority).map(|(_, name)| self.by_name.get(name))
     }
 
-    pub fn count(
-        &mut self,
-        GangRef { name, size }: &GangRef,
-        record: &Record,
-        (class, rank): &(AskClass, AskRank),
-        sign: Sign,
-    ) {
-        let (gang, resources) =
-            (self.by_name.entry(name.clone()).or_default(), &class.needs.resources);
+    pub fn count(&mut self, of: &GangRef, record: &Record, sign: Sign) -> Checked {
+        let gang = self.by_name.entry(of.name.clone()).or_default();
         if sign == Sign::Added {
-            gang.size = *size as usize;
+            gang.size = of.size as usize;
         }
         if record.state != AllocationState::Pending {
-            return sign.add(&mut gang.placed, &1);
+            sign.add(&mut gang.placed, &1);
+            return Ok(());
         }
-        sign.put(&mut gang.asks, &(Reverse(resources.clone()), *rank), record.key());
-        sign.count(&mut gang.classes, class);
-        let wanted = gang.wanted.entry(class.limits.clone()).or_default();
-        sign.add(wanted, resources);
+        let ((class, rank), size) = (AskClass::of(record).or_bug()?, &record.allocation.resources);
+        sign.put(&mut gang.asks, &(Reverse(size.clone()), rank), record.key());
+        sign.count(&mut gang.classes, &class);
+        let wanted = gang.wanted.entry(class.chain.clone()).or_default();
+        sign.add(wanted, size);
         if wanted.is_zero() {
-            gang.wanted.remove(&class.limits);
+            gang.wanted.remove(&class.chain);
         }
+        Ok(())
     }
 
     /// Moves the gang to the state that its counts call for. Returns the classes that this gives a new chance.
     pub fn update(&mut self, name: &Text) -> Option<OrdSet<AskClass>> {
+        use GangState::{Contending, Incomplete, Satisfied};
         let gang = self.by_name.get_mut(name)?;
-        let state = match (gang.state, gang.asks.get_min().zip(gang.classes.get_min())) {
-            (GangState::Satisfied, _) => GangState::Satisfied,
-            _ if gang.missing() == 0 => GangState::Satisfied,
-            (GangState::Contending(Seniority::HoldsRoom { .. }), _) if gang.placed > 0 => {
-                gang.state
-            }
+        let was = gang.state;
+        gang.state = match (was, gang.asks.get_min().zip(gang.classes.get_min())) {
+            _ if was == Satisfied || gang.missing() == 0 => Satisfied,
+            (Contending(Seniority::HoldsRoom(_)), _) if gang.placed > 0 => was,
             _ if gang.placed > 0 => {
                 self.starts += 1;
-                GangState::Contending(Seniority::HoldsRoom { since: self.starts })
+                Contending(Seniority::HoldsRoom(self.starts))
             }
             (_, Some((((_, rank), _), (class, _)))) if gang.asks.len() >= gang.size => {
-                let effective_priority = Reverse(class.needs.effective_priority);
-                GangState::Contending(Seniority::Waiting { effective_priority, rank: *rank })
+                Contending(Seniority::Waiting(Reverse(class.needs.effective_priority), *rank))
             }
-            _ => GangState::Incomplete,
+            _ => Incomplete,
         };
-        let was = std::mem::replace(&mut gang.state, state);
-        for (state, sign) in
-            [(was, Sign::Removed), (state, Sign::Added)].into_iter().filter(|_| was != state)
-        {
-            if let GangState::Contending(seniority) = state {
+        let has_moved = gang.state != was;
+        for (state, sign) in [(was, Sign::Removed), (gang.state, Sign::Added)] {
+            if has_moved && let Contending(seniority) = state {
                 sign.put(&mut self.contending, &seniority, name);
             }
         }
-        let woken = (was != state && state != GangState::Incomplete)
-            .then(|| gang.classes.keys().cloned().collect());
+        let wakes = has_moved && gang.state != Incomplete;
+        let woken = wakes.then(|| gang.classes.keys().cloned().collect());
         if gang.placed == 0 && gang.asks.is_empty() {
             self.by_name.remove(name);
         }

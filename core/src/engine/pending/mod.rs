@@ -15,15 +15,14 @@ use std::time::Duration;
 
 use im::{OrdMap, OrdSet};
 
-use super::ledger::{
-    AllocationState, Change, Ledger, Limit, NodeChange, PlacedState, QueueChange, Record, Timer,
-};
+use super::ledger::AllocationState::{self, ChoosingPlaceholder, Nominated, Placed};
+use super::ledger::{Change, Ledger, Limit, NodeChange, PlacedState, QueueChange, Record, Timer};
 use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
 use crate::si::{AllocationKey, Scope};
 use crate::sign::Sign;
 use backlog::{Backlog, ClassesByTime};
-use class::Activity;
+use class::Activity::{Asleep, Ready, Reporting};
 pub use class::{AskClass, AskRank, Asks, Reported, Requirements, Share};
 use gangs::Gangs;
 pub use gangs::{Gang, GangState};
@@ -85,11 +84,8 @@ pub enum Task {
 /// What an action has found out about waiting asks. None of it changes the ledger.
 #[derive(Clone)]
 pub enum Update {
-    Searched {
-        needs: Arc<Requirements>,
-        search: NodeSearch,
-        has_found: bool,
-    },
+    /// How far the search for a node has come, and whether it has found one.
+    Searched(Arc<Requirements>, NodeSearch, bool),
     /// The class does not fit, and the shim is to hear why. The limit, if any, is the one that must wake it.
     Blocked(AskClass, Option<Limit>),
     /// All is said.
@@ -98,11 +94,8 @@ pub enum Update {
     /// One of its asks has got a node, so its wait starts afresh.
     Served(AskClass),
     Reported(AskClass, AskRank, AllocationKey, Reported),
-    RetryAt {
-        class: AskClass,
-        due: Option<Instant>,
-        next_preemption_attempt: Instant,
-    },
+    /// When the class is next retried, and the earliest time for its next search for victims.
+    RetryAt(AskClass, Option<Instant>, Instant),
     Reserve(AskClass, NodeName),
     Unreserve(AskClass),
     Nominated(AllocationKey, NodeName),
@@ -117,10 +110,7 @@ impl Pending {
         let mut new = Self::default();
         ledger.nodes().keys().for_each(|node| new.nodes.update(node, true, ledger));
         new.outdated = ledger.applications().keys().cloned().collect();
-        ledger
-            .allocations()
-            .values()
-            .try_for_each(|record| new.count(record, Sign::Added, ledger))?;
+        ledger.allocations().values().try_for_each(|it| new.count(it, Sign::Added, ledger))?;
         new.retry_soon(ledger);
         Ok(new)
     }
@@ -174,8 +164,8 @@ impl Pending {
         if self.is_busy() {
             return Some(ledger.now());
         }
-        let (timer, retry) =
-            (ledger.next_timer().map(|it| it.0), self.backlog.first_retry().map(|it| it.0));
+        let timer = ledger.next_timer().map(|(due, _)| *due);
+        let retry = self.backlog.first_retry().map(|(due, _)| due);
         let pass = (!self.to_retry.is_empty()).then_some(ledger.now());
         [timer, retry, pass, self.retry_all_at].into_iter().flatten().min()
     }
@@ -218,19 +208,18 @@ impl Pending {
             self.nominations_to_check = self.nominated.keys().cloned().collect();
             None
         } else {
-            self.backlog
-                .first_retry()
-                .filter(|(due, _)| is_due(*due))
-                .map(|(_, it)| Task::Retry(it.clone()))
+            let retry = self.backlog.first_retry().filter(|(due, _)| is_due(*due));
+            retry.map(|(_, class)| Task::Retry(class.clone()))
         })
     }
 
     /// The engine's table of what wakes what. `ledger` is as the whole operation has left it.
     pub fn follow(&mut self, change: &Change, ledger: &Ledger) -> Checked {
+        use {NodeChange::Schedulable, QueueChange::Exists};
         match change {
             Change::Counted(record, sign) => self.count(record, *sign, ledger)?,
             Change::Arrived(record) if record.node().is_some() => self.retry_soon(ledger),
-            Change::Released { record, .. } => self.check_nominations_after(record, ledger),
+            Change::Released(record, ..) => self.check_nominations_after(record, ledger),
             Change::Overdue(victim) => {
                 self.check_nominations_after(victim, ledger);
                 self.retry_soon(ledger);
@@ -242,19 +231,17 @@ impl Pending {
                 self.outdated.extend(ids.clone());
                 self.retry_soon(ledger);
             }
-            Change::Configured { sorts_nodes_anew } => {
-                if *sorts_nodes_anew {
-                    ledger.nodes().keys().for_each(|node| self.nodes.update(node, false, ledger));
-                    self.backlog.restart_searches(None)?;
-                }
+            Change::NodeOrder => {
+                ledger.nodes().keys().for_each(|node| self.nodes.update(node, false, ledger));
+                self.backlog.restart_searches(None)?;
+            }
+            Change::Configured => {
                 self.outdated = ledger.applications().keys().cloned().collect();
-                self.changed_queues
-                    .extend(ledger.applications().values().map(|it| it.owner.limits.queue.clone()));
+                let leaves = ledger.applications().values().map(|it| it.owner.chain.queue.clone());
+                self.changed_queues.extend(leaves);
                 self.retry_soon(ledger);
             }
-            Change::Node(name, NodeChange::Schedulable(opens)) => {
-                self.nodes.update(name, *opens, ledger)
-            }
+            Change::Node(name, Schedulable(opens)) => self.nodes.update(name, *opens, ledger),
             Change::Node(name, change) => {
                 let is_gone = matches!(change, NodeChange::Removed);
                 if let Some(class) = self.nodes.reserved_for(name).filter(|_| is_gone).cloned() {
@@ -264,9 +251,7 @@ impl Pending {
                 // Shares are measured against the cluster's capacity.
                 self.changed_queues.extend(self.backlog.ready().keys().cloned());
             }
-            Change::Queue(path, QueueChange::Exists(_, Sign::Removed)) => {
-                self.orders.forget_queue(path)
-            }
+            Change::Queue(path, Exists(_, Sign::Removed)) => self.orders.forget_queue(path),
             Change::ApplicationAdded(_, queue) => drop(self.changed_queues.insert(queue.clone())),
             Change::ApplicationRemoved(id, _) => self.orders.forget_application(id),
             Change::Arrived(_) | Change::Queue(..) | Change::ApplicationState(..) => {}
@@ -276,22 +261,19 @@ impl Pending {
 
     pub fn update(&mut self, update: Update, ledger: &Ledger) -> Checked {
         match update {
-            Update::Searched { needs, search, has_found } => {
+            Update::Searched(needs, search, has_found) => {
                 self.backlog.record_search(&needs, search, has_found)?
             }
-            Update::Blocked(class, limit) => {
-                self.backlog.set_activity(&class, Activity::Reporting, limit)
-            }
-            Update::Ready(class) => self.backlog.set_activity(&class, Activity::Ready, None),
+            Update::Blocked(class, limit) => self.backlog.set_activity(&class, Reporting, limit),
+            Update::Ready(class) => self.backlog.set_activity(&class, Ready, None),
             Update::Asleep(class, limit) => {
                 let delay = class.preemption_delay(ledger).unwrap_or(RESERVATION_DELAY);
                 let due = ledger.now() + delay.min(RESERVATION_DELAY);
                 let sleep = |Asks { status, .. }: &mut Asks| {
-                    (status.activity, status.held_by) = (Activity::Asleep, limit);
+                    (status.activity, status.held_by) = (Asleep, limit);
                     if status.stuck_since.is_none() {
                         status.stuck_since = Some(ledger.now());
-                        status.retry_at =
-                            Some(status.retry_at.map_or(due, |earlier| earlier.min(due)));
+                        status.retry_at = Some(status.retry_at.map_or(due, |set| set.min(due)));
                     }
                 };
                 self.backlog.edit(&class, sleep).or_bug()?;
@@ -299,36 +281,31 @@ impl Pending {
             Update::Served(class) => {
                 if self.backlog.asks(&class).or_bug()?.status.stuck_since.is_some() {
                     self.backlog.edit(&class, |Asks { status, .. }| {
-                        (status.activity, status.held_by, status.stuck_since) =
-                            (Activity::Ready, None, None)
+                        (status.activity, status.held_by, status.stuck_since) = (Ready, None, None)
                     });
                     self.unreserve(&class, ledger);
                 }
             }
             Update::Reported(class, rank, ask, reported) => {
-                let was = self
-                    .backlog
-                    .edit(&class, |asks| asks.set_reported(rank, reported))
-                    .flatten()
-                    .or_bug()?;
+                let was = self.backlog.edit(&class, |asks| asks.set_reported(rank, reported));
+                let was = was.flatten().or_bug()?;
                 if reported == Reported::Unschedulable {
-                    self.scale_up.count(&class, rank, &ask, Sign::Added, ledger);
+                    self.scale_up.count(&class, rank, Some(&ask));
+                    self.scale_up.note_usage(&class.chain, ledger);
                 } else if was == Reported::Unschedulable {
-                    self.backlog.set_activity(&class, Activity::Ready, None);
-                    self.withdraw_scale_up(&class, rank, &ask, ledger);
+                    self.backlog.set_activity(&class, Ready, None);
+                    self.withdraw_scale_up(&class, rank, ledger);
                 }
             }
             // A preemption may have taken the class's last ask.
-            Update::RetryAt { class, due, next_preemption_attempt: next } => {
+            Update::RetryAt(class, due, next_attempt) => {
                 self.backlog.edit(&class, |Asks { status, .. }| {
-                    (status.retry_at, status.next_preemption_attempt) = (due, next)
+                    (status.retry_at, status.next_preemption_attempt) = (due, next_attempt)
                 });
             }
             Update::Reserve(class, node) => {
-                self.nodes
-                    .reserved_for(&node)
-                    .cloned()
-                    .inspect(|rival| self.unreserve(rival, ledger));
+                let rival = self.nodes.reserved_for(&node).cloned();
+                rival.inspect(|rival| self.unreserve(rival, ledger));
                 self.nodes.reserve(&class, &node, ledger);
             }
             Update::Unreserve(class) => self.unreserve(&class, ledger),
@@ -338,9 +315,7 @@ impl Pending {
             }
             Update::Reconsider(Scope::Node(node)) if !ledger.nodes().contains_key(&node) => {}
             Update::Reconsider(Scope::Node(node)) => self.nodes.update(&node, true, ledger),
-            Update::Reconsider(Scope::Class(class)) => {
-                self.backlog.restart_searches(Some(class))?
-            }
+            Update::Reconsider(Scope::Class(it)) => self.backlog.restart_searches(Some(it))?,
             Update::RetrySoon => self.retry_soon(ledger),
         }
         Ok(())
@@ -351,12 +326,10 @@ impl Pending {
     }
 
     pub fn rerank_application(&mut self, id: &ApplicationId, ledger: &Ledger) -> Checked {
-        let Some((was, is, classes)) = self.orders.rerank_application(id, ledger)? else {
-            return Ok(());
-        };
-        classes.keys().try_for_each(|it| {
-            self.backlog.edit(it, |asks| asks.rerank(&was, is.clone())).flatten().or_bug()
-        })
+        let moved = self.orders.rerank(id, ledger)?;
+        let Some((was, is, classes)) = moved else { return Ok(()) };
+        let rerank = |asks: &mut Asks| asks.rerank(&was, is.clone());
+        classes.keys().try_for_each(|class| self.backlog.edit(class, rerank).flatten().or_bug())
     }
 
     /// Moves the gangs and queues that have changed. Returns those queues.
@@ -365,62 +338,46 @@ impl Pending {
             self.gangs.update(&name).into_iter().for_each(|classes| self.backlog.wake(classes));
         }
         self.changed_queues.extend(self.backlog.take_changed_queues());
-        self.changed_queues
-            .iter()
-            .for_each(|leaf| self.orders.rerank_queues(leaf, ledger, &self.backlog));
-        std::mem::take(&mut self.changed_queues)
+        let leaves = std::mem::take(&mut self.changed_queues);
+        leaves.iter().for_each(|leaf| self.orders.rerank_queues(leaf, ledger, &self.backlog));
+        leaves
     }
 
     fn count(&mut self, record: &Arc<Record>, sign: Sign, ledger: &Ledger) -> Checked {
-        let (key, is_pending) = (record.key(), record.state == AllocationState::Pending);
-        if let AllocationState::Placed(node, _) | AllocationState::Nominated(node) = &record.state {
+        if let Placed(node, _) | Nominated(node) = &record.state {
             self.nodes.update(node, sign == Sign::Removed, ledger);
         }
-        let Some((id, owner)) = record.allocation.application.as_ref().zip(record.owner.as_ref())
-        else {
-            return Ok(());
-        };
+        let Some((id, owner)) = record.application() else { return Ok(()) };
         self.changed_applications.insert(id.clone());
-        self.changed_queues.insert(owner.limits.queue.clone());
+        self.changed_queues.insert(owner.chain.queue.clone());
         if let Some(gang) = &record.allocation.gang {
-            self.gangs.count(gang, record, &AskClass::of(record).or_bug()?, sign);
+            self.gangs.count(gang, record, sign)?;
             self.changed_gangs.insert(gang.name.clone());
         }
-        match sign {
-            _ if is_pending => self.count_ask(id, record, sign, ledger)?,
-            Sign::Added => self.scale_up.note_usage(&owner.limits, ledger),
-            Sign::Removed => self.backlog.wake_held_by(&owner.limits.limits),
-        }
         match &record.state {
-            AllocationState::ChoosingPlaceholder => {
-                sign.put(&mut self.replacements, &record.arrival, record)
-            }
-            AllocationState::Nominated(node) => sign.put(&mut self.nominated, key, node),
-            AllocationState::Placed(_, PlacedState::Preempted { .. }) => {
-                sign.insert(&mut self.preempted, key)
-            }
+            AllocationState::Pending => return self.count_ask(record, sign, ledger),
+            ChoosingPlaceholder => sign.put(&mut self.replacements, &record.arrival, record),
+            Nominated(node) => sign.put(&mut self.nominated, record.key(), node),
+            Placed(_, PlacedState::Preempted(..)) => sign.insert(&mut self.preempted, record.key()),
             _ => {}
+        }
+        match sign {
+            Sign::Added => self.scale_up.note_usage(&owner.chain, ledger),
+            Sign::Removed => self.backlog.wake_held_by(&owner.chain.limits),
         }
         Ok(())
     }
 
-    fn count_ask(
-        &mut self,
-        id: &ApplicationId,
-        record: &Record,
-        sign: Sign,
-        ledger: &Ledger,
-    ) -> Checked {
-        let (class, rank) = AskClass::of(record).or_bug()?;
-        let place = (self.orders.count(id, &class, rank, sign), rank);
+    fn count_ask(&mut self, record: &Record, sign: Sign, ledger: &Ledger) -> Checked {
+        let ((id, _), ask) = record.application().zip(AskClass::of(record)).or_bug()?;
+        let (place, (class, rank)) = (self.orders.count(id, &ask, sign), ask);
         if sign == Sign::Added {
             self.backlog.add(&class, place, record.key().clone());
             return Ok(());
         }
-        if self.backlog.edit(&class, |asks| asks.remove(&place)).flatten().or_bug()?
-            == Reported::Unschedulable
-        {
-            self.withdraw_scale_up(&class, rank, record.key(), ledger);
+        let reported = self.backlog.edit(&class, |asks| asks.remove(&place)).flatten().or_bug()?;
+        if reported == Reported::Unschedulable {
+            self.withdraw_scale_up(&class, rank, ledger);
         }
         if self.backlog.asks(&class).is_none() {
             self.unreserve(&class, ledger);
@@ -428,28 +385,20 @@ impl Pending {
         Ok(())
     }
 
-    fn withdraw_scale_up(
-        &mut self,
-        class: &AskClass,
-        rank: AskRank,
-        ask: &AllocationKey,
-        ledger: &Ledger,
-    ) {
-        self.scale_up.count(class, rank, ask, Sign::Removed, ledger);
+    fn withdraw_scale_up(&mut self, class: &AskClass, rank: AskRank, ledger: &Ledger) {
+        self.scale_up.count(class, rank, None);
+        self.scale_up.note_usage(&class.chain, ledger);
         // A smaller ask may fit in what this one leaves.
-        self.backlog.wake_held_by(&class.limits.limits);
+        self.backlog.wake_held_by(&class.chain.limits);
     }
 
     /// The record has left its node, or is no longer expected to.
     fn check_nominations_after(&mut self, record: &Record, ledger: &Ledger) {
-        let node = record
-            .node()
-            .filter(|_| !self.nominated.is_empty())
-            .and_then(|it| ledger.nodes().get(it));
-        self.nominations_to_check
-            .extend(node.into_iter().flat_map(|node| node.nominated.keys().cloned()));
-        if let AllocationState::Placed(_, PlacedState::Preempted { preemptor, .. }) = &record.state
-        {
+        let node = record.node().filter(|_| !self.nominated.is_empty());
+        if let Some(node) = node.and_then(|name| ledger.nodes().get(name)) {
+            self.nominations_to_check.extend(node.nominated.keys().cloned());
+        }
+        if let Placed(_, PlacedState::Preempted(_, preemptor)) = &record.state {
             self.nominations_to_check.extend(preemptor.clone());
         }
     }
@@ -463,9 +412,9 @@ impl Pending {
     fn retry_soon(&mut self, ledger: &Ledger) {
         let waiting = self.backlog.asleep().len() + self.nominated.len();
         if self.retry_all_at.is_none() && (waiting > 0 || self.backlog.has_awake_classes()) {
-            let delay =
-                RETRY_DELAY_PER_CLASS.saturating_mul(waiting.try_into().unwrap_or(u32::MAX));
-            self.retry_all_at = Some(ledger.now() + delay.max(RETRY_DELAY));
+            let waiting = waiting.try_into().unwrap_or(u32::MAX);
+            let delay = RETRY_DELAY_PER_CLASS.saturating_mul(waiting).max(RETRY_DELAY);
+            self.retry_all_at = Some(ledger.now() + delay);
         }
     }
 }

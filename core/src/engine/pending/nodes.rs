@@ -104,8 +104,8 @@ impl SortedNodes {
         fit: &mut dyn Fit,
     ) -> Option<NodeName> {
         if let Some(node) = &needs.required_node {
-            return (self.suiting(node, needs).is_some() && needs.is_admitted_to(node, fit))
-                .then(|| node.clone());
+            let takes = self.suiting(node, needs).is_some() && needs.is_admitted_to(node, fit);
+            return takes.then(|| node.clone());
         }
         if search.frontier != Frontier::Start
             && let Some(node) = self.find_behind(needs, search, fit)
@@ -132,23 +132,21 @@ impl SortedNodes {
         fit: &mut dyn Fit,
     ) -> Option<NodeName> {
         let mut changed = 0;
-        let changes =
-            self.changes.range((Excluded(search.seen), Unbounded)).inspect(|_| changed += 1);
-        let mut behind: Vec<_> =
-            changes.filter_map(|(_, node)| self.suiting(node, needs)).collect();
+        let changes = self.changes.range((Excluded(search.seen), Unbounded));
+        let changes = changes.inspect(|_| changed += 1);
+        let mut behind = Vec::from_iter(changes.filter_map(|(_, node)| self.suiting(node, needs)));
         behind.retain(|position| Frontier::At((*position).clone()) < search.frontier);
         behind.sort();
         let found = first_admitting(needs, behind.into_iter(), fit)?;
         if changed > FEW_CHANGES {
-            *search =
-                NodeSearch { frontier: Frontier::At(found.clone()), seen: self.latest_change };
+            (search.frontier, search.seen) = (Frontier::At(found.clone()), self.latest_change);
         }
         Some(found.1.clone())
     }
 
     fn suiting(&self, node: &NodeName, needs: &Requirements) -> Option<&Position> {
-        let (position, offer) =
-            self.in_order.get_key_value(&(self.by_name.get(node)?.score, node.clone()))?;
+        let position = (self.by_name.get(node)?.score, node.clone());
+        let (position, offer) = self.in_order.get_key_value(&position)?;
         offer.suits(needs).then_some(position)
     }
 
@@ -178,8 +176,7 @@ impl SortedNodes {
                 is_nominated: !node.nominated.is_empty(),
                 reserved_for: entry.reserved_for.as_ref().map(|class| class.needs.clone()),
             };
-            entry.score =
-                score(&ledger.config().policy().node_order, &node.capacity, &offer.available);
+            entry.score = score(&ledger.policy().node_order, &node.capacity, &offer.available);
             self.in_order.insert((entry.score, name.clone()), offer);
         }
         // A node that moves forward may slip behind a search that had not reached it.

@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 use im::{OrdMap, OrdSet};
 
 use super::backlog::Backlog;
-use super::class::{ApplicationRank, AskClass, AskRank, Share};
+use super::class::{ApplicationRank, AskClass, AskRank, Share, SortKey};
 use crate::bug::{Checked, OrBug};
 use crate::engine::config::policy::ApplicationOrder;
-use crate::engine::ledger::{Age, Ledger, PriorityOffset, Queue};
+use crate::engine::ledger::{Age, Ledger, Queue};
 use crate::model::{ApplicationId, QueuePath, ResourceName, Resources};
 use crate::sign::Sign;
 
@@ -64,11 +64,7 @@ impl Orders {
         self.queues.get(queue)?.priority
     }
 
-    pub fn first_ready<'a>(
-        &'a self,
-        ledger: &'a Ledger,
-        backlog: &'a Backlog,
-    ) -> Option<&'a AskClass> {
+    pub fn first_ready<'a>(&self, ledger: &Ledger, backlog: &'a Backlog) -> Option<&'a AskClass> {
         let first_child =
             |path: &&QueuePath| Some(&self.queues.get(*path)?.ready_children.get_min()?.path);
         // A reload can give children to a leaf that has applications, so every level is looked at.
@@ -76,23 +72,16 @@ impl Orders {
         downwards.find_map(|path| Some(&backlog.ready().get(path)?.get_min()?.1))
     }
 
-    /// Counts a pending ask. Returns its application's rank.
-    pub fn count(
-        &mut self,
-        id: &ApplicationId,
-        class: &AskClass,
-        ask: AskRank,
-        sign: Sign,
-    ) -> ApplicationRank {
-        let new = || ApplicationSortState { rank: unranked(ask.application), ..Default::default() };
+    /// Counts a pending ask. Returns its place within its queue.
+    pub fn count(&mut self, id: &ApplicationId, ask: &(AskClass, AskRank), sign: Sign) -> SortKey {
+        let (class, rank @ AskRank { priority: Reverse(priority), application: age, .. }) = ask;
+        let new = || ApplicationSortState { rank: unranked(*age), ..Default::default() };
         let application = self.applications.entry(id.clone()).or_insert_with(new);
         sign.count(&mut application.classes, class);
-        sign.count(&mut application.priorities, &ask.priority.0);
-        sign.count(
-            &mut self.queues.entry(class.limits.queue.clone()).or_default().priorities,
-            &ask.priority.0,
-        );
-        application.rank.clone()
+        sign.count(&mut application.priorities, priority);
+        let queue = self.queues.entry(class.chain.queue.clone()).or_default();
+        sign.count(&mut queue.priorities, priority);
+        (application.rank.clone(), *rank)
     }
 
     pub fn forget_application(&mut self, id: &ApplicationId) {
@@ -104,15 +93,11 @@ impl Orders {
     }
 
     /// `None` if it stays where it is.
-    pub fn rerank_application(
-        &mut self,
-        id: &ApplicationId,
-        ledger: &Ledger,
-    ) -> Checked<Option<Reranked>> {
+    pub fn rerank(&mut self, id: &ApplicationId, ledger: &Ledger) -> Checked<Option<Reranked>> {
         let Some(state) = self.applications.get_mut(id) else { return Ok(None) };
         let Some(&(priority, _)) = state.priorities.get_max() else { return Ok(None) };
         let record = ledger.applications().get(id).or_bug()?;
-        let policy = &ledger.queues().get(&record.owner.limits.queue).or_bug()?.policy;
+        let policy = &ledger.queues().get(&record.owner.chain.queue).or_bug()?.policy;
         let mut rank = unranked(state.rank.age);
         if policy.properties.priority_first {
             rank.priority_before = Reverse(priority);
@@ -132,10 +117,9 @@ impl Orders {
     pub fn rerank_queues(&mut self, leaf: &QueuePath, ledger: &Ledger, backlog: &Backlog) {
         for (path, queue) in ledger.queues().lineage(leaf) {
             let state = self.queues.entry(path.clone()).or_default();
-            let highest = (state.priorities.get_max().map(|(priority, _)| *priority))
-                .max(state.child_priorities.get_max().map(|(priority, _)| *priority));
-            let priority =
-                highest.map(|it| PriorityOffset::NONE.after(&queue.policy.properties).apply(it));
+            let own = state.priorities.get_max().map(|(priority, _)| *priority);
+            let highest = own.max(state.child_priorities.get_max().map(|(priority, _)| *priority));
+            let priority = highest.map(|it| queue.priority_outside(it));
             let is_ready = !state.ready_children.is_empty() || backlog.ready().contains_key(path);
             let rank = priority.filter(|_| is_ready).and_then(|it| rank(path, queue, it, ledger));
             if (priority, &rank) == (state.priority, &state.rank) {
@@ -161,21 +145,16 @@ fn unranked(age: Age) -> ApplicationRank {
 
 /// The root has none.
 fn rank(path: &QueuePath, queue: &Queue, priority: i32, ledger: &Ledger) -> Option<QueueRank> {
-    let parent = ledger.queues().get(queue.parent.as_ref()?)?;
+    let queues = ledger.queues();
+    let priority_first = queues.get(queue.parent.as_ref()?)?.policy.properties.priority_first;
     let whole = |resource: &ResourceName| {
-        let max = || {
-            ledger.queues().lineage(path).find_map(|(_, it)| it.policy.max.resources.get(resource))
-        };
+        let max = || queues.lineage(path).find_map(|(_, it)| it.policy.max.resources.get(resource));
         let configured = queue.policy.guaranteed.get(resource).or_else(max);
         configured.copied().unwrap_or_else(|| ledger.capacity().get(resource))
     };
     let used = queue.allocated.plus(&queue.nominated);
     Some(QueueRank {
-        priority_before: Reverse(if parent.policy.properties.priority_first {
-            priority
-        } else {
-            0
-        }),
+        priority_before: Reverse(if priority_first { priority } else { 0 }),
         share: used.iter().map(|(it, used)| Share::of(used, whole(it))).max().unwrap_or_default(),
         priority_after: Reverse(priority),
         pending: Reverse(queue.pending.clone()),

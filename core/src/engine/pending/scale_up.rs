@@ -5,10 +5,10 @@
 use im::{OrdMap, OrdSet};
 
 use super::class::{AskClass, AskRank};
-use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, Tracker};
+use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, LimitReached, Tracker};
 use crate::model::Resources;
-use crate::si::{AllocationKey, PendingReason};
-use crate::sign::Sign;
+use crate::si::AllocationKey;
+use crate::sign::{Sign, replace};
 
 #[derive(Clone, Default)]
 pub struct ScaleUpHeadroom {
@@ -34,22 +34,15 @@ impl SetAside {
 
     /// The last ask in order that adds to an excess.
     fn excess_ask(&self, limit: &Limit, ledger: &Ledger) -> Option<&AllocationKey> {
-        let ((running, taken), mut asks) =
-            (self.usage(ledger.tracker(limit)), self.asks.iter().rev());
-        let exceeded = limit
-            .max
-            .resources
-            .iter()
-            .find(|(it, max)| self.total.get(it) > 0 && taken.get(it) > **max);
-        let (_, (key, _)) = match exceeded {
-            Some((resource, _)) => asks.find(|(_, (_, request))| request.get(resource) > 0)?,
-            None => {
-                let (youngest, _) = self
-                    .starting
-                    .get_max()
-                    .filter(|_| limit.max.applications.is_some_and(|max| running > max))?;
-                asks.find(|(rank, _)| rank.application == *youngest)?
-            }
+        let (running, taken) = self.usage(ledger.tracker(limit));
+        let (mut asks, mut maxima) = (self.asks.iter().rev(), limit.max.resources.iter());
+        let exceeded = maxima.find(|(it, max)| self.total.get(it) > 0 && taken.get(it) > **max);
+        let (_, (key, _)) = if let Some((resource, _)) = exceeded {
+            asks.find(|(_, (_, request))| request.get(resource) > 0)?
+        } else {
+            let are_too_many = limit.max.applications.is_some_and(|max| running > max);
+            let (youngest, _) = self.starting.get_max().filter(|_| are_too_many)?;
+            asks.find(|(rank, _)| rank.application == *youngest)?
         };
         Some(key)
     }
@@ -70,41 +63,33 @@ impl ScaleUpHeadroom {
         class: &AskClass,
         rank: AskRank,
         ledger: &Ledger,
-    ) -> Option<(Limit, PendingReason)> {
+    ) -> Option<LimitReached> {
         let nothing = SetAside::default();
-        class.limits.limits.iter().find_map(|limit| {
+        class.chain.limits.iter().find_map(|limit| {
             let set_aside = self.by_limit.get(limit).unwrap_or(&nothing);
             let (running, taken) = set_aside.usage(ledger.tracker(limit));
             let others = running - u64::from(set_aside.starting.contains_key(&rank.application));
-            let reason = limit.refusal(
-                &class.needs.resources,
-                class.limits.waits_to_start.then_some(others),
-                &taken,
-            )?;
+            let running = class.chain.waits_to_start.then_some(others);
+            let reason = limit.refusal(&class.needs.resources, running, &taken)?;
             Some((limit.clone(), reason))
         })
     }
 
-    pub fn count(
-        &mut self,
-        class: &AskClass,
-        rank: AskRank,
-        ask: &AllocationKey,
-        sign: Sign,
-        ledger: &Ledger,
-    ) {
-        for limit in &class.limits.limits {
+    /// Sets headroom aside for the ask of this rank or, with `None`, gives it back.
+    pub fn count(&mut self, class: &AskClass, rank: AskRank, ask: Option<&AllocationKey>) {
+        let sign = if ask.is_some() { Sign::Added } else { Sign::Removed };
+        let size = &class.needs.resources;
+        for limit in &class.chain.limits {
             let set_aside = self.by_limit.entry(limit.clone()).or_default();
-            sign.put(&mut set_aside.asks, &rank, &(ask.clone(), class.needs.resources.clone()));
-            sign.add(&mut set_aside.total, &class.needs.resources);
-            if class.limits.waits_to_start {
+            replace(&mut set_aside.asks, &rank, ask.map(|ask| (ask.clone(), size.clone())));
+            sign.add(&mut set_aside.total, size);
+            if class.chain.waits_to_start {
                 sign.count(&mut set_aside.starting, &rank.application);
             }
             if set_aside.asks.is_empty() {
                 self.by_limit.remove(limit);
             }
         }
-        self.note_usage(&class.limits, ledger);
     }
 
     /// More may be in use under these limits than before.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{NodeAllocation, on_node};
-use crate::engine::history::{ApplicationHistory, History};
+use crate::engine::history::ApplicationHistory;
 use crate::engine::ledger::{AllocationState, Ledger, Record};
 use crate::engine::partition::Partition;
 use crate::engine::pending::{AskClass, Reported};
@@ -40,33 +40,20 @@ pub struct AskReport {
 
 pub fn applications(ledger: &Ledger) -> impl Iterator<Item = ApplicationReport> {
     ledger.applications().iter().map(|(id, it)| {
-        let records = || it.keys.iter().filter_map(|key| ledger.allocations().get(key));
-        let those = |placed| {
-            records()
-                .filter(move |it| it.node().is_some() == placed)
-                .map(|it| it.allocation.clone())
-        };
-        ApplicationReport {
-            id: id.clone(),
-            queue: it.owner.limits.queue.clone(),
-            user: it.application.user.clone(),
-            is_running: it.is_running(),
-            pending: those(false).collect(),
-            allocated: those(true).collect(),
+        let (mut pending, mut allocated) = (Vec::new(), Vec::new());
+        for record in it.keys.iter().filter_map(|key| ledger.allocations().get(key)) {
+            let list = if record.node().is_some() { &mut allocated } else { &mut pending };
+            list.push(record.allocation.clone());
         }
+        let (id, queue) = (id.clone(), it.owner.chain.queue.clone());
+        let (user, is_running) = (it.application.user.clone(), it.is_running());
+        ApplicationReport { id, queue, user, is_running, pending, allocated }
     })
 }
 
-pub fn application(
-    partition: &Partition,
-    history: &History,
-    id: &ApplicationId,
-) -> Option<ApplicationDetail> {
+pub fn application(partition: &Partition, past: &ApplicationHistory) -> Option<ApplicationDetail> {
     let (ledger, mut asks, mut allocations) = (partition.ledger(), Vec::new(), Vec::new());
-    let (owner, mut story) = (
-        ledger.applications().get(id)?,
-        ApplicationHistory::clone(history.applications().live().get(id)?),
-    );
+    let (owner, mut story) = (ledger.applications().get(&past.application.id)?, past.clone());
     story.raise_peak(&owner.allocated);
     for record in owner.keys.iter().filter_map(|key| ledger.allocations().get(key)) {
         if let Some(node) = record.node() {
@@ -85,8 +72,8 @@ pub fn pending_reason(partition: &Partition, record: &Record) -> Option<(Pending
     if let AllocationState::Nominated(node) = &record.state {
         return Some((PendingReason::Victims { node: node.clone() }, true));
     }
-    let (class, rank) =
-        AskClass::of(record).filter(|_| record.state == AllocationState::Pending)?;
+    let is_pending = record.state == AllocationState::Pending;
+    let (class, rank) = AskClass::of(record).filter(|_| is_pending)?;
     let reported = partition.pending().backlog().asks(&class)?.reported(rank)?;
     let limit = match reported {
         Reported::Unschedulable => partition.limit_reached(&class),

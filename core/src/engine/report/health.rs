@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::pending_reason;
-use crate::engine::ledger::{AllocationState, Ledger, ROOT, Record};
+use crate::engine::ledger::AllocationState::{Nominated, Pending, Placed};
+use crate::engine::ledger::{Ledger, NodeRecord, ROOT, Record};
 use crate::engine::partition::Partition;
-use crate::model::{NodeName, QueuePath, Resources};
+use crate::model::{QueuePath, Resources};
 use crate::si::AllocationKey;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,135 +23,93 @@ pub struct HealthCheck {
 pub fn health(partition: &Partition, rejected_nodes: u64) -> Vec<HealthCheck> {
     let (ledger, pending) = (partition.ledger(), partition.pending());
     let (nodes, records) = (ledger.nodes(), ledger.allocations());
-    let is_negative = |totals: &[&Resources]| {
-        totals.iter().flat_map(|total| total.iter()).any(|(_, amount)| amount < 0)
-    };
-    let is_on =
-        |key: &AllocationKey, node| records.get(key).is_some_and(|it| it.node() == Some(node));
+    let applications = ledger.applications();
+    let is_negative = |total: &Resources| total.iter().any(|(_, amount)| amount < 0);
+    let state_of = |key: &AllocationKey| records.get(key).map(|record| &record.state);
+    let is_on = |key, node| matches!(state_of(key), Some(Placed(on, _)) if on == node);
+    let waits_for = |key, node| matches!(state_of(key), Some(Nominated(to)) if to == node);
     let lacks_owner = |record: &Record| {
-        let id = record.allocation.application.as_ref();
-        id.is_some_and(|id| {
-            ledger.applications().get(id).is_none_or(|it| !it.keys.contains(record.key()))
-        })
+        let owns = |id| applications.get(id).is_some_and(|it| it.keys.contains(record.key()));
+        !record.allocation.application.as_ref().is_none_or(owns)
     };
 
-    let lost_asks = records.iter().filter(|(_, it)| {
-        it.state == AllocationState::Pending && pending_reason(partition, it).is_none()
+    let mut checks = Vec::new();
+    let mut check = |name, claim, exceptions| checks.push(HealthCheck { name, claim, exceptions });
+
+    let asks = records.iter().filter(|(_, it)| it.state == Pending);
+    let lost = keys_where(asks, |_, it| pending_reason(partition, it).is_none());
+    check("Scheduling errors", "Every ask is in line for a node", lost);
+
+    let refused = (rejected_nodes > 0).then(|| format!("{rejected_nodes} node(s)"));
+    check("Failed nodes", "No node was refused", Vec::from_iter(refused));
+
+    let negative = keys_where(ledger.queues().subtree(&ROOT.into()), |_, queue| {
+        is_negative(&queue.allocated) || is_negative(&queue.pending)
     });
-    let negative_queues = ledger
-        .queues()
-        .subtree(&ROOT.into())
-        .filter(|(_, queue)| is_negative(&[&queue.allocated, &queue.pending]));
-    let negative_nodes = nodes
-        .iter()
-        .filter(|(_, node)| is_negative(&[&node.allocated, &node.occupied, &node.available()]));
-    let kept_for_nobody = nodes.iter().filter(|(name, node)| {
-        let nominated = AllocationState::Nominated((*name).clone());
-        pending
-            .nodes()
-            .reserved_for(name)
-            .is_some_and(|class| pending.backlog().head(class).is_none())
-            || node
-                .nominated
-                .keys()
-                .any(|key| records.get(key).is_none_or(|it| it.state != nominated))
+    check("Negative resources", "No total of a queue is negative", negative);
+
+    let over_committed = keys_where(nodes, |_, node| {
+        [&node.allocated, &node.occupied, &node.available()].into_iter().any(is_negative)
     });
-    let stray_on_nodes = nodes.iter().flat_map(|(name, node)| {
-        node.allocations
-            .iter()
-            .filter(move |(key, record)| !is_on(key, name) || lacks_owner(record))
+    check("Negative resources", "No node is over-committed", over_committed);
+
+    let claim = "Each queue's totals are the sums of its asks and allocations";
+    check("Consistency of data", claim, queues_that_differ(ledger));
+
+    let claim = "Each node's totals are the sums of its allocations";
+    check("Consistency of data", claim, keys_where(nodes, |_, node| totals_differ(node)));
+
+    let in_vain = keys_where(nodes, |name, node| {
+        let holder = pending.nodes().reserved_for(name);
+        holder.is_some_and(|class| pending.backlog().head(class).is_none())
+            || node.nominated.keys().any(|key| !waits_for(key, name))
     });
-    let stray_in_applications =
-        ledger.applications().values().flat_map(|it| &it.keys).filter(|key| {
-            let holds =
-                |node| nodes.get(node).is_some_and(|node| node.allocations.contains_key(*key));
-            records.get(*key).is_none_or(|record| record.node().is_some_and(|node| !holds(node)))
-        });
-    vec![
-        check(
-            "Scheduling errors",
-            "Every ask is in line for a node",
-            lost_asks.map(|(key, _)| key),
-        ),
-        check(
-            "Failed nodes",
-            "No node was refused",
-            (rejected_nodes > 0).then(|| format!("{rejected_nodes} node(s)")),
-        ),
-        check(
-            "Negative resources",
-            "No total of a queue is negative",
-            negative_queues.map(|(path, _)| path),
-        ),
-        check(
-            "Negative resources",
-            "No node is over-committed",
-            negative_nodes.map(|(name, _)| name),
-        ),
-        check(
-            "Consistency of data",
-            "Each queue's totals are the sums of its asks and allocations",
-            queues_that_differ(ledger),
-        ),
-        check(
-            "Consistency of data",
-            "Each node's totals are the sums of its allocations",
-            nodes_that_differ(ledger),
-        ),
-        check(
-            "Reservation check",
-            "Every reserved node is kept for an ask that waits",
-            kept_for_nobody.map(|(name, _)| name),
-        ),
-        check(
-            "Orphan allocation on node check",
-            "Every allocation on a node is foreign or has an application",
-            stray_on_nodes.map(|(key, _)| key),
-        ),
-        check(
-            "Orphan allocation on app check",
-            "Every allocation of an application is on its node",
-            stray_in_applications,
-        ),
-    ]
+    check("Reservation check", "Every reserved node is kept for an ask that waits", in_vain);
+
+    let claim = "Every allocation on a node is foreign or has an application";
+    let strays = nodes.iter().flat_map(|(name, node)| {
+        keys_where(&node.allocations, |key, record| !is_on(key, name) || lacks_owner(record))
+    });
+    check("Orphan allocation on node check", claim, strays.collect());
+
+    let claim = "Every allocation of an application is on its node";
+    let strays = applications.values().flat_map(|it| &it.keys).filter(|key| {
+        let holds = |node| nodes.get(node).is_some_and(|it| it.allocations.contains_key(*key));
+        records.get(*key).is_none_or(|record| record.node().is_some_and(|node| !holds(node)))
+    });
+    check("Orphan allocation on app check", claim, strays.map(ToString::to_string).collect());
+    checks
 }
 
-fn queues_that_differ(ledger: &Ledger) -> impl Iterator<Item = &QueuePath> {
+fn keys_where<'a, K: Display + 'a, V: 'a>(
+    entries: impl IntoIterator<Item = (&'a K, &'a V)>,
+    is_wrong: impl Fn(&'a K, &'a V) -> bool,
+) -> Vec<String> {
+    let wrong = entries.into_iter().filter(|(key, value)| is_wrong(key, value));
+    wrong.map(|(key, _)| key.to_string()).collect()
+}
+
+fn queues_that_differ(ledger: &Ledger) -> Vec<String> {
     let mut sums = BTreeMap::<&QueuePath, (Resources, Resources)>::new();
     for record in ledger.allocations().values() {
-        for (path, _) in
-            record.owner.iter().flat_map(|it| ledger.queues().lineage(&it.limits.queue))
-        {
+        let Some(owner) = &record.owner else { continue };
+        for (path, _) in ledger.queues().lineage(&owner.chain.queue) {
             let (allocated, pending) = sums.entry(path).or_default();
-            *if record.node().is_some() { allocated } else { pending } +=
-                &record.allocation.resources;
+            let sum = if record.node().is_some() { allocated } else { pending };
+            *sum += &record.allocation.resources;
         }
     }
-    ledger.queues().subtree(&ROOT.into()).filter_map(move |(path, queue)| {
-        let (allocated, pending) = sums.remove(path).unwrap_or_default();
-        (allocated != queue.allocated || pending != queue.pending).then_some(path)
+    keys_where(ledger.queues().subtree(&ROOT.into()), |path, queue| {
+        let (allocated, pending) = sums.get(path).cloned().unwrap_or_default();
+        allocated != queue.allocated || pending != queue.pending
     })
 }
 
-fn nodes_that_differ(ledger: &Ledger) -> impl Iterator<Item = &NodeName> {
-    ledger.nodes().iter().filter_map(|(name, node)| {
-        let (mut own, mut foreign) = (Resources::default(), Resources::default());
-        for record in node.allocations.values() {
-            *if record.owner.is_some() { &mut own } else { &mut foreign } +=
-                &record.allocation.resources;
-        }
-        (own != node.allocated || foreign != node.occupied).then_some(name)
-    })
-}
-
-fn check(
-    name: &'static str,
-    claim: &'static str,
-    exceptions: impl IntoIterator<Item = impl Display>,
-) -> HealthCheck {
-    HealthCheck {
-        name,
-        claim,
-        exceptions: exceptions.into_iter().map(|it| it.to_string()).collect(),
+fn totals_differ(node: &NodeRecord) -> bool {
+    let (mut own, mut foreign) = (Resources::default(), Resources::default());
+    for record in node.allocations.values() {
+        let sum = if record.owner.is_some() { &mut own } else { &mut foreign };
+        *sum += &record.allocation.resources;
     }
+    own != node.allocated || foreign != node.occupied
 }

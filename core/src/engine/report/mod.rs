@@ -12,13 +12,11 @@ use super::ledger::{Origin, Queue, ROOT, Record};
 use super::partition::Partition;
 use crate::model::{Amount, Instant, NodeName, QueuePath, ResourceName, Resources};
 use crate::si::{Allocation, AllocationKey};
-pub use applications::{
-    ApplicationDetail, ApplicationReport, AskReport, application, applications, pending_reason,
-};
+pub use applications::{ApplicationDetail, ApplicationReport, AskReport};
+pub use applications::{application, applications, pending_reason};
 pub use health::{HealthCheck, health};
-pub use settings::{
-    FilterReport, PartitionSettings, QueueSettings, RuleReport, queue_settings, settings,
-};
+pub use settings::{FilterReport, PartitionSettings, QueueSettings, RuleReport};
+pub use settings::{queue_settings, settings};
 pub use usage::{QueueUsage, UsageReport, usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,17 +72,14 @@ pub struct QueueReport {
 }
 
 fn on_node(record: &Record) -> NodeAllocation {
-    NodeAllocation {
-        allocation: record.allocation.clone(),
-        since: record.since,
-        is_preempted: !record.is_active(),
-    }
+    let allocation = record.allocation.clone();
+    NodeAllocation { allocation, since: record.since, is_preempted: !record.is_active() }
 }
 
 pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
     let (ledger, pending) = (partition.ledger(), partition.pending());
-    let holder =
-        || ledger.allocations().get(pending.backlog().head(pending.nodes().reserved_for(name)?)?);
+    let holder = pending.nodes().reserved_for(name).and_then(|class| pending.backlog().head(class));
+    let holder = holder.and_then(|ask| ledger.allocations().get(ask));
     ledger.nodes().get(name).map(|node| NodeReport {
         name: name.clone(),
         capacity: node.capacity.clone(),
@@ -93,24 +88,21 @@ pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
         available: node.available(),
         schedulable: node.schedulable,
         residents: node.allocations.values().map(|record| on_node(record)).collect(),
-        reserved_for: holder().map(|record| record.allocation.clone()),
+        reserved_for: holder.map(|record| record.allocation.clone()),
         claimants: node.nominated.values().map(|record| record.allocation.clone()).collect(),
     })
 }
 
 pub fn reservations(partition: &Partition) -> BTreeMap<AllocationKey, NodeName> {
     let pending = partition.pending();
-    let reserved = pending
-        .nodes()
-        .reservations()
-        .iter()
-        .filter_map(|(class, node)| Some((pending.backlog().head(class)?, node)));
+    let reservations = pending.nodes().reservations().iter();
+    let reserved = reservations.filter_map(|(it, node)| Some((pending.backlog().head(it)?, node)));
     reserved.chain(pending.nominated()).map(|(ask, node)| (ask.clone(), node.clone())).collect()
 }
 
 pub fn queues(partition: &Partition) -> QueueReport {
-    let max =
-        partition.ledger().capacity().iter().map(|(name, amount)| (name.clone(), amount)).collect();
+    let capacity = partition.ledger().capacity().iter();
+    let max = capacity.map(|(name, amount)| (name.clone(), amount)).collect();
     QueueReport { max, ..subtree(partition, &ROOT.into()).unwrap_or_default() }
 }
 

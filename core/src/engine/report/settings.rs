@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::engine::config::policy::{
-    ApplicationOrder, Filter, Names, Pattern, PreemptionPolicy, QueuePolicy, RECOVERY, Rule,
-    RuleSource, is_qualified,
-};
+use crate::engine::config::policy::{ApplicationOrder, PreemptionPolicy, QueuePolicy, RECOVERY};
+use crate::engine::config::policy::{Filter, Names, Pattern, Rule, RuleSource, is_qualified};
 use crate::engine::ledger::Ledger;
 use crate::model::{Amount, QueuePath, ResourceName, Text};
 
@@ -62,7 +60,7 @@ pub struct QueueSettings {
 }
 
 pub fn settings(ledger: &Ledger) -> PartitionSettings {
-    let policy = ledger.config().policy();
+    let policy = ledger.policy();
     let parameters = [("queue", RECOVERY.into())].into();
     let recovery = RuleReport { name: "recovery", parameters, ..RuleReport::default() };
     PartitionSettings {
@@ -76,15 +74,13 @@ pub fn settings(ledger: &Ledger) -> PartitionSettings {
 
 pub fn queue_settings(ledger: &Ledger, path: &QueuePath) -> Option<QueueSettings> {
     let policy = &ledger.queues().get(path)?.policy;
-    let template =
-        ledger.queues().lineage(path).find_map(|(_, queue)| queue.policy.template.as_ref());
+    let template = ledger.queues().lineage(path).find_map(|(_, it)| it.policy.template.as_ref());
     let template = template.filter(|_| policy.is_parent).map(|template| queue(template).into());
     Some(QueueSettings { template, ..queue(policy) })
 }
 
-fn queue(
-    QueuePolicy { max, guaranteed, property_map, properties, is_parent, .. }: &QueuePolicy,
-) -> QueueSettings {
+fn queue(policy: &QueuePolicy) -> QueueSettings {
+    let QueuePolicy { max, guaranteed, property_map, properties, is_parent, .. } = policy;
     QueueSettings {
         max: max.resources.clone(),
         guaranteed: guaranteed.clone(),
@@ -116,8 +112,8 @@ fn rule(Rule { source, create, parent, filter }: &Rule) -> RuleReport {
         Names::Listed(names) => (names.iter().cloned().collect(), None),
         Names::Matching(Pattern(regex)) => (Vec::new(), Some(regex.as_str().into())),
     };
-    let ((users, user_pattern), (groups, group_pattern)) =
-        (split(&filter.users), split(&filter.groups));
+    let (users, user_pattern) = split(&filter.users);
+    let (groups, group_pattern) = split(&filter.groups);
     let report = FilterReport { denies: filter.denies, users, groups, user_pattern, group_pattern };
     RuleReport {
         name,

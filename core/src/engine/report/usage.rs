@@ -32,11 +32,14 @@ pub fn usage(ledger: &Ledger) -> BTreeMap<LimitOwner, UsageReport> {
         let users = queue.policy.user_limits.keys().filter(|user| user.as_str() != ANYONE);
         let groups = queue.policy.group_limits.iter().map(|(group, _)| group.clone());
         for owner in users.cloned().map(LimitOwner::User).chain(groups.map(LimitOwner::Group)) {
-            edit_usage(ledger, all.entry(owner.clone()).or_default(), &owner, path, |_| {});
+            let queues = &mut all.entry(owner.clone()).or_default().queues;
+            for (path, queue) in ledger.queues().lineage(path) {
+                queues.entry(path.clone()).or_insert_with(|| unused(&owner, &queue.policy));
+            }
         }
     }
     for (id, record) in ledger.applications().iter().filter(|(_, record)| record.is_running()) {
-        let group = record.owner.limits.limits.iter().find_map(|limit| match &limit.owner {
+        let group = record.owner.chain.limits.iter().find_map(|limit| match &limit.owner {
             LimitOwner::Group(group) => Some(group.clone()),
             LimitOwner::Queue | LimitOwner::User(_) => None,
         });
@@ -44,32 +47,22 @@ pub fn usage(ledger: &Ledger) -> BTreeMap<LimitOwner, UsageReport> {
         for owner in group.clone().map(LimitOwner::Group).into_iter().chain([user]) {
             let report = all.entry(owner.clone()).or_default();
             report.applications.insert(id.clone(), group.clone());
-            edit_usage(ledger, report, &owner, &record.owner.limits.queue, |usage| {
+            for (path, queue) in ledger.queues().lineage(&record.owner.chain.queue) {
+                let usage = report.queues.entry(path.clone());
+                let usage = usage.or_insert_with(|| unused(&owner, &queue.policy));
                 usage.allocated += &record.allocated;
                 usage.running.insert(id.clone());
-            });
+            }
         }
     }
     all
-}
-
-fn edit_usage(
-    ledger: &Ledger,
-    report: &mut UsageReport,
-    owner: &LimitOwner,
-    leaf: &QueuePath,
-    edit: impl Fn(&mut QueueUsage),
-) {
-    for (path, queue) in ledger.queues().lineage(leaf) {
-        edit(report.queues.entry(path.clone()).or_insert_with(|| unused(owner, &queue.policy)));
-    }
 }
 
 fn unused(owner: &LimitOwner, policy: &QueuePolicy) -> QueueUsage {
     let limit = match owner {
         LimitOwner::User(user) => policy.limit_of_user(user),
         LimitOwner::Group(group) => {
-            policy.group_limits.iter().find(|(name, _)| name == group).map(|(_, limit)| limit)
+            policy.group_limits.iter().find(|it| it.0 == *group).map(|it| &it.1)
         }
         LimitOwner::Queue => None,
     };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::scope::{VictimScope, victims_could_help};
-use super::search::{Effort, Plan, VictimSearch};
+use super::search::{Plan, VictimSearch};
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
 use crate::engine::dry_run::DryRun;
@@ -22,22 +22,19 @@ pub fn could_be_satisfied(
     partition: &Partition,
     class: &AskClass,
     ask: &Arc<Allocation>,
-    plan: Plan,
+    plan: &Plan,
     fit: &mut dyn Fit,
 ) -> Checked<bool> {
     let Some(gang) = partition.pending().gangs().of(class) else { return Ok(true) };
-    let record = |key| partition.ledger().allocations().get(key).or_bug();
     for nominated in partition.pending().nominated().keys() {
         // Its first nomination has had this check.
-        if record(nominated)?.allocation.is_in_gang(&class.gang) {
+        if partition.ledger().record(nominated)?.allocation.is_in_gang(&class.gang) {
             return Ok(true);
         }
     }
     let mut start = plan.node.clone();
-    let mut run = DryRun::of(
-        partition,
-        [Decision::Preempt { reason: plan.reason(ask, class), victims: plan.victims }],
-    )?;
+    let first = Decision::Preempt(plan.victims.clone(), plan.reason(ask, class));
+    let mut run = DryRun::after(partition, first)?;
     let mut spare = gang.asks.len().saturating_sub(gang.missing());
     let mut wanted = gang.missing().saturating_sub(1).min(MOST_MEMBERS_TRIED);
     for member in gang.asks.values().filter(|member| **member != ask.key) {
@@ -45,25 +42,21 @@ pub fn could_be_satisfied(
             break;
         }
         run.rerank()?;
-        let member = run.ledger().allocations().get(member).or_bug()?.clone();
+        let member = run.ledger().record(member)?.clone();
         let ((class, _), ask) = (AskClass::of(&member).or_bug()?, &member.allocation);
         // A member that may not preempt can still have room that is free, or about to be.
-        start = run
-            .pending()
-            .nodes()
-            .find(&class.needs, &mut NodeSearch::default(), fit)
-            .unwrap_or(start);
-        let scope =
-            class.preemption_delay(run.ledger()).and_then(|_| VictimScope::of(&run, &class, ask));
+        let free = run.pending().nodes().find(&class.needs, &mut NodeSearch::default(), fit);
+        start = free.unwrap_or(start);
+        let may_preempt = class.preemption_delay(run.ledger()).is_some();
+        let scope = may_preempt.then(|| VictimScope::of(&run, &class, ask)).flatten();
         let scope = scope.unwrap_or(VictimScope::InLeaves(BTreeMap::new()));
-        let search = || VictimSearch::new(&run, &class, &scope).plan(&start, Effort::AnyPlan, fit);
+        // Any plan will do.
+        let search = || VictimSearch::new(&run, &class, scope).plan(&start, 1, fit);
         match victims_could_help(run.ledger(), &class).then(search).transpose()?.flatten() {
             Some(plan) => {
-                (start, wanted) = (plan.node.clone(), wanted - 1);
-                run.apply(Decision::Preempt {
-                    reason: plan.reason(ask, &class),
-                    victims: plan.victims,
-                })?;
+                let reason = plan.reason(ask, &class);
+                run.apply(Decision::Preempt(plan.victims, reason))?;
+                (start, wanted) = (plan.node, wanted - 1);
             }
             None if spare > 0 => spare -= 1,
             None => break,

@@ -23,18 +23,18 @@ use crate::model::Instant;
 use crate::si::{Allocation, AllocationKey, Fit, Termination};
 use node::NodeDryRun;
 pub use quota::down_to_max;
-use rate_limit::EvictionRateLimit;
+use rate_limit::EvictionRateLimit::{self, Allows, Never, NotBefore};
 use scope::{VictimScope, victims_could_help};
-use search::{Effort, VictimSearch};
+use search::VictimSearch;
 
 /// Each plan assumes all the others, so their number is bounded.
 const MOST_NOMINATED: usize = 512;
+/// A search for victims compares no more than this many.
+const MOST_PLANS: usize = 100;
 
 pub enum Preemption {
     Go(Decision),
-    RateLimited {
-        until: Instant,
-    },
+    RateLimitedUntil(Instant),
     NotEntitled,
     /// With a report to the victims, if only the rate limit is in the way.
     InVain(Option<Decision>),
@@ -48,23 +48,20 @@ pub fn for_ask(
     fit: &mut dyn Fit,
 ) -> Checked<Preemption> {
     let pending = partition.pending();
-    let scope = (pending.nominated().len() < MOST_NOMINATED)
-        .then(|| VictimScope::of(partition, class, ask));
-    let Some(scope) = scope.flatten() else { return Ok(Preemption::NotEntitled) };
-    let search = VictimSearch::new(partition, class, &scope);
-    let Some(plan) = search.plan(pending.last_nominated_node(), Effort::LeastCost, fit)? else {
-        return Ok(Preemption::InVain(None));
-    };
-    let (victims, reason) = (plan.victims.clone(), plan.reason(ask, class));
-    Ok(match EvictionRateLimit::for_more(victims.len(), partition.ledger()) {
-        EvictionRateLimit::NotBefore(until) => Preemption::RateLimited { until },
-        _ if !gang::could_be_satisfied(partition, class, ask, plan, fit)? => {
+    let may_nominate = pending.nominated().len() < MOST_NOMINATED;
+    let scope = may_nominate.then(|| VictimScope::of(partition, class, ask)).flatten();
+    let Some(scope) = scope else { return Ok(Preemption::NotEntitled) };
+    let search = VictimSearch::new(partition, class, scope);
+    let plan = search.plan(pending.last_nominated_node(), MOST_PLANS, fit)?;
+    let Some(plan) = plan else { return Ok(Preemption::InVain(None)) };
+    let reason = plan.reason(ask, class);
+    Ok(match EvictionRateLimit::for_more(plan.victims.len(), partition.ledger()) {
+        NotBefore(until) => Preemption::RateLimitedUntil(until),
+        _ if !gang::could_be_satisfied(partition, class, ask, &plan, fit)? => {
             Preemption::InVain(None)
         }
-        EvictionRateLimit::Never { per_minute } => {
-            Preemption::InVain(Some(Decision::WouldPreempt { victims, reason, per_minute }))
-        }
-        EvictionRateLimit::Allows => Preemption::Go(Decision::Preempt { victims, reason }),
+        Never(cap) => Preemption::InVain(Some(Decision::WouldPreempt(plan.victims, reason, cap))),
+        Allows => Preemption::Go(Decision::Preempt(plan.victims, reason)),
     })
 }
 
@@ -75,29 +72,26 @@ pub fn check_nomination(
     fit: &mut dyn Fit,
 ) -> Checked<Option<Decision>> {
     let node = partition.pending().nominated().get(&ask).or_bug()?;
-    let (class, _) = AskClass::of(partition.ledger().allocations().get(&ask).or_bug()?).or_bug()?;
+    let (class, _) = AskClass::of_ask(&ask, partition.ledger())?;
     // Its own nomination must not stand in its way.
-    let run = DryRun::of(partition, [Op::Release(ask.clone(), Termination::StoppedByShim).into()])?;
-    let (needs, record) = (&class.needs, run.ledger().nodes().get(node).or_bug()?);
+    let release = Op::Release(ask.clone(), Termination::StoppedByShim);
+    let run = DryRun::after(partition, release.into())?;
+    let (ledger, needs) = (run.ledger(), &class.needs);
+    let record = ledger.nodes().get(node).or_bug()?;
     // What other nominated asks wait for is theirs when it comes, so this one may use what is free now.
-    let fits_now = run
-        .ledger()
-        .refusals(&class.limits, &needs.resources, |it| it.allocated.clone())
-        .next()
-        .is_none()
-        && needs.may_use(record)
-        && needs.resources.fits_in(&record.available())
-        && needs.is_admitted_to(node, fit);
+    let refusal = ledger.refusals(&class.chain, &needs.resources, |it| it.allocated.clone()).next();
+    let has_room = needs.may_use(record) && needs.resources.fits_in(&record.available());
+    let fits_now = refusal.is_none() && has_room && needs.is_admitted_to(node, fit);
     let found = fits_now.then(|| node.clone()).or_else(|| {
         let has_headroom = run.limit_reached(&class).is_none();
         has_headroom.then(|| run.pending().nodes().find(needs, &mut NodeSearch::default(), fit))?
     });
     if let Some(node) = found {
-        return Ok(Some(Decision::Place { ask, node, reason: PlacementReason::Nominated }));
+        return Ok(Some(Decision::Place(ask, node, PlacementReason::Nominated)));
     }
+    let would_fit = |it: NodeDryRun<'_>| it.has_room() && it.is_admitted(fit);
     let can_come_true = !run.pending().preempted().is_empty()
-        && victims_could_help(run.ledger(), &class)
-        && NodeDryRun::new(&run, &class, node)
-            .is_some_and(|it| it.has_room() && it.is_admitted(fit));
+        && victims_could_help(ledger, &class)
+        && NodeDryRun::new(&run, &class, node).is_some_and(would_fit);
     Ok((!can_come_true).then_some(Decision::WithdrawNomination(ask)))
 }

@@ -2,7 +2,8 @@
 
 use super::victims::{Candidate, QueueUsage};
 use crate::engine::dry_run;
-use crate::engine::ledger::{AllocationState, PlacedState};
+use crate::engine::ledger::AllocationState::{Nominated, Placed};
+use crate::engine::ledger::PlacedState::Preempted;
 use crate::engine::partition::Partition;
 use crate::engine::pending::AskClass;
 use crate::model::{NodeName, ResourceName, Resources};
@@ -26,10 +27,8 @@ impl<'a> NodeDryRun<'a> {
         let mut room = record.available();
         for other in record.allocations.values().chain(record.nominated.values()) {
             match other.state {
-                AllocationState::Placed(_, PlacedState::Preempted { .. }) => {
-                    room += &other.allocation.resources
-                }
-                AllocationState::Nominated(_) => room -= &other.allocation.resources,
+                Placed(_, Preempted(..)) => room += &other.allocation.resources,
+                Nominated(_) => room -= &other.allocation.resources,
                 _ => {}
             }
         }
@@ -54,7 +53,11 @@ impl<'a> NodeDryRun<'a> {
     }
 
     pub fn has_room(&self) -> bool {
-        self.lacking_on_node().chain(self.lacking_in_queues()).next().is_none()
+        self.lacking().next().is_none()
+    }
+
+    pub fn lacking(&self) -> impl Iterator<Item = &'a ResourceName> {
+        self.lacking_on_node().chain(self.lacking_in_queues())
     }
 
     pub fn lacking_on_node(&self) -> impl Iterator<Item = &'a ResourceName> {
@@ -63,24 +66,23 @@ impl<'a> NodeDryRun<'a> {
     }
 
     pub fn lacking_in_queues(&self) -> impl Iterator<Item = &'a ResourceName> {
-        self.partition.ledger().queues().lineage(&self.class.limits.queue).flat_map(
-            move |(path, queue)| {
-                let exceeded = queue.policy.max.resources.iter().filter(move |(resource, max)| {
-                    let asked = self.class.needs.resources.get(resource);
-                    let taken = self.usage.get(path, resource) + queue.overdue.get(resource);
-                    asked > 0 && taken + asked > **max
-                });
-                exceeded.map(|(resource, _)| resource)
-            },
-        )
+        let lineage = self.partition.ledger().queues().lineage(&self.class.chain.queue);
+        lineage.flat_map(move |(path, queue)| {
+            queue.policy.max.resources.iter().filter_map(move |(resource, max)| {
+                let asked = self.class.needs.resources.get(resource);
+                let taken = self.usage.get(path, resource) + queue.overdue.get(resource);
+                (asked > 0 && taken + asked > *max).then_some(resource)
+            })
+        })
     }
 
     pub fn is_admitted(&self, fit: &mut dyn Fit) -> bool {
         let Some(class) = self.class.needs.class else { return true };
         let (pending, node) = (self.partition.pending(), std::slice::from_ref(self.node));
-        let removed =
-            pending.preempted().iter().chain(self.victims.iter().map(|it| &it.allocation.key));
-        !dry_run::admitting(fit, class, node, removed, pending.nominated()).is_empty()
+        let victims = self.victims.iter().map(|it| &it.allocation.key);
+        let removed = pending.preempted().iter().chain(victims).map(dry_run::removed);
+        let changes = removed.chain(pending.nominated().iter().map(dry_run::placed));
+        !fit.admitting(class, node, &Vec::from_iter(changes)).is_empty()
     }
 
     fn free(&mut self, victim: &Candidate<'_>, amount: &Resources) {

@@ -1,50 +1,43 @@
 //! Quota preemption: brings a queue that stays over its max down to it, as after a reload that lowers the max.
 
-use std::sync::Arc;
+use smallvec::smallvec;
 
 use super::rate_limit::{EvictionRateLimit, MINUTE};
 use super::victims::{self, Candidate, QueueUsage};
 use crate::bug::{Checked, OrBug};
-use crate::engine::decision::{Decision, Decisions, PreemptionReason};
+use crate::engine::decision::{Decision, Decisions, PreemptionReason, Victims};
 use crate::engine::ledger::{Ledger, Op};
 use crate::engine::pending::Share;
 use crate::model::{QueuePath, ResourceName};
-use crate::si::{Allocation, Fit};
+use crate::si::Fit;
 
 pub fn down_to_max(ledger: &Ledger, queue: QueuePath, fit: &mut dyn Fit) -> Checked<Decisions> {
-    let (mut victims, reason) =
-        (over_max(ledger, &queue, fit)?, PreemptionReason::OverMax(queue.clone()));
+    let mut victims = over_max(ledger, &queue, fit)?;
+    let reason = PreemptionReason::OverMax(queue.clone());
     let mut resumes_at = None;
     for allowed in 0..victims.len() {
         resumes_at = Some(match EvictionRateLimit::for_more(allowed + 1, ledger) {
             EvictionRateLimit::Allows => continue,
             EvictionRateLimit::NotBefore(until) => until,
-            EvictionRateLimit::Never { per_minute: 0 } => {
-                return Ok(Decisions::from_iter([Decision::WouldPreempt {
-                    victims,
-                    reason,
-                    per_minute: 0,
-                }]));
+            EvictionRateLimit::Never(0) => {
+                return Ok(smallvec![Decision::WouldPreempt(victims, reason, 0)]);
             }
             // Those before it use up this minute.
-            EvictionRateLimit::Never { .. } => ledger.now() + MINUTE,
+            EvictionRateLimit::Never(_) => ledger.now() + MINUTE,
         });
         victims.truncate(allowed);
         break;
     }
-    let preemption = (!victims.is_empty()).then_some(Decision::Preempt { victims, reason });
+    let preemption = (!victims.is_empty()).then_some(Decision::Preempt(victims, reason));
     Ok(preemption.into_iter().chain([Op::SetQuotaTimer(queue, resumes_at).into()]).collect())
 }
 
 /// Victims that together are no more than the excess.
-fn over_max(ledger: &Ledger, path: &QueuePath, fit: &mut dyn Fit) -> Checked<Vec<Arc<Allocation>>> {
+fn over_max(ledger: &Ledger, path: &QueuePath, fit: &mut dyn Fit) -> Checked<Victims> {
     let maxima = &ledger.queues().get(path).or_bug()?.policy.max.resources;
     let excess = |usage: &QueueUsage<'_>| -> Vec<_> {
-        maxima
-            .iter()
-            .map(|(it, max)| (it.clone(), usage.get(path, it) - max))
-            .filter(|(_, over)| *over > 0)
-            .collect()
+        let over = maxima.iter().map(|(it, max)| (it.clone(), usage.get(path, it) - max));
+        over.filter(|(_, over)| *over > 0).collect()
     };
     let (mut usage, mut victims) = (QueueUsage::new(ledger.queues()), Vec::new());
     let Some((measure, _)) = excess(&usage).into_iter().next() else { return Ok(victims) };

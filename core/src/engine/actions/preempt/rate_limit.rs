@@ -11,19 +11,15 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 pub enum EvictionRateLimit {
     Allows,
     NotBefore(Instant),
-    /// They are more than a minute ever allows.
-    Never {
-        per_minute: usize,
-    },
+    /// They are more than this, which is all that a minute ever allows.
+    Never(usize),
 }
 
 impl EvictionRateLimit {
     pub fn for_more(evictions: usize, ledger: &Ledger) -> Self {
-        let cap = ledger.config().policy().preemption.evictions_per_minute;
-        let Some(per_minute) = cap.filter(|_| evictions > 0) else { return Self::Allows };
-        let Some(others) = per_minute.checked_sub(evictions) else {
-            return Self::Never { per_minute };
-        };
+        let per_minute = ledger.policy().preemption.evictions_per_minute;
+        let Some(cap) = per_minute.filter(|_| evictions > 0) else { return Self::Allows };
+        let Some(others) = cap.checked_sub(evictions) else { return Self::Never(cap) };
         let frees_at = ledger.evictions().iter().rev().nth(others).map(|evicted| *evicted + MINUTE);
         frees_at.filter(|due| *due > ledger.now()).map_or(Self::Allows, Self::NotBefore)
     }

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::victims::Candidate;
-use crate::engine::config::policy::{Bounds, PreemptionPolicy};
+use crate::engine::config::policy::PreemptionPolicy;
 use crate::engine::ledger::{Ledger, PriorityOffset, Queue, Queues, Tracker};
 use crate::engine::partition::Partition;
 use crate::engine::pending::AskClass;
-use crate::model::QueuePath;
+use crate::model::{Amount, QueuePath};
 use crate::si::{Allocation, LimitOwner, PendingReason};
+
+type Leaves<'a> = BTreeMap<&'a QueuePath, LeafScope>;
 
 pub enum VictimScope<'a> {
     /// Whatever is on the required node, up to this priority.
-    OnNode {
-        priority: i32,
-    },
-    InLeaves(BTreeMap<&'a QueuePath, LeafScope>),
+    OnNode(i32),
+    InLeaves(Leaves<'a>),
 }
 
 /// Between the ask and one leaf. Priorities are compared in the lowest queue that holds both.
@@ -32,44 +32,31 @@ impl<'a> VictimScope<'a> {
     pub fn of(partition: &'a Partition, class: &AskClass, ask: &Allocation) -> Option<Self> {
         let (queues, pending) = (partition.ledger().queues(), partition.pending());
         if ask.required_node.is_some() {
-            return partition
-                .limit_reached(class)
-                .is_none()
-                .then_some(Self::OnNode { priority: ask.priority });
+            return partition.limit_reached(class).is_none().then_some(Self::OnNode(ask.priority));
         }
         if !victims_could_help(partition.ledger(), class) {
             return None;
         }
         // A gang preempts for one member at a time, but only if it has a right to room for all.
-        let request = pending
-            .gangs()
-            .of(class)
-            .map_or_else(|| ask.resources.clone(), |it| it.needs(&class.limits));
+        let gang = pending.gangs().of(class);
+        let request = gang.map_or_else(|| ask.resources.clone(), |it| it.needs(&class.chain));
         let mut leaves = BTreeMap::new();
         let (mut ask_priority, mut is_entitled) = (ask.priority, false);
-        for (path, queue @ Queue { policy, parent, .. }) in queues.lineage(&class.limits.queue) {
-            let exceeds = |bounds: &Bounds| {
-                bounds.iter().any(|(it, bound)| {
-                    request.get(it) > 0 && queue.expected(it) + request.get(it) > *bound
-                })
+        for (path, queue @ Queue { policy, parent, .. }) in queues.lineage(&class.chain.queue) {
+            let exceeds = |(it, bound): (_, &Amount)| {
+                request.get(it) > 0 && queue.expected(it) + request.get(it) > *bound
             };
-            if exceeds(&policy.guaranteed)
-                || exceeds(&policy.max.resources)
-                || policy.properties.preemption == PreemptionPolicy::Fence
-            {
+            let is_fence = policy.properties.preemption == PreemptionPolicy::Fence;
+            if is_fence || policy.guaranteed.iter().chain(&policy.max.resources).any(exceeds) {
                 break;
             }
             // A guarantee holds against what is outside the queue. Between its children it would decide nothing.
             is_entitled |= policy.guaranteed.keys().any(|it| request.get(it) > 0);
-            ask_priority = PriorityOffset::NONE.after(&policy.properties).apply(ask_priority);
-            let siblings = parent
-                .as_ref()
-                .and_then(|it| queues.get(it))
-                .into_iter()
-                .flat_map(|it| &it.children);
-            for sibling in siblings.filter(|sibling| is_entitled && *sibling != path) {
+            ask_priority = queue.priority_outside(ask_priority);
+            let Some(parent) = parent.as_ref().and_then(|it| queues.get(it)) else { break };
+            for sibling in parent.children.iter().filter(|it| is_entitled && *it != path) {
                 let scope = LeafScope { ask_priority, offset: PriorityOffset::NONE, depth: 0 };
-                collect_leaves(queues, sibling, scope, &mut leaves);
+                add_leaves(queues, sibling, scope, &mut leaves);
             }
         }
         // With nobody left to take, the ask may still be nominated for what earlier victims leave over.
@@ -80,11 +67,11 @@ impl<'a> VictimScope<'a> {
     pub fn includes<'b>(&self, candidate: Candidate<'b>) -> Option<Candidate<'b>> {
         let priority = candidate.allocation.priority;
         match self {
-            Self::OnNode { priority: highest } => (priority <= *highest).then_some(candidate),
+            Self::OnNode(highest) => (priority <= *highest).then_some(candidate),
             Self::InLeaves(leaves) => {
                 let LeafScope { ask_priority, offset, depth } = *leaves.get(candidate.leaf)?;
-                (offset.apply(priority) <= ask_priority)
-                    .then_some(Candidate { guarded: depth, ..candidate })
+                let is_outranked = offset.apply(priority) <= ask_priority;
+                is_outranked.then_some(Candidate { guarded: depth, ..candidate })
             }
         }
     }
@@ -92,24 +79,19 @@ impl<'a> VictimScope<'a> {
 
 /// Victims in other queues free nothing of `maxapplications`, or of a user's or group's limit.
 pub fn victims_could_help(ledger: &Ledger, class: &AskClass) -> bool {
-    let mut refusals = ledger.refusals(&class.limits, &class.needs.resources, Tracker::taken);
+    let mut refusals = ledger.refusals(&class.chain, &class.needs.resources, Tracker::taken);
     refusals.all(|(_, it)| matches!(it, PendingReason::Quota { holder: LimitOwner::Queue, .. }))
 }
 
-fn collect_leaves<'a>(
-    queues: &'a Queues,
-    path: &'a QueuePath,
-    above: LeafScope,
-    leaves: &mut BTreeMap<&'a QueuePath, LeafScope>,
-) {
+fn add_leaves<'a>(queues: &'a Queues, path: &'a QueuePath, above: LeafScope, to: &mut Leaves<'a>) {
     let Some(queue) = queues.get(path).filter(|queue| has_surplus(queue)) else { return };
     let properties = &queue.policy.properties;
-    let scope =
-        LeafScope { offset: above.offset.after(properties), depth: above.depth + 1, ..above };
+    let offset = above.offset.after(properties);
+    let scope = LeafScope { offset, depth: above.depth + 1, ..above };
     if !queue.applications.is_empty() && properties.preemption != PreemptionPolicy::Disabled {
-        leaves.insert(path, scope);
+        to.insert(path, scope);
     }
-    queue.children.iter().for_each(|child| collect_leaves(queues, child, scope, leaves));
+    queue.children.iter().for_each(|child| add_leaves(queues, child, scope, to));
 }
 
 /// A queue whose guarantee covers all that it uses is left alone, whatever else its pods ask for.

@@ -6,82 +6,72 @@ use super::node::NodeDryRun;
 use super::scope::VictimScope;
 use super::victims::{self, Candidate, VictimCost};
 use crate::bug::Checked;
-use crate::engine::decision::PreemptionReason;
+use crate::engine::decision::{PreemptionReason, Victims};
 use crate::engine::ledger::NodeRecord;
 use crate::engine::partition::Partition;
 use crate::engine::pending::AskClass;
 use crate::model::{NodeName, ResourceName};
 use crate::si::{Allocation, Fit};
 
-/// The search ends after this many plans if one of them is mild, and otherwise after the larger number.
+/// The search ends after this many plans if one of them is mild.
 const ENOUGH_PLANS: usize = 10;
-const MOST_PLANS: usize = 100;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Effort {
-    LeastCost,
-    AnyPlan,
-}
 
 pub struct Plan {
     pub node: NodeName,
-    pub victims: Vec<Arc<Allocation>>,
+    pub victims: Victims,
 }
 
 impl Plan {
     pub fn reason(&self, ask: &Arc<Allocation>, class: &AskClass) -> PreemptionReason {
-        PreemptionReason::ForAsk {
-            ask: ask.clone(),
-            queue: class.limits.queue.clone(),
-            node: self.node.clone(),
-        }
+        PreemptionReason::ForAsk(ask.clone(), class.chain.queue.clone(), self.node.clone())
     }
 }
+
+type NamedNode<'a> = (&'a NodeName, &'a NodeRecord);
 
 pub struct VictimSearch<'a> {
     partition: &'a Partition,
     class: &'a AskClass,
-    scope: &'a VictimScope<'a>,
+    scope: VictimScope<'a>,
     /// The candidates on all nodes, in order. Only an ask that lacks quota needs them.
     everywhere: Option<Checked<Vec<Candidate<'a>>>>,
 }
 
 impl<'a> VictimSearch<'a> {
-    pub fn new(partition: &'a Partition, class: &'a AskClass, scope: &'a VictimScope<'a>) -> Self {
+    pub fn new(partition: &'a Partition, class: &'a AskClass, scope: VictimScope<'a>) -> Self {
         Self { partition, class, scope, everywhere: None }
     }
 
-    /// Visits the nodes by name, from `start` on and around.
+    /// Visits the nodes by name, from `start` on and around. Gives the best of at most `most_plans` plans.
     pub fn plan(
         mut self,
         start: &NodeName,
-        effort: Effort,
+        most_plans: usize,
         fit: &mut dyn Fit,
     ) -> Checked<Option<Plan>> {
-        let (all, required) =
-            (self.partition.ledger().nodes(), self.class.needs.required_node.as_ref());
+        let all = self.partition.ledger().nodes();
+        let required = self.class.needs.required_node.as_ref();
         let in_turn = all.range(start.clone()..).chain(all.range(..start.clone()));
-        let nodes = required
-            .and_then(|it| all.get_key_value(it))
-            .into_iter()
-            .chain(in_turn.take_while(|_| required.is_none()));
+        let only = required.and_then(|node| all.get_key_value(node));
+        let nodes = only.into_iter().chain(in_turn.take_while(|_| required.is_none()));
         let mut best: Option<(VictimCost, NodeDryRun<'_>)> = None;
         let mut plans = 0;
-        for (name, node) in nodes {
-            let Some(run) = self.on(name, node, fit) else { continue };
+        for node in nodes {
+            let Some(run) = self.on(node, fit) else { continue };
             let cost = VictimCost::of(&run.victims, fit);
             let earlier = best.take().filter(|(least, _)| *least <= cost);
             let (least, _) = best.insert(earlier.unwrap_or((cost, run)));
             plans += 1;
-            let enough = if least.is_mild() { ENOUGH_PLANS } else { MOST_PLANS };
-            if effort == Effort::AnyPlan || least.pods == 0 || plans >= enough {
+            let enough = if least.is_mild() { ENOUGH_PLANS } else { most_plans };
+            if least.pods == 0 || plans >= enough.min(most_plans) {
                 break;
             }
         }
         self.everywhere.transpose()?;
-        let victims =
-            |run: &NodeDryRun<'_>| run.victims.iter().map(|it| it.allocation.clone()).collect();
-        Ok(best.map(|(_, run)| Plan { node: run.node.clone(), victims: victims(&run) }))
+        Ok(best.map(|(_, NodeDryRun { node, victims, .. })| Plan {
+            node: node.clone(),
+            victims: victims.iter().map(|it| it.allocation.clone()).collect(),
+        }))
     }
 
     /// Taking a member of the ask's own gang would bring that no nearer to being satisfied.
@@ -89,19 +79,11 @@ impl<'a> VictimSearch<'a> {
         self.scope.includes(candidate).filter(|it| !it.allocation.is_in_gang(&self.class.gang))
     }
 
-    fn on(
-        &mut self,
-        name: &'a NodeName,
-        node: &'a NodeRecord,
-        fit: &mut dyn Fit,
-    ) -> Option<NodeDryRun<'a>> {
+    fn on(&mut self, (name, node): NamedNode<'a>, fit: &mut dyn Fit) -> Option<NodeDryRun<'a>> {
         let mut run = NodeDryRun::new(self.partition, self.class, name)?;
-        let contended: Vec<_> =
-            run.lacking_on_node().chain(run.lacking_in_queues()).cloned().collect();
-        let here =
-            node.allocations.values().filter_map(|record| self.may_take(Candidate::of(record)?));
-        let mut here: Vec<_> =
-            here.filter(|candidate| run.usage.can_spare(candidate, &contended)).collect();
+        let contended = Vec::from_iter(run.lacking().cloned());
+        let here = node.allocations.values().filter_map(|it| self.may_take(Candidate::of(it)?));
+        let mut here: Vec<_> = here.filter(|it| run.usage.can_spare(it, &contended)).collect();
         let mut emptied = run.clone();
         here.iter().for_each(|candidate| emptied.take(*candidate));
         if emptied.lacking_on_node().next().is_some() {
@@ -109,8 +91,10 @@ impl<'a> VictimSearch<'a> {
         }
         victims::sort(&mut here, fit);
 
-        for blocker in blockers(&run, emptied, &here, fit)? {
-            run.usage.can_spare(&blocker, &contended).then(|| run.take(blocker))?;
+        if !run.is_admitted(fit) {
+            for blocker in blockers(emptied, &here, fit)? {
+                run.usage.can_spare(&blocker, &contended).then(|| run.take(blocker))?;
+            }
         }
         let blockers = run.victims.len();
         fill(&mut run, &here, &contended, |run| run.lacking_on_node().collect())?;
@@ -129,7 +113,7 @@ impl<'a> VictimSearch<'a> {
 
     fn all_candidates(&self, fit: &mut dyn Fit) -> Checked<Vec<Candidate<'a>>> {
         let mut all = Vec::new();
-        if let VictimScope::InLeaves(leaves) = self.scope {
+        if let VictimScope::InLeaves(leaves) = &self.scope {
             for leaf in leaves.keys() {
                 let candidates = Candidate::all_in(leaf, self.partition.ledger())?;
                 all.extend(candidates.into_iter().filter_map(|it| self.may_take(it)));
@@ -141,21 +125,19 @@ impl<'a> VictimSearch<'a> {
 }
 
 /// The candidates that must go for the filters to admit the ask, or `None` if that is not enough.
+///
+/// `emptied` has taken all the candidates that are `in_order`.
 fn blockers<'a>(
-    untouched: &NodeDryRun<'a>,
     mut emptied: NodeDryRun<'a>,
     in_order: &[Candidate<'a>],
     fit: &mut dyn Fit,
 ) -> Option<Vec<Candidate<'a>>> {
-    if untouched.is_admitted(fit) {
-        return Some(Vec::new());
-    }
     if in_order.is_empty() || !emptied.is_admitted(fit) {
         return None;
     }
     for candidate in in_order.iter().rev() {
-        emptied =
-            Some(emptied.without(candidate)).filter(|it| it.is_admitted(fit)).unwrap_or(emptied);
+        let spared = emptied.without(candidate);
+        emptied = if spared.is_admitted(fit) { spared } else { emptied };
     }
     Some(emptied.victims)
 }

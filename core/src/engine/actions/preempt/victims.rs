@@ -75,17 +75,10 @@ pub fn sort(candidates: &mut [Candidate<'_>], fit: &mut dyn Fit) {
 impl<'a> Candidate<'a> {
     /// No kind of preemption takes a foreign pod, a DaemonSet's, or one that is taken already.
     pub fn of(record @ Record { allocation, arrival, owner, .. }: &'a Record) -> Option<Self> {
-        let owner =
-            owner.as_ref().filter(|_| record.is_active() && allocation.required_node.is_none())?;
-        let (node, leaf) = (record.node()?, &owner.limits.queue);
-        Some(Self {
-            allocation,
-            node,
-            leaf,
-            guarded: 0,
-            cost: VictimCost::default(),
-            arrival: *arrival,
-        })
+        let can_be_taken = record.is_active() && allocation.required_node.is_none();
+        let (node, leaf) = (record.node()?, &owner.as_ref().filter(|_| can_be_taken)?.chain.queue);
+        let cost = VictimCost::default();
+        Some(Self { allocation, node, leaf, guarded: 0, cost, arrival: *arrival })
     }
 
     /// Among the queue's own applications.
@@ -93,7 +86,7 @@ impl<'a> Candidate<'a> {
         let mut all = Vec::new();
         for id in &ledger.queues().get(leaf).or_bug()?.applications {
             for key in &ledger.applications().get(id).or_bug()?.keys {
-                all.extend(Self::of(ledger.allocations().get(key).or_bug()?));
+                all.extend(Self::of(ledger.record(key)?));
             }
         }
         Ok(all)
