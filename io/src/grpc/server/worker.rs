@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tonic::Status;
+use tracing::warn;
 
 use super::session::Session;
 use crate::daemon::Clock;
@@ -202,6 +203,9 @@ impl Worker {
 
 impl Shim {
     fn reply(&mut self, item: ReplyItem) {
+        if let Reply::Warning(message) = &item.reply {
+            return warn!("{message}");
+        }
         let stream = item.reply.stream();
         self.allocation_items += u64::from(stream == Stream::Allocation);
         match self.session.reply_queue(stream) {
