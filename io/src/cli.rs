@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, ValueEnum};
+use alicorn_simulate::SimulateOptions;
+use clap::{Args, Parser};
 
 /// A Kubernetes batch scheduler with queues and quotas
 #[derive(Parser)]
@@ -123,31 +124,6 @@ pub(crate) struct AdmissionOptions {
     /// Where to serve HTTPS. The API server is sent to a loopback address directly, and otherwise to the Service
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9089")]
     pub listen: String,
-}
-
-#[derive(Args)]
-pub(crate) struct SimulateOptions {
-    /// Manifests, or what `kubectl get -o yaml` or `-o json` printed; `-` is standard input
-    #[arg(value_name = "FILE", required = true)]
-    pub files: Vec<PathBuf>,
-
-    /// A queues.yaml, or a manifest of the ConfigMap that holds one [default: YuniKorn's ConfigMaps among the FILEs]
-    #[arg(long, value_name = "FILE")]
-    pub queues: Option<PathBuf>,
-
-    /// How much time passes in the simulated cluster
-    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=86_400))]
-    pub seconds: u64,
-
-    /// How to print the outcome
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    pub output: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Args)]

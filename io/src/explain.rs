@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use alicorn_core::Explanation;
+use alicorn_simulate::printable;
 use anyhow::{Context, Result, anyhow, bail};
 use axum::body::{Body, Bytes, to_bytes};
 use http::{Request, StatusCode, Uri};
@@ -11,7 +12,6 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::cli::ExplainOptions;
-use crate::logging::printable;
 
 const TIME_LIMIT: Duration = Duration::from_secs(40);
 const SIZE_LIMIT: usize = 1 << 20;

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::sync::OnceLock;
 
+use alicorn_simulate::printable;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::field::MakeExt;
@@ -44,25 +45,4 @@ fn filter(level: Option<LevelFilter>) -> EnvFilter {
     let ours = level.map(|level| format!("alicorn={level},")).unwrap_or_default();
     let chosen = std::env::var("RUST_LOG").unwrap_or_default();
     EnvFilter::new(format!("{BASE_FILTER},{ours}{chosen}"))
-}
-
-/// Spells out control characters, so that users' text can neither forge a log line nor drive a terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn control_characters_are_spelt_out() {
-        assert_eq!(super::printable("é \"a\"\n\x1b[2J"), r#"é "a"\n\u{1b}[2J"#);
-    }
 }

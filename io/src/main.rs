@@ -11,16 +11,14 @@ mod explain;
 mod grpc;
 mod live_metrics;
 mod logging;
-mod queue_file;
 mod recording;
-mod simulate;
 mod tls;
-mod validate;
 mod web;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use alicorn_simulate::{exit_code, simulate, validate};
 use clap::Parser;
 
 use crate::cli::Command;
@@ -34,18 +32,12 @@ fn main() -> ExitCode {
         Command::Run(options) => daemon::run(options),
         Command::Engine(options) => grpc::serve_engine(options),
         Command::Admission(options) => admission::run(options),
-        Command::Simulate(options) => simulate::simulate(&options),
-        Command::Validate { file } => validate::validate(&file),
+        Command::Simulate(options) => simulate(&options),
+        Command::Validate { file } => validate(&file),
         Command::Explain(options) => explain::explain(options),
         Command::Replay { file } => recording::replay(&file),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", logging::printable(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
-    }
+    exit_code(outcome)
 }
 
 /// Ignores poisoning: no lock here guards data that a panic could leave half-changed.

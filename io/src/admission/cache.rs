@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use alicorn_simulate::queue_file::MAP_NAMES;
+use alicorn_simulate::{ConfigMap, Keys};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
@@ -10,10 +11,9 @@ use super::mutation::{Context, mutate};
 use super::review::{Object, Request, Verdict};
 use super::settings::Settings;
 use super::validation::{Maps, validate};
-use crate::cluster::{Api, Keys, Reflector};
+use crate::cluster::{Api, Reflector};
 use crate::daemon::Tasks;
 use crate::logging;
-use crate::queue_file::MAP_NAMES;
 
 type MapReflectors = [Reflector<ConfigMap>; 2];
 

@@ -2,11 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use alicorn_simulate::{ConfigMap, boolean, queue_file};
 use regex_lite::Regex;
-
-use crate::cluster::boolean;
-use crate::queue_file;
 
 const PREFIX: &str = "admissionController.";
 const DEFAULT_SERVICE: &str = "yunikorn-admission-controller-service";

@@ -1,12 +1,11 @@
 //! Whether an edit of YuniKorn's ConfigMaps is allowed.
 
 use alicorn_core::engine::Config;
-use k8s_openapi::api::core::v1::ConfigMap;
+use alicorn_simulate::queue_file::{self, MAP_NAMES, Selection};
+use alicorn_simulate::{ConfigMap, Keys};
 
 use super::review::{Request, Verdict};
 use super::settings::Settings;
-use crate::cluster::Keys;
-use crate::queue_file::{self, MAP_NAMES, Selection};
 
 const SHOWN_WARNINGS: usize = 10;
 

@@ -1,11 +1,11 @@
-//! The kinds of object that the core observes, and how each becomes its events.
+//! The kinds of object that the core observes, and how each is watched.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::manifest::{Decoder, Unidentified};
+use alicorn_core::manifest::Decoder;
 use alicorn_core::model::{ClaimId, PolicyId, StorageId, WorkloadId};
 use alicorn_core::{Event, Kind};
+use alicorn_simulate::{Keys, decode};
 use tracing::warn;
 
 use super::api_health::Impact;
@@ -19,7 +19,6 @@ const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 struct Source {
     kind: Kind,
     path: &'static str,
-    seen: fn(&mut Decoder, &str) -> Result<Event, Unidentified>,
     gone: fn(&Metadata) -> Event,
 }
 
@@ -27,25 +26,21 @@ const SOURCES: &[Source] = &[
     Source {
         kind: Kind::Pods,
         path: "/api/v1/pods",
-        seen: |decoder, json| decoder.pod(json).map(Arc::new).map(Event::PodSeen),
         gone: |pod| Event::PodGone(pod.uid.as_str().into()),
     },
     Source {
         kind: Kind::Nodes,
         path: "/api/v1/nodes",
-        seen: |decoder, json| decoder.node(json).map(Arc::new).map(Event::NodeSeen),
         gone: |it| Event::NodeGone { name: it.name(), uid: it.uid.as_str().into() },
     },
     Source {
         kind: Kind::Namespaces,
         path: "/api/v1/namespaces",
-        seen: |decoder, json| decoder.namespace(json).map(Arc::new).map(Event::NamespaceSeen),
         gone: |namespace| Event::NamespaceGone(namespace.name()),
     },
     Source {
         kind: Kind::Claims,
         path: "/api/v1/persistentvolumeclaims",
-        seen: |decoder, json| decoder.claim(json).map(Event::StorageSeen),
         gone: |it| {
             let (namespace, name) = (it.namespace(), it.name());
             Event::StorageGone(StorageId::Claim(ClaimId { namespace, name }))
@@ -54,63 +49,51 @@ const SOURCES: &[Source] = &[
     Source {
         kind: Kind::Volumes,
         path: "/api/v1/persistentvolumes",
-        seen: |decoder, json| decoder.volume(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::Volume(it.name())),
     },
     Source {
         kind: Kind::StorageClasses,
         path: "/apis/storage.k8s.io/v1/storageclasses",
-        seen: |decoder, json| decoder.storage_class(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::Class(it.name())),
     },
     Source {
         kind: Kind::CsiNodes,
         path: "/apis/storage.k8s.io/v1/csinodes",
-        seen: |decoder, json| decoder.csi_node(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::CsiNode(it.name())),
     },
     Source {
         kind: Kind::CsiDrivers,
         path: "/apis/storage.k8s.io/v1/csidrivers",
-        seen: |decoder, json| decoder.csi_driver(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::Driver(it.name())),
     },
     Source {
         kind: Kind::StorageCapacities,
         path: "/apis/storage.k8s.io/v1/csistoragecapacities",
-        seen: |decoder, json| decoder.storage_capacity(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::Capacity(it.namespace(), it.name())),
     },
     Source {
         kind: Kind::VolumeAttachments,
         path: "/apis/storage.k8s.io/v1/volumeattachments",
-        seen: |decoder, json| decoder.attachment(json).map(Event::StorageSeen),
         gone: |it| Event::StorageGone(StorageId::Attachment(it.name())),
     },
     Source {
         kind: Kind::PriorityClasses,
         path: "/apis/scheduling.k8s.io/v1/priorityclasses",
-        seen: |decoder, json| decoder.priority_class(json).map(Event::PolicySeen),
         gone: |it| Event::PolicyGone(PolicyId::PriorityClass(it.name())),
     },
     Source {
         kind: Kind::Budgets,
         path: "/apis/policy/v1/poddisruptionbudgets",
-        seen: |decoder, json| decoder.budget(json).map(Event::PolicySeen),
         gone: |it| Event::PolicyGone(PolicyId::Budget(it.namespace(), it.name())),
     },
     Source {
         kind: Kind::PodGroups,
         path: "/apis/scheduling.x-k8s.io/v1alpha1/podgroups",
-        seen: |decoder, json| decoder.pod_group(json).map(|(id, it)| Event::WorkloadSeen(id, it)),
         gone: |it| Event::WorkloadGone(WorkloadId::PodGroup(it.namespace(), it.name())),
     },
     Source {
         kind: Kind::SparkApplications,
         path: "/apis/sparkoperator.k8s.io/v1beta2/sparkapplications",
-        seen: |decoder, json| {
-            decoder.spark_application(json).map(|(id, it)| Event::WorkloadSeen(id, it))
-        },
         gone: |it| Event::WorkloadGone(WorkloadId::SparkApplication(it.namespace(), it.name())),
     },
 ];
@@ -119,7 +102,7 @@ pub(crate) fn watch_all_kinds(
     api: &Api,
     inbox: &Inbox,
     status_writer: &StatusWriter,
-    decoder: impl Fn() -> Decoder,
+    keys: &Keys,
     detector: YuniKornDetector,
     tasks: &mut Tasks,
 ) {
@@ -137,18 +120,9 @@ pub(crate) fn watch_all_kinds(
         let (inbox, status_writer) = (inbox.clone(), status_writer.clone());
         let detector = detector.take_if(|_| is_pods);
         let forwarder =
-            Forwarder { source, resource, decoder: decoder(), inbox, status_writer, detector };
+            Forwarder { source, resource, decoder: keys.decoder(), inbox, status_writer, detector };
         Watch::spawn(api, collection, forwarder, tasks);
     }
-}
-
-/// The event by which a watch would show this object.
-pub(crate) fn decode(
-    kind: Kind,
-    decoder: &mut Decoder,
-    json: &str,
-) -> Option<Result<Event, Unidentified>> {
-    SOURCES.iter().find(|source| source.kind == kind).map(|source| (source.seen)(decoder, json))
 }
 
 struct Forwarder {
@@ -162,15 +136,17 @@ struct Forwarder {
 
 impl Observer for Forwarder {
     async fn observe(&mut self, change: Change<'_>) {
-        let Source { kind, seen, gone, .. } = self.source;
+        let Source { kind, gone, .. } = self.source;
         let (event, json) = match change {
             Change::ListStarted => (Event::ListStarted(*kind), ""),
             Change::ListFinished => (Event::ListFinished(*kind), ""),
             Change::Gone(metadata) => (gone(metadata), ""),
-            Change::Listed(json) | Change::Updated(json) => match seen(&mut self.decoder, json) {
-                Ok(event) => (event, json),
-                Err(cause) => return warn!("ignoring one of the {}: {cause}", self.resource),
-            },
+            Change::Listed(json) | Change::Updated(json) => {
+                match decode(*kind, &mut self.decoder, json) {
+                    Ok(event) => (event, json),
+                    Err(cause) => return warn!("ignoring one of the {}: {cause}", self.resource),
+                }
+            }
         };
         self.detector.iter_mut().for_each(|detector| detector.observe(&event));
         // The status writer goes first, so that it knows every pod for which the core may set a condition.

@@ -3,18 +3,17 @@
 use std::collections::BTreeSet;
 
 use alicorn_core::engine::Config;
+use alicorn_simulate::queue_file::{self, MAP_NAMES, Selection};
+use alicorn_simulate::{ConfigMap, Fault, Keys};
 use anyhow::{Result, anyhow};
-use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::watch;
 use tracing::{error, info, warn};
 
 use super::api_health::Impact;
-use super::keys::{Fault, Keys};
 use super::watch::{Change, Collection, Observer, Watch};
 use super::{Api, KubeEvent, StatusWriter, WriteFence};
 use crate::daemon::Tasks;
 use crate::logging;
-use crate::queue_file::{self, MAP_NAMES, Selection};
 
 /// Of one file. `alicorn validate` shows them all.
 const LOGGED_WARNINGS: usize = 20;

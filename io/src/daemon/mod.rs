@@ -8,7 +8,6 @@ mod leadership;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use alicorn_core::manifest::Decoder;
 use alicorn_core::recording::{header, header_with_remote_engine};
 use alicorn_core::{Event, State};
 use anyhow::{Context, Result, anyhow};
@@ -179,14 +178,9 @@ impl Replica {
             let inbox = inbox.clone();
             tasks.spawn(async move { elector.run(inbox).await });
         }
-        let decoder = || {
-            Decoder::default()
-                .with_unique_application_ids(keys.has_unique_application_ids)
-                .ignoring_gangs(keys.ignores_gangs)
-        };
         let start_watches = |tasks: &mut Tasks| {
             let detector = YuniKornDetector::new(namespace.as_str().into(), fence.clone());
-            cluster::watch_all_kinds(&api, &inbox, &status_writer, decoder, detector, tasks);
+            cluster::watch_all_kinds(&api, &inbox, &status_writer, &keys, detector, tasks);
         };
         let (remote_config, configs) = watch::channel(config);
         let is_remote = remote.is_some();

@@ -5,9 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use alicorn_core::recording::{MAX_LINE_BYTES, Replay, Summary};
+use alicorn_simulate::printable;
 use anyhow::{Context, Result};
-
-use crate::logging::printable;
 
 pub(crate) fn replay(path: &Path) -> Result<()> {
     let summary = summarise(path).with_context(|| path.display().to_string())?;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use alicorn_core::engine::Engine;
 use alicorn_core::{Kind, Readiness, SourceState, State};
+use alicorn_simulate::printable;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -23,7 +24,6 @@ use self::rest::{ANSWERS_AT_ONCE, Check, Failure, compute, limit_and_allow_origi
 pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
 use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
-use crate::logging::printable;
 
 /// A state task that takes longer than this to answer counts as dead.
 pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(10);

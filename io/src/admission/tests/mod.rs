@@ -4,11 +4,11 @@ mod validation;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use alicorn_simulate::ConfigMap;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::routing::post;
 use http::StatusCode;
-use k8s_openapi::api::core::v1::ConfigMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower::ServiceExt;

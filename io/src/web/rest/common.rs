@@ -25,9 +25,9 @@ use tokio::time::timeout;
 use super::events::Instance;
 use super::shape::PARTITION;
 use super::{EngineUnavailable, Server};
-use crate::cluster::DEFAULT_CLUSTER_ID;
 use crate::daemon::Clock;
 
+const DEFAULT_CLUSTER_ID: &str = "mycluster";
 /// From a request's head to its answer's, with the wait for its turn and the reading of its body.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 

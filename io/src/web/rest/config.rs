@@ -1,6 +1,7 @@
 //! The queues.yaml in force, and the check of another.
 
 use alicorn_core::engine::{Config, Engine};
+use alicorn_simulate::queue_file::{TEXT_LIMIT, read_text};
 use axum::body::{Body, to_bytes};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -10,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::Server;
 use super::common::{Answer, Failure, RestRequest, answer, compute};
-use crate::queue_file::{TEXT_LIMIT, read_text};
 
 /// The names that YuniKorn's JSON has for the keys of the file.
 #[rustfmt::skip]

@@ -4,17 +4,18 @@ use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
-use k8s_openapi::api::core::v1::ConfigMap;
+
+use crate::ConfigMap;
 
 /// For each key, the first map that has it wins.
-pub(crate) const MAP_NAMES: [&str; 2] = ["yunikorn-configs", "yunikorn-defaults"];
+pub const MAP_NAMES: [&str; 2] = ["yunikorn-configs", "yunikorn-defaults"];
 /// Names the key that holds the queues, without its `.yaml`.
 const POLICY_GROUP: &str = "service.policyGroup";
-pub(crate) const TEXT_LIMIT: usize = 16 << 20;
+pub const TEXT_LIMIT: usize = 16 << 20;
 
 /// The queue file that the maps select, and where it comes from.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Selection {
+pub struct Selection {
     pub map_name: String,
     pub map_uid: String,
     pub key: String,
@@ -22,7 +23,7 @@ pub(crate) struct Selection {
 }
 
 /// `maps` are in the order of [`MAP_NAMES`]. `None` means that none has a queue file.
-pub(crate) fn select(maps: &[&ConfigMap]) -> Option<Selection> {
+pub fn select(maps: &[&ConfigMap]) -> Option<Selection> {
     let lookup = |key: &str| maps.iter().find_map(|map| Some((&map.metadata, value(map, key)?)));
     let group = lookup(POLICY_GROUP).and_then(|(map, group)| Some((map, group.ok()?)));
     let key = format!("{}.yaml", group.as_ref().map_or("queues", |(_, group)| group.trim()));
@@ -36,7 +37,7 @@ pub(crate) fn select(maps: &[&ConfigMap]) -> Option<Selection> {
     Some(Selection { map_name, map_uid: metadata.uid.clone().unwrap_or_default(), key, text })
 }
 
-pub(crate) fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>> {
+pub fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>> {
     let binary = |key: &str| Some(map.binary_data.as_ref()?.get(key)?.0.as_slice());
     let unpack = |packed| {
         read_text(MultiGzDecoder::new(packed))
@@ -50,7 +51,7 @@ pub(crate) fn value(map: &ConfigMap, key: &str) -> Option<Result<String, String>
 }
 
 /// Takes UTF-8, and UTF-16 with a byte-order mark, which is what Windows PowerShell writes.
-pub(crate) fn read_text(source: impl Read) -> Result<String, String> {
+pub fn read_text(source: impl Read) -> Result<String, String> {
     read_text_within(source, TEXT_LIMIT)
 }
 
@@ -70,16 +71,16 @@ pub(crate) fn read_text_within(source: impl Read, limit: usize) -> Result<String
 mod tests {
     use std::io::Write;
 
-    use k8s_openapi::ByteString;
-
     use super::*;
+    use crate::config_map::Bytes;
 
     fn map(data: &[(&str, &str)], binary: &[(&str, &[u8])]) -> ConfigMap {
         let data = data.iter().map(|(key, text)| (key.to_string(), text.to_string()));
         let binary =
-            binary.iter().map(|(key, bytes)| (key.to_string(), ByteString(bytes.to_vec())));
-        let (data, binary_data) = (Some(data.collect()), Some(binary.collect()));
-        ConfigMap { data, binary_data, ..ConfigMap::default() }
+            binary.iter().map(|(key, bytes)| (key.to_string(), Bytes(bytes.to_vec())));
+        let mut map = ConfigMap::default();
+        (map.data, map.binary_data) = (Some(data.collect()), Some(binary.collect()));
+        map
     }
 
     fn gzip(bytes: &[u8]) -> Vec<u8> {

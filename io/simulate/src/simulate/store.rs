@@ -7,8 +7,7 @@ use alicorn_core::engine::Config;
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
 use alicorn_core::model::{IneligibleReason, Instant, Pod, PodUid, Policy, Request, Text};
 use alicorn_core::{Event, Kind};
-use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Findings;
@@ -17,7 +16,7 @@ use super::input::{Object, Role};
 use super::json::Manifest;
 use super::storage::Storage;
 use super::workloads;
-use crate::cluster::{Keys, decode};
+use crate::{ConfigMap, Keys, decode};
 use crate::queue_file::{self, MAP_NAMES, Selection};
 
 const CREATED: &str = "/metadata/creationTimestamp";
@@ -52,9 +51,7 @@ impl ObjectStore {
             pods: BTreeMap::new(),
             storage: Storage::default(),
             others: Vec::new(),
-            decoder: Decoder::default()
-                .with_unique_application_ids(keys.has_unique_application_ids)
-                .ignoring_gangs(keys.ignores_gangs),
+            decoder: keys.decoder(),
             placeholders: keys.placeholders,
             defaults: Defaults::new(&objects),
             newest: times.map(|time| time.as_second()).max().unwrap_or(0),
@@ -108,9 +105,7 @@ impl ObjectStore {
     }
 
     pub fn put(&mut self, kind: Kind, json: String) -> Result<(), String> {
-        let event = decode(kind, &mut self.decoder, &json)
-            .ok_or("the scheduler does not watch its kind")?;
-        let event = event.map_err(|cause| cause.to_string())?;
+        let event = decode(kind, &mut self.decoder, &json)?;
         let flaw = flaw(&event).map(Text::to_string);
         if let Event::PodSeen(pod) = event {
             self.pods.insert(pod.uid.clone(), (pod, json));

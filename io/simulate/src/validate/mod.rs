@@ -11,11 +11,11 @@ use std::path::Path;
 use alicorn_core::engine::{Config, Finding};
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::logging::printable;
+use crate::printable;
 use crate::queue_file::{TEXT_LIMIT, read_text_within};
 use manifest::Lines;
 
-pub(crate) fn validate(path: &Path) -> Result<()> {
+pub fn validate(path: &Path) -> Result<()> {
     let line = match load(path)?.warnings().len() {
         0 => "valid".into(),
         count => format!("valid, with {}", counted(count, "warning")),

@@ -1,7 +1,7 @@
 use std::io::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use expect_test::expect;
-use k8s_openapi::ByteString;
 
 fn judge(file: &str) -> Result<Vec<String>, Vec<String>> {
     super::judge(file).map(|(_, warnings)| warnings)
@@ -22,7 +22,7 @@ fn config_map(name: &str, rest: &str) -> String {
 fn packed(text: &str) -> String {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
-    serde_json::to_value(ByteString(encoder.finish().unwrap())).unwrap().as_str().unwrap().into()
+    BASE64_STANDARD.encode(encoder.finish().unwrap())
 }
 
 #[test]

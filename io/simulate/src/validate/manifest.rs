@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
 
+use crate::ConfigMap;
+use crate::config_map::Bytes;
 use crate::queue_file::{self, MAP_NAMES, Selection};
 
 /// How the lines of a queue file relate to those of the user's file.
@@ -96,19 +95,17 @@ impl Object {
         let binary = self.binary_data.iter().flatten().map(|(key, entry)| {
             // The API server, too, takes the line breaks that `base64` puts in.
             let digits = entry.value.as_deref().unwrap_or_default().replace(['\r', '\n'], "");
-            match serde_json::from_value::<ByteString>(digits.into()) {
+            let line = entry.referenced.line();
+            match Bytes::try_from(Some(digits)) {
                 Ok(bytes) => Ok((key.clone(), bytes)),
-                Err(why) => {
-                    Err(format!("line {}: `{key}` is not base64: {why}", entry.referenced.line()))
-                }
+                Err(why) => Err(format!("line {line}: `{key}` is not base64: {why}")),
             }
         });
-        Ok(ConfigMap {
-            metadata: ObjectMeta { name: self.name().map(Into::into), ..ObjectMeta::default() },
-            data: Some(plain.collect()),
-            binary_data: Some(binary.collect::<Result<_, _>>()?),
-            ..ConfigMap::default()
-        })
+        let mut map = ConfigMap::default();
+        map.metadata.name = self.name().map(Into::into);
+        map.data = Some(plain.collect());
+        map.binary_data = Some(binary.collect::<Result<_, _>>()?);
+        Ok(map)
     }
 }
 

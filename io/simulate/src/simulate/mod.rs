@@ -14,19 +14,46 @@ mod text;
 mod workloads;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use clap::{Parser, ValueEnum};
 
 use self::cluster::Cluster;
 use self::input::Input;
 use self::report::Report;
 use self::store::ObjectStore;
-use crate::cli::{Format, SimulateOptions};
 use crate::validate::{self, counted, print_findings};
 
 const FILE_LIMIT: usize = 512 << 20;
 const SHOWN_FINDINGS: usize = 50;
+
+/// Schedule manifests or a dump of a cluster, with no cluster
+#[derive(Parser)]
+pub struct SimulateOptions {
+    /// Manifests, or what `kubectl get -o yaml` or `-o json` printed; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// A queues.yaml, or a manifest of the ConfigMap that holds one [default: YuniKorn's ConfigMaps among the FILEs]
+    #[arg(long, value_name = "FILE")]
+    queues: Option<PathBuf>,
+
+    /// How much time passes in the simulated cluster
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u64).range(..=86_400))]
+    seconds: u64,
+
+    /// How to print the outcome
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
 
 /// What is amiss with the input. A fault stops the simulation.
 #[derive(Default)]
@@ -35,7 +62,7 @@ struct Findings {
     warnings: Vec<String>,
 }
 
-pub(crate) fn simulate(options: &SimulateOptions) -> Result<()> {
+pub fn simulate(options: &SimulateOptions) -> Result<()> {
     let paths = options.files.iter().chain(&options.queues);
     ensure!(paths.filter(|path| *path == "-").count() <= 1, "standard input can be read only once");
     let queues = options.queues.as_deref().map(validate::load).transpose()?;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use alicorn_core::model::{Amount, ResourceName};
 
 use super::report::{Outcome, PodOutcome, Queue, Report};
-use crate::logging::printable;
+use crate::printable;
 use crate::validate::counted;
 
 const BAR: Amount = 10;

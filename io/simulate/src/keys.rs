@@ -2,13 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use alicorn_core::manifest::PlaceholderSettings;
-use k8s_openapi::api::core::v1::ConfigMap;
-use tracing::level_filters::LevelFilter;
+use alicorn_core::manifest::{Decoder, PlaceholderSettings};
+use tracing_core::LevelFilter;
 
-use crate::queue_file;
-
-pub(crate) const DEFAULT_CLUSTER_ID: &str = "mycluster";
+use crate::{ConfigMap, queue_file};
 
 const CLUSTER_ID: &str = "service.clusterId";
 const RELOADS: &str = "service.enableConfigHotRefresh";
@@ -32,10 +29,10 @@ const READ_AT_START: &[&str] = &[
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Keys {
+pub struct Keys {
     pub cluster_id: Option<String>,
-    pub has_unique_application_ids: bool,
-    pub ignores_gangs: bool,
+    has_unique_application_ids: bool,
+    ignores_gangs: bool,
     pub placeholders: PlaceholderSettings,
     pub reloads: bool,
     pub log_level: Option<LevelFilter>,
@@ -46,7 +43,7 @@ pub(crate) struct Keys {
 
 /// Why a configuration is refused, and the map that is at fault.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Fault {
+pub struct Fault {
     pub map_name: String,
     pub map_uid: String,
     pub cause: String,
@@ -88,6 +85,11 @@ impl Keys {
             keys.warnings.extend(others.filter_map(warning));
         }
         Ok(keys)
+    }
+
+    pub fn decoder(&self) -> Decoder {
+        let decoder = Decoder::default().ignoring_gangs(self.ignores_gangs);
+        decoder.with_unique_application_ids(self.has_unique_application_ids)
     }
 
     pub fn changes_that_take_a_restart(&self, first: &Self) -> impl Iterator<Item = String> {
@@ -145,7 +147,7 @@ fn parse<T>(
 }
 
 /// As Go spells them.
-pub(crate) fn boolean(text: &str) -> Result<bool, String> {
+pub fn boolean(text: &str) -> Result<bool, String> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
@@ -175,10 +177,10 @@ mod tests {
     use std::io::Read;
 
     use expect_test::expect;
-    use k8s_openapi::ByteString;
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::config_map::Bytes;
 
     fn map(data: Value) -> ConfigMap {
         serde_json::from_value(json!({ "metadata": { "name": "m" }, "data": data })).unwrap()
@@ -195,7 +197,7 @@ mod tests {
             .read_to_end(&mut packed)
             .unwrap();
         let mut configs = map(json!({ CLUSTER_ID: "plain", LOG_LEVEL: "-1" }));
-        configs.binary_data = Some([(format!("{CLUSTER_ID}.gz"), ByteString(packed))].into());
+        configs.binary_data = Some([(format!("{CLUSTER_ID}.gz"), Bytes(packed))].into());
         let defaults = map(json!({ LOG_LEVEL: "WARN", UNIQUE_IDS: "True", RELOADS: "0" }));
 
         let keys = Keys::read(&[&configs, &defaults], None).unwrap();

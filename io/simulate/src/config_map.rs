@@ -1,0 +1,71 @@
+//! A ConfigMap. `k8s-openapi` has one too, but takes minutes to build.
+
+#![expect(dead_code, reason = "a private field is there to refuse a value of the wrong type")]
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use serde::de::{Error, Unexpected};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+type Strings = BTreeMap<String, String>;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "ConfigMap")]
+pub struct ConfigMap {
+    pub metadata: Metadata,
+    pub data: Option<Strings>,
+    pub binary_data: Option<BTreeMap<String, Bytes>>,
+    #[serde(deserialize_with = "api_version")]
+    api_version: (),
+    #[serde(deserialize_with = "kind")]
+    kind: (),
+    immutable: Option<bool>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "ObjectMeta")]
+pub struct Metadata {
+    pub name: Option<String>,
+    pub(crate) uid: Option<String>,
+    annotations: Option<Strings>,
+    creation_timestamp: Option<Timestamp>,
+    deletion_grace_period_seconds: Option<i64>,
+    deletion_timestamp: Option<Timestamp>,
+    finalizers: Option<Vec<String>>,
+    generate_name: Option<String>,
+    generation: Option<i64>,
+    labels: Option<Strings>,
+    managed_fields: Option<Vec<Map<String, Value>>>,
+    namespace: Option<String>,
+    owner_references: Option<Vec<Map<String, Value>>>,
+    resource_version: Option<String>,
+    self_link: Option<String>,
+}
+
+/// Written in base64.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Option<String>")]
+pub struct Bytes(pub(crate) Vec<u8>);
+
+impl TryFrom<Option<String>> for Bytes {
+    type Error = base64::DecodeError;
+
+    fn try_from(digits: Option<String>) -> Result<Self, Self::Error> {
+        BASE64_STANDARD.decode(digits.unwrap_or_default()).map(Self)
+    }
+}
+
+fn api_version<'de, D: Deserializer<'de>>(field: D) -> Result<(), D::Error> {
+    exactly("v1", &String::deserialize(field)?)
+}
+
+fn kind<'de, D: Deserializer<'de>>(field: D) -> Result<(), D::Error> {
+    exactly("ConfigMap", &String::deserialize(field)?)
+}
+
+fn exactly<E: Error>(expected: &str, found: &str) -> Result<(), E> {
+    if found == expected { Ok(()) } else { Err(E::invalid_value(Unexpected::Str(found), &expected)) }
+}
