@@ -1,9 +1,10 @@
-//! A map of things that select pods, in which those that may match a pod are found without visiting the others.
+//! A map whose keys select pods by label. The keys that may match a pod are found without visiting the others.
 
 use im::OrdMap;
 use smallvec::SmallVec;
 
 use crate::model::{Labels, Operator, PodMatcher, PodTerm, Text};
+use crate::sign::Sign;
 
 /// The labels that a pod must have to be selected, each with the one value that will do.
 type Anchor = SmallVec<[(Text, Text); 1]>;
@@ -14,10 +15,9 @@ pub(super) trait Selects: Ord + Clone {
 
     fn anchor(&self) -> Anchor {
         let selectors = self.matchers().iter().flat_map(|matcher| &matcher.labels);
-        let requirements = selectors.flat_map(|selector| &selector.0);
-        let exact = requirements.filter_map(|requirement| match &requirement.operator {
+        let exact = selectors.flat_map(|it| &it.0).filter_map(|it| match &it.operator {
             Operator::In(values) if values.len() == 1 => {
-                Some((requirement.key.clone(), values.first()?.clone()))
+                Some((it.key.clone(), values.first()?.clone()))
             }
             _ => None,
         });
@@ -34,7 +34,7 @@ impl Selects for PodTerm {
 #[derive(Clone)]
 pub(super) struct BySelector<K, V> {
     buckets: OrdMap<Anchor, OrdMap<K, V>>,
-    /// The keys of the anchors, with how many have each list. A thousand jobs of one kind share one.
+    /// Each list of label keys that an anchor has, with the number of such anchors. Jobs of one kind share a list.
     shapes: OrdMap<Vec<Text>, usize>,
 }
 
@@ -70,7 +70,7 @@ impl<K: Selects, V: Clone + Default> BySelector<K, V> {
     pub fn entry(&mut self, key: &K) -> &mut V {
         let anchor = key.anchor();
         if !self.buckets.contains_key(&anchor) {
-            *self.shapes.entry(shape(&anchor)).or_default() += 1;
+            Sign::Added.count(&mut self.shapes, &shape(&anchor));
         }
         self.buckets.entry(anchor).or_default().entry(key.clone()).or_default()
     }
@@ -81,9 +81,7 @@ impl<K: Selects, V: Clone + Default> BySelector<K, V> {
         bucket.remove(key);
         if bucket.is_empty() {
             self.buckets.remove(&anchor);
-            let shape = shape(&anchor);
-            let others = self.shapes.remove(&shape).filter(|count| *count > 1);
-            self.shapes.extend(others.map(|count| (shape, count - 1)));
+            Sign::Removed.count(&mut self.shapes, &shape(&anchor));
         }
     }
 }

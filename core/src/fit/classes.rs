@@ -6,12 +6,12 @@ use fixedbitset::FixedBitSet;
 use im::{OrdMap, OrdSet};
 
 use super::domain_counts::Query;
-use super::{Namespaces, NodeInfo, NodeInfos};
+use super::{NodeInfo, NodeInfos};
 use crate::bug::{Checked, OrBug};
-use crate::model::{Constraints, Labels, NamespaceName, Node, NodeConstraints, PodMatcher};
+use crate::model::{Constraints, Labels, NamespaceName, Node, NodeConstraints};
 use crate::si::FitClass;
 
-/// A node's bit.
+/// A node's position in the bit sets.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Slot(usize);
 
@@ -22,12 +22,6 @@ pub(super) struct Profile {
     /// Only those that some selector reads.
     pub labels: Labels,
     pub constraints: Arc<Constraints>,
-}
-
-impl Profile {
-    pub fn is_matched_by(&self, matcher: &PodMatcher, namespaces: &Namespaces) -> bool {
-        matcher.matches(&self.namespace, &self.labels, namespaces)
-    }
 }
 
 #[derive(Clone)]
@@ -70,7 +64,7 @@ impl Classes {
         Some((class, self.pools.get(&class.profile.constraints.node)?))
     }
 
-    /// Or the number that the next class will get.
+    /// The class that has this profile, or else the number that the next class will get.
     pub fn find(&self, profile: &Profile) -> FitClass {
         self.by_profile.get(profile).copied().unwrap_or(FitClass(self.created + 1))
     }
@@ -81,12 +75,8 @@ impl Classes {
 
     pub fn create(&mut self, profile: Profile, node_infos: &NodeInfos) -> Arc<[Arc<Query>]> {
         let constraints = &profile.constraints.node;
-        let pool = self.pools.entry(constraints.clone());
-        pool.or_insert_with(|| Pool {
-            nodes: Arc::new(passing(constraints, node_infos)),
-            classes: 0,
-        })
-        .classes += 1;
+        let new_pool = || Pool { nodes: Arc::new(passing(constraints, node_infos)), classes: 0 };
+        self.pools.entry(constraints.clone()).or_insert_with(new_pool).classes += 1;
 
         self.created += 1;
         let id = FitClass(self.created);
@@ -122,10 +112,7 @@ impl Classes {
             self.slots += 1;
             Slot(self.slots - 1)
         });
-        self.edit_pools(
-            |constraints, _| constraints.admit(node),
-            |nodes| nodes.grow_and_insert(slot.0),
-        );
+        self.edit_pools(|key, _| key.admit(node), |nodes| nodes.grow_and_insert(slot.0));
         slot
     }
 
@@ -139,13 +126,8 @@ impl Classes {
         concerns: impl Fn(&NodeConstraints, &Pool) -> bool,
         edit: impl Fn(&mut FixedBitSet),
     ) {
-        let concerned: Vec<_> = self
-            .pools
-            .iter()
-            .filter(|(key, pool)| concerns(key, pool))
-            .map(|(key, _)| key.clone())
-            .collect();
-        for constraints in concerned {
+        let concerned = self.pools.iter().filter(|(key, pool)| concerns(key, pool));
+        for constraints in Vec::from_iter(concerned.map(|(key, _)| key.clone())) {
             if let Some(pool) = self.pools.get_mut(&constraints) {
                 edit(Arc::make_mut(&mut pool.nodes));
             }
@@ -155,13 +137,13 @@ impl Classes {
 
 fn passing(constraints: &NodeConstraints, node_infos: &NodeInfos) -> FixedBitSet {
     let mut nodes = FixedBitSet::new();
-    let try_site = |info: &NodeInfo| match &info.known {
+    let try_node = |info: &NodeInfo| match &info.known {
         Some((node, slot)) if constraints.admit(node) => nodes.grow_and_insert(slot.0),
         _ => {}
     };
     match constraints.named_nodes() {
-        Some(names) => names.iter().filter_map(|name| node_infos.get(name)).for_each(try_site),
-        None => node_infos.values().for_each(try_site),
+        Some(names) => names.iter().filter_map(|name| node_infos.get(name)).for_each(try_node),
+        None => node_infos.values().for_each(try_node),
     }
     nodes
 }

@@ -1,4 +1,4 @@
-//! How many matching pods each topology domain holds, for one question that a waiting pod asks.
+//! How many matching pods each topology domain holds, for one spread constraint or affinity term of a waiting pod.
 
 use std::sync::Arc;
 
@@ -8,9 +8,10 @@ use super::Namespaces;
 use super::by_selector::Selects;
 use super::classes::Profile;
 use crate::model::{
-    Labels, NamespaceName, Node, NodeConstraints, PodMatcher, PodTerm, Spread, Text,
+    Labels, NamespaceName, Node, NodeConstraints, PodMatcher, PodTerm, Selector, Spread, Text,
 };
 use crate::si::FitClass;
+use crate::sign::Sign;
 
 impl PodMatcher {
     pub(super) fn matches(
@@ -19,16 +20,13 @@ impl PodMatcher {
         labels: &Labels,
         namespaces: &Namespaces,
     ) -> bool {
-        let selects_namespace = || {
-            self.namespace_selector.as_ref().is_some_and(|selector| {
-                match namespaces.get(namespace) {
-                    Some(namespace) => selector.matches(&namespace.labels),
-                    None => selector.matches(&Labels::default()),
-                }
-            })
+        let selects_namespace = |selector: &Selector| match namespaces.get(namespace) {
+            Some(namespace) => selector.matches(&namespace.labels),
+            None => selector.matches(&Labels::default()),
         };
         self.labels.as_ref().is_some_and(|selector| selector.matches(labels))
-            && (self.namespaces.contains(namespace) || selects_namespace())
+            && (self.namespaces.contains(namespace)
+                || self.namespace_selector.as_ref().is_some_and(selects_namespace))
     }
 
     pub(super) fn label_keys(&self) -> impl Iterator<Item = &Text> {
@@ -54,7 +52,7 @@ pub(super) enum Purpose {
 /// The nodes that a spread constraint counts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SpreadNodes {
-    /// Those of all the pod's constraints, not of this one alone.
+    /// The topology keys of all the pod's spread constraints. A node must have every one.
     keys: Vec<Text>,
     selected_by: Option<Arc<NodeConstraints>>,
     tolerated_by: Option<Arc<NodeConstraints>>,
@@ -107,10 +105,7 @@ impl Query {
             Purpose::Spread(nodes) => {
                 nodes.keys.iter().all(|key| node.labels.get(key.as_str()).is_some())
                     && nodes.selected_by.as_ref().is_none_or(|constraints| constraints.select(node))
-                    && nodes
-                        .tolerated_by
-                        .as_ref()
-                        .is_none_or(|constraints| constraints.first_untolerated(node).is_none())
+                    && nodes.tolerated_by.as_ref().is_none_or(|it| it.tolerate_taints(node))
             }
             Purpose::Affinity | Purpose::AntiAffinity => true,
         };
@@ -165,17 +160,12 @@ impl DomainCounts {
     pub fn add(&mut self, purpose: &Purpose, name: &Text, nodes: i64, pods: i64) -> bool {
         let least = self.least();
         let old = self.domains.get(name).copied();
-        if let Some(old) = old {
-            match self.levels.get_mut(&old.pods) {
-                Some(domains) if *domains > 1 => *domains -= 1,
-                _ => drop(self.levels.remove(&old.pods)),
-            }
-        }
+        old.inspect(|old| Sign::Removed.count(&mut self.levels, &old.pods));
         let old = old.unwrap_or_default();
         let new = Domain { nodes: old.nodes + nodes, pods: old.pods + pods };
         if new != Domain::default() {
             self.domains.insert(name.clone(), new);
-            *self.levels.entry(new.pods).or_default() += 1;
+            Sign::Added.count(&mut self.levels, &new.pods);
         } else {
             self.domains.remove(name);
         }

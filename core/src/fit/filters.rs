@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use im::OrdMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::classes::{Pool, Profile};
 use super::domain_counts::DomainCounts;
-use super::topology::Helped;
+use super::topology::{Counts, Helped};
 use super::volumes::{Needs, UnusableClaimReason, VolumeFilterReason};
 use super::{Cluster, NodeInfo};
-use crate::model::{Labels, Node, NodeName, Pod, Request, ResourceName, Resources, Text};
+use crate::model::{Labels, Node, NodeName, Pod, PodTerm, Request, ResourceName, Resources, Text};
 use crate::si::FitClass;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +45,7 @@ impl fmt::Display for FilterReason {
                 "vcore" => "Insufficient cpu",
                 other => return write!(f, "Insufficient {other}"),
             },
-            Self::Volumes(objection) => objection.as_str(),
+            Self::Volumes(reason) => reason.as_str(),
             Self::SpreadLabel => {
                 "node(s) didn't match pod topology spread constraints (missing required label)"
             }
@@ -61,7 +60,7 @@ impl fmt::Display for FilterReason {
     }
 }
 
-/// What one filter holds against a node. Only the resource and volume binding filters have more than one thing to say.
+/// Why one filter rejects a node. Only the resource and volume binding filters can give more than one reason.
 type FilterReasons = SmallVec<[FilterReason; 1]>;
 
 /// What is worked out once for a pod and then applied to each node.
@@ -74,22 +73,19 @@ struct PreFilter<'a> {
     spread: Vec<&'a DomainCounts>,
     affinity: Vec<&'a DomainCounts>,
     anti_affinity: Vec<&'a DomainCounts>,
-    /// No pod that it wants to be near exists, and it is such a pod itself.
+    /// No placed pod matches its affinity terms, and it matches them itself. Kubernetes lets such a pod start.
     is_first_of_its_kind: bool,
     /// The topology keys and domains in which a pod's anti-affinity matches this one.
-    kept_from: Vec<(&'a Text, &'a OrdMap<Text, i64>)>,
+    kept_from: Vec<(&'a Text, &'a Counts)>,
 }
 
 impl Cluster {
     /// Those of `nodes` that pass every filter but room.
     pub fn admitting(&self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
         let Some(prefilter) = self.prefilter(class, None) else { return Vec::new() };
-        let admits = |info: &NodeInfo| prefilter.objections(info, &Resources::default()).is_empty();
-        nodes
-            .iter()
-            .filter(|name| self.node_infos.get(*name).is_some_and(admits))
-            .cloned()
-            .collect()
+        let admits = |info: &NodeInfo| prefilter.reasons(info, &Resources::default()).is_empty();
+        let admitting = nodes.iter().filter(|name| self.node_infos.get(*name).is_some_and(admits));
+        admitting.cloned().collect()
     }
 
     /// Why a pod that is not counted on any node may not go to this one, room included.
@@ -105,17 +101,18 @@ impl Cluster {
         node: &NodeName,
     ) -> Option<FilterReason> {
         if !pod.constraints.volumes.is_empty() {
-            let mut trial = self.clone();
-            let _nobody_waits_in_a_trial = trial.uncount_pod(pod, node);
-            return trial.objection(pod, class, node);
+            let mut dry_run = self.clone();
+            let _ = dry_run.uncount_pod(pod, node);
+            return dry_run.objection(pod, class, node);
         }
-        // Counting it out and in again costs a third of a fork. An inert pod reads no count.
+        // Subtracting the pod and adding it again costs a third of a clone. If no filter reads the counts, skip it.
         let info = self.node_infos.get(node).map(|info| info.without(pod));
         let counted_on = info.as_ref().and_then(NodeInfo::node).filter(|_| !self.is_inert(class));
         let count = |cluster: &mut Self, change| {
-            let (Self { topology, namespaces, .. }, unheard) = (cluster, &mut Helped::default());
-            counted_on
-                .inspect(|node| topology.count_in_domains(pod, node, change, namespaces, unheard));
+            if let Some(node) = counted_on {
+                let ignored = &mut Helped::default();
+                cluster.topology.count_in_domains(pod, node, change, &cluster.namespaces, ignored);
+            }
         };
         count(self, -1);
         let objection = self.objection_at(pod, class, info.as_ref());
@@ -129,14 +126,12 @@ impl Cluster {
         class: FitClass,
         info: Option<&NodeInfo>,
     ) -> Option<FilterReason> {
-        let (Request::Exact(request), Some(prefilter)) =
-            (&pod.request, self.prefilter(class, Some(&pod.labels)))
-        else {
+        let prefilter = self.prefilter(class, Some(&pod.labels));
+        let (Request::Exact(request), Some(prefilter)) = (&pod.request, prefilter) else {
             return Some(FilterReason::Unreadable);
         };
-        info.map_or(Some(FilterReason::NoSuchNode), |it| {
-            prefilter.objections(it, request).into_iter().next()
-        })
+        let Some(info) = info else { return Some(FilterReason::NoSuchNode) };
+        prefilter.reasons(info, request).into_iter().next()
     }
 
     /// The `0/N nodes are available` line that people and autoscalers know.
@@ -147,20 +142,19 @@ impl Cluster {
         let (mut nodes, mut reserved) = (0, 0);
         let mut counts = BTreeMap::<FilterReason, usize>::new();
         for info in self.node_infos.values().filter(|info| info.known.is_some()) {
-            let objections = prefilter.objections(info, request);
+            let reasons = prefilter.reasons(info, request);
             nodes += 1;
-            // The engine has turned down a node that takes the pod.
-            reserved += usize::from(objections.is_empty());
-            objections.into_iter().for_each(|objection| *counts.entry(objection).or_default() += 1);
+            // If a node passes every filter and the engine did not choose it, it is reserved for another pod.
+            reserved += usize::from(reasons.is_empty());
+            reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
         }
         if nodes == 0 {
             return "no nodes available to schedule pods".into();
         }
-        let mut entries: Vec<_> =
-            counts.iter().map(|(objection, count)| format!("{count} {objection}")).collect();
-        entries.extend(
-            (reserved > 0).then(|| format!("{reserved} node(s) were reserved for another pod")),
-        );
+        let mut entries = Vec::from_iter(counts.iter().map(|(why, n)| format!("{n} {why}")));
+        if reserved > 0 {
+            entries.push(format!("{reserved} node(s) were reserved for another pod"));
+        }
         entries.sort();
         format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()
     }
@@ -175,27 +169,22 @@ impl Cluster {
         let profile = &class.profile;
         let constraints = &profile.constraints;
         let labels = labels.unwrap_or(&profile.labels);
-        let mut counts = class.queries.iter().map(|query| self.topology.domains(query));
+        let mut counts = class.queries.iter().map(|query| self.topology.counts(query));
         let mut take = |count| counts.by_ref().take(count).collect::<Option<Vec<_>>>();
         let spread = take(constraints.spread.len())?;
         let affinity = take(constraints.affinity.len())?;
         let anti_affinity = take(constraints.anti_affinity.len())?;
-        let is_first_of_its_kind = affinity.iter().all(|domains| domains.domains() == 0)
-            && constraints
-                .affinity
-                .iter()
-                .all(|term| term.pods.matches(&profile.namespace, labels, &self.namespaces));
-        let anti_affinities = self.topology.anti_affinities(labels);
-        let kept_from = anti_affinities
-            .filter(|(term, _)| term.pods.matches(&profile.namespace, labels, &self.namespaces))
-            .map(|(term, domains)| (&term.topology_key, domains))
-            .collect();
+        let matches = |it: &PodTerm| it.pods.matches(&profile.namespace, labels, &self.namespaces);
+        let is_first_of_its_kind = affinity.iter().all(|counts| counts.domains() == 0)
+            && constraints.affinity.iter().all(matches);
+        let matching = self.topology.anti_affinities(labels).filter(|(term, _)| matches(term));
+        let kept_from = matching.map(|(term, counts)| (&term.topology_key, counts)).collect();
+        let volumes = &constraints.volumes;
         Some(PreFilter {
             profile,
             labels,
             pool,
-            volumes: (!constraints.volumes.is_empty())
-                .then(|| self.storage.needs(&constraints.volumes)),
+            volumes: (!volumes.is_empty()).then(|| self.storage.needs(volumes)),
             spread,
             affinity,
             anti_affinity,
@@ -206,12 +195,12 @@ impl Cluster {
 }
 
 impl PreFilter<'_> {
-    fn objections(&self, info: &NodeInfo, request: &Resources) -> FilterReasons {
+    fn reasons(&self, info: &NodeInfo, request: &Resources) -> FilterReasons {
         let Some((node, slot)) = &info.known else { return smallvec![FilterReason::NoSuchNode] };
         let constraints = &self.profile.constraints;
         let in_pool = self.pool.contains(*slot);
-        if !in_pool && let Some(objection) = self.by_node_object(node) {
-            return smallvec![objection];
+        if !in_pool && let Some(reason) = self.by_node_object(node) {
+            return smallvec![reason];
         }
         if !info.has_free(&constraints.host_ports) {
             return smallvec![FilterReason::Ports];
@@ -223,27 +212,22 @@ impl PreFilter<'_> {
         }
         let by_volumes = match &self.volumes {
             None => FilterReasons::new(),
-            Some(Ok(needs)) => {
-                needs.objections(node).into_iter().map(FilterReason::Volumes).collect()
-            }
+            Some(Ok(needs)) => needs.reasons(node).into_iter().map(FilterReason::Volumes).collect(),
             Some(Err(_)) => smallvec![FilterReason::Volumes(VolumeFilterReason::NotReady)],
         };
         if !by_volumes.is_empty() {
             return by_volumes;
         }
-        // The pool holds one more filter than `by_node_object`, the one that kube-scheduler runs last.
-        self.by_spread(node)
-            .or_else(|| self.by_affinity(node))
-            .or((!in_pool).then_some(FilterReason::Features))
-            .into_iter()
-            .collect()
+        // A node outside the pool that passed `by_node_object` lacks a feature, which kube-scheduler checks last.
+        let by_pods = self.by_spread(node).or_else(|| self.by_affinity(node));
+        by_pods.or((!in_pool).then_some(FilterReason::Features)).into_iter().collect()
     }
 
     fn by_node_object(&self, node: &Node) -> Option<FilterReason> {
         let constraints = &self.profile.constraints.node;
         if node.cordoned && !constraints.tolerate_cordon() {
             Some(FilterReason::Cordoned)
-        } else if constraints.first_untolerated(node).is_some() {
+        } else if !constraints.tolerate_taints(node) {
             Some(FilterReason::Taint)
         } else {
             (!constraints.select(node)).then_some(FilterReason::NodeAffinity)
@@ -251,42 +235,36 @@ impl PreFilter<'_> {
     }
 
     fn by_spread(&self, node: &Node) -> Option<FilterReason> {
-        self.profile.constraints.spread.iter().zip(&self.spread).find_map(|(spread, domains)| {
+        self.profile.constraints.spread.iter().zip(&self.spread).find_map(|(spread, counts)| {
             let Some(domain) = node.labels.get(spread.topology_key.as_str()) else {
                 return Some(FilterReason::SpreadLabel);
             };
-            let least =
-                if domains.domains() < spread.min_domains as usize { 0 } else { domains.least() };
-            let itself =
-                spread.labels.as_ref().is_some_and(|selector| selector.matches(self.labels));
-            (domains.pods_in(domain) + i64::from(itself) - least > spread.max_skew.into())
-                .then_some(FilterReason::Spread)
+            let has_too_few_domains = counts.domains() < spread.min_domains as usize;
+            let least = if has_too_few_domains { 0 } else { counts.least() };
+            let itself = spread.labels.as_ref().is_some_and(|it| it.matches(self.labels));
+            let skew = counts.pods_in(domain) + i64::from(itself) - least;
+            (skew > spread.max_skew.into()).then_some(FilterReason::Spread)
         })
     }
 
     fn by_affinity(&self, node: &Node) -> Option<FilterReason> {
         let constraints = &self.profile.constraints;
         let domain = |key: &Text| node.labels.get(key.as_str());
-        let mut wanted = constraints.affinity.iter().zip(&self.affinity);
-        let mut shunned = constraints.anti_affinity.iter().zip(&self.anti_affinity);
-        let has_company = |domains: &DomainCounts, domain| {
-            self.is_first_of_its_kind || domains.pods_in(domain) > 0
+        // `None` if the node is in no domain of the term.
+        let has_match = |(term, counts): (&PodTerm, &&DomainCounts)| {
+            domain(&term.topology_key).map(|domain| counts.pods_in(domain) > 0)
         };
-        if !wanted.all(|(term, domains)| {
-            domain(&term.topology_key).is_some_and(|domain| has_company(domains, domain))
-        }) {
+        let mut wanted = constraints.affinity.iter().zip(&self.affinity).map(has_match);
+        let mut shunned = constraints.anti_affinity.iter().zip(&self.anti_affinity).map(has_match);
+        let mut kept_from = self.kept_from.iter();
+        if !wanted.all(|it| it.is_some_and(|has_match| has_match || self.is_first_of_its_kind)) {
             Some(FilterReason::Affinity)
-        } else if shunned.any(|(term, domains)| {
-            domain(&term.topology_key).is_some_and(|domain| domains.pods_in(domain) > 0)
-        }) {
+        } else if shunned.any(|has_match| has_match == Some(true)) {
             Some(FilterReason::AntiAffinity)
         } else {
-            let mut kept_away = self.kept_from.iter();
-            kept_away
-                .any(|(key, domains)| {
-                    domain(key).is_some_and(|domain| domains.contains_key(domain))
-                })
-                .then_some(FilterReason::ExistingAntiAffinity)
+            let is_kept =
+                kept_from.any(|(key, it)| domain(key).is_some_and(|at| it.contains_key(at)));
+            is_kept.then_some(FilterReason::ExistingAntiAffinity)
         }
     }
 }

@@ -16,8 +16,8 @@ use im::{OrdMap, OrdSet};
 use crate::bug::Checked;
 use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
 use crate::si::{FitClass, Scope};
-use crate::sign::Sign;
-use classes::Classes;
+use crate::sign::{Sign, replace};
+use classes::{Classes, Profile};
 pub(crate) use filters::FilterReason;
 pub(crate) use node_info::NodeInfo;
 use topology::{Helped, Topology};
@@ -32,7 +32,7 @@ type Namespaces = OrdMap<NamespaceName, Arc<Namespace>>;
 /// The nodes, and every pod that is on one or is assumed to be.
 ///
 /// Pods are held by node *name*, whether or not such a node is known. A node therefore counts its pods from the moment
-/// it appears, and keeps nothing of a namesake but the pods that still exist.
+/// it appears, and inherits nothing from an earlier node of that name but the pods that still exist.
 #[derive(Clone, Default)]
 pub(crate) struct Cluster {
     node_infos: NodeInfos,
@@ -40,7 +40,7 @@ pub(crate) struct Cluster {
     classes: Classes,
     topology: Topology,
     storage: Storage,
-    /// Where a "no" may have become a "yes" since the last [`Self::take_openings`].
+    /// The nodes and fit classes for which a filter may have begun to pass since the last [`Self::take_openings`].
     openings: OrdSet<Scope>,
 }
 
@@ -79,12 +79,12 @@ impl Cluster {
         } else {
             if let Some((old, slot)) = old {
                 self.classes.remove_node(slot);
-                let moved = self.topology.count_node(&old, &info, -1, &self.namespaces);
-                self.note(moved);
+                let helped = self.topology.count_node(&old, &info, -1, &self.namespaces);
+                self.note(helped);
             }
             if let Some(node) = node {
-                let moved = self.topology.count_node(&node, &info, 1, &self.namespaces);
-                self.note(moved);
+                let helped = self.topology.count_node(&node, &info, 1, &self.namespaces);
+                self.note(helped);
                 let slot = self.classes.add_node(&node);
                 info.known = Some((node, slot));
                 self.open_node(name);
@@ -97,13 +97,10 @@ impl Cluster {
 
     pub fn set_namespace(&mut self, name: &NamespaceName, namespace: Option<Arc<Namespace>>) {
         let labels = namespace.as_ref().map(|namespace| namespace.labels.clone());
-        let old = match namespace {
-            Some(namespace) => self.namespaces.insert(name.clone(), namespace),
-            None => self.namespaces.remove(name),
-        };
+        let old = replace(&mut self.namespaces, name, namespace);
         if old.map(|old| old.labels.clone()) != labels {
-            let moved = self.topology.recount_by_namespace(&self.node_infos, &self.namespaces);
-            self.note(moved);
+            let helped = self.topology.recount_by_namespace(&self.node_infos, &self.namespaces);
+            self.note(helped);
         }
     }
 
@@ -111,19 +108,21 @@ impl Cluster {
         self.count_volumes(pod, node, 1);
         let info = self.node_infos.entry(node.clone()).or_default();
         info.add(pod);
-        let moved =
-            self.topology.count_pod(pod, node, info.node().map(Arc::as_ref), 1, &self.namespaces);
-        self.note(moved);
-        let keys = pod.constraints.anti_affinity.iter().flat_map(|term| term.pods.label_keys());
-        self.topology.watch(keys, !pod.constraints.anti_affinity.is_empty(), &self.node_infos);
+        let known = info.node().map(Arc::as_ref);
+        let helped = self.topology.count_pod(pod, node, known, 1, &self.namespaces);
+        self.note(helped);
+        let terms = &pod.constraints.anti_affinity;
+        if !terms.is_empty() {
+            self.topology.watch(terms.iter().flat_map(|it| it.pods.label_keys()), &self.node_infos);
+        }
     }
 
     pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) {
-        let moved = self.uncount_pod(pod, node);
-        self.note(moved);
+        let helped = self.uncount_pod(pod, node);
+        self.note(helped);
     }
 
-    /// For a pod that stays on its node. Most news of one, such as that it is bound, changes no count and wakes nobody.
+    /// For a pod that stays on its node. Most updates, such as its bind, change no count and cause no retry.
     pub fn update_pod(&mut self, old: &Pod, new: &Arc<Pod>, node: &NodeName) {
         let [was, is] =
             [old, new].map(|Pod { labels, terminating, request, constraints, .. }| {
@@ -141,14 +140,14 @@ impl Cluster {
         self.count_volumes(pod, node, -1);
         let Some(info) = self.node_infos.get_mut(node) else { return Helped::default() };
         info.remove(pod);
-        let moved =
+        let helped =
             self.topology.count_pod(pod, node, info.node().map(Arc::as_ref), -1, &self.namespaces);
         if info.is_empty() {
             self.node_infos.remove(node);
         } else if !pod.constraints.host_ports.is_empty() {
             self.open_node(node);
         }
-        moved
+        helped
     }
 
     /// The pod's class. One that does not exist yet gets this number from [`Self::hold_class`].
@@ -177,7 +176,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Whether its pods have no constraint that reads other pods. Then they also keep none away.
+    /// Whether no filter that applies to its pods depends on other pods. Such pods also keep no other pod off a node.
     pub fn is_inert(&self, class: FitClass) -> bool {
         self.classes.get(class).is_some_and(|(class, _)| {
             let Constraints { node: _, host_ports, affinity, anti_affinity, spread, volumes } =
@@ -210,13 +209,12 @@ impl Cluster {
         }
     }
 
-    fn note(&mut self, moved: Helped) {
-        self.openings.extend(moved.classes.into_iter().map(Scope::Class));
-        for term in moved.anti_affinities {
-            let kept_away = self
-                .classes
-                .profiles()
-                .filter(|(profile, _)| profile.is_matched_by(&term.pods, &self.namespaces));
+    fn note(&mut self, helped: Helped) {
+        self.openings.extend(helped.classes.into_iter().map(Scope::Class));
+        for term in helped.anti_affinities {
+            let matches =
+                |it: &Profile| term.pods.matches(&it.namespace, &it.labels, &self.namespaces);
+            let kept_away = self.classes.profiles().filter(|(profile, _)| matches(profile));
             self.openings.extend(kept_away.map(|(_, class)| Scope::Class(class)));
         }
     }

@@ -2,26 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, Taint, TaintEffect};
+use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, TaintEffect};
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 impl NodeConstraints {
     pub(super) fn admit(&self, node: &Node) -> bool {
         (!node.cordoned || self.tolerate_cordon())
-            && self.first_untolerated(node).is_none()
+            && self.tolerate_taints(node)
             && self.select(node)
-            && self.find_features(node)
+            && self.features.iter().all(|feature| node.features.contains(feature))
     }
 
     pub(crate) fn tolerate_cordon(&self) -> bool {
         self.tolerate(CORDON_TAINT, "", TaintEffect::NoSchedule)
     }
 
-    pub(super) fn first_untolerated<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
-        node.taints
-            .iter()
-            .find(|taint| !self.tolerate(taint.key.as_str(), taint.value.as_str(), taint.effect))
+    pub(super) fn tolerate_taints(&self, node: &Node) -> bool {
+        node.taints.iter().all(|it| self.tolerate(it.key.as_str(), it.value.as_str(), it.effect))
     }
 
     pub(super) fn select(&self, node: &Node) -> bool {
@@ -33,18 +31,13 @@ impl NodeConstraints {
             && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(matches))
     }
 
-    pub(super) fn find_features(&self, node: &Node) -> bool {
-        self.features.iter().all(|feature| node.features.contains(feature))
-    }
-
     /// The only nodes worth trying, if every term names its nodes, as a DaemonSet's does.
     pub(super) fn named_nodes(&self) -> Option<BTreeSet<NodeName>> {
         let mut named = BTreeSet::new();
         for term in self.affinity.as_ref()? {
-            let names = term
-                .name
-                .iter()
-                .find_map(|test| if let Operator::In(names) = test { Some(names) } else { None });
+            let mut tests = term.name.iter();
+            let names =
+                tests.find_map(|it| if let Operator::In(it) = it { Some(it) } else { None });
             named.extend(names?.iter().cloned().map(NodeName::from));
         }
         Some(named)

@@ -1,4 +1,4 @@
-//! What is known under one node name.
+//! A node name, the node if it is known, and the pods that are bound or assumed there.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::model::{HostPort, Node, Pod, PodUid, Request, Resources};
 pub(crate) struct NodeInfo {
     pub(super) known: Option<(Arc<Node>, Slot)>,
     pods: OrdMap<PodUid, Arc<Pod>>,
-    /// By the pods whose requests could be read.
+    /// The total of the pods whose requests could be read.
     used: Resources,
     unreadable: usize,
     ports: Vec<HostPort>,
@@ -33,18 +33,13 @@ impl NodeInfo {
         charged
     }
 
-    /// As the filters would see it without this resident.
+    /// A copy for the filters, in which this pod takes no room or port. It lists no pods.
     pub(super) fn without(&self, pod: &Pod) -> Self {
-        let Self { known, used, unreadable, ports, pods: _ } = self;
-        let mut info = Self {
-            known: known.clone(),
-            used: used.clone(),
-            unreadable: *unreadable,
-            ports: ports.clone(),
-            pods: OrdMap::new(),
-        };
-        info.take_back(pod);
-        info
+        let (known, used, ports) = (self.known.clone(), self.used.clone(), self.ports.clone());
+        let mut copy =
+            Self { known, used, ports, unreadable: self.unreadable, pods: OrdMap::new() };
+        copy.take_back(pod);
+        copy
     }
 
     pub(super) fn has_free(&self, wanted: &[HostPort]) -> bool {
@@ -68,13 +63,13 @@ impl NodeInfo {
         }
     }
 
-    /// For a resident that takes what it took before.
+    /// Stores a newer copy of a pod whose requests and ports have not changed.
     pub(super) fn refresh(&mut self, pod: &Arc<Pod>) {
         self.pods.insert(pod.uid.clone(), pod.clone());
     }
 
     pub(super) fn remove(&mut self, pod: &Pod) {
-        // What was recorded is what is taken back, whatever the caller's copy says.
+        // Subtract what the stored copy added, even if the caller's copy differs.
         self.pods.remove(&pod.uid).inspect(|pod| self.take_back(pod));
     }
 

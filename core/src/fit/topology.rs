@@ -12,17 +12,21 @@ use super::{Namespaces, NodeInfo, NodeInfos};
 use crate::model::{Constraints, Labels, NamespaceName, Node, NodeName, Pod, PodTerm, Text};
 use crate::si::FitClass;
 
+/// A number of pods for each topology domain.
+pub(super) type Counts = OrdMap<Text, i64>;
+
 #[derive(Clone, Default)]
 pub(super) struct Topology {
     counts: BySelector<Arc<Query>, DomainCounts>,
     /// The anti-affinity terms of pods on nodes, with the number of such pods in each domain.
-    anti_affinities: BySelector<PodTerm, OrdMap<Text, i64>>,
+    anti_affinities: BySelector<PodTerm, Counts>,
     /// `None` until the first selector is met, so that a cluster without any pays nothing.
     by_labels: Option<PodsByLabels>,
+    /// A selector has begun to read another label key, so pods of one fit class may now differ.
     split: bool,
 }
 
-/// The pods on nodes, grouped by all that any selector reads, so that a new domains visits groups and not pods.
+/// The pods on nodes, grouped by the labels that any selector reads, so that a new query visits groups and not pods.
 #[derive(Clone, Default)]
 struct PodsByLabels {
     keys: OrdSet<Text>,
@@ -36,7 +40,7 @@ struct LabelGroup {
     terminating: bool,
 }
 
-/// Who may be helped by a change.
+/// The fit classes that may pass a filter after a change, and so should be tried again.
 #[derive(Default)]
 #[must_use]
 pub(super) struct Helped {
@@ -47,19 +51,13 @@ pub(super) struct Helped {
 
 impl PodsByLabels {
     fn project(&self, labels: &Labels) -> Labels {
-        labels
-            .iter()
-            .filter(|(key, _)| self.keys.contains(*key))
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
+        let read = labels.iter().filter(|(key, _)| self.keys.contains(*key));
+        read.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     fn count(&mut self, pod: &Pod, node: &NodeName, change: i64) {
-        let group = LabelGroup {
-            namespace: pod.namespace.clone(),
-            labels: self.project(&pod.labels),
-            terminating: pod.terminating,
-        };
+        let (namespace, labels) = (pod.namespace.clone(), self.project(&pod.labels));
+        let group = LabelGroup { namespace, labels, terminating: pod.terminating };
         add_nested(&mut self.groups, &group, node, change);
     }
 }
@@ -69,53 +67,34 @@ impl Topology {
         self.counts.is_empty() && self.anti_affinities.is_empty() && self.by_labels.is_none()
     }
 
-    pub fn domains(&self, query: &Arc<Query>) -> Option<&DomainCounts> {
+    pub fn counts(&self, query: &Arc<Query>) -> Option<&DomainCounts> {
         self.counts.get(query)
     }
 
-    /// Those that may match a pod with these labels.
-    pub fn anti_affinities(
-        &self,
-        labels: &Labels,
-    ) -> impl Iterator<Item = (&PodTerm, &OrdMap<Text, i64>)> {
+    /// The anti-affinity terms of placed pods that may match a pod with these labels.
+    pub fn anti_affinities(&self, labels: &Labels) -> impl Iterator<Item = (&PodTerm, &Counts)> {
         self.anti_affinities.candidates(labels)
     }
 
     pub fn profile(&self, pod: &Pod) -> Profile {
-        let labels = self
-            .by_labels
-            .as_ref()
-            .map(|by_labels| by_labels.project(&pod.labels))
-            .unwrap_or_default();
+        let labels = self.by_labels.as_ref().map(|it| it.project(&pod.labels)).unwrap_or_default();
         Profile { namespace: pod.namespace.clone(), labels, constraints: pod.constraints.clone() }
     }
 
     pub fn watch_constraints(&mut self, constraints: &Constraints, node_infos: &NodeInfos) {
         let Constraints { affinity, anti_affinity, spread, .. } = constraints;
         let of_terms = affinity.iter().chain(anti_affinity).flat_map(|term| term.pods.label_keys());
-        let of_spread =
-            spread.iter().flat_map(|spread| &spread.labels).flat_map(|selector| &selector.0);
-        let has_selectors = !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty());
-        self.watch(
-            of_terms.chain(of_spread.map(|requirement| &requirement.key)),
-            has_selectors,
-            node_infos,
-        );
+        let of_spread = spread.iter().flat_map(|it| &it.labels).flat_map(|selector| &selector.0);
+        if !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty()) {
+            self.watch(of_terms.chain(of_spread.map(|requirement| &requirement.key)), node_infos);
+        }
     }
 
-    /// Makes these label keys count. The first use of a key is the one occasion on which all placed pods are visited.
-    pub fn watch<'a>(
-        &mut self,
-        keys: impl Iterator<Item = &'a Text>,
-        has_selectors: bool,
-        node_infos: &NodeInfos,
-    ) {
-        if !has_selectors {
-            return;
-        }
+    /// Starts to group pods by these label keys. Only the first use of a key visits all placed pods.
+    pub fn watch<'a>(&mut self, keys: impl Iterator<Item = &'a Text>, node_infos: &NodeInfos) {
         let known = self.by_labels.as_ref().map(|by_labels| &by_labels.keys);
-        let new: Vec<_> =
-            keys.filter(|key| known.is_none_or(|known| !known.contains(*key))).cloned().collect();
+        let is_new = |key: &&Text| known.is_none_or(|known| !known.contains(*key));
+        let new: Vec<_> = keys.filter(is_new).cloned().collect();
         if new.is_empty() && known.is_some() {
             return;
         }
@@ -183,8 +162,9 @@ impl Topology {
         let mut helped = Helped::default();
         let spreads = self.counts.iter().map(|(query, _)| query).filter(|query| query.is_spread());
         self.add_to(spreads.cloned().collect(), node, change, 0, &mut helped);
-        info.pods()
-            .for_each(|pod| self.count_in_domains(pod, node, change, namespaces, &mut helped));
+        for pod in info.pods() {
+            self.count_in_domains(pod, node, change, namespaces, &mut helped);
+        }
         helped
     }
 
@@ -197,16 +177,15 @@ impl Topology {
         let mut helped = Helped::default();
         for (query, old) in self.counts.clone().iter() {
             if query.pods.iter().any(|pods| pods.namespace_selector.is_some()) {
-                let mut domains = self.count_afresh(query, node_infos, namespaces);
-                domains.subscribers = old.subscribers.clone();
-                helped.classes.extend(&domains.subscribers);
-                *self.counts.entry(query) = domains;
+                let mut counts = self.count_afresh(query, node_infos, namespaces);
+                counts.subscribers = old.subscribers.clone();
+                helped.classes.extend(&counts.subscribers);
+                *self.counts.entry(query) = counts;
             }
         }
         // A term may have ceased to match a class, so ask who would be matched in any namespace.
-        for (term, _) in
-            self.anti_affinities.iter().filter(|(term, _)| term.pods.namespace_selector.is_some())
-        {
+        let terms = self.anti_affinities.iter().map(|(term, _)| term);
+        for term in terms.filter(|term| term.pods.namespace_selector.is_some()) {
             let mut anywhere = term.clone();
             anywhere.pods.namespace_selector = Some(Default::default());
             helped.anti_affinities.push(anywhere);
@@ -246,12 +225,9 @@ impl Topology {
         helped: &mut Helped,
     ) {
         for query in queries {
-            let domains = self.counts.entry(&query);
-            if query
-                .domain(node)
-                .is_some_and(|domain| domains.add(&query.purpose, domain, nodes, pods))
-            {
-                helped.classes.extend(&domains.subscribers);
+            let counts = self.counts.entry(&query);
+            if query.domain(node).is_some_and(|it| counts.add(&query.purpose, it, nodes, pods)) {
+                helped.classes.extend(&counts.subscribers);
             }
         }
     }
@@ -262,28 +238,27 @@ impl Topology {
         node_infos: &NodeInfos,
         namespaces: &Namespaces,
     ) -> DomainCounts {
-        let mut domains = DomainCounts::default();
+        let mut counts = DomainCounts::default();
+        let domain_of = |info| query.domain(NodeInfo::node(info)?);
         if query.is_spread() {
             let mut sizes = BTreeMap::<&Text, i64>::new();
-            for domain in node_infos.values().filter_map(|info| query.domain(info.node()?)) {
+            for domain in node_infos.values().filter_map(domain_of) {
                 *sizes.entry(domain).or_default() += 1;
             }
             for (domain, nodes) in sizes {
-                domains.add(&query.purpose, domain, nodes, 0);
+                counts.add(&query.purpose, domain, nodes, 0);
             }
         }
         for (group, nodes) in self.by_labels.iter().flat_map(|by_labels| &by_labels.groups) {
             if query.counts(&group.namespace, &group.labels, group.terminating, namespaces) {
                 for (name, pods) in nodes {
-                    if let Some(domain) =
-                        node_infos.get(name).and_then(|info| query.domain(info.node()?))
-                    {
-                        domains.add(&query.purpose, domain, 0, *pods);
+                    if let Some(domain) = node_infos.get(name).and_then(domain_of) {
+                        counts.add(&query.purpose, domain, 0, *pods);
                     }
                 }
             }
         }
-        domains
+        counts
     }
 }
 

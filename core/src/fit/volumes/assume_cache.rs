@@ -6,16 +6,17 @@ use im::OrdMap;
 
 use crate::fit::topology::add_nested;
 use crate::model::{Claim, ClaimId, NodeName, PodUid, Volume, VolumeName};
+use crate::sign::replace;
 
-/// How a pod's unbound claims are to be met on one node.
+/// The volumes that were chosen for a pod's unbound claims on one node.
 #[derive(Clone, PartialEq)]
 pub(crate) struct VolumePlan {
     pub node: NodeName,
     pub volumes: Arc<[AssumedVolume]>,
 }
 
-/// The objects are as they looked when the plan was made, so a write that is guarded by their versions lands only on
-/// the grounds on which it was decided.
+/// The objects are as they were when the plan was made. Writes carry their `resourceVersion`, and so fail if an object
+/// has changed since.
 #[derive(Clone, PartialEq)]
 pub(crate) struct AssumedVolume {
     pub claim: Arc<Claim>,
@@ -23,7 +24,7 @@ pub(crate) struct AssumedVolume {
     pub volume: Option<Arc<Volume>>,
 }
 
-/// Pods that share a claim make the same pledge, so each index counts.
+/// Pods that share a claim assume the same volume, so each index counts the pods.
 #[derive(Clone, Default)]
 pub(super) struct AssumeCache {
     plans: OrdMap<PodUid, VolumePlan>,
@@ -63,12 +64,9 @@ impl AssumeCache {
 
     /// Returns the plan that the pod had before.
     pub fn set(&mut self, pod: &PodUid, plan: Option<VolumePlan>) -> Option<VolumePlan> {
-        let old = self.plans.remove(pod);
+        let old = replace(&mut self.plans, pod, plan.clone());
         old.iter().for_each(|old| self.count(old, -1));
-        if let Some(plan) = plan {
-            self.count(&plan, 1);
-            self.plans.insert(pod.clone(), plan);
-        }
+        plan.iter().for_each(|new| self.count(new, 1));
         old
     }
 

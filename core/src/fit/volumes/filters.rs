@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::needs::Needs;
 use crate::model::{Node, Volume};
 
-/// The labels that confine a volume, each with the node label that stands in if a node lacks the same one.
+/// The labels that limit a volume to a zone or region, each with the newer label to read if a node lacks that one.
 const ZONE_LABELS: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
@@ -47,11 +47,11 @@ impl VolumeFilterReason {
 }
 
 impl Needs<'_> {
-    /// What the first filter to refuse the node has to say.
-    pub(in crate::fit) fn objections(&self, node: &Node) -> SmallVec<[VolumeFilterReason; 2]> {
+    /// The reasons of the first filter that rejects the node.
+    pub(in crate::fit) fn reasons(&self, node: &Node) -> SmallVec<[VolumeFilterReason; 2]> {
         if self.disks.iter().any(|disk| self.storage.usage.clashes(&node.name, disk)) {
             return smallvec![VolumeFilterReason::Disk];
-        } else if self.is_shut_out {
+        } else if self.has_claim_in_use {
             return smallvec![VolumeFilterReason::ClaimInUse];
         } else if self.exceed_a_limit(node) {
             return smallvec![VolumeFilterReason::Limit];
@@ -60,13 +60,13 @@ impl Needs<'_> {
             Some(volume) => (!volume.reaches(node)).then_some(VolumeFilterReason::Affinity),
             None => Some(VolumeFilterReason::NoVolume),
         });
-        let mut objections =
-            SmallVec::from_iter(of_bound.into_iter().chain(self.assume_volumes(node).err()));
+        let of_unbound = self.assume_volumes(node).err();
+        let mut reasons = SmallVec::from_iter(of_bound.into_iter().chain(of_unbound));
         let zoned = self.bound.iter().filter(|bound| !bound.is_ephemeral);
-        if objections.is_empty() && !zoned.flat_map(|it| it.volume).all(|it| it.shares_zone(node)) {
-            objections.push(VolumeFilterReason::Zone);
+        if reasons.is_empty() && !zoned.flat_map(|it| it.volume).all(|it| it.shares_zone(node)) {
+            reasons.push(VolumeFilterReason::Zone);
         }
-        objections
+        reasons
     }
 
     fn exceed_a_limit(&self, node: &Node) -> bool {
@@ -83,10 +83,10 @@ impl Needs<'_> {
 impl Volume {
     /// A node with no zone or region at all is taken to be in a cluster without zones.
     fn shares_zone(&self, node: &Node) -> bool {
-        let agrees = |(key, stand_in): &(&str, &str)| {
+        let agrees = |(key, newer): &(&str, &str)| {
             let Some(listed) = self.labels.get(key) else { return true };
-            let own = node.labels.get(key).or(node.labels.get(stand_in));
-            // Kubernetes passes over a list that has an empty entry.
+            let own = node.labels.get(key).or(node.labels.get(newer));
+            // Kubernetes ignores a list that has an empty entry.
             let mut zones = listed.as_str().split("__");
             zones.any(|zone| zone.is_empty() || own.is_some_and(|own| own.as_str() == zone))
         };

@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
+use super::VolumeFilterReason::{Capacity, NoMatch};
 use super::needs::Needs;
 use super::objects::HOST_LABEL;
 use super::{AssumedVolume, Storage, VolumeFilterReason};
 use crate::model::{Claim, Node, NodeName, Selector, StorageClass, Volume};
 
 impl Needs<'_> {
-    /// One pledge for every unbound claim, or none at all.
-    pub(super) fn assume_volumes(
-        &self,
-        node: &Node,
-    ) -> Result<Vec<AssumedVolume>, VolumeFilterReason> {
+    /// Chooses a volume for every unbound claim. Fails if one of the claims can get none on this node.
+    pub fn assume_volumes(&self, node: &Node) -> Result<Vec<AssumedVolume>, VolumeFilterReason> {
         let storage = self.storage;
         let (mut to_provision, mut to_match) = (Vec::new(), Vec::new());
         for &(claim, class) in &self.unbound {
             match storage.selected_node(claim) {
-                Some(selected) if *selected != node.name => {
-                    return Err(VolumeFilterReason::NoMatch);
-                }
+                Some(selected) if *selected != node.name => return Err(NoMatch),
                 Some(_) => to_provision.push((claim, class)),
                 None => to_match.push((claim, class)),
             }
@@ -34,8 +30,8 @@ impl Needs<'_> {
         }
         for (claim, class) in to_provision {
             storage.check_provisioning(claim, class, node)?;
-            // Kubernetes passes this node even if the claim has a volume of its own out of reach. The controller is
-            // about to bind the two, so that is what the pod waits for, and no second volume is made.
+            // Kubernetes accepts this node even if a volume that the node cannot reach is set aside for the claim. The
+            // controller is about to bind the two, so the pod waits for that, and no second volume is provisioned.
             let volume =
                 storage.own_volume(claim).filter(|_| storage.selected_node(claim).is_none());
             volumes.push(AssumedVolume { claim: claim.clone(), volume: volume.cloned() });
@@ -49,16 +45,15 @@ impl Storage {
         claim.selected_node.as_ref().or_else(|| self.assumed.node_of(&claim.id))
     }
 
-    /// One that is promised to the claim, or set aside for it. Of several, one whose binding has begun comes first.
+    /// The volume that is assumed for the claim, or else one whose `claimRef` names it, preferably by UID.
     fn own_volume(&self, claim: &Claim) -> Option<&Arc<Volume>> {
-        let promised = self.assumed.volume_of(&claim.id).and_then(|it| self.objects.volume(it));
+        let assumed = self.assumed.volume_of(&claim.id).and_then(|it| self.objects.volume(it));
         let will_do =
             |volume: &&Arc<Volume>| !volume.is_anothers(claim) && volume.could_hold(claim);
         let is_only_named =
             |volume: &&Arc<Volume>| volume.claim.iter().all(|holder| holder.uid.is_none());
-        promised.filter(will_do).or_else(|| {
-            self.objects.set_aside_for(&claim.id).filter(will_do).min_by_key(is_only_named)
-        })
+        let set_aside = || self.objects.set_aside_for(&claim.id).filter(will_do);
+        assumed.filter(will_do).or_else(|| set_aside().min_by_key(is_only_named))
     }
 
     /// A volume that is set aside for the claim is the only one that it can get. Otherwise the smallest wins.
@@ -84,7 +79,7 @@ impl Storage {
         local.into_iter().chain(smallest(None)).min_by_key(|it| (it.shape.size, &it.name))
     }
 
-    /// Each claim is held against the reported capacity alone, and nothing is deducted: only the driver knows how.
+    /// Each claim is compared with the full reported capacity. Only the driver knows what a volume takes from that.
     fn check_provisioning(
         &self,
         claim: &Claim,
@@ -92,13 +87,13 @@ impl Storage {
         node: &Node,
     ) -> Result<(), VolumeFilterReason> {
         let provisioner = class.provisioner.as_ref().filter(|_| is_among(&class.nodes, node));
-        let provisioner = provisioner.ok_or(VolumeFilterReason::NoMatch)?;
+        let provisioner = provisioner.ok_or(NoMatch)?;
         let has_room = !self.objects.reports_capacity(provisioner)
             || self.objects.capacities(&class.name).any(|capacity| {
                 capacity.largest >= Some(claim.shape.size)
                     && capacity.nodes.as_ref().is_some_and(|nodes| nodes.matches(&node.labels))
             });
-        if has_room { Ok(()) } else { Err(VolumeFilterReason::Capacity) }
+        if has_room { Ok(()) } else { Err(Capacity) }
     }
 }
 
@@ -114,7 +109,7 @@ impl Volume {
             && claim.shape.access_modes.iter().all(|mode| self.shape.access_modes.contains(mode))
     }
 
-    /// All that is asked of a volume that someone has set aside for the claim.
+    /// The only checks that apply to a volume whose `claimRef` names the claim.
     pub fn could_hold(&self, claim: &Claim) -> bool {
         let (offered, wanted) = (&self.shape, &claim.shape);
         self.class == claim.class

@@ -1,4 +1,4 @@
-//! The volume filters, and what they read: the storage objects, what pods use of them, and what has been promised.
+//! The volume filters, and what they read: the storage objects, what pods use of them, and the assumed volumes.
 
 mod assume_cache;
 mod filters;
@@ -33,7 +33,7 @@ pub(super) struct Storage {
     wanted: OrdMap<ClaimId, OrdSet<FitClass>>,
 }
 
-/// Where a change may have turned a "no" into a "yes".
+/// The nodes and fit classes for which a change may have made a filter pass that failed before.
 type Openings = Vec<Scope>;
 
 impl Storage {
@@ -58,7 +58,7 @@ impl Cluster {
         &self.storage.objects
     }
 
-    /// Returns the claims whose own state this bears on, as opposed to the choice of nodes for them.
+    /// Returns the claims that are the object, refer to it, or are named by it.
     pub fn set_storage(&mut self, id: &StorageId, new: Option<StorageObject>) -> Vec<ClaimId> {
         let storage = &mut self.storage;
         let dependants = storage.objects.dependants(id);
@@ -79,13 +79,11 @@ impl Cluster {
 
     /// Why no node is worth trying for the pod, if its claims say so.
     pub fn unusable_claim(&self, pod: &Pod) -> Option<UnusableClaimReason> {
-        pod.constraints
-            .volumes
-            .depend_on_storage()
-            .then(|| self.storage.needs(&pod.constraints.volumes).err())?
+        let volumes = Some(&pod.constraints.volumes).filter(|it| it.depend_on_storage())?;
+        self.storage.needs(volumes).err()
     }
 
-    /// How each of the pod's unbound claims would be met on the node. `None` unless all can be, and there is one.
+    /// The volumes for the pod's unbound claims on the node. `None` if it has no such claim, or one can get no volume.
     pub fn plan(&self, pod: &Pod, node: &NodeName) -> Option<VolumePlan> {
         let wanted = Some(&pod.constraints.volumes).filter(|it| !it.claims.is_empty())?;
         let needs = self.storage.needs(wanted).ok()?;
@@ -93,10 +91,10 @@ impl Cluster {
         (!volumes.is_empty()).then(|| VolumePlan { node: node.clone(), volumes: volumes.into() })
     }
 
-    /// Takes back exactly what was recorded for the pod, if anything was, and then assumes `plan`.
+    /// Replaces the volumes that are assumed for the pod.
     pub fn set_plan(&mut self, pod: &PodUid, plan: Option<VolumePlan>) {
         let old = self.storage.assumed.set(pod, plan.clone());
-        let openings = self.storage.helped_by_plans(old.as_ref(), plan.as_ref());
+        let openings = self.storage.helped_by_plans(old.iter().chain(&plan));
         self.open(openings);
     }
 
@@ -104,13 +102,13 @@ impl Cluster {
         self.storage.assumed.plans()
     }
 
-    /// The volumes that the filters keep from all claims but one, because of a plan.
+    /// Each assumed volume with its claim. The filters give it to no other claim.
     pub fn withheld_volumes(&self) -> impl Iterator<Item = (&VolumeName, &ClaimId)> {
         self.storage.assumed.volumes()
     }
 
     pub(super) fn count_volumes(&mut self, pod: &Pod, node: &NodeName, change: i64) {
-        let openings = self.storage.count_pod(&pod.constraints.volumes, node, change);
+        let openings = self.storage.count_pod(pod, node, change);
         self.open(openings);
     }
 

@@ -1,23 +1,26 @@
-//! What a pod's volumes ask of a node, or why no node is worth trying.
+//! The PreFilter step of the volume filters: what a pod's volumes need of a node, or why no node can take the pod.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use self::UnusableClaimReason::*;
 use super::Storage;
 use crate::model::{
     Claim, ClaimId, ClaimUse, Device, Disk, DriverName, Pod, PodVolumes, StorageClass,
     StorageClassName, StorageId, Text, Volume, VolumeName,
 };
 
+type Usable<T> = Result<T, UnusableClaimReason>;
+
 /// What is worked out once for a pod and then applied to each node.
 pub(in crate::fit) struct Needs<'a> {
     pub(super) storage: &'a Storage,
     pub(super) disks: &'a [Disk],
     pub(super) devices: BTreeMap<DriverName, BTreeSet<Device>>,
-    /// A `ReadWriteOncePod` claim of its own is in use.
-    pub(super) is_shut_out: bool,
+    /// Another pod uses one of its `ReadWriteOncePod` claims.
+    pub(super) has_claim_in_use: bool,
     pub(super) bound: Vec<Bound<'a>>,
-    /// They wait for their first consumer.
+    /// The unbound claims, all of which are `WaitForFirstConsumer`.
     pub(super) unbound: Vec<(&'a Arc<Claim>, &'a StorageClass)>,
 }
 
@@ -33,7 +36,7 @@ pub(crate) enum UnusableClaimReason {
     Lost(ClaimId, VolumeName),
     Terminating(ClaimId),
     NotOwned(ClaimId),
-    /// Binding it is up to the volume controller alone.
+    /// It is unbound and not `WaitForFirstConsumer`, so only the volume controller can bind it.
     Immediate(ClaimId),
     NoClass(ClaimId, StorageClassName),
     NoVolume(VolumeName),
@@ -48,27 +51,25 @@ impl UnusableClaimReason {
         const IMMEDIATE: &str = "pod has unbound immediate PersistentVolumeClaims";
         let named = |claim: &ClaimId| StorageId::Claim(claim.clone());
         Text::message(match self {
-            Self::NoClaim(claim) => format!("{} not found", named(claim)),
-            Self::NoEphemeralClaim(claim) => {
+            NoClaim(claim) => format!("{} not found", named(claim)),
+            NoEphemeralClaim(claim) => {
                 format!("waiting for ephemeral volume controller to create the {}", named(claim))
             }
-            Self::Lost(claim, volume) => {
+            Lost(claim, volume) => {
                 format!("{} bound to non-existent persistentvolume {volume:?}", named(claim))
             }
-            Self::Terminating(claim) => format!("{} is being deleted", named(claim)),
-            Self::NotOwned(claim) => {
-                format!(
-                    "PVC {claim} was not created for pod {} (pod is not owner)",
-                    pod.reference()
-                )
+            Terminating(claim) => format!("{} is being deleted", named(claim)),
+            NotOwned(claim) => {
+                let pod = pod.reference();
+                format!("PVC {claim} was not created for pod {pod} (pod is not owner)")
             }
-            Self::Immediate(claim) => format!("{IMMEDIATE}: {} is not bound", named(claim)),
-            Self::NoClass(claim, class) => {
+            Immediate(claim) => format!("{IMMEDIATE}: {} is not bound", named(claim)),
+            NoClass(claim, class) => {
                 format!("{IMMEDIATE}: storageclass {class:?} of {} not found", named(claim))
             }
-            Self::NoVolume(volume) => format!("persistentvolume {volume:?} not found"),
-            Self::Unreadable(object, cause) => format!("{object} cannot be read: {cause}"),
-            Self::Migrated(object, plugin) => {
+            NoVolume(volume) => format!("persistentvolume {volume:?} not found"),
+            Unreadable(object, cause) => format!("{object} cannot be read: {cause}"),
+            Migrated(object, plugin) => {
                 format!("Alicorn does not support the in-tree plugin {plugin}, which {object} uses")
             }
         })
@@ -82,14 +83,11 @@ impl Claim {
 }
 
 impl Storage {
-    /// Each round of checks covers all the claims, so that the first impediment is the one that kube-scheduler names.
-    pub(in crate::fit) fn needs<'a>(
-        &'a self,
-        volumes: &'a PodVolumes,
-    ) -> Result<Needs<'a>, UnusableClaimReason> {
+    /// Each check covers all the claims before the next begins, so that the reason is the one kube-scheduler gives.
+    pub(in crate::fit) fn needs<'a>(&'a self, volumes: &'a PodVolumes) -> Usable<Needs<'a>> {
         let mut named = volumes.claims.iter().filter(|used| used.ephemeral_of.is_none());
         if let Some(missing) = named.find(|used| self.objects.claim(&used.id).is_none()) {
-            return Err(UnusableClaimReason::NoClaim(missing.id.clone()));
+            return Err(NoClaim(missing.id.clone()));
         }
         let claims = volumes.claims.iter().map(|used| Ok((self.usable_claim(used)?, used)));
         let claims = claims.collect::<Result<Vec<_>, _>>()?;
@@ -106,55 +104,55 @@ impl Storage {
         for device in claimed.chain(volumes.devices.iter().cloned()) {
             devices.entry(device.driver.clone()).or_default().insert(device);
         }
-        let is_shut_out = (claims.iter())
+        let has_claim_in_use = (claims.iter())
             .any(|(claim, _)| claim.is_for_one_pod() && self.usage.is_in_use(&claim.id));
-        Ok(Needs { storage: self, disks: &volumes.disks, devices, is_shut_out, bound, unbound })
+        Ok(Needs {
+            storage: self,
+            disks: &volumes.disks,
+            devices,
+            has_claim_in_use,
+            bound,
+            unbound,
+        })
     }
 
-    fn usable_claim(&self, used: &ClaimUse) -> Result<&Arc<Claim>, UnusableClaimReason> {
+    fn usable_claim(&self, used: &ClaimUse) -> Usable<&Arc<Claim>> {
         let id = || used.id.clone();
-        let claim = self
-            .objects
-            .claim(&used.id)
-            .ok_or_else(|| UnusableClaimReason::NoEphemeralClaim(id()))?;
+        let claim = self.objects.claim(&used.id).ok_or_else(|| NoEphemeralClaim(id()))?;
         if let Some(cause) = &claim.fault {
-            Err(UnusableClaimReason::Unreadable(StorageId::Claim(id()), cause.clone()))
+            Err(Unreadable(StorageId::Claim(id()), cause.clone()))
         } else if claim.lost {
-            Err(UnusableClaimReason::Lost(id(), claim.volume.clone().unwrap_or_default()))
+            Err(Lost(id(), claim.volume.clone().unwrap_or_default()))
         } else if claim.terminating {
-            Err(UnusableClaimReason::Terminating(id()))
+            Err(Terminating(id()))
         } else if used.ephemeral_of.is_some() && used.ephemeral_of != claim.owner {
-            Err(UnusableClaimReason::NotOwned(id()))
+            Err(NotOwned(id()))
         } else {
             Ok(claim)
         }
     }
 
-    fn delaying_class(&self, claim: &Claim) -> Result<&StorageClass, UnusableClaimReason> {
-        let immediate = || UnusableClaimReason::Immediate(claim.id.clone());
+    fn delaying_class(&self, claim: &Claim) -> Usable<&StorageClass> {
+        let immediate = || Immediate(claim.id.clone());
         let name = claim.class.as_ref().filter(|_| claim.volume.is_none()).ok_or_else(immediate)?;
         let class = (self.objects.class_of(claim))
-            .ok_or_else(|| UnusableClaimReason::NoClass(claim.id.clone(), name.clone()))?;
+            .ok_or_else(|| NoClass(claim.id.clone(), name.clone()))?;
         let id = || StorageId::Class(name.clone());
         match (&class.fault, &class.migrated_provisioner) {
-            (Some(cause), _) => Err(UnusableClaimReason::Unreadable(id(), cause.clone())),
+            (Some(cause), _) => Err(Unreadable(id(), cause.clone())),
             _ if !class.waits_for_consumer => Err(immediate()),
-            (None, Some(plugin)) => Err(UnusableClaimReason::Migrated(id(), plugin.clone())),
+            (None, Some(plugin)) => Err(Migrated(id(), plugin.clone())),
             (None, None) => Ok(class),
         }
     }
 
-    fn bound(
-        &self,
-        name: &VolumeName,
-        is_ephemeral: bool,
-    ) -> Result<Bound<'_>, UnusableClaimReason> {
+    fn bound(&self, name: &VolumeName, is_ephemeral: bool) -> Usable<Bound<'_>> {
         let id = || StorageId::Volume(name.clone());
         let volume = self.objects.volume(name).map(Arc::as_ref);
         match volume.map(|volume| (&volume.fault, &volume.migrated_source)) {
-            None if !is_ephemeral => Err(UnusableClaimReason::NoVolume(name.clone())),
-            Some((Some(cause), _)) => Err(UnusableClaimReason::Unreadable(id(), cause.clone())),
-            Some((None, Some(plugin))) => Err(UnusableClaimReason::Migrated(id(), plugin.clone())),
+            None if !is_ephemeral => Err(NoVolume(name.clone())),
+            Some((Some(cause), _)) => Err(Unreadable(id(), cause.clone())),
+            Some((None, Some(plugin))) => Err(Migrated(id(), plugin.clone())),
             None | Some((None, None)) => Ok(Bound { volume, is_ephemeral }),
         }
     }

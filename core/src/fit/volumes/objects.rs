@@ -9,7 +9,7 @@ use crate::model::{
     Claim, ClaimId, Device, DriverName, NodeName, Operator, Selector, StorageCapacity,
     StorageClass, StorageClassName, StorageId, StorageObject, Text, Volume, VolumeName,
 };
-use crate::sign::Sign;
+use crate::sign::{Sign, replace};
 
 /// A local volume names its node by this label, and there can be thousands of them in a class.
 pub(super) const HOST_LABEL: &str = "kubernetes.io/hostname";
@@ -59,7 +59,7 @@ impl StorageObjects {
         }
     }
 
-    /// A node whose limits cannot be read takes nothing.
+    /// How many of the driver's volumes the node can attach. Zero if its CSINode cannot be read.
     pub(super) fn limit(&self, node: &NodeName, driver: &DriverName) -> Option<usize> {
         let StorageObject::CsiNode(node) = self.get(&StorageId::CsiNode(node.clone()))? else {
             return None;
@@ -102,7 +102,7 @@ impl StorageObjects {
         large.filter_map(|(_, name)| self.volume(name))
     }
 
-    /// A claim whose volume is not known stands for one device of its class's provisioner.
+    /// A claim whose volume is not known counts as one device of its class's provisioner.
     pub(super) fn device_of(&self, id: &ClaimId) -> Option<Device> {
         let claim = self.claim(id)?;
         match claim.volume.as_ref().and_then(|name| self.volume(name)) {
@@ -126,12 +126,9 @@ impl StorageObjects {
         id: &StorageId,
         new: Option<StorageObject>,
     ) -> Option<StorageObject> {
-        let old = self.objects.remove(id);
+        let old = replace(&mut self.objects, id, new.clone());
         old.iter().for_each(|old| self.index(id, old, Sign::Removed));
-        if let Some(new) = new {
-            self.index(id, &new, Sign::Added);
-            self.objects.insert(id.clone(), new);
-        }
+        new.iter().for_each(|new| self.index(id, new, Sign::Added));
         old
     }
 
@@ -174,10 +171,8 @@ impl Volume {
     /// The only hosts that can reach it, if every term of its affinity names some.
     fn hosts(&self) -> Option<Vec<Text>> {
         let named = |term: &Selector| {
-            term.0.iter().find_map(|requirement| match &requirement.operator {
-                Operator::In(hosts) if requirement.key.as_str() == HOST_LABEL => {
-                    Some(hosts.clone())
-                }
+            term.0.iter().find_map(|it| match &it.operator {
+                Operator::In(hosts) if it.key.as_str() == HOST_LABEL => Some(hosts.clone()),
                 _ => None,
             })
         };

@@ -1,11 +1,11 @@
-//! What the pods on each node, real or assumed, use of claims, disks and their drivers' limits.
+//! The claims, disks and CSI devices that the bound and assumed pods on each node use.
 
 use im::OrdMap;
 
 use super::{Openings, Storage};
 use crate::fit::topology::add_nested;
 use crate::model::{
-    ClaimId, Device, Disk, DriverName, NodeName, PodVolumes, StorageId, StorageObject, Text,
+    ClaimId, Device, Disk, DriverName, NodeName, Pod, StorageId, StorageObject, Text,
 };
 use crate::si::Scope;
 
@@ -15,11 +15,11 @@ pub(super) struct Usage {
     claims: OrdMap<ClaimId, OrdMap<NodeName, i64>>,
     disks: OrdMap<NodeName, OrdMap<Disk, i64>>,
     /// By handle.
-    devices: OrdMap<(NodeName, DriverName), OrdMap<Text, Holders>>,
+    devices: OrdMap<(NodeName, DriverName), OrdMap<Text, DeviceUse>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Holders {
+struct DeviceUse {
     uses: i64,
     attachments: i64,
 }
@@ -42,11 +42,8 @@ impl Usage {
     }
 
     pub fn clashes(&self, node: &NodeName, wanted: &Disk) -> bool {
-        self.disks
-            .get(node)
-            .into_iter()
-            .flat_map(OrdMap::keys)
-            .any(|taken| taken.address == wanted.address && !(taken.read_only && wanted.read_only))
+        let mut taken = self.disks.get(node).into_iter().flat_map(OrdMap::keys);
+        taken.any(|it| it.address == wanted.address && !(it.read_only && wanted.read_only))
     }
 
     pub fn devices_on(&self, node: &NodeName, driver: &DriverName) -> usize {
@@ -61,13 +58,8 @@ impl Usage {
 }
 
 impl Storage {
-    pub(super) fn count_pod(
-        &mut self,
-        volumes: &PodVolumes,
-        node: &NodeName,
-        change: i64,
-    ) -> Openings {
-        let mut openings = Openings::new();
+    pub(super) fn count_pod(&mut self, pod: &Pod, node: &NodeName, change: i64) -> Openings {
+        let (volumes, mut openings) = (&pod.constraints.volumes, Openings::new());
         let mut devices = volumes.devices.clone();
         for id in volumes.claims.iter().map(|claim| &claim.id) {
             // A claim is charged to a node once, from its first pod there to its last.
@@ -92,7 +84,7 @@ impl Storage {
         openings
     }
 
-    /// What these claims and attachments add to nodes, as the objects stands.
+    /// What these claims and attachments add to nodes, going by the storage objects as they are now.
     pub(super) fn charges(&self, ids: &[StorageId]) -> Vec<Charge> {
         let mut charges = Vec::new();
         for id in ids {
@@ -100,11 +92,8 @@ impl Storage {
                 && let Some(nodes) = self.usage.claims.get(claim)
                 && let Some(device) = self.objects.device_of(claim)
             {
-                charges.extend(nodes.keys().cloned().map(|node| Charge {
-                    node,
-                    device: device.clone(),
-                    is_attachment: false,
-                }));
+                let charge = |node| Charge { node, device: device.clone(), is_attachment: false };
+                charges.extend(nodes.keys().cloned().map(charge));
             } else if let Some(StorageObject::Attachment(attachment)) = self.objects.get(id)
                 && let Some(name) = &attachment.volume
                 && let Some(volume) = self.objects.volume(name)
@@ -135,7 +124,7 @@ impl Storage {
         let old = devices.remove(&device.handle).unwrap_or_default();
         let mut new = old;
         *if *is_attachment { &mut new.attachments } else { &mut new.uses } += change;
-        let is_freed = new == Holders::default();
+        let is_freed = new == DeviceUse::default();
         if !is_freed {
             devices.insert(device.handle.clone(), new);
         }

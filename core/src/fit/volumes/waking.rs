@@ -1,19 +1,17 @@
-//! Which classes a change of storage could help. Losing a free volume, or some capacity, helps none.
+//! Which fit classes and nodes to try again after a storage object changes. Losing a volume or capacity helps none.
+
+use std::sync::Arc;
 
 use super::{Openings, Storage, VolumePlan};
 use crate::model::{Claim, ClaimId, CsiNode, StorageCapacity, StorageObject, Volume, VolumeName};
 use crate::si::Scope;
 
+/// An object before or after a change. `None` if it did not exist then.
 type Version<'a> = Option<&'a StorageObject>;
 
 impl Storage {
     /// `claims` are those that are, or name, the object that has changed.
-    pub(super) fn helped_by(
-        &self,
-        claims: &[ClaimId],
-        old: Version<'_>,
-        new: Version<'_>,
-    ) -> Openings {
+    pub(super) fn helped_by(&self, claims: &[ClaimId], old: Version, new: Version) -> Openings {
         if old.map(without_version) == new.map(without_version) {
             return Openings::new();
         }
@@ -51,23 +49,21 @@ impl Storage {
         openings
     }
 
-    /// A pledge changes the choice for other pods with the same claim, and its end may put a volume back on offer.
-    pub(super) fn helped_by_plans(
+    /// An assumed volume changes the choice for other pods with the same claim. Dropping one may free the volume.
+    pub(super) fn helped_by_plans<'a>(
         &self,
-        old: Option<&VolumePlan>,
-        new: Option<&VolumePlan>,
+        plans: impl Iterator<Item = &'a VolumePlan>,
     ) -> Openings {
-        let volumes = old.into_iter().chain(new).flat_map(|plan| plan.volumes.iter());
         let mut openings = Openings::new();
-        for pledge in volumes {
-            openings.extend(self.wanting(&pledge.claim.id));
-            let volume = pledge.volume.as_ref().and_then(|it| self.objects.volume(&it.name));
+        for assumed in plans.flat_map(|plan| plan.volumes.iter()) {
+            openings.extend(self.wanting(&assumed.claim.id));
+            let volume = assumed.volume.as_ref().and_then(|it| self.objects.volume(&it.name));
             openings.extend(volume.into_iter().flat_map(|volume| self.helped_by_offer(volume)));
         }
         openings
     }
 
-    /// The claims that a volume is or was set aside for, or is promised to.
+    /// The claims that a volume is or was set aside for, or is assumed for.
     pub(super) fn holders_of(&self, name: &VolumeName, versions: [Version<'_>; 2]) -> Vec<ClaimId> {
         let named = versions.into_iter().filter_map(|version| match version? {
             StorageObject::Volume(volume) => volume.claim.as_ref().map(|claim| &claim.id),
@@ -104,16 +100,13 @@ impl StorageCapacity {
     }
 }
 
-/// Most updates touch nothing else that is read.
+/// Most updates change only the `resourceVersion`, as far as the fields that we read go.
 fn without_version(object: &StorageObject) -> StorageObject {
-    let version = Default::default();
-    match object {
-        StorageObject::Claim(it) => {
-            StorageObject::Claim(Claim { version, ..(**it).clone() }.into())
-        }
-        StorageObject::Volume(it) => {
-            StorageObject::Volume(Volume { version, ..(**it).clone() }.into())
-        }
-        other => other.clone(),
+    let mut object = object.clone();
+    match &mut object {
+        StorageObject::Claim(claim) => Arc::make_mut(claim).version = Default::default(),
+        StorageObject::Volume(volume) => Arc::make_mut(volume).version = Default::default(),
+        _ => {}
     }
+    object
 }
