@@ -10,8 +10,8 @@ use crate::model::{
     Text, Toleration,
 };
 
-/// What the pod imposes on others once it has a node. A term that cannot be parsed imposes nothing.
-pub(super) fn of_resident(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constraints {
+/// What restricts other pods once this one has a node. A term that cannot be parsed restricts nothing.
+pub(super) fn of_bound(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constraints {
     let terms = &pod.spec.affinity.pod_anti_affinity.required;
     Constraints {
         node,
@@ -23,24 +23,19 @@ pub(super) fn of_resident(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constrai
     }
 }
 
-/// All that decides where the pod may go.
-pub(super) fn of_newcomer(
-    pod: &Pod<'_>,
-    node: Arc<NodeConstraints>,
-) -> Result<Constraints, String> {
+/// Adds what else decides where a pod without a node may go. Changes nothing if any of it is invalid.
+pub(super) fn add_for_pending(pod: &Pod<'_>, constraints: &mut Constraints) -> Result<(), String> {
     let terms = |field: &str, affinity: &raw::PodAffinity<'_>| {
         all(field, affinity.required.iter().map(|term| pod_term(pod, term)))
     };
     let spreads = pod.spec.topology_spread_constraints.iter();
     let hard_spreads = spreads.filter(|spread| spread.when_unsatisfiable != "ScheduleAnyway");
-    Ok(Constraints {
-        node,
-        host_ports: host_ports(&pod.spec),
-        volumes: volumes::of_pod(pod),
-        affinity: terms("podAffinity", &pod.spec.affinity.pod_affinity)?,
-        anti_affinity: terms("podAntiAffinity", &pod.spec.affinity.pod_anti_affinity)?,
-        spread: all("topologySpreadConstraints", hard_spreads.map(|listed| spread(pod, listed)))?,
-    })
+    (constraints.affinity, constraints.anti_affinity, constraints.spread) = (
+        terms("podAffinity", &pod.spec.affinity.pod_affinity)?,
+        terms("podAntiAffinity", &pod.spec.affinity.pod_anti_affinity)?,
+        all("topologySpreadConstraints", hard_spreads.map(|listed| spread(pod, listed)))?,
+    );
+    Ok(())
 }
 
 pub(super) fn on_node(spec: &PodSpec<'_>) -> NodeConstraints {
@@ -72,11 +67,8 @@ pub(super) fn taint_effect(effect: &str) -> Option<TaintEffect> {
     }
 }
 
-fn all<T: Ord>(
-    field: &str,
-    items: impl Iterator<Item = Result<T, String>>,
-) -> Result<Vec<T>, String> {
-    items.collect::<Result<Vec<T>, _>>().map(sorted).map_err(|cause| format!("{field}: {cause}"))
+fn all<T: Ord>(field: &str, it: impl Iterator<Item = Result<T, String>>) -> Result<Vec<T>, String> {
+    it.collect::<Result<Vec<T>, _>>().map(sorted).map_err(|cause| format!("{field}: {cause}"))
 }
 
 /// `None` if it tolerates nothing that keeps pods away.
@@ -96,11 +88,9 @@ fn toleration(listed: &raw::Toleration<'_>) -> Option<Toleration> {
 fn features(spec: &PodSpec<'_>) -> Vec<Text> {
     let containers = spec.containers.iter().chain(&spec.init_containers);
     let mut rules = containers.flat_map(|container| &container.restart_policy_rules);
+    let restarts_all = rules.any(|rule| rule.action == "RestartAllContainers");
     let needs = [
-        (
-            "RestartAllContainersOnContainerExits",
-            rules.any(|rule| rule.action == "RestartAllContainers"),
-        ),
+        ("RestartAllContainersOnContainerExits", restarts_all),
         ("UserNamespacesHostNetworkSupport", spec.host_network && spec.host_users == Some(false)),
     ];
     needs.into_iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| name.into()).collect()

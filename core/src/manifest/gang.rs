@@ -20,7 +20,8 @@ pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 type Object = serde_json::Map<String, Value>;
 type Strings = BTreeMap<String, String>;
 
-/// YuniKorn 1.9 wrote the last two flags. Without a task group, such a common label as `placeholder` means nothing.
+/// YuniKorn 1.9 wrote the older annotation and the label. Either counts only on a pod that names a task group, since
+/// `placeholder` is a common label.
 pub(super) fn is_placeholder(pod: &Pod<'_>) -> bool {
     let annotations = &pod.metadata.annotations;
     let flags = [&annotations.placeholder, &annotations.older_placeholder];
@@ -95,7 +96,7 @@ fn group(group: &Caseless<'_>) -> Result<TaskGroup, String> {
     })
 }
 
-/// The API server judges what is inside these fields.
+/// The API server validates what is inside these fields.
 fn template(group: &Caseless<'_>) -> Result<Value, String> {
     Ok(json!({
         "metadata": {

@@ -82,12 +82,9 @@ pub(super) struct Caseless<'a>(#[serde(borrow)] Map<'a, &'a RawValue>);
 
 impl<'a> Caseless<'a> {
     pub fn get<T: Default + Deserialize<'a>>(&self, key: &str) -> Result<T, String> {
-        match self.0.iter().find(|(candidate, _)| candidate.eq_ignore_ascii_case(key)) {
-            Some((_, value)) => parse::<Option<T>>(value.get())
-                .map(Option::unwrap_or_default)
-                .map_err(|cause| format!("{key}: {cause}")),
-            None => Ok(T::default()),
-        }
+        let found = self.0.iter().find(|(candidate, _)| candidate.eq_ignore_ascii_case(key));
+        let value = found.map_or(Ok(None), |(_, value)| parse(value.get()));
+        value.map(Option::unwrap_or_default).map_err(|cause| format!("{key}: {cause}"))
     }
 }
 
@@ -101,7 +98,7 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> 
     })
 }
 
-/// The slim form of one kind of object, whatever text it borrows from.
+/// Names a raw object's type without its lifetime, so that [`decode`] can parse it from more than one text.
 pub(super) trait Kind {
     type Raw<'a>: Deserialize<'a>;
 }
@@ -113,7 +110,7 @@ pub(super) fn decode<K: Kind, T>(
 ) -> Result<T, Unidentified> {
     let json = json.trim_start_matches('\u{feff}');
     match parse(json) {
-        Ok(whole) => convert(whole, None),
+        Ok(object) => convert(object, None),
         Err(cause) => {
             let (rest, fault) = salvage::<K>(json).map_err(Unidentified::new)?;
             let rest = parse(&rest).map_err(Unidentified::new)?;

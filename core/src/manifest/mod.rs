@@ -18,7 +18,7 @@ mod raw_storage;
 mod request;
 mod selector;
 mod storage;
-mod submission;
+mod task_metadata;
 #[cfg(test)]
 mod tests;
 mod volumes;
@@ -45,7 +45,7 @@ pub struct Decoder {
     labels: Pool<Labels>,
     constraints: Pool<Arc<Constraints>>,
     node_constraints: Pool<Arc<NodeConstraints>>,
-    submissions: Pool<Arc<TaskMetadata>>,
+    task_metadata: Pool<Arc<TaskMetadata>>,
 }
 
 impl Decoder {
@@ -55,10 +55,14 @@ impl Decoder {
         Self { unique_application_ids, ..self }
     }
 
-    /// Whether pods' task groups and PodGroups mean nothing. A placeholder is still known for one, and so is removed.
+    /// Whether pods' task groups and PodGroups mean nothing. Placeholders are still recognised, and so are removed.
     #[must_use]
     pub fn ignoring_gangs(self, ignores_gangs: bool) -> Self {
         Self { ignores_gangs, ..self }
+    }
+
+    fn shared<T: From<Text>>(&mut self, name: &str) -> T {
+        self.names.share(name).into()
     }
 
     fn labels(&mut self, labels: &Map<'_, Str<'_>>) -> Labels {

@@ -1,8 +1,9 @@
 //! Nodes.
 
 use super::constraints::taint_effect;
+use super::quantity::{self, model_name};
 use super::selector::sorted;
-use super::{Decoder, Unidentified, identifier, json, quantity, raw};
+use super::{Decoder, Unidentified, identifier, json, raw};
 use crate::model::{Node, Resources, Taint, Text};
 
 impl Decoder {
@@ -13,7 +14,7 @@ impl Decoder {
 
     fn convert_node(
         &mut self,
-        node: &raw::Node<'_>,
+        node: &raw::Node,
         fault: Option<Text>,
     ) -> Result<Node, Unidentified> {
         let raw::Node { metadata, spec, status } = node;
@@ -40,9 +41,7 @@ impl Decoder {
         let (mut amounts, mut warnings) = (Vec::new(), Vec::new());
         for (resource, quantity) in listed {
             match quantity::read(resource, quantity.as_str()) {
-                Ok((_, amount)) => {
-                    amounts.push((self.names.share(quantity::model_name(resource)), amount))
-                }
+                Ok((_, amount)) => amounts.push((self.names.share(model_name(resource)), amount)),
                 Err(cause) => warnings.push(Text::message(format_args!(
                     "status.allocatable: {cause}, so the node offers none of it"
                 ))),
@@ -53,10 +52,6 @@ impl Decoder {
 
     fn taint(&mut self, taint: &raw::Taint<'_>) -> Option<Taint> {
         let effect = taint_effect(&taint.effect)?;
-        Some(Taint {
-            key: self.names.share(&taint.key),
-            value: self.names.share(&taint.value),
-            effect,
-        })
+        Some(Taint { key: self.shared(&taint.key), value: self.shared(&taint.value), effect })
     }
 }

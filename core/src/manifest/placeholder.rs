@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::gang::{POLICY_PARAMETERS, TASK_GROUPS};
-use super::submission::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
+use super::selector::is_name;
+use super::task_metadata::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
 use crate::model::{Placeholder, Resources, TaskMetadata};
 
 /// What YuniKorn's `service.placeholder…` settings choose.
@@ -28,24 +29,24 @@ impl Default for PlaceholderSettings {
 impl PlaceholderSettings {
     /// The pod to create, as JSON.
     pub fn manifest(&self, Placeholder { name, originator, group }: &Placeholder) -> String {
-        let submission = originator.submission.clone().unwrap_or_default();
+        let task = originator.submission.clone().unwrap_or_default();
         let template: Value = serde_json::from_str(group.template.as_str()).unwrap_or_default();
         let field = |path: &str| template.pointer(path).cloned().unwrap_or_default();
         let strings = |path| serde_json::from_value::<Strings>(field(path)).unwrap_or_default();
 
         let (mut labels, mut annotations) =
             (strings("/metadata/labels"), strings("/metadata/annotations"));
-        for (key, value) in
-            [(APPLICATION, submission.application.as_str()), (QUEUE, submission.queue.as_str())]
+        for (key, value) in [(APPLICATION, task.application.as_str()), (QUEUE, task.queue.as_str())]
         {
             labels.remove(key);
-            labels.extend(is_label_value(value).then(|| (key.into(), value.into())));
+            // An id or queue that came from an annotation need not be a valid label value.
+            labels.extend(is_name(value).then(|| (key.into(), value.into())));
         }
-        for (key, value) in inherited(&submission, group.name.as_str()) {
+        for (key, value) in inherited(&task, group.name.as_str()) {
             annotations.remove(key);
             annotations.extend(value.filter(|it| !it.is_empty()).map(|value| (key.into(), value)));
         }
-        let secrets = submission.application_tags.get(PULL_SECRETS);
+        let secrets = task.application_tags.get(PULL_SECRETS);
         let secrets = secrets.into_iter().flat_map(|names| names.as_str().split(','));
         let resources = quantities(&group.resources);
         let pod = json!({
@@ -65,7 +66,7 @@ impl PlaceholderSettings {
                 "restartPolicy": "Never",
                 "terminationGracePeriodSeconds": 0,
                 "automountServiceAccountToken": false,
-                "priorityClassName": submission.priority_class,
+                "priorityClassName": task.priority_class,
                 "imagePullSecrets": Vec::from_iter(secrets.map(|name| json!({ "name": name }))),
                 "nodeSelector": field("/spec/nodeSelector"),
                 "tolerations": field("/spec/tolerations"),
@@ -98,29 +99,20 @@ impl PlaceholderSettings {
 
 type Strings = BTreeMap<String, String>;
 
-/// The annotations that a task group has no say in. YuniKorn needs the last two to take a gang back.
-fn inherited(submission: &TaskMetadata, group: &str) -> [(&'static str, Option<String>); 8] {
-    let tag = |key| (key, submission.application_tags.get(key).map(ToString::to_string));
-    let user = json!({ "user": submission.user.name, "groups": submission.user.groups });
+/// The annotations that a task group cannot override. YuniKorn needs the last two to recover a gang.
+fn inherited(task: &TaskMetadata, group: &str) -> [(&'static str, Option<String>); 8] {
+    let tag = |key| (key, task.application_tags.get(key).map(ToString::to_string));
+    let user = json!({ "user": task.user.name, "groups": task.user.groups });
     [
         ("internal.yunikorn.apache.org/placeholder", Some("true".into())),
         ("yunikorn.apache.org/task-group-name", Some(group.into())),
-        (APPLICATION, Some(submission.application.to_string())),
-        (QUEUE, Some(submission.queue.to_string())),
-        (USER_INFO, (submission.user != Default::default()).then(|| user.to_string())),
-        (ALLOW_PREEMPTION, submission.allows_preemption.map(|allows| allows.to_string())),
+        (APPLICATION, Some(task.application.to_string())),
+        (QUEUE, Some(task.queue.to_string())),
+        (USER_INFO, (task.user != Default::default()).then(|| user.to_string())),
+        (ALLOW_PREEMPTION, task.allows_preemption.map(|allows| allows.to_string())),
         tag(TASK_GROUPS),
         tag(POLICY_PARAMETERS),
     ]
-}
-
-/// An id or queue that came from an annotation can be any text.
-fn is_label_value(text: &str) -> bool {
-    let is_alphanumeric = |character: char| character.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(is_alphanumeric)
-        && text.ends_with(is_alphanumeric)
-        && text.chars().all(|character| is_alphanumeric(character) || "-_.".contains(character))
 }
 
 fn quantities(resources: &Resources) -> Strings {

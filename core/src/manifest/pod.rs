@@ -1,7 +1,7 @@
 //! Pods.
 
 use super::{Decoder, Unidentified, constraints, identifier, json, raw, request};
-use crate::model::{Constraints, NodeConstraints, Pod, Request, Text};
+use crate::model::{Pod, Request, Text};
 
 pub(super) const SCHEDULER_NAME: &str = "yunikorn";
 
@@ -12,22 +12,16 @@ impl Decoder {
         json::decode::<raw::Pod<'_>, _>(json, |pod, fault| self.convert_pod(&pod, fault))
     }
 
-    fn convert_pod(
-        &mut self,
-        pod: &raw::Pod<'_>,
-        fault: Option<Text>,
-    ) -> Result<Pod, Unidentified> {
+    fn convert_pod(&mut self, pod: &raw::Pod, fault: Option<Text>) -> Result<Pod, Unidentified> {
         let raw::Pod { metadata, spec, status } = pod;
         let is_own = spec.scheduler_name == SCHEDULER_NAME;
-        let (constraints, invalid) = self.constraints(pod, is_own && spec.node_name.is_empty());
-        let submission = is_own.then(|| self.submission(pod, invalid));
-        let request = match fault {
-            Some(cause) => Request::Unreadable { cause },
-            None => request::total(pod, &mut self.names).map_or_else(
-                |cause| Request::Unreadable { cause: Text::message(cause) },
-                Request::Exact,
-            ),
-        };
+        let needs_node = is_own && spec.node_name.is_empty();
+        let node = if needs_node { constraints::on_node(spec) } else { Default::default() };
+        let mut constraints = constraints::of_bound(pod, self.node_constraints.share(node.into()));
+        let invalid = needs_node.then(|| constraints::add_for_pending(pod, &mut constraints));
+        let task = is_own.then(|| self.task_metadata(pod, invalid.and_then(Result::err)));
+        let total = || request::total(pod, &mut self.names).map_err(Text::message);
+        let request = fault.map_or_else(total, Err);
         Ok(Pod {
             uid: identifier("uid", &metadata.uid)?.into(),
             namespace: self.names.share(identifier("namespace", &metadata.namespace)?).into(),
@@ -40,25 +34,9 @@ impl Decoder {
             is_static: metadata.annotations.mirror.is_some()
                 || metadata.owner_references.iter().any(|owner| owner.kind == "Node"),
             priority: spec.priority,
-            request,
+            request: request.map_or_else(|cause| Request::Unreadable { cause }, Request::Exact),
             constraints: self.constraints.share(constraints.into()),
-            submission: submission.map(|submission| self.submissions.share(submission.into())),
+            submission: task.map(|task| self.task_metadata.share(task.into())),
         })
-    }
-
-    /// Also gives the reason, if they are invalid.
-    fn constraints(
-        &mut self,
-        pod: &raw::Pod<'_>,
-        needs_node: bool,
-    ) -> (Constraints, Option<String>) {
-        let node =
-            if needs_node { constraints::on_node(&pod.spec) } else { NodeConstraints::default() };
-        let node = self.node_constraints.share(node.into());
-        match needs_node.then(|| constraints::of_newcomer(pod, node.clone())) {
-            Some(Ok(constraints)) => (constraints, None),
-            Some(Err(cause)) => (constraints::of_resident(pod, node), Some(cause)),
-            None => (constraints::of_resident(pod, node), None),
-        }
     }
 }

@@ -1,9 +1,8 @@
 //! PriorityClasses and PodDisruptionBudgets.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::json::{self, Kind, Map, Str, nullable};
+use super::json::{self, Map, Str};
 use super::raw::{LabelSelector, objects};
 use super::selector::label_selector;
 use super::{Decoder, Unidentified, identifier};
@@ -41,14 +40,6 @@ objects! {
         disruptions_allowed: u32,
         disrupted_pods: Map<'a, IgnoredAny>,
     }
-}
-
-impl Kind for RawClass<'_> {
-    type Raw<'a> = RawClass<'a>;
-}
-
-impl Kind for RawBudget<'_> {
-    type Raw<'a> = RawBudget<'a>;
 }
 
 impl Decoder {

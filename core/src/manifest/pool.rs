@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::model::{Labels, Text};
 
-/// Sweeping a small pool would only throw out what is about to be wanted again.
-const SMALLEST_SWEEP: usize = 256;
+/// Cleaning up a small pool would only throw out what is about to be wanted again.
+const MIN_CLEANUP_SIZE: usize = 256;
 
 /// A counted reference.
 pub(super) trait Handle: Clone + Ord {
@@ -31,7 +31,7 @@ impl Handle for Labels {
 #[derive(Default)]
 pub(super) struct Pool<T> {
     values: BTreeSet<T>,
-    size_after_sweep: usize,
+    size_after_cleanup: usize,
 }
 
 impl<T: Handle> Pool<T> {
@@ -40,9 +40,9 @@ impl<T: Handle> Pool<T> {
     }
 
     fn add(&mut self, value: T) -> T {
-        if self.values.len() >= SMALLEST_SWEEP.max(2 * self.size_after_sweep) {
+        if self.values.len() >= MIN_CLEANUP_SIZE.max(2 * self.size_after_cleanup) {
             self.values.retain(T::is_shared);
-            self.size_after_sweep = self.values.len();
+            self.size_after_cleanup = self.values.len();
         }
         self.values.insert(value.clone());
         value
@@ -76,7 +76,7 @@ impl Handle for Name {
 
 #[cfg(test)]
 mod tests {
-    use super::{Labels, Names, Pool, SMALLEST_SWEEP};
+    use super::{Labels, MIN_CLEANUP_SIZE, Names, Pool};
 
     #[test]
     fn churn_leaves_a_pool_small_and_live_values_in_it() {
@@ -84,8 +84,8 @@ mod tests {
         let live = names.share("live");
         for n in 0..20_000 {
             labels.share(Labels::from_iter([("job", names.share(&n.to_string()))]));
-            assert!(labels.values.len() <= SMALLEST_SWEEP);
-            assert!(names.0.values.len() <= 2 * (SMALLEST_SWEEP + 1));
+            assert!(labels.values.len() <= MIN_CLEANUP_SIZE);
+            assert!(names.0.values.len() <= 2 * (MIN_CLEANUP_SIZE + 1));
         }
         assert!(std::ptr::eq(names.share("live").as_str(), live.as_str()));
     }

@@ -77,13 +77,13 @@ impl Nanos {
 
     fn parse(quantity: &str) -> Result<Self, QuantityError> {
         let quantity = quantity.trim();
-        let (whole, rest) = split_digits(quantity.strip_prefix(['+', '-']).unwrap_or(quantity));
+        let (integer, rest) = split_digits(quantity.strip_prefix(['+', '-']).unwrap_or(quantity));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        if whole.is_empty() && fraction.is_empty() {
+        if integer.is_empty() && fraction.is_empty() {
             return Err(QuantityError::Malformed);
         }
         let (factor, exponent) = scale(suffix)?;
-        let digits = whole.bytes().chain(fraction.bytes()).rev().map(|digit| digit - b'0');
+        let digits = integer.bytes().chain(fraction.bytes()).rev().map(|digit| digit - b'0');
         match multiply(digits, factor, exponent + 9 - fraction.len() as i64) {
             nanos if quantity.starts_with('-') && nanos != Some(0) => Err(QuantityError::Negative),
             nanos => nanos.map(Self).ok_or(QuantityError::TooLarge),

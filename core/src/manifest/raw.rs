@@ -1,20 +1,24 @@
 //! The fields that are read, as Kubernetes spells them. All others are skipped without being copied.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::json::{Kind, Map, Str, Timestamp, nullable};
+use super::json::{Map, Str, Timestamp};
 use super::quantity::Quantity;
 use super::volumes::PodVolume;
 
 /// Declares objects that borrow from the JSON, and whose every field may be missing or null.
 macro_rules! objects {
     ($($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
-        #[derive(Default, Deserialize)]
+        #[derive(Default, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase", expecting = "an object")]
         #[serde(bound(deserialize = "'de: 'a"))]
         pub(super) struct $name<'a> {
-            $(#[serde(deserialize_with = "nullable")] $(#[$attribute])* pub $field: $type,)*
+            $(#[serde(deserialize_with = "super::json::nullable")]
+            $(#[$attribute])* pub $field: $type,)*
+        }
+
+        impl super::json::Kind for $name<'_> {
+            type Raw<'a> = $name<'a>;
         }
     )*};
 }
@@ -24,18 +28,6 @@ pub(super) type ResourceList<'a> = Map<'a, Quantity<'a>>;
 
 /// A field that matters only by being there.
 pub(super) type Presence = Option<IgnoredAny>;
-
-impl Kind for Pod<'_> {
-    type Raw<'a> = Pod<'a>;
-}
-
-impl Kind for Node<'_> {
-    type Raw<'a> = Node<'a>;
-}
-
-impl Kind for Namespace<'_> {
-    type Raw<'a> = Namespace<'a>;
-}
 
 objects! {
     Pod {

@@ -2,20 +2,10 @@
 
 use serde::Deserialize;
 
-use super::json::{Kind, Map, Str, nullable};
+use super::json::{Map, Str};
 use super::quantity::Quantity;
 use super::raw::{LabelSelector, NodeSelector, Presence, Requirements, ResourceList, objects};
 use super::volumes::Source;
-
-macro_rules! kinds {
-    ($($name:ident),*) => {$(
-        impl Kind for $name<'_> {
-            type Raw<'a> = $name<'a>;
-        }
-    )*};
-}
-
-kinds!(Claim, Volume, StorageClass, CsiNode, CsiDriver, Capacity, Attachment);
 
 objects! {
     Metadata {

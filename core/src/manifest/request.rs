@@ -75,13 +75,10 @@ impl<'a> Sizes<'a> {
         let status = &pod.status;
         let statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
         let granted = statuses.filter_map(|container| {
-            Some((
-                &*container.name,
-                Granted::new(&container.resources, &container.allocated_resources)?,
-            ))
+            let granted = Granted::new(&container.resources, &container.allocated_resources)?;
+            Some((&*container.name, granted))
         });
-        let pending =
-            status.conditions.iter().find(|condition| condition.r#type == "PodResizePending");
+        let pending = status.conditions.iter().find(|it| it.r#type == "PodResizePending");
         let resize = pending.map_or(&status.resize, |condition| &condition.reason);
         Self { pod, granted: granted.collect(), is_resize_refused: *resize == "Infeasible" }
     }
@@ -109,7 +106,7 @@ impl<'a> Sizes<'a> {
         self.size(&container.resources.requests, self.granted.get(&*container.name).copied())
     }
 
-    /// The requests of the pod as a whole, which take the place of its containers'.
+    /// The pod-level requests, which take the place of its containers'.
     fn pod_level(&self) -> Result<Amounts<'a>, String> {
         let Pod { spec, status, .. } = self.pod;
         let asked = &spec.resources.requests;
@@ -128,12 +125,10 @@ impl<'a> Sizes<'a> {
     /// Until a resize is complete, either size may be the real one. A size that the kubelet refused never will be.
     fn size(
         &self,
-        asked: &'a ResourceList<'a>,
+        asked: &'a ResourceList,
         granted: Option<Granted<'a>>,
     ) -> Result<Amounts<'a>, String> {
-        let Some(Granted { applied, allocated }) = granted else {
-            return Amounts::read(asked);
-        };
+        let Some(Granted { applied, allocated }) = granted else { return Amounts::read(asked) };
         let mut size = Amounts::read(applied)?;
         size.raise_to(&Amounts::read(allocated)?);
         if !self.is_resize_refused {

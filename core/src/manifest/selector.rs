@@ -52,9 +52,8 @@ pub(super) fn node_term(term: &raw::NodeTerm<'_>) -> Option<NodeTerm> {
     (term != NodeTerm::default()).then_some(term)
 }
 
-fn requirement(
-    Expression { key, operator, values }: &Expression<'_>,
-) -> Result<Requirement, String> {
+fn requirement(expression: &Expression<'_>) -> Result<Requirement, String> {
+    let Expression { key, operator, values } = expression;
     check_syntax(key, values)?;
     let set = || sorted(values.iter().map(Str::text));
     let parsed = match (&**operator, values.as_slice()) {
@@ -85,7 +84,8 @@ fn check_syntax(key: &str, values: &[Str<'_>]) -> Result<(), String> {
     }
 }
 
-fn is_name(text: &str) -> bool {
+/// A label value that is not empty, or the part of a label key after the prefix.
+pub(super) fn is_name(text: &str) -> bool {
     text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
 }
 

@@ -19,9 +19,10 @@ impl Decoder {
         json::decode::<raw::Claim<'_>, _>(json, |claim, mut fault| {
             let raw::Claim { metadata, spec, status } = &claim;
             let volume = spec.volume_name.given().map(Into::into);
-            // The selector has no say once a volume is named.
+            // The selector is ignored once a volume is named.
             let selector = volume.is_none().then(|| label_selector(&spec.selector));
             let selector = selector.and_then(|it| salvage("spec.selector", it, &mut fault));
+            let annotations = &metadata.annotations;
             let controller = metadata.owner_references.iter().find(|owner| owner.controller);
             let claim = Claim {
                 id: ClaimId {
@@ -35,12 +36,8 @@ impl Decoder {
                 owner: controller.map(|owner| owner.uid.text().into()),
                 class: self.class_of(metadata, &spec.storage_class_name),
                 volume,
-                bind_completed: metadata.annotations.bind_completed.is_some(),
-                selected_node: metadata
-                    .annotations
-                    .selected_node
-                    .as_ref()
-                    .map(|it| self.shared(it)),
+                bind_completed: annotations.bind_completed.is_some(),
+                selected_node: annotations.selected_node.as_ref().map(|it| self.shared(it)),
                 shape: Shape {
                     size: size("spec.resources.requests", &spec.resources.requests, &mut fault),
                     access_modes: sorted(spec.access_modes.iter().map(|mode| self.shared(mode))),
@@ -70,7 +67,7 @@ impl Decoder {
                 driver: self.shared(&csi.driver),
                 handle: csi.volume_handle.text(),
             });
-            // Kubernetes holds these against a node's labels alone, so `matchFields` always passes.
+            // Kubernetes matches these against a node's labels alone, so `matchFields` always passes.
             let nodes = spec.node_affinity.required.as_ref().map(|any| {
                 sorted(any.node_selector_terms.iter().filter_map(node_term).map(|term| term.labels))
             });
@@ -173,16 +170,8 @@ impl Decoder {
         })
     }
 
-    fn shared<T: From<Text>>(&mut self, name: &str) -> T {
-        self.names.share(name).into()
-    }
-
     /// The annotation wins over the field, even if it is empty.
-    fn class_of(
-        &mut self,
-        metadata: &raw::Metadata<'_>,
-        field: &Str<'_>,
-    ) -> Option<StorageClassName> {
+    fn class_of(&mut self, metadata: &raw::Metadata, field: &Str) -> Option<StorageClassName> {
         let name = metadata.annotations.class.as_ref().map_or(field.given(), Str::given)?;
         Some(self.shared(name))
     }

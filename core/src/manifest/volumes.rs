@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-
-use super::json::{Str, nullable};
+use super::json::Str;
 use super::raw::{self, Presence, objects};
 use super::selector::sorted;
 use crate::model::{ClaimId, ClaimUse, Device, Disk, PodVolumes, Text};
@@ -78,7 +76,8 @@ pub(super) fn of_pod(pod: &raw::Pod<'_>) -> PodVolumes {
     }
 }
 
-/// Such a volume is counted on a running pod. Whether a new one fits depends on a translation that is not made here.
+/// An inline in-tree volume that Kubernetes would translate for a CSI driver. It is counted on a running pod, but
+/// Alicorn does not translate its topology, and so cannot place a new pod that has one.
 pub(super) fn unsupported(volumes: &[PodVolume<'_>]) -> Option<Text> {
     let mut kinds = volumes.iter().filter_map(|volume| Some(volume.migrated()?.0));
     let kind = kinds.find(|kind| !matches!(*kind, "awsElasticBlockStore" | "gcePersistentDisk"))?;
@@ -99,10 +98,8 @@ impl PodVolume<'_> {
     fn disks(&self) -> Vec<Disk> {
         let mut disks = Vec::new();
         let mut add = |address: &[&str], read_only| {
-            disks.push(Disk {
-                address: address.iter().copied().map(Text::from).collect(),
-                read_only,
-            })
+            let address = address.iter().copied().map(Text::from).collect();
+            disks.push(Disk { address, read_only })
         };
         if let Some(ebs) = &self.aws_elastic_block_store {
             // Not even readers can share one.

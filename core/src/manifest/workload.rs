@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::gang::{self, MOST_MEMBERS};
-use super::json::{self, Kind, Str, nullable};
+use super::json::{self, Str};
 use super::raw::{Pod, objects};
 use super::{Decoder, Unidentified, identifier};
 use crate::model::{NamespaceName, Text, WorkloadId, WorkloadStatus};
@@ -11,6 +11,8 @@ use crate::model::{NamespaceName, Text, WorkloadId, WorkloadStatus};
 const POD_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 const SPARK_APPLICATION: &str = "sparkoperator.k8s.io/app-name";
 const SPARK_RUN: &str = "sparkoperator.k8s.io/submission-id";
+
+type Decoded = Result<(WorkloadId, WorkloadStatus), Unidentified>;
 
 objects! {
     PodGroup {
@@ -46,14 +48,6 @@ pub(super) struct PodGroupSpec {
     schedule_timeout_seconds: Option<i64>,
 }
 
-impl Kind for PodGroup<'_> {
-    type Raw<'a> = PodGroup<'a>;
-}
-
-impl Kind for SparkApplication<'_> {
-    type Raw<'a> = SparkApplication<'a>;
-}
-
 impl Metadata<'_> {
     fn id(&self, kind: fn(NamespaceName, Text) -> WorkloadId) -> Result<WorkloadId, Unidentified> {
         let namespace = identifier("namespace", &self.namespace)?;
@@ -63,10 +57,10 @@ impl Metadata<'_> {
 
 impl Decoder {
     /// Of `scheduling.x-k8s.io/v1alpha1`. Needs its namespace and name.
-    pub fn pod_group(&mut self, json: &str) -> Result<(WorkloadId, WorkloadStatus), Unidentified> {
+    pub fn pod_group(&mut self, json: &str) -> Decoded {
         json::decode::<PodGroup<'_>, _>(json, |PodGroup { metadata, spec }, fault| {
             let timeout = gang::timeout(spec.schedule_timeout_seconds.unwrap_or(0));
-            let statement = match (fault, spec.min_member.unwrap_or(0)) {
+            let status = match (fault, spec.min_member.unwrap_or(0)) {
                 (Some(cause), _) => WorkloadStatus::Invalid { cause },
                 (None, 0 | 1) => WorkloadStatus::Nothing,
                 (None, size @ ..=MOST_MEMBERS) => WorkloadStatus::Gang { size, timeout },
@@ -74,23 +68,19 @@ impl Decoder {
                     cause: format!("minMember is {size}, and the limit is {MOST_MEMBERS}").into(),
                 },
             };
-            Ok((metadata.id(WorkloadId::PodGroup)?, statement))
+            Ok((metadata.id(WorkloadId::PodGroup)?, status))
         })
     }
 
     /// Of `sparkoperator.k8s.io/v1beta2`. Needs its namespace and name. `FAILING` and the like may still be retried.
-    pub fn spark_application(
-        &mut self,
-        json: &str,
-    ) -> Result<(WorkloadId, WorkloadStatus), Unidentified> {
+    pub fn spark_application(&mut self, json: &str) -> Decoded {
         json::decode::<SparkApplication<'_>, _>(json, |SparkApplication { metadata, status }, _| {
-            let statement = match &*status.application_state.state {
-                "COMPLETED" | "FAILED" => {
-                    WorkloadStatus::Ended { run: status.submission_id.text() }
-                }
+            let SparkStatus { submission_id: run, application_state } = status;
+            let status = match &*application_state.state {
+                "COMPLETED" | "FAILED" => WorkloadStatus::Ended { run: run.text() },
                 _ => WorkloadStatus::Nothing,
             };
-            Ok((metadata.id(WorkloadId::SparkApplication)?, statement))
+            Ok((metadata.id(WorkloadId::SparkApplication)?, status))
         })
     }
 

@@ -11,7 +11,7 @@ use super::{Pod, PodName, Resources, Text};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskGroups {
-    /// Empty only for a Hard gang whose annotation is invalid. Its pod has an obstacle.
+    /// Empty only for a Hard gang whose annotation is invalid. Its pod is then ineligible for scheduling.
     pub groups: Vec<TaskGroup>,
     pub timeout: Duration,
     /// Whether its pods fail at the time-out, instead of running one by one.

@@ -42,7 +42,7 @@ impl Pod {
     }
 
     pub fn is_placeholder(&self) -> bool {
-        self.submission.as_ref().is_some_and(|submission| submission.is_placeholder)
+        self.submission.as_ref().is_some_and(|task| task.is_placeholder)
     }
 
     pub(crate) fn pod_group(&self) -> Option<&WorkloadId> {
@@ -99,7 +99,7 @@ pub struct TaskMetadata {
     /// The gang that it declares for its application.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_groups: Option<Arc<TaskGroups>>,
-    /// The one that it belongs to, or empty.
+    /// The task group that it belongs to, or empty.
     #[serde(skip_serializing_if = "Text::is_empty")]
     pub task_group: Text,
     /// A placeholder names a task group, and declares none.
@@ -147,7 +147,7 @@ impl Default for User {
     }
 }
 
-/// Addresses a write: the name finds the pod, and the UID keeps the write off a namesake.
+/// Addresses a write: the name finds the pod, and the UID keeps the write off a later pod of that name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PodRef {
     pub namespace: NamespaceName,

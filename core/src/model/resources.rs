@@ -24,15 +24,12 @@ impl ResourceName {
             [(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")];
         const DECIMAL: [(i64, &str); 3] =
             [(1_000_000_000_000, "T"), (1_000_000_000, "G"), (1_000_000, "M")];
-        let is_whole = |(unit, _): &(i64, &str)| amount != 0 && amount % unit == 0;
+        let divides = |(unit, _): &(i64, &str)| amount != 0 && amount % unit == 0;
         let (unit, suffix) = match self.as_str() {
             "vcore" if amount % 1000 == 0 => (1000, ""),
             "vcore" => (1, "m"),
             _ if amount < 1 << 20 => (1, ""),
-            _ => {
-                let units = BINARY.into_iter().chain(DECIMAL);
-                units.filter(is_whole).max().unwrap_or((1, ""))
-            }
+            _ => BINARY.into_iter().chain(DECIMAL).filter(divides).max().unwrap_or((1, "")),
         };
         format!("{}{suffix}", amount / unit)
     }
@@ -105,20 +102,18 @@ impl Resources {
 
 impl AddAssign<&Self> for Resources {
     fn add_assign(&mut self, other: &Self) {
-        self.common
-            .iter_mut()
-            .zip(other.common)
-            .for_each(|(total, amount)| *total = total.saturating_add(amount));
+        for (total, amount) in self.common.iter_mut().zip(other.common) {
+            *total = total.saturating_add(amount);
+        }
         other.others().for_each(|(name, amount)| self.add_other(name, amount));
     }
 }
 
 impl SubAssign<&Self> for Resources {
     fn sub_assign(&mut self, other: &Self) {
-        self.common
-            .iter_mut()
-            .zip(other.common)
-            .for_each(|(total, amount)| *total = total.saturating_sub(amount));
+        for (total, amount) in self.common.iter_mut().zip(other.common) {
+            *total = total.saturating_sub(amount);
+        }
         other.others().for_each(|(name, amount)| self.add_other(name, amount.saturating_neg()));
     }
 }

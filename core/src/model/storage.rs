@@ -1,6 +1,6 @@
 //! Claims, volumes, and the other objects that decide where a pod's storage can be.
 //!
-//! Sizes are in bytes. An object with a `fault` could not be read in full, and nothing is placed on its word.
+//! Sizes are in bytes. An object with a `fault` could not be read in full, and no placement relies on it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -164,7 +164,7 @@ pub struct ClaimRef {
     pub uid: Option<ClaimUid>,
 }
 
-/// What takes one of the places that a driver has on a node.
+/// A CSI volume, as it counts against its driver's attach limit on a node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Device {
     pub driver: DriverName,

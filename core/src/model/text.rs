@@ -4,23 +4,24 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use arcstr::ArcStr;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// An immutable shared string, ordered like `str`.
 ///
 /// Its first bytes are also held inline, so that most comparisons on the way down a map follow no pointer.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "String")]
 pub struct Text {
     /// [`INLINE`] bytes, padded with zeros, and then the length, counted up to one more than that.
     head: (u64, u64),
-    whole: ArcStr,
+    full: ArcStr,
 }
 
 const INLINE: u8 = 15;
 
 impl Text {
     pub fn as_str(&self) -> &str {
-        &self.whole
+        &self.full
     }
 
     pub fn is_empty(&self) -> bool {
@@ -29,13 +30,13 @@ impl Text {
 
     /// Whether a clone of this exists.
     pub(crate) fn is_shared(&self) -> bool {
-        ArcStr::strong_count(&self.whole).is_none_or(|count| count > 1)
+        ArcStr::strong_count(&self.full).is_none_or(|count| count > 1)
     }
 
     /// For a text whose head is the same as the other's: whether the rest may differ.
     #[inline]
     fn may_differ_later(&self, other: &Self) -> bool {
-        self.head.1 as u8 > INLINE && !ArcStr::ptr_eq(&self.whole, &other.whole)
+        self.head.1 as u8 > INLINE && !ArcStr::ptr_eq(&self.full, &other.full)
     }
 
     /// A message that quotes outside text, made safe to print: one line, with the middle cut out if it is long.
@@ -71,7 +72,7 @@ impl From<&str> for Text {
         *length = text.len().min(usize::from(INLINE) + 1) as u8;
         // As one `u128` it would be aligned to 16 bytes, and make every text a third larger.
         let head = u128::from_be_bytes(head);
-        Self { head: ((head >> 64) as u64, head as u64), whole: text.into() }
+        Self { head: ((head >> 64) as u64, head as u64), full: text.into() }
     }
 }
 
@@ -85,7 +86,7 @@ impl Ord for Text {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         match self.head.cmp(&other.head) {
-            Ordering::Equal if self.may_differ_later(other) => self.whole.cmp(&other.whole),
+            Ordering::Equal if self.may_differ_later(other) => self.full.cmp(&other.full),
             order => order,
         }
     }
@@ -101,7 +102,7 @@ impl PartialOrd for Text {
 impl PartialEq for Text {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.head == other.head && (!self.may_differ_later(other) || self.whole == other.whole)
+        self.head == other.head && (!self.may_differ_later(other) || self.full == other.full)
     }
 }
 
@@ -122,12 +123,6 @@ impl fmt::Debug for Text {
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.as_str())
-    }
-}
-
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(Self::from)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Objects other than pods that describe or end an application.
 //!
 //! This is all that a source of applications has to supply: a pod names a [`WorkloadId`], and the object of that name
-//! makes a [`WorkloadStatus`]. No workload makes an application. Only pods do.
+//! gives a [`WorkloadStatus`]. Only pods create applications.
 
 use std::fmt;
 use std::time::Duration;

@@ -31,32 +31,23 @@ impl Header {
     }
 }
 
-/// Any line after the header.
-pub(super) enum Entry {
-    Step { event: Event, effects: Option<Text> },
-    End { reason: Text },
-}
-
+/// Any line after the header: a step, which has `event`, or the last line, which has only `end`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Fields<E> {
+pub(super) struct Fields<E> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    event: Option<E>,
+    pub event: Option<E>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    effects: Option<Text>,
+    pub effects: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    end: Option<Text>,
+    pub end: Option<Text>,
 }
 
-impl Entry {
+impl Fields<Event> {
     pub fn parse(line: &[u8]) -> Result<Self, String> {
         match serde_json::from_slice(line) {
-            Ok(Fields { event: Some(event), effects, end: None }) => {
-                Ok(Self::Step { event, effects })
-            }
-            Ok(Fields { event: None, effects: None, end: Some(reason) }) => {
-                Ok(Self::End { reason })
-            }
+            Ok(step @ Self { event: Some(_), end: None, .. }) => Ok(step),
+            Ok(end @ Self { event: None, effects: None, end: Some(_) }) => Ok(end),
             Ok(_) => Err("expected either `event` or `end`".into()),
             // The parser sees one line at a time, so its own count of lines would mislead.
             Err(error) => Err(error.to_string().replace(" at line 1 column ", " at column ")),

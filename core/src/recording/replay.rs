@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::format::{Entry, Header, MAX_LINE_BYTES, VERSION, digest, json};
+use super::format::{Fields, Header, MAX_LINE_BYTES, VERSION, digest, json};
 use crate::invariants::{Checker, Violation};
 use crate::model::Text;
 use crate::{Event, State, step};
@@ -42,7 +42,7 @@ pub struct Summary {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Ending {
-    Stated { reason: Text },
+    Stated(Text),
     CutInLine(u64),
     CutAfterLine(u64),
 }
@@ -118,11 +118,11 @@ impl Replay {
             _ if line.len() > MAX_LINE_BYTES => return Err(Fault::TooLong),
             _ if line.trim_ascii().is_empty() => return Ok(None),
             Phase::Over(_) => return Err(Fault::Damaged("the recording has already ended".into())),
-            Phase::Stepping => match Entry::parse(line.trim_ascii_end()) {
-                Ok(Entry::Step { event, effects }) => return Ok(Some((event, effects))),
-                Ok(Entry::End { reason }) => {
-                    Phase::Over(Ending::Stated { reason: quote(reason.as_str()) })
+            Phase::Stepping => match Fields::parse(line.trim_ascii_end()) {
+                Ok(Fields { end: Some(end), .. }) => {
+                    Phase::Over(Ending::Stated(quote(end.as_str())))
                 }
+                Ok(Fields { event, effects, .. }) => return Ok(event.map(|event| (event, effects))),
                 Err(_) if !line.ends_with(b"\n") => Phase::Over(Ending::CutInLine(self.lines)),
                 Err(cause) => return Err(Fault::Damaged(quote(&cause))),
             },
@@ -165,13 +165,10 @@ impl Replay {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} steps replayed with identical effects, and every invariant held; ",
-            self.steps
-        )?;
+        let steps = self.steps;
+        write!(f, "{steps} steps replayed with identical effects, and every invariant held; ")?;
         match &self.ending {
-            Ending::Stated { reason } => write!(f, "the recording ends because {reason}"),
+            Ending::Stated(reason) => write!(f, "the recording ends because {reason}"),
             Ending::CutInLine(line) => write!(f, "the recording is cut off in line {line}"),
             Ending::CutAfterLine(line) => write!(f, "the recording is cut off after line {line}"),
         }
@@ -191,7 +188,7 @@ mod tests {
     use crate::recording::header;
     use crate::recording::tests::recording;
 
-    /// A sound scheduler breaks nothing, so this one has its state swapped for one that the events do not explain.
+    /// A sound scheduler breaks nothing, so this one has its state replaced by one that the events do not explain.
     #[test]
     fn a_broken_invariant_is_named_with_its_step_and_line() {
         let text = recording();

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use expect_test::{Expect, expect};
 use serde_json::{Value, json};
 
-use super::format::{Entry, Header, digest};
+use super::format::{Fields, Header, digest};
 use super::*;
 use crate::engine::Config;
 use crate::manifest::Decoder;
@@ -122,7 +122,7 @@ fn version_1_is_read_in_full() {
     assert_eq!(Header::parse(lines.next().unwrap().as_bytes()).unwrap().version, 1);
     let mut steps = 0;
     for line in lines {
-        if let Entry::Step { event, .. } = Entry::parse(line.as_bytes()).unwrap() {
+        if let Some(event) = Fields::parse(line.as_bytes()).unwrap().event {
             let recorded: Value = serde_json::from_str(line).unwrap();
             assert!(covers(&json!(event), &recorded["event"]), "{line} was read as {event:?}");
             steps += 1;

@@ -11,7 +11,7 @@ fn constraints(spec: Value) -> Constraints {
     Constraints::clone(&pod.constraints)
 }
 
-fn obstacle(spec: Value) -> Option<IneligibleReason> {
+fn ineligible_reason(spec: Value) -> Option<IneligibleReason> {
     pod(json!({"spec": spec})).submission.unwrap().obstacle.clone()
 }
 
@@ -219,7 +219,7 @@ fn a_bound_or_foreign_pod_keeps_only_what_it_imposes_on_others() {
 }
 
 #[test]
-fn an_unparsable_pod_selector_is_an_obstacle() {
+fn an_unparsable_pod_selector_makes_the_pod_ineligible() {
     let selector = |test| json!({"matchExpressions": [test]});
     let term = |kind: &str, term: Value| json!({"affinity": {kind: {REQUIRED: [term]}}});
     let spread = |spread: Value| json!({"topologySpreadConstraints": [spread]});
@@ -239,7 +239,7 @@ fn an_unparsable_pod_selector_is_an_obstacle() {
         spread(json!({"topologyKey": "z"})),
     ];
     check(
-        &specs.map(obstacle),
+        &specs.map(ineligible_reason),
         expect![[r#"
         {"Invalid":{"cause":"podAffinity: `a` cannot be tested with `In` and 0 values"}}
         {"Invalid":{"cause":"podAffinity: no topologyKey"}}
@@ -251,14 +251,14 @@ fn an_unparsable_pod_selector_is_an_obstacle() {
 }
 
 #[test]
-fn what_no_filter_checks_is_an_obstacle_until_the_pod_is_bound() {
+fn what_no_filter_checks_makes_a_pod_ineligible_until_it_is_bound() {
     let volume =
         |kind: &str| json!({"volumes": [{"name": "a", "emptyDir": {}}, {"name": "b", kind: {}}]});
     let mut specs =
         vec![json!({"resourceClaims": [{"name": "gpu"}]}), json!({"schedulingGroup": {}})];
     specs.extend(["azureDisk", "cinder"].map(volume));
     check(
-        &Vec::from_iter(specs.iter().cloned().map(obstacle)),
+        &Vec::from_iter(specs.iter().cloned().map(ineligible_reason)),
         expect![[r#"
         {"Unsupported":{"feature":"resourceClaims (dynamic resource allocation)"}}
         {"Unsupported":{"feature":"pod groups (schedulingGroup, workloadRef)"}}
@@ -268,10 +268,13 @@ fn what_no_filter_checks_is_an_obstacle_until_the_pod_is_bound() {
     );
     for mut spec in specs {
         spec["nodeName"] = "n1".into();
-        assert_eq!(obstacle(spec), None);
+        assert_eq!(ineligible_reason(spec), None);
     }
     for kind in ["configMap", "projected", "hostPath", "nfs", "csi", "image", "ephemeral", "rbd"] {
-        assert_eq!(obstacle(volume(kind)), None, "{kind}");
+        assert_eq!(ineligible_reason(volume(kind)), None, "{kind}");
     }
-    assert_eq!(obstacle(json!({"volumes": [{"cinder": null}], "resourceClaims": []})), None);
+    assert_eq!(
+        ineligible_reason(json!({"volumes": [{"cinder": null}], "resourceClaims": []})),
+        None
+    );
 }

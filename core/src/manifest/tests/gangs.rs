@@ -19,9 +19,9 @@ fn declaring(groups: &str, parameters: &str) -> Arc<TaskMetadata> {
 #[test]
 fn policy_parameters() {
     let read = |parameters| {
-        let submission = declaring(VALID, parameters);
-        let gang = submission.task_groups.as_ref().unwrap();
-        (gang.timeout.as_secs(), gang.is_hard, submission.warnings.len())
+        let task = declaring(VALID, parameters);
+        let gang = task.task_groups.as_ref().unwrap();
+        (gang.timeout.as_secs(), gang.is_hard, task.warnings.len())
     };
     assert_eq!(read(""), (900, false, 0));
     assert_eq!(read(" placeholderTimeoutInSeconds=9\r\ngangSchedulingStyle=Hard\n"), (9, true, 0));
@@ -86,8 +86,8 @@ fn with_gangs_disabled_no_pod_has_a_task_group_or_a_pod_group() {
         for ignores in [false, true] {
             let mut decoder = Decoder::default().ignoring_gangs(ignores);
             let pod = decoder.pod(&manifest(json!({"metadata": metadata}))).unwrap();
-            let submission = pod.submission.unwrap();
-            assert_eq!(submission.is_in_task_group() || submission.workload.is_some(), !ignores);
+            let task = pod.submission.unwrap();
+            assert_eq!(task.is_in_task_group() || task.workload.is_some(), !ignores);
         }
     }
 }

@@ -3,7 +3,7 @@ mod gangs;
 mod objects;
 mod quantities;
 mod requests;
-mod submissions;
+mod task_metadata;
 
 use serde_json::{Value, json};
 

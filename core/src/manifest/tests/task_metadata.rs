@@ -10,7 +10,7 @@ const QUEUE: &str = "yunikorn.apache.org/queue";
 const GROUPS: &str = "yunikorn.apache.org/task-groups";
 const PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicyParameters";
 
-fn submission(metadata: Value) -> TaskMetadata {
+fn task_metadata(metadata: Value) -> TaskMetadata {
     TaskMetadata::clone(&pod(json!({"metadata": metadata})).submission.unwrap())
 }
 
@@ -22,10 +22,10 @@ fn check_precedence(places: &[(&str, &str)], read: fn(&TaskMetadata) -> &str, fa
             metadata[section][key] =
                 if rank < winner { "".into() } else { rank.to_string().into() };
         }
-        let submission = submission(metadata);
+        let task = task_metadata(metadata);
         let expected = if winner < places.len() { &winner.to_string() } else { fallback };
-        assert_eq!(read(&submission), expected);
-        assert_eq!(submission.warnings.len(), places.len().saturating_sub(winner + 1));
+        assert_eq!(read(&task), expected);
+        assert_eq!(task.warnings.len(), places.len().saturating_sub(winner + 1));
     }
 }
 
@@ -38,29 +38,29 @@ fn application_and_queue_follow_yunikorns_precedence() {
             ("labels", "applicationId"),
             ("labels", "spark-app-selector"),
         ],
-        |submission| submission.application.as_str(),
+        |task| task.application.as_str(),
         "yunikorn-ns-autogen",
     );
     check_precedence(
         &[("labels", QUEUE), ("annotations", QUEUE), ("labels", "queue")],
-        |submission| submission.queue.as_str(),
+        |task| task.queue.as_str(),
         "",
     );
     let conflict =
-        submission(json!({"labels": {"queue": "root.b"}, "annotations": {QUEUE: "root.a"}}));
+        task_metadata(json!({"labels": {"queue": "root.b"}, "annotations": {QUEUE: "root.a"}}));
     expect!["the queue is `root.a`, from annotation yunikorn.apache.org/queue; `root.b`, from label queue, is ignored"].assert_eq(conflict.warnings[0].as_str());
 }
 
 #[test]
 fn generated_application_ids() {
-    let unique = submission(
+    let unique = task_metadata(
         json!({"labels": {ID: "ns-uniqueautogen", "applicationId": "ns-uniqueautogen"}}),
     );
     assert_eq!((unique.application.as_str(), unique.warnings.len()), ("ns-u1", 0));
 
     let long = json!({"namespace": "n".repeat(63)});
     assert_eq!(
-        submission(long.clone()).application.as_str(),
+        task_metadata(long.clone()).application.as_str(),
         format!("yunikorn-{}", "n".repeat(54))
     );
 
@@ -72,7 +72,7 @@ fn generated_application_ids() {
 #[test]
 fn the_older_user_label_counts_only_without_the_annotation() {
     for (info, expected) in [("", "bob"), (r#"{"user": "ann"}"#, "ann"), ("broken", "nobody")] {
-        let TaskMetadata { user, .. } = submission(json!({
+        let TaskMetadata { user, .. } = task_metadata(json!({
             "labels": {"yunikorn.apache.org/username": "bob"},
             "annotations": {"yunikorn.apache.org/user.info": info},
         }));
@@ -92,7 +92,7 @@ fn users() {
     ];
     let lines = infos.map(|info| {
         let TaskMetadata { user, warnings, .. } =
-            submission(json!({"annotations": {"yunikorn.apache.org/user.info": info}}));
+            task_metadata(json!({"annotations": {"yunikorn.apache.org/user.info": info}}));
         format!("{} {:?} {warnings:?}\n", user.name, user.groups)
     });
     expect![[r#"
@@ -112,8 +112,8 @@ fn tags_and_gates() {
         "metadata": {"annotations": {GROUPS: "[]", PARAMETERS: "x=y"}},
         "spec": {"imagePullSecrets": names, "schedulingGates": names},
     }));
-    let submission = pod.submission.unwrap();
+    let task = pod.submission.unwrap();
     let tags = [("imagePullSecrets", "b,a"), (GROUPS, "[]"), (PARAMETERS, "x=y")];
-    assert_eq!(submission.application_tags, tags.into_iter().collect());
-    assert_eq!(submission.gates, ["b".into(), "a".into()]);
+    assert_eq!(task.application_tags, tags.into_iter().collect());
+    assert_eq!(task.gates, ["b".into(), "a".into()]);
 }

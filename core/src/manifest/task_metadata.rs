@@ -37,7 +37,7 @@ impl<'a> Source<'a> {
 
 impl Decoder {
     /// `invalid` says what is wrong with the pod's constraints, if anything is.
-    pub(super) fn submission(&mut self, pod: &Pod<'_>, invalid: Option<String>) -> TaskMetadata {
+    pub(super) fn task_metadata(&mut self, pod: &Pod<'_>, invalid: Option<String>) -> TaskMetadata {
         let annotations = &pod.metadata.annotations;
         let mut warnings = Vec::new();
         let application = self.application(pod, &mut warnings);
@@ -58,12 +58,12 @@ impl Decoder {
             true => self.workload(pod, task_groups.is_some() || task_group.is_some()),
             false => Default::default(),
         };
-        // What a placeholder has copied is its originator's to answer for.
+        // A placeholder copies these settings from its originator, which already has the warnings.
         warnings.retain(|_| !is_placeholder);
         let allows_preemption = allows_preemption(&annotations.allow_preemption, &mut warnings);
         let priority_class = pod.spec.priority_class_name.given();
         let unsupported = unsupported_feature(&pod.spec);
-        let obstacle = invalid
+        let ineligible = invalid
             .or(invalid_gang)
             .map(|cause| IneligibleReason::Invalid { cause: Text::message(cause) })
             .or(unsupported.map(|feature| IneligibleReason::Unsupported { feature }));
@@ -73,7 +73,7 @@ impl Decoder {
             user,
             application_tags: self.labels.share(application_tags(pod)),
             gates: pod.spec.scheduling_gates.iter().map(|gate| gate.name.text()).collect(),
-            obstacle: obstacle.filter(|_| pod.spec.node_name.is_empty()),
+            obstacle: ineligible.filter(|_| pod.spec.node_name.is_empty()),
             required_node: required_node(pod).map(|name| self.names.share(name).into()),
             allows_preemption,
             priority_class: priority_class.map(|name| self.names.share(name).into()),
@@ -118,8 +118,8 @@ impl Decoder {
                 (name, groups)
             }
             Some(Err(cause)) => {
-                warnings
-                    .push(format!("{USER_INFO} is malformed, so the user is `nobody`: {cause}"));
+                let warning = format!("{USER_INFO} is malformed, so the user is `nobody`: {cause}");
+                warnings.push(warning);
                 Default::default()
             }
         };
@@ -187,9 +187,7 @@ fn task_groups(pod: &Pod<'_>, warnings: &mut Vec<String>) -> (Option<TaskGroups>
 }
 
 fn application_tags(pod: &Pod<'_>) -> Labels {
-    let secrets: Vec<&str> =
-        pod.spec.image_pull_secrets.iter().map(|secret| &*secret.name).collect();
-    let secrets = secrets.join(",");
+    let secrets = Vec::from_iter(pod.spec.image_pull_secrets.iter().map(|it| &*it.name)).join(",");
     let tags = [
         (PULL_SECRETS, secrets.as_str()),
         (TASK_GROUPS, &pod.metadata.annotations.task_groups),
