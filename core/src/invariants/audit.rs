@@ -1,256 +1,181 @@
-//! Holds the whole state against the record.
+//! Compares the whole state with the checker's own record of the events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::claims::Claims;
 use super::record::{Record, is_live};
 use super::wire::Wire;
-use super::{Verdict, engine_totals, require};
+use super::{Invariant, Verdict, engine_totals, require};
 use crate::event::Kind;
+use crate::lifecycle::SchedulingState::{
+    Allocated, Asked, Binding, Bound, Ended, Gated, Orphan, Waiting,
+};
 use crate::lifecycle::{Readiness, SchedulingState};
 use crate::model::{NodeName, Pod, PodUid, Request, Resources};
 use crate::scheduler::State;
 use crate::si::Allocation;
 
-pub(super) type Standings<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, SchedulingState)>;
+pub(super) type Phases<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, SchedulingState)>;
 
 /// An allocation as the engine has it, with its node if that is known.
 pub(super) type Held = (Arc<Allocation>, Option<NodeName>);
 
-pub(super) fn audit(state: &State, record: &Record, claims: &Claims, wire: &Wire) -> Verdict {
-    let standings: Standings<'_> =
-        state.standings().map(|(pod, standing)| (&pod.uid, (pod, standing))).collect();
-    // A step may stop in the middle of a sweep over many pods. What a sweep brings about is judged when it is over.
-    let is_settled = !state.is_busy();
-    check_pods(&standings, record, claims)?;
-    check_nodes(state, &standings, record)?;
-    super::volumes::audit(state, &standings, record, is_settled)?;
-    if is_settled {
-        check_footing(state, &standings)?;
+pub(super) fn phases(state: &State) -> Phases<'_> {
+    state.standings().map(|(pod, phase)| (&pod.uid, (pod, phase))).collect()
+}
+
+pub(super) fn audit(state: &State, record: &Record, binds: &Claims, wire: &Wire) -> Verdict {
+    let phases = phases(state);
+    // A step may end with pods still in the work queue. What depends on that work is checked once it is done.
+    let is_idle = !state.is_busy();
+    check_pods(&phases, record, binds)?;
+    check_nodes(state, &phases, record)?;
+    super::volumes::audit(state, &phases, record, is_idle)?;
+    if is_idle {
+        check_orphans(state, &phases)?;
     }
     let held = match state.engine() {
         Some(engine) => engine_totals::check(engine)?,
-        None => wire
-            .allocations()
-            .map(|allocation| (allocation.clone(), allocation.node.clone()))
-            .collect(),
+        None => wire.allocations().map(|it| (it.clone(), it.node.clone())).collect(),
     };
-    let is_in_line = is_settled && state.readiness() == Readiness::Ready;
-    check_held(&held, &standings, is_in_line)?;
-    if is_in_line {
+    let is_in_sync = is_idle && state.readiness() == Readiness::Ready;
+    check_held(&held, &phases, is_in_sync)?;
+    if is_in_sync {
         for (name, uid) in wire.accepted_nodes() {
-            require!(
-                uid.is_some() && uid == record.nodes.get(name).map(|node| &node.uid),
-                NoStaleNode,
-                "the engine has an old node {name}"
-            );
+            let is_current = uid.is_some() && uid == record.nodes.get(name).map(|node| &node.uid);
+            require!(is_current, NoStaleNode, "the engine has an old node {name}");
         }
     }
     Ok(())
 }
 
-fn node_of(standing: &SchedulingState) -> Option<&NodeName> {
-    match standing {
-        SchedulingState::Allocated(node)
-        | SchedulingState::Binding(node)
-        | SchedulingState::Bound(node)
-        | SchedulingState::Orphan(node) => Some(node),
-        SchedulingState::Gated
-        | SchedulingState::Waiting
-        | SchedulingState::Asked
-        | SchedulingState::Ended => None,
+fn node_of(phase: &SchedulingState) -> Option<&NodeName> {
+    match phase {
+        Allocated(node) | Binding(node) | Bound(node) | Orphan(node) => Some(node),
+        Gated | Waiting | Asked | Ended => None,
     }
 }
 
-fn check_pods(standings: &Standings<'_>, record: &Record, claims: &Claims) -> Verdict {
-    for (uid, (known, standing)) in standings {
+fn check_pods(phases: &Phases<'_>, record: &Record, binds: &Claims) -> Verdict {
+    for (uid, (known, phase)) in phases {
         let Some(pod) = record.pods.get(*uid) else {
-            require!(
-                record.is_pruning(Kind::Pods),
-                CountedOnce,
-                "{uid} is gone, and is still {standing:?}"
-            );
+            let is_pruning = record.is_pruning(Kind::Pods);
+            require!(is_pruning, CountedOnce, "{uid} is gone, and is still {phase:?}");
             continue;
         };
         require!(
-            is_live(pod) || *standing == SchedulingState::Ended,
+            is_live(pod) || *phase == Ended,
             TerminatedOrphanIsNeverAdopted,
-            "{uid} has ended, and is {standing:?}"
+            "{uid} has ended, and is {phase:?}"
         );
         require!(pod == *known, CountedOnce, "an old copy of {uid} is held");
-        let binding = if let SchedulingState::Binding(node) = standing { Some(node) } else { None };
-        let claim = claims.node(uid);
-        require!(
-            claim.is_none() || binding == claim,
-            UnknownIsNotFailed,
-            "{uid} may land on {claim:?}, and is {standing:?}"
-        );
-        require!(
-            binding == claim,
-            AssumptionsAreExact,
-            "{uid} is {standing:?}, though no bind can land"
-        );
-        let is_gated =
-            pod.submission.as_ref().is_some_and(|submission| !submission.gates.is_empty());
-        let is_right = match standing {
-            SchedulingState::Ended => !is_live(pod),
-            SchedulingState::Bound(node) | SchedulingState::Orphan(node) => {
-                pod.node.as_ref() == Some(node)
-            }
-            SchedulingState::Binding(_) => pod.node.is_none(),
-            SchedulingState::Gated => pod.node.is_none() && is_gated,
-            SchedulingState::Waiting | SchedulingState::Asked | SchedulingState::Allocated(_) => {
-                pod.node.is_none() && !is_gated
-            }
+        let binding = if let Binding(node) = phase { Some(node) } else { None };
+        let sent = binds.node(uid);
+        let is_kept = sent.is_none() || binding == sent;
+        require!(is_kept, UnknownIsNotFailed, "{uid} may land on {sent:?}, and is {phase:?}");
+        let is_exact = binding == sent;
+        require!(is_exact, AssumptionsAreExact, "{uid} is {phase:?}, though no bind can land");
+        let is_gated = pod.submission.as_ref().is_some_and(|task| !task.gates.is_empty());
+        let is_right = match phase {
+            Ended => !is_live(pod),
+            Bound(node) | Orphan(node) => pod.node.as_ref() == Some(node),
+            Binding(_) => pod.node.is_none(),
+            Gated => pod.node.is_none() && is_gated,
+            Waiting | Asked | Allocated(_) => pod.node.is_none() && !is_gated,
         };
-        require!(is_right, CountedOnce, "{uid} is {standing:?}, which does not fit {pod:?}");
+        require!(is_right, CountedOnce, "{uid} is {phase:?}, which does not fit {pod:?}");
     }
-    for pod in record
-        .pods
-        .values()
-        .filter(|pod| is_live(pod) && (pod.node.is_some() || pod.submission.is_some()))
-    {
-        require!(
-            standings.contains_key(&pod.uid),
-            CountedOnce,
-            "{} is not counted at all",
-            pod.uid
-        );
+    let counts = |pod: &Pod| is_live(pod) && (pod.node.is_some() || pod.submission.is_some());
+    for (uid, _) in record.pods.iter().filter(|(_, pod)| counts(pod)) {
+        require!(phases.contains_key(uid), CountedOnce, "{uid} is not counted at all");
     }
     Ok(())
 }
 
-fn check_nodes(state: &State, standings: &Standings<'_>, record: &Record) -> Verdict {
+fn check_nodes(state: &State, phases: &Phases<'_>, record: &Record) -> Verdict {
     for (name, node) in &record.nodes {
-        require!(
-            state.node(name) == Some(node),
-            NoStaleNode,
-            "node {name} is held as {:?}",
-            state.node(name)
-        );
+        let held = state.node(name);
+        require!(held == Some(node), NoStaleNode, "node {name} is held as {held:?}");
     }
     for name in state.lifecycle.cluster().nodes().map(|node| &node.name) {
-        require!(
-            record.nodes.contains_key(name) || record.is_pruning(Kind::Nodes),
-            NoStaleNode,
-            "node {name} is gone, and is still held"
-        );
+        let may_be_held = record.nodes.contains_key(name) || record.is_pruning(Kind::Nodes);
+        require!(may_be_held, NoStaleNode, "node {name} is gone, and is still held");
     }
-    check_charges(state, standings)
+    check_charges(state, phases)
 }
 
-pub(super) fn check_charges(state: &State, standings: &Standings<'_>) -> Verdict {
-    let mut residents = 0;
-    for (name, site) in state.lifecycle.cluster().node_infos() {
+pub(super) fn check_charges(state: &State, phases: &Phases<'_>) -> Verdict {
+    let mut charged = 0;
+    for (name, info) in state.lifecycle.cluster().node_infos() {
         let mut sum = Resources::default();
-        for pod in site.pods() {
-            let standing = standings.get(&pod.uid);
-            let has_ended =
-                standing.is_some_and(|(_, standing)| *standing == SchedulingState::Ended);
+        for pod in info.pods() {
+            let (uid, phase) = (&pod.uid, phases.get(&pod.uid));
             require!(
-                !has_ended,
+                phase.is_none_or(|(_, phase)| *phase != Ended),
                 TerminatedOrphanIsNeverAdopted,
-                "{} has ended, and is charged to {name}",
-                pod.uid
+                "{uid} has ended, and is charged to {name}"
             );
-            let is_here = standing
-                .is_some_and(|(known, standing)| *known == pod && node_of(standing) == Some(name));
-            require!(
-                is_here,
-                AssumptionsAreExact,
-                "{} is charged to {name}, and is {standing:?}",
-                pod.uid
-            );
-            residents += 1;
-            match (&pod.request, site.node()) {
+            let is_here =
+                phase.is_some_and(|(it, phase)| *it == pod && node_of(phase) == Some(name));
+            require!(is_here, AssumptionsAreExact, "{uid} is charged to {name}, and is {phase:?}");
+            charged += 1;
+            match (&pod.request, info.node()) {
                 (Request::Exact(request), _) => sum += request,
-                (Request::Unreadable { .. }, node) => {
-                    node.iter().for_each(|node| sum += &node.allocatable)
-                }
+                (Request::Unreadable { .. }, Some(node)) => sum += &node.allocatable,
+                (Request::Unreadable { .. }, None) => {}
             }
         }
-        if let Some(node) = site.node() {
-            require!(
-                site.charged(node) == sum,
-                TotalsAddUp,
-                "node {name} is charged {:?} for pods of {sum:?}",
-                site.charged(node)
-            );
+        if let Some(total) = info.node().map(|node| info.charged(node)) {
+            let adds_up = total == sum;
+            require!(adds_up, TotalsAddUp, "node {name} is charged {total:?} for pods of {sum:?}");
         }
     }
-    let placed = standings.values().filter(|(_, standing)| node_of(standing).is_some()).count();
-    require!(
-        residents == placed,
-        CountedOnce,
-        "{placed} pods have a node, and {residents} are charged to one"
-    );
+    let placed = phases.values().filter(|(_, phase)| node_of(phase).is_some()).count();
+    let adds_up = charged == placed;
+    require!(adds_up, CountedOnce, "{placed} pods have a node, and {charged} are charged to one");
     Ok(())
 }
 
-pub(super) fn check_footing(state: &State, standings: &Standings<'_>) -> Verdict {
-    for (uid, (_, standing)) in standings {
-        let is_right = match standing {
-            SchedulingState::Bound(node) | SchedulingState::Allocated(node) => {
-                state.node(node).is_some()
-            }
-            SchedulingState::Orphan(node) => state.node(node).is_none(),
+pub(super) fn check_orphans(state: &State, phases: &Phases<'_>) -> Verdict {
+    for (uid, (_, phase)) in phases {
+        let is_right = match phase {
+            Bound(node) | Allocated(node) => state.node(node).is_some(),
+            Orphan(node) => state.node(node).is_none(),
             _ => true,
         };
-        require!(
-            is_right,
-            NoStaleNode,
-            "{uid} is {standing:?}, against what is known of that node"
-        );
+        require!(is_right, NoStaleNode, "{uid} is {phase:?}, against what is known of that node");
     }
     Ok(())
 }
 
-/// `is_in_line`: the lifecycle has had time to tell the engine everything.
-pub(super) fn check_held(held: &[Held], standings: &Standings<'_>, is_in_line: bool) -> Verdict {
-    let mut keys = BTreeMap::new();
+/// `is_in_sync`: the lifecycle has had time to send the engine everything.
+pub(super) fn check_held(held: &[Held], phases: &Phases<'_>, is_in_sync: bool) -> Verdict {
+    let mut pods = BTreeSet::new();
     for (allocation, node) in held {
-        let key = &allocation.key;
-        let live =
-            standings.get(&key.pod).filter(|(_, standing)| *standing != SchedulingState::Ended);
-        let Some((pod, standing)) = live else {
-            return Err((
-                super::Invariant::TerminatedOrphanIsNeverAdopted,
-                format!("the engine holds {key}, whose pod has ended"),
-            ));
+        let Allocation { key, resources, .. } = allocation.as_ref();
+        let Some((pod, phase)) = phases.get(&key.pod).filter(|(_, phase)| *phase != Ended) else {
+            let detail = format!("the engine holds {key}, whose pod has ended");
+            return Err((Invariant::TerminatedOrphanIsNeverAdopted, detail));
         };
+        require!(pods.insert(&key.pod), CountedOnce, "the engine holds {} twice", key.pod);
+        let is_due = !matches!(phase, Gated | Waiting | Orphan(_))
+            && (node.is_none() || node.as_ref() == node_of(phase));
         require!(
-            keys.insert(&key.pod, key).is_none(),
+            is_due || !is_in_sync,
             CountedOnce,
-            "the engine holds {} twice",
-            key.pod
+            "the engine holds {key} on {node:?}, and its pod is {phase:?}"
         );
-        let is_due = !matches!(
-            standing,
-            SchedulingState::Gated | SchedulingState::Waiting | SchedulingState::Orphan(_)
-        ) && (node.is_none() || node.as_ref() == node_of(standing));
+        let request = &pod.request;
         require!(
-            is_due || !is_in_line,
-            CountedOnce,
-            "the engine holds {key} on {node:?}, and its pod is {standing:?}"
-        );
-        let is_sized =
-            !matches!(&pod.request, Request::Exact(request) if *request != allocation.resources);
-        require!(
-            is_sized,
+            !matches!(request, Request::Exact(exact) if exact != resources),
             TotalsAddUp,
-            "the engine holds {key} at {:?}, and it asks for {:?}",
-            allocation.resources,
-            pod.request
+            "the engine holds {key} at {resources:?}, and it asks for {request:?}"
         );
     }
-    for (uid, (_, standing)) in standings.iter().filter(|_| is_in_line) {
-        let is_due = matches!(standing, SchedulingState::Asked | SchedulingState::Allocated(_));
-        require!(
-            !is_due || keys.contains_key(uid),
-            CountedOnce,
-            "{uid} is {standing:?}, and the engine does not hold it"
-        );
+    for (uid, (_, phase)) in phases.iter().filter(|_| is_in_sync) {
+        let is_missing = matches!(phase, Asked | Allocated(_)) && !pods.contains(uid);
+        require!(!is_missing, CountedOnce, "{uid} is {phase:?}, and the engine does not hold it");
     }
     Ok(())
 }

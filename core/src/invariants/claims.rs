@@ -1,16 +1,17 @@
-//! Binds that were sent and may have landed, and the judgement of each new one.
+//! The binds that were sent and may have taken effect, and the checks on each new bind.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::record::{Record, is_live};
-use super::reference::Scene;
-use super::{Verdict, require};
+use super::{Invariant, Verdict, require};
 use crate::effect::Effect;
-use crate::event::{Attempt, BindOutcome, Event, ReadOutcome};
-use crate::lifecycle::SchedulingState;
-use crate::model::{Instant, NodeName, Pod, PodRef, PodUid};
+use crate::event::BindOutcome::{Assigned, Refused, Unknown};
+use crate::event::ReadOutcome::{Gone, Unassigned};
+use crate::event::{Attempt, Event};
+use crate::lifecycle::SchedulingState::Allocated;
+use crate::model::{Constraints, Instant, NodeName, Pod, PodRef, PodUid};
 use crate::scheduler::State;
 use crate::si::Reply;
 
@@ -18,21 +19,21 @@ use crate::si::Reply;
 const SERVER_LIMIT: Duration = Duration::from_secs(34);
 
 #[derive(Clone, Default)]
-pub(super) struct Claims(BTreeMap<PodUid, Claim>);
+pub(super) struct Claims(BTreeMap<PodUid, OpenBind>);
 
 #[derive(Clone)]
-struct Claim {
+struct OpenBind {
     node: NodeName,
-    bind_in_flight: Option<u64>,
+    in_flight: Option<u64>,
     /// Set once some bind's outcome was unknown.
     may_land_until: Option<Instant>,
-    /// A read that was sent late enough to be believed.
-    settling_read: Option<u64>,
+    /// A read of the pod that was sent after the last moment at which a bind could still take effect.
+    deciding_read: Option<u64>,
 }
 
 impl Claims {
     pub fn node(&self, pod: &PodUid) -> Option<&NodeName> {
-        self.0.get(pod).map(|claim| &claim.node)
+        self.0.get(pod).map(|bind| &bind.node)
     }
 
     pub fn note(&mut self, event: &Event, record: &Record) {
@@ -44,41 +45,34 @@ impl Claims {
                 self.0.retain(|uid, _| is_open(uid))
             }
             Event::BindAnswered { attempt, outcome } => {
-                let Some(claim) = self
-                    .0
-                    .get_mut(&attempt.pod)
-                    .filter(|claim| claim.bind_in_flight == Some(attempt.serial))
-                else {
+                let bind = self.0.get_mut(&attempt.pod);
+                let Some(bind) = bind.filter(|it| it.in_flight == Some(attempt.serial)) else {
                     return;
                 };
-                claim.bind_in_flight = None;
+                bind.in_flight = None;
                 match outcome {
-                    BindOutcome::Unknown(_) => {
-                        claim.may_land_until = Some(record.now + SERVER_LIMIT)
-                    }
-                    BindOutcome::Refused(_) if claim.may_land_until.is_none() => {
+                    Unknown(_) => bind.may_land_until = Some(record.now + SERVER_LIMIT),
+                    Refused(_) if bind.may_land_until.is_none() => {
                         drop(self.0.remove(&attempt.pod))
                     }
-                    BindOutcome::Refused(_) | BindOutcome::Assigned => {}
+                    Refused(_) | Assigned => {}
                 }
             }
             Event::ReadAnswered {
-                attempt,
-                outcome: ReadOutcome::Unassigned | ReadOutcome::Gone,
+                attempt: Attempt { pod, serial },
+                outcome: Unassigned | Gone,
             } => {
-                self.0.retain(|uid, claim| {
-                    (uid, claim.settling_read) != (&attempt.pod, Some(attempt.serial))
-                });
+                self.0.retain(|uid, bind| (uid, bind.deciding_read) != (pod, Some(*serial)));
             }
             _ => {}
         }
     }
 
     pub fn read(&mut self, attempt: &Attempt, record: &Record) {
-        if let Some(claim) = self.0.get_mut(&attempt.pod) {
-            let is_late_enough = claim.bind_in_flight.is_none()
-                && claim.may_land_until.is_none_or(|until| until <= record.now);
-            claim.settling_read = is_late_enough.then_some(attempt.serial);
+        if let Some(bind) = self.0.get_mut(&attempt.pod) {
+            let is_late_enough = bind.in_flight.is_none()
+                && bind.may_land_until.is_none_or(|until| until <= record.now);
+            bind.deciding_read = is_late_enough.then_some(attempt.serial);
         }
     }
 
@@ -92,71 +86,46 @@ impl Claims {
     ) -> Verdict {
         record.check_target(target)?;
         let Some(pod) = record.pods.get(&target.uid).filter(|_| attempt.pod == target.uid) else {
-            return Err((
-                super::Invariant::WritesNameAUid,
-                format!("{target} is bound, though its UID {} is gone", target.uid),
-            ));
+            let detail = format!("{target} is bound, though its UID {} is gone", target.uid);
+            return Err((Invariant::WritesNameAUid, detail));
         };
-        require!(
-            is_live(pod),
-            TerminatedOrphanIsNeverAdopted,
-            "{target} is bound, though it has ended"
-        );
+        let lives = is_live(pod);
+        require!(lives, TerminatedOrphanIsNeverAdopted, "{target} is bound, though it has ended");
         require!(pod.node.is_none(), CountedOnce, "{target} is bound, though it has a node");
         let is_held =
             pod.submission.as_ref().is_some_and(|it| !it.gates.is_empty() || it.obstacle.is_some());
+        let earlier = self.0.get(&pod.uid);
+        let may_bind = !is_held || earlier.is_some();
+        require!(may_bind, EveryBindFits, "{target} is bound, though it is gated or unsupported");
         require!(
-            !is_held || self.0.contains_key(&pod.uid),
-            EveryBindFits,
-            "{target} is bound, though it is gated or unsupported"
-        );
-        let earlier = self.0.get(&pod.uid).cloned();
-        let clash = earlier
-            .as_ref()
-            .filter(|earlier| earlier.node != *node || earlier.bind_in_flight.is_some());
-        require!(
-            clash.is_none(),
+            earlier.is_none_or(|earlier| earlier.node == *node && earlier.in_flight.is_none()),
             UnknownIsNotFailed,
             "{target} is sent to {node} while an earlier bind may land"
         );
 
         super::volumes::check_bind(pod, record)?;
-        let cares_for_company = !pod.constraints.affinity.is_empty()
-            || !pod.constraints.spread.is_empty()
-            || !pod.constraints.volumes.is_empty();
-        let assumed = if cares_for_company { assumed() } else { Vec::new() };
+        let Constraints { affinity, spread, volumes, .. } = pod.constraints.as_ref();
+        let others_can_help = !affinity.is_empty() || !spread.is_empty() || !volumes.is_empty();
+        let assumed = if others_can_help { assumed() } else { Vec::new() };
         let live = record.pods.values().filter(|other| is_live(other));
         let placed = live.filter_map(|other| {
             Some((other.as_ref(), other.node.as_ref().or_else(|| self.node(&other.uid))?))
         });
-        let scene = Scene::new(
-            record.nodes.values().map(Arc::as_ref),
-            record.namespaces.values().map(Arc::as_ref),
-            placed,
-        )
-        .with_storage(record.storage.values().filter(|_| !pod.constraints.volumes.is_empty()))
-        .perhaps_with(assumed.iter().map(|(pod, node)| (pod.as_ref(), node)));
-        let objection = record
-            .nodes
-            .get(node)
-            .map_or(Some("the node is not known"), |node| scene.objection(pod, node));
-        require!(
-            objection.is_none(),
-            EveryBindFits,
-            "{target} is bound to {node}, despite {}",
-            objection.unwrap_or_default()
-        );
+        let scene = record
+            .scene(placed)
+            .with_storage(record.storage.values().filter(|_| !volumes.is_empty()))
+            .perhaps_with(assumed.iter().map(|(pod, node)| (pod.as_ref(), node)));
+        let known = record.nodes.get(node);
+        let why = known.map_or(Some("the node is not known"), |it| scene.objection(pod, it));
+        if let Some(why) = why {
+            let detail = format!("{target} is bound to {node}, despite {why}");
+            return Err((Invariant::EveryBindFits, detail));
+        }
 
         let may_land_until = earlier.and_then(|earlier| earlier.may_land_until);
-        self.0.insert(
-            pod.uid.clone(),
-            Claim {
-                node: node.clone(),
-                bind_in_flight: Some(attempt.serial),
-                may_land_until,
-                settling_read: None,
-            },
-        );
+        let (node, in_flight) = (node.clone(), Some(attempt.serial));
+        let bind = OpenBind { node, in_flight, may_land_until, deciding_read: None };
+        self.0.insert(pod.uid.clone(), bind);
         Ok(())
     }
 }
@@ -169,16 +138,12 @@ pub(super) fn assumed(
     effects: &[Effect],
     record: &Record,
 ) -> Vec<(Arc<Pod>, NodeName)> {
-    let standings = before.into_iter().chain([after]).flat_map(State::standings);
-    let mut assumed: BTreeMap<_, _> = standings
-        .filter_map(|(pod, standing)| {
-            if let SchedulingState::Allocated(node) = standing {
-                Some((&pod.uid, node))
-            } else {
-                None
-            }
-        })
-        .collect();
+    let mut assumed = BTreeMap::new();
+    for (pod, phase) in before.into_iter().chain([after]).flat_map(State::standings) {
+        if let Allocated(node) = phase {
+            assumed.insert(&pod.uid, node);
+        }
+    }
     // A gang is placed in one order and bound in another.
     for effect in effects {
         if let Effect::Bind { pod, node, .. } = effect {
@@ -188,8 +153,6 @@ pub(super) fn assumed(
     if let Event::EngineReplied(Reply::Placed { key, node, .. }) = event {
         assumed.entry(&key.pod).or_insert(node.clone());
     }
-    assumed
-        .into_iter()
-        .filter_map(|(uid, node)| Some((record.pods.get(uid)?.clone(), node)))
-        .collect()
+    let assumed = assumed.into_iter();
+    assumed.filter_map(|(uid, node)| Some((record.pods.get(uid)?.clone(), node))).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::audit::Held;
 use super::{Invariant, Verdict, require};
-use crate::engine::{Engine, QueueReport};
+use crate::engine::{Engine, NodeAllocation, QueueReport};
 use crate::model::{QueuePath, Resources};
 
 /// What each queue's own applications have allocated and pending.
@@ -16,18 +16,18 @@ pub(super) fn check(engine: &Engine) -> Result<Vec<Held>, (Invariant, String)> {
     let mut on_nodes = 0;
     for node in engine.nodes() {
         let (mut allocated, mut occupied) = (Resources::default(), Resources::default());
-        for resident in node.residents {
-            let is_own = resident.allocation.application.is_some();
-            *if is_own { &mut allocated } else { &mut occupied } += &resident.allocation.resources;
+        let name = &node.name;
+        for NodeAllocation { allocation, .. } in node.residents {
+            let is_own = allocation.application.is_some();
+            *if is_own { &mut allocated } else { &mut occupied } += &allocation.resources;
             on_nodes += usize::from(is_own);
-            held.push((resident.allocation, Some(node.name.clone())));
+            held.push((allocation, Some(name.clone())));
         }
         let (totals, sums) = ((node.allocated, node.occupied), (allocated, occupied));
         require!(
             totals == sums,
             TotalsAddUp,
-            "node {} has totals of {totals:?} for allocations of {sums:?}",
-            node.name
+            "node {name} has totals of {totals:?} for allocations of {sums:?}"
         );
     }
     let mut sums = Sums::new();
@@ -45,11 +45,8 @@ pub(super) fn check(engine: &Engine) -> Result<Vec<Held>, (Invariant, String)> {
         "nodes have {on_nodes} allocations, and applications {in_applications}"
     );
     check_queue(&engine.queues(), &mut sums)?;
-    require!(
-        sums.is_empty(),
-        TotalsAddUp,
-        "applications are in queues that do not exist: {sums:?}"
-    );
+    let adds_up = sums.is_empty();
+    require!(adds_up, TotalsAddUp, "applications are in queues that do not exist: {sums:?}");
     Ok(held)
 }
 

@@ -1,44 +1,35 @@
-//! The indexed filters against the naive ones, on the state's own picture of the cluster.
-
-use std::sync::Arc;
+//! Compares the indexed filters with the naive ones, on the cluster as the state has it.
 
 use super::record::Record;
-use super::reference::Scene;
 use super::{Verdict, require};
 use crate::lifecycle::Readiness;
 use crate::model::{Pod, Request, Resources};
 use crate::scheduler::State;
 use crate::si::{AllocationKey, DryRunChange, Fit};
 
-/// Compares the nodes for one of the pods that are asked for: as things are, and without one of the placed pods.
-/// `turn` picks both, so that successive audits cover them all.
+/// Compares the nodes that take one pending pod: as things are, and with one of the placed pods removed.
+/// `turn` picks both pods, so that successive audits cover them all.
 pub(super) fn check(state: &State, record: &Record, turn: usize) -> Verdict {
     if state.readiness() != Readiness::Ready || state.is_busy() {
         return Ok(());
     }
-    let Some((pod, class)) = pick(&Vec::from_iter(state.lifecycle.asks()), turn) else {
-        return Ok(());
-    };
+    let asks = Vec::from_iter(state.lifecycle.asks());
+    let Some((pod, class)) = pick(&asks, turn) else { return Ok(()) };
     let cluster = state.lifecycle.cluster();
     // The naive filters know nothing of volumes that are only assumed.
     if !pod.constraints.volumes.claims.is_empty() && !cluster.plans().is_empty() {
         return Ok(());
     }
-    let sites = cluster.node_infos().iter();
+    let infos = cluster.node_infos().iter();
     let placed: Vec<_> =
-        sites.flat_map(|(node, site)| site.pods().map(move |pod| (pod.as_ref(), node))).collect();
+        infos.flat_map(|(node, info)| info.pods().map(move |pod| (pod.as_ref(), node))).collect();
     let nodes: Vec<_> = record.nodes.keys().cloned().collect();
     // Room is the engine's to count, and not part of the answer.
     let weightless = Pod { request: Request::Exact(Resources::default()), ..Pod::clone(pod) };
 
     for victim in [None, pick(&placed, turn / 2).map(|(victim, _)| &victim.uid)] {
         let rest = placed.iter().copied().filter(|(other, _)| Some(&other.uid) != victim);
-        let scene = Scene::new(
-            record.nodes.values().map(Arc::as_ref),
-            record.namespaces.values().map(Arc::as_ref),
-            rest,
-        )
-        .with_storage(record.storage.values());
+        let scene = record.scene(rest).with_storage(record.storage.values());
         let naive =
             record.nodes.values().filter(|node| scene.objection(&weightless, node).is_none());
         let naive: Vec<_> = naive.map(|node| node.name.clone()).collect();

@@ -1,6 +1,6 @@
-//! The invariants that one state can be held to without its past, for the health report.
+//! The invariants that can be checked on one state without its history, for the health report.
 
-use super::audit::{Standings, check_charges, check_footing, check_held};
+use super::audit::{check_charges, check_held, check_orphans, phases};
 use super::{Verdict, engine_totals};
 use crate::engine::HealthCheck;
 use crate::lifecycle::Readiness;
@@ -10,37 +10,36 @@ impl State {
     /// The checks of the built-in engine's ledger, and then those of the pods against the nodes and that ledger. Each
     /// of the latter names only its first exception. It visits everything, and so belongs on a snapshot.
     pub fn health(&self) -> Vec<HealthCheck> {
-        let standings: Standings<'_> =
-            self.standings().map(|(pod, standing)| (&pod.uid, (pod, standing))).collect();
-        let is_settled = !self.is_busy();
-        let is_in_line = is_settled && self.readiness() == Readiness::Ready;
+        let phases = phases(self);
+        let is_idle = !self.is_busy();
+        let is_in_sync = is_idle && self.readiness() == Readiness::Ready;
 
         let mut checks = self.engine().map(|engine| engine.health()).unwrap_or_default();
         checks.push(check(
             "Node charges",
             "Each node is charged for exactly the pods that are on it or assumed to be",
-            check_charges(self, &standings),
+            check_charges(self, &phases),
         ));
         checks.push(check(
             "Orphan pods",
             "A pod is an orphan exactly if its node is not known",
-            if is_settled { check_footing(self, &standings) } else { Ok(()) },
+            if is_idle { check_orphans(self, &phases) } else { Ok(()) },
         ));
-        checks.extend(self.engine().map(|engine| {
-            check(
+        if let Some(engine) = self.engine() {
+            let held = engine_totals::check(engine);
+            checks.push(check(
                 "Pods and allocations",
                 "The engine holds each live pod at most once, at its size and on its node, and every one that is asked for",
-                engine_totals::check(engine)
-                    .and_then(|held| check_held(&held, &standings, is_in_line)),
-            )
-        }));
+                held.and_then(|held| check_held(&held, &phases, is_in_sync)),
+            ));
+        }
         checks
     }
 }
 
-fn check(name: &'static str, claim: &'static str, verdict: Verdict) -> HealthCheck {
+fn check(name: &'static str, rule: &'static str, verdict: Verdict) -> HealthCheck {
     let exception = verdict.err().map(|(invariant, detail)| format!("{invariant:?}: {detail}"));
-    HealthCheck { name, claim, exceptions: exception.into_iter().collect() }
+    HealthCheck { name, claim: rule, exceptions: exception.into_iter().collect() }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What the events have shown of each PodGroup, and the judgement of its first bind.
+//! What the events have shown of each PodGroup, and the check on its first bind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,15 +6,16 @@ use super::claims::Claims;
 use super::gangs::may_end_pods;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
-use crate::effect::{Effect, WaitReason};
+use crate::effect::Effect;
+use crate::effect::WaitReason::SchedulerError;
 use crate::event::{Event, Kind};
-use crate::lifecycle::SchedulingState;
+use crate::lifecycle::SchedulingState::{Allocated, Binding};
 use crate::model::{Pod, PodUid, WorkloadId, WorkloadStatus};
 use crate::scheduler::State;
 
 #[derive(Clone, Default)]
 pub(super) struct PodGroups {
-    /// How many pods each object wants together.
+    /// The `minMember` of each PodGroup.
     sizes: BTreeMap<WorkloadId, usize>,
     has_no_crd: bool,
     groups: BTreeMap<WorkloadId, Group>,
@@ -24,7 +25,7 @@ pub(super) struct PodGroups {
 struct Group {
     pods: BTreeSet<PodUid>,
     /// Enough of its pods have had a place at once, or one has been seen on a node or sent to one.
-    has_been_whole: bool,
+    was_satisfied: bool,
 }
 
 fn group_of(pod: &Pod) -> Option<&WorkloadId> {
@@ -36,14 +37,14 @@ impl PodGroups {
     pub fn note(
         &mut self,
         event: &Event,
-        claims: &Claims,
+        binds: &Claims,
         before: Option<&State>,
         after: &State,
         effects: &[Effect],
     ) {
         match event {
-            Event::WorkloadSeen(id @ WorkloadId::PodGroup(..), statement) => {
-                let size = match statement {
+            Event::WorkloadSeen(id @ WorkloadId::PodGroup(..), status) => {
+                let size = match status {
                     WorkloadStatus::Gang { size, .. } => *size as usize,
                     WorkloadStatus::Invalid { .. } => usize::MAX,
                     WorkloadStatus::Nothing | WorkloadStatus::Ended { .. } => 1,
@@ -57,33 +58,25 @@ impl PodGroups {
                 if let Some(id) = group_of(pod) {
                     let group = self.groups.entry(id.clone()).or_default();
                     group.pods.insert(pod.uid.clone());
-                    group.has_been_whole |=
-                        is_live(pod) && pod.node.as_ref().or(claims.node(&pod.uid)).is_some();
+                    group.was_satisfied |=
+                        is_live(pod) && pod.node.as_ref().or(binds.node(&pod.uid)).is_some();
                 }
             }
             _ => {}
         }
-        // Within one step a pod can get a place, and hand it back when its turn to be bound comes.
+        // Within one step a pod can be assumed on a node, and lose it again at the check just before its bind.
         let handed_back = BTreeSet::from_iter(effects.iter().filter_map(|effect| match effect {
-            Effect::MarkUnscheduled { pod, reason: WaitReason::SchedulerError, .. } => {
-                Some(&pod.uid)
-            }
+            Effect::MarkUnscheduled { pod, reason: SchedulerError, .. } => Some(&pod.uid),
             _ => None,
         }));
         let had_a_place = |uid: &&PodUid| {
-            let mut standings = before
-                .into_iter()
-                .chain([after])
-                .map(|it| it.lifecycle.pod(uid).map(|(_, state)| state));
-            handed_back.contains(uid)
-                || standings.any(|it| {
-                    matches!(it, Some(SchedulingState::Allocated(_) | SchedulingState::Binding(_)))
-                })
+            let mut seen = before.into_iter().chain([after]).filter_map(|it| it.lifecycle.pod(uid));
+            handed_back.contains(uid) || seen.any(|it| matches!(it, (_, Allocated(_) | Binding(_))))
         };
-        for (id, group) in self.groups.iter_mut().filter(|(_, group)| !group.has_been_whole) {
+        for (id, group) in self.groups.iter_mut().filter(|(_, group)| !group.was_satisfied) {
             let placed = group.pods.iter().filter(had_a_place).count();
             let size = if self.has_no_crd { Some(&1) } else { self.sizes.get(id) };
-            group.has_been_whole = size.is_some_and(|size| placed >= *size);
+            group.was_satisfied = size.is_some_and(|size| placed >= *size);
         }
     }
 
@@ -98,12 +91,8 @@ impl PodGroups {
 
     pub fn check_bind(&self, pod: &Pod) -> Verdict {
         let Some(id) = group_of(pod) else { return Ok(()) };
-        require!(
-            self.groups.get(id).is_some_and(|group| group.has_been_whole),
-            GangsStartWhole,
-            "{} is bound, though {id} has not been whole",
-            pod.uid
-        );
+        let (uid, may_start) = (&pod.uid, self.groups.get(id).is_some_and(|it| it.was_satisfied));
+        require!(may_start, GangsStartWhole, "{uid} is bound, though {id} has not been whole");
         Ok(())
     }
 }

@@ -1,12 +1,14 @@
-//! Kubernetes' filters once more, as plainly as they can be put: no index, no class and no code shared with the real ones.
+//! A second, naive implementation of Kubernetes' filters. It has no index or class, and shares no code with the first.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::record::Record;
 use super::reference_volumes::Store;
 use crate::model::{
-    Amount, HostPort, Labels, Namespace, Node, NodeConstraints, NodeName, NodeTerm, Operator, Pod,
-    PodMatcher, PodTerm, Request, Requirement, Selector, Spread, StorageObject, Taint, TaintEffect,
-    Text,
+    Amount, Constraints, HostPort, Labels, Namespace, Node, NodeConstraints, NodeName, NodeTerm,
+    Operator, Pod, PodMatcher, PodTerm, Request, Selector, Spread, StorageObject, Taint,
+    TaintEffect, Text,
 };
 
 /// A cluster, as lists.
@@ -17,6 +19,16 @@ pub struct Scene<'a> {
     /// Pods that may or may not count. They are counted only where they help.
     perhaps: Vec<(&'a Pod, &'a NodeName)>,
     store: Store<'a>,
+}
+
+/// A pod and the name of its node.
+type Placed<'a> = (&'a Pod, &'a NodeName);
+
+impl Record {
+    pub(super) fn scene<'a>(&'a self, placed: impl Iterator<Item = Placed<'a>>) -> Scene<'a> {
+        let namespaces = self.namespaces.values().map(Arc::as_ref);
+        Scene::new(self.nodes.values().map(Arc::as_ref), namespaces, placed)
+    }
 }
 
 impl<'a> Scene<'a> {
@@ -40,10 +52,7 @@ impl<'a> Scene<'a> {
         Self { store: Store(objects.into_iter().collect()), ..self }
     }
 
-    pub(super) fn perhaps_with(
-        self,
-        perhaps: impl Iterator<Item = (&'a Pod, &'a NodeName)>,
-    ) -> Self {
+    pub(super) fn perhaps_with(self, perhaps: impl Iterator<Item = Placed<'a>>) -> Self {
         Self { perhaps: perhaps.collect(), ..self }
     }
 
@@ -54,13 +63,9 @@ impl<'a> Scene<'a> {
 
     /// What keeps the pod off the node, if anything does. The pod itself is left out of every count.
     pub fn objection(&self, pod: &Pod, node: &Node) -> Option<&'static str> {
-        let neighbours: Vec<_> = self
-            .placed
-            .iter()
-            .filter(|(other, at)| **at == node.name && other.uid != pod.uid)
-            .map(|(other, _)| *other)
-            .collect();
-        let own = &pod.constraints.node;
+        let here = self.placed.iter().filter(|(it, at)| **at == node.name && it.uid != pod.uid);
+        let neighbours: Vec<_> = here.map(|(other, _)| *other).collect();
+        let Constraints { node: own, host_ports, spread, .. } = pod.constraints.as_ref();
         let cordon = Taint {
             key: "node.kubernetes.io/unschedulable".into(),
             value: "".into(),
@@ -71,22 +76,10 @@ impl<'a> Scene<'a> {
             ("its cordon", !node.cordoned || tolerates(own, &cordon)),
             ("its taints", node.taints.iter().all(|taint| tolerates(own, taint))),
             ("node affinity", selects(own, node)),
-            (
-                "declared features",
-                own.features.iter().all(|feature| node.features.contains(feature)),
-            ),
-            (
-                "host ports",
-                pod.constraints
-                    .host_ports
-                    .iter()
-                    .all(|port| !taken().any(|taken| clash(port, taken))),
-            ),
+            ("declared features", own.features.iter().all(|it| node.features.contains(it))),
+            ("host ports", host_ports.iter().all(|port| !taken().any(|taken| clash(port, taken)))),
             ("a lack of room", has_room(pod, node, &neighbours)),
-            (
-                "topology spread",
-                pod.constraints.spread.iter().all(|spread| self.is_even(pod, spread, node)),
-            ),
+            ("topology spread", spread.iter().all(|spread| self.is_even(pod, spread, node))),
             ("pod affinity", self.has_company(pod, node)),
             ("anti-affinity", !self.is_repelled(pod, node)),
         ];
@@ -94,23 +87,15 @@ impl<'a> Scene<'a> {
         failed.map(|(objection, _)| objection).or_else(|| {
             // A volume that a neighbour uses does not count against a limit.
             let with_all = [self.placed.as_slice(), &self.perhaps].concat();
-            self.store.objection(pod, node, &with_all).and(self.store.objection(
-                pod,
-                node,
-                &self.placed,
-            ))
+            let by_volumes = |placed| self.store.objection(pod, node, placed);
+            by_volumes(&with_all).and(by_volumes(&self.placed))
         })
     }
 
     /// The pods other than `pod` that are on known nodes.
-    fn others<'b>(
-        &'b self,
-        pods: &'b [(&'a Pod, &'a NodeName)],
-        pod: &'b Pod,
-    ) -> impl Iterator<Item = (&'a Pod, &'a Node)> + 'b {
-        pods.iter()
-            .filter(|(other, _)| other.uid != pod.uid)
-            .filter_map(|(other, at)| Some((*other, *self.nodes.get(at)?)))
+    fn others(&self, pods: &[Placed<'a>], pod: &Pod) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
+        let others = pods.iter().filter(|(other, _)| other.uid != pod.uid);
+        others.filter_map(|(other, at)| Some((*other, *self.nodes.get(at)?)))
     }
 
     fn is_even(&self, pod: &Pod, spread: &Spread, node: &Node) -> bool {
@@ -121,19 +106,15 @@ impl<'a> Scene<'a> {
                 && (!spread.honours_affinity || selects(own, node))
                 && (!spread.honours_taints || node.taints.iter().all(|taint| tolerates(own, taint)))
         };
-        let is_selected = |other: &Pod| {
-            spread.labels.as_ref().is_some_and(|selector| satisfies(&other.labels, selector))
-        };
+        let is_selected =
+            |it: &Pod| spread.labels.iter().any(|labels| satisfies(&it.labels, labels));
         let count = |pods: &[(&'a Pod, &'a NodeName)]| {
             let eligible = self.nodes.values().filter(|node| is_eligible(node));
             let mut counts: BTreeMap<_, i64> =
                 eligible.map(|node| (label(node, &spread.topology_key), 0)).collect();
             for (other, at) in self.others(pods, pod) {
-                if is_eligible(at)
-                    && other.namespace == pod.namespace
-                    && !other.terminating
-                    && is_selected(other)
-                {
+                let is_peer = other.namespace == pod.namespace && !other.terminating;
+                if is_eligible(at) && is_peer && is_selected(other) {
                     *counts.entry(label(at, &spread.topology_key)).or_default() += 1;
                 }
             }
@@ -141,11 +122,8 @@ impl<'a> Scene<'a> {
         };
         let here = count(&self.placed).get(&Some(domain)).copied().unwrap_or(0);
         let at_most = count(&[self.placed.as_slice(), &self.perhaps].concat());
-        let least = at_most
-            .values()
-            .min()
-            .filter(|_| at_most.len() >= spread.min_domains as usize)
-            .unwrap_or(&0);
+        let has_enough_domains = at_most.len() >= spread.min_domains as usize;
+        let least = at_most.values().min().filter(|_| has_enough_domains).unwrap_or(&0);
         here + i64::from(is_selected(pod)) - least <= spread.max_skew.into()
     }
 
@@ -171,11 +149,8 @@ impl<'a> Scene<'a> {
             let repels = |owner: &Pod, target: &Pod| {
                 let is_near =
                     |term| self.nodes.get(at).is_some_and(|at| share_domain(node, at, term));
-                owner
-                    .constraints
-                    .anti_affinity
-                    .iter()
-                    .any(|term| self.matches(&term.pods, target) && is_near(term))
+                let mut terms = owner.constraints.anti_affinity.iter();
+                terms.any(|term| self.matches(&term.pods, target) && is_near(term))
             };
             (repels(pod, other) || repels(other, pod)) && other.uid != pod.uid
         })
@@ -184,10 +159,7 @@ impl<'a> Scene<'a> {
     fn matches(&self, matcher: &PodMatcher, pod: &Pod) -> bool {
         let namespace = self.namespaces.iter().find(|namespace| namespace.name == pod.namespace);
         let labels = namespace.map(|namespace| namespace.labels.clone()).unwrap_or_default();
-        let is_selected = matcher
-            .namespace_selector
-            .as_ref()
-            .is_some_and(|selector| satisfies(&labels, selector));
+        let is_selected = matcher.namespace_selector.iter().any(|it| satisfies(&labels, it));
         (is_selected || matcher.namespaces.contains(&pod.namespace))
             && matcher.labels.as_ref().is_some_and(|selector| satisfies(&pod.labels, selector))
     }
@@ -209,8 +181,8 @@ fn label<'a>(node: &'a Node, key: &Text) -> Option<&'a Text> {
 }
 
 fn share_domain(one: &Node, other: &Node, term: &PodTerm) -> bool {
-    label(one, &term.topology_key)
-        .is_some_and(|domain| Some(domain) == label(other, &term.topology_key))
+    let key = &term.topology_key;
+    label(one, key).is_some_and(|domain| Some(domain) == label(other, key))
 }
 
 fn clash(one: &HostPort, other: &HostPort) -> bool {
@@ -238,23 +210,17 @@ fn selects(constraints: &NodeConstraints, node: &Node) -> bool {
 }
 
 pub(super) fn satisfies(labels: &Labels, selector: &Selector) -> bool {
-    selector
-        .0
-        .iter()
-        .all(|Requirement { key, operator }| passes(labels.get(key.as_str()), operator))
+    selector.0.iter().all(|it| passes(labels.get(it.key.as_str()), &it.operator))
 }
 
 fn passes(value: Option<&Text>, test: &Operator) -> bool {
+    let number = |value: &Text| value.as_str().parse::<i64>();
     match (test, value) {
         (Operator::NotIn(_) | Operator::DoesNotExist, None) | (Operator::Exists, Some(_)) => true,
         (_, None) | (Operator::DoesNotExist, Some(_)) => false,
         (Operator::In(values), Some(value)) => values.contains(value),
         (Operator::NotIn(values), Some(value)) => !values.contains(value),
-        (Operator::Gt(bound), Some(value)) => {
-            value.as_str().parse().is_ok_and(|number: i64| number > *bound)
-        }
-        (Operator::Lt(bound), Some(value)) => {
-            value.as_str().parse().is_ok_and(|number: i64| number < *bound)
-        }
+        (Operator::Gt(bound), Some(value)) => number(value).is_ok_and(|number| number > *bound),
+        (Operator::Lt(bound), Some(value)) => number(value).is_ok_and(|number| number < *bound),
     }
 }

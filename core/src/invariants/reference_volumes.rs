@@ -1,4 +1,4 @@
-//! The volume filters once more, over plain lists.
+//! A second, naive implementation of the volume filters, over plain lists.
 
 use std::collections::BTreeSet;
 
@@ -48,27 +48,21 @@ impl Store<'_> {
             let mut same = own.disks.iter().filter(|disk| disk.address == taken.address);
             same.any(|disk| !disk.read_only || !taken.read_only)
         });
-        let is_shut_out = claims.iter().any(|claim| {
+        let has_claim_in_use = claims.iter().any(|claim| {
             let mut used = others().flat_map(|(other, _)| &other.constraints.volumes.claims);
             claim.shape.access_modes.contains(&"ReadWriteOncePod".into())
                 && used.any(|used| used.id == claim.id)
         });
-        let bound = || {
-            own.claims
-                .iter()
-                .zip(&claims)
-                .filter_map(|(used, claim)| Some((used, self.volume_of(claim)?)))
-        };
+        let used = own.claims.iter().zip(&claims);
+        let bound = Vec::from_iter(used.filter_map(|(used, it)| Some((used, self.volume_of(it)?))));
+        let mut zoned = bound.iter().filter(|(used, _)| used.ephemeral_of.is_none());
         let filters = [
             ("a disk in use", !clashes),
-            ("a ReadWriteOncePod claim in use", !is_shut_out),
+            ("a ReadWriteOncePod claim in use", !has_claim_in_use),
             ("a volume limit", self.is_within_limits(pod, node, &neighbours)),
-            ("a volume's node affinity", bound().all(|(_, volume)| admits(&volume.nodes, node))),
+            ("a volume's node affinity", bound.iter().all(|(_, it)| admits(&it.nodes, node))),
             ("a claim that cannot be met", self.can_meet(&claims, node)),
-            (
-                "a volume's zone",
-                bound().all(|(used, it)| used.ephemeral_of.is_some() || is_in_zone(it, node)),
-            ),
+            ("a volume's zone", zoned.all(|(_, volume)| is_in_zone(volume, node))),
         ];
         filters.into_iter().find(|(_, passes)| !passes).map(|(objection, _)| objection)
     }
@@ -117,10 +111,8 @@ impl Store<'_> {
         for attachment in all!(self, Attachment).filter(|it| it.node == node.name) {
             let volume = all!(self, Volume).find(|it| Some(&it.name) == attachment.volume.as_ref());
             let native = volume.filter(|volume| volume.migrated_source.is_none());
-            taken.extend(native.and_then(|volume| volume.device.clone()).map(|device| Device {
-                driver: attachment.attacher.clone(),
-                handle: device.handle,
-            }));
+            let device = native.and_then(|volume| volume.device.clone());
+            taken.extend(device.map(|it| Device { driver: attachment.attacher.clone(), ..it }));
         }
         new.iter().all(|device| {
             let count = taken.iter().chain(&new).filter(|it| it.driver == device.driver).count();

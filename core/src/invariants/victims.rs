@@ -1,4 +1,4 @@
-//! The pods that the engine has released, and the judgement of what is done to them.
+//! The pods that the engine has released, and the checks on what is done to them.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use super::record::{Record, is_live};
 use super::wire::Wire;
 use super::{Verdict, require};
 use crate::engine::Engine;
+use crate::event::Event::{EngineConnected, EngineLost, Follow, Lead};
 use crate::event::{Attempt, Event};
 use crate::model::{PodRef, PodUid};
 use crate::scheduler::State;
@@ -19,9 +20,7 @@ pub(super) struct Victims(BTreeMap<PodUid, Release>);
 impl Victims {
     pub fn note(&mut self, event: &Event, wire: &Wire) {
         match event {
-            Event::EngineConnected | Event::EngineLost | Event::Lead | Event::Follow => {
-                self.0.clear()
-            }
+            EngineConnected | EngineLost | Lead | Follow => self.0.clear(),
             Event::EngineReplied(Reply::Released(release))
                 if wire.held(&release.key).is_some_and(|held| match release.termination {
                     Termination::Preempted | Termination::Timeout => held.application.is_some(),
@@ -35,7 +34,7 @@ impl Victims {
         }
     }
 
-    /// For the condition and for the delete.
+    /// Checks either write of an eviction: the `DisruptionTarget` condition or the delete.
     pub fn check_write(
         &self,
         attempt: &Attempt,
@@ -47,16 +46,13 @@ impl Victims {
         record.check_target(target)?;
         let pod = record.pods.get(&target.uid).filter(|_| attempt.pod == target.uid);
         require!(pod.is_some(), WritesNameAUid, "{target} is evicted, though its UID is gone");
-        require!(
-            pod.is_some_and(|pod| pod.node.is_some() && !pod.terminating && !pod.finished),
-            OnlyVictimsAreEvicted,
-            "{target} is evicted, though it is not known to run"
-        );
-        // The built-in engine's replies never leave the step, so its ledger has to speak for them.
+        let runs = pod.is_some_and(|pod| pod.node.is_some() && !pod.terminating && !pod.finished);
+        require!(runs, OnlyVictimsAreEvicted, "{target} is evicted, though it is not known to run");
+        // The built-in engine's replies never leave the step, so its ledger is read instead.
         let is_released = |engine: &Engine| {
             let node = pod.and_then(|pod| engine.node(pod.node.as_ref()?));
-            let mut residents = node.into_iter().flat_map(|node| node.residents);
-            residents.any(|it| it.allocation.key.pod == target.uid && it.is_preempted)
+            let mut listed = node.into_iter().flat_map(|node| node.residents);
+            listed.any(|it| it.allocation.key.pod == target.uid && it.is_preempted)
         };
         require!(
             state.engine().map_or(self.0.contains_key(&target.uid), is_released),
@@ -72,20 +68,17 @@ impl Victims {
         Ok(())
     }
 
-    pub fn release(&mut self, ours: &Release, record: &Record, claims: &Claims) -> Verdict {
+    pub fn release(&mut self, ours: &Release, record: &Record, binds: &Claims) -> Verdict {
         let uid = &ours.key.pod;
         let Some(theirs) = self.0.get(uid).filter(|theirs| theirs.key == ours.key) else {
             return Ok(());
         };
-        let may_run = claims.node(uid).is_some()
+        let may_run = binds.node(uid).is_some()
             || record.pods.get(uid).is_some_and(|pod| is_live(pod) && pod.node.is_some());
-        require!(
-            ours.termination == Termination::StoppedByShim
-                || (ours.termination == theirs.termination && !may_run),
-            VictimsKeepTheirRoom,
-            "{ours:?} answers {theirs:?}, whose pod {}",
-            if may_run { "may still run" } else { "has left" }
-        );
+        let is_allowed = ours.termination == Termination::StoppedByShim
+            || (ours.termination == theirs.termination && !may_run);
+        let fate = if may_run { "may still run" } else { "has left" };
+        require!(is_allowed, VictimsKeepTheirRoom, "{ours:?} answers {theirs:?}, whose pod {fate}");
         self.0.remove(uid);
         Ok(())
     }

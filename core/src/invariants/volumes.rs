@@ -1,8 +1,8 @@
-//! What is promised and written about volumes, held against the record.
+//! Compares the assumed volumes, and the writes to claims and volumes, with the checker's record.
 
 use std::collections::BTreeMap;
 
-use super::audit::Standings;
+use super::audit::Phases;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::effect::VolumeWrite;
@@ -74,50 +74,41 @@ pub(super) fn check_write(attempt: &Attempt, write: &VolumeWrite, record: &Recor
     Ok(())
 }
 
-/// `is_settled`: the lifecycle has had time to act on the latest event.
-pub(super) fn audit(
-    state: &State,
-    standings: &Standings<'_>,
-    record: &Record,
-    is_settled: bool,
-) -> Verdict {
+/// `is_idle`: the lifecycle has had time to act on the latest event.
+pub(super) fn audit(state: &State, phases: &Phases, record: &Record, is_idle: bool) -> Verdict {
     let cluster = state.lifecycle.cluster();
-    let mut promised = BTreeMap::new();
+    let mut assumed = BTreeMap::new();
     for (uid, plan) in cluster.plans() {
-        let standing = standings.get(uid).map(|(_, standing)| standing);
+        let phase = phases.get(uid).map(|(_, phase)| phase);
         require!(
-            standing == Some(&SchedulingState::Allocated(plan.node.clone())),
+            phase == Some(&SchedulingState::Allocated(plan.node.clone())),
             AssumptionsAreExact,
-            "volumes are assumed for {uid} on {}, and it is {standing:?}",
+            "volumes are assumed for {uid} on {}, and it is {phase:?}",
             plan.node
         );
         for AssumedVolume { claim, volume } in plan.volumes.iter() {
             let Some(name) = volume.as_ref().map(|volume| &volume.name) else { continue };
-            let rival = promised.insert(name, &claim.id).filter(|rival| **rival != claim.id);
+            let rival = assumed.insert(name, &claim.id).filter(|rival| **rival != claim.id);
             let seen = record.volume(name).and_then(|volume| Some(&volume.claim.as_ref()?.id));
-            let is_open =
-                is_settled && record.claim(&claim.id).is_some_and(|it| !it.bind_completed);
-            let rival = rival.or(seen.filter(|seen| is_open && **seen != claim.id));
+            let id = &claim.id;
+            let is_open = is_idle && record.claim(id).is_some_and(|it| !it.bind_completed);
+            let rival = rival.or(seen.filter(|seen| is_open && *seen != id));
             require!(
                 rival.is_none(),
                 NoVolumeIsPromisedTwice,
-                "{name} is promised to {} and to {rival:?}",
-                claim.id
+                "{name} is promised to {id} and to {rival:?}"
             );
         }
     }
     let withheld: BTreeMap<_, _> = cluster.withheld_volumes().collect();
     require!(
-        withheld == promised,
+        withheld == assumed,
         AssumptionsAreExact,
-        "{withheld:?} are withheld, for plans that promise {promised:?}"
+        "{withheld:?} are withheld, for plans that promise {assumed:?}"
     );
     for (id, object) in &record.storage {
-        require!(
-            cluster.storage_objects().get(id) == Some(object),
-            AssumptionsAreExact,
-            "{id} is not held as it was last seen"
-        );
+        let is_current = cluster.storage_objects().get(id) == Some(object);
+        require!(is_current, AssumptionsAreExact, "{id} is not held as it was last seen");
     }
     Ok(())
 }

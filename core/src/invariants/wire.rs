@@ -1,8 +1,9 @@
-//! What a remote engine has been sent, and the judgement of each new request.
+//! What a remote engine has been sent, and the checks on each new request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use self::Answer::{Accepted, Awaited, Rejected};
 use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::event::{Event, Kind};
@@ -26,14 +27,6 @@ enum Answer {
     Rejected,
 }
 
-impl Answer {
-    fn settle(&mut self, answer: Self) {
-        if *self == Self::Awaited {
-            *self = answer;
-        }
-    }
-}
-
 impl Wire {
     pub fn is_connected(&self) -> bool {
         self.connected
@@ -48,33 +41,33 @@ impl Wire {
     }
 
     pub fn accepted_nodes(&self) -> impl Iterator<Item = (&NodeName, Option<&NodeUid>)> {
-        self.nodes
-            .iter()
-            .filter(|(_, (answer, _))| *answer == Answer::Accepted)
-            .map(|(name, (_, uid))| (name, uid.as_ref()))
+        let accepted = self.nodes.iter().filter(|(_, (answer, _))| *answer == Accepted);
+        accepted.map(|(name, (_, uid))| (name, uid.as_ref()))
     }
 
     pub fn note(&mut self, event: &Event) {
-        let (node, application, answer) = match event {
-            Event::EngineConnected => return *self = Self { connected: true, ..Self::default() },
-            Event::EngineLost | Event::Lead | Event::Follow => return *self = Self::default(),
-            Event::EngineReplied(Reply::NodeAccepted(node)) => (Some(node), None, Answer::Accepted),
-            Event::EngineReplied(Reply::NodeRejected { node, .. }) => {
-                (Some(node), None, Answer::Rejected)
-            }
-            Event::EngineReplied(Reply::ApplicationAccepted(application)) => {
-                (None, Some(application), Answer::Accepted)
-            }
-            Event::EngineReplied(Reply::ApplicationRejected { application, .. }) => {
-                (None, Some(application), Answer::Rejected)
+        match event {
+            Event::EngineConnected => *self = Self { connected: true, ..Self::default() },
+            Event::EngineLost | Event::Lead | Event::Follow => *self = Self::default(),
+            Event::EngineReplied(reply) => self.note_reply(reply),
+            _ => {}
+        }
+    }
+
+    /// Only the first answer counts.
+    fn note_reply(&mut self, reply: &Reply) {
+        let Self { nodes, applications, .. } = self;
+        let (known, answer) = match reply {
+            Reply::NodeAccepted(node) => (nodes.get_mut(node).map(|it| &mut it.0), Accepted),
+            Reply::NodeRejected { node, .. } => (nodes.get_mut(node).map(|it| &mut it.0), Rejected),
+            Reply::ApplicationAccepted(id) => (applications.get_mut(id), Accepted),
+            Reply::ApplicationRejected { application: id, .. } => {
+                (applications.get_mut(id), Rejected)
             }
             _ => return,
         };
-        let node = node.and_then(|node| self.nodes.get_mut(node)).map(|(awaited, _)| awaited);
-        if let Some(awaited) =
-            node.or(application.and_then(|application| self.applications.get_mut(application)))
-        {
-            awaited.settle(answer);
+        if let Some(known @ Awaited) = known {
+            *known = answer;
         }
     }
 
@@ -82,17 +75,11 @@ impl Wire {
         require!(self.connected, ParentsFirst, "{request:?} is sent with no engine connected");
         match request {
             Request::CreateNode { node, .. } => {
-                let earlier = self.nodes.insert(
-                    node.clone(),
-                    (Answer::Awaited, record.nodes.get(node).map(|node| node.uid.clone())),
-                );
-                require!(
-                    earlier.is_none_or(|(answer, _)| answer == Answer::Rejected),
-                    NoStaleNode,
-                    "node {node} is created twice"
-                );
-                let stale =
-                    self.allocations().find(|allocation| allocation.node.as_ref() == Some(node));
+                let uid = record.nodes.get(node).map(|node| node.uid.clone());
+                let earlier = self.nodes.insert(node.clone(), (Awaited, uid));
+                let is_new = earlier.is_none_or(|(answer, _)| answer == Rejected);
+                require!(is_new, NoStaleNode, "node {node} is created twice");
+                let stale = self.allocations().find(|it| it.node.as_ref() == Some(node));
                 require!(
                     stale.is_none(),
                     NoStaleNode,
@@ -107,13 +94,9 @@ impl Wire {
                 self.nodes.remove(node);
             }
             Request::AddApplication(application) => {
-                let earlier = self.applications.insert(application.id.clone(), Answer::Awaited);
-                require!(
-                    earlier.is_none_or(|answer| answer == Answer::Rejected),
-                    CountedOnce,
-                    "application {} is added twice",
-                    application.id
-                );
+                let earlier = self.applications.insert(application.id.clone(), Awaited);
+                let is_new = earlier.is_none_or(|answer| answer == Rejected);
+                require!(is_new, CountedOnce, "application {} is added twice", application.id);
             }
             Request::RemoveApplication(application) => drop(self.applications.remove(application)),
             Request::Allocate(allocation) => self.allocate(allocation, record)?,
@@ -137,26 +120,18 @@ impl Wire {
             "{key} is sent to the engine, though its pod has ended"
         );
         allocation.node.iter().try_for_each(|node| self.check_node(node))?;
-        let has_parent = allocation
-            .application
-            .iter()
-            .all(|id| self.applications.get(id) == Some(&Answer::Accepted));
+        let is_accepted = |id| self.applications.get(id) == Some(&Accepted);
+        let has_parent = allocation.application.iter().all(is_accepted);
         require!(has_parent, ParentsFirst, "{key} is sent before its application is accepted");
         let earlier = self.allocations.insert(key.pod.clone(), allocation.clone());
-        require!(
-            earlier.is_none_or(|earlier| earlier.key == *key),
-            CountedOnce,
-            "{key} is sent while its pod has another key"
-        );
+        let is_only_key = earlier.is_none_or(|earlier| earlier.key == *key);
+        require!(is_only_key, CountedOnce, "{key} is sent while its pod has another key");
         Ok(())
     }
 
     fn check_node(&self, node: &NodeName) -> Verdict {
-        require!(
-            matches!(self.nodes.get(node), Some((Answer::Accepted, _))),
-            ParentsFirst,
-            "node {node} is used before it is accepted"
-        );
+        let is_accepted = matches!(self.nodes.get(node), Some((Accepted, _)));
+        require!(is_accepted, ParentsFirst, "node {node} is used before it is accepted");
         Ok(())
     }
 }
