@@ -1,4 +1,4 @@
-//! A valid file as plain data, for those who ask what is in force.
+//! A valid file as plain data, for the REST API to show.
 
 use serde_json::{Map, Value as Json};
 

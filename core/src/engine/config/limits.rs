@@ -10,7 +10,7 @@ use super::policy::{ANYONE, Max};
 use super::values::{self, Excess, excesses};
 use crate::model::{QueuePath, Text};
 
-/// Those of one queue.
+/// The limits of one queue.
 #[derive(Default, PartialEq)]
 pub(super) struct Limits {
     pub users: BTreeMap<Text, Arc<Max>>,
@@ -63,8 +63,8 @@ impl Limits {
         if !amounts.is_empty() && amounts.values().all(|amount| *amount == 0) {
             findings.fault(resources.line, "`maxresources` must allow some of a resource");
         } else if resources.is_blank() && count == Some(0) {
-            findings
-                .fault(entry.line, "a limit needs `maxresources`, or `maxapplications` above 0");
+            let cause = "a limit needs `maxresources`, or `maxapplications` above 0";
+            findings.fault(entry.line, cause);
         }
         let max = Max { resources: amounts, applications: count.filter(|count| *count > 0) };
         let limit = Limit { max: max.into(), resources, applications };
@@ -130,9 +130,8 @@ impl Surroundings<'_> {
                 Some((*path, owner, max))
             }))
         };
-        Some(all_for(name))
-            .filter(|named| !named.is_empty())
-            .unwrap_or_else(|| all_for(&ANYONE.into()))
+        let named = all_for(name);
+        if named.is_empty() { all_for(&ANYONE.into()) } else { named }
     }
 }
 
@@ -144,9 +143,8 @@ struct Limit<'a> {
 
 impl Limit<'_> {
     fn check_within(&self, bound: &Max, subject: &str, other: &str, findings: &mut Findings) {
-        if let Some(Excess { resource, amount, bound }) =
-            excesses(&self.max.resources, &bound.resources).next()
-        {
+        let first = excesses(&self.max.resources, &bound.resources).next();
+        if let Some(Excess { resource, amount, bound }) = first {
             let cause =
                 format!("{subject} has {amount} of {resource}, but {other} has only {bound}");
             findings.fault(self.resources.peek(resource.as_str()).line, cause);

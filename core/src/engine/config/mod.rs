@@ -69,11 +69,8 @@ impl Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self {
-            text: "".into(),
-            policy: partition::queue_per_namespace().into(),
-            warnings: [].into(),
-        }
+        let policy = partition::queue_per_namespace().into();
+        Self { text: "".into(), policy, warnings: [].into() }
     }
 }
 

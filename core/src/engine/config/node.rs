@@ -1,4 +1,4 @@
-//! A part of the file. Asking one for a shape that it does not have records a fault, and gives nothing.
+//! A node of the YAML tree. Reading one as the wrong type, such as a list as text, records a fault and gives nothing.
 
 use super::findings::Findings;
 
@@ -6,7 +6,7 @@ use super::findings::Findings;
 pub(super) struct Node {
     /// Empty unless it is an entry of a mapping.
     pub key: String,
-    /// That of its key, if it has one.
+    /// The line of its key, if it has one.
     pub line: u64,
     pub value: Value,
 }
@@ -37,7 +37,7 @@ impl Node {
         }
     }
 
-    /// Looks ahead, and finds no fault.
+    /// The entry with this key, or null. It records no fault.
     pub fn peek(&self, key: &str) -> &Node {
         let Value::Mapping(entries) = &self.value else { return &ABSENT };
         entries.iter().find(|entry| entry.key == key).unwrap_or(&ABSENT)
@@ -60,7 +60,7 @@ impl Node {
         }
     }
 
-    /// Of a mapping whose keys the user chooses. `None` is a fault.
+    /// The entries of a mapping whose keys the user chooses. With `None`, a fault has been recorded.
     pub fn entries(&self, findings: &mut Findings) -> Option<&[Node]> {
         match &self.value {
             Value::Null => Some(&[]),
@@ -69,7 +69,7 @@ impl Node {
         }
     }
 
-    /// Of a mapping that takes these keys and no others.
+    /// The entries for these keys, in their order. Any other key is a fault.
     pub fn fields<const N: usize>(
         &self,
         keys: [&str; N],

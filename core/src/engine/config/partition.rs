@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::findings::Findings;
 use super::node::{ABSENT, Node};
 use super::policy::{Acl, NodeOrder, Policy, Preemption, QueuePolicy, Rule, RuleSource};
-use super::queues::{self, ROOT, Spent};
+use super::queues::{self, ROOT, Totals};
 use super::{properties, rules, values};
 
 const DEFAULT: &str = "default";
@@ -33,10 +33,8 @@ pub(super) fn policy(file: &Node, findings: &mut Findings) -> Option<Policy> {
         let name = name.unwrap_or(DEFAULT).to_lowercase();
         let policy = partition(listed, name == DEFAULT, &mut totals, findings);
         if names.contains(&name) {
-            findings.fault(
-                listed.line,
-                format!("partition `{name}` is listed twice (names ignore case)"),
-            );
+            let cause = format!("partition `{name}` is listed twice (names ignore case)");
+            findings.fault(listed.line, cause);
         } else if name == DEFAULT {
             reachable = policy;
         } else {
@@ -49,12 +47,6 @@ pub(super) fn policy(file: &Node, findings: &mut Findings) -> Option<Policy> {
         findings.fault(partitions.line, "`partitions` must list the partition `default`");
     }
     reachable
-}
-
-#[derive(Default)]
-struct Totals {
-    tree: Spent,
-    rules: usize,
 }
 
 fn partition(
@@ -80,18 +72,19 @@ fn partition(
     let reader = queues::Reader {
         is_default_partition: is_default,
         partition_limits: limits,
-        spent: &mut totals.tree,
+        totals,
         findings,
         tree: Default::default(),
     };
     let tree = reader.read(top);
     check_resolver(resolver, findings);
     let root = tree.queues.get(&ROOT.into());
-    let cap = root.and_then(|root| properties::evictions_per_minute(&root.property_map));
+    let evictions_per_minute =
+        root.and_then(|root| properties::evictions_per_minute(&root.property_map));
     Some(Policy {
         rules: rules::read(placement, &tree, &mut totals.rules, findings),
         node_order: node_order(node_sort, findings),
-        preemption: preemption(switches, cap, findings),
+        preemption: Preemption { evictions_per_minute, ..preemption(switches, findings) },
         queues: tree.queues,
     })
 }
@@ -108,11 +101,7 @@ fn check_resolver(listed: &Node, findings: &mut Findings) {
     }
 }
 
-fn preemption(
-    listed: &Node,
-    evictions_per_minute: Option<usize>,
-    findings: &mut Findings,
-) -> Preemption {
+fn preemption(listed: &Node, findings: &mut Findings) -> Preemption {
     let [enabled, quota] =
         listed.fields(["enabled", "quotapreemptionenabled"], findings).unwrap_or([&ABSENT; 2]);
     let default = Preemption::default();
@@ -122,7 +111,7 @@ fn preemption(
         findings.warn(quota.line, cause);
     }
     let between_queues = values::switch(enabled, findings).unwrap_or(default.between_queues);
-    Preemption { between_queues, over_quota, evictions_per_minute }
+    Preemption { between_queues, over_quota, ..default }
 }
 
 fn node_order(listed: &Node, findings: &mut Findings) -> NodeOrder {
@@ -130,10 +119,8 @@ fn node_order(listed: &Node, findings: &mut Findings) -> NodeOrder {
         listed.fields(["type", "resourceweights"], findings).unwrap_or([&ABSENT; 2]);
     let name = kind.text(findings).unwrap_or_default();
     if !matches!(name, "" | "fair" | "binpacking") {
-        findings.fault(
-            kind.line,
-            format!("unknown node sort policy `{name}`; use `fair` or `binpacking`"),
-        );
+        let cause = format!("unknown node sort policy `{name}`; use `fair` or `binpacking`");
+        findings.fault(kind.line, cause);
     }
     let weights = match weights.entries(findings).unwrap_or_default() {
         [] => [("vcore".into(), 1.0), ("memory".into(), 1.0)].into(),

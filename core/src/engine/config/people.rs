@@ -52,10 +52,9 @@ impl Kind {
 
     fn is_made_of(self, name: &str, punctuation: &str) -> bool {
         let name = name.strip_suffix('$').filter(|_| self == Self::User).unwrap_or(name);
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || punctuation.contains(c);
         name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == '_' || punctuation.contains(c))
+            && name.chars().all(is_allowed)
     }
 }
 
@@ -69,13 +68,12 @@ pub(super) fn extend_acl(acl: &mut Acl, listed: &Node, findings: &mut Findings) 
         let cause = "takes one space, between its users and its groups: `u1,u2 g1,g2`";
         return findings.fault(*line, format!("`{key}` {cause}"));
     }
+    let mut warn = |cause: String| findings.warn(*line, cause);
     if users.ends_with(',') && !groups.is_empty() {
-        findings
-            .warn(*line, format!("in `{key}`, `{groups}` follows a space, and so names groups"));
+        warn(format!("in `{key}`, `{groups}` follows a space, and so names groups"));
     }
-    for (kind, list, names) in
-        [(Kind::User, users, &mut acl.users), (Kind::Group, groups, &mut acl.groups)]
-    {
+    let lists = [(Kind::User, users, &mut acl.users), (Kind::Group, groups, &mut acl.groups)];
+    for (kind, list, names) in lists {
         if list == ANYONE {
             acl.everyone = true;
             continue;
@@ -84,12 +82,10 @@ pub(super) fn extend_acl(acl: &mut Acl, listed: &Node, findings: &mut Findings) 
             list.split(',').filter(|name| !name.is_empty()).partition(|name| name.contains('*'));
         if let Some(name) = wild.first() {
             let why = "`*` works only in place of a whole list";
-            findings.warn(*line, format!("in `{key}`, `{name}` admits nobody: {why}"));
+            warn(format!("in `{key}`, `{name}` admits nobody: {why}"));
         }
         if let Some(name) = named.iter().find(|name| !kind.is_valid_in_yunikorn_acl(name)) {
-            let noun = kind.noun();
-            findings
-                .warn(*line, format!("`{key}` admits the {noun} `{name}`, whom YuniKorn skips"));
+            warn(format!("`{key}` admits the {} `{name}`, whom YuniKorn skips", kind.noun()));
         }
         names.extend(named.into_iter().map(Into::into));
     }
@@ -108,9 +104,8 @@ pub(super) fn filter(listed: &Node, findings: &mut Findings) -> Filter {
         findings
             .fault(kind.line, format!("unknown filter type `{written}`; use `allow` or `deny`"));
     }
-    let (users, groups) =
-        (names(Kind::User, users, findings), names(Kind::Group, groups, findings));
-    Filter { denies, users, groups }
+    let users = names(Kind::User, users, findings);
+    Filter { denies, users, groups: names(Kind::Group, groups, findings) }
 }
 
 fn names(kind: Kind, listed: &Node, findings: &mut Findings) -> Names {

@@ -31,7 +31,7 @@ impl Default for Preemption {
     }
 }
 
-/// Unlike in [`Resources`](crate::model::Resources), a resource that is not named has no bound, and zero is one.
+/// Unlike in [`Resources`](crate::model::Resources), a resource that is not named has no bound, and zero is a bound.
 pub(crate) type Bounds = BTreeMap<ResourceName, Amount>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,9 +46,9 @@ pub(crate) struct QueuePolicy {
     pub properties: Properties,
     /// What a leaf that a rule creates starts with, if no queue nearer to it has a template.
     pub template: Option<Arc<QueuePolicy>>,
-    /// [`ANYONE`] gives an allowance of their own to each user who is not named.
+    /// The limit for [`ANYONE`] applies separately to each user who is not named.
     pub user_limits: BTreeMap<Text, Arc<Max>>,
-    /// In the file's order. [`ANYONE`] comes last, and is one pool.
+    /// In the file's order. [`ANYONE`] comes last, and all groups that it covers share its limit.
     pub group_limits: Vec<(Text, Arc<Max>)>,
 }
 

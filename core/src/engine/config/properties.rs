@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::findings::Findings;
 use super::node::Node;
 use super::policy::{ApplicationOrder, PreemptionPolicy, Properties};
-use super::values;
+use super::values::duration;
 use crate::model::Text;
 
 pub(super) type PropertyMap = BTreeMap<Text, Text>;
 
 const EVICTIONS_PER_MINUTE: &str = "alicorn.evictions.per.minute";
-/// An unknown key that begins with one of these is more likely a slip than a note.
+/// An unknown key that begins with one of these is more likely a typo than the user's own note.
 const FAMILIES: [&str; 4] = ["application.", "preemption.", "priority.", "quota."];
 
 struct Property {
@@ -54,9 +54,7 @@ const KNOWN: [Property; 7] = [
     Property {
         key: "priority.offset",
         takes: "a whole number of 32 bits",
-        apply: |properties, value, _| {
-            value.parse().ok().map(|offset| properties.priority_offset = offset)
-        },
+        apply: |it, value, _| value.parse().ok().map(|offset| it.priority_offset = offset),
     },
     Property {
         key: "preemption.policy",
@@ -74,16 +72,12 @@ const KNOWN: [Property; 7] = [
     Property {
         key: "preemption.delay",
         takes: DURATION,
-        apply: |properties, value, _| {
-            values::duration(value).map(|delay| properties.preemption_delay = delay)
-        },
+        apply: |it, value, _| duration(value).map(|delay| it.preemption_delay = delay),
     },
     Property {
         key: "quota.preemption.delay",
         takes: DURATION,
-        apply: |properties, value, _| {
-            values::duration(value).map(|delay| properties.quota_preemption_delay = Some(delay))
-        },
+        apply: |it, value, _| duration(value).map(|delay| it.quota_preemption_delay = Some(delay)),
     },
 ];
 
@@ -108,12 +102,11 @@ pub(super) fn parse(map: &PropertyMap) -> Properties {
 /// What a configured queue starts with. An offset or a fence acts once, at the queue that sets it.
 pub(super) fn inherited(parent: &PropertyMap) -> PropertyMap {
     let pass_down = |(key, value): (&Text, &Text)| {
+        let is_disabled = || value.as_str().trim().eq_ignore_ascii_case("disabled");
         let value = match key.as_str() {
             EVICTIONS_PER_MINUTE => return None,
             "priority.offset" => "0".into(),
-            "preemption.policy" if value.as_str().trim().eq_ignore_ascii_case("disabled") => {
-                value.clone()
-            }
+            "preemption.policy" if is_disabled() => value.clone(),
             "preemption.policy" | "priority.policy" => "default".into(),
             _ => value.clone(),
         };
@@ -122,12 +115,12 @@ pub(super) fn inherited(parent: &PropertyMap) -> PropertyMap {
     parent.iter().filter_map(pass_down).collect()
 }
 
-/// The cap that a valid root's properties set.
+/// The eviction rate limit that a valid root's properties set.
 pub(super) fn evictions_per_minute(root: &PropertyMap) -> Option<usize> {
-    root.get(&EVICTIONS_PER_MINUTE.into()).and_then(|cap| parse_cap(cap.as_str()))
+    root.get(&EVICTIONS_PER_MINUTE.into()).and_then(|limit| parse_rate_limit(limit.as_str()))
 }
 
-fn parse_cap(text: &str) -> Option<usize> {
+fn parse_rate_limit(text: &str) -> Option<usize> {
     usize::try_from(text.trim().parse::<u32>().ok()?).ok()
 }
 
@@ -137,8 +130,10 @@ pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> Prop
     for entry in listed.entries(findings).unwrap_or_default() {
         let Some(value) = entry.text(findings) else { continue };
         if entry.key.to_ascii_lowercase().starts_with("alicorn.") {
-            check_brake(entry, value, is_top, findings);
-        } else if let Some(warning) = doubt(&entry.key, value) {
+            if let Err(cause) = check_rate_limit(&entry.key, value, is_top) {
+                findings.fault(entry.line, cause);
+            }
+        } else if let Some(warning) = warning(&entry.key, value) {
             findings.warn(entry.line, warning);
         }
         properties.insert(entry.key.as_str().into(), value.into());
@@ -146,21 +141,20 @@ pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> Prop
     properties
 }
 
-/// These are faults, unlike those of other properties, because a brake must not fail silently.
-fn check_brake(entry: &Node, value: &str, is_top: bool, findings: &mut Findings) {
-    let Node { key, line, .. } = entry;
+/// A mistake here is a fault and not a warning, because the eviction rate limit must not be lost silently.
+fn check_rate_limit(key: &str, value: &str, is_top: bool) -> Result<(), String> {
     if key != EVICTIONS_PER_MINUTE {
-        let only = format!("Alicorn's only one is `{EVICTIONS_PER_MINUTE}`");
-        findings.fault(*line, format!("unknown property `{key}`; {only}"));
+        Err(format!("unknown property `{key}`; Alicorn's only one is `{EVICTIONS_PER_MINUTE}`"))
     } else if !is_top {
-        findings.fault(*line, format!("`{key}` belongs on the root queue of partition `default`"));
-    } else if parse_cap(value).is_none() {
-        findings
-            .fault(*line, format!("`{key}: {value}` must be a whole number of 32 bits, 0 or more"));
+        Err(format!("`{key}` belongs on the root queue of partition `default`"))
+    } else if parse_rate_limit(value).is_none() {
+        Err(format!("`{key}: {value}` must be a whole number of 32 bits, 0 or more"))
+    } else {
+        Ok(())
     }
 }
 
-fn doubt(key: &str, value: &str) -> Option<String> {
+fn warning(key: &str, value: &str) -> Option<String> {
     match KNOWN.iter().find(|known| known.key == key) {
         _ if value.is_empty() => None,
         Some(known) => known

@@ -1,4 +1,4 @@
-//! A partition's queue tree, and what each queue must keep to on account of its ancestors.
+//! A partition's queue tree, and the checks of each queue against its ancestors.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,12 +26,14 @@ pub(super) struct Tree {
 
 /// Counts across the partitions of a file.
 #[derive(Default)]
-pub(super) struct Spent {
+pub(super) struct Totals {
+    /// Parent rules included.
+    pub rules: usize,
     queues: usize,
     properties: usize,
 }
 
-impl Spent {
+impl Totals {
     fn is_over(&self) -> bool {
         self.queues > MAX_QUEUES || self.properties > MAX_PROPERTIES
     }
@@ -40,7 +42,7 @@ impl Spent {
 pub(super) struct Reader<'a> {
     pub is_default_partition: bool,
     pub partition_limits: &'a Node,
-    pub spent: &'a mut Spent,
+    pub totals: &'a mut Totals,
     pub findings: &'a mut Findings,
     pub tree: Tree,
 }
@@ -77,8 +79,8 @@ impl Reader<'_> {
         self.tree
     }
 
-    /// Gives what the queue counts for among its parent's guarantees. `adopted` are the children of a root that the
-    /// file leaves out.
+    /// Returns the guarantee that the queue counts for in its parent's sum. `adopted` are the children of a root that
+    /// the file leaves out.
     fn add(
         &mut self,
         listed: &Node,
@@ -107,12 +109,11 @@ impl Reader<'_> {
         let mut submitters = Acl::default();
         people::extend_acl(&mut submitters, submit, self.findings);
         people::extend_acl(&mut submitters, admin, self.findings);
-        let mut properties = parent
-            .map(|parent| properties::inherited(&parent.policy.property_map))
-            .unwrap_or_default();
+        let inherited = parent.map(|parent| properties::inherited(&parent.policy.property_map));
+        let mut properties = inherited.unwrap_or_default();
         let is_top = parent.is_none() && self.is_default_partition;
         properties.extend(properties::read(own, is_top, self.findings));
-        self.spend(listed.line, properties.len())?;
+        self.count(listed.line, properties.len())?;
 
         let has_capitals = written.contains(|c: char| c.is_ascii_uppercase())
             || parent.is_some_and(|parent| parent.has_capitals);
@@ -131,35 +132,34 @@ impl Reader<'_> {
             submitters,
             properties: properties::parse(&properties),
             property_map: properties,
-            template: own_template,
+            template: own_template.map(Arc::new),
             user_limits: own_limits.users.clone(),
             group_limits: own_limits.groups_in_order(),
         };
 
         let queue =
             Ancestor { path, policy, limits: own_limits, has_capitals, template_line, parent };
-        let promised = self.add_children(children, &queue, listed.line);
+        let guaranteed_below = self.add_children(children, &queue, listed.line);
         self.tree.queues.insert(queue.path, queue.policy);
-        Some(if quota.guaranteed.is_empty() { promised } else { quota.guaranteed })
+        Some(if quota.guaranteed.is_empty() { guaranteed_below } else { quota.guaranteed })
     }
 
     /// Gives the sum of their guarantees.
     fn add_children(&mut self, children: &[Node], queue: &Ancestor, line: u64) -> Bounds {
-        let mut promised = Bounds::new();
+        let mut guaranteed_below = Bounds::new();
         for child in children {
-            if self.spent.is_over() {
+            if self.totals.is_over() {
                 break;
             }
             for (resource, amount) in self.add(child, &[], Some(queue)).unwrap_or_default() {
-                *promised.entry(resource).or_default() += amount;
+                *guaranteed_below.entry(resource).or_default() += amount;
             }
         }
         let maxes = lineage(Some(queue)).map(|above| ("max", above, &above.policy.max.resources));
         let mut reported = BTreeSet::new();
-        for (key, owner, bounds) in
-            [("guaranteed", queue, &queue.policy.guaranteed)].into_iter().chain(maxes)
-        {
-            for Excess { resource, amount, bound } in excesses(&promised, bounds) {
+        let own = ("guaranteed", queue, &queue.policy.guaranteed);
+        for (key, owner, bounds) in [own].into_iter().chain(maxes) {
+            for Excess { resource, amount, bound } in excesses(&guaranteed_below, bounds) {
                 if reported.insert(resource) {
                     let (path, owner) = (&queue.path, &owner.path);
                     self.findings.fault(line, format!(
@@ -168,17 +168,15 @@ impl Reader<'_> {
                 }
             }
         }
-        promised
+        guaranteed_below
     }
 
     /// A queue whose name is at fault still gets a path, so that the rest of it can be checked.
     fn path(&mut self, name: &str, line: u64, parent: Option<&Ancestor>) -> QueuePath {
         let Some(parent) = parent else {
             if !matches!(name, "" | ROOT) {
-                self.findings.warn(
-                    line,
-                    format!("`{name}` is the root; YuniKorn fails to load it unless it is `root`"),
-                );
+                let why = "YuniKorn fails to load it unless it is `root`";
+                self.findings.warn(line, format!("`{name}` is the root; {why}"));
             }
             return ROOT.into();
         };
@@ -199,26 +197,24 @@ impl Reader<'_> {
         path
     }
 
-    fn spend(&mut self, line: u64, properties: usize) -> Option<()> {
-        self.spent.queues += 1;
-        self.spent.properties += properties;
-        if self.spent.queues > MAX_QUEUES {
+    fn count(&mut self, line: u64, properties: usize) -> Option<()> {
+        self.totals.queues += 1;
+        self.totals.properties += properties;
+        if self.totals.queues > MAX_QUEUES {
             self.findings.fault(line, format!("there are more than {MAX_QUEUES} queues"));
-        } else if self.spent.properties > MAX_PROPERTIES {
+        } else if self.totals.properties > MAX_PROPERTIES {
             let cause = format!(
                 "with those they inherit, the queues have more than {MAX_PROPERTIES} properties"
             );
             self.findings.fault(line, cause);
         }
-        (!self.spent.is_over()).then_some(())
+        (!self.totals.is_over()).then_some(())
     }
 
     fn check_root(&mut self, quota: &Quota, applications: &Node) {
-        for Node { key, line, .. } in
-            [quota.max_node, quota.guaranteed_node].into_iter().filter(|node| !node.is_blank())
-        {
-            self.findings
-                .fault(*line, format!("root takes no `{key}`: it has the nodes' capacity"));
+        for node in [quota.max_node, quota.guaranteed_node].iter().filter(|it| !it.is_blank()) {
+            let cause = format!("root takes no `{}`: it has the nodes' capacity", node.key);
+            self.findings.fault(node.line, cause);
         }
         if quota.max.applications.is_some() {
             let cause = "a change to root's `maxapplications` applies at once; YuniKorn needs a restart for it";
@@ -230,9 +226,8 @@ impl Reader<'_> {
         quota.contradictions().for_each(|(line, cause)| self.findings.fault(line, cause));
         let mut reported = BTreeSet::new();
         for Ancestor { path: above, policy, .. } in lineage(Some(parent)) {
-            for Excess { resource, amount, bound } in
-                excesses(&quota.max.resources, &policy.max.resources)
-            {
+            let found = excesses(&quota.max.resources, &policy.max.resources);
+            for Excess { resource, amount, bound } in found {
                 if reported.insert(resource) {
                     self.findings.fault(
                         quota.max_node.peek(resource.as_str()).line,
@@ -241,14 +236,10 @@ impl Reader<'_> {
                 }
             }
         }
-        let (Some(bound), above) = (parent.policy.max.applications, &parent.path) else {
-            return;
-        };
+        let (Some(bound), above) = (parent.policy.max.applications, &parent.path) else { return };
         if quota.has_no_count {
-            self.findings.fault(
-                listed.line,
-                format!("{path} needs `maxapplications`, since {above} has it"),
-            );
+            let cause = format!("{path} needs `maxapplications`, since {above} has it");
+            self.findings.fault(listed.line, cause);
         } else if let Some(count) = quota.max.applications.filter(|count| *count > bound) {
             let cause =
                 format!("{path} has a `maxapplications` of {count}, but {above} has only {bound}");
@@ -272,22 +263,21 @@ impl Reader<'_> {
         }
         let shared = Limits::read(self.partition_limits, &around, self.findings);
         if !own.is_empty() && !shared.is_empty() && own != shared {
-            self.findings.fault(
-                listed.line,
-                "root's `limits` differ from the partition's; keep one of the two",
-            );
+            let cause = "root's `limits` differ from the partition's; keep one of the two";
+            self.findings.fault(listed.line, cause);
         }
         if own.is_empty() { shared } else { own }
     }
 
+    /// `above` is the line of the nearest ancestor's template.
     fn template(
         &mut self,
         listed: &Node,
         is_parent: bool,
-        line_above: Option<u64>,
-    ) -> Option<Arc<QueuePolicy>> {
+        above: Option<u64>,
+    ) -> Option<QueuePolicy> {
         let template = quotas::template(listed, self.findings);
-        match (&template, is_parent, line_above) {
+        match (&template, is_parent, above) {
             (Some(_), false, _) => self.findings.warn(listed.line, "`childtemplate` has no effect on a leaf; set `parent: true`"),
             (None, true, Some(line)) => self.findings.warn(
                 line,
@@ -295,6 +285,6 @@ impl Reader<'_> {
             ),
             _ => {}
         }
-        template.filter(|_| is_parent).map(Arc::new)
+        template.filter(|_| is_parent)
     }
 }

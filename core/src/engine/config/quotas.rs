@@ -50,7 +50,7 @@ fn clear_if_all_zero(amounts: &mut Bounds) -> bool {
     is_all_zero
 }
 
-/// One that sets nothing is none, and so does not hide an ancestor's. One of zeros does.
+/// A template that sets nothing counts as absent, so an ancestor's applies. One that sets only zeros hides that.
 pub(super) fn template(listed: &Node, findings: &mut Findings) -> Option<QueuePolicy> {
     let [applications, own, resources] =
         listed.fields(["maxapplications", "properties", "resources"], findings)?;

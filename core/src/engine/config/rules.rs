@@ -10,16 +10,16 @@ use crate::model::QueuePath;
 /// Each application may be tried against all of them.
 const MAX_RULES: usize = 1000;
 
-/// `spent` counts the rules of a file, parents included.
+/// `count` is the number of rules in the file so far, parent rules included.
 pub(super) fn read(
     listed: &Node,
     tree: &Tree,
-    spent: &mut usize,
+    count: &mut usize,
     findings: &mut Findings,
 ) -> Vec<Rule> {
     let mut rules = Vec::new();
     for item in listed.items(findings) {
-        if let Some(rule) = rule(item, spent, findings) {
+        if let Some(rule) = rule(item, count, findings) {
             check_target(&rule, item.line, tree, findings);
             rules.push(rule);
         }
@@ -27,12 +27,12 @@ pub(super) fn read(
     if rules.is_empty() { vec![Rule::new(RuleSource::Provided, false)] } else { rules }
 }
 
-fn rule(listed: &Node, spent: &mut usize, findings: &mut Findings) -> Option<Rule> {
-    *spent += 1;
-    if *spent == MAX_RULES + 1 {
+fn rule(listed: &Node, count: &mut usize, findings: &mut Findings) -> Option<Rule> {
+    *count += 1;
+    if *count == MAX_RULES + 1 {
         findings.fault(listed.line, format!("there are more than {MAX_RULES} placement rules"));
     }
-    if *spent > MAX_RULES {
+    if *count > MAX_RULES {
         return None;
     }
     let [_, create, _, parent, filter] =
@@ -40,7 +40,7 @@ fn rule(listed: &Node, spent: &mut usize, findings: &mut Findings) -> Option<Rul
     let source = source(listed, findings);
     let create = values::switch(create, findings) == Some(true);
     let filter = people::filter(filter, findings);
-    let parent = if parent.is_blank() { None } else { Some(rule(parent, spent, findings)?.into()) };
+    let parent = if parent.is_blank() { None } else { Some(rule(parent, count, findings)?.into()) };
     Some(Rule { source: source?, create, parent, filter })
 }
 
@@ -63,15 +63,12 @@ fn source(rule: &Node, findings: &mut Findings) -> Option<RuleSource> {
         }
         "fixed" => {
             if text.starts_with(ROOT) && !is_qualified(&text) {
-                findings.warn(
-                    value.line,
-                    format!("`{text}` is a queue's name; YuniKorn takes it for a full path"),
-                );
+                let cause =
+                    format!("`{text}` is a queue's name; YuniKorn takes it for a full path");
+                findings.warn(value.line, cause);
             } else if text == ROOT {
-                findings.warn(
-                    value.line,
-                    "`root` is the root; as a parent, YuniKorn takes it for root.root",
-                );
+                let cause = "`root` is the root; as a parent, YuniKorn takes it for root.root";
+                findings.warn(value.line, cause);
             }
             return Some(RuleSource::Fixed(text.into()));
         }
@@ -95,54 +92,43 @@ fn check_target(rule: &Rule, line: u64, tree: &Tree, findings: &mut Findings) {
         path =
             if is_qualified(name.as_str()) { name.to_string() } else { format!("{path}.{name}") };
         if path.split('.').count() > DEEPEST_PATH {
-            return findings.fault(
-                line,
-                format!("the rule names a queue more than {DEEPEST_PATH} levels deep"),
-            );
+            let cause = format!("the rule names a queue more than {DEEPEST_PATH} levels deep");
+            return findings.fault(line, cause);
         }
         fixed.push((QueuePath::from(path.as_str()), link.create));
     }
     let Some((path, _)) = fixed.last() else { return };
     let needs_parent = fixed.len() < chain.len();
-    let Some((nearest, queue)) =
-        prefixes(path).find_map(|path| tree.queues.get_key_value(&path.into()))
-    else {
-        return;
-    };
-    // YuniKorn judges these by the flag alone. What it accepts must load here too.
+    let nearest = prefixes(path).find_map(|path| tree.queues.get_key_value(&path.into()));
+    let Some((nearest, queue)) = nearest else { return };
+    // To YuniKorn's check, only `parent: true` makes a parent. What it accepts must load here too.
     let is_implied = tree.implied_parents.contains(path);
-    match (nearest == path, queue.is_parent, needs_parent) {
-        (true, true, true) if is_implied => findings.warn(
-            line,
-            format!("the rule works, but YuniKorn refuses it unless {path} has `parent: true`"),
-        ),
-        (true, true, false) if is_implied => {
-            findings.warn(line, format!("the rule never matches: {path} is a parent"))
+    let is_missing =
+        |(path, create): &&(QueuePath, bool)| !create && !tree.queues.contains_key(path);
+    // `Ok` is a warning, and `Err` a fault.
+    let finding = match (nearest == path, queue.is_parent, needs_parent) {
+        (true, true, true) if is_implied => {
+            Ok(format!("works, but YuniKorn refuses it unless {path} has `parent: true`"))
         }
-        (true, true, false) => {
-            findings.fault(line, format!("the rule names {path}, which is not a leaf"))
+        (true, true, false) if is_implied => Ok(format!("never matches: {path} is a parent")),
+        (true, true, false) => Err(format!("names {path}, which is not a leaf")),
+        (true, false, true) => {
+            Err(format!("puts queues under {path}, which is a leaf; give that `parent: true`"))
         }
-        (true, false, true) => findings.fault(
-            line,
-            format!("the rule puts queues under {path}, which is a leaf; give that `parent: true`"),
-        ),
-        (true, ..) => {}
-        (false, false, _) => findings.fault(
-            line,
-            format!("the rule names {path}, which cannot be created under the leaf {nearest}"),
-        ),
-        (false, true, _) if !rule.create => findings.fault(
-            line,
-            format!("the rule names {path}, which does not exist, and has no `create: true`"),
-        ),
+        (true, ..) => return,
+        (false, false, _) => {
+            Err(format!("names {path}, which cannot be created under the leaf {nearest}"))
+        }
+        (false, true, _) if !rule.create => {
+            Err(format!("names {path}, which does not exist, and has no `create: true`"))
+        }
         (false, true, _) => {
-            let is_missing =
-                |(path, create): &&(QueuePath, bool)| !create && !tree.queues.contains_key(path);
-            if let Some((path, _)) = fixed.iter().find(is_missing) {
-                findings.warn(line, format!(
-                    "the rule matches only while {path} exists: its parent rule has no `create: true`"
-                ));
-            }
+            let Some((path, _)) = fixed.iter().find(is_missing) else { return };
+            Ok(format!("matches only while {path} exists: its parent rule has no `create: true`"))
         }
+    };
+    match finding {
+        Ok(warning) => findings.warn(line, format!("the rule {warning}")),
+        Err(fault) => findings.fault(line, format!("the rule {fault}")),
     }
 }

@@ -43,10 +43,8 @@ pub(super) fn count(node: &Node, findings: &mut Findings) -> Option<u64> {
 pub(super) fn weight(node: &Node, findings: &mut Findings) -> Option<f64> {
     warn_of_cpu(node, findings);
     scalar(node, findings, |text| {
-        let weight = text.parse::<f64>().ok();
-        weight
-            .filter(|weight| weight.is_finite() && *weight >= 0.0)
-            .ok_or("must be a number, 0 or more")
+        let weight = text.parse().ok().filter(|weight: &f64| weight.is_finite() && *weight >= 0.0);
+        weight.ok_or("must be a number, 0 or more")
     })
 }
 
@@ -78,12 +76,12 @@ fn amount(resource: &str, text: &str) -> Result<Amount, &'static str> {
     let scale = |suffixes: [&str; 7], base: Amount| {
         (0..).zip(suffixes).find(|(_, known)| *known == suffix).map(|(power, _)| base.pow(power))
     };
-    let whole = scale(DECIMAL_SUFFIXES, 1000).or_else(|| scale(BINARY_SUFFIXES, 1024));
+    let plain = scale(DECIMAL_SUFFIXES, 1000).or_else(|| scale(BINARY_SUFFIXES, 1024));
     let unit = match (resource, suffix) {
         ("vcore", "m") => Some(1),
-        ("vcore", _) => whole.map(|cores| cores * 1000),
+        ("vcore", _) => plain.map(|cores| cores * 1000),
         (_, "m") => return Err("has the suffix `m`, which only `vcore` takes"),
-        _ => whole,
+        _ => plain,
     };
     let unit = unit
         .filter(|_| !digits.is_empty())

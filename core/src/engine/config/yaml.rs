@@ -23,7 +23,7 @@ pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
         findings.fault(1, format!("the file is larger than {MAX_MEBIBYTES} MiB"));
         return Node::default();
     }
-    // The limit on nodes is met before those on the things that nodes are made of.
+    // The other limits are set so high that the limit on nodes is reached first.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
