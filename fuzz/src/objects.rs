@@ -22,7 +22,7 @@ pub(crate) fn decode(objects: &[&str]) -> Vec<Event> {
     // Most changes to a pod are ones that the API server refuses. The histories make those that it allows.
     let mut uids = BTreeSet::new();
     events.retain(|event| !matches!(event, Event::PodSeen(pod) if !uids.insert(pod.uid.clone())));
-    // Nor does it show two states of a claim or volume under one version.
+    // Nor does the API server show two states of a claim or volume under one version.
     let mut ids = BTreeSet::new();
     events.retain(|event| !matches!(event, Event::StorageSeen(it) if !ids.insert(it.id())));
     events

@@ -1,4 +1,4 @@
-//! Holds `parse_quantity` against a fraction of unbounded integers.
+//! Compares `parse_quantity` with a fraction of unbounded integers.
 
 use alicorn_core::manifest::{QuantityError, parse_quantity};
 use num_bigint::BigUint;

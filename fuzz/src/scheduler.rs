@@ -1,4 +1,4 @@
-//! Takes what a parser accepted through a scheduler's whole life, in a cluster that has no faults.
+//! Takes what a parser accepted through a scheduler from start to end, in a cluster that has no faults.
 
 use std::collections::VecDeque;
 

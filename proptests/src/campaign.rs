@@ -93,7 +93,7 @@ impl fmt::Display for Summary {
     }
 }
 
-/// A failure, shrunk. It prints as the story of the run, then the trace, then the failure.
+/// A failure, shrunk. It prints as the log of the run, then the trace, then the failure.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Counterexample {

@@ -1,4 +1,4 @@
-//! What a run leaves behind: counts, a digest of the effects, and on request its story.
+//! What a run leaves behind: counts, a digest of the effects, and on request a readable log.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
@@ -8,7 +8,7 @@ use alicorn_core::Effects;
 
 macro_rules! situations {
     ($($name:ident,)*) => {
-        /// A coincidence that the histories must go on reaching, or the properties would hold for want of a test.
+        /// A rare situation that some histories must reach. Otherwise the properties are never tested in it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum Situation {

@@ -37,14 +37,14 @@ pub fn preemption_ends(seed: u64) -> Result<Stats, Failure> {
         }
         rig.run(Duration::from_secs(rng.u64(1..8)))?;
     }
-    // Under a cap of one eviction a minute, this is time for every pod to go once.
+    // Under a rate limit of one eviction a minute, this is time for every pod to go once.
     rig.run(Duration::from_secs(3600))?;
     let due = rig.engine.wake_at().or(rig.leaving.first().map(|(due, _)| *due));
     demand!(due.is_none(), PreemptionEnds, "after an hour of one demand, more is due at {due:?}");
     Ok(rig.journal.stats)
 }
 
-/// One queue or application holds a whole cluster, and its rivals arrive. As pods end, each must come to its share.
+/// One queue or application fills a cluster, and others arrive. As pods end, each must reach its fair share.
 pub fn shares_converge(seed: u64) -> Result<(), Failure> {
     let mut rng = Rng::with_seed(seed);
     let (nodes, is_between_queues) = (rng.u8(4..=8), rng.bool());

@@ -1,4 +1,4 @@
-//! What each outcome of a bind proves, and the line of pods that wait to be bound.
+//! What each outcome of a bind proves, and the queue of pods that wait to be bound.
 
 use expect_test::expect;
 
@@ -78,7 +78,7 @@ fn an_unknown_bind_keeps_its_room_and_is_sent_to_the_same_node() {
 }
 
 #[test]
-fn after_four_unknowns_a_read_settles_it() {
+fn after_four_unknowns_a_read_decides() {
     check(expect![[r#"
         node n1; pod p; answer p unknown
           => bind p to n1
@@ -135,7 +135,7 @@ fn a_read_that_fails_is_repeated_with_back_off() {
 }
 
 #[test]
-fn a_doubtful_bind_is_not_repeated_onto_a_node_that_no_longer_fits() {
+fn a_bind_of_unknown_outcome_is_not_repeated_onto_a_node_that_no_longer_fits() {
     check(expect![[r#"
         node n1; pod p cpu=4; answer p unknown; pod f foreign on=n1
           => bind p to n1
@@ -149,7 +149,7 @@ fn a_doubtful_bind_is_not_repeated_onto_a_node_that_no_longer_fits() {
 }
 
 #[test]
-fn the_watch_settles_a_doubt() {
+fn the_watch_resolves_an_unknown_outcome() {
     check(expect![[r#"
         node n1; pod p; answer p unknown
           => bind p to n1

@@ -1,4 +1,4 @@
-//! What users are told about a pod that waits, and how often.
+//! The conditions and Events of a pod that waits, and how often they are written.
 
 use expect_test::expect;
 
@@ -72,7 +72,7 @@ fn a_node_that_the_engine_passes_over_is_named_as_reserved() {
 }
 
 #[test]
-fn a_pod_with_an_obstacle_says_so_and_is_never_bound() {
+fn an_ineligible_pod_says_so_and_is_never_bound() {
     check(expect![[r#"
         node n1; pod unsupported device; pod invalid avoid=a=b/; pod unreadable cpu=lots
           => unsupported waits, Unsupported: Alicorn does not support resourceClaims (dynamic resource allocation)

@@ -27,7 +27,7 @@ fn a_backlog_is_bound_a_few_pods_per_step() {
 }
 
 #[test]
-fn a_relist_and_a_recovery_tell_a_few_pods_per_step() {
+fn a_relist_and_a_recovery_send_a_few_pods_per_step() {
     let mut world = World::new(Engine::Remote, 8);
     world.run(&format!("node n1; engine accepts; pod {} foreign on=n1", names("p", 100)));
     world.busiest_step = 0;

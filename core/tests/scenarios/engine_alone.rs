@@ -1,4 +1,4 @@
-//! The engine with no lifecycle: gangs and swaps as any shim sees them, and the cost of its orders.
+//! The engine with no lifecycle: gangs and placeholder replacement as any shim sees them, and the cost of sorting.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -155,7 +155,7 @@ fn two_gangs_that_each_need_most_of_the_cluster_run_in_turn() {
 }
 
 #[test]
-fn a_gang_behind_one_that_gathers_holds_nothing_unless_it_fits_whole() {
+fn a_gang_behind_one_that_reserves_room_holds_nothing_unless_all_of_it_fits() {
     let mut shim = Shim::new("", &[("gpu1", 1), ("n1", 2)]);
     shim.gang("a", 2, Some(PICKY));
     shim.gang("b", 3, None);
@@ -165,7 +165,7 @@ fn a_gang_behind_one_that_gathers_holds_nothing_unless_it_fits_whole() {
 }
 
 #[test]
-fn gangs_that_share_no_node_both_gather() {
+fn gangs_that_share_no_node_both_reserve_room() {
     let mut shim = Shim::new("", &[("n1", 2)]);
     shim.gang("a", 2, Some(PICKY));
     shim.gang("b", 3, None);
@@ -173,7 +173,7 @@ fn gangs_that_share_no_node_both_gather() {
 }
 
 #[test]
-fn a_trial_counts_the_gangs_own_members_in_the_filters() {
+fn a_dry_run_counts_the_gangs_own_members_in_the_filters() {
     let mut shim = Shim::new("", &[("gpu1", 1), ("n1", 8), ("n2", 4)]);
     shim.gang("a", 2, Some(PICKY));
     shim.outcome();

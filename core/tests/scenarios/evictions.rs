@@ -138,7 +138,7 @@ fn a_lost_engine_or_lead_ends_an_eviction() {
 }
 
 #[test]
-fn a_retracted_key_ends_its_eviction() {
+fn a_released_key_ends_its_eviction() {
     check_remote(expect![[r#"
         given node n1; pod p on=n1; engine accepts; engine preempts p
         node n1'; engine accepts; evict p written

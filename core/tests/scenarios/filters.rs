@@ -6,7 +6,7 @@ use crate::fixture::{Engine, World, check};
 
 const FITS: &str = "";
 
-/// Each row is a cluster with the node `n`, a pod's traits, and what `n` holds against that pod.
+/// Each row is a cluster with the node `n`, a pod's traits, and why `n` rejects that pod.
 #[track_caller]
 fn check_rows(rows: &[(&str, &str, &str)]) {
     for (cluster, pod, refusal) in rows {

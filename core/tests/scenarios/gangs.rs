@@ -42,7 +42,7 @@ fn a_driver_and_its_later_executors_take_the_places_of_placeholders() {
 }
 
 #[test]
-fn the_engine_hears_of_the_total_the_tie_and_the_groups() {
+fn the_engine_is_sent_the_total_the_gang_and_the_groups() {
     check_remote(expect![[r#"
         given node n1; engine accepts
         pod p groups=w:2 group=w; engine accepts
@@ -229,7 +229,7 @@ fn another_engines_time_out_does_not_open_a_hard_gang() {
 }
 
 #[test]
-fn an_ask_whose_swap_was_crossed_is_made_again() {
+fn an_ask_whose_replacement_was_crossed_is_made_again() {
     check_remote(expect![[r#"
         given node n1,n2; pod p groups=w:2 group=w; engine accepts; created; engine places w0 on n1; engine places w1 on n2; bound
         delete pod w0; engine releases w0 as PlaceholderReplaced

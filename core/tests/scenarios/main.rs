@@ -1,4 +1,4 @@
-//! What the scheduler does, told as scenarios. [`fixture`] explains how to read and write one.
+//! What the scheduler does, written as scenarios. [`fixture`] explains how to read and write one.
 #![cfg(test)]
 
 mod applications;

@@ -1,4 +1,4 @@
-//! Nodes, as the engine is told of them.
+//! What the engine is sent about nodes.
 
 use expect_test::expect;
 
@@ -47,7 +47,7 @@ fn changes_wait_for_the_answer_to_the_creation() {
 }
 
 #[test]
-fn a_replaced_node_is_removed_and_created_and_its_pods_told_again() {
+fn a_replaced_node_is_removed_and_created_and_its_pods_sent_again() {
     check_remote(expect![[r#"
         given node n1; pod f foreign on=n1; engine accepts
         node n1'
@@ -61,7 +61,7 @@ fn a_replaced_node_is_removed_and_created_and_its_pods_told_again() {
 }
 
 #[test]
-fn an_acceptance_of_the_old_node_is_not_taken_for_its_namesake() {
+fn an_acceptance_of_the_old_node_does_not_count_for_a_new_one_of_that_name() {
     check_remote(expect![[r#"
         node n1; node n1'; pod f foreign on=n1
           => engine: create n1 cpu=4

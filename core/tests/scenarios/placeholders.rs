@@ -117,7 +117,7 @@ fn one_that_lands_after_its_gang_has_gone_is_deleted() {
 }
 
 #[test]
-fn a_slot_that_a_pod_takes_without_a_swap_loses_its_placeholder() {
+fn a_slot_that_a_pod_takes_without_a_replacement_loses_its_placeholder() {
     check_remote(expect![[r#"
         given node n1,n2; pod p groups=w:2 group=w; engine accepts; created; engine places w0 on n1; engine places w1 on n2; bound
         engine places p on n1

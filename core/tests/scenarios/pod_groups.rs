@@ -47,7 +47,7 @@ fn a_group_gives_its_room_up_after_its_time_out() {
 }
 
 #[test]
-fn an_engine_that_ignores_the_tie_gets_no_pod_bound_early() {
+fn an_engine_that_ignores_the_gang_gets_no_pod_bound_early() {
     check_remote(expect![[r#"
         given node n1; podgroup g min=2; pod a podgroup=g; engine accepts
         pod b,c podgroup=g
@@ -65,7 +65,7 @@ fn an_engine_that_ignores_the_tie_gets_no_pod_bound_early() {
 }
 
 #[test]
-fn a_group_that_loses_a_pod_while_it_gathers_holds_nothing() {
+fn a_group_that_loses_a_pod_while_it_reserves_room_holds_nothing() {
     check(expect![[r#"
         given node n1 cpu=1; podgroup g min=2; pod a,b podgroup=g
         delete pod b; show nodes
@@ -84,7 +84,7 @@ fn pods_that_replace_terminating_ones_are_a_new_gang() {
 }
 
 #[test]
-fn claims_are_written_only_once_the_group_is_whole() {
+fn claims_are_written_only_once_the_group_is_satisfied() {
     check(expect![[r#"
         given node n1 cpu=1; class std provisions; claim data; podgroup g min=2
         given pod a podgroup=g claims=data

@@ -137,7 +137,7 @@ fn a_foreign_pod_takes_room_and_counts_in_no_queue() {
 }
 
 #[test]
-fn foreign_pods_are_told_without_an_application() {
+fn foreign_pods_are_sent_without_an_application() {
     check_remote(expect![[r#"
         given node n1; engine accepts
         pod f foreign on=n1; pod mirror foreign static on=n1

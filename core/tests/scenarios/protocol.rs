@@ -187,7 +187,7 @@ fn an_ask_that_the_engine_rejects_or_drops_backs_off() {
 }
 
 #[test]
-fn a_swap_that_is_not_under_way_is_never_confirmed() {
+fn a_replacement_that_is_not_under_way_is_never_confirmed() {
     check_remote(expect![[r#"
         given node n1; pod p on=n1; engine accepts
         engine releases p as PlaceholderReplaced
@@ -217,7 +217,7 @@ fn an_engine_that_keeps_rejecting_a_running_pod_is_not_pressed() {
 }
 
 #[test]
-fn a_new_engine_is_told_everything_again() {
+fn a_new_engine_is_sent_everything_again() {
     check_remote(expect![[r#"
         given node n1; pod running on=n1; pod binding,asked; engine accepts; engine places binding on n1
         engine is lost; show readiness pods
@@ -254,7 +254,7 @@ fn fit_counts_placements_that_are_not_yet_bound() {
 }
 
 #[test]
-fn fit_answers_under_suppositions_and_keeps_none() {
+fn fit_answers_in_a_dry_run_and_keeps_no_change() {
     check_remote(expect![[r#"
         given node n1,n2,n3; pod running on=n1 port=80; pod a,b port=80; engine accepts
         engine asks b n1,n2,n3 a@n2

@@ -47,7 +47,7 @@ fn root_default_takes_what_no_rule_places_unless_the_name_is_invalid() {
 }
 
 #[test]
-fn rules_are_tried_in_order_and_create_only_if_told() {
+fn rules_are_tried_in_order_and_create_only_if_allowed() {
     check(expect![[r#"
         given queue root.a; rule provided; rule tag value=Namespace create; namespace team
         given pod a app=a queue=a in=team; pod b app=b queue=missing in=team

@@ -1,4 +1,4 @@
-//! Roles and lists.
+//! Leader changes, and the lists and recovery that follow them.
 
 use expect_test::expect;
 
@@ -27,7 +27,7 @@ fn readiness_names_what_is_missing() {
 }
 
 #[test]
-fn recovery_tells_what_runs_before_it_opens_a_node_or_asks() {
+fn recovery_sends_what_runs_before_it_opens_a_node_or_asks() {
     check_remote(expect![[r#"
         missed node n1,n2; missed pod running on=n1; missed pod other foreign on=n2; missed pod pending
         restart; lead; engine connects; list
@@ -78,7 +78,7 @@ fn lists_from_before_the_lead_do_not_count() {
 }
 
 #[test]
-fn a_deposed_leader_falls_silent_and_keeps_its_doubts() {
+fn a_deposed_leader_falls_silent_and_remembers_unknown_outcomes() {
     check(expect![[r#"
         restart binds=3; lead; list; node n1; pod landed,refused,doubtful,in-line
           => bind landed to n1
@@ -95,7 +95,7 @@ fn a_deposed_leader_falls_silent_and_keeps_its_doubts() {
 }
 
 #[test]
-fn a_doubt_outlives_a_change_of_role() {
+fn an_unknown_outcome_outlives_a_change_of_role() {
     check(expect![[r#"
         given node n1; pod p cpu=4; follow; answer p unknown; pod rival cpu=4; wait 100s
         lead; list

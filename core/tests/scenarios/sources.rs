@@ -17,7 +17,7 @@ fn a_spark_job_that_has_ended_releases_its_placeholders_at_once() {
 }
 
 #[test]
-fn a_spark_job_that_ends_before_its_gang_is_whole_starts_nothing() {
+fn a_spark_job_that_ends_before_its_gang_is_satisfied_starts_nothing() {
     check(expect![[r#"
         given node n1 cpu=1; pod driver groups=d:1,x:1 group=d spark=pi run=1; created; bound
         spark pi run=1 state=FAILED; gone

@@ -52,7 +52,7 @@ fn a_pods_annotation_beats_its_priority_class() {
 }
 
 #[test]
-fn a_running_pod_is_told_again_when_its_class_changes_its_mind() {
+fn a_running_pod_is_sent_again_when_its_priority_class_changes() {
     check_remote(expect![[r#"
         given node n1; pod first; pod p on=n1 priority-class=c; engine accepts
         priority c

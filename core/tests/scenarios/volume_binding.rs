@@ -85,7 +85,7 @@ fn a_failed_write_that_the_watch_has_shown_is_as_good_as_done() {
 }
 
 #[test]
-fn a_promise_lasts_while_any_pod_with_the_claim_needs_it() {
+fn an_assumed_volume_lasts_while_any_pod_with_the_claim_needs_it() {
     check(expect![[r#"
         given node n1; class std; volume v; claim a,b; pod p,q claims=a; pod rival claims=b
         delete pod p
@@ -173,7 +173,7 @@ fn losing_the_lead_gives_everything_back() {
 }
 
 #[test]
-fn whatever_undoes_a_pledge_ends_the_wait() {
+fn whatever_undoes_an_assumed_volume_ends_the_wait() {
     check(expect![[r#"
         given node n1 cpu=8; class std; volume v1,v2,v3,v4; claim a,b,c,d
         given pod pa claims=a; pod pb claims=b; pod pc claims=c; pod pd claims=d; write pa lands; write pb lands
@@ -255,7 +255,7 @@ fn only_pods_with_claims_wait_for_a_list_of_storage() {
 }
 
 #[test]
-fn a_bind_in_doubt_is_not_sent_again_once_its_claim_is_gone() {
+fn a_bind_of_unknown_outcome_is_not_sent_again_once_its_claim_is_gone() {
     check(expect![[r#"
         given node n1; volume v; claim c bound=v; pod p claims=c; answer p unknown
         delete claim c; wait 40s

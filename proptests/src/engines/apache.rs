@@ -1,4 +1,4 @@
-//! A model of how Apache YuniKorn's core answers `si.v1`, with its sharp edges left on.
+//! A model of how Apache YuniKorn's core answers `si.v1`, including its quirks.
 //!
 //! It has no queues. Left alone it places whatever fits; `quirks` holds what else it may do.
 
@@ -216,7 +216,7 @@ impl Apache {
         out.push(Reply::ApplicationUpdated { application: id.clone(), state });
     }
 
-    /// Carries out the removals that are due by then, and tells nobody.
+    /// Carries out the removals that are due by then, and sends no reply.
     pub fn sweep(&mut self, by: Instant, journal: &mut Journal) {
         for (_, id) in self.removals.extract_if(.., |(due, _)| *due <= by) {
             if self.applications.remove(&id).is_some_and(|removed| removed.phase != Phase::Ended) {

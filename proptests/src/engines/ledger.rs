@@ -12,14 +12,14 @@ pub(crate) struct Ledger {
     pub nodes: BTreeMap<NodeName, NodeAccount>,
     pub residents: Vec<(NodeName, Arc<Allocation>)>,
     pub asks: Vec<PodUid>,
-    /// The residents whose release the engine has started, and holds until it is confirmed.
+    /// The allocations whose release the engine has started, and holds until it is confirmed.
     pub victims: Vec<PodUid>,
-    /// The asks that wait on a node for their victims, and those that have one reserved.
+    /// The asks that are nominated for a node, and those that have one reserved.
     pub claimants: Vec<(NodeName, Arc<Allocation>)>,
     pub reservations: BTreeMap<NodeName, Arc<Allocation>>,
     /// This and `queues` are empty for the adversary, which has no queues.
     pub applications: BTreeMap<ApplicationId, (QueuePath, User)>,
-    /// The whole tree, parents first.
+    /// All queues, parents first.
     pub queues: Vec<QueueReport>,
 }
 
@@ -57,7 +57,7 @@ impl Ledger {
         ledger
     }
 
-    /// A resident or a claimant.
+    /// An allocation, or an ask that is nominated for a node.
     pub fn allocation(&self, key: &AllocationKey) -> Option<&Allocation> {
         let mut all = self.residents.iter().chain(&self.claimants).map(|(_, it)| it.as_ref());
         all.find(|allocation| allocation.key == *key)

@@ -1,4 +1,4 @@
-//! How Apache's core swaps placeholders for real asks. It knows nothing of ties.
+//! How Apache's core replaces placeholders with real asks. It ignores an ask's `GangRef`.
 
 use alicorn_core::si::{AllocationKey, Release, Reply, Termination};
 
@@ -7,7 +7,7 @@ use crate::failure::{Property, Verdict, demand};
 use crate::journal::{Journal, Situation};
 
 impl Apache {
-    /// A swap is forgotten only when it is confirmed or its node goes. Any other end strands its ask.
+    /// A replacement is forgotten only when it is confirmed or its node goes. After any other end its ask is stuck.
     pub(super) fn is_in_a_swap(&self, ask: &AllocationKey) -> bool {
         self.swaps.values().any(|real| real == ask)
     }

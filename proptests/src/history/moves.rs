@@ -6,17 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{GangMove, GangTrait, StorageMove};
 
-/// Stands for a name. Objects created in the same slot are namesakes.
+/// Stands for a name. Objects created in the same slot have the same name.
 pub(crate) type Slot = u8;
 
 /// After each move, every channel that is not stalled delivers until all is quiet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Move {
-    /// Deletes any namesake first. Even slots are in one namespace, odd slots in another.
+    /// First deletes any object of that name. Even slots are in one namespace, odd slots in another.
     CreatePod(Slot, Vec<PodTrait>),
     ChangePod(Slot, PodChange),
     DeletePod(Slot),
-    /// Deletes any namesake first.
+    /// First deletes any object of that name.
     CreateNode(Slot, Vec<NodeTrait>),
     ChangeNode(Slot, NodeTrait),
     DeleteNode(Slot),
@@ -41,7 +41,7 @@ pub(crate) enum Move {
     /// Lets one item through, stalled or not.
     Deliver(Channel),
     Resume(Channel),
-    /// Sends the first item to the back, where the channel promises no order.
+    /// Sends the first item to the back, if the channel guarantees no order.
     Overtake(Channel),
     /// Only this many deliveries follow the next move, so that the one after comes in mid-flight.
     Interrupt(u8),

@@ -3,7 +3,7 @@
 use super::{EngineMode, History, Move, Setup};
 use crate::run;
 
-/// A history from which nothing more can be deleted, and that breaks the same property. One that passes stays whole.
+/// A history from which nothing more can be deleted, and that breaks the same property. One that passes is not cut.
 pub fn shrink(history: &History) -> History {
     let mut smallest = history.clone();
     let Err(original) = run(history) else { return smallest };

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Slot;
 
-/// Each object replaces any namesake. Class 0 provisions nothing, class 1 does, and class 2 binds at once.
+/// Each replaces any object of its name. Class 0 provisions nothing, class 1 does, and class 2 binds at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum StorageMove {
     /// Even slots are in one namespace, odd slots in another, as with pods.

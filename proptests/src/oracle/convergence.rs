@@ -1,4 +1,4 @@
-//! The scheduler's and the engine's books are a plain function of the objects.
+//! Once faults stop, what the shim and the engine hold depends only on the cluster's objects.
 
 use std::collections::BTreeMap;
 

@@ -143,7 +143,7 @@ impl Books<'_> {
             let fits = queue.max.cores.is_none_or(|max| used <= millicores(max));
             demand!(fits, PreemptorsFit, "{} will take {} to {used}", ask.key, queue.path);
         }
-        // `FiltersAgree` holds the shim's answers under suppositions to the naive filters.
+        // `FiltersAgree` compares the shim's answers in a dry run with the naive filters.
         let key = |allocation: &Allocation| -> AllocationKey { allocation.key.clone() };
         let gone = (self.ledger.residents.iter())
             .filter(|(_, it)| self.ledger.victims.contains(&it.key.pod))

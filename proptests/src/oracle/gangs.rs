@@ -127,7 +127,7 @@ impl Scene<'_> {
         matches!(statement, Some((_, WorkloadStatus::Gang { size, .. })) if placed.count() < *size as usize)
     }
 
-    /// Packing is hard, so tied pods are faulted only if one node plainly takes them all, and no other gang waits.
+    /// Packing is hard, so a gang's wait is wrong only if one node plainly takes all its pods, and no other gang waits.
     fn causes_of_tie(&self, tied: &[Own<'_>], journal: &mut Journal) -> Vec<WaitReason> {
         let mut total = Resources::default();
         tied.iter().filter_map(|(pod, _)| size(pod)).for_each(|size| total += size);
@@ -154,7 +154,7 @@ impl Scene<'_> {
         if fits { Vec::new() } else { vec![WaitReason::Unschedulable, WaitReason::QuotaExceeded] }
     }
 
-    /// It is not held if a member that has since gone was running, which the objects no longer show.
+    /// A gang does not wait if a member that has since gone was running, which the objects no longer show.
     fn may_be_held_by_task_groups(&self, application: &ApplicationId) -> bool {
         let Some((originator, _)) = self.originator(application) else { return false };
         let has_ended = self.pasts(application).any(|it| self.may_seem_ended(it));

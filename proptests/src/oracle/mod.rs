@@ -38,7 +38,7 @@ impl Scene<'_> {
         self.api.nodes.values().map(AsRef::as_ref)
     }
 
-    /// Where a pod takes room. One of a PodGroup may do so unbound, which only the scheduler can tell us.
+    /// Where a pod takes room. One of a PodGroup may do so unbound, which only the scheduler knows.
     fn place_of(&self, pod: &Pod) -> Option<NodeName> {
         let is_in_pod_group = pod.submission.as_deref().and_then(gangs::pod_group).is_some();
         let mut standings = is_in_pod_group.then(|| self.state.standings()).into_iter().flatten();

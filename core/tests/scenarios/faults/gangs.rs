@@ -43,7 +43,7 @@ fn f5_nothing_is_bound_while_the_pods_cannot_be_listed() {
 
 /// YUNIKORN-528.
 #[test]
-fn f14_a_second_report_of_a_swap_changes_nothing() {
+fn f14_a_second_report_of_a_replacement_changes_nothing() {
     check_remote(expect![[r#"
         given node n1,n2; pod p groups=w:2 group=w; engine accepts; created; engine places w0 on n1; engine places w1 on n2; bound
         engine releases w0 as PlaceholderReplaced; engine releases w0 as PlaceholderReplaced
@@ -72,7 +72,7 @@ fn f24_a_restart_makes_no_placeholder_for_a_gang_that_runs_or_has_run() {
 
 /// YUNIKORN-854. The node held both the placeholder and the real pod's place.
 #[test]
-fn f25_a_swap_whose_node_goes_leaves_an_ordinary_pod() {
+fn f25_a_replacement_whose_node_goes_leaves_an_ordinary_pod() {
     check(expect![[r#"
         given node n1; pod p groups=w:1 group=w; created; bound; node n2
         delete node n1
@@ -87,7 +87,7 @@ fn f25_a_swap_whose_node_goes_leaves_an_ordinary_pod() {
 
 /// YUNIKORN-854. The node may have held only the real pod's place.
 #[test]
-fn f25_a_swap_is_not_confirmed_after_a_node_has_gone() {
+fn f25_a_replacement_is_not_confirmed_after_a_node_has_gone() {
     check_remote(expect![[r#"
         given node n1,n2; pod p groups=w:1 group=w; engine accepts; created; engine places w0 on n1; bound; engine releases w0 as PlaceholderReplaced
         delete node n2; gone
@@ -103,7 +103,7 @@ fn f25_a_swap_is_not_confirmed_after_a_node_has_gone() {
 
 /// YUNIKORN-854. The node held only the placeholder.
 #[test]
-fn f25_a_swap_may_end_on_another_node() {
+fn f25_a_replacement_may_end_on_another_node() {
     check_remote(expect![[r#"
         given node n1,n2; pod p groups=w:1 group=w; engine accepts; created; engine places w0 on n1; bound; engine releases w0 as PlaceholderReplaced
         delete node n1; engine places p on n2
@@ -146,7 +146,7 @@ fn f27_an_extra_pod_does_not_wait_for_another_groups_placeholders() {
 
 /// KAI#1968.
 #[test]
-fn f28_a_gang_that_has_been_whole_may_shrink() {
+fn f28_a_gang_that_has_been_satisfied_may_shrink() {
     check(expect![[r#"
         given node n1; podgroup g min=3; pod a,b,c podgroup=g; bound
         pod a,b phase=Succeeded; wait 1000s; pod d podgroup=g; bound
@@ -171,7 +171,7 @@ fn f28_task_groups_are_not_filled_up_again() {
 
 /// YUNIKORN-2141, YUNIKORN-2146 and YUNIKORN-3190.
 #[test]
-fn f29_only_the_first_claim_on_a_placeholder_holds() {
+fn f29_only_the_first_release_of_a_placeholder_holds() {
     check_remote(expect![[r#"
         given node n1,n2; pod p groups=w:2 group=w; engine accepts; created; engine places w0 on n1; engine places w1 on n2; bound
         engine releases w0 as PlaceholderReplaced; engine preempts w0; gone

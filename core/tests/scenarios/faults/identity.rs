@@ -34,7 +34,7 @@ fn f03_a_node_replaced_in_one_update_keeps_nothing_stale() {
 
 /// kubernetes#105261
 #[test]
-fn f06_a_namesake_gets_its_own_decision() {
+fn f06_a_new_pod_of_the_same_name_gets_its_own_decision() {
     check(expect![[r#"
         node n1 cpu=2; node n2 cpu=8; pod p cpu=2
           => bind p to n1

@@ -1,4 +1,4 @@
-//! A victim is claimed for one purpose, and room is kept only for a live pod that waits.
+//! A victim is released for one purpose only, and room is kept only for a live pod that waits.
 
 use expect_test::expect;
 

@@ -1,4 +1,4 @@
-//! A gang evicts only if all of it would then have room.
+//! A gang preempts only if all its members would then have room.
 
 use expect_test::expect;
 

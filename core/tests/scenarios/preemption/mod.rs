@@ -1,8 +1,8 @@
 //! Who is preempted, for whom, and what becomes of the room.
 
-mod claims;
 mod daemons;
 mod gangs;
+mod nominations;
 mod quotas;
 mod rights;
 mod victims;

@@ -1,4 +1,4 @@
-//! When one queue may take from another.
+//! When one queue may preempt the pods of another.
 
 use expect_test::expect;
 

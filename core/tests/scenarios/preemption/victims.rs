@@ -1,4 +1,4 @@
-//! Which pods go.
+//! Which pods are chosen as victims.
 
 use expect_test::expect;
 

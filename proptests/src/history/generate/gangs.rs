@@ -1,4 +1,4 @@
-//! Weaves gangs, and sources that fail, into a history that has none.
+//! Adds gangs, and sources that fail, to a history that has none.
 
 use alicorn_core::Kind;
 
@@ -8,7 +8,7 @@ use crate::history::{Channel, GangMove, GangTrait, Health, History, Move, PodTra
 /// Bytes that start with these make a history with gangs.
 pub(super) const MARK: &[u8] = b"TG";
 
-/// The first half of the bytes makes the plain history, and the second what is woven in.
+/// The first half of the bytes makes the plain history, and the second what is added.
 pub(super) fn history(bytes: &[u8]) -> History {
     let (plain, rest) = bytes.split_at(bytes.len() / 2);
     let plain = Dice::new(plain);
@@ -48,7 +48,7 @@ impl Dice<'_> {
         GangTrait::Declares { sizes, seconds: self.among(&[10, 40, 3600]), is_hard: self.flip() }
     }
 
-    /// Plain pods of one application, so that a gang often gets as far as its swaps.
+    /// Plain pods of one application, so that a gang often gets as far as replacing its placeholders.
     fn job(&mut self) -> Vec<Move> {
         let gang = [self.declaration(), GangTrait::InTaskGroup(0), GangTrait::OfSparkRun(0)];
         let mut traits = Vec::from(gang.map(PodTrait::Gang));

@@ -1,6 +1,6 @@
 //! Short runs of moves that lead up to a race. Single moves, drawn one by one, would seldom line up so.
 //!
-//! A plot only sets the stage, with random names and in the midst of a random history. It expects nothing.
+//! Such a run is called a plot. It uses random names, is put into a random history, and asserts nothing.
 
 use alicorn_core::Kind;
 use alicorn_core::si::Stream;

@@ -1,4 +1,4 @@
-//! Weaves claims, volumes and their faults into a history that has none.
+//! Adds claims, volumes and their faults to a history that has none.
 
 use alicorn_core::Kind;
 
@@ -11,7 +11,7 @@ pub(super) const MARK: &[u8] = b"PV";
 const CLAIMS: usize = 4;
 const VOLUMES: usize = 4;
 
-/// The first half of the bytes makes the plain history, and the second what is woven in.
+/// The first half of the bytes makes the plain history, and the second what is added.
 pub(super) fn history(bytes: &[u8]) -> History {
     let (plain, rest) = bytes.split_at(bytes.len() / 2);
     let plain = Dice::new(plain);

@@ -1,11 +1,11 @@
-//! From the choice of victims to the bind, or to the end of the claim.
+//! From the choice of victims to the bind, or to the end of the nomination.
 
 use expect_test::expect;
 
 use crate::fixture::check;
 
 #[test]
-fn a_second_ask_claims_what_a_large_victim_leaves_over() {
+fn a_second_ask_is_nominated_for_what_a_large_victim_leaves_over() {
     check(expect![[r#"
         given queue root.a min.vcore=4; queue root.b; node n1 cpu=2; pod b app=b queue=b on=n1 cpu=2; pod a1,a2 app=a queue=a
         wait 30s
@@ -42,7 +42,7 @@ fn a_victim_that_never_leaves_is_not_waited_for_for_ever() {
 }
 
 #[test]
-fn a_claim_ends_with_its_node() {
+fn a_nomination_ends_with_its_node() {
     check(expect![[r#"
         given queue root.a min.vcore=4; queue root.b; node n1 cpu=1; pod b app=b queue=b on=n1; pod a app=a queue=a; wait 30s
         delete node n1
@@ -51,7 +51,7 @@ fn a_claim_ends_with_its_node() {
 }
 
 #[test]
-fn a_claim_ends_when_a_rival_takes_the_room() {
+fn a_nomination_ends_when_a_rival_takes_the_room() {
     check(expect![[r#"
         given queue root.a min.vcore=4; queue root.b; node n1 cpu=2; pod b app=b queue=b on=n1 cpu=2; pod a app=a queue=a cpu=2; wait 30s
         pod theirs foreign on=n1; wait 1s; show nodes
