@@ -101,10 +101,9 @@ impl Engine {
         if result.is_err() {
             partition.recover();
         }
-        let (outcome, ledger) = partition.outcome();
-        outcome.changes.drain(..).for_each(|change| history.note_change(change, ledger));
-        outcome.replies.iter().for_each(|reply| history.note_reply(reply, ledger));
-        unsent.append(&mut outcome.replies);
+        let (changes, replies, ledger) = partition.drain();
+        changes.for_each(|change| history.note_change(change, ledger));
+        unsent.extend(replies.inspect(|reply| history.note_reply(reply, ledger)));
         result.unwrap_or_else(|bug| bug.report(|message| unsent.push(Reply::Warning(message))));
     }
 

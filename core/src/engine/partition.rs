@@ -1,5 +1,7 @@
 //! The ledger together with what is derived from it. This is where a decision becomes operations and replies.
 
+use std::vec::Drain;
+
 use super::decision::{Decision, PlacementReason, PreemptionReason, Victims};
 use super::ledger::AllocationState::{self, Nominated, Placed, ReplacingPlaceholder};
 use super::ledger::{Change, Ledger, LimitReached, NodeChange, Op, PlacedState};
@@ -13,19 +15,14 @@ use crate::si::{PendingReason, Release, Reply, Termination};
 pub struct Partition {
     ledger: Ledger,
     pending: Pending,
-    outcome: Outcome,
-}
-
-/// What has come of the decisions so far. Empty between units of work.
-#[derive(Clone, Default)]
-pub struct Outcome {
-    pub changes: Vec<Change>,
-    pub replies: Vec<Reply>,
+    /// What has come of the decisions so far. Both are empty between units of work.
+    changes: Vec<Change>,
+    replies: Vec<Reply>,
 }
 
 impl Partition {
     pub fn new(ledger: Ledger) -> Self {
-        Self { ledger, pending: Pending::default(), outcome: Outcome::default() }
+        Self { ledger, pending: Pending::default(), changes: Vec::new(), replies: Vec::new() }
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -41,9 +38,9 @@ impl Partition {
         &self.pending
     }
 
-    /// For the caller to empty, with the ledger as the decisions have left it.
-    pub fn outcome(&mut self) -> (&mut Outcome, &Ledger) {
-        (&mut self.outcome, &self.ledger)
+    /// Hands over what has come of the decisions, with the ledger as they have left it.
+    pub fn drain(&mut self) -> (Drain<'_, Change>, Drain<'_, Reply>, &Ledger) {
+        (self.changes.drain(..), self.replies.drain(..), &self.ledger)
     }
 
     /// The lowest limit that has no headroom for the class's gang, or else for one of its asks.
@@ -120,9 +117,9 @@ impl Partition {
     /// Brings every order into line with the totals. However much a unit of work changes, each entry moves once.
     pub fn rerank(&mut self) -> Checked {
         while let Some(id) = self.pending.take_changed_application() {
-            let earlier = self.outcome.changes.len();
+            let earlier = self.changes.len();
             self.record(Op::UpdateRunState(id.clone()))?;
-            if self.outcome.changes.len() > earlier {
+            if self.changes.len() > earlier {
                 self.record(Op::UpdateLimits(id.clone()))?;
             }
             self.pending.rerank_application(&id, &self.ledger)?;
@@ -161,7 +158,7 @@ impl Partition {
     }
 
     fn reply(&mut self, reply: Reply) {
-        self.outcome.replies.push(reply);
+        self.replies.push(reply);
     }
 
     fn update(&mut self, update: Update) -> Checked {
@@ -169,11 +166,10 @@ impl Partition {
     }
 
     fn record(&mut self, op: Op) -> Checked {
-        let Outcome { changes, replies } = &mut self.outcome;
-        let earlier = changes.len();
-        let applied = self.ledger.apply(op, changes);
-        let mut new = changes.iter().skip(earlier);
-        replies.extend(new.clone().filter_map(reply_to));
+        let earlier = self.changes.len();
+        let applied = self.ledger.apply(op, &mut self.changes);
+        let mut new = self.changes.iter().skip(earlier);
+        self.replies.extend(new.clone().filter_map(reply_to));
         applied.and_then(|()| new.try_for_each(|change| self.pending.follow(change, &self.ledger)))
     }
 }
