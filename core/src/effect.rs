@@ -141,13 +141,8 @@ impl EventReason {
     }
 
     pub fn is_warning(self) -> bool {
-        !matches!(
-            self,
-            Self::Scheduled
-                | Self::BindingVolumes
-                | Self::Preempted
-                | Self::CreatingPlaceholders
-                | Self::GangReservationComplete
-        )
+        use EventReason::*;
+        let is_gang_progress = matches!(self, CreatingPlaceholders | GangReservationComplete);
+        !is_gang_progress && !matches!(self, Scheduled | BindingVolumes | Preempted)
     }
 }

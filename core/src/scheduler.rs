@@ -66,9 +66,8 @@ impl State {
         Self { lifecycle: Lifecycle::default(), engine: None, limits: Limits::default() }
     }
 
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
-        self
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// When the next [`Event::Tick`] is due, which may be at once.

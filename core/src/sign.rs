@@ -4,6 +4,10 @@ use std::ops::{AddAssign, SubAssign};
 
 use im::{OrdMap, OrdSet};
 
+/// What an ordered map or set asks of its keys.
+pub trait Key: Ord + Clone {}
+impl<T: Ord + Clone> Key for T {}
+
 /// With `Removed`, each method undoes what it does with `Added`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sign {
@@ -19,19 +23,19 @@ impl Sign {
         }
     }
 
-    pub fn insert<T: Ord + Clone>(self, set: &mut OrdSet<T>, item: &T) {
+    pub fn insert<T: Key>(self, set: &mut OrdSet<T>, item: &T) {
         match self {
             Self::Added => set.insert(item.clone()),
             Self::Removed => set.remove(item),
         };
     }
 
-    pub fn put<K: Ord + Clone, V: Clone>(self, map: &mut OrdMap<K, V>, key: &K, value: &V) {
+    pub fn put<K: Key, V: Clone>(self, map: &mut OrdMap<K, V>, key: &K, value: &V) {
         replace(map, key, (self == Self::Added).then(|| value.clone()));
     }
 
     /// The outer map keeps no empty one.
-    pub fn put_within<K: Ord + Clone, L: Ord + Clone, V: Clone>(
+    pub fn put_within<K: Key, L: Key, V: Clone>(
         self,
         map: &mut OrdMap<K, OrdMap<L, V>>,
         outer: &K,
@@ -46,7 +50,7 @@ impl Sign {
     }
 
     /// The map keeps no zero.
-    pub fn count<K: Ord + Clone>(self, counts: &mut OrdMap<K, usize>, key: &K) {
+    pub fn count<K: Key>(self, counts: &mut OrdMap<K, usize>, key: &K) {
         match (self, counts.get_mut(key)) {
             (Self::Added, Some(count)) => *count += 1,
             (Self::Removed, Some(count)) if *count > 1 => *count -= 1,
@@ -55,12 +59,7 @@ impl Sign {
     }
 
     /// The map keeps no empty set.
-    pub fn link<K: Ord + Clone, V: Ord + Clone>(
-        self,
-        map: &mut OrdMap<K, OrdSet<V>>,
-        key: &K,
-        value: &V,
-    ) {
+    pub fn link<K: Key, V: Key>(self, map: &mut OrdMap<K, OrdSet<V>>, key: &K, value: &V) {
         let values = map.entry(key.clone()).or_default();
         self.insert(values, value);
         if values.is_empty() {
@@ -70,11 +69,7 @@ impl Sign {
 }
 
 /// Inserts, or with `None` removes. Returns what was there.
-pub fn replace<K: Ord + Clone, V: Clone>(
-    map: &mut OrdMap<K, V>,
-    key: &K,
-    value: Option<V>,
-) -> Option<V> {
+pub fn replace<K: Key, V: Clone>(map: &mut OrdMap<K, V>, key: &K, value: Option<V>) -> Option<V> {
     match value {
         Some(value) => map.insert(key.clone(), value),
         None => map.remove(key),

@@ -28,7 +28,7 @@ use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, 
 use crate::si::{AllocationKey, Fit, FitClass, PendingReason, Request};
 pub use cache::SourceState;
 use cache::{Cache, ObjectId};
-use gangs::{Gangs, PodGroups};
+use gangs::{GangFacts, Gangs, PodGroups};
 pub use link::Readiness;
 use link::{Link, Role, Sources};
 pub use pods::SchedulingState;
@@ -36,7 +36,7 @@ use pods::{Input, Phase, PodChange, PodInfo, Pods, Ticket};
 use removals::{Removals, Target};
 pub use status::Explanation;
 use status::Status;
-use view::{Answers, PodFacts, View};
+use view::{PodFacts, View};
 use work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
 
 #[derive(Clone, Default)]
@@ -89,8 +89,8 @@ impl Lifecycle {
         self.finish(result);
     }
 
-    /// What must be done before the engine's view, or a bind, can be trusted.
-    pub fn next_work(&self, most_in_flight: usize) -> Option<Work> {
+    /// What must be done before the engine's view, or a bind, can be trusted. `limit` is for requests in flight.
+    pub fn next_work(&self, limit: usize) -> Option<Work> {
         let lists = self.cache.lists();
         if let Some(kind) = lists.pruning() {
             Some(Work::Prune(kind))
@@ -103,18 +103,12 @@ impl Lifecycle {
         } else if self.link.role() == Role::Syncing {
             (self.may_register() && self.link.is_answered()).then_some(Work::FinishRecovery)
         } else {
-            let volume = self.pods.volume_writes().first(most_in_flight);
+            let volume = self.pods.volume_writes().first(limit);
             let volume = volume.filter(|_| lists.first_incomplete(Kind::STORAGE).is_none());
-            (self.pods.binds().first(most_in_flight).copied().map(Work::Bind))
-                .or(volume.copied().map(Work::WriteVolume))
-                .or_else(|| self.removals.writes().first(most_in_flight).copied().map(Work::Remove))
-                .or_else(|| {
-                    self.gangs
-                        .creations()
-                        .first(most_in_flight)
-                        .cloned()
-                        .map(Work::CreatePlaceholder)
-                })
+            (self.pods.binds().first(limit).map(Work::Bind))
+                .or(volume.map(Work::WriteVolume))
+                .or_else(|| self.removals.writes().first(limit).map(Work::Remove))
+                .or_else(|| self.gangs.creations().first(limit).map(Work::CreatePlaceholder))
                 .filter(|_| self.readiness() == Readiness::Ready)
         }
     }
@@ -134,71 +128,69 @@ impl Lifecycle {
     }
 
     fn route(&mut self, event: Event) -> Checked {
+        use Event::*;
         let Self { out, pods, cache, link, removals, .. } = self;
         match event {
-            Event::Tick(now) => out.set_time(now),
-            Event::Configured(_) => link.retry_rejected_applications(out),
-            Event::Lead | Event::Follow | Event::EngineConnected | Event::EngineLost => {
-                if event == Event::Lead {
+            Tick(now) => out.set_time(now),
+            Configured(_) => link.retry_rejected_applications(out),
+            Lead | Follow | EngineConnected | EngineLost => {
+                if event == Lead {
                     cache.forget_lists();
                 }
-                let is_leader = event == Event::Lead
-                    || (event != Event::Follow && link.role() != Role::Following);
-                link.reset(is_leader, event == Event::EngineConnected, out);
+                let stays_leader = event != Follow && link.role() != Role::Following;
+                link.reset(event == Lead || stays_leader, event == EngineConnected, out);
                 removals.forget_victims(out);
             }
-            Event::EngineReplied(reply) => {
+            EngineReplied(reply) => {
                 if let Some((info, input)) = self.link.hear(reply, sources!(self), &mut self.out) {
                     self.update_pod(&info, input)?;
                 }
             }
 
-            Event::ListStarted(kind) => cache.start_list(kind, pods, out),
-            Event::ListFinished(kind) => cache.finish_list(kind),
-            Event::SourceFailed { kind, cause, next_try_in } => {
+            ListStarted(kind) => cache.start_list(kind, pods, out),
+            ListFinished(kind) => cache.finish_list(kind),
+            SourceFailed { kind, cause, next_try_in } => {
                 let (cause, next_try) = (Text::message(cause), out.now() + next_try_in);
                 cache.fail_list(kind, SourceState::Failed { cause, next_try }, out);
             }
             // Its objects have gone with its CRD.
-            Event::SourceAbsent(kind) if Kind::WORKLOADS.contains(&kind) => {
+            SourceAbsent(kind) if Kind::WORKLOADS.contains(&kind) => {
                 cache.start_list(kind, pods, out);
                 cache.finish_list(kind);
                 cache.fail_list(kind, SourceState::Absent, out);
             }
-            Event::SourceAbsent(_) => {}
-            Event::PodSeen(pod) => self.see_pod(pod)?,
-            Event::PodGone(uid) => self.forget(ObjectId::Pod(uid))?,
-            Event::NodeSeen(node) => cache.set_node(node.name.clone(), Some(node), out),
-            Event::NodeGone { name, uid } => {
+            SourceAbsent(_) => {}
+            PodSeen(pod) => self.see_pod(pod)?,
+            PodGone(uid) => self.forget(ObjectId::Pod(uid))?,
+            NodeSeen(node) => cache.set_node(node.name.clone(), Some(node), out),
+            NodeGone { name, uid } => {
                 if cache.cluster().node(&name).is_some_and(|node| node.uid == uid) {
                     cache.set_node(name, None, out);
                 }
             }
-            Event::NamespaceSeen(it) => cache.set_namespace(it.name.clone(), Some(it), out),
-            Event::NamespaceGone(name) => cache.set_namespace(name, None, out),
-            Event::StorageSeen(object) => cache.set_storage(object.id(), Some(object), out),
-            Event::StorageGone(id) => cache.set_storage(id, None, out),
-            Event::PolicySeen(it) => cache.see_policy(it, removals.disruptions().departures(), out),
-            Event::PolicyGone(id) => cache.forget(ObjectId::Policy(id), out),
-            Event::WorkloadSeen(id, status) => cache.set_workload(id, Some(status), out),
-            Event::WorkloadGone(id) => cache.set_workload(id, None, out),
+            NamespaceSeen(it) => cache.set_namespace(it.name.clone(), Some(it), out),
+            NamespaceGone(name) => cache.set_namespace(name, None, out),
+            StorageSeen(object) => cache.set_storage(object.id(), Some(object), out),
+            StorageGone(id) => cache.set_storage(id, None, out),
+            PolicySeen(it) => cache.see_policy(it, removals.disruptions().departures(), out),
+            PolicyGone(id) => cache.forget(ObjectId::Policy(id), out),
+            WorkloadSeen(id, status) => cache.set_workload(id, Some(status), out),
+            WorkloadGone(id) => cache.set_workload(id, None, out),
 
-            Event::BindAnswered { attempt: it, outcome } => {
-                self.answer(&it, Input::BindAnswered { serial: it.serial, outcome })?
+            BindAnswered { attempt, outcome } => {
+                self.answer(&attempt, Input::BindAnswered(attempt.serial, outcome))?
             }
-            Event::ReadAnswered { attempt: it, outcome } => {
-                self.answer(&it, Input::ReadAnswered { serial: it.serial, outcome })?
+            ReadAnswered { attempt, outcome } => {
+                self.answer(&attempt, Input::ReadAnswered(attempt.serial, outcome))?
             }
-            Event::WriteAnswered { attempt: it, outcome } => {
-                self.answer(&it, Input::VolumeAnswered { serial: it.serial, outcome })?
+            WriteAnswered { attempt, outcome } => {
+                self.answer(&attempt, Input::VolumeAnswered(attempt.serial, outcome))?
             }
-            Event::EvictionAnswered { attempt, outcome } => {
-                let info = pods.find(&attempt.pod).cloned();
-                if let Some(info) = removals.answered(&attempt, outcome, info.as_deref(), out) {
-                    self.update_pod(info, Input::Reconcile)?;
-                }
+            EvictionAnswered { attempt, outcome } => {
+                let info = removals.answered(&attempt, outcome, pods, out);
+                self.update_if_any(info, Input::Reconcile)?
             }
-            Event::CreationAnswered { attempt, outcome } => {
+            CreationAnswered { attempt, outcome } => {
                 let is_ready = link.readiness(cache) == Readiness::Ready;
                 self.gangs.creation_answered(&attempt, outcome, is_ready, pods, out);
             }
@@ -218,17 +210,16 @@ impl Lifecycle {
             Work::Bind(turn) => {
                 let (info, serial) = pods.take_bind_turn(turn)?;
                 let objection = cache.objection(&info)?;
-                self.update_pod(&info, Input::BindTurn { serial, objection })?.or_bug()?;
+                self.update_pod(&info, Input::BindTurn(serial, objection))?.or_bug()?;
             }
             Work::WriteVolume(key) => {
                 let (info, serial) = pods.take_volume_turn(key)?;
                 let objection = cache.objection(&info)?;
-                self.update_pod(&info, Input::VolumeTurn { serial, objection })?.or_bug()?;
+                self.update_pod(&info, Input::VolumeTurn(serial, objection))?.or_bug()?;
             }
             Work::Remove(target) => {
-                if self.removals.write(target, pods.get(target.key()).map(Arc::as_ref), out)? {
-                    self.reconcile(Task::Pod(target.key()))?;
-                }
+                let info = self.removals.write(target, pods, out)?;
+                self.update_if_any(info, Input::Reconcile)?
             }
             Work::CreatePlaceholder(id) => self.gangs.create(id, pods, out),
         }
@@ -238,18 +229,15 @@ impl Lifecycle {
     fn reconcile(&mut self, task: Task) -> Checked {
         match task {
             // A timer may outlive its pod.
-            Task::Pod(key) => {
-                if let Some(info) = self.pods.get(key).cloned() {
-                    self.update_pod(&info, Input::Reconcile)?;
-                }
-            }
+            Task::Pod(key) => self.update_if_any(self.pods.get(key).cloned(), Input::Reconcile)?,
             Task::ForgetDisruption(key) => self.removals.forget_disruption(key, self.out.now()),
             Task::RefreshSummaries => self.status.refresh_summaries(&mut self.out),
             Task::ExpireSummaries => self.status.expire_summaries(),
             _ if !self.may_register() => self.queue.enqueue([task]),
-            Task::Node(name) => self.link.update_node(name, None, &self.cache, &mut self.out),
+            Task::Node(name) => self.link.sync_node(name, None, &self.cache, &mut self.out),
             Task::Application(id) => {
-                self.link.reconcile_application(&id, sources!(self), &mut self.out)?
+                let wanted = self.link.applications().describe(&id, sources!(self))?;
+                self.link.sync_application(&id, wanted, &mut self.out)
             }
             Task::PodGroup(id) => self.pod_groups.reconcile(id, &self.cache, &mut self.out),
             Task::Gang(id) => self.reconcile_gang(&id)?,
@@ -259,15 +247,15 @@ impl Lifecycle {
 
     fn reconcile_gang(&mut self, id: &ApplicationId) -> Checked {
         let is_accepted = self.link.applications().epoch(id).is_some();
-        let decision =
-            self.gangs.reconcile(id, is_accepted, &self.pods, &self.cache, &mut self.out);
+        let facts = GangFacts { id, is_accepted, pods: &self.pods, cache: &self.cache };
+        let decision = self.gangs.reconcile(facts, &mut self.out);
         if let Some((key, reason)) = decision.remove {
             let info = self.pods.get(key).or_bug()?;
             self.update_pod(&info.with(info.pod.clone(), Some(reason)), Input::Reconcile)?;
         }
         for key in decision.ask_again {
             let info = self.pods.get(key).or_bug()?.clone();
-            if matches!(info.phase, Phase::Asked { .. }) {
+            if matches!(info.phase, Phase::Asked(..)) {
                 self.link.release(&info, true, &mut self.out);
                 self.update_pod(&info, Input::Reconcile)?;
             }
@@ -296,14 +284,18 @@ impl Lifecycle {
     }
 
     fn forget(&mut self, id: ObjectId) -> Checked {
-        let pod =
-            if let ObjectId::Pod(uid) = &id { self.pods.uids().get(uid).copied() } else { None };
+        let pod = if let ObjectId::Pod(uid) = &id { self.pods.uids().get(uid) } else { None };
         self.cache.forget(id, &mut self.out);
-        pod.map(|key| self.pods.remove(key, &mut self.out)).map_or(Ok(()), |it| self.follow(&it))
+        let change = pod.copied().map(|key| self.pods.remove(key, &mut self.out));
+        change.map_or(Ok(()), |change| self.follow(&change))
     }
 
     fn answer(&mut self, attempt: &Attempt, input: Input) -> Checked {
         let info = self.pods.answered(attempt, &input);
+        self.update_if_any(info, input)
+    }
+
+    fn update_if_any(&mut self, info: Option<Arc<PodInfo>>, input: Input) -> Checked {
         info.map_or(Ok(()), |info| self.update_pod(&info, input).map(drop))
     }
 
@@ -376,7 +368,7 @@ impl Lifecycle {
     }
 
     pub fn fit(&self) -> impl Fit {
-        Answers::new(view!(self), &self.removals)
+        view::fit(view!(self), &self.removals)
     }
 
     pub fn pod(&self, uid: &PodUid) -> Option<(&Arc<Pod>, SchedulingState)> {
@@ -389,16 +381,14 @@ impl Lifecycle {
 
     /// The pods that the engine is finding a node for.
     pub fn asks(&self) -> impl Iterator<Item = (&Arc<Pod>, FitClass)> {
-        let asked = self.pods.iter().filter(|it| matches!(it.phase, Phase::Asked { .. }));
+        let asked = self.pods.iter().filter(|it| matches!(it.phase, Phase::Asked(..)));
         asked.filter_map(|it| Some((&it.pod, it.phase.class()?)))
     }
 
     /// Whether pods may be waiting for their turn to be bound.
     pub fn has_pods_in_line(&self) -> bool {
-        let has_pod_groups = self.pod_groups.ids().next().is_some();
-        self.pods.binds().first(usize::MAX).is_some()
-            || !self.cluster().plans().is_empty()
-            || has_pod_groups
+        let has_binds = self.pods.binds().first(usize::MAX).is_some();
+        has_binds || !self.cluster().plans().is_empty() || self.pod_groups.ids().next().is_some()
     }
 
     pub fn explain(
@@ -414,15 +404,9 @@ impl Lifecycle {
 
     pub fn is_empty(&self) -> bool {
         let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status } = self;
-        let parts = [
-            queue.is_empty(),
-            pods.is_empty(),
-            cache.is_empty(),
-            gangs.is_empty(),
-            link.is_empty(),
-            removals.is_empty(),
-            status.is_empty(),
-        ];
-        parts == [true; 7] && out.next_timer().is_none() && pod_groups.ids().next().is_none()
+        let is_idle = queue.is_empty() && out.next_timer().is_none() && removals.is_empty();
+        let has_no_gangs = gangs.is_empty() && pod_groups.ids().next().is_none();
+        let has_no_objects = pods.is_empty() && cache.is_empty();
+        is_idle && has_no_gangs && has_no_objects && link.is_empty() && status.is_empty()
     }
 }

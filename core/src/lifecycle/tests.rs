@@ -68,7 +68,8 @@ impl Bench {
             annotation.map(|(key, value)| (format!("yunikorn.apache.org/{key}"), value.into())),
         );
         let labels = json!({"applicationId": "app"});
-        let metadata = json!({"namespace": "x", "name": name, "uid": name, "labels": labels, "annotations": annotations});
+        let metadata = json!({"namespace": "x", "name": name, "uid": name, "labels": labels,
+            "annotations": annotations});
         let pod =
             json!({"metadata": metadata, "spec": {"schedulerName": "yunikorn", "nodeName": node}});
         self.send(Event::PodSeen(Decoder::default().pod(&pod.to_string()).unwrap().into()));
@@ -186,8 +187,7 @@ fn after_a_bug_the_lifecycle_warns_and_goes_on() {
     // It is in line for a bind, and is then lost from the table alone.
     let Lifecycle { pods, .. } = &mut bench.lifecycle;
     let info = pods.find(&"p".into()).unwrap().clone();
-    let phase =
-        Phase::Assumed { class: info.phase.class().unwrap(), node: "x".into(), ticket: Ticket(1) };
+    let phase = Phase::Assumed(info.phase.class().unwrap(), "x".into(), Ticket(1));
     pods.commit(&info, (phase, Default::default()), &mut Outbox::default());
     pods.lose_from_table(info.key);
 

@@ -37,19 +37,18 @@ impl Facts for PodFacts<'_> {
     }
 
     fn is_blocked_by(&self, reason: BlockReason) -> bool {
+        use BlockReason::*;
         let Self(View { from, link, .. }, PodInfo { pod, removal, .. }) = self;
         let Some(own) = &pod.submission else { return false };
         match reason {
-            BlockReason::Application => link.applications().epoch(&own.application).is_none(),
-            BlockReason::Recovery => link.role() != Role::Leading,
-            BlockReason::Storage => {
-                from.cache.unlisted_storage_for(pod).is_some()
-                    || self.cluster().unusable_claim(pod).is_some()
-            }
-            BlockReason::Gang => from.gangs.blocks(own, link.quirks().needs_gang_alone),
-            BlockReason::PodGroup => from.pod_groups.blocks(pod),
-            BlockReason::Removal => removal.is_some(),
-            BlockReason::Ineligible | BlockReason::Namespace | BlockReason::BackOff { .. } => false,
+            Application => link.applications().epoch(&own.application).is_none(),
+            Recovery => link.role() != Role::Leading,
+            Storage if from.cache.unlisted_storage_for(pod).is_some() => true,
+            Storage => self.cluster().unusable_claim(pod).is_some(),
+            Gang => from.gangs.blocks(own, link.quirks().needs_gang_alone),
+            PodGroup => from.pod_groups.blocks(pod),
+            Removal => removal.is_some(),
+            Ineligible | Namespace | BackOff(_) => false,
         }
     }
 
@@ -70,7 +69,7 @@ impl Facts for PodFacts<'_> {
     }
 }
 
-pub struct Answers<'a> {
+struct Answers<'a> {
     view: View<'a>,
     removals: &'a Removals,
     /// The last one, kept because each question about a gang assumes one more member than the one before.
@@ -84,10 +83,8 @@ struct ClusterDryRun {
     moved: BTreeMap<PodUid, Option<NodeName>>,
 }
 
-impl<'a> Answers<'a> {
-    pub fn new(view: View<'a>, removals: &'a Removals) -> Self {
-        Self { view, removals, dry_run: None }
-    }
+pub fn fit<'a>(view: View<'a>, removals: &'a Removals) -> impl Fit {
+    Answers { view, removals, dry_run: None }
 }
 
 impl Fit for Answers<'_> {
@@ -102,12 +99,8 @@ impl Fit for Answers<'_> {
             return cache.cluster().admitting(class, nodes);
         }
         self.dry_run.take_if(|run| !changes.starts_with(&run.changes));
-        let new = || ClusterDryRun {
-            changes: vec![],
-            cluster: cache.cluster().clone(),
-            moved: [].into(),
-        };
-        let run = self.dry_run.get_or_insert_with(new);
+        let new = |cluster| ClusterDryRun { changes: vec![], cluster, moved: BTreeMap::new() };
+        let run = self.dry_run.get_or_insert_with(|| new(cache.cluster().clone()));
         for change in changes.iter().skip(run.changes.len()) {
             run.changes.push(change.clone());
             let (uid, to) = match change {

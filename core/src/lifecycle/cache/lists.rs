@@ -13,15 +13,14 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SourceState {
+    /// Its list is not complete yet.
     Listing,
+    /// Its list is complete.
     Ready,
     /// Its CRD is not installed.
     Absent,
     /// It stays so while it is tried again.
-    Failed {
-        cause: Text,
-        next_try: Instant,
-    },
+    Failed { cause: Text, next_try: Instant },
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

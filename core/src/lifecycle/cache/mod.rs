@@ -25,6 +25,9 @@ use lists::Lists;
 pub use lists::{ObjectId, SourceState};
 use policies::Policies;
 
+/// `None` if the object is gone.
+type Seen<T> = Option<Arc<T>>;
+
 #[derive(Clone, Default)]
 pub struct Cache {
     lists: Lists,
@@ -51,30 +54,23 @@ impl Cache {
     }
 
     pub fn is_empty(&self) -> bool {
-        let has_policies = self.policies.ids().next().is_some();
-        self.lists.is_empty()
-            && self.cluster.is_empty()
-            && self.workloads.is_empty()
-            && !has_policies
+        let has_objects = !self.workloads.is_empty() || self.policies.ids().next().is_some();
+        self.lists.is_empty() && self.cluster.is_empty() && !has_objects
     }
 
     /// An incomplete list of storage holds back only the pods that read it.
     pub fn unlisted_storage_for(&self, pod: &Pod) -> Option<Kind> {
-        pod.constraints
-            .volumes
-            .depend_on_storage()
-            .then(|| self.lists.first_incomplete(Kind::STORAGE))?
+        let reads_storage = pod.constraints.volumes.depend_on_storage();
+        reads_storage.then(|| self.lists.first_incomplete(Kind::STORAGE))?
     }
 
     /// Runs the filters again for a pod that is assumed on a node. It leaves the cache as it found it.
-    pub fn objection(
-        &mut self,
-        PodInfo { pod, phase, .. }: &PodInfo,
-    ) -> Checked<Option<FilterReason>> {
+    pub fn objection(&mut self, info: &PodInfo) -> Checked<Option<FilterReason>> {
+        let PodInfo { pod, phase, .. } = info;
         let (volumes, seen) = (&pod.constraints.volumes, self.cluster.storage_objects());
         let mut claims = volumes.claims.iter().map(|claim| seen.claim(&claim.id)?.bound_volume());
         // The filters pass a claim that could be bound. A bind needs one that is.
-        if phase.prebind().is_none()
+        if phase.volumes().is_none()
             && (self.unlisted_storage_for(pod).is_some() || claims.any(|it| it.is_none()))
         {
             return Ok(Some(FilterReason::Volumes(VolumeFilterReason::NotReady)));
@@ -88,30 +84,23 @@ impl Cache {
     }
 
     pub fn start_list(&mut self, kind: Kind, pods: &Pods, out: &mut Outbox) {
+        use Kind::*;
+        let Self { cluster, policies, workloads, .. } = self;
         let known: OrdSet<ObjectId> = match kind {
-            Kind::Pods => OrdSet::new(),
-            Kind::Nodes => self.cluster.nodes().map(|it| ObjectId::Node(it.name.clone())).collect(),
-            Kind::Namespaces => {
-                self.cluster.namespaces().keys().cloned().map(ObjectId::Namespace).collect()
+            Pods => OrdSet::new(),
+            Nodes => cluster.nodes().map(|it| ObjectId::Node(it.name.clone())).collect(),
+            Namespaces => cluster.namespaces().keys().cloned().map(ObjectId::Namespace).collect(),
+            PriorityClasses | Budgets => {
+                let ids = policies.ids().filter(|id| Kind::of_policy(id) == kind);
+                ids.map(ObjectId::Policy).collect()
             }
-            Kind::PriorityClasses | Kind::Budgets => self
-                .policies
-                .ids()
-                .filter(|id| Kind::of_policy(id) == kind)
-                .map(ObjectId::Policy)
-                .collect(),
-            Kind::PodGroups | Kind::SparkApplications => {
-                let ids = self.workloads.keys().filter(|id| Kind::of_workload(id) == kind);
+            PodGroups | SparkApplications => {
+                let ids = workloads.keys().filter(|id| Kind::of_workload(id) == kind);
                 ids.cloned().map(ObjectId::Workload).collect()
             }
-            Kind::Claims
-            | Kind::Volumes
-            | Kind::StorageClasses
-            | Kind::CsiNodes
-            | Kind::CsiDrivers
-            | Kind::StorageCapacities
-            | Kind::VolumeAttachments => {
-                self.cluster.storage_objects().ids(kind).cloned().map(ObjectId::Storage).collect()
+            Claims | Volumes | StorageClasses | CsiNodes | CsiDrivers | StorageCapacities
+            | VolumeAttachments => {
+                cluster.storage_objects().ids(kind).cloned().map(ObjectId::Storage).collect()
             }
         };
         self.lists.start(kind, known, pods.uids());
@@ -153,14 +142,13 @@ impl Cache {
     /// `old` is the same pod as it was last seen.
     pub fn see_pod(&mut self, pod: &Pod, old: Option<&Pod>, out: &mut Outbox) {
         self.lists.see(&ObjectId::Pod(pod.uid.clone()));
-        if let (Request::Unreadable { cause }, Some(node), false) =
-            (&pod.request, &pod.node, pod.finished)
+        if let (Request::Unreadable { cause }, Some(node)) = (&pod.request, &pod.node)
+            && !pod.finished
             && old.is_none_or(|old| (&old.request, &old.node) != (&pod.request, &pod.node))
         {
             let pod = pod.reference();
-            out.warn(format!(
-                "pod {pod} cannot be read, so it is charged all of node {node}: {cause}"
-            ));
+            let fault = format!("pod {pod} cannot be read, so it is charged all of node {node}");
+            out.warn(format_args!("{fault}: {cause}"));
         }
     }
 
@@ -169,14 +157,14 @@ impl Cache {
         self.policies.see(policy, departures, out);
     }
 
-    pub fn set_node(&mut self, name: NodeName, node: Option<Arc<Node>>, out: &mut Outbox) {
+    pub fn set_node(&mut self, name: NodeName, node: Seen<Node>, out: &mut Outbox) {
         self.lists.see(&ObjectId::Node(name.clone()));
         let (old, new) = (self.cluster.node(&name), node.as_ref());
         if old != new {
             let [was, is] = [old, new].map(|node| node.map_or(&[][..], |it| &it.warnings));
             warn_of_new(format_args!("node {name}"), was, is, out);
-            if old.map(|it| (&it.uid, &it.allocatable)) != new.map(|it| (&it.uid, &it.allocatable))
-            {
+            let [was, is] = [old, new].map(|node| node.map(|it| (&it.uid, &it.allocatable)));
+            if was != is {
                 out.changed(Change::NodeReplacedOrResized(name.clone()));
             }
             self.cluster.set_node(&name, node);
@@ -184,12 +172,7 @@ impl Cache {
         }
     }
 
-    pub fn set_namespace(
-        &mut self,
-        name: NamespaceName,
-        new: Option<Arc<Namespace>>,
-        out: &mut Outbox,
-    ) {
+    pub fn set_namespace(&mut self, name: NamespaceName, new: Seen<Namespace>, out: &mut Outbox) {
         self.lists.see(&ObjectId::Namespace(name.clone()));
         let versions = [self.cluster.namespaces().get(&name), new.as_ref()];
         let [was, is] = versions.map(|namespace| namespace.map_or(&[][..], |it| &it.warnings));
@@ -206,7 +189,7 @@ impl Cache {
             if let Some(cause) = fault.filter(|_| fault != old.and_then(StorageObject::fault)) {
                 out.warn(Text::message(format_args!("{id} cannot be read: {cause}")));
             }
-            out.changed(Change::Storage { claims: self.cluster.set_storage(&id, new) });
+            out.changed(Change::Storage(self.cluster.set_storage(&id, new)));
         }
     }
 
@@ -230,7 +213,7 @@ impl Cache {
                 Sign::Removed => self.cluster.remove_pod(pod, node),
             }),
         }
-        for ((pod, plan), sign) in change.of(|it| Some((&it.pod.uid, &it.phase.prebind()?.plan))) {
+        for ((pod, plan), sign) in change.of(|it| Some((&it.pod.uid, &it.phase.volumes()?.plan))) {
             self.cluster.set_plan(pod, (sign == Sign::Added).then(|| plan.clone()));
         }
         if let Some((class, Sign::Removed)) = classes.first() {

@@ -50,9 +50,8 @@ impl Policies {
         };
         let id = (budget.namespace.clone(), budget.name.clone());
         let old = self.budgets.get(&id).map(|(old, _)| old);
-        if let Some(fault) =
-            budget.fault.as_ref().filter(|_| old.is_none_or(|it| it.fault != budget.fault))
-        {
+        let is_news = old.is_none_or(|it| it.fault != budget.fault);
+        if let Some(fault) = budget.fault.as_ref().filter(|_| is_news) {
             let budget = Text::message(format_args!("{}/{}", id.0, id.1));
             out.warn(format_args!("PodDisruptionBudget {budget} cannot be read in full: {fault}"));
         }

@@ -38,7 +38,7 @@ pub enum PlaceholderState {
     Orphaned,
 }
 
-/// What a pod is to its application's gang.
+/// What a pod is to its application's gang. `is_active` is here so that a change of it wakes the gang.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Membership {
     Member { created: UnixSeconds, is_active: bool, is_running: bool },
@@ -54,8 +54,8 @@ impl Membership {
         let membership = match own.is_placeholder {
             true if is_leaving => Self::Leaving,
             true => Self::Placeholder(match phase {
-                Phase::Bound { .. } => PlaceholderState::Bound,
-                Phase::Orphan { .. } => PlaceholderState::Orphaned,
+                Phase::Bound(_) => PlaceholderState::Bound,
+                Phase::Orphan(_) => PlaceholderState::Orphaned,
                 _ if phase.node().is_some() => PlaceholderState::Placed,
                 _ => PlaceholderState::Unplaced,
             }),
@@ -106,9 +106,9 @@ impl Members {
         match membership {
             Membership::Member { created, is_running, .. } => {
                 sign.insert(&mut self.all, &key);
-                own.task_groups
-                    .as_ref()
-                    .inspect(|_| sign.insert(&mut self.declaring, &(created, key)));
+                if own.task_groups.is_some() {
+                    sign.insert(&mut self.declaring, &(created, key));
+                }
                 sign.add(&mut group.running, &is_running.into());
             }
             Membership::Placeholder(state) => {

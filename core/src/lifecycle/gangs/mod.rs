@@ -8,20 +8,24 @@ mod task_groups;
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
+use smallvec::SmallVec;
 
 use super::cache::Cache;
 use super::pods::{PodChange, Pods, RemovalReason};
-use super::work::{Change, Outbox, PodKey, Task, Throttle};
-use crate::effect::{Effect, EventReason};
+use super::work::{Change, Outbox, PodKey, Serial, Task, Throttle};
+use crate::effect::Effect;
+use crate::effect::EventReason::{CreatingPlaceholders, PlaceholderCreateFailed};
 use crate::event::{Attempt, WriteOutcome};
 use crate::model::{
     ApplicationId, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
 };
 use crate::sign::{Sign, replace};
 use members::Membership;
-use placeholders::{CreationBatch, name_if_missing};
+use placeholders::{CreationBatch, free_name};
 pub use pod_groups::PodGroups;
-use task_groups::{Gang, GangPhase};
+use task_groups::Gang;
+pub use task_groups::GangFacts;
+use task_groups::GangPhase::{Idle, Ordinary, Reserving, Satisfied};
 
 #[derive(Clone, Default)]
 pub struct Gangs {
@@ -29,8 +33,8 @@ pub struct Gangs {
     /// The applications whose gangs each workload can end.
     by_workload: OrdMap<WorkloadId, OrdSet<ApplicationId>>,
     creations: Throttle<ApplicationId>,
-    /// The gang of each creation in flight, by its serial number.
-    creating: OrdMap<u64, ApplicationId>,
+    /// The gang of each creation in flight.
+    creating: OrdMap<Serial, ApplicationId>,
 }
 
 /// What a gang wants done to its pods.
@@ -71,8 +75,8 @@ impl Gangs {
     pub fn blocks(&self, own: &TaskMetadata, blocks_all: bool) -> bool {
         let gang = self.by_application.get(&own.application);
         match gang.map(|gang| &gang.phase) {
-            phase if own.is_placeholder => !matches!(phase, Some(GangPhase::Reserving { .. })),
-            Some(GangPhase::Satisfied { .. } | GangPhase::Ordinary) => false,
+            phase if own.is_placeholder => !matches!(phase, Some(Reserving { .. })),
+            Some(Satisfied { .. } | Ordinary) => false,
             // A new pod is counted only once its phase is known.
             _ if own.task_groups.is_some() => true,
             _ => (blocks_all || own.is_in_task_group()) && gang.is_some_and(Gang::holds_pods_back),
@@ -82,12 +86,10 @@ impl Gangs {
     /// Why a real pod is blocked, once that has been worked out.
     pub fn describe(&self, id: &ApplicationId, pods: &Pods, cache: &Cache) -> Option<Text> {
         let gang = self.by_application.get(id)?;
-        match (&gang.phase, gang.batch.failure()) {
-            (GangPhase::Idle { why }, _) => {
-                why.clone().filter(|_| gang.wanted(pods, cache).is_err())
-            }
-            (GangPhase::Reserving { .. }, Some((_, why))) => Some(why.clone()),
-            (GangPhase::Reserving { wanted, .. }, None) => Some(Text::message(format_args!(
+        match &gang.phase {
+            Idle { why } => why.clone().filter(|_| gang.wanted(pods, cache).is_err()),
+            Reserving { .. } if let Some((_, why)) = gang.batch.failure() => Some(why.clone()),
+            Reserving { wanted, .. } => Some(Text::message(format_args!(
                 "application {id} waits until all {} of its placeholders are bound",
                 wanted.size()
             ))),
@@ -97,10 +99,8 @@ impl Gangs {
 
     pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
         let moves = change.of(Membership::of);
-        let holds =
-            |gangs: &Self, id| gangs.by_application.get(id).is_some_and(Gang::holds_pods_back);
         let ids = moves.iter().map(|((own, _), _)| &own.application);
-        let before: Vec<_> = ids.map(|id| (id, holds(self, id))).collect();
+        let before = SmallVec::<[_; 2]>::from_iter(ids.map(|id| (id, self.holds_pods_back(id))));
         for ((own, membership), sign) in &moves {
             let gang = self.by_application.entry(own.application.clone()).or_default();
             gang.members.count(change.key, own, *membership, *sign);
@@ -112,7 +112,7 @@ impl Gangs {
                 Some(gang) if gang.members.is_empty() => self.store(id, None, out),
                 Some(_) => out.changed(Change::Gang(id.clone())),
             }
-            if holds(self, id) != did_hold {
+            if self.holds_pods_back(id) != did_hold {
                 out.changed(Change::GangBlock(id.clone()));
             }
         }
@@ -123,32 +123,23 @@ impl Gangs {
     }
 
     /// Does one thing that the gang needs. Whatever that changes brings it back here.
-    ///
-    /// `is_accepted`: the engine has accepted its application.
-    pub fn reconcile(
-        &mut self,
-        id: &ApplicationId,
-        is_accepted: bool,
-        pods: &Pods,
-        cache: &Cache,
-        out: &mut Outbox,
-    ) -> GangDecision {
+    pub fn reconcile(&mut self, facts: GangFacts<'_>, out: &mut Outbox) -> GangDecision {
+        let GangFacts { id, pods, .. } = facts;
         let (now, mut decision) = (out.now(), GangDecision::default());
         let Some(mut gang) = self.by_application.get(id).cloned() else { return decision };
         if let Some(own) = gang.originator(pods).and_then(|it| it.pod.submission.as_ref()) {
             gang.run = own.workload.clone().map(|workload| (workload, own.run.clone()));
         }
-        let phase = gang.next_phase(id, pods, cache, now);
+        let phase = gang.next_phase(facts, now);
         if phase != gang.phase {
-            gang.announce_phase(id, &phase, pods, out);
+            gang.announce_phase(&phase, facts, out);
             gang.phase = phase;
             out.changed(Change::GangPhase(id.clone()));
         } else {
-            self.start_batch(id, &mut gang, is_accepted, pods, out);
+            self.start_batch(&mut gang, facts, out);
             decision.remove = gang.unwanted();
-            let is_due =
-                |due: &mut Instant| *due <= now && !gang.members.has_leaving_placeholders();
-            if gang.ask_again_at.take_if(is_due).is_some() {
+            let is_quiet = !gang.members.has_leaving_placeholders();
+            if gang.ask_again_at.take_if(|due| *due <= now && is_quiet).is_some() {
                 decision.ask_again = gang.members.all().clone();
             }
         }
@@ -159,16 +150,15 @@ impl Gangs {
     /// Sends the next creation of the gang whose turn it is, or ends its turn.
     pub fn create(&mut self, id: ApplicationId, pods: &Pods, out: &mut Outbox) {
         let gang = self.by_application.get_mut(&id);
-        let Some(((group, number), gang)) = gang.and_then(|it| Some((it.batch.take_unsent()?, it)))
-        else {
+        let Some((slot, gang)) = gang.and_then(|it| Some((it.batch.take_unsent()?, it))) else {
             return self.creations.line_up(&id, Sign::Removed);
         };
         out.changed(Change::Gang(id.clone()));
         // Since the batch started, the gang may have moved on, or the placeholder may have appeared.
         if let Some(originator) = gang.originator(pods).map(|it| it.pod.clone())
-            && let Some(group) =
-                gang.reserving().and_then(|it| it.groups.iter().find(|it| it.name == group))
-            && let Some(name) = name_if_missing(&id, &group.name, number, &originator, pods)
+            && let Some(wanted) = gang.reserving()
+            && let Some(group) = wanted.groups.iter().find(|it| it.name == slot.0)
+            && let Some(name) = free_name(&id, &slot, &originator, pods)
         {
             let attempt = self.creations.launch(&originator.uid);
             let placeholder = Arc::new(Placeholder { name, originator, group: group.clone() });
@@ -199,7 +189,7 @@ impl Gangs {
         gang.batch.answered(attempt.serial, result, out.now())?;
         if gang.batch.failure().is_some() != was_failing {
             if let Some(((_, why), originator)) = gang.batch.failure().zip(gang.originator(pods)) {
-                out.announce(&originator.pod, EventReason::PlaceholderCreateFailed, why.clone());
+                out.announce(&originator.pod, PlaceholderCreateFailed, why.clone());
             }
             out.changed(Change::GangBlock(id.clone()));
         }
@@ -208,34 +198,27 @@ impl Gangs {
     }
 
     /// If one is due.
-    fn start_batch(
-        &mut self,
-        id: &ApplicationId,
-        gang: &mut Gang,
-        is_accepted: bool,
-        pods: &Pods,
-        out: &mut Outbox,
-    ) {
+    fn start_batch(&mut self, gang: &mut Gang, facts: GangFacts<'_>, out: &mut Outbox) {
+        let GangFacts { id, is_accepted, pods, .. } = facts;
         let Some(wanted) = gang.reserving() else { return gang.batch = CreationBatch::default() };
         if gang.members.fill(wanted, |group| group.placeholders.len()) {
             gang.batch.failure().inspect(|_| out.changed(Change::GangBlock(id.clone())));
             return gang.batch.succeed();
         }
-        let is_due =
-            gang.batch.is_over() && gang.batch.next_at().is_none_or(|due| due <= out.now());
-        let Some(originator) = gang.originator(pods).filter(|_| is_due && is_accepted) else {
-            return;
-        };
-        if gang.batch.next_at().is_none() {
-            let message = format_args!("application {id} gets {} placeholders", wanted.size());
-            out.announce(
-                &originator.pod,
-                EventReason::CreatingPlaceholders,
-                Text::message(message),
-            );
+        let next_at = gang.batch.next_at();
+        let is_due = gang.batch.is_over() && next_at.is_none_or(|it| it <= out.now());
+        let originator = gang.originator(pods).filter(|_| is_due && is_accepted);
+        let Some(originator) = originator else { return };
+        if next_at.is_none() {
+            let message = format!("application {id} gets {} placeholders", wanted.size());
+            out.announce(&originator.pod, CreatingPlaceholders, Text::message(message));
         }
         self.creations.line_up(id, Sign::Added);
-        gang.batch.start(gang.missing_placeholders(id, &originator.pod, pods), out.now());
+        gang.batch.start(gang.missing_placeholders(&originator.pod, facts), out.now());
+    }
+
+    fn holds_pods_back(&self, id: &ApplicationId) -> bool {
+        self.by_application.get(id).is_some_and(Gang::holds_pods_back)
     }
 
     /// With `None`, forgets the gang. Keeps its timer and the index of workloads in step.

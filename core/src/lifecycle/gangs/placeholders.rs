@@ -9,17 +9,21 @@ use std::time::Duration;
 use im::OrdSet;
 
 use crate::lifecycle::pods::Pods;
-use crate::lifecycle::work::Backoff;
+use crate::lifecycle::work::{Backoff, Serial};
 use crate::model::{ApplicationId, Instant, Pod, PodName, Text, fnv};
 
 /// The watch has this long to show what a batch has created.
 const PAUSE: Duration = Duration::from_secs(5);
 
+/// One placeholder of a gang: its task group, and its number in that.
+pub type Slot = (Text, u32);
+/// A failure counts towards the time-out only if it has a reason.
+type Creation = Result<(), Option<Text>>;
+
 #[derive(Clone, Default)]
 pub struct CreationBatch {
-    /// Each is a task group and a number.
-    unsent: OrdSet<(Text, u32)>,
-    unanswered: OrdSet<u64>,
+    unsent: OrdSet<Slot>,
+    unanswered: OrdSet<Serial>,
     has_failed: bool,
     /// When the next batch may start. `None` before the first.
     next: Option<Instant>,
@@ -41,15 +45,15 @@ impl CreationBatch {
         self.unsent.is_empty() && self.unanswered.is_empty()
     }
 
-    pub fn start(&mut self, missing: OrdSet<(Text, u32)>, now: Instant) {
+    pub fn start(&mut self, missing: OrdSet<Slot>, now: Instant) {
         (self.unsent, self.has_failed, self.next) = (missing, false, Some(now + PAUSE));
     }
 
-    pub fn take_unsent(&mut self) -> Option<(Text, u32)> {
+    pub fn take_unsent(&mut self) -> Option<Slot> {
         self.unsent.remove_min()
     }
 
-    pub fn sent(&mut self, serial: u64) {
+    pub fn sent(&mut self, serial: Serial) {
         self.unanswered.insert(serial);
     }
 
@@ -58,13 +62,8 @@ impl CreationBatch {
         (self.unsent, self.backoff, self.failing) = Default::default();
     }
 
-    /// `None` if the request is of an earlier batch. A failure counts towards the time-out only if it has a reason.
-    pub fn answered(
-        &mut self,
-        serial: u64,
-        result: Result<(), Option<Text>>,
-        now: Instant,
-    ) -> Option<()> {
+    /// `None` if the request is of an earlier batch.
+    pub fn answered(&mut self, serial: Serial, result: Creation, now: Instant) -> Option<()> {
         self.unanswered.remove(&serial)?;
         if let Err(why) = result {
             // The rest would most likely fare the same.
@@ -81,23 +80,16 @@ impl CreationBatch {
     }
 }
 
-/// The name for a placeholder, unless it exists. Any other holder of the name is left for the API server to complain of.
-pub fn name_if_missing(
-    id: &ApplicationId,
-    group: &Text,
-    number: u32,
-    originator: &Pod,
-    pods: &Pods,
-) -> Option<PodName> {
-    let clean = |text: &str, length| -> String {
-        let clean =
-            |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' };
-        text.chars().take(length).map(clean).collect()
-    };
+/// The name for a placeholder of the originator `of`, unless it exists. Any other holder of the name is left for the
+/// API server to complain of.
+pub fn free_name(id: &ApplicationId, slot: &Slot, of: &Pod, pods: &Pods) -> Option<PodName> {
+    let (group, number) = slot;
+    let valid = |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { '-' };
+    let clean = |text: &str, length| String::from_iter(text.chars().take(length).map(valid));
     // At most 63 characters that are valid in any name. The hash tells apart what cutting and cleaning would confuse.
     let hash = fnv(format!("{id}\n{group}").as_bytes()) >> 24;
     let (id, group) = (clean(id.as_str(), 26), clean(group.as_str(), 16));
     let name = format!("tg-{id}-{group}-{hash:010x}-{number}").into();
-    let holder = pods.named(&originator.namespace, &name);
+    let holder = pods.named(&of.namespace, &name);
     holder.is_none_or(|it| !it.pod.is_placeholder() || it.pod.finished).then_some(name)
 }

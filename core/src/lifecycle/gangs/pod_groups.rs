@@ -7,10 +7,12 @@ use std::time::Duration;
 use im::OrdMap;
 
 use crate::event::Kind;
-use crate::lifecycle::cache::{Cache, SourceState};
+use crate::lifecycle::cache::Cache;
+use crate::lifecycle::cache::SourceState::{Absent, Failed, Listing, Ready};
 use crate::lifecycle::pods::{BlockReason, Phase, PodChange, PodInfo};
 use crate::lifecycle::work::{Backoff, Change, Outbox, Task};
-use crate::model::{Instant, Pod, Text, WorkloadId, WorkloadStatus};
+use crate::model::WorkloadStatus::{Gang, Invalid};
+use crate::model::{Instant, Pod, Text, WorkloadId};
 use crate::sign::Sign;
 use PodGroupPhase::{BackingOff, Blocked, New, Ordinary, Reserving, Satisfied, TooFewPods};
 
@@ -45,20 +47,14 @@ enum MemberState {
 enum PodGroupPhase {
     #[default]
     New,
+    /// Its object is missing, invalid or not known.
     Blocked(Text),
-    TooFewPods {
-        size: u32,
-    },
+    /// Fewer than `size` of its pods can be asked for.
+    TooFewPods { size: u32 },
     /// The time runs from when the first pod has a node.
-    Reserving {
-        size: u32,
-        until: Option<Instant>,
-    },
+    Reserving { size: u32, until: Option<Instant> },
     /// It has timed out, and lets others go first.
-    BackingOff {
-        why: Text,
-        until: Instant,
-    },
+    BackingOff { why: Text, until: Instant },
     /// Nothing makes a gang of it at present.
     Ordinary,
     /// It has met its `minMember`, so its pods are ordinary from now on, however few remain.
@@ -75,9 +71,9 @@ impl PodGroups {
     }
 
     pub fn blocks(&self, pod: &Pod) -> bool {
-        let phase = |id| self.by_id.get(id).map_or(&New, |group| &group.phase);
-        pod.pod_group()
-            .is_some_and(|id| !matches!(phase(id), Reserving { .. } | Ordinary | Satisfied))
+        let Some(id) = pod.pod_group() else { return false };
+        let phase = self.by_id.get(id).map_or(&New, |group| &group.phase);
+        !matches!(phase, Reserving { .. } | Ordinary | Satisfied)
     }
 
     /// The pod's group and its `minMember`, while that has too few pods with a node.
@@ -89,26 +85,22 @@ impl PodGroups {
     /// Why the pod is blocked or not yet bound, unless its group is about to move on.
     pub fn describe(&self, pod: &Pod) -> Option<Text> {
         let id = pod.pod_group()?;
-        Some(Text::message(
-            match &self.by_id.get(id).filter(|it| !it.is_about_to_move_on())?.phase {
-                Blocked(why) | BackingOff { why, .. } => return Some(why.clone()),
-                TooFewPods { size } => {
-                    format!("{id} waits until {size} of its pods can be scheduled")
-                }
-                // Pods that are placed in one go have nothing to report.
-                Reserving { size, until: Some(_) } => {
-                    format!("this pod has room, and is bound once {size} pods of {id} have")
-                }
-                _ => return None,
-            },
-        ))
+        let group = self.by_id.get(id).filter(|it| !it.is_about_to_move_on())?;
+        Some(Text::message(match &group.phase {
+            Blocked(why) | BackingOff { why, .. } => return Some(why.clone()),
+            TooFewPods { size } => format!("{id} waits until {size} of its pods can be scheduled"),
+            // Pods that are placed in one go have nothing to report.
+            Reserving { size, until: Some(_) } => {
+                format!("this pod has room, and is bound once {size} pods of {id} have")
+            }
+            _ => return None,
+        }))
     }
 
     pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
         let moves = change.of(member_state);
         let left = moves.first().filter(|(_, sign)| *sign == Sign::Removed).map(|((id, _), _)| *id);
-        let is_moving_on =
-            |groups: &Self| groups.by_id.get(left?).map(PodGroup::is_about_to_move_on);
+        let is_moving_on = |all: &Self| all.by_id.get(left?).map(PodGroup::is_about_to_move_on);
         let was_moving_on = is_moving_on(self);
         // The new state is counted first, so that a group's only pod does not end it by changing.
         for ((id, state), sign) in moves.iter().rev() {
@@ -135,11 +127,8 @@ impl PodGroups {
             Blocked(_) => Some(group.since + DISCOVERY_TIME).filter(|due| *due > out.now()),
             _ => None,
         };
-        out.move_timer(
-            std::mem::replace(&mut group.timer, timer),
-            timer,
-            Task::PodGroup(id.clone()),
-        );
+        out.move_timer(group.timer, timer, Task::PodGroup(id.clone()));
+        group.timer = timer;
         if phase != group.phase {
             group.phase = phase;
             out.changed(Change::PodGroupPhase(id));
@@ -152,8 +141,8 @@ fn member_state(PodInfo { pod, phase, .. }: &PodInfo) -> Option<(&WorkloadId, Me
     let id = pod.pod_group().filter(|_| !pod.terminating)?;
     let state = match phase {
         Phase::Ended => return None,
-        Phase::WaitingOnPermit { .. } => MemberState::WaitingOnPermit,
-        Phase::Waiting(PodGroup | Recovery | BackOff { .. }) => MemberState::Ready,
+        Phase::WaitingOnPermit(..) => MemberState::WaitingOnPermit,
+        Phase::Waiting(PodGroup | Recovery | BackOff(_)) => MemberState::Ready,
         Phase::Gated | Phase::Waiting(_) => MemberState::Blocked,
         _ if phase.is_running() => MemberState::Running,
         _ => MemberState::Ready,
@@ -181,19 +170,13 @@ impl PodGroup {
         }
         let blocked = |why: &str| Blocked(Text::message(format_args!("{id} {why}")));
         let (size, timeout) = match (cache.lists().state(Kind::PodGroups), cache.workload(id)) {
-            (SourceState::Listing, _) => return blocked("is not known until PodGroups are listed"),
-            (SourceState::Failed { cause, .. }, _) => {
-                return blocked(&format!("is not known: {cause}"));
-            }
-            (SourceState::Absent, _) if self.since + DISCOVERY_TIME <= now => return Ordinary,
-            (SourceState::Absent, _) => {
-                return blocked("has no CRD, and is ignored unless that appears");
-            }
-            (SourceState::Ready, None) => return blocked("does not exist"),
-            (_, Some(WorkloadStatus::Invalid { cause })) => {
-                return blocked(&format!("is invalid: {cause}"));
-            }
-            (_, Some(WorkloadStatus::Gang { size, timeout })) => (*size, *timeout),
+            (Listing, _) => return blocked("is not known until PodGroups are listed"),
+            (Failed { cause, .. }, _) => return blocked(&format!("is not known: {cause}")),
+            (Absent, _) if self.since + DISCOVERY_TIME <= now => return Ordinary,
+            (Absent, _) => return blocked("has no CRD, and is ignored unless that appears"),
+            (Ready, None) => return blocked("does not exist"),
+            (_, Some(Invalid { cause })) => return blocked(&format!("is invalid: {cause}")),
+            (_, Some(Gang { size, timeout })) => (*size, *timeout),
             (_, Some(_)) => return Ordinary,
         };
         let (placed, seconds) = (self.at_least(MemberState::WaitingOnPermit), timeout.as_secs());
@@ -203,10 +186,9 @@ impl PodGroup {
             BackingOff { until, .. } if until > now => self.phase.clone(),
             _ if placed == 0 => Reserving { size, until: None },
             Reserving { until: Some(until), .. } if until <= now => {
-                let why = format!(
-                    "{id} gave up its room: after {seconds} s, {placed} of {size} pods had some"
-                );
-                BackingOff { why: Text::message(why), until: now + self.timeouts.next_delay() }
+                let count = format!("after {seconds} s, {placed} of {size} pods had some");
+                let why = Text::message(format_args!("{id} gave up its room: {count}"));
+                BackingOff { why, until: now + self.timeouts.next_delay() }
             }
             Reserving { until: until @ Some(_), .. } => Reserving { size, until },
             _ => Reserving { size, until: Some(now + timeout) },

@@ -9,8 +9,8 @@ use std::time::Duration;
 use im::OrdSet;
 
 use super::members::{Members, PlaceholderState};
-use super::placeholders::{CreationBatch, name_if_missing};
-use crate::effect::EventReason;
+use super::placeholders::{CreationBatch, Slot, free_name};
+use crate::effect::EventReason::*;
 use crate::lifecycle::cache::Cache;
 use crate::lifecycle::pods::{PodInfo, Pods, RemovalReason};
 use crate::lifecycle::work::{Outbox, PodKey};
@@ -53,6 +53,16 @@ impl Default for GangPhase {
     }
 }
 
+/// What a gang reads when it is reconciled.
+#[derive(Clone, Copy)]
+pub struct GangFacts<'a> {
+    pub id: &'a ApplicationId,
+    /// Whether the engine has accepted its application.
+    pub is_accepted: bool,
+    pub pods: &'a Pods,
+    pub cache: &'a Cache,
+}
+
 impl Gang {
     pub fn originator<'a>(&self, pods: &'a Pods) -> Option<&'a Arc<PodInfo>> {
         pods.get(self.members.originator()?)
@@ -78,25 +88,17 @@ impl Gang {
             None if !phase.needs_application() => {
                 format!("pod {}, which declares the gang, cannot be scheduled yet", pod.reference())
             }
-            None => {
-                return pod.submission.as_ref().and_then(|it| it.task_groups.clone()).ok_or(None);
-            }
+            None => return pod.submission.as_ref().ok_or(None)?.task_groups.clone().ok_or(None),
         };
         Err(Some(Text::message(why)))
     }
 
-    pub fn next_phase(
-        &self,
-        id: &ApplicationId,
-        pods: &Pods,
-        cache: &Cache,
-        now: Instant,
-    ) -> GangPhase {
+    pub fn next_phase(&self, facts: GangFacts<'_>, now: Instant) -> GangPhase {
+        let GangFacts { id, pods, cache, .. } = facts;
         let is_past = |due: Option<Instant>| due.is_some_and(|due| due <= now);
-        let satisfied = |wanted: Arc<TaskGroups>| Satisfied {
-            until: now + wanted.timeout,
-            wanted,
-            empty_until: None,
+        let satisfied = |wanted: Arc<TaskGroups>| {
+            let until = now + wanted.timeout;
+            Satisfied { wanted, until, empty_until: None }
         };
         let (is_empty, best) = (self.members.all().is_empty(), self.members.best_placeholder());
         let ordinary = if is_empty { GangPhase::default() } else { Ordinary };
@@ -104,10 +106,9 @@ impl Gang {
             (Satisfied { wanted, until, empty_until }, _) => {
                 let empty_until = is_empty.then(|| empty_until.unwrap_or(now + LINGER));
                 let is_over = *until <= now || is_past(empty_until) || best.is_none();
-                return match is_over || self.ended_workload(cache).is_some() {
-                    true => ordinary,
-                    false => Satisfied { wanted: wanted.clone(), until: *until, empty_until },
-                };
+                let kept = Satisfied { wanted: wanted.clone(), until: *until, empty_until };
+                let is_ended = self.ended_workload(cache).is_some();
+                return if is_over || is_ended { ordinary } else { kept };
             }
             (Ordinary, _) => return ordinary,
             (_, wanted) if self.members.has_started() => return wanted.map_or(ordinary, satisfied),
@@ -129,52 +130,37 @@ impl Gang {
         }
     }
 
-    pub fn announce_phase(
-        &self,
-        id: &ApplicationId,
-        next: &GangPhase,
-        pods: &Pods,
-        out: &mut Outbox,
-    ) {
+    pub fn announce_phase(&self, next: &GangPhase, facts: GangFacts<'_>, out: &mut Outbox) {
+        let GangFacts { id, pods, .. } = facts;
         let (reason, message) = match (&self.phase, next) {
             (Reserving { .. }, _) if self.members.has_started() => return,
             (Reserving { .. }, Satisfied { wanted, .. }) => (
-                EventReason::GangReservationComplete,
+                GangReservationComplete,
                 format!("all {} placeholders of application {id} are bound", wanted.size()),
             ),
             (Reserving { wanted, .. }, Ordinary) => (
-                EventReason::GangSchedulingFailed,
+                GangSchedulingFailed,
                 format!("{}; its pods are scheduled one by one", self.describe_timeout(id, wanted)),
             ),
             (Satisfied { until, .. }, Ordinary) if *until <= out.now() => (
-                EventReason::PlaceholderTimeOut,
+                PlaceholderTimeOut,
                 format!("the placeholders that application {id} has not used are removed"),
             ),
-            (_, Failing { why }) => {
-                (EventReason::PlaceholderTimeOut, format!("{why}; its pods fail"))
-            }
+            (_, Failing { why }) => (PlaceholderTimeOut, format!("{why}; its pods fail")),
             _ => return,
         };
         self.originator(pods).inspect(|it| out.announce(&it.pod, reason, Text::message(message)));
     }
 
-    /// By task group and number. Those that YuniKorn made count as present too, though their names are random.
-    pub fn missing_placeholders(
-        &self,
-        id: &ApplicationId,
-        originator: &Pod,
-        pods: &Pods,
-    ) -> OrdSet<(Text, u32)> {
+    /// The placeholders that YuniKorn made count as present too, though their names are random.
+    pub fn missing_placeholders(&self, originator: &Pod, facts: GangFacts<'_>) -> OrdSet<Slot> {
+        let is_free = |slot: &Slot| free_name(facts.id, slot, originator, facts.pods).is_some();
         let mut missing = OrdSet::new();
         for group in self.reserving().into_iter().flat_map(|wanted| &wanted.groups) {
-            let present =
-                self.members.by_group().get(&group.name).map_or(0, |it| it.placeholders.len());
-            let is_free = |number: &u32| {
-                name_if_missing(id, &group.name, *number, originator, pods).is_some()
-            };
-            let numbers =
-                (0..group.size).filter(is_free).take((group.size as usize).saturating_sub(present));
-            missing.extend(numbers.map(|number| (group.name.clone(), number)));
+            let members = self.members.by_group().get(&group.name);
+            let present = members.map_or(0, |it| it.placeholders.len());
+            let free = (0..group.size).map(|number| (group.name.clone(), number)).filter(is_free);
+            missing.extend(free.take((group.size as usize).saturating_sub(present)));
         }
         missing
     }
@@ -192,12 +178,9 @@ impl Gang {
             let is_surplus = group.placeholders.len() + group.running > size as usize;
             (is_surplus || state > worst).then_some((key, RemovalReason::UnwantedPlaceholder))
         });
-        placeholder.or_else(|| match &self.phase {
-            Failing { why } => {
-                Some((*self.members.all().get_max()?, RemovalReason::GangFailed(why.clone())))
-            }
-            _ => None,
-        })
+        let Failing { why } = &self.phase else { return placeholder };
+        let newest = self.members.all().get_max();
+        placeholder.or_else(|| Some((*newest?, RemovalReason::GangFailed(why.clone()))))
     }
 
     pub fn next_timer(&self, now: Instant) -> Option<Instant> {
@@ -219,17 +202,14 @@ impl Gang {
     /// The watch may still show the end of an earlier run when the pods of the next are there.
     fn ended_workload(&self, cache: &Cache) -> Option<&WorkloadId> {
         let (id, ours) = self.run.as_ref()?;
-        matches!(cache.workload(id), Some(WorkloadStatus::Ended { run }) if run == ours)
-            .then_some(id)
+        matches!(cache.workload(id)?, WorkloadStatus::Ended { run } if run == ours).then_some(id)
     }
 
     fn describe_timeout(&self, id: &ApplicationId, wanted: &TaskGroups) -> Text {
         let bound: usize = self.members.by_group().values().map(|group| group.bound).sum();
-        let failure =
-            self.batch.failure().map(|(_, why)| format!(", and {why}")).unwrap_or_default();
+        let failure = self.batch.failure().map_or(String::new(), |(_, why)| format!(", and {why}"));
         let (seconds, size) = (wanted.timeout.as_secs(), wanted.size());
-        Text::message(format_args!(
-            "after {seconds} s, {bound} of the {size} placeholders of application {id} were bound{failure}"
-        ))
+        let share = format!("{bound} of the {size} placeholders of application {id}");
+        Text::message(format_args!("after {seconds} s, {share} were bound{failure}"))
     }
 }

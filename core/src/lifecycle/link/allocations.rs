@@ -1,17 +1,17 @@
 //! What the engine has been sent for each pod, and the requests that get it from there to what it should hold.
 //!
 //! When the engine releases a pod, it keeps the pod's room until we confirm. That release belongs to one key. If the
-//! key is withdrawn first, or the engine is lost, a pod that still runs is sent under a new key, and may be chosen again.
+//! key is withdrawn first, or the engine is lost, a pod that still runs is sent under a new key, and may be chosen
+//! again.
 
 use std::sync::Arc;
 
 use im::OrdMap;
 
 use super::nodes::Epoch;
-use super::quirks::Quirks;
 use crate::lifecycle::pods::PodInfo;
-use crate::lifecycle::work::{Backoff, Change, Outbox, PodKey, Task};
-use crate::model::{ApplicationId, Instant, NodeName, Pod, PodUid, Resources, Text};
+use crate::lifecycle::work::{Backoff, Outbox, PodKey, Task};
+use crate::model::{ApplicationId, Instant, NodeName, Resources, Text};
 use crate::si::{Allocation, AllocationKey, FitClass, GangRef, Release, Request, Termination};
 
 #[derive(Clone, Default)]
@@ -73,6 +73,11 @@ impl Allocations {
         self.sent.get(&key)?.held.as_deref()
     }
 
+    /// What the engine holds for the pod, if it does so under the key of this round.
+    pub fn held_in(&self, key: PodKey, round: u32) -> Option<&EngineView> {
+        self.sent.get(&key).filter(|sent| sent.round == round)?.held.as_deref()
+    }
+
     /// The key that the engine holds the pod under, or else the next one.
     pub fn key(&self, info: &PodInfo) -> Option<AllocationKey> {
         Some(AllocationKey { pod: info.pod.uid.clone(), round: self.sent.get(&info.key)?.round })
@@ -88,20 +93,14 @@ impl Allocations {
 
     /// The engine has placed an ask.
     pub fn set_place(&mut self, key: PodKey, place: Place) {
-        let held = self.sent.get_mut(&key).and_then(|sent| sent.held.as_mut());
-        held.into_iter().for_each(|held| Arc::make_mut(held).place = place.clone());
+        if let Some(held) = self.sent.get_mut(&key).and_then(|sent| sent.held.as_mut()) {
+            Arc::make_mut(held).place = place;
+        }
     }
 
     /// Any other key of the pod must have been released.
-    pub fn send(
-        &mut self,
-        key: PodKey,
-        pod: &Pod,
-        view: EngineView,
-        is_originator: bool,
-        out: &mut Outbox,
-    ) {
-        let sent = self.sent.entry(key).or_default();
+    pub fn send(&mut self, info: &PodInfo, view: EngineView, is_oldest: bool, out: &mut Outbox) {
+        let (pod, sent) = (&info.pod, self.sent.entry(info.key).or_default());
         let (class, node) = match &view.place {
             Place::Wanted(class) => (Some(*class), None),
             Place::On(..) if sent.not_before > out.now() => return,
@@ -117,7 +116,7 @@ impl Allocations {
             class,
             tolerates_drain: pod.constraints.node.tolerate_cordon(),
             required_node: own.and_then(|it| it.required_node.clone()),
-            is_originator,
+            is_originator: is_oldest,
             allows_preemption: view.allows_preemption,
             may_preempt: own.is_some_and(|it| !it.never_preempts),
             gang: view.gang.clone(),
@@ -132,36 +131,13 @@ impl Allocations {
         sent.held = Some(view.into());
     }
 
-    /// Releases whatever the engine holds for the pod, and retires its key. A victim that has left is confirmed.
-    ///
-    /// This is sent even when the engine has said that it dropped the key: a resize on its way may bring it back.
-    pub fn release(
-        &mut self,
-        (key, uid): (PodKey, &PodUid),
-        has_left: bool,
-        node_removals: u64,
-        quirks: Quirks,
-        out: &mut Outbox,
-    ) {
-        let Some(sent) = self.sent.get_mut(&key) else { return };
-        let Some(held) = sent.held.take() else { return };
-        let retired = AllocationKey { pod: uid.clone(), round: sent.round };
+    /// Retires the pod's key, if the engine holds that. Returns our release of it, and the engine's if there is one.
+    pub fn retire(&mut self, info: &PodInfo) -> Option<(Release, Option<Victim>)> {
+        let sent = self.sent.get_mut(&info.key)?;
+        let application = sent.held.take()?.application.clone().map(|(id, _)| id);
+        let retired = AllocationKey { pod: info.pod.uid.clone(), round: sent.round };
         sent.round = sent.round.wrapping_add(1);
-        let stopped = Release::stopped(retired, held.application.clone().map(|(id, _)| id));
-        let confirmation = self.victims.remove(&key).and_then(|victim| {
-            let is_stale = victim.is_replaced() && victim.node_removals != node_removals;
-            let may_confirm = has_left && !(is_stale && quirks.panics_at_stale_replacement);
-            if victim.is_replaced() && !may_confirm {
-                note_unconfirmed(&stopped, quirks, out);
-            }
-            may_confirm.then_some(victim.termination)
-        });
-        if let Some(termination) = confirmation {
-            out.send(Request::Release(Release { termination, ..stopped.clone() }));
-        }
-        if confirmation.is_none_or(|it| it == Termination::Timeout && quirks.keeps_timed_out_keys) {
-            out.send(Request::Release(stopped));
-        }
+        Some((Release::stopped(retired, application), self.victims.remove(&info.key)))
     }
 
     /// Delays sending a running pod again, unless this is the first time that the engine has let go of it.
@@ -176,14 +152,5 @@ impl Allocations {
 
     pub fn forget(&mut self, key: PodKey) {
         self.sent.remove(&key);
-    }
-}
-
-/// The replacement of this placeholder will not be confirmed.
-pub fn note_unconfirmed(placeholder: &Release, quirks: Quirks, out: &mut Outbox) {
-    if let Some((id, wait)) =
-        placeholder.application.clone().zip(quirks.loses_unconfirmed_replacement)
-    {
-        out.changed(Change::ReplacementUnconfirmed(id, out.now() + wait));
     }
 }

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use im::{OrdMap, OrdSet};
 
+use super::Sources;
 use super::nodes::Epoch;
 use super::quirks::Quirks;
 use crate::bug::{Checked, OrBug};
-use crate::lifecycle::cache::Cache;
-use crate::lifecycle::gangs::Gangs;
-use crate::lifecycle::pods::{PodChange, PodInfo, Pods};
+use crate::lifecycle::pods::{PodChange, PodInfo};
 use crate::lifecycle::work::{Backoff, Change, Outbox, PodKey, Task};
 use crate::model::{ApplicationId, Instant, Text, UnixSeconds};
 use crate::si::{Application, Placeholders, Request};
@@ -21,6 +20,11 @@ use ApplicationPhase::{Accepted, Adding, Rejected, Removed};
 const LINGER: Duration = Duration::from_secs(60);
 /// An application that ends after this long has run its course, and was not hit by the echo of a removal.
 const NATURAL_LIFE: Duration = Duration::from_secs(30);
+
+/// What the engine should hold. `None` if none of the application's pods needs it.
+pub type Wanted = Option<Application>;
+/// An `Err` is a rejection, with its reason.
+type Verdict = Result<(), Text>;
 
 #[derive(Clone, Default)]
 pub struct Applications {
@@ -50,23 +54,13 @@ struct SentApplication {
 #[derive(Clone)]
 enum ApplicationPhase {
     /// `is_at_risk`: an earlier application of this id has ended meanwhile, and its removal may hit this one.
-    Adding {
-        request: Arc<Application>,
-        is_at_risk: bool,
-    },
-    Accepted {
-        epoch: Epoch,
-        idle_until: Option<Instant>,
-    },
-    Rejected {
-        request: Arc<Application>,
-        reason: Text,
-        until: Instant,
-    },
+    Adding { request: Arc<Application>, is_at_risk: bool },
+    /// `idle_until` is set while no pod needs it.
+    Accepted { epoch: Epoch, idle_until: Option<Instant> },
+    /// The same request is not sent again until then.
+    Rejected { request: Arc<Application>, reason: Text, until: Instant },
     /// Its id is not used again until late news of it has had time to arrive.
-    Removed {
-        until: Instant,
-    },
+    Removed { until: Instant },
 }
 
 impl Default for ApplicationPhase {
@@ -133,22 +127,14 @@ impl Applications {
         }
     }
 
-    /// The application as its oldest pod describes it. `None` if none of its pods needs it.
-    pub fn describe(
-        &self,
-        id: &ApplicationId,
-        pods: &Pods,
-        cache: &Cache,
-        gangs: &Gangs,
-    ) -> Checked<Option<Application>> {
+    /// The application as its oldest pod describes it.
+    pub fn describe(&self, id: &ApplicationId, from: Sources<'_>) -> Checked<Wanted> {
         let Some(members) = self.pods.get(id).filter(|it| it.active > 0) else { return Ok(None) };
-        let oldest = self.oldest_pod(id).and_then(|key| pods.get(key)).or_bug()?;
+        let oldest = self.oldest_pod(id).and_then(|key| from.pods.get(key)).or_bug()?;
         let (pod, own) = (&oldest.pod, oldest.metadata().or_bug()?);
-        let namespace = cache.cluster().namespaces().get(&pod.namespace);
-        let tags = own
-            .application_tags
-            .iter()
-            .chain(namespace.into_iter().flat_map(|it| it.application_tags.iter()));
+        let namespace = from.cache.cluster().namespaces().get(&pod.namespace);
+        let inherited = namespace.into_iter().flat_map(|it| it.application_tags.iter());
+        let tags = own.application_tags.iter().chain(inherited);
         let tags = tags.map(|(key, value)| (key.clone(), value.clone()));
         Ok(Some(Application {
             id: id.clone(),
@@ -157,7 +143,7 @@ impl Applications {
             tags: tags.chain([("namespace".into(), pod.namespace.as_str().into())]).collect(),
             created: pod.created,
             forced: members.running > 0,
-            placeholders: gangs.reserving(id).map(|it| Placeholders {
+            placeholders: from.gangs.reserving(id).map(|it| Placeholders {
                 total: it.total(),
                 timeout: it.timeout,
                 is_hard: it.is_hard,
@@ -165,22 +151,15 @@ impl Applications {
         }))
     }
 
-    pub fn reconcile(
-        &mut self,
-        id: &ApplicationId,
-        wanted: Option<Application>,
-        quirks: Quirks,
-        out: &mut Outbox,
-    ) {
+    pub fn update(&mut self, id: &ApplicationId, wanted: Wanted, quirks: Quirks, out: &mut Outbox) {
         let now = out.now();
+        let accepted = |epoch, idle_until| Accepted { epoch, idle_until };
         match (self.phase(id).cloned(), wanted) {
             (Some(Adding { .. }), _) => {}
             (Some(Removed { until }), _) if until > now => {}
-            (Some(Accepted { epoch, .. }), Some(_)) => {
-                self.set(id, Accepted { epoch, idle_until: None }, out)
-            }
+            (Some(Accepted { epoch, .. }), Some(_)) => self.set(id, accepted(epoch, None), out),
             (Some(Accepted { epoch, idle_until: None }), None) => {
-                self.set(id, Accepted { epoch, idle_until: Some(now + LINGER) }, out)
+                self.set(id, accepted(epoch, Some(now + LINGER)), out)
             }
             (Some(Accepted { idle_until: Some(until), .. }), None) if until > now => {}
             (Some(Accepted { .. }), None) => self.remove(id, quirks, out),
@@ -195,20 +174,14 @@ impl Applications {
         }
     }
 
-    pub fn answered(
-        &mut self,
-        id: ApplicationId,
-        answer: Result<(), Text>,
-        quirks: Quirks,
-        out: &mut Outbox,
-    ) {
+    pub fn hear(&mut self, id: ApplicationId, verdict: Verdict, quirks: Quirks, out: &mut Outbox) {
         let is_wanted = self.is_wanted(&id);
         // A remote engine may answer twice.
         let Some(sent) = self.sent.get_mut(&id) else { return };
         let Adding { request, is_at_risk } = sent.phase.clone() else { return };
         self.unanswered -= 1;
         sent.since = out.now();
-        match answer {
+        match verdict {
             Ok(()) if is_at_risk || !is_wanted => return self.remove(&id, quirks, out),
             Ok(()) => {
                 sent.rejections = Backoff::default();
@@ -250,14 +223,13 @@ impl Applications {
 
     fn remove(&mut self, id: &ApplicationId, quirks: Quirks, out: &mut Outbox) {
         // The removal itself makes news. Waiting longer each time ends any cycle of that news causing another removal.
-        let is_wanted = self.is_wanted(id);
-        let wait =
-            self.sent.get_mut(id).filter(|_| is_wanted).map_or(quirks.removal_time, |sent| {
-                if sent.since + NATURAL_LIFE <= out.now() {
-                    sent.losses = Backoff::default();
-                }
-                sent.losses.next_delay().max(quirks.removal_time)
-            });
+        let (is_wanted, mut wait) = (self.is_wanted(id), quirks.removal_time);
+        if let Some(sent) = self.sent.get_mut(id).filter(|_| is_wanted) {
+            if sent.since + NATURAL_LIFE <= out.now() {
+                sent.losses = Backoff::default();
+            }
+            wait = wait.max(sent.losses.next_delay());
+        }
         self.set(id, Removed { until: out.now() + wait }, out);
         out.send(Request::RemoveApplication(id.clone()));
         out.changed(Change::ApplicationRemoved(id.clone()));
@@ -272,12 +244,12 @@ impl Applications {
     }
 
     fn set(&mut self, id: &ApplicationId, phase: ApplicationPhase, out: &mut Outbox) {
-        if let Accepted { idle_until: Some(until), .. }
-        | Rejected { until, .. }
-        | Removed { until } = phase
-        {
-            out.at(until, Task::Application(id.clone()));
-        }
+        let due = match phase {
+            Adding { .. } => None,
+            Accepted { idle_until, .. } => idle_until,
+            Rejected { until, .. } | Removed { until } => Some(until),
+        };
+        due.inspect(|due| out.at(*due, Task::Application(id.clone())));
         self.sent.entry(id.clone()).or_default().phase = phase;
     }
 }

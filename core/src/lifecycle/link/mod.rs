@@ -8,6 +8,8 @@ mod applications;
 mod nodes;
 mod quirks;
 mod role;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -15,21 +17,22 @@ use super::cache::Cache;
 use super::gangs::{Gangs, PodGroups};
 use super::pods::{Input, Phase, PodChange, PodInfo, Pods, RemovalReason};
 use super::work::{Change, Outbox};
-use crate::bug::Checked;
 use crate::effect::EventReason;
 use crate::event::Kind;
-use crate::model::{self, ApplicationId, NodeName, Text};
-use crate::si::{
-    AllocationKey, ApplicationState, GangRef, Release, Reply, Request, Termination,
-    UNKNOWN_APPLICATION,
-};
-use allocations::{Allocations, EngineView, Place, Victim, note_unconfirmed};
-use applications::Applications;
-use nodes::Nodes;
+use crate::model::{self, ApplicationId, NodeName, TaskMetadata, Text};
+use crate::si::ApplicationState::{Completed, Failed};
+use crate::si::Termination::{PlaceholderReplaced, Preempted, StoppedByShim, Timeout};
+use crate::si::{self, AllocationKey, GangRef, Release, Reply, Request};
+use allocations::{Allocations, EngineView, Place, Victim};
+use applications::{Applications, Wanted};
+use nodes::{Answer, NodeFacts, Nodes};
 pub use quirks::Quirks;
 pub use role::{Readiness, Role};
 
 const GIVEN_UP: &str = "the engine gave up the pod before it was bound";
+
+/// What a reply means for a pod, if anything.
+type PodNews = Option<(Arc<PodInfo>, Input)>;
 
 #[derive(Clone, Default)]
 pub struct Link {
@@ -51,13 +54,6 @@ pub struct Sources<'a> {
 }
 
 impl Link {
-    #[cfg(test)]
-    pub fn with_quirks(edit: fn(&mut Quirks)) -> Self {
-        let mut link = Self::default();
-        edit(&mut link.quirks);
-        link
-    }
-
     pub fn quirks(&self) -> &Quirks {
         &self.quirks
     }
@@ -107,7 +103,7 @@ impl Link {
         self.is_connected = is_leader && is_connected;
         (self.nodes, self.allocations) = Default::default();
         self.applications.forget_sent();
-        out.changed(Change::EngineReset { is_connected: self.is_connected });
+        out.changed(if self.is_connected { Change::EngineConnected } else { Change::EngineLost });
     }
 
     pub fn finish_recovery(&mut self, out: &mut Outbox) {
@@ -119,25 +115,14 @@ impl Link {
         self.applications.retry_rejected(out);
     }
 
-    pub fn update_node(
-        &mut self,
-        name: NodeName,
-        answer: Option<Result<(), Text>>,
-        cache: &Cache,
-        out: &mut Outbox,
-    ) {
-        self.nodes.update(name, answer, self.role == Role::Leading, cache.cluster(), out);
+    pub fn sync_node(&mut self, name: NodeName, answer: Answer, cache: &Cache, out: &mut Outbox) {
+        let node = cache.cluster().node(&name).map(AsRef::as_ref);
+        let facts = NodeFacts { node, has_recovered: self.role == Role::Leading, now: out.now() };
+        self.nodes.sync(name, answer, facts, out);
     }
 
-    pub fn reconcile_application(
-        &mut self,
-        id: &ApplicationId,
-        from: Sources<'_>,
-        out: &mut Outbox,
-    ) -> Checked {
-        let wanted = self.applications.describe(id, from.pods, from.cache, from.gangs)?;
-        self.applications.reconcile(id, wanted, self.quirks, out);
-        Ok(())
+    pub fn sync_application(&mut self, id: &ApplicationId, wanted: Wanted, out: &mut Outbox) {
+        self.applications.update(id, wanted, self.quirks, out);
     }
 
     /// Whether the engine holds exactly what it should for the pod in this phase.
@@ -147,12 +132,8 @@ impl Link {
     }
 
     /// Sends the difference between what the engine holds for the pod and what it should.
-    pub fn sync(
-        &mut self,
-        change @ PodChange { key, old, new, .. }: &PodChange,
-        from: Sources<'_>,
-        out: &mut Outbox,
-    ) {
+    pub fn sync(&mut self, change: &PodChange, from: Sources<'_>, out: &mut Outbox) {
+        let PodChange { key, old, new, .. } = change;
         self.applications.count(change, out);
         let Some(info) = new else {
             old.iter().for_each(|old| self.release(old, true, out));
@@ -170,192 +151,160 @@ impl Link {
         }
         if let Some(due) = due {
             // Not part of the view: a pod is not sent again because it has outlived the older ones.
-            let oldest =
-                due.application.as_ref().and_then(|(id, _)| self.applications.oldest_pod(id));
-            self.allocations.send(*key, &info.pod, due, oldest == Some(*key), out);
+            let application = due.application.as_ref();
+            let oldest = application.and_then(|(id, _)| self.applications.oldest_pod(id));
+            self.allocations.send(info, due, oldest == Some(*key), out);
         }
     }
 
+    /// Releases whatever the engine holds for the pod, and retires its key. A victim that has left is confirmed.
+    ///
+    /// This is sent even when the engine has said that it dropped the key: a resize on its way may bring it back.
     pub fn release(&mut self, info: &PodInfo, has_left: bool, out: &mut Outbox) {
-        self.allocations.release(
-            (info.key, &info.pod.uid),
-            has_left,
-            self.nodes.removals(),
-            self.quirks,
-            out,
-        );
+        let Some((stopped, victim)) = self.allocations.retire(info) else { return };
+        if let Some(victim @ Victim { termination, .. }) = victim {
+            let is_stale = victim.is_replaced() && victim.node_removals != self.nodes.removals();
+            if has_left && !(is_stale && self.quirks.panics_at_stale_replacement) {
+                out.send(Request::Release(Release { termination, ..stopped.clone() }));
+                if !(termination == Timeout && self.quirks.keeps_timed_out_keys) {
+                    return;
+                }
+            } else if victim.is_replaced() {
+                self.note_unconfirmed(&stopped, out);
+            }
+        }
+        out.send(Request::Release(stopped));
     }
 
-    /// Returns what the reply means for a pod, if anything.
-    pub fn hear(
-        &mut self,
-        reply: Reply,
-        from: Sources<'_>,
-        out: &mut Outbox,
-    ) -> Option<(Arc<PodInfo>, Input)> {
-        let quirks = self.quirks;
+    pub fn hear(&mut self, reply: Reply, from: Sources<'_>, out: &mut Outbox) -> PodNews {
+        use Reply::*;
+        let (Sources { pods, cache, .. }, quirks) = (from, self.quirks);
         match reply {
             _ if !self.is_connected => {}
-            Reply::NodeAccepted(node) => self.update_node(node, Some(Ok(())), from.cache, out),
-            Reply::NodeRejected { node, reason } => {
-                self.update_node(node, Some(Err(reason)), from.cache, out)
+            NodeAccepted(node) => self.sync_node(node, Some(Ok(())), cache, out),
+            NodeRejected { node, reason } => self.sync_node(node, Some(Err(reason)), cache, out),
+            ApplicationAccepted(id) => self.applications.hear(id, Ok(()), quirks, out),
+            ApplicationRejected { application, reason } => {
+                self.applications.hear(application, Err(reason), quirks, out)
             }
-            Reply::ApplicationAccepted(id) => self.applications.answered(id, Ok(()), quirks, out),
-            Reply::ApplicationRejected { application: id, reason } => {
-                self.applications.answered(id, Err(reason), quirks, out)
+            ApplicationUpdated { application, state: Completed | Failed } => {
+                self.applications.ended(&application, quirks, out)
             }
-            Reply::ApplicationUpdated { application, state } => {
-                if matches!(state, ApplicationState::Completed | ApplicationState::Failed) {
-                    self.applications.ended(&application, quirks, out);
+            ApplicationUpdated { .. } => {}
+            Warning(message) => out.warn(Text::message(message)),
+            Spared { key, message } => {
+                let (info, held) = self.current(&key, pods)?;
+                if held.application.is_some() {
+                    out.announce(&info.pod, EventReason::Spared, Text::message(message));
                 }
             }
-            Reply::Warning(message) => out.warn(Text::message(message)),
-            Reply::Spared { key, message } => {
-                let (info, _) =
-                    self.current(&key, from).filter(|(_, held)| held.application.is_some())?;
-                out.announce(&info.pod, EventReason::Spared, Text::message(message));
+            Stuck { key, cause } => {
+                return Some((self.current(&key, pods)?.0, Input::Pending(cause)));
             }
-            Reply::Stuck { key, cause } => {
-                return Some((self.current(&key, from)?.0, Input::Pending(cause)));
-            }
-            Reply::Placed { key, application, node } => {
-                return self.placed(key, application, node, from, out);
-            }
-            Reply::Released(release) => return self.released(release, from, out),
-            Reply::AllocationRejected { key, reason } => {
-                return self.rejected(&key, &reason, from, out);
-            }
+            Placed { key, application, node } => match self.current(&key, pods) {
+                // Our release may have crossed it, and the engine can still have made the allocation.
+                None => out.send(Request::Release(Release::stopped(key, Some(application)))),
+                Some((info, held)) => match &held.place {
+                    Place::Wanted(_) => return self.placed(info, node, cache),
+                    Place::On(sent, _) if *sent != node => return self.lost(info, out),
+                    Place::On(..) => {}
+                },
+            },
+            Released(release) => return self.released(release, pods, out),
+            AllocationRejected { key, reason } => return self.refused(key, reason, pods, out),
         }
         None
     }
 
     /// The pod, if this is the key under which the engine should hold it now.
-    fn current(
-        &self,
-        key: &AllocationKey,
-        from: Sources<'_>,
-    ) -> Option<(Arc<PodInfo>, &EngineView)> {
-        let info =
-            from.pods.find(&key.pod).filter(|it| self.allocations.key(it).as_ref() == Some(key))?;
-        Some((info.clone(), self.allocations.held(info.key)?))
+    fn current(&self, key: &AllocationKey, pods: &Pods) -> Option<(Arc<PodInfo>, &EngineView)> {
+        let info = pods.find(&key.pod)?;
+        self.allocations.held_in(info.key, key.round).map(|held| (info.clone(), held))
     }
 
-    fn placed(
-        &mut self,
-        key: AllocationKey,
-        application: ApplicationId,
-        node: NodeName,
-        from: Sources<'_>,
-        out: &mut Outbox,
-    ) -> Option<(Arc<PodInfo>, Input)> {
-        let Some((info, held)) = self.current(&key, from) else {
-            // Our release may have crossed it, and the engine can still have made the allocation.
-            out.send(Request::Release(Release::stopped(key, Some(application))));
-            return None;
-        };
-        match &held.place {
-            Place::Wanted(_) => {
-                if let Some(epoch) = self.nodes.epoch(&node, from.cache.cluster()) {
-                    self.allocations.set_place(info.key, Place::On(node.clone(), epoch));
-                }
-                Some((info, Input::Placed(node)))
-            }
-            Place::On(sent, _) => (*sent != node).then(|| self.lost(info, out)),
+    fn placed(&mut self, info: Arc<PodInfo>, node: NodeName, cache: &Cache) -> PodNews {
+        if let Some(epoch) = self.nodes.epoch(&node, cache.cluster()) {
+            self.allocations.set_place(info.key, Place::On(node.clone(), epoch));
         }
+        Some((info, Input::Placed(node)))
     }
 
-    fn released(
-        &mut self,
-        release: Release,
-        from: Sources<'_>,
-        out: &mut Outbox,
-    ) -> Option<(Arc<PodInfo>, Input)> {
-        let is_replacement = release.termination == Termination::PlaceholderReplaced;
-        match self.current(&release.key, from) {
-            _ if release.termination == Termination::StoppedByShim => {}
-            Some((info, held))
-                if held.application.is_some() && (held.is_placeholder || !is_replacement) =>
-            {
-                return self.evict(&info, release, out);
-            }
+    fn released(&mut self, release: Release, pods: &Pods, out: &mut Outbox) -> PodNews {
+        let is_replacement = release.termination == PlaceholderReplaced;
+        let current = self.current(&release.key, pods);
+        let may_evict = current.as_ref().is_some_and(|(_, held)| {
+            held.application.is_some() && (held.is_placeholder || !is_replacement)
+        });
+        let info = current.map(|(info, _)| info);
+        match &info {
+            _ if release.termination == StoppedByShim => {}
+            Some(info) if may_evict => return self.evict(info, release, out),
             _ if is_replacement && self.quirks.panics_at_stale_replacement => {
-                note_unconfirmed(&release, self.quirks, out)
+                self.note_unconfirmed(&release, out)
             }
             // A retired key, or a foreign pod. It is confirmed all the same, so that the engine lets go.
-            _ => {
-                out.send(Request::Release(Release { message: Text::default(), ..release.clone() }))
-            }
+            _ => out.send(Request::Release(Release { message: Text::default(), ..release })),
         }
-        let (info, _) = self.current(&release.key, from)?;
-        Some(self.lost(info, out))
+        self.lost(info?, out)
     }
 
-    fn evict(
-        &mut self,
-        info: &PodInfo,
-        release: Release,
-        out: &mut Outbox,
-    ) -> Option<(Arc<PodInfo>, Input)> {
-        let (reason, unexplained) = match release.termination {
-            Termination::Preempted => (EventReason::Preempted, "preempted by the engine"),
-            _ => (EventReason::TimedOut, "timed out by the engine"),
-        };
-        let message = if release.message.is_empty() {
-            unexplained.into()
-        } else {
-            Text::message(&release.message)
-        };
-        let victim = Victim {
-            termination: release.termination,
-            message,
-            node_removals: self.nodes.removals(),
-        };
+    fn evict(&mut self, info: &PodInfo, release: Release, out: &mut Outbox) -> PodNews {
+        let Release { termination, ref message, .. } = release;
+        let is_replacement = termination == PlaceholderReplaced;
         if let Some(earlier) = self.allocations.victim(info.key) {
-            if victim.is_replaced() && !earlier.is_replaced() {
-                note_unconfirmed(&release, self.quirks, out);
+            if is_replacement && !earlier.is_replaced() {
+                self.note_unconfirmed(&release, out);
             }
             return None;
         }
-        if !info.pod.terminating && !victim.is_replaced() {
-            out.announce(&info.pod, reason, victim.message.clone());
+        let (reason, unexplained) = match termination {
+            Preempted => (EventReason::Preempted, "preempted by the engine"),
+            _ => (EventReason::TimedOut, "timed out by the engine"),
+        };
+        let message = if message.is_empty() { unexplained.into() } else { Text::message(message) };
+        if !info.pod.terminating && !is_replacement {
+            out.announce(&info.pod, reason, message.clone());
         }
-        self.allocations.add_victim(info.key, victim);
+        let node_removals = self.nodes.removals();
+        self.allocations.add_victim(info.key, Victim { termination, message, node_removals });
         // A placeholder that is released goes for good, whatever becomes of its key.
         let removal = info.pod.is_placeholder().then_some(RemovalReason::UnwantedPlaceholder);
         Some((info.with(info.pod.clone(), removal).into(), Input::Dropped(GIVEN_UP.into())))
     }
 
-    fn rejected(
-        &mut self,
-        key: &AllocationKey,
-        reason: &Text,
-        from: Sources<'_>,
-        out: &mut Outbox,
-    ) -> Option<(Arc<PodInfo>, Input)> {
-        let (info, held) = self.current(key, from)?;
-        Some(match held.application.clone() {
-            Some((id, epoch)) if reason.as_str().contains(UNKNOWN_APPLICATION) => {
+    /// The replacement of this placeholder will not be confirmed.
+    fn note_unconfirmed(&self, placeholder: &Release, out: &mut Outbox) {
+        let wait = self.quirks.loses_unconfirmed_replacement;
+        if let Some((id, wait)) = placeholder.application.clone().zip(wait) {
+            out.changed(Change::ReplacementUnconfirmed(id, out.now() + wait));
+        }
+    }
+
+    fn refused(&mut self, key: AllocationKey, why: Text, pods: &Pods, out: &mut Outbox) -> PodNews {
+        let (info, held) = self.current(&key, pods)?;
+        match held.application.clone() {
+            Some((id, epoch)) if why.as_str().contains(si::UNKNOWN_APPLICATION) => {
                 if self.applications.epoch(&id) == Some(epoch) {
                     self.applications.ended(&id, self.quirks, out);
                 }
-                (info, Input::Reconcile)
+                Some((info, Input::Reconcile))
             }
             _ if info.phase.is_running() => {
-                let (pod, reason) = (info.pod.reference(), Text::message(reason));
-                out.warn(format_args!("the engine rejected the running pod {pod}: {reason}"));
+                let (pod, why) = (info.pod.reference(), Text::message(why));
+                out.warn(format_args!("the engine rejected the running pod {pod}: {why}"));
                 self.lost(info, out)
             }
-            _ => (info, Input::Dropped(format!("the engine rejected the pod: {reason}").into())),
-        })
+            _ => Some((info, Input::Dropped(format!("the engine rejected the pod: {why}").into()))),
+        }
     }
 
     /// The engine does not hold what it should under the pod's key.
-    fn lost(&mut self, info: Arc<PodInfo>, out: &mut Outbox) -> (Arc<PodInfo>, Input) {
+    fn lost(&mut self, info: Arc<PodInfo>, out: &mut Outbox) -> PodNews {
         self.release(&info, !info.phase.is_running(), out);
         if info.phase.is_running() {
             self.allocations.back_off(info.key, out);
         }
-        (info, Input::Dropped(GIVEN_UP.into()))
+        Some((info, Input::Dropped(GIVEN_UP.into())))
     }
 
     /// What the engine should hold. Nothing is due before the engine has accepted the pod's node and application.
@@ -367,11 +316,9 @@ impl Link {
         from: Sources<'_>,
     ) -> Option<EngineView> {
         let cluster = from.cache.cluster();
-        let place = match phase {
-            Phase::Asked { class, .. } => Place::Wanted(*class),
-            _ => phase
-                .node()
-                .and_then(|it| Some(Place::On(it.clone(), self.nodes.epoch(it, cluster)?)))?,
+        let place = match (phase, phase.node()) {
+            (Phase::Asked(class, _), _) => Place::Wanted(*class),
+            (_, node) => Place::On(node?.clone(), self.nodes.epoch(node?, cluster)?),
         };
         let application = match pod.submission.as_ref().map(|own| &own.application) {
             None => None,
@@ -384,14 +331,12 @@ impl Link {
             model::Request::Exact(resources) => resources.clone(),
             model::Request::Unreadable { .. } => cluster.node(phase.node()?)?.allocatable.clone(),
         };
-        let own = pod.submission.as_ref().filter(|_| application.is_some());
+        let own = pod.submission.as_deref().filter(|_| application.is_some());
         let (task_group, is_placeholder) =
             own.map(|it| (it.task_group.clone(), it.is_placeholder)).unwrap_or_default();
-        let gang = own.and_then(|own| match &own.application {
-            id if is_placeholder => {
-                from.gangs.reserving(id).map(|it| (format!("application {id}"), it.size()))
-            }
-            _ => from.pod_groups.reserving(pod).map(|(id, size)| (id.to_string(), size)),
+        let gang = own.and_then(|TaskMetadata { application: id, .. }| match is_placeholder {
+            true => from.gangs.reserving(id).map(|it| (format!("application {id}"), it.size())),
+            false => from.pod_groups.reserving(pod).map(|(id, size)| (id.to_string(), size)),
         });
         // A pod that is leaving is not worth a new key, which would end its eviction.
         let is_leaving = pod.terminating || self.allocations.victim(*key).is_some();
@@ -402,7 +347,7 @@ impl Link {
             Some(held) if gang.is_none() || is_leaving => held.gang.clone(),
             _ => gang.map(|(name, size)| GangRef { name: name.into(), size }),
         };
-        let view = EngineView {
+        (!resources.is_zero()).then_some(EngineView {
             application,
             place,
             resources,
@@ -410,7 +355,6 @@ impl Link {
             gang,
             task_group,
             is_placeholder,
-        };
-        Some(view).filter(|view| !view.resources.is_zero())
+        })
     }
 }

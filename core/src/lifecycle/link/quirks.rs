@@ -18,19 +18,15 @@ pub struct Quirks {
     pub loses_unconfirmed_replacement: Option<Duration>,
 }
 
-impl Quirks {
-    /// Those of Apache's core. Every engine is treated as if it had them, so that all get the same requests.
-    pub const APACHE: Self = Self {
-        removal_time: Duration::from_secs(1),
-        needs_gang_alone: true,
-        keeps_timed_out_keys: true,
-        panics_at_stale_replacement: true,
-        loses_unconfirmed_replacement: Some(Duration::from_secs(10)),
-    };
-}
-
 impl Default for Quirks {
+    /// Those of Apache's core. Every engine is treated as if it had them, so that all get the same requests.
     fn default() -> Self {
-        Self::APACHE
+        Self {
+            removal_time: Duration::from_secs(1),
+            needs_gang_alone: true,
+            keeps_timed_out_keys: true,
+            panics_at_stale_replacement: true,
+            loses_unconfirmed_replacement: Some(Duration::from_secs(10)),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::lifecycle::work::Backoff;
+use crate::lifecycle::work::{Backoff, Serial};
 use crate::model::{Instant, Text};
 
 /// The API server gives up on a write after 34 s. With a margin, a read after this long shows whether it landed.
@@ -16,19 +16,14 @@ pub struct Ticket(pub u64);
 
 #[derive(Clone, PartialEq)]
 pub enum Bind {
-    Sent {
-        serial: u64,
-        earlier: Option<UnknownOutcome>,
-    },
+    /// With the outcome of an earlier attempt, if there was one.
+    Sent(Serial, Option<UnknownOutcome>),
     /// The server has the pod on a node. Only the watch ends this; time does not.
     Assigned,
     Pausing(UnknownOutcome, Instant),
     /// To be sent again or, once a read would be conclusive, to be read.
     InLine(UnknownOutcome, Ticket),
-    Reading {
-        serial: u64,
-        earlier: UnknownOutcome,
-    },
+    Reading(Serial, UnknownOutcome),
 }
 
 /// An earlier bind may have landed, or may yet.
@@ -47,13 +42,14 @@ impl UnknownOutcome {
         Self { readable_at: now + WRITE_TIMEOUT, cause, count: count + 1, backoff }
     }
 
-    pub fn pause(mut self, now: Instant) -> Bind {
-        let retry = now + self.backoff.next_delay();
+    pub fn pause(&self, now: Instant) -> Bind {
+        let mut paused = self.clone();
+        let retry = now + paused.backoff.next_delay();
         let until = match self.readable_at {
             readable if readable <= now => retry,
             readable if self.count >= MOST_UNKNOWNS => readable,
             readable => retry.min(readable),
         };
-        Bind::Pausing(self, until)
+        Bind::Pausing(paused, until)
     }
 }

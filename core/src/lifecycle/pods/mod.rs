@@ -12,7 +12,7 @@ use std::sync::Arc;
 use im::OrdMap;
 use smallvec::SmallVec;
 
-use super::work::{Backoff, Outbox, PodKey, PodSet, Task, Throttle};
+use super::work::{Backoff, Outbox, PodKey, PodSet, Serial, Task, Throttle};
 use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
 use crate::event::Attempt;
@@ -20,10 +20,10 @@ use crate::model::{NamespaceName, Pod, PodName, PodUid, TaskMetadata, Text};
 use crate::si::PendingReason;
 use crate::sign::{Sign, replace};
 pub use bind::{Bind, Ticket};
-use next::{Action, Actions};
+use next::{Action, Next};
 pub use next::{Facts, Input, next};
 pub use phase::{BlockReason, Phase, SchedulingState};
-use prebind::NextWrite;
+use prebind::WriteProgress::ToWrite;
 
 #[derive(Clone, Default)]
 pub struct Pods {
@@ -66,21 +66,18 @@ pub struct PodChange {
     pub backed_off: Option<Text>,
 }
 
+type Moves<T> = SmallVec<[(T, Sign); 2]>;
+
 impl PodChange {
     /// One aspect of the pod, if that differs: the old one to be taken out, and then the new one to be added.
-    pub fn of<'a, T: PartialEq>(
-        &'a self,
-        aspect: impl Fn(&'a PodInfo) -> Option<T>,
-    ) -> SmallVec<[(T, Sign); 2]> {
-        let (was, is) =
-            (self.old.as_deref().and_then(&aspect), self.new.as_deref().and_then(&aspect));
+    pub fn of<'a, T: PartialEq>(&'a self, aspect: impl Fn(&'a PodInfo) -> Option<T>) -> Moves<T> {
+        let was = self.old.as_deref().and_then(&aspect);
+        let is = self.new.as_deref().and_then(&aspect);
         if was == is {
-            return SmallVec::new();
+            return Moves::new();
         }
-        was.map(|it| (it, Sign::Removed))
-            .into_iter()
-            .chain(is.map(|it| (it, Sign::Added)))
-            .collect()
+        let removed = was.map(|it| (it, Sign::Removed));
+        removed.into_iter().chain(is.map(|it| (it, Sign::Added))).collect()
     }
 }
 
@@ -100,42 +97,35 @@ impl PodInfo {
     }
 
     pub fn sets(&self) -> SmallVec<[PodSet; 4]> {
+        use {BlockReason::*, PodSet::*};
         let (Self { pod, phase, .. }, mut sets) = (self, SmallVec::new());
-        sets.extend(phase.node().cloned().map(PodSet::OnNode));
+        sets.extend(phase.node().cloned().map(OnNode));
         if let Some(own) = self.metadata() {
-            sets.push(PodSet::InApplication(own.application.clone()));
-            sets.extend(own.priority_class.clone().map(PodSet::InPriorityClass));
-            sets.extend(
-                pod.pod_group().filter(|_| !pod.terminating).cloned().map(PodSet::InWorkload),
-            );
+            sets.push(InApplication(own.application.clone()));
+            sets.extend(own.priority_class.clone().map(InPriorityClass));
+            sets.extend(pod.pod_group().filter(|_| !pod.terminating).cloned().map(InWorkload));
         }
-        sets.extend(phase.class().map(|_| PodSet::Classified));
-        sets.extend(matches!(phase, Phase::Gated | Phase::Waiting(_)).then_some(PodSet::Unasked));
+        sets.extend(phase.class().map(|_| Classified));
+        sets.extend(matches!(phase, Phase::Gated | Phase::Waiting(_)).then_some(Unasked));
         let volumes = &pod.constraints.volumes;
-        if volumes.depend_on_storage()
-            && (phase.class().is_some() || *phase == Phase::Waiting(BlockReason::Storage))
-        {
-            sets.push(PodSet::UsingStorage);
-            sets.extend(volumes.claims.iter().map(|claim| PodSet::UsingClaim(claim.id.clone())));
+        let may_use = || phase.class().is_some() || *phase == Phase::Waiting(Storage);
+        if volumes.depend_on_storage() && may_use() {
+            sets.push(UsingStorage);
+            sets.extend(volumes.claims.iter().map(|claim| UsingClaim(claim.id.clone())));
         }
-        sets.extend(match phase {
-            Phase::Waiting(BlockReason::Namespace) => {
-                Some(PodSet::InUnseenNamespace(pod.namespace.clone()))
-            }
-            Phase::Asked { reason: Some(PendingReason::Nodes), .. } => Some(PodSet::Unschedulable),
-            _ => None,
-        });
+        match phase {
+            Phase::Waiting(Namespace) => sets.push(InUnseenNamespace(pod.namespace.clone())),
+            Phase::Asked(_, Some(PendingReason::Nodes)) => sets.push(Unschedulable),
+            _ => {}
+        }
         sets
     }
 }
 
 impl Pods {
     pub fn is_empty(&self) -> bool {
-        let is_indexed = !(self.by_uid.is_empty() && self.by_name.is_empty());
-        self.table.is_empty()
-            && !is_indexed
-            && self.binds.is_empty()
-            && self.volume_writes.is_empty()
+        let is_vacant = self.table.is_empty() && self.by_uid.is_empty() && self.by_name.is_empty();
+        is_vacant && self.binds.is_empty() && self.volume_writes.is_empty()
     }
 
     pub fn get(&self, key: PodKey) -> Option<&Arc<PodInfo>> {
@@ -173,12 +163,12 @@ impl Pods {
     }
 
     /// The pod leaves the line before anything else is tried, so that no bug can keep it first for ever.
-    pub fn take_bind_turn(&mut self, turn: (Ticket, PodKey)) -> Checked<(Arc<PodInfo>, u64)> {
+    pub fn take_bind_turn(&mut self, turn: (Ticket, PodKey)) -> Checked<(Arc<PodInfo>, Serial)> {
         self.binds.line_up(&turn, Sign::Removed);
         Ok((self.get(turn.1).or_bug()?.clone(), self.binds.next_serial()))
     }
 
-    pub fn take_volume_turn(&mut self, key: PodKey) -> Checked<(Arc<PodInfo>, u64)> {
+    pub fn take_volume_turn(&mut self, key: PodKey) -> Checked<(Arc<PodInfo>, Serial)> {
         self.volume_writes.line_up(&key, Sign::Removed);
         Ok((self.get(key).or_bug()?.clone(), self.volume_writes.next_serial()))
     }
@@ -186,20 +176,16 @@ impl Pods {
     /// Frees the request's place in its throttle. Returns its pod, unless that is gone.
     pub fn answered(&mut self, attempt: &Attempt, input: &Input) -> Option<Arc<PodInfo>> {
         match input {
-            Input::VolumeAnswered { .. } => self.volume_writes.answered(attempt),
+            Input::VolumeAnswered(..) => self.volume_writes.answered(attempt),
             _ => self.binds.answered(attempt),
         }
         self.find(&attempt.pod).cloned()
     }
 
     /// Stores what [`next`] has returned for the pod.
-    pub fn commit(
-        &mut self,
-        info: &PodInfo,
-        (phase, actions): (Phase, Actions),
-        out: &mut Outbox,
-    ) -> PodChange {
-        let (PodInfo { key, pod, .. }, mut backoff, mut backed_off) = (info, info.backoff, None);
+    pub fn commit(&mut self, info: &PodInfo, next: Next, out: &mut Outbox) -> PodChange {
+        let (PodInfo { key, pod, removal, .. }, (phase, actions)) = (info, next);
+        let (mut backoff, mut backed_off) = (info.backoff, None);
         for action in actions {
             match action {
                 Action::TakeTicket => self.binds.skip_serial(),
@@ -207,29 +193,22 @@ impl Pods {
                     backoff.next_delay();
                     backed_off = Some(why);
                 }
-                Action::Bind(node) => out.push(Effect::Bind {
-                    attempt: self.binds.launch(&pod.uid),
-                    pod: pod.reference(),
-                    node,
-                }),
-                Action::ReadPod => out.push(Effect::ReadPod {
-                    attempt: self.binds.launch(&pod.uid),
-                    pod: pod.reference(),
-                }),
-                Action::WriteVolume(write) => out.push(Effect::WriteVolume {
-                    attempt: self.volume_writes.launch(&pod.uid),
-                    write,
-                }),
+                Action::Bind(node) => {
+                    let attempt = self.binds.launch(&pod.uid);
+                    out.push(Effect::Bind { attempt, pod: pod.reference(), node });
+                }
+                Action::ReadPod => {
+                    let attempt = self.binds.launch(&pod.uid);
+                    out.push(Effect::ReadPod { attempt, pod: pod.reference() });
+                }
+                Action::WriteVolume(write) => {
+                    let attempt = self.volume_writes.launch(&pod.uid);
+                    out.push(Effect::WriteVolume { attempt, write });
+                }
             }
         }
-        let new =
-            PodInfo { key: *key, pod: pod.clone(), phase, backoff, removal: info.removal.clone() };
+        let new = PodInfo { key: *key, pod: pod.clone(), phase, backoff, removal: removal.clone() };
         PodChange { backed_off, ..self.put(*key, Some(new.into()), out) }
-    }
-
-    #[cfg(test)]
-    pub fn lose_from_table(&mut self, key: PodKey) {
-        self.table.remove(&key);
     }
 
     pub fn remove(&mut self, key: PodKey, out: &mut Outbox) -> PodChange {
@@ -237,30 +216,23 @@ impl Pods {
     }
 
     fn put(&mut self, key: PodKey, new: Option<Arc<PodInfo>>, out: &mut Outbox) -> PodChange {
-        let change = PodChange {
-            key,
-            old: replace(&mut self.table, &key, new.clone()),
-            new,
-            backed_off: None,
-        };
+        let old = replace(&mut self.table, &key, new.clone());
+        let change = PodChange { key, old, new, backed_off: None };
         self.next_key = self.next_key.max(key.successor());
-        for ((uid, name, namespace), sign) in
-            change.of(|it| Some((&it.pod.uid, &it.pod.name, &it.pod.namespace)))
-        {
+        let names = change.of(|PodInfo { pod, .. }| Some((&pod.uid, &pod.name, &pod.namespace)));
+        for ((uid, name, namespace), sign) in names {
             sign.put(&mut self.by_uid, uid, &key);
             sign.put(&mut self.by_name, &(name.clone(), namespace.clone()), &key);
         }
         for (ticket, sign) in change.of(|it| it.phase.ticket()) {
             self.binds.line_up(&(ticket, key), sign);
         }
-        for ((), sign) in change
-            .of(|it| matches!(it.phase.prebind()?.write, NextWrite::InLine { .. }).then_some(()))
-        {
+        let has_write = |it: &PodInfo| matches!(it.phase, Phase::PreBind(.., ToWrite(_)));
+        for (key, sign) in change.of(|it| has_write(it).then_some(key)) {
             self.volume_writes.line_up(&key, sign);
         }
-        for ((due, is_far_off), sign) in
-            change.of(|it| Some((it.phase.deadline()?, it.phase.prebind().is_some())))
-        {
+        let deadlines = change.of(|it| Some((it.phase.deadline()?, it.phase.volumes().is_some())));
+        for ((due, is_far_off), sign) in deadlines {
             match sign {
                 Sign::Added => out.at(due, Task::Pod(key)),
                 Sign::Removed => out.move_timer(is_far_off.then_some(due), None, Task::Pod(key)),

@@ -6,17 +6,21 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::bind::{Bind, Ticket, UnknownOutcome};
-use super::phase::{BlockReason, Phase};
-use super::prebind::{NextWrite, PreBind};
+use super::bind::Bind::{self, Assigned, InLine, Pausing, Reading, Sent};
+use super::bind::{Ticket, UnknownOutcome};
+use super::phase::BlockReason::{self, *};
+use super::phase::Phase::{self, *};
+use super::prebind::PendingVolumes;
+use super::prebind::WriteProgress::{AllWritten, ToWrite, Writing};
 use crate::effect::VolumeWrite;
 use crate::event::{BindOutcome, ReadOutcome, WriteOutcome};
 use crate::fit::{Cluster, FilterReason};
+use crate::lifecycle::work::Serial;
 use crate::model::{Instant, NodeName, Pod, Request, Text};
 use crate::si::{FitClass, PendingReason};
-use Phase::{Asked, Assumed, Binding, Waiting, WaitingOnPermit};
+use Input::*;
 
-/// A `serial` is that of the request to be sent, or of the one that is answered.
+/// A [`Serial`] is that of the request to be sent, or of the one that is answered.
 #[derive(Clone)]
 pub enum Input {
     /// The pod, or anything around it, may have changed.
@@ -26,26 +30,11 @@ pub enum Input {
     Pending(PendingReason),
     Dropped(Text),
     /// It is first in line. The filters have just been run again, and may now object.
-    BindTurn {
-        serial: u64,
-        objection: Option<FilterReason>,
-    },
-    BindAnswered {
-        serial: u64,
-        outcome: BindOutcome,
-    },
-    ReadAnswered {
-        serial: u64,
-        outcome: ReadOutcome,
-    },
-    VolumeTurn {
-        serial: u64,
-        objection: Option<FilterReason>,
-    },
-    VolumeAnswered {
-        serial: u64,
-        outcome: WriteOutcome,
-    },
+    BindTurn(Serial, Option<FilterReason>),
+    BindAnswered(Serial, BindOutcome),
+    ReadAnswered(Serial, ReadOutcome),
+    VolumeTurn(Serial, Option<FilterReason>),
+    VolumeAnswered(Serial, WriteOutcome),
 }
 
 /// All that a transition may know, beyond the pod and its phase.
@@ -77,212 +66,188 @@ pub enum Action {
 }
 
 pub type Actions = SmallVec<[Action; 1]>;
+pub type Next = (Phase, Actions);
 
+/// First the input moves the pod. Then the pod and the facts as they are now have the last word.
+///
 /// `None` if the input means nothing in this phase, as a late answer does.
-pub fn next(
-    pod: &Pod,
-    phase: &Phase,
-    input: Input,
-    facts: &impl Facts,
-) -> Option<(Phase, Actions)> {
-    let (now, cluster, mut actions) = (facts.now(), facts.cluster(), Actions::new());
-    let binding =
-        |bind| Some(Ok(Binding { class: phase.class()?, node: phase.node()?.clone(), bind }));
-    let prebind = |write| {
-        Some(Ok(Phase::PreBind { class: phase.class()?, volumes: phase.prebind()?.with(write) }))
-    };
-    let unfit = |node: &NodeName, why: &dyn Display| {
-        Err(format!("node {node} was chosen, but does not fit: {why}"))
-    };
+pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Option<Next> {
+    let (now, mut this) = (facts.now(), Transition { pod, facts, actions: Actions::new() });
+    let binding = |bind| Some(Binding(phase.class()?, phase.node()?.clone(), bind));
+    let prebind = |write| Some(PreBind(phase.class()?, phase.volumes()?.clone(), write));
 
-    // First the input. An `Err` says why the pod gives up its place.
-    let moved: Result<Phase, String> = match (phase, input) {
-        (_, Input::Reconcile) => Ok(phase.clone()),
+    let moved = match (phase, input) {
+        (_, Reconcile) => phase.clone(),
+        (_, BindAnswered(serial, _) | ReadAnswered(serial, _) | VolumeAnswered(serial, _))
+            if !phase.awaits(serial) =>
+        {
+            return None;
+        }
 
-        (Asked { class, .. }, Input::Placed(node)) => match cluster.objection(pod, *class, &node) {
-            Some(objection) => unfit(&node, &objection),
-            None if !facts.is_accepted(&node) => unfit(&node, &"the node has been replaced"),
-            None => Ok(placed(pod, *class, node, facts, &mut actions)),
+        (Asked(class, _), Placed(node)) => match facts.cluster().objection(pod, *class, &node) {
+            Some(objection) => this.unfit(&node, objection),
+            None if !facts.is_accepted(&node) => this.unfit(&node, "the node has been replaced"),
+            None => this.assume(*class, node),
         },
-        (Asked { class, .. }, Input::Pending(reason)) => {
-            Ok(Asked { class: *class, reason: Some(reason) })
-        }
-        (_, Input::Dropped(_)) if phase.is_running() => Ok(phase.clone()),
-        (_, Input::Dropped(why)) if phase.class().is_some() => Err(why.to_string()),
+        (Asked(class, _), Pending(reason)) => Asked(*class, Some(reason)),
+        (_, Dropped(_)) if phase.is_running() => phase.clone(),
+        (_, Dropped(why)) if phase.class().is_some() => this.give_up(why),
 
-        (Phase::PreBind { volumes, .. }, Input::VolumeTurn { serial, objection }) => {
-            match (volumes.write, objection) {
-                (NextWrite::InLine { .. }, Some(objection)) => {
-                    unfit(&volumes.plan.node, &objection)
-                }
-                (NextWrite::InLine { index }, None) => {
-                    actions.push(Action::WriteVolume(volumes.write(index)?.into()));
-                    prebind(NextWrite::Sent { index, serial })?
-                }
-                _ => return None,
-            }
+        (PreBind(.., ToWrite(_)), VolumeTurn(_, Some(why))) => this.unfit(phase.node()?, why),
+        (PreBind(_, volumes, ToWrite(index)), VolumeTurn(serial, None)) => {
+            this.actions.push(Action::WriteVolume(volumes.write(*index)?.into()));
+            prebind(Writing(*index, serial))?
         }
-        (
-            Phase::PreBind {
-                volumes: it @ PreBind { write: NextWrite::Sent { index, serial: sent }, .. },
-                ..
-            },
-            Input::VolumeAnswered { serial, outcome },
-        ) if serial == *sent => match outcome {
-            // Whatever the answer, the watch may have shown the write already: ours, or that of a pod with the same claim.
-            WriteOutcome::Failed(cause) if it.first_unwritten(*index, cluster) == Some(*index) => {
-                Err(format!("the volume write failed: {cause}"))
+        // Whatever the answer, the watch may have shown the write already: ours, or that of a pod with the same claim.
+        (PreBind(_, volumes, Writing(index, _)), VolumeAnswered(_, WriteOutcome::Failed(why)))
+            if volumes.first_unwritten(*index, facts.cluster()) == Some(*index) =>
+        {
+            this.give_up(format_args!("the volume write failed: {why}"))
+        }
+        (PreBind(.., Writing(index, _)), VolumeAnswered(..)) => prebind(ToWrite(index + 1))?,
+
+        (Assumed(_, node, _), BindTurn(_, Some(why))) => this.unfit(node, why),
+        (Assumed(_, node, _), BindTurn(serial, None)) => binding(this.bind(node, serial, None))?,
+        (Binding(.., InLine(earlier, _)), BindTurn(serial, _)) if earlier.readable_at <= now => {
+            this.actions.push(Action::ReadPod);
+            binding(Reading(serial, earlier.clone()))?
+        }
+        (Binding(_, node, InLine(earlier, _)), BindTurn(serial, None)) if this.is_wanted() => {
+            binding(this.bind(node, serial, Some(earlier.clone())))?
+        }
+        (Binding(.., InLine(earlier, _)), BindTurn(..)) => {
+            binding(Pausing(earlier.clone(), earlier.readable_at))?
+        }
+        (Binding(.., Sent(_, earlier)), BindAnswered(_, outcome)) => match outcome {
+            BindOutcome::Assigned => binding(Assigned)?,
+            // This refusal says nothing about the earlier attempt.
+            BindOutcome::Refused(_) if let Some(earlier) = earlier => binding(earlier.pause(now))?,
+            BindOutcome::Refused(why) => this.give_up(format_args!("the bind was refused: {why}")),
+            BindOutcome::Unknown(why) => {
+                binding(UnknownOutcome::after(earlier.as_ref(), now, why).pause(now))?
             }
-            _ => prebind(NextWrite::InLine { index: index + 1 })?,
         },
-
-        (Assumed { node, .. }, Input::BindTurn { objection: Some(it), .. }) => unfit(node, &it),
-        (Assumed { node, .. }, Input::BindTurn { serial, objection: None }) => {
-            actions.push(Action::Bind(node.clone()));
-            binding(Bind::Sent { serial, earlier: None })?
-        }
-        (Binding { node, bind, .. }, input) => match (bind.clone(), input) {
-            (Bind::InLine(earlier, _), Input::BindTurn { serial, objection }) => {
-                let is_unwanted = facts.is_victim() || facts.is_blocked_by(BlockReason::Removal);
-                let readable_at = earlier.readable_at;
-                binding(if readable_at <= now {
-                    actions.push(Action::ReadPod);
-                    Bind::Reading { serial, earlier }
-                } else if objection.is_some() || is_unwanted {
-                    Bind::Pausing(earlier, readable_at)
-                } else {
-                    actions.push(Action::Bind(node.clone()));
-                    Bind::Sent { serial, earlier: Some(earlier) }
-                })?
+        (Binding(.., Reading(_, earlier)), ReadAnswered(_, outcome)) => match outcome {
+            ReadOutcome::Assigned => binding(Assigned)?,
+            ReadOutcome::Failed(_) => binding(earlier.pause(now))?,
+            ReadOutcome::Unassigned | ReadOutcome::Gone => {
+                this.give_up(format_args!("the bind failed: {}", earlier.cause))
             }
-            (Bind::Sent { serial: sent, earlier }, Input::BindAnswered { serial, outcome })
-                if serial == sent =>
-            {
-                match (outcome, earlier) {
-                    (BindOutcome::Assigned, _) => binding(Bind::Assigned)?,
-                    (BindOutcome::Refused(cause), None) => {
-                        Err(format!("the bind was refused: {cause}"))
-                    }
-                    // This refusal says nothing about the earlier attempt.
-                    (BindOutcome::Refused(_), Some(earlier)) => binding(earlier.pause(now))?,
-                    (BindOutcome::Unknown(cause), earlier) => {
-                        binding(UnknownOutcome::after(earlier.as_ref(), now, cause).pause(now))?
-                    }
-                }
-            }
-            (Bind::Reading { serial: sent, earlier }, Input::ReadAnswered { serial, outcome })
-                if serial == sent =>
-            {
-                match outcome {
-                    ReadOutcome::Assigned => binding(Bind::Assigned)?,
-                    ReadOutcome::Failed(_) => binding(earlier.pause(now))?,
-                    ReadOutcome::Unassigned | ReadOutcome::Gone => {
-                        Err(format!("the bind failed: {}", earlier.cause))
-                    }
-                }
-            }
-            _ => return None,
         },
         _ => return None,
     };
-
-    let unbound = moved.as_ref().ok().filter(|_| pod.node.is_none() && !pod.has_ended());
-    let failure = unbound.and_then(|phase| phase.prebind()?.failure(pod, cluster, now));
-    let moved = failure.map_or(moved.map_err(Text::message), Err).unwrap_or_else(|why| {
-        actions.push(Action::BackOff(why));
-        Waiting(BlockReason::BackOff { until: now + facts.next_backoff() })
-    });
-    // Then the pod and the facts as they are now, which have the last word.
-    Some((reconciled(pod, moved, facts, &mut actions), actions))
+    Some((this.reconcile(moved), this.actions))
 }
 
-fn reconciled(pod: &Pod, phase: Phase, facts: &impl Facts, actions: &mut Actions) -> Phase {
-    let cluster = facts.cluster();
-    match (phase, pod.node.clone(), &pod.submission) {
-        // This comes first, so a terminated orphan is never adopted.
-        _ if pod.has_ended() => Phase::Ended,
-        (_, Some(node), _) if cluster.node(&node).is_some() => Phase::Bound { node },
-        (_, Some(node), _) => Phase::Orphan { node },
-        // A bind may land whatever else has changed, so the pod keeps its room.
-        (Binding { node, bind, .. }, None, _) => {
-            let bind = match bind {
-                Bind::Pausing(earlier, until) if until <= facts.now() => {
-                    Bind::InLine(earlier, ticket(facts, actions))
-                }
-                bind => bind,
-            };
-            Binding { class: cluster.class_of(pod), node, bind }
-        }
-        // A foreign pod without a node is never stored.
-        (_, None, None) => Phase::Ended,
-        (_, None, Some(own)) if !own.gates.is_empty() => Phase::Gated,
-        (phase, ..) if let Some(reason) = block_reason(pod, &phase, facts) => Waiting(reason),
-        (phase, ..) => {
-            let class = cluster.class_of(pod);
-            let kept = match phase {
-                Asked { reason, .. } => Asked { class, reason },
-                WaitingOnPermit { node, .. } => placed(pod, class, node, facts, actions),
-                Phase::PreBind { volumes, .. } if volumes.is_done(cluster) => {
-                    Assumed { class, node: volumes.plan.node, ticket: ticket(facts, actions) }
-                }
-                Phase::PreBind { mut volumes, .. } => {
-                    if let NextWrite::InLine { index } = volumes.write {
-                        let unwritten = volumes.first_unwritten(index, cluster);
-                        volumes.write =
-                            unwritten.map_or(NextWrite::None, |index| NextWrite::InLine { index });
-                    }
-                    Phase::PreBind { class, volumes }
-                }
-                Assumed { node, ticket, .. } => Assumed { class, node, ticket },
-                _ => return Asked { class, reason: None },
-            };
-            // A placement or a reason holds only for the very pod, node and application that the engine had in mind.
-            if facts.is_sent(&kept) { kept } else { Asked { class, reason: None } }
+/// What one call of [`next`] reads, and the actions that it has collected.
+struct Transition<'a, F> {
+    pod: &'a Pod,
+    facts: &'a F,
+    actions: Actions,
+}
+
+impl<F: Facts> Transition<'_, F> {
+    /// The first row that applies decides.
+    fn reconcile(&mut self, phase: Phase) -> Phase {
+        let (pod, cluster, now) = (self.pod, self.facts.cluster(), self.facts.now());
+        match (phase, &pod.node, &pod.submission) {
+            // This comes first, so a terminated orphan is never adopted.
+            _ if pod.has_ended() => Ended,
+            (_, Some(node), _) if cluster.node(node).is_some() => Bound(node.clone()),
+            (_, Some(node), _) => Orphan(node.clone()),
+            // A bind may land whatever else has changed, so the pod keeps its room.
+            (Binding(_, node, Pausing(earlier, until)), ..) if until <= now => {
+                Binding(cluster.class_of(pod), node, InLine(earlier, self.ticket()))
+            }
+            (Binding(_, node, bind), ..) => Binding(cluster.class_of(pod), node, bind),
+            (PreBind(_, volumes, _), ..) if let Some(why) = volumes.failure(pod, cluster, now) => {
+                let waiting = self.back_off(why);
+                self.reconcile(waiting)
+            }
+            // A foreign pod without a node is never stored.
+            (.., None) => Ended,
+            (.., Some(own)) if !own.gates.is_empty() => Gated,
+            (phase, ..) if let Some(reason) = self.block_reason(&phase) => Waiting(reason),
+            (phase, ..) => self.advance(phase),
         }
     }
-}
 
-fn block_reason(pod: &Pod, phase: &Phase, facts: &impl Facts) -> Option<BlockReason> {
-    use BlockReason::{
-        Application, BackOff, Gang, Ineligible, Namespace, PodGroup, Recovery, Removal, Storage,
-    };
-    let is_ineligible = pod.submission.as_ref().is_some_and(|own| own.obstacle.is_some());
-    match phase {
-        _ if facts.is_blocked_by(Removal) => Some(Removal),
-        _ if is_ineligible || matches!(pod.request, Request::Unreadable { .. }) => Some(Ineligible),
-        _ if !facts.cluster().namespaces().contains_key(&pod.namespace) => Some(Namespace),
-        Waiting(reason @ BackOff { until }) if *until > facts.now() => Some(*reason),
-        // A pod that has assumed volumes is judged by how those fare.
-        Phase::PreBind { .. } => {
-            [Application, Recovery, Gang, PodGroup].into_iter().find(|it| facts.is_blocked_by(*it))
+    fn block_reason(&self, phase: &Phase) -> Option<BlockReason> {
+        let Self { pod, facts, .. } = self;
+        let first_of = |all: &[_]| all.iter().copied().find(|it| facts.is_blocked_by(*it));
+        let is_ineligible = pod.submission.as_ref().is_some_and(|own| own.obstacle.is_some())
+            || matches!(pod.request, Request::Unreadable { .. });
+        match phase {
+            _ if facts.is_blocked_by(Removal) => Some(Removal),
+            _ if is_ineligible => Some(Ineligible),
+            _ if !facts.cluster().namespaces().contains_key(&pod.namespace) => Some(Namespace),
+            Waiting(BackOff(until)) if *until > facts.now() => Some(BackOff(*until)),
+            // A pod that has assumed volumes is judged by how those fare.
+            PreBind(..) => first_of(&[Application, Recovery, Gang, PodGroup]),
+            _ => first_of(&[Application, Recovery, Storage, Gang, PodGroup]),
         }
-        _ => [Application, Recovery, Storage, Gang, PodGroup]
-            .into_iter()
-            .find(|it| facts.is_blocked_by(*it)),
     }
-}
 
-/// The phase of a pod that has a node, and fits there.
-fn placed(
-    pod: &Pod,
-    class: FitClass,
-    node: NodeName,
-    facts: &impl Facts,
-    actions: &mut Actions,
-) -> Phase {
-    if facts.awaits_permit() {
-        WaitingOnPermit { class, node }
-    } else if facts.is_blocked_by(BlockReason::Storage) {
-        // A list may have started since the engine was asked.
-        Waiting(BlockReason::Storage)
-    } else if let Some(plan) = facts.cluster().plan(pod, &node) {
-        Phase::PreBind { class, volumes: PreBind::new(plan, facts.now()) }
-    } else {
-        Assumed { class, node, ticket: ticket(facts, actions) }
+    /// For a pod that nothing blocks.
+    fn advance(&mut self, phase: Phase) -> Phase {
+        let cluster = self.facts.cluster();
+        let class = cluster.class_of(self.pod);
+        let kept = match phase {
+            Asked(_, reason) => Asked(class, reason),
+            WaitingOnPermit(_, node) => self.assume(class, node),
+            PreBind(_, volumes, _) if volumes.is_done(cluster) => {
+                Assumed(class, volumes.plan.node, self.ticket())
+            }
+            PreBind(_, volumes, ToWrite(index)) => {
+                let write = volumes.first_unwritten(index, cluster).map_or(AllWritten, ToWrite);
+                PreBind(class, volumes, write)
+            }
+            PreBind(_, volumes, write) => PreBind(class, volumes, write),
+            Assumed(_, node, ticket) => Assumed(class, node, ticket),
+            _ => return Asked(class, None),
+        };
+        // A placement or a reason holds only for the very pod, node and application that the engine had in mind.
+        if self.facts.is_sent(&kept) { kept } else { Asked(class, None) }
     }
-}
 
-fn ticket(facts: &impl Facts, actions: &mut Actions) -> Ticket {
-    actions.push(Action::TakeTicket);
-    facts.next_ticket()
+    /// The phase of a pod that has a node, and fits there.
+    fn assume(&mut self, class: FitClass, node: NodeName) -> Phase {
+        if self.facts.awaits_permit() {
+            WaitingOnPermit(class, node)
+        } else if self.facts.is_blocked_by(Storage) {
+            // A list may have started since the engine was asked.
+            Waiting(Storage)
+        } else if let Some(plan) = self.facts.cluster().plan(self.pod, &node) {
+            PreBind(class, PendingVolumes::new(plan, self.facts.now()), ToWrite(0))
+        } else {
+            Assumed(class, node, self.ticket())
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        !self.facts.is_victim() && !self.facts.is_blocked_by(Removal)
+    }
+
+    fn ticket(&mut self) -> Ticket {
+        self.actions.push(Action::TakeTicket);
+        self.facts.next_ticket()
+    }
+
+    fn bind(&mut self, node: &NodeName, serial: Serial, earlier: Option<UnknownOutcome>) -> Bind {
+        self.actions.push(Action::Bind(node.clone()));
+        Sent(serial, earlier)
+    }
+
+    fn unfit(&mut self, node: &NodeName, why: impl Display) -> Phase {
+        self.give_up(format_args!("node {node} was chosen, but does not fit: {why}"))
+    }
+
+    fn give_up(&mut self, why: impl Display) -> Phase {
+        self.back_off(Text::message(why))
+    }
+
+    fn back_off(&mut self, why: Text) -> Phase {
+        self.actions.push(Action::BackOff(why));
+        Waiting(BackOff(self.facts.now() + self.facts.next_backoff()))
+    }
 }

@@ -1,48 +1,29 @@
 //! The states of a pod. [`super::next`] moves it between them.
 
 use super::bind::{Bind, Ticket};
-use super::prebind::PreBind;
+use super::prebind::{PendingVolumes, WriteProgress};
+use crate::lifecycle::work::Serial;
 use crate::model::{Instant, NodeName};
 use crate::si::{FitClass, PendingReason};
+use Phase::*;
 
 #[derive(Clone, PartialEq)]
 pub enum Phase {
     Gated,
     Waiting(BlockReason),
     /// The engine is looking for a node, and may have said what is lacking.
-    Asked {
-        class: FitClass,
-        reason: Option<PendingReason>,
-    },
+    Asked(FitClass, Option<PendingReason>),
     /// Assumed on the node that the engine chose, until enough pods of its PodGroup are.
-    WaitingOnPermit {
-        class: FitClass,
-        node: NodeName,
-    },
+    WaitingOnPermit(FitClass, NodeName),
     /// Assumed on the node that the engine chose, with volumes assumed for its claims, until those are bound.
-    PreBind {
-        class: FitClass,
-        volumes: PreBind,
-    },
+    PreBind(FitClass, PendingVolumes, WriteProgress),
     /// Assumed on the node that the engine chose, and in line to be bound.
-    Assumed {
-        class: FitClass,
-        node: NodeName,
-        ticket: Ticket,
-    },
+    Assumed(FitClass, NodeName, Ticket),
     /// A bind has been sent, so the pod may be on the node whatever else happens. It keeps its room there.
-    Binding {
-        class: FitClass,
-        node: NodeName,
-        bind: Bind,
-    },
-    Bound {
-        node: NodeName,
-    },
+    Binding(FitClass, NodeName, Bind),
+    Bound(NodeName),
     /// Bound to a node that is not known.
-    Orphan {
-        node: NodeName,
-    },
+    Orphan(NodeName),
     Ended,
 }
 
@@ -53,9 +34,8 @@ pub enum BlockReason {
     Ineligible,
     /// Its namespace may set its application's tags, and has not been seen.
     Namespace,
-    BackOff {
-        until: Instant,
-    },
+    /// It has given up a place, and waits until this time.
+    BackOff(Instant),
     /// The engine has not accepted its application.
     Application,
     Recovery,
@@ -72,70 +52,70 @@ impl Phase {
     /// The node whose room the pod takes.
     pub fn node(&self) -> Option<&NodeName> {
         match self {
-            Self::WaitingOnPermit { node, .. }
-            | Self::Assumed { node, .. }
-            | Self::Binding { node, .. }
-            | Self::Bound { node }
-            | Self::Orphan { node } => Some(node),
-            Self::PreBind { volumes, .. } => Some(&volumes.plan.node),
-            Self::Gated | Self::Waiting(_) | Self::Asked { .. } | Self::Ended => None,
+            WaitingOnPermit(_, node) | Assumed(_, node, _) | Binding(_, node, _) => Some(node),
+            Bound(node) | Orphan(node) => Some(node),
+            PreBind(_, volumes, _) => Some(&volumes.plan.node),
+            Gated | Waiting(_) | Asked(..) | Ended => None,
         }
     }
 
     pub fn class(&self) -> Option<FitClass> {
         match self {
-            Self::Asked { class, .. }
-            | Self::WaitingOnPermit { class, .. }
-            | Self::PreBind { class, .. }
-            | Self::Assumed { class, .. }
-            | Self::Binding { class, .. } => Some(*class),
-            _ => None,
+            Asked(class, _) | WaitingOnPermit(class, _) => Some(*class),
+            PreBind(class, ..) | Assumed(class, ..) | Binding(class, ..) => Some(*class),
+            Gated | Waiting(_) | Bound(_) | Orphan(_) | Ended => None,
         }
     }
 
-    pub fn prebind(&self) -> Option<&PreBind> {
-        if let Self::PreBind { volumes, .. } = self { Some(volumes) } else { None }
+    pub fn volumes(&self) -> Option<&PendingVolumes> {
+        if let PreBind(_, volumes, _) = self { Some(volumes) } else { None }
     }
 
     /// Its place in line for a bind or a read.
     pub fn ticket(&self) -> Option<Ticket> {
         match self {
-            Self::Assumed { ticket, .. } | Self::Binding { bind: Bind::InLine(_, ticket), .. } => {
-                Some(*ticket)
-            }
+            Assumed(.., ticket) | Binding(.., Bind::InLine(_, ticket)) => Some(*ticket),
             _ => None,
+        }
+    }
+
+    /// Whether the pod waits for the answer to the request with this number.
+    pub fn awaits(&self, serial: Serial) -> bool {
+        match self {
+            Binding(.., Bind::Sent(sent, _) | Bind::Reading(sent, _)) => *sent == serial,
+            PreBind(.., WriteProgress::Writing(_, sent)) => *sent == serial,
+            _ => false,
         }
     }
 
     /// When time alone moves the pod on.
     pub fn deadline(&self) -> Option<Instant> {
         match self {
-            Self::Waiting(BlockReason::BackOff { until })
-            | Self::Binding { bind: Bind::Pausing(_, until), .. } => Some(*until),
-            _ => self.prebind().map(|volumes| volumes.until),
+            Waiting(BlockReason::BackOff(due)) | Binding(.., Bind::Pausing(_, due)) => Some(*due),
+            _ => self.volumes().map(|volumes| volumes.until),
         }
     }
 
     /// Whether the pod is, or may already be, on a node for good.
     pub fn is_running(&self) -> bool {
-        matches!(self, Self::Binding { .. } | Self::Bound { .. } | Self::Orphan { .. })
+        matches!(self, Binding(..) | Bound(_) | Orphan(_))
     }
 
     /// Whether an own pod in this phase needs its application to exist.
     pub fn needs_application(&self) -> bool {
         use BlockReason::{Ineligible, Namespace, Removal};
-        !matches!(self, Self::Gated | Self::Waiting(Ineligible | Namespace | Removal) | Self::Ended)
+        !matches!(self, Gated | Waiting(Ineligible | Namespace | Removal) | Ended)
     }
 
     pub fn for_readers(&self) -> SchedulingState {
         match (self, self.node().cloned()) {
-            (Self::Binding { .. }, Some(node)) => SchedulingState::Binding(node),
-            (Self::Bound { .. }, Some(node)) => SchedulingState::Bound(node),
-            (Self::Orphan { .. }, Some(node)) => SchedulingState::Orphan(node),
+            (Binding(..), Some(node)) => SchedulingState::Binding(node),
+            (Bound(_), Some(node)) => SchedulingState::Bound(node),
+            (Orphan(_), Some(node)) => SchedulingState::Orphan(node),
             (_, Some(node)) => SchedulingState::Allocated(node),
-            (Self::Gated, None) => SchedulingState::Gated,
-            (Self::Asked { .. }, None) => SchedulingState::Asked,
-            (Self::Ended, None) => SchedulingState::Ended,
+            (Gated, None) => SchedulingState::Gated,
+            (Asked(..), None) => SchedulingState::Asked,
+            (Ended, None) => SchedulingState::Ended,
             (_, None) => SchedulingState::Waiting,
         }
     }

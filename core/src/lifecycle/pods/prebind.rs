@@ -10,24 +10,25 @@ use std::time::Duration;
 
 use crate::effect::VolumeWrite;
 use crate::fit::{AssumedVolume, Cluster, StorageObjects, UnusableClaimReason, VolumePlan};
+use crate::lifecycle::work::Serial;
 use crate::model::{ClaimRef, Instant, NodeName, Pod, StorageId, Text};
+use VolumeState::{Binding, Bound, Failed, Unchanged};
 
 /// How long a pod keeps its room while it waits for the volume controller and the provisioner.
 const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, PartialEq)]
-pub struct PreBind {
+pub struct PendingVolumes {
     pub plan: VolumePlan,
     pub until: Instant,
-    pub write: NextWrite,
 }
 
 /// The volumes are written one at a time, by their index in the plan. The first failure stops the rest.
 #[derive(Clone, Copy, PartialEq)]
-pub enum NextWrite {
-    InLine { index: usize },
-    Sent { index: usize, serial: u64 },
-    None,
+pub enum WriteProgress {
+    ToWrite(usize),
+    Writing(usize, Serial),
+    AllWritten,
 }
 
 /// How an assumed volume stands, by what the watches show.
@@ -41,13 +42,9 @@ enum VolumeState {
     Failed(String),
 }
 
-impl PreBind {
+impl PendingVolumes {
     pub fn new(plan: VolumePlan, now: Instant) -> Self {
-        Self { plan, until: now + TIMEOUT, write: NextWrite::InLine { index: 0 } }
-    }
-
-    pub fn with(&self, write: NextWrite) -> Self {
-        Self { write, ..self.clone() }
+        Self { plan, until: now + TIMEOUT }
     }
 
     pub fn describe(&self) -> Text {
@@ -57,21 +54,19 @@ impl PreBind {
     }
 
     pub fn is_done(&self, cluster: &Cluster) -> bool {
-        self.states(cluster).all(|state| state == VolumeState::Bound)
+        self.states(cluster).all(|state| state == Bound)
     }
 
     /// The first volume, from this index on, whose object does not show a write.
     pub fn first_unwritten(&self, from: usize, cluster: &Cluster) -> Option<usize> {
         let mut rest = self.states(cluster).enumerate().skip(from);
-        rest.find(|(_, state)| *state == VolumeState::Unchanged).map(|(index, _)| index)
+        rest.find(|(_, state)| *state == Unchanged).map(|(index, _)| index)
     }
 
     /// Why the wait is in vain, if it is.
     pub fn failure(&self, pod: &Pod, cluster: &Cluster, now: Instant) -> Option<Text> {
-        for state in self.states(cluster) {
-            if let VolumeState::Failed(why) = state {
-                return Some(Text::message(why));
-            }
+        if let Some(Failed(why)) = self.states(cluster).find(|state| matches!(state, Failed(_))) {
+            return Some(Text::message(why));
         }
         match cluster.unusable_claim(pod) {
             // A new volume may be seen later than the claim that names it.
@@ -85,19 +80,14 @@ impl PreBind {
 
     pub fn write(&self, index: usize) -> Option<VolumeWrite> {
         let AssumedVolume { claim, volume } = self.plan.volumes.get(index)?;
-        let (id, uid) = (claim.id.clone(), claim.uid.clone());
+        let (id, claim_uid) = (claim.id.clone(), claim.uid.clone());
         let Some(volume) = volume else {
             let (version, node) = (claim.version.clone(), self.plan.node.clone());
-            return Some(VolumeWrite::SelectNode { claim: id, uid, version, node });
+            return Some(VolumeWrite::SelectNode { claim: id, uid: claim_uid, version, node });
         };
-        Some(VolumeWrite::SetAside {
-            volume: volume.name.clone(),
-            uid: volume.uid.clone(),
-            version: volume.version.clone(),
-            claim: id,
-            claim_uid: uid,
-            was_free: volume.claim.is_none(),
-        })
+        let (uid, version) = (volume.uid.clone(), volume.version.clone());
+        let (volume, was_free) = (volume.name.clone(), volume.claim.is_none());
+        Some(VolumeWrite::SetAside { volume, uid, version, claim: id, claim_uid, was_free })
     }
 
     fn states(&self, cluster: &Cluster) -> impl Iterator<Item = VolumeState> {
@@ -107,19 +97,19 @@ impl PreBind {
 
 /// Any version but the one that was assumed either shows our write, or will never get it.
 fn state(assumed: &AssumedVolume, node: &NodeName, seen: &StorageObjects) -> VolumeState {
-    let failed = |id: StorageId, how: &str| VolumeState::Failed(format!("{id} {how}"));
+    let failed = |id: StorageId, how: &str| Failed(format!("{id} {how}"));
     let claim_id = || StorageId::Claim(assumed.claim.id.clone());
     let Some(claim) = seen.claim(&assumed.claim.id).filter(|it| it.uid == assumed.claim.uid) else {
         return failed(claim_id(), "has been deleted");
     };
     if let Some(name) = claim.bound_volume() {
-        return if seen.volume(name).is_some() { VolumeState::Bound } else { VolumeState::Binding };
+        return if seen.volume(name).is_some() { Bound } else { Binding };
     }
     let Some(chosen) = &assumed.volume else {
         return match &claim.selected_node {
-            Some(selected) if selected == node => VolumeState::Binding,
+            Some(selected) if selected == node => Binding,
             Some(other) => failed(claim_id(), &format!("has been given node {other}")),
-            None if claim.version == assumed.claim.version => VolumeState::Unchanged,
+            None if claim.version == assumed.claim.version => Unchanged,
             None => failed(claim_id(), &format!("is not being provisioned for node {node}")),
         };
     };
@@ -127,8 +117,8 @@ fn state(assumed: &AssumedVolume, node: &NodeName, seen: &StorageObjects) -> Vol
     let volume_id = || StorageId::Volume(chosen.name.clone());
     match seen.volume(&chosen.name).filter(|volume| volume.uid == chosen.uid) {
         None => failed(volume_id(), "has been deleted"),
-        Some(volume) if volume.claim.as_ref() == Some(&ours) => VolumeState::Binding,
-        Some(volume) if volume.version == chosen.version => VolumeState::Unchanged,
+        Some(volume) if volume.claim.as_ref() == Some(&ours) => Binding,
+        Some(volume) if volume.version == chosen.version => Unchanged,
         Some(_) => failed(volume_id(), &format!("is not set aside for {}", claim_id())),
     }
 }

@@ -5,15 +5,24 @@ use std::time::Duration;
 
 use expect_test::expect;
 
+use super::Pods;
 use super::bind::{Bind, Ticket, UnknownOutcome};
 use super::next::{Action, Facts, Input, next};
 use super::phase::{BlockReason, Phase};
-use super::prebind::{NextWrite, PreBind};
+use super::prebind::{PendingVolumes, WriteProgress};
 use crate::event::{BindOutcome, ReadOutcome, WriteOutcome};
 use crate::fit::{Cluster, FilterReason};
+use crate::lifecycle::work::PodKey;
 use crate::manifest::Decoder;
 use crate::model::{Instant, NodeName, Pod, Request};
 use crate::si::PendingReason;
+
+impl Pods {
+    /// Makes a mistake of our own: the indexes keep the pod.
+    pub fn lose_from_table(&mut self, key: PodKey) {
+        self.table.remove(&key);
+    }
+}
 
 #[derive(Clone)]
 struct Case {
@@ -98,10 +107,10 @@ fn phases() -> Vec<(Phase, Case)> {
     let unknown = || UnknownOutcome::after(None, Instant(0), "timed out".into());
     let plan = with_claim.cluster.plan(&with_claim.pod, &node()).unwrap();
     let prebind = |write| {
-        let volumes = PreBind::new(plan.clone(), Instant(0)).with(write);
-        (Phase::PreBind { class, volumes }, with_claim.clone())
+        let volumes = PendingVolumes::new(plan.clone(), Instant(0));
+        (Phase::PreBind(class, volumes, write), with_claim.clone())
     };
-    let binding = |bind| (Phase::Binding { class, node: node(), bind }, plain.clone());
+    let binding = |bind| (Phase::Binding(class, node(), bind), plain.clone());
     let edited = |edit: fn(&mut Case)| {
         let mut case = plain.clone();
         edit(&mut case);
@@ -113,21 +122,21 @@ fn phases() -> Vec<(Phase, Case)> {
             Phase::Waiting(BlockReason::Application),
             edited(|it| it.blocked_by = Some(BlockReason::Application)),
         ),
-        (Phase::Waiting(BlockReason::BackOff { until: Instant(1) }), plain.clone()),
-        (Phase::Asked { class, reason: None }, plain.clone()),
-        (Phase::WaitingOnPermit { class, node: node() }, edited(|it| it.awaits_permit = true)),
-        prebind(NextWrite::InLine { index: 0 }),
-        prebind(NextWrite::Sent { index: 0, serial: 1 }),
-        prebind(NextWrite::None),
-        (Phase::Assumed { class, node: node(), ticket: Ticket(1) }, plain.clone()),
-        binding(Bind::Sent { serial: 1, earlier: None }),
-        binding(Bind::Sent { serial: 1, earlier: Some(unknown()) }),
+        (Phase::Waiting(BlockReason::BackOff(Instant(1))), plain.clone()),
+        (Phase::Asked(class, None), plain.clone()),
+        (Phase::WaitingOnPermit(class, node()), edited(|it| it.awaits_permit = true)),
+        prebind(WriteProgress::ToWrite(0)),
+        prebind(WriteProgress::Writing(0, 1)),
+        prebind(WriteProgress::AllWritten),
+        (Phase::Assumed(class, node(), Ticket(1)), plain.clone()),
+        binding(Bind::Sent(1, None)),
+        binding(Bind::Sent(1, Some(unknown()))),
         binding(Bind::Assigned),
         binding(Bind::Pausing(unknown(), Instant(1))),
         binding(Bind::InLine(unknown(), Ticket(1))),
-        binding(Bind::Reading { serial: 1, earlier: unknown() }),
-        (Phase::Bound { node: node() }, edited(|it| it.pod.node = Some("n".into()))),
-        (Phase::Orphan { node: "other".into() }, edited(|it| it.pod.node = Some("other".into()))),
+        binding(Bind::Reading(1, unknown())),
+        (Phase::Bound(node()), edited(|it| it.pod.node = Some("n".into()))),
+        (Phase::Orphan("other".into()), edited(|it| it.pod.node = Some("other".into()))),
         (Phase::Ended, edited(|it| it.pod.finished = true)),
     ]
 }
@@ -138,66 +147,57 @@ fn gate(case: &mut Case) {
 
 fn inputs() -> Vec<(&'static str, Input)> {
     let (serial, objection) = (1, Some(FilterReason::Taint));
-    let bind = |outcome| Input::BindAnswered { serial, outcome };
-    let read = |outcome| Input::ReadAnswered { serial, outcome };
+    let bind = |outcome| Input::BindAnswered(serial, outcome);
+    let read = |outcome| Input::ReadAnswered(serial, outcome);
     vec![
         ("reconcile", Input::Reconcile),
         ("placed", Input::Placed("n".into())),
         ("placed where it does not fit", Input::Placed("other".into())),
         ("pending", Input::Pending(PendingReason::Nodes)),
         ("dropped", Input::Dropped("dropped".into())),
-        ("bind turn", Input::BindTurn { serial, objection: None }),
-        ("bind turn, filters object", Input::BindTurn { serial, objection: objection.clone() }),
+        ("bind turn", Input::BindTurn(serial, None)),
+        ("bind turn, filters object", Input::BindTurn(serial, objection.clone())),
         ("bind assigned", bind(BindOutcome::Assigned)),
         ("bind refused", bind(BindOutcome::Refused("no".into()))),
         ("bind unknown", bind(BindOutcome::Unknown("500".into()))),
-        (
-            "another bind's answer",
-            Input::BindAnswered { serial: 9, outcome: BindOutcome::Assigned },
-        ),
+        ("another bind's answer", Input::BindAnswered(9, BindOutcome::Assigned)),
         ("read assigned", read(ReadOutcome::Assigned)),
         ("read unassigned", read(ReadOutcome::Unassigned)),
         ("read gone", read(ReadOutcome::Gone)),
         ("read failed", read(ReadOutcome::Failed("500".into()))),
-        ("another read's answer", Input::ReadAnswered { serial: 9, outcome: ReadOutcome::Gone }),
-        ("volume turn", Input::VolumeTurn { serial, objection: None }),
-        ("volume turn, filters object", Input::VolumeTurn { serial, objection }),
-        ("volume written", Input::VolumeAnswered { serial, outcome: WriteOutcome::Written }),
-        (
-            "volume failed",
-            Input::VolumeAnswered { serial, outcome: WriteOutcome::Failed("409".into()) },
-        ),
-        (
-            "another write's answer",
-            Input::VolumeAnswered { serial: 9, outcome: WriteOutcome::Written },
-        ),
+        ("another read's answer", Input::ReadAnswered(9, ReadOutcome::Gone)),
+        ("volume turn", Input::VolumeTurn(serial, None)),
+        ("volume turn, filters object", Input::VolumeTurn(serial, objection)),
+        ("volume written", Input::VolumeAnswered(serial, WriteOutcome::Written)),
+        ("volume failed", Input::VolumeAnswered(serial, WriteOutcome::Failed("409".into()))),
+        ("another write's answer", Input::VolumeAnswered(9, WriteOutcome::Written)),
     ]
 }
 
 fn name(phase: &Phase) -> String {
     String::from(match phase {
         Phase::Gated => "Gated",
-        Phase::Waiting(BlockReason::BackOff { .. }) => "Waiting/BackOff",
+        Phase::Waiting(BlockReason::BackOff(_)) => "Waiting/BackOff",
         Phase::Waiting(reason) => return format!("Waiting/{reason:?}"),
-        Phase::Asked { reason: None, .. } => "Asked",
-        Phase::Asked { .. } => "Asked/with reason",
-        Phase::WaitingOnPermit { .. } => "WaitingOnPermit",
-        Phase::PreBind { volumes, .. } => match volumes.write {
-            NextWrite::InLine { .. } => "PreBind/InLine",
-            NextWrite::Sent { .. } => "PreBind/Sent",
-            NextWrite::None => "PreBind/written",
+        Phase::Asked(_, None) => "Asked",
+        Phase::Asked(..) => "Asked/with reason",
+        Phase::WaitingOnPermit(..) => "WaitingOnPermit",
+        Phase::PreBind(.., write) => match write {
+            WriteProgress::ToWrite(_) => "PreBind/InLine",
+            WriteProgress::Writing(..) => "PreBind/Sent",
+            WriteProgress::AllWritten => "PreBind/written",
         },
-        Phase::Assumed { .. } => "Assumed",
-        Phase::Binding { bind, .. } => match bind {
-            Bind::Sent { earlier: None, .. } => "Binding/Sent",
-            Bind::Sent { .. } => "Binding/Sent again",
+        Phase::Assumed(..) => "Assumed",
+        Phase::Binding(.., bind) => match bind {
+            Bind::Sent(_, None) => "Binding/Sent",
+            Bind::Sent(..) => "Binding/Sent again",
             Bind::Assigned => "Binding/Assigned",
             Bind::Pausing(..) => "Binding/Pausing",
             Bind::InLine(..) => "Binding/InLine",
-            Bind::Reading { .. } => "Binding/Reading",
+            Bind::Reading(..) => "Binding/Reading",
         },
-        Phase::Bound { .. } => "Bound",
-        Phase::Orphan { .. } => "Orphan",
+        Phase::Bound(_) => "Bound",
+        Phase::Orphan(_) => "Orphan",
         Phase::Ended => "Ended",
     })
 }

@@ -47,9 +47,8 @@ impl PendingDisruptions {
             let Some(pod) = victim else { return Disruption::Underway };
             let mut disruption = Disruption::Allowed;
             // No budget has counted a pod without a node as healthy.
-            for (budget, departures) in
-                cache.policies().budgets_charged_for(pod).filter(|_| pod.node.is_some())
-            {
+            let budgets = cache.policies().budgets_charged_for(pod).filter(|_| pod.node.is_some());
+            for (budget, departures) in budgets {
                 let id = (&budget.namespace, &budget.name);
                 let left = left.entry(id).or_insert_with(|| self.left_of(budget, *departures));
                 match left.checked_sub(1) {

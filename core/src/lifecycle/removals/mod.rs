@@ -6,22 +6,28 @@
 mod disruptions;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use im::OrdMap;
 
 use super::link::Link;
-use super::pods::{Phase, PodChange, PodInfo, RemovalReason};
-use super::work::{Backoff, Outbox, PodKey, Task, Throttle};
+use super::pods::{Phase, PodChange, PodInfo, Pods, RemovalReason};
+use super::work::{Backoff, Outbox, PodKey, Serial, Task, Throttle};
 use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
-use crate::event::{Attempt, WriteOutcome};
+use crate::event::Attempt;
+use crate::event::WriteOutcome::{self, Failed, Written};
 use crate::model::{Instant, Text};
 use crate::sign::Sign;
+use Write::{Delete, Fail, MarkDisrupted};
 use disruptions::PendingDisruptions;
 
 /// The condition keeps a Job from counting the pod as its own failure. It is worth a few seconds, and no more.
 const MOST_MARKS: u8 = 3;
+
+/// The pod, if it is to be reconciled.
+type Woken = Option<Arc<PodInfo>>;
 
 #[derive(Clone, Default)]
 pub struct Removals {
@@ -54,7 +60,7 @@ enum Write {
 #[derive(Clone, Copy, PartialEq)]
 enum RetryState {
     DueAt(Instant),
-    Sent { serial: u64 },
+    Sent(Serial),
 }
 
 impl Target {
@@ -70,9 +76,8 @@ impl Removal {
     }
 
     fn is_due(&self, PodInfo { pod, phase, .. }: &PodInfo, now: Instant) -> bool {
-        matches!(self.state, RetryState::DueAt(due) if due <= now)
-            && *phase != Phase::Ended
-            && !pod.terminating
+        let is_leaving = *phase == Phase::Ended || pod.terminating;
+        !is_leaving && matches!(self.state, RetryState::DueAt(due) if due <= now)
     }
 }
 
@@ -93,19 +98,13 @@ impl Removals {
     pub fn sync(&mut self, PodChange { key, new, .. }: &PodChange, link: &Link, out: &mut Outbox) {
         let (now, target) = (out.now(), Target::Victim(*key));
         if let Some((info, victim)) = new.as_ref().zip(link.allocations().victim(*key)) {
-            let mark = || {
-                Removal::new(
-                    Write::MarkDisrupted { message: victim.message.clone(), failures: 0 },
-                    now,
-                )
-            };
-            let is_due = self.open.entry(target).or_insert_with(mark).is_due(info, now);
+            let mark = || MarkDisrupted { message: victim.message.clone(), failures: 0 };
+            let removal = self.open.entry(target).or_insert_with(|| Removal::new(mark(), now));
             // A placeholder is deleted for its gang's sake.
-            let is_ours = matches!(info.phase, Phase::Bound { .. })
-                && info.removal.is_none()
-                && !victim.is_replaced();
-            self.writes
-                .line_up(&target, if is_ours && is_due { Sign::Added } else { Sign::Removed });
+            let is_for_gang = info.removal.is_some() || victim.is_replaced();
+            let is_ours = matches!(info.phase, Phase::Bound(_)) && !is_for_gang;
+            let is_due = is_ours && removal.is_due(info, now);
+            self.writes.line_up(&target, if is_due { Sign::Added } else { Sign::Removed });
             if info.pod.terminating {
                 self.disruptions.depart(*key, out);
             } else if is_ours {
@@ -115,13 +114,11 @@ impl Removals {
             self.end(target, out);
         }
         let target = Target::OfGang(Reverse(*key));
-        let Some((info, reason)) = new.as_ref().and_then(|it| Some((it, it.removal.as_ref()?)))
-        else {
-            return self.end(target, out);
-        };
-        let write = match reason {
-            RemovalReason::UnwantedPlaceholder => Write::Delete,
-            RemovalReason::GangFailed(why) => Write::Fail(why.clone()),
+        let Some(info) = new else { return self.end(target, out) };
+        let write = match &info.removal {
+            None => return self.end(target, out),
+            Some(RemovalReason::UnwantedPlaceholder) => Delete,
+            Some(RemovalReason::GangFailed(why)) => Fail(why.clone()),
         };
         if self.open.entry(target).or_insert(Removal::new(write, now)).is_due(info, now) {
             self.writes.line_up(&target, Sign::Added);
@@ -138,82 +135,70 @@ impl Removals {
         self.disruptions.forget(key, now);
     }
 
-    /// Sends the write whose turn it is. Returns whether the pod is to be reconciled.
-    pub fn write(
-        &mut self,
-        target: Target,
-        info: Option<&PodInfo>,
-        out: &mut Outbox,
-    ) -> Checked<bool> {
+    /// Sends the write whose turn it is.
+    pub fn write(&mut self, target: Target, pods: &Pods, out: &mut Outbox) -> Checked<Woken> {
         self.writes.line_up(&target, Sign::Removed);
-        let due =
-            self.open.get_mut(&target).zip(info).filter(|(it, info)| it.is_due(info, out.now()));
+        let open = self.open.get_mut(&target).zip(pods.get(target.key()));
+        let due = open.filter(|(removal, info)| removal.is_due(info, out.now()));
         // A victim is in line exactly while its write is due. A gang's pod may have gone since it joined.
-        let (removal, PodInfo { pod, .. }) = match (target, due) {
-            (Target::OfGang(_), None) => return Ok(false),
+        let (removal, info) = match (target, due) {
+            (Target::OfGang(_), None) => return Ok(None),
             (_, due) => due.or_bug()?,
         };
-        let (attempt, pod) = (self.writes.launch(&pod.uid), pod.reference());
-        removal.state = RetryState::Sent { serial: attempt.serial };
+        let (attempt, pod) = (self.writes.launch(&info.pod.uid), info.pod.reference());
+        removal.state = RetryState::Sent(attempt.serial);
         out.push(match removal.write.clone() {
-            Write::MarkDisrupted { message, .. } => Effect::MarkDisrupted { attempt, pod, message },
-            Write::Delete => Effect::DeletePod { attempt, pod },
-            Write::Fail(message) => Effect::FailPod { attempt, pod, message },
+            MarkDisrupted { message, .. } => Effect::MarkDisrupted { attempt, pod, message },
+            Delete => Effect::DeletePod { attempt, pod },
+            Fail(message) => Effect::FailPod { attempt, pod, message },
         });
-        Ok(matches!(target, Target::OfGang(_)))
+        Ok(matches!(target, Target::OfGang(_)).then(|| info.clone()))
     }
 
-    /// Chooses the next write, and when it is due. Returns the pod if it is to be reconciled.
-    pub fn answered<'a>(
+    /// Chooses the next write, and when it is due.
+    pub fn answered(
         &mut self,
         attempt: &Attempt,
         outcome: WriteOutcome,
-        info: Option<&'a PodInfo>,
+        pods: &Pods,
         out: &mut Outbox,
-    ) -> Option<&'a PodInfo> {
+    ) -> Woken {
         self.writes.answered(attempt);
-        let (info, sent) = (info?, RetryState::Sent { serial: attempt.serial });
+        let (info, sent) = (pods.find(&attempt.pod)?, RetryState::Sent(attempt.serial));
         let targets = [Target::Victim(info.key), Target::OfGang(Reverse(info.key))];
-        let target =
-            targets.into_iter().find(|it| self.open.get(it).is_some_and(|it| it.state == sent))?;
-        let (Removal { write, state, backoff }, pod) =
-            (self.open.get_mut(&target)?, info.pod.reference());
-        let mut warn_of_eviction = |what: String| {
-            out.warn(format_args!("the eviction of pod {pod} {}", Text::message(what)))
-        };
+        let is_answered = |it: &Target| self.open.get(it).is_some_and(|it| it.state == sent);
+        let target = targets.into_iter().find(is_answered)?;
+        let Removal { write, state, backoff } = self.open.get_mut(&target)?;
+        let pod = info.pod.reference();
+        let eviction = |what| format!("the eviction of pod {pod} {}", Text::message(what));
         let delay = match (&mut *write, outcome) {
-            (Write::MarkDisrupted { failures, .. }, WriteOutcome::Failed(_))
-                if *failures + 1 < MOST_MARKS =>
-            {
+            (MarkDisrupted { failures, .. }, Failed(_)) if *failures + 1 < MOST_MARKS => {
                 *failures += 1;
                 backoff.next_delay()
             }
-            (Write::MarkDisrupted { .. }, outcome) => {
-                if let WriteOutcome::Failed(cause) = outcome {
-                    warn_of_eviction(format!("goes on without its condition: {cause}"));
+            (MarkDisrupted { .. }, outcome) => {
+                if let Failed(cause) = outcome {
+                    out.warn(eviction(format!("goes on without its condition: {cause}")));
                 }
-                (*write, *backoff) = (Write::Delete, Backoff::default());
+                (*write, *backoff) = (Delete, Backoff::default());
                 Duration::ZERO
             }
             // Only the watch ends a removal, and it should long before this.
-            (_, WriteOutcome::Written) => Backoff::LONGEST,
-            (_, WriteOutcome::Failed(cause)) => {
-                match target {
-                    _ if backoff.has_begun() => {}
-                    Target::Victim(_) => {
-                        warn_of_eviction(format!("failed, and is being retried: {cause}"))
-                    }
-                    Target::OfGang(_) => out.warn(format_args!(
-                        "pod {pod} cannot be removed from its gang yet: {}",
-                        Text::message(cause)
-                    )),
-                }
+            (_, Written) => Backoff::LONGEST,
+            (_, Failed(_)) if backoff.has_begun() => backoff.next_delay(),
+            (_, Failed(cause)) if matches!(target, Target::Victim(_)) => {
+                out.warn(eviction(format!("failed, and is being retried: {cause}")));
+                backoff.next_delay()
+            }
+            (_, Failed(cause)) => {
+                let cause = Text::message(cause);
+                out.warn(format_args!("pod {pod} cannot be removed from its gang yet: {cause}"));
                 backoff.next_delay()
             }
         };
         *state = RetryState::DueAt(out.now() + delay);
         out.at(out.now() + delay, Task::Pod(info.key));
-        matches!(target, Target::OfGang(_)).then_some(info)
+        matches!(target, Target::OfGang(_)).then(|| info.clone())
     }
 
     fn end(&mut self, target: Target, out: &mut Outbox) {

@@ -2,13 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::effect::WaitReason;
-use crate::fit::UnusableClaimReason;
+use crate::effect::WaitReason::{self, *};
+use crate::fit::UnusableClaimReason::Migrated;
 use crate::lifecycle::link::Readiness;
-use crate::lifecycle::pods::{Bind, BlockReason, Phase, PodInfo, RemovalReason};
+use crate::lifecycle::pods::BlockReason::*;
+use crate::lifecycle::pods::Phase::*;
+use crate::lifecycle::pods::{Bind, PodInfo, RemovalReason};
 use crate::lifecycle::view::View;
 use crate::model::{ApplicationId, IneligibleReason, NodeName, PodRef, QueuePath, Request, Text};
 use crate::si::{AllocationKey, PendingReason};
+
+/// The reason and message of a pod's condition.
+pub type Cause = (WaitReason, Text);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -38,7 +43,7 @@ pub fn explain(
     live: impl FnOnce(&AllocationKey) -> Option<PendingReason>,
 ) -> Explanation {
     let key = view.link.allocations().key(&info);
-    if let Phase::Asked { reason: Some(reason), .. } = &mut info.phase {
+    if let Asked(_, Some(reason)) = &mut info.phase {
         *reason = key.and_then(|key| live(&key)).unwrap_or(reason.clone());
     }
     let cause = cause(&info, view).map(|(reason, message)| (reason.as_str(), message));
@@ -54,51 +59,39 @@ pub fn explain(
 }
 
 /// What the pod's condition is to say, unless it is short of nodes, which takes a visit to each of them.
-pub fn cause(
-    PodInfo { pod, phase, .. }: &PodInfo,
-    View { from, link, .. }: View<'_>,
-) -> Option<(WaitReason, Text)> {
-    let own = pod.submission.as_ref()?;
+pub fn cause(info: &PodInfo, View { from, link, .. }: View<'_>) -> Option<Cause> {
+    let (PodInfo { pod, phase, .. }, own) = (info, info.pod.submission.as_ref()?);
     let id = &own.application;
     Some(match phase {
-        Phase::Waiting(BlockReason::Ineligible) => match (&pod.request, &own.obstacle) {
-            (Request::Unreadable { cause }, _) | (_, Some(IneligibleReason::Invalid { cause })) => {
-                (WaitReason::InvalidPod, cause.clone())
-            }
+        Waiting(Ineligible) => match (&pod.request, &own.obstacle) {
+            (Request::Unreadable { cause }, _) => (InvalidPod, cause.clone()),
+            (_, Some(IneligibleReason::Invalid { cause })) => (InvalidPod, cause.clone()),
             (_, Some(IneligibleReason::Unsupported { feature })) => {
-                (WaitReason::Unsupported, format!("Alicorn does not support {feature}").into())
+                (Unsupported, format!("Alicorn does not support {feature}").into())
             }
             (Request::Exact(_), None) => return None,
         },
-        Phase::Waiting(BlockReason::Storage) => match from.cache.unlisted_storage_for(pod) {
-            Some(kind) => {
-                (WaitReason::WaitingForVolumes, Readiness::Listing(kind).to_string().into())
-            }
-            None => match from.cache.cluster().unusable_claim(pod)? {
-                it @ UnusableClaimReason::Migrated(..) => {
-                    (WaitReason::Unsupported, it.describe(pod))
-                }
-                it => (WaitReason::WaitingForVolumes, it.describe(pod)),
-            },
+        Waiting(Storage) if let Some(kind) = from.cache.unlisted_storage_for(pod) => {
+            (WaitingForVolumes, Readiness::Listing(kind).to_string().into())
+        }
+        Waiting(Storage) => match from.cache.cluster().unusable_claim(pod)? {
+            it @ Migrated(..) => (Unsupported, it.describe(pod)),
+            it => (WaitingForVolumes, it.describe(pod)),
         },
-        Phase::Waiting(BlockReason::Application) => {
-            let message =
-                format!("application {id} was rejected: {}", link.applications().rejection(id)?);
-            (WaitReason::ApplicationRejected, Text::message(message))
+        Waiting(Application) => {
+            let why = link.applications().rejection(id)?;
+            (ApplicationRejected, Text::message(format!("application {id} was rejected: {why}")))
         }
-        Phase::Waiting(BlockReason::Gang) if !own.is_placeholder => {
-            (WaitReason::WaitingForGang, from.gangs.describe(id, from.pods, from.cache)?)
-        }
-        Phase::Waiting(BlockReason::PodGroup) | Phase::WaitingOnPermit { .. } => {
-            (WaitReason::WaitingForGang, from.pod_groups.describe(pod)?)
-        }
-        Phase::PreBind { volumes, .. } => (WaitReason::BindingVolumes, volumes.describe()),
-        Phase::Asked { reason: Some(it), .. } => match it {
+        Waiting(Gang) if own.is_placeholder => return None,
+        Waiting(Gang) => (WaitingForGang, from.gangs.describe(id, from.pods, from.cache)?),
+        Waiting(PodGroup) | WaitingOnPermit(..) => (WaitingForGang, from.pod_groups.describe(pod)?),
+        PreBind(_, volumes, _) => (BindingVolumes, volumes.describe()),
+        Asked(_, Some(it)) => match it {
             PendingReason::Nodes => return None,
-            PendingReason::Victims { .. } => (WaitReason::Preempting, Text::message(it)),
+            PendingReason::Victims { .. } => (Preempting, Text::message(it)),
             PendingReason::Quota { .. }
             | PendingReason::Applications { .. }
-            | PendingReason::Gang { .. } => (WaitReason::QuotaExceeded, Text::message(it)),
+            | PendingReason::Gang { .. } => (QuotaExceeded, Text::message(it)),
         },
         _ => return None,
     })
@@ -108,56 +101,52 @@ pub fn cause(
 fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'static str, Text) {
     let (PodInfo { key, pod, phase, removal, .. }, View { now, from, link }) = (info, view);
     let readiness = link.readiness(from.cache);
-    let (reason, message) = match (phase, removal) {
-        (Phase::Ended, _) => {
-            ("Ended", "it has finished or is being deleted, and holds no room".into())
-        }
-        (_, Some(RemovalReason::GangFailed(why))) => {
+    let (reason, message) = match phase {
+        Ended => ("Ended", "it has finished or is being deleted, and holds no room".into()),
+        _ if let Some(RemovalReason::GangFailed(why)) = removal => {
             ("Failing", format!("its Hard gang has timed out: {why}"))
         }
-        (_, Some(_)) => ("Evicting", "this placeholder is being deleted".into()),
-        (Phase::Bound { node }, _) if link.allocations().victim(*key).is_some() => {
+        _ if removal.is_some() => ("Evicting", "this placeholder is being deleted".into()),
+        Bound(node) if link.allocations().victim(*key).is_some() => {
             ("Evicting", format!("it is on node {node}, and is being evicted"))
         }
-        (Phase::Bound { node }, _) if pod.terminating => {
+        Bound(node) if pod.terminating => {
             ("Terminating", format!("it keeps its room on node {node} until it has gone"))
         }
-        (Phase::Bound { node }, _) => ("Bound", format!("it is on node {node}")),
-        (Phase::Orphan { node }, _) => {
-            ("Bound", format!("it is on node {node}, which is not known"))
-        }
-        (Phase::Gated, _) => {
+        Bound(node) => ("Bound", format!("it is on node {node}")),
+        Orphan(node) => ("Bound", format!("it is on node {node}, which is not known")),
+        Gated => {
             let gates = pod.submission.iter().flat_map(|it| &it.gates).map(Text::as_str);
             let gates = Vec::from_iter(gates).join(", ");
             ("SchedulingGated", format!("waiting for its scheduling gates to be removed: {gates}"))
         }
-        (Phase::WaitingOnPermit { node, .. } | Phase::Assumed { node, .. }, _) => {
+        WaitingOnPermit(_, node) | Assumed(_, node, _) => {
             ("Binding", format!("in line to be bound to node {node}"))
         }
-        (Phase::Binding { node, bind, .. }, _) => ("Binding", describe_bind(node, bind)),
+        Binding(_, node, bind) => ("Binding", describe_bind(node, bind)),
         _ if readiness != Readiness::Ready => {
             ("NotReady", format!("the scheduler is not ready: {readiness}"))
         }
-        (Phase::Waiting(BlockReason::BackOff { until }), _) => {
+        Waiting(BackOff(until)) => {
             let seconds = until.0.saturating_sub(now.0).div_ceil(1000);
             let why = reported.map(|why| format!("{why}; ")).unwrap_or_default();
             ("SchedulerError", format!("{why}it is tried again within {seconds} s"))
         }
-        (Phase::Waiting(BlockReason::Namespace), _) => (
-            "WaitingForNamespace",
-            format!("its namespace {} has not been seen yet", pod.namespace),
-        ),
-        (Phase::Waiting(BlockReason::Application), _) => {
+        Waiting(Namespace) => {
+            let namespace = &pod.namespace;
+            ("WaitingForNamespace", format!("its namespace {namespace} has not been seen yet"))
+        }
+        Waiting(Application) => {
             ("WaitingForApplication", "waiting for the engine to accept its application".into())
         }
-        (Phase::Asked { class, reason: Some(_) }, _) if let Request::Exact(size) = &pod.request => {
+        Asked(class, Some(_)) if let Request::Exact(size) = &pod.request => {
             return ("Unschedulable", from.cache.cluster().summary(*class, size));
         }
-        (Phase::Asked { .. }, _) => {
+        Asked(..) => {
             ("WaitingForEngine", "the engine has neither placed it nor said what is lacking".into())
         }
         // What blocked it has just ended, and its turn to be reconciled has not come.
-        (Phase::Waiting(_) | Phase::PreBind { .. }, _) => {
+        Waiting(_) | PreBind(..) => {
             ("WaitingForEngine", "the engine is about to be asked for it".into())
         }
     };
@@ -165,16 +154,14 @@ fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'stat
 }
 
 fn describe_bind(node: &NodeName, bind: &Bind) -> String {
+    use Bind::{Assigned, InLine, Pausing, Reading, Sent};
     match bind {
-        Bind::Assigned => format!("it is bound to node {node}, which the watch has yet to show"),
-        Bind::Sent { earlier: None, .. } => format!("its bind to node {node} is in flight"),
-        Bind::Sent { earlier: Some(it), .. }
-        | Bind::Pausing(it, _)
-        | Bind::InLine(it, _)
-        | Bind::Reading { earlier: it, .. } => {
-            let cause = &it.cause;
+        Assigned => format!("it is bound to node {node}, which the watch has yet to show"),
+        Sent(_, None) => format!("its bind to node {node} is in flight"),
+        Sent(_, Some(earlier)) | Pausing(earlier, _) | InLine(earlier, _) | Reading(_, earlier) => {
+            let why = &earlier.cause;
             format!(
-                "it keeps its room on node {node} until the outcome of its bind is known: {cause}"
+                "it keeps its room on node {node} until the outcome of its bind is known: {why}"
             )
         }
     }

@@ -13,6 +13,7 @@ use super::work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
 use crate::effect::{Effect, EventReason, WaitReason};
 use crate::model::{Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
+use explain::Cause;
 pub use explain::{Explanation, explain};
 
 /// A summary visits every node, so pods that get stuck together share one for this long.
@@ -49,30 +50,24 @@ impl Status {
         self.conditions.get(&key).map(|condition| &condition.message)
     }
 
-    pub fn report(
-        &mut self,
-        change @ PodChange { key, .. }: &PodChange,
-        view: View<'_>,
-        out: &mut Outbox,
-    ) {
+    pub fn report(&mut self, change: &PodChange, view: View<'_>, out: &mut Outbox) {
+        let (key, role) = (&change.key, view.link.role());
         let Some(info) = &change.new else {
             self.warnings.remove(key);
             return drop(self.conditions.remove(key));
         };
         // A bind replaces the condition, and cancels one that is still to be written.
-        if matches!(info.phase, Phase::Binding { bind: Bind::Sent { .. }, .. }) {
+        if matches!(info.phase, Phase::Binding(.., Bind::Sent(..))) {
             self.conditions.remove(key);
         }
-        if view.link.role() == Role::Leading {
+        if role == Role::Leading {
             self.report_warnings(info, out);
-            self.cause(info, view, out)
-                .inspect(|(reason, message)| self.mark(info, *reason, message, out));
+            self.cause(info, view, out).inspect(|(reason, why)| self.mark(info, *reason, why, out));
         }
         // A pod that has since become unfit to schedule has just been given a better reason.
-        if let (Some(why), Phase::Waiting(BlockReason::BackOff { .. })) =
-            (&change.backed_off, &info.phase)
-            && view.link.role() != Role::Following
-        {
+        let is_backing_off = matches!(info.phase, Phase::Waiting(BlockReason::BackOff(_)));
+        let why = change.backed_off.as_ref().filter(|_| is_backing_off);
+        if let Some(why) = why.filter(|_| role != Role::Following) {
             self.mark(info, WaitReason::SchedulerError, why, out);
         }
     }
@@ -80,7 +75,7 @@ impl Status {
     pub fn follow(&mut self, change: &Change, queue: &WorkQueue, out: &mut Outbox) {
         match change {
             Change::Node(_) => {}
-            Change::Storage { .. } if queue.size(&PodSet::UsingStorage) > 0 => {}
+            Change::Storage(_) if queue.size(&PodSet::UsingStorage) > 0 => {}
             _ => return,
         }
         self.expire_summaries();
@@ -111,17 +106,9 @@ impl Status {
     }
 
     /// `None` if the pod's condition is to stay as it is.
-    fn cause(
-        &mut self,
-        info: &PodInfo,
-        view: View<'_>,
-        out: &mut Outbox,
-    ) -> Option<(WaitReason, Text)> {
+    fn cause(&mut self, info: &PodInfo, view: View<'_>, out: &mut Outbox) -> Option<Cause> {
         match (&info.phase, &info.pod.request) {
-            (
-                Phase::Asked { reason: Some(PendingReason::Nodes), class },
-                Request::Exact(request),
-            ) => {
+            (Phase::Asked(class, Some(PendingReason::Nodes)), Request::Exact(request)) => {
                 let last = self.conditions.get(&info.key).map(|it| (it.reason, it.refreshes));
                 if last == Some((WaitReason::Unschedulable, Some(self.refreshes))) {
                     return None;
@@ -129,13 +116,12 @@ impl Status {
                 if self.summaries.is_empty() {
                     out.at(out.now() + SUMMARY_LIFE, Task::ExpireSummaries);
                 }
-                let summary = self.summaries.entry((*class, request.clone()));
-                let summary =
-                    summary.or_insert_with(|| view.from.cache.cluster().summary(*class, request));
+                let new = || view.from.cache.cluster().summary(*class, request);
+                let summary = self.summaries.entry((*class, request.clone())).or_insert_with(new);
                 Some((WaitReason::Unschedulable, summary.clone()))
             }
             // A new ask may be stuck for the same reason and on other grounds.
-            (Phase::Asked { reason: None, .. }, _) => {
+            (Phase::Asked(_, None), _) => {
                 self.conditions.get_mut(&info.key)?.refreshes = None;
                 None
             }
@@ -143,30 +129,18 @@ impl Status {
         }
     }
 
-    fn mark(
-        &mut self,
-        PodInfo { key, pod, .. }: &PodInfo,
-        reason: WaitReason,
-        message: &Text,
-        out: &mut Outbox,
-    ) {
+    fn mark(&mut self, info: &PodInfo, reason: WaitReason, message: &Text, out: &mut Outbox) {
         let new = Condition { reason, message: message.clone(), refreshes: Some(self.refreshes) };
-        if self
-            .conditions
-            .insert(*key, new)
-            .is_none_or(|old| (old.reason, &old.message) != (reason, message))
-        {
+        let old = self.conditions.insert(info.key, new);
+        if old.is_none_or(|old| (old.reason, &old.message) != (reason, message)) {
             let event = match reason {
                 WaitReason::InvalidPod => EventReason::InvalidPod,
                 WaitReason::BindingVolumes => EventReason::BindingVolumes,
                 _ => EventReason::FailedScheduling,
             };
-            out.push(Effect::MarkUnscheduled {
-                pod: pod.reference(),
-                reason,
-                message: message.clone(),
-            });
-            out.announce(pod, event, message.clone());
+            let pod = info.pod.reference();
+            out.push(Effect::MarkUnscheduled { pod, reason, message: message.clone() });
+            out.announce(&info.pod, event, message.clone());
         }
     }
 }
@@ -174,7 +148,7 @@ impl Status {
 /// Our bind has landed, if the pod is seen on the node that it was sent to.
 pub fn announce_bound(PodChange { old, new, .. }: &PodChange, role: Role, out: &mut Outbox) {
     if let Some((old, new)) = old.as_ref().zip(new.as_ref()).filter(|_| role != Role::Following)
-        && let Phase::Binding { node, .. } = &old.phase
+        && let Phase::Binding(_, node, _) = &old.phase
         && new.pod.node.as_ref() == Some(node)
     {
         let message = format!("Successfully assigned {} to {node}", new.pod.reference());

@@ -17,7 +17,7 @@ use crate::model::{
 use crate::si::Request;
 pub use backoff::Backoff;
 pub use queue::{PodKey, PodSet, Task, WorkQueue};
-pub use throttle::Throttle;
+pub use throttle::{Serial, Throttle};
 
 /// What has happened in one part, and may concern others. `wake.rs` says whom.
 #[derive(Clone)]
@@ -28,9 +28,8 @@ pub enum Change {
     NodeAccepted(NodeName),
     NodeRejected(NodeName),
     Namespace(NamespaceName),
-    Storage {
-        claims: Vec<ClaimId>,
-    },
+    /// With the claims that it concerns.
+    Storage(Vec<ClaimId>),
     PriorityClass(PriorityClassName),
     /// For the first time.
     PriorityClassesListed,
@@ -52,9 +51,9 @@ pub enum Change {
     ReplacementUnconfirmed(ApplicationId, Instant),
     PodGroupMembers(WorkloadId),
     PodGroupPhase(WorkloadId),
-    EngineReset {
-        is_connected: bool,
-    },
+    /// This and the next: the engine, if there is one, holds nothing.
+    EngineConnected,
+    EngineLost,
     Recovered,
     SummariesOutdated,
 }

@@ -6,15 +6,18 @@ use crate::event::Attempt;
 use crate::model::PodUid;
 use crate::sign::Sign;
 
+/// Numbers the requests of one throttle.
+pub type Serial = u64;
+
 /// The least `K` goes first.
 ///
 /// Recordings hold the serial numbers, so each kind of request must keep a throttle of its own.
 #[derive(Clone)]
 pub struct Throttle<K> {
     line: OrdSet<K>,
-    /// By serial number. A request counts until it is answered, even if nothing waits for the answer any more.
-    in_flight: OrdSet<u64>,
-    serials: u64,
+    /// A request counts until it is answered, even if nothing waits for the answer any more.
+    in_flight: OrdSet<Serial>,
+    serials: Serial,
 }
 
 impl<K> Default for Throttle<K> {
@@ -29,15 +32,15 @@ impl<K: Ord + Clone> Throttle<K> {
     }
 
     /// Whose turn it is, unless `most` requests are in flight.
-    pub fn first(&self, most: usize) -> Option<&K> {
-        self.line.get_min().filter(|_| self.in_flight.len() < most)
+    pub fn first(&self, most: usize) -> Option<K> {
+        self.line.get_min().filter(|_| self.in_flight.len() < most).cloned()
     }
 
     pub fn line_up(&mut self, item: &K, sign: Sign) {
         sign.insert(&mut self.line, item);
     }
 
-    pub fn next_serial(&self) -> u64 {
+    pub fn next_serial(&self) -> Serial {
         self.serials + 1
     }
 

@@ -11,9 +11,12 @@ use crate::lifecycle::work::{Change, Outbox, Task};
 use crate::model::{NodeName, Text};
 use crate::si::Request;
 use crate::sign::replace;
-pub use next::Epoch;
 use next::NodePhase::{self, Accepted, Registering, Rejected, Unregistered};
-use next::{NodeFacts, NodeInput, next};
+pub use next::{Epoch, NodeFacts};
+use next::{NodeInput, next};
+
+/// The engine's answer to a registration, if that is what has come.
+pub type Answer = Option<Result<(), Text>>;
 
 #[derive(Clone, Default)]
 pub struct Nodes {
@@ -47,25 +50,12 @@ impl Nodes {
         (cluster.node(name)?.uid == *uid).then_some(*epoch)
     }
 
-    /// With the engine's answer to a registration, if that is what has come.
-    pub fn update(
-        &mut self,
-        name: NodeName,
-        answer: Option<Result<(), Text>>,
-        has_recovered: bool,
-        cluster: &Cluster,
-        out: &mut Outbox,
-    ) {
+    pub fn sync(&mut self, name: NodeName, answer: Answer, facts: NodeFacts<'_>, out: &mut Outbox) {
         self.last_epoch.0 += 1;
         let input = match answer {
             None => NodeInput::Reconcile,
             Some(Ok(())) => NodeInput::Accepted(self.last_epoch),
             Some(Err(_)) => NodeInput::Rejected,
-        };
-        let facts = NodeFacts {
-            node: cluster.node(&name).map(AsRef::as_ref),
-            has_recovered,
-            now: out.now(),
         };
         let (old, node) = (self.phases.get(&name).unwrap_or(&Unregistered), || name.clone());
         let new = next(old, input, &facts);

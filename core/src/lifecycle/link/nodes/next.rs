@@ -10,24 +10,14 @@ pub struct Epoch(pub u64);
 
 #[derive(Clone, PartialEq)]
 pub enum NodePhase {
+    /// The engine knows no node of this name.
     Unregistered,
     /// Nothing more is sent under this name until the answer is in, so that the answer cannot be mistaken.
-    Registering {
-        uid: NodeUid,
-        capacity: Resources,
-        backoff: Backoff,
-    },
-    Accepted {
-        uid: NodeUid,
-        capacity: Resources,
-        epoch: Epoch,
-        is_open: bool,
-    },
-    Rejected {
-        uid: NodeUid,
-        until: Instant,
-        backoff: Backoff,
-    },
+    Registering { uid: NodeUid, capacity: Resources, backoff: Backoff },
+    /// It is drained unless it is open.
+    Accepted { uid: NodeUid, capacity: Resources, epoch: Epoch, is_open: bool },
+    /// It is registered again after the back-off.
+    Rejected { uid: NodeUid, until: Instant, backoff: Backoff },
 }
 
 #[derive(Clone, Copy)]
@@ -46,10 +36,9 @@ pub struct NodeFacts<'a> {
 }
 
 pub fn next(phase: &NodePhase, input: NodeInput, facts: &NodeFacts<'_>) -> NodePhase {
-    let register = |node: &Node, backoff| Registering {
-        uid: node.uid.clone(),
-        capacity: node.allocatable.clone(),
-        backoff,
+    let register = |node: &Node, backoff| {
+        let (uid, capacity) = (node.uid.clone(), node.allocatable.clone());
+        Registering { uid, capacity, backoff }
     };
     match (phase.clone(), input, facts.node) {
         (Registering { uid, capacity, .. }, NodeInput::Accepted(epoch), _) => {
