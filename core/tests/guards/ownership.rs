@@ -2,6 +2,7 @@
 //!
 //! With these rules held, the borrow checker sees to the rest: no part can change another.
 
+#![cfg(test)]
 #![expect(clippy::disallowed_types, clippy::disallowed_methods, reason = "it reads the source")]
 
 use std::fs;
