@@ -12,3 +12,4 @@ mod api_core;
 mod api_fuzz;
 mod api_lab;
 mod api_proptests;
+mod recordings;
