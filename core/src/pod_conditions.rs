@@ -21,18 +21,22 @@ pub struct PodConditions {
 pub struct UnboundPod {
     version: ResourceVersion,
     condition: Option<(Text, Text)>,
+    /// A write on this version has failed, and may have landed all the same.
+    may_be_outdated: bool,
 }
 
 impl UnboundPod {
     /// `condition` is the reason and the message of its `PodScheduled=False` condition, if it has one.
     pub fn new(version: ResourceVersion, condition: Option<(Text, Text)>) -> Self {
-        Self { version, condition }
+        Self { version, condition, may_be_outdated: false }
     }
 
     fn has(&self, wanted: &Wanted) -> bool {
-        self.condition.as_ref().is_some_and(|(reason, message)| {
-            reason.as_str() == wanted.reason.as_str() && *message == wanted.message
-        })
+        self.condition.as_ref().filter(|_| !self.may_be_outdated).is_some_and(
+            |(reason, message)| {
+                reason.as_str() == wanted.reason.as_str() && *message == wanted.message
+            },
+        )
     }
 }
 
@@ -136,8 +140,10 @@ impl PodConditions {
         self.edit(&sent.pod.uid, |entry| {
             entry.wanted.take_if(|wanted| is_written && *wanted == sent);
             if entry.phase == Phase::Writing {
-                let is_outdated = has_changed && entry.observed.version == version;
-                entry.phase = if is_outdated { Phase::Outdated } else { Phase::Idle };
+                let is_unchanged = entry.observed.version == version;
+                entry.observed.may_be_outdated = is_unchanged && !is_written;
+                entry.phase =
+                    if has_changed && is_unchanged { Phase::Outdated } else { Phase::Idle };
             }
         });
     }
@@ -149,10 +155,13 @@ impl PodConditions {
             return;
         }
         self.edit(pod, |entry| {
-            if entry.phase == Phase::Outdated && entry.observed.version != observed.version {
-                entry.phase = Phase::Idle;
+            entry.is_listed = true;
+            if entry.observed.version != observed.version {
+                entry.observed = observed;
+                if entry.phase == Phase::Outdated {
+                    entry.phase = Phase::Idle;
+                }
             }
-            (entry.observed, entry.is_listed) = (observed, true);
         });
     }
 

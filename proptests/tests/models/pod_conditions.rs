@@ -34,9 +34,6 @@ struct Model {
     outdated: BTreeSet<String>,
     /// With its outcome, once the server has handled it.
     in_flight: Option<(ConditionWrite, Option<ConditionOutcome>)>,
-    /// A write has landed and been reported as failed. If the scheduler then wants the condition back that the
-    /// lagging watch still shows, that is taken as written already.
-    has_lost_answer: bool,
 }
 
 impl Model {
@@ -51,7 +48,6 @@ impl Model {
             wanted: None,
             outdated: BTreeSet::new(),
             in_flight: None,
-            has_lost_answer: false,
         };
         model.show_next(conditions);
         model
@@ -114,8 +110,7 @@ impl Model {
         if self.stored.condition != condition {
             self.change(|pod| pod.condition = condition);
         }
-        self.has_lost_answer = fault == 2;
-        match self.has_lost_answer {
+        match fault == 2 {
             true => ConditionOutcome::Failed,
             false => ConditionOutcome::Written(self.stored.version.to_string().into()),
         }
@@ -179,9 +174,9 @@ fn no_write_is_known_to_be_stale_and_the_last_wanted_condition_is_written() {
             }
         }
         assert!(!conditions.has_work(), "seed {seed}");
-        for Model { stored, wanted, has_lost_answer, in_flight, .. } in &pods {
+        for Model { stored, wanted, in_flight, .. } in &pods {
             assert!(in_flight.is_none(), "seed {seed}: it writes for ever");
-            if wanted.is_some() && !stored.is_bound && !stored.is_deleted && !has_lost_answer {
+            if wanted.is_some() && !stored.is_bound && !stored.is_deleted {
                 assert_eq!(stored.condition, *wanted, "seed {seed}: the last one is not written");
                 checked += 1;
             }
