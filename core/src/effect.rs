@@ -18,7 +18,7 @@ pub type Effects = SmallVec<[Effect; 2]>;
 pub enum Effect {
     /// Send at once and exactly once, with the UID as a precondition. The core bounds how many are in flight.
     Bind { attempt: Attempt, pod: PodRef, node: NodeName },
-    /// Read the pod consistently, to settle a bind whose outcome is unknown.
+    /// Read the pod consistently, to learn what became of a bind whose outcome is unknown.
     ReadPod { attempt: Attempt, pod: PodRef },
     /// Send at once and exactly once. The core bounds how many are in flight.
     WriteVolume { attempt: Attempt, write: Arc<VolumeWrite> },
@@ -74,7 +74,7 @@ pub enum WaitReason {
     BindingVolumes,
     /// It has room on a node once its victims have gone.
     Preempting,
-    /// Its gang is not whole. If that lacks nodes, other pods of it are `Unschedulable`.
+    /// Its gang is not satisfied. If that lacks nodes, other pods of it are `Unschedulable`.
     WaitingForGang,
 }
 

@@ -129,7 +129,7 @@ pub const UNKNOWN_APPLICATION: &str = "failed to find application";
 
 /// Names one allocation, and is never used for another.
 ///
-/// A pod that has to be told again gets the next round. A late reply about an earlier round can then never be taken
+/// A pod that has to be sent again gets the next round. A late reply about an earlier round can then never be taken
 /// for news about the present one. The first round is spelt as the bare UID, as in YuniKorn.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AllocationKey {
@@ -169,7 +169,7 @@ pub struct Placeholders {
     pub is_hard: bool,
 }
 
-/// Ties allocations together, across applications too: none is placed unless `size` of them can be.
+/// The gang of an allocation, which may span applications: none is placed unless `size` of them can be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GangRef {
     pub name: Text,

@@ -6,7 +6,7 @@ use super::decision::Decision;
 use super::partition::Partition;
 use crate::bug::Checked;
 use crate::model::NodeName;
-use crate::si::{AllocationKey, DryRunChange, Fit, FitClass};
+use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
 
 /// It reads as the partition would be. The copy shares all that the decisions leave alone.
 pub struct DryRun {
@@ -66,7 +66,19 @@ struct Assuming<'a> {
 }
 
 impl Fit for Assuming<'_> {
-    fn admitting(&mut self, of: FitClass, nodes: &[NodeName], _: &[DryRunChange]) -> Vec<NodeName> {
-        self.fit.admitting(of, nodes, self.changes)
+    fn admitting(
+        &mut self,
+        of: FitClass,
+        nodes: &[NodeName],
+        more: &[DryRunChange],
+    ) -> Vec<NodeName> {
+        match more {
+            [] => self.fit.admitting(of, nodes, self.changes),
+            _ => self.fit.admitting(of, nodes, &[self.changes, more].concat()),
+        }
+    }
+
+    fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
+        self.fit.disruptions(victims)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::claims::Claims;
+use super::binds::Binds;
 use super::record::{Record, is_live};
 use super::wire::Wire;
 use super::{Invariant, Verdict, engine_totals, require};
@@ -25,7 +25,7 @@ pub(super) fn phases(state: &State) -> Phases<'_> {
     state.standings().map(|(pod, phase)| (&pod.uid, (pod, phase))).collect()
 }
 
-pub(super) fn audit(state: &State, record: &Record, binds: &Claims, wire: &Wire) -> Verdict {
+pub(super) fn audit(state: &State, record: &Record, binds: &Binds, wire: &Wire) -> Verdict {
     let phases = phases(state);
     // A step may end with pods still in the work queue. What depends on that work is checked once it is done.
     let is_idle = !state.is_busy();
@@ -57,7 +57,7 @@ fn node_of(phase: &SchedulingState) -> Option<&NodeName> {
     }
 }
 
-fn check_pods(phases: &Phases<'_>, record: &Record, binds: &Claims) -> Verdict {
+fn check_pods(phases: &Phases<'_>, record: &Record, binds: &Binds) -> Verdict {
     for (uid, (known, phase)) in phases {
         let Some(pod) = record.pods.get(*uid) else {
             let is_pruning = record.is_pruning(Kind::Pods);

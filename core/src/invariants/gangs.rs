@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::claims::Claims;
+use super::binds::Binds;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::event::Event;
@@ -38,7 +38,7 @@ impl Gang {
         timeouts.any(|plan| self.since.is_some_and(|since| since + plan.timeout <= now))
     }
 
-    fn has_been_whole(&self) -> bool {
+    fn was_satisfied(&self) -> bool {
         let bound = |group| self.bound.get(group).map_or(0, BTreeSet::len);
         let mut plans = self.declared.iter().filter(|plan| !plan.groups.is_empty());
         plans.any(|plan| plan.groups.iter().all(|group| bound(&group.name) >= group.size as usize))
@@ -69,7 +69,7 @@ pub(super) fn may_end_pods(event: &Event) -> bool {
 }
 
 impl Gangs {
-    pub fn note(&mut self, event: &Event, record: &Record, claims: &Claims) {
+    pub fn note(&mut self, event: &Event, record: &Record, binds: &Binds) {
         let Event::PodSeen(pod) = event else { return };
         let Some(submission) = pod.submission.as_ref().filter(|it| it.is_in_task_group()) else {
             return;
@@ -84,7 +84,7 @@ impl Gangs {
             bound.extend(runs.then(|| pod.uid.clone()));
         } else {
             // A new label can bring in a pod whose bind is under way.
-            gang.has_started |= runs || claims.node(&pod.uid).is_some();
+            gang.has_started |= runs || binds.node(&pod.uid).is_some();
         }
     }
 
@@ -112,9 +112,9 @@ impl Gangs {
             && (gang.has_timed_out(true, record.now)
                 || !gang.members(id, record).into_iter().any(|member| declares(member)));
         require!(
-            has_no_gang || gang.has_been_whole() || gang.has_timed_out(false, record.now),
+            has_no_gang || gang.was_satisfied() || gang.has_timed_out(false, record.now),
             GangsStartWhole,
-            "{} is bound, though the gang of {id} has not been whole",
+            "{} is bound, though the gang of {id} has not been satisfied",
             pod.uid
         );
         gang.has_started = true;
@@ -139,12 +139,12 @@ impl Gangs {
         Ok(())
     }
 
-    pub fn check_failure(&self, target: &PodRef, record: &Record, claims: &Claims) -> Verdict {
+    pub fn check_failure(&self, target: &PodRef, record: &Record, binds: &Binds) -> Verdict {
         record.check_picture()?;
         record.check_target(target)?;
         let waits = record.pods.get(&target.uid).is_some_and(|pod| pod.node.is_none());
         require!(
-            waits && claims.node(&target.uid).is_none(),
+            waits && binds.node(&target.uid).is_none(),
             OnlyVictimsAreEvicted,
             "{target} is failed, though it may run"
         );

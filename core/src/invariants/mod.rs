@@ -4,7 +4,7 @@
 //! that it checks. The invariants that hold once faults stop need the whole cluster, so the simulation judges them.
 
 mod audit;
-mod claims;
+mod binds;
 mod engine_totals;
 mod filters;
 mod gangs;
@@ -23,7 +23,7 @@ use crate::effect::{Effect, Effects};
 use crate::event::Event;
 use crate::scheduler::{State, step};
 use crate::si::Request;
-use claims::Claims;
+use binds::Binds;
 use gangs::Gangs;
 use pod_groups::PodGroups;
 use record::Record;
@@ -119,7 +119,7 @@ struct Stretch {
 struct Witness {
     steps: u64,
     record: Record,
-    claims: Claims,
+    binds: Binds,
     wire: Wire,
     victims: Victims,
     gangs: Gangs,
@@ -185,11 +185,11 @@ impl Witness {
     fn follow(&mut self, event: &Event, state: &State, effects: &Effects) -> Result<(), Violation> {
         self.steps += 1;
         self.record.note(event);
-        self.claims.note(event, &self.record);
+        self.binds.note(event, &self.record);
         self.wire.note(event);
         self.victims.note(event, &self.wire);
-        self.gangs.note(event, &self.record, &self.claims);
-        self.pod_groups.note(event, &self.claims, self.before.as_ref(), state, effects);
+        self.gangs.note(event, &self.record, &self.binds);
+        self.pod_groups.note(event, &self.binds, self.before.as_ref(), state, effects);
         let judged =
             effects.iter().try_for_each(|effect| self.judge(effect, event, state, effects));
         self.record.note_pruning(state);
@@ -212,17 +212,17 @@ impl Witness {
                 );
                 self.victims.check_bind(pod)?;
                 if let Some(pod) =
-                    self.record.pods.get(&pod.uid).filter(|_| self.claims.node(&pod.uid).is_none())
+                    self.record.pods.get(&pod.uid).filter(|_| self.binds.node(&pod.uid).is_none())
                 {
                     self.gangs.check_bind(pod, &self.record)?;
                     self.pod_groups.check_bind(pod)?;
                 }
                 let perhaps =
-                    || claims::assumed(self.before.as_ref(), event, state, all, &self.record);
-                self.claims.bind(attempt, pod, node, &self.record, perhaps)
+                    || binds::assumed(self.before.as_ref(), event, state, all, &self.record);
+                self.binds.bind(attempt, pod, node, &self.record, perhaps)
             }
             Effect::ReadPod { attempt, pod } => {
-                self.claims.read(attempt, &self.record);
+                self.binds.read(attempt, &self.record);
                 self.record.check_target(pod)
             }
             Effect::WriteVolume { attempt, write } => {
@@ -231,9 +231,7 @@ impl Witness {
             Effect::CreatePlaceholder { placeholder, .. } => {
                 self.gangs.check_creation(placeholder, &self.record)
             }
-            Effect::FailPod { pod, .. } => {
-                self.gangs.check_failure(pod, &self.record, &self.claims)
-            }
+            Effect::FailPod { pod, .. } => self.gangs.check_failure(pod, &self.record, &self.binds),
             Effect::DeletePod { pod, .. }
                 if self.record.pods.get(&pod.uid).is_some_and(|pod| pod.is_placeholder()) =>
             {
@@ -255,7 +253,7 @@ impl Witness {
             Effect::Warn(_) => Ok(()),
             Effect::Engine(request) => {
                 if let Request::Release(release) = request {
-                    self.victims.release(release, &self.record, &self.claims)?;
+                    self.victims.release(release, &self.record, &self.binds)?;
                 }
                 self.wire.judge(request, &self.record)
             }
@@ -268,7 +266,7 @@ impl Witness {
             true => filters::check(state, &self.record, self.steps as usize),
             false => Ok(()),
         };
-        audit::audit(state, &self.record, &self.claims, &self.wire)
+        audit::audit(state, &self.record, &self.binds, &self.wire)
             .and_then(|()| compare_filters())
             .map_err(|broken| self.violation(event, broken))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::claims::Claims;
+use super::binds::Binds;
 use super::gangs::may_end_pods;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
@@ -37,7 +37,7 @@ impl PodGroups {
     pub fn note(
         &mut self,
         event: &Event,
-        binds: &Claims,
+        binds: &Binds,
         before: Option<&State>,
         after: &State,
         effects: &[Effect],
@@ -92,7 +92,7 @@ impl PodGroups {
     pub fn check_bind(&self, pod: &Pod) -> Verdict {
         let Some(id) = group_of(pod) else { return Ok(()) };
         let (uid, may_start) = (&pod.uid, self.groups.get(id).is_some_and(|it| it.was_satisfied));
-        require!(may_start, GangsStartWhole, "{uid} is bound, though {id} has not been whole");
+        require!(may_start, GangsStartWhole, "{uid} is bound, though {id} has not been satisfied");
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::claims::Claims;
+use super::binds::Binds;
 use super::record::{Record, is_live};
 use super::wire::Wire;
 use super::{Verdict, require};
@@ -68,7 +68,7 @@ impl Victims {
         Ok(())
     }
 
-    pub fn release(&mut self, ours: &Release, record: &Record, binds: &Claims) -> Verdict {
+    pub fn release(&mut self, ours: &Release, record: &Record, binds: &Binds) -> Verdict {
         let uid = &ours.key.pod;
         let Some(theirs) = self.0.get(uid).filter(|theirs| theirs.key == ours.key) else {
             return Ok(());

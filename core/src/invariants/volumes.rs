@@ -70,7 +70,7 @@ pub(super) fn check_write(attempt: &Attempt, write: &VolumeWrite, record: &Recor
     };
     require!(is_current, WritesNameAUid, "{write:?} is not guarded by the version last seen");
     let is_unbound = claim.is_some_and(|claim| claim.volume.is_none());
-    require!(is_free && is_unbound, NoVolumeIsPromisedTwice, "{write:?} overrides another promise");
+    require!(is_free && is_unbound, NoVolumeIsPromisedTwice, "{write:?} overrides another choice");
     Ok(())
 }
 
@@ -96,7 +96,7 @@ pub(super) fn audit(state: &State, phases: &Phases, record: &Record, is_idle: bo
             require!(
                 rival.is_none(),
                 NoVolumeIsPromisedTwice,
-                "{name} is promised to {id} and to {rival:?}"
+                "{name} is assumed for {id} and to {rival:?}"
             );
         }
     }
@@ -104,7 +104,7 @@ pub(super) fn audit(state: &State, phases: &Phases, record: &Record, is_idle: bo
     require!(
         withheld == assumed,
         AssumptionsAreExact,
-        "{withheld:?} are withheld, for plans that promise {assumed:?}"
+        "{withheld:?} are withheld, for plans that assume {assumed:?}"
     );
     for (id, object) in &record.storage {
         let is_current = cluster.storage_objects().get(id) == Some(object);

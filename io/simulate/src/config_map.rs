@@ -67,5 +67,9 @@ fn kind<'de, D: Deserializer<'de>>(field: D) -> Result<(), D::Error> {
 }
 
 fn exactly<E: Error>(expected: &str, found: &str) -> Result<(), E> {
-    if found == expected { Ok(()) } else { Err(E::invalid_value(Unexpected::Str(found), &expected)) }
+    if found == expected {
+        Ok(())
+    } else {
+        Err(E::invalid_value(Unexpected::Str(found), &expected))
+    }
 }

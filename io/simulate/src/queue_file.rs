@@ -76,8 +76,7 @@ mod tests {
 
     fn map(data: &[(&str, &str)], binary: &[(&str, &[u8])]) -> ConfigMap {
         let data = data.iter().map(|(key, text)| (key.to_string(), text.to_string()));
-        let binary =
-            binary.iter().map(|(key, bytes)| (key.to_string(), Bytes(bytes.to_vec())));
+        let binary = binary.iter().map(|(key, bytes)| (key.to_string(), Bytes(bytes.to_vec())));
         let mut map = ConfigMap::default();
         (map.data, map.binary_data) = (Some(data.collect()), Some(binary.collect()));
         map

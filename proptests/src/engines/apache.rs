@@ -31,7 +31,7 @@ pub(super) struct Apache {
     /// Every key whose release it has started.
     pub victims: BTreeSet<AllocationKey>,
     /// From a placeholder to the ask that is to take its place.
-    pub swaps: BTreeMap<AllocationKey, AllocationKey>,
+    pub replacements: BTreeMap<AllocationKey, AllocationKey>,
     pub last_withdrawn: Option<Arc<Allocation>>,
     pub last_release: Option<Release>,
     pub may_place: bool,
@@ -101,7 +101,7 @@ impl Apache {
             Request::RemoveApplication(id) => self.remove_application(&id, out),
             Request::Allocate(allocation) => self.allocate(allocation, out, journal),
             Request::Release(release) => {
-                self.end_swap(&release, out, journal)?;
+                self.end_replacement(&release, out, journal)?;
                 self.release(release, out);
             }
             _ => {}
@@ -127,11 +127,11 @@ impl Apache {
 
     pub fn advance(&mut self, fit: &mut impl Fit, out: &mut Vec<Reply>) {
         self.complete(self.now, out);
-        if self.start_swap(out) {
+        if self.start_replacement(out) {
             return;
         }
         let accounts = self.ledger().nodes;
-        let choice = self.pending().filter(|ask| !self.is_in_a_swap(&ask.key)).find_map(|ask| {
+        let choice = self.pending().filter(|ask| !self.is_replacing(&ask.key)).find_map(|ask| {
             let roomy = accounts.iter().filter(|(_, node)| {
                 (node.is_open || ask.tolerates_drain)
                     && has_room(&ask.resources, &node.used, &node.capacity)
@@ -261,7 +261,7 @@ impl Apache {
         let own = self.applications.values_mut().flat_map(|it| it.entries.values_mut());
         for entry in own.chain(self.foreign.values_mut()).filter(|entry| entry.place == place) {
             entry.place = Place::Lost;
-            self.swaps.remove(&entry.allocation.key);
+            self.replacements.remove(&entry.allocation.key);
             match entry.allocation.application {
                 Some(_) => out.push(released(&entry.allocation, Termination::StoppedByShim)),
                 None => journal.reach(Situation::ForeignKeyOutlivesItsNode),

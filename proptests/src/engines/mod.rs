@@ -3,7 +3,7 @@
 mod apache;
 mod ledger;
 mod quirks;
-mod swaps;
+mod replacements;
 
 use std::collections::{BTreeMap, VecDeque};
 

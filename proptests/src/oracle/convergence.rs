@@ -36,7 +36,7 @@ impl Scene<'_> {
     }
 
     fn check_standings(&self) -> Verdict {
-        for (known, standing) in self.state.standings() {
+        for (known, phase) in self.state.standings() {
             let actual = self.pods().find(|pod| pod.uid == known.uid);
             demand!(
                 actual == Some(known),
@@ -45,9 +45,9 @@ impl Scene<'_> {
                 known.uid
             );
             demand!(
-                self.befits(known, &standing),
+                self.befits(known, &phase),
                 Convergence,
-                "{} has come to rest as {standing:?}",
+                "{} has come to rest as {phase:?}",
                 known.uid
             );
         }
@@ -61,16 +61,16 @@ impl Scene<'_> {
         Ok(())
     }
 
-    fn befits(&self, pod: &Pod, standing: &SchedulingState) -> bool {
+    fn befits(&self, pod: &Pod, phase: &SchedulingState) -> bool {
         let exists = |name: &NodeName| self.nodes().any(|node| node.name == *name);
         let is_gated =
             pod.submission.as_ref().is_some_and(|submission| !submission.gates.is_empty());
-        match (&pod.node, standing) {
-            _ if !is_live(pod) => matches!(standing, SchedulingState::Ended),
+        match (&pod.node, phase) {
+            _ if !is_live(pod) => matches!(phase, SchedulingState::Ended),
             (Some(name), SchedulingState::Bound(node)) => name == node && exists(name),
             (Some(name), SchedulingState::Orphan(node)) => name == node && !exists(name),
             (None, SchedulingState::Gated) => is_gated,
-            (None, SchedulingState::Allocated(node)) => exists(node) && self.is_gathering(pod),
+            (None, SchedulingState::Allocated(node)) => exists(node) && self.awaits_permit(pod),
             (None, SchedulingState::Waiting) => !is_gated,
             (None, SchedulingState::Asked) => !is_gated && pod.submission.is_some(),
             _ => false,
@@ -116,10 +116,8 @@ impl Scene<'_> {
             "the engine's allocations are {held:?}, not {expected:?}"
         );
 
-        let asked = self
-            .state
-            .standings()
-            .filter(|(_, standing)| matches!(standing, SchedulingState::Asked));
+        let asked =
+            self.state.standings().filter(|(_, phase)| matches!(phase, SchedulingState::Asked));
         let mut expected: Vec<_> = asked.map(|(pod, _)| &pod.uid).collect();
         let mut held: Vec<_> = self.ledger.asks.iter().collect();
         expected.sort();

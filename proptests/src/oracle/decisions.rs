@@ -30,7 +30,7 @@ pub(crate) struct Decision<'a> {
 pub(crate) struct Referee {
     evictions: Vec<Instant>,
     /// Placeholders that were released for a real ask. Their room stays with their queue.
-    swapped: Vec<AllocationKey>,
+    replaced: Vec<AllocationKey>,
 }
 
 impl Referee {
@@ -42,7 +42,7 @@ impl Referee {
         if let Reply::Released(it) = reply
             && matches!(it.termination, Termination::PlaceholderReplaced | Termination::Timeout)
         {
-            self.swapped.push(it.key.clone());
+            self.replaced.push(it.key.clone());
         }
     }
 
@@ -72,9 +72,9 @@ impl Referee {
             return Ok(());
         }
         let mut ledger = Ledger::of(decision.after);
-        let swapped = ledger.residents.iter().filter(|(_, it)| self.swapped.contains(&it.key));
-        let swapped = Vec::from_iter(swapped.map(|(_, it)| it.key.pod.clone()));
-        ledger.victims.retain(|uid| !swapped.contains(uid));
+        let replaced = ledger.residents.iter().filter(|(_, it)| self.replaced.contains(&it.key));
+        let replaced = Vec::from_iter(replaced.map(|(_, it)| it.key.pod.clone()));
+        ledger.victims.retain(|uid| !replaced.contains(uid));
         let books = Books { regime, ledger: &ledger };
         let chosen = chosen.and_then(|key| ledger.allocation(key));
         if let Some(owner) = chosen.and_then(|it| it.application.as_ref())

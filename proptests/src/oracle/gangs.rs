@@ -77,7 +77,7 @@ impl Scene<'_> {
             let fellows = self
                 .pending()
                 .filter(|(_, it)| it.is_placeholder && it.application == *application);
-            return self.causes_of_tie(&Vec::from_iter(fellows), journal);
+            return self.causes_for_gang(&Vec::from_iter(fellows), journal);
         }
         let mut causes = self.pod_group_causes(submission, journal);
         causes.extend(
@@ -111,7 +111,7 @@ impl Scene<'_> {
             _ => return Vec::new(),
         };
         let mut causes =
-            if ready.len() < size { Vec::new() } else { self.causes_of_tie(&ready, journal) };
+            if ready.len() < size { Vec::new() } else { self.causes_for_gang(&ready, journal) };
         causes.extend(
             (surely_ready.len() < size || !causes.is_empty()).then_some(WaitReason::WaitingForGang),
         );
@@ -119,7 +119,7 @@ impl Scene<'_> {
     }
 
     /// Whether too few pods of its PodGroup have a place for this one to be bound.
-    pub(super) fn is_gathering(&self, pod: &Pod) -> bool {
+    pub(super) fn awaits_permit(&self, pod: &Pod) -> bool {
         let id = pod.submission.as_deref().and_then(pod_group);
         let placed =
             self.staying().filter(|(pod, it)| pod_group(it) == id && self.place_of(pod).is_some());
@@ -128,9 +128,9 @@ impl Scene<'_> {
     }
 
     /// Packing is hard, so a gang's wait is wrong only if one node plainly takes all its pods, and no other gang waits.
-    fn causes_of_tie(&self, tied: &[Own<'_>], journal: &mut Journal) -> Vec<WaitReason> {
+    fn causes_for_gang(&self, members: &[Own<'_>], journal: &mut Journal) -> Vec<WaitReason> {
         let mut total = Resources::default();
-        tied.iter().filter_map(|(pod, _)| size(pod)).for_each(|size| total += size);
+        members.iter().filter_map(|(pod, _)| size(pod)).for_each(|size| total += size);
         let gangs = self.staying().filter(|(pod, _)| pod.node.is_none()).filter_map(|(_, it)| {
             let placeholders = it.is_placeholder.then_some(&it.application);
             Some((placeholders, pod_group(it))).filter(|gang| *gang != (None, None))
@@ -144,10 +144,10 @@ impl Scene<'_> {
         };
         let fits = BTreeSet::from_iter(gangs).len() == 1
             && self.ledger.reservations.is_empty()
-            && tied.iter().all(is_unhindered)
+            && members.iter().all(is_unhindered)
             && self.nodes().any(|node| {
                 has_room(&total, &self.charge(node), &node.allocatable)
-                    && tied.iter().all(|(pod, _)| self.admits(pod, node))
+                    && members.iter().all(|(pod, _)| self.admits(pod, node))
             })
             && self.pods().all(|pod| pod.constraints.anti_affinity.is_empty());
         journal.reach_if(!fits, Situation::GangWaitsForRoom);

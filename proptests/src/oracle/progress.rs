@@ -20,7 +20,7 @@ use crate::failure::{Verdict, demand};
 use crate::journal::{Journal, Situation};
 
 /// Of the pods that are marked `Unschedulable`: their millicores, and their applications that do not run yet.
-type Promised<'a> = (Amount, BTreeSet<&'a ApplicationId>);
+type SetAside<'a> = (Amount, BTreeSet<&'a ApplicationId>);
 
 impl Scene<'_> {
     pub fn check_progress(&self, journal: &mut Journal) -> Verdict {
@@ -44,14 +44,14 @@ impl Scene<'_> {
         }
         // An autoscaler adds nodes for these pods, so their limits must be able to take them all.
         for (books, limit) in self.books().iter().flat_map(|it| repeat(*it).zip(it.all_limits())) {
-            let (promised, starters) = self.promised(books, &limit);
+            let (set_aside, starters) = self.set_aside(books, &limit);
             let free_slots = limit.cap.applications.map(usize::from);
             let free_slots = free_slots.map(|max| max.saturating_sub(books.running(&limit).len()));
             demand!(
-                books.headroom(&limit).is_none_or(|headroom| promised <= headroom.max(0))
+                books.headroom(&limit).is_none_or(|headroom| set_aside <= headroom.max(0))
                     && free_slots.is_none_or(|free| starters.len() <= free),
                 Progress,
-                "{promised} millicores, and {starters:?} to start, are Unschedulable under {limit:?}"
+                "{set_aside} millicores, and {starters:?} to start, are Unschedulable under {limit:?}"
             );
         }
         let Ledger { claimants, reservations, .. } = self.ledger;
@@ -94,7 +94,7 @@ impl Scene<'_> {
             self.books().map(|books| Vec::from_iter(repeat(books).zip(books.limits(application))));
         let limits = limits.unwrap_or_default();
         // Whether the limit bars the pod, with these millicores and applications ahead of it.
-        let bars = |books: Books<'_>, limit: &Limit, (ahead, starters): Promised<'_>| {
+        let bars = |books: Books<'_>, limit: &Limit, (ahead, starters): SetAside<'_>| {
             let mut others = books.running(limit);
             let is_starting = !others.contains(application);
             others.extend(starters);
@@ -103,7 +103,7 @@ impl Scene<'_> {
             (is_starting && lacks_slot) || (cores(size) > 0 && lacks_cores)
         };
         if let Some((_, limit)) =
-            limits.iter().find(|(books, it)| bars(*books, it, Promised::default()))
+            limits.iter().find(|(books, it)| bars(*books, it, SetAside::default()))
         {
             journal.reach(match limit {
                 Limit { cap: Cap { cores: None, .. }, .. } => Situation::PodWaitsForASlot,
@@ -116,7 +116,7 @@ impl Scene<'_> {
             return Vec::new();
         }
         let is_behind_others = self.api.marks.get(&pod.uid) == Some(&WaitReason::QuotaExceeded)
-            && limits.iter().any(|(books, it)| bars(*books, it, self.promised(*books, it)));
+            && limits.iter().any(|(books, it)| bars(*books, it, self.set_aside(*books, it)));
         journal.reach_if(is_behind_others, Situation::PodWaitsForQuotaBehindOthers);
         vec![if is_behind_others { WaitReason::QuotaExceeded } else { WaitReason::Unschedulable }]
     }
@@ -188,16 +188,16 @@ impl Scene<'_> {
         self.regime.map(|regime| Books { regime, ledger: self.ledger })
     }
 
-    fn promised(&self, books: Books<'_>, limit: &Limit) -> Promised<'_> {
-        let (running, mut promised) = (books.running(limit), Promised::default());
+    fn set_aside(&self, books: Books<'_>, limit: &Limit) -> SetAside<'_> {
+        let (running, mut set_aside) = (books.running(limit), SetAside::default());
         for (pod, TaskMetadata { application, .. }) in self.pending() {
             let is_marked = self.api.marks.get(&pod.uid) == Some(&WaitReason::Unschedulable);
             if is_marked && self.ledger.asks.contains(&pod.uid) && books.covers(limit, application)
             {
-                promised.0 += size(pod).map_or(0, cores);
-                promised.1.extend(Some(application).filter(|it| !running.contains(it)));
+                set_aside.0 += size(pod).map_or(0, cores);
+                set_aside.1.extend(Some(application).filter(|it| !running.contains(it)));
             }
         }
-        promised
+        set_aside
     }
 }

@@ -38,13 +38,13 @@ impl World {
         if !self.process.is_leading {
             self.lead()?;
         }
-        self.settle()?;
+        self.come_to_rest()?;
         self.judge()?;
         // All has to hold while any of the sources are out, and again as each returns.
         for kind in Kind::WORKLOADS {
             if self.api.sources.health(*kind) == Health::Forbidden {
                 self.api.change_gangs(GangMove::SetSource(*kind, Health::Listable));
-                self.settle()?;
+                self.come_to_rest()?;
                 self.judge()?;
             }
         }
@@ -52,7 +52,7 @@ impl World {
     }
 
     /// Rejected applications are retried for ever, so rest means a long spell without a call, not an end of timers.
-    fn settle(&mut self) -> Verdict {
+    fn come_to_rest(&mut self) -> Verdict {
         self.drain()?;
         for _ in 0..SPELLS {
             let calls = self.calls.count;
@@ -96,7 +96,7 @@ impl World {
         };
         let verdict = copy
             .boot()
-            .and_then(|()| copy.settle())
+            .and_then(|()| copy.come_to_rest())
             .and_then(|()| copy.judge_as_successor_of(self));
         self.journal = copy.journal;
         verdict
@@ -134,7 +134,7 @@ impl World {
     fn empty(&mut self) -> Verdict {
         self.journal.note(|| "Back with the old process, every object is deleted.".into());
         self.api.delete_everything();
-        self.settle()?;
+        self.come_to_rest()?;
         let state = &self.process.state;
         demand!(state.is_vacant(), Invariant::Bounded, "the scheduler still holds something");
         demand!(state.wake_at().is_none(), Invariant::Bounded, "the scheduler still has a timer");

@@ -94,14 +94,14 @@ impl World {
         let Process { state, placed, .. } = &mut self.process;
         let Some(engine) = state.engine() else { return Ok(()) };
         let before = mem::take(placed);
-        for (pod, standing) in state.standings() {
-            if matches!(standing, SchedulingState::Allocated(_) | SchedulingState::Binding(_)) {
-                // A swap adds nothing, and cannot be told from a placement here. The referee sees the difference.
-                let may_swap = pod
+        for (pod, phase) in state.standings() {
+            if matches!(phase, SchedulingState::Allocated(_) | SchedulingState::Binding(_)) {
+                // A replacement adds nothing, and cannot be told from a placement here. The referee sees the difference.
+                let may_replace = pod
                     .submission
                     .as_ref()
                     .is_some_and(|it| !it.task_group.is_empty() && !it.is_placeholder);
-                if !before.contains(&pod.uid) && !may_swap && !self.regime.last_said.is_empty() {
+                if !before.contains(&pod.uid) && !may_replace && !self.regime.last_said.is_empty() {
                     let books = Books { regime: &self.regime, ledger: &Ledger::of(engine) };
                     books.check_placement(&pod.uid)?;
                 }

@@ -63,10 +63,10 @@ pub(crate) fn describe_request(request: &Request) -> String {
     match request {
         Request::Allocate(it) => {
             let owner = it.application.as_ref().map_or("nobody", |id| id.as_str());
-            let tie =
-                it.gang.as_ref().map(|tie| format!(", one of {}", tie.size)).unwrap_or_default();
+            let gang =
+                it.gang.as_ref().map(|gang| format!(", one of {}", gang.size)).unwrap_or_default();
             format!(
-                "Allocate {} of {owner}{} {:?}{tie}",
+                "Allocate {} of {owner}{} {:?}{gang}",
                 it.key,
                 on(it.node.as_ref()),
                 it.resources

@@ -45,8 +45,7 @@ impl World {
                 self.journal.reach_if(reveals, Situation::ListRevealsADeletion);
             }
             Event::BindAnswered { .. } => {
-                let waits =
-                    self.any(|_, standing| matches!(standing, SchedulingState::Allocated(_)));
+                let waits = self.any(|_, phase| matches!(phase, SchedulingState::Allocated(_)));
                 self.journal.reach_if(waits, Situation::BindWaitsForTheWindow);
             }
             Event::ReadAnswered { outcome: ReadOutcome::Unassigned, .. } => {
@@ -60,7 +59,7 @@ impl World {
                 self.journal.reach_if(self.is_binding(None), Situation::EngineIsLostMidBind)
             }
             Event::Configured(_) => {
-                let is_loaded = self.any(|_, standing| matches!(standing, SchedulingState::Asked));
+                let is_loaded = self.any(|_, phase| matches!(phase, SchedulingState::Asked));
                 self.journal.reach_if(is_loaded, Situation::QueuesChangeUnderLoad);
             }
             Event::EngineReplied(reply) => self.witness_reply(reply),
@@ -71,8 +70,8 @@ impl World {
     pub(super) fn witness_crash(&mut self) {
         self.journal.reach_if(self.is_binding(None), Situation::CrashMidBind);
         self.journal.reach_if(self.is_preparing(|_, _| true), Situation::CrashWhileClaimsAreBound);
-        let is_mixed = self.any(|_, standing| matches!(standing, SchedulingState::Asked))
-            && self.any(|_, standing| matches!(standing, SchedulingState::Bound(_)));
+        let is_mixed = self.any(|_, phase| matches!(phase, SchedulingState::Asked))
+            && self.any(|_, phase| matches!(phase, SchedulingState::Bound(_)));
         self.journal.reach_if(is_mixed, Situation::RestartWithRunningAndWaitingPods);
     }
 
@@ -165,6 +164,6 @@ impl World {
     }
 
     fn any(&self, test: impl Fn(&Pod, &SchedulingState) -> bool) -> bool {
-        self.process.state.standings().any(|(pod, standing)| test(pod, &standing))
+        self.process.state.standings().any(|(pod, phase)| test(pod, &phase))
     }
 }

@@ -26,9 +26,9 @@ impl World {
     }
 
     pub(super) fn is_preparing(&self, test: impl Fn(&PodUid, &NodeName) -> bool) -> bool {
-        self.process.state.standings().any(|(pod, standing)| {
+        self.process.state.standings().any(|(pod, phase)| {
             self.api.marks.get(&pod.uid) == Some(&WaitReason::BindingVolumes)
-                && matches!(&standing, SchedulingState::Allocated(node) if test(&pod.uid, node))
+                && matches!(&phase, SchedulingState::Allocated(node) if test(&pod.uid, node))
         })
     }
 }

@@ -24,7 +24,7 @@ pub use samples::UsageSample;
 
 #[derive(Clone, Default)]
 pub struct History {
-    /// When the engine was first told the time.
+    /// When the engine was first given the time.
     started: Option<Instant>,
     events: Events,
     applications: ApplicationHistories,
@@ -157,7 +157,7 @@ impl History {
         event.into_iter().for_each(|event| self.log(event, ledger));
     }
 
-    /// Until it has been told the time, the engine has no history but the state that it starts from.
+    /// Until it has been given the time, the engine has no history but the state that it starts from.
     fn log(&mut self, event: EngineEvent, ledger: &Ledger) {
         if self.started.is_none() {
             return;

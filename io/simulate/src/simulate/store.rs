@@ -16,8 +16,8 @@ use super::input::{Object, Role};
 use super::json::Manifest;
 use super::storage::Storage;
 use super::workloads;
-use crate::{ConfigMap, Keys, decode};
 use crate::queue_file::{self, MAP_NAMES, Selection};
+use crate::{ConfigMap, Keys, decode};
 
 const CREATED: &str = "/metadata/creationTimestamp";
 

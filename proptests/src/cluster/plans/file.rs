@@ -13,11 +13,11 @@ impl Plan {
                 json!({"name": "tag", "value": "namespace", "create": create})
             }
         });
-        let brake = |cap| json!({"alicorn.evictions.per.minute": cap});
+        let rate_limit = |cap| json!({"alicorn.evictions.per.minute": cap});
         let root = json!({
             "name": "root",
             "submitacl": self.submitters,
-            "properties": self.evictions_per_minute.map(brake),
+            "properties": self.evictions_per_minute.map(rate_limit),
             "queues": self.subtree("root"),
         });
         let partition = json!({

@@ -8,14 +8,14 @@ use crate::journal::{Journal, Situation};
 
 impl Apache {
     /// A replacement is forgotten only when it is confirmed or its node goes. After any other end its ask is stuck.
-    pub(super) fn is_in_a_swap(&self, ask: &AllocationKey) -> bool {
-        self.swaps.values().any(|real| real == ask)
+    pub(super) fn is_replacing(&self, ask: &AllocationKey) -> bool {
+        self.replacements.values().any(|real| real == ask)
     }
 
     /// Returns whether it has started one.
-    pub(super) fn start_swap(&mut self, out: &mut Vec<Reply>) -> bool {
+    pub(super) fn start_replacement(&mut self, out: &mut Vec<Reply>) -> bool {
         let mut asks =
-            self.pending().filter(|ask| !ask.is_placeholder && !self.is_in_a_swap(&ask.key));
+            self.pending().filter(|ask| !ask.is_placeholder && !self.is_replacing(&ask.key));
         let pair = asks.find_map(|ask| {
             let is_free = |Entry { allocation: it, place }: &&Entry| {
                 it.is_placeholder
@@ -28,13 +28,13 @@ impl Apache {
         drop(asks);
         let Some((placeholder, real)) = pair else { return false };
         self.victims.insert(placeholder.key.clone());
-        self.swaps.insert(placeholder.key.clone(), real);
+        self.replacements.insert(placeholder.key.clone(), real);
         out.push(released(&placeholder, Termination::PlaceholderReplaced));
         true
     }
 
     /// To be called before the release is carried out.
-    pub(super) fn end_swap(
+    pub(super) fn end_replacement(
         &mut self,
         release: &Release,
         out: &mut Vec<Reply>,
@@ -43,11 +43,14 @@ impl Apache {
         let entry = self.entries().find(|entry| entry.allocation.key == release.key);
         let Some(Place::On(node)) = entry.map(|entry| entry.place.clone()) else { return Ok(()) };
         if release.termination != Termination::PlaceholderReplaced {
-            journal.reach_if(self.swaps.contains_key(&release.key), Situation::SwapIsNotConfirmed);
+            journal.reach_if(
+                self.replacements.contains_key(&release.key),
+                Situation::SwapIsNotConfirmed,
+            );
             return Ok(());
         }
-        let real = self.swaps.remove(&release.key);
-        demand!(real.is_some(), Property::EngineSurvives, "{release:?} confirms no swap");
+        let real = self.replacements.remove(&release.key);
+        demand!(real.is_some(), Property::EngineSurvives, "{release:?} confirms no replacement");
         let ask = self.pending().find(|ask| Some(&ask.key) == real.as_ref()).cloned();
         ask.into_iter().for_each(|ask| self.place(ask, node.clone(), out));
         Ok(())

@@ -19,7 +19,7 @@ use crate::si::Reply;
 const SERVER_LIMIT: Duration = Duration::from_secs(34);
 
 #[derive(Clone, Default)]
-pub(super) struct Claims(BTreeMap<PodUid, OpenBind>);
+pub(super) struct Binds(BTreeMap<PodUid, OpenBind>);
 
 #[derive(Clone)]
 struct OpenBind {
@@ -31,7 +31,7 @@ struct OpenBind {
     deciding_read: Option<u64>,
 }
 
-impl Claims {
+impl Binds {
     pub fn node(&self, pod: &PodUid) -> Option<&NodeName> {
         self.0.get(pod).map(|bind| &bind.node)
     }
