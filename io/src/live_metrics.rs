@@ -28,7 +28,7 @@ impl LiveMetrics {
             let histogram = Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets))?;
             registry.register(Box::new(histogram.clone())).map(|()| histogram)
         };
-        let yunikorns_buckets = (0.0001, 10.0, 8);
+        let yunikorns = |name, help| histogram(name, help, (0.0001, 10.0, 8));
         let errors = Opts::new("alicorn_bind_errors_total", "Binds that were not confirmed");
         let bind_errors = IntCounterVec::new(errors, &["outcome"])?;
         registry.register(Box::new(bind_errors.clone()))?;
@@ -38,25 +38,13 @@ impl LiveMetrics {
         let help = "The time of one step of the scheduler";
         let steps = histogram("alicorn_step_duration_seconds", help, (0.00001, 4.0, 10))?;
         let help = "The time of a step that sent binds, for each of them, in seconds";
-        let binding_steps = histogram(
-            "yunikorn_scheduler_scheduling_latency_milliseconds",
-            help,
-            yunikorns_buckets,
-        )?;
+        let binding_steps = yunikorns("yunikorn_scheduler_scheduling_latency_milliseconds", help)?;
         let help = "The time of one batch of steps, in seconds";
-        let cycles =
-            histogram("yunikorn_scheduler_scheduling_cycle_milliseconds", help, yunikorns_buckets)?;
+        let cycles = yunikorns("yunikorn_scheduler_scheduling_cycle_milliseconds", help)?;
         let help = "The time from a bind to the API server's confirmation";
         let binds = histogram("alicorn_bind_duration_seconds", help, (0.001, 2.0, 16))?;
-        Ok(Self {
-            registry,
-            steps,
-            binding_steps,
-            cycles,
-            binds,
-            bind_errors,
-            heard: Mutex::default(),
-        })
+        let heard = Mutex::default();
+        Ok(Self { registry, steps, binding_steps, cycles, binds, bind_errors, heard })
     }
 
     pub fn observe_step(&self, time: Duration, effects: &[Effect]) {
@@ -82,9 +70,7 @@ impl LiveMetrics {
     }
 
     pub fn watch_ages(&self) -> BTreeMap<String, Duration> {
-        crate::lock(&self.heard)
-            .iter()
-            .map(|(resource, heard)| (resource.clone(), heard.elapsed()))
-            .collect()
+        let heard = crate::lock(&self.heard);
+        heard.iter().map(|(resource, at)| (resource.clone(), at.elapsed())).collect()
     }
 }

@@ -28,16 +28,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     tls::install();
-    let outcome = match Command::parse() {
+    exit_code(match Command::parse() {
         Command::Run(options) => daemon::run(options),
-        Command::Engine(options) => grpc::serve_engine(options),
-        Command::Admission(options) => admission::run(options),
+        Command::Engine(options) => daemon::on_runtime(grpc::serve_engine(options)),
+        Command::Admission(options) => daemon::on_runtime(admission::serve(options)),
         Command::Simulate(options) => simulate(&options),
         Command::Validate { file } => validate(&file),
         Command::Explain(options) => explain::explain(options),
         Command::Replay { file } => recording::replay(&file),
-    };
-    exit_code(outcome)
+    })
 }
 
 /// Ignores poisoning: no lock here guards data that a panic could leave half-changed.

@@ -98,16 +98,12 @@ impl Api {
 
     /// Creates many objects, in no particular order.
     pub fn create_all(&self, manifests: &[Value]) -> Result<()> {
+        let shares = manifests.chunks(manifests.len().div_ceil(WRITERS).max(1));
+        let create = |share: &[Value]| share.iter().try_for_each(|it| self.create(it).map(drop));
         thread::scope(|scope| {
-            let writers: Vec<_> = manifests
-                .chunks(manifests.len().div_ceil(WRITERS).max(1))
-                .map(|share| {
-                    scope.spawn(|| share.iter().try_for_each(|m| self.create(m).map(drop)))
-                })
-                .collect();
-            writers
-                .into_iter()
-                .try_for_each(|w| w.join().map_err(|_| anyhow!("a writer panicked"))?)
+            let writers = Vec::from_iter(shares.map(|share| scope.spawn(move || create(share))));
+            let mut outcomes = writers.into_iter().map(|writer| writer.join());
+            outcomes.try_for_each(|outcome| outcome.map_err(|_| anyhow!("a writer panicked"))?)
         })
     }
 

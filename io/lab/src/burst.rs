@@ -1,7 +1,7 @@
 //! A backlog of pods that fills its nodes exactly.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::api::Api;
 use crate::objects;
@@ -24,9 +24,8 @@ impl Burst {
         let node = |number: usize| {
             let cpu = self.pods_per_node().to_string();
             let mut node = objects::node(&format!("n{number:04}"), &cpu, "64Gi");
-            if let Some(Value::Object(labels)) = node.pointer_mut("/metadata/labels") {
-                labels.insert("pool".into(), (number % self.one_node_in).to_string().into());
-            }
+            let pool = (number % self.one_node_in).to_string();
+            json_patch::merge(&mut node, &json!({"metadata": {"labels": {"pool": pool}}}));
             node
         };
         let selector = (self.one_node_in > 1).then(|| json!({"pool": "0"}));

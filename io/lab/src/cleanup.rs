@@ -30,17 +30,11 @@ impl Cleanup {
     }
 
     fn spawn(script: &str, subject: impl AsRef<OsStr>) -> Result<Self> {
-        Command::new("sh")
-            .args(["-c", &format!("read -r _; {script}"), "alicorn-lab-janitor"])
-            .arg(subject)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            // Out of reach of a signal sent to our whole group, as Ctrl-C is.
-            .process_group(0)
-            .spawn()
-            .map(Self)
-            .context("cannot start sh")
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("read -r _; {script}"), "alicorn-lab-janitor"]).arg(subject);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        // Out of reach of a signal sent to our whole group, as Ctrl-C is.
+        shell.process_group(0).spawn().map(Self).context("cannot start sh")
     }
 
     /// The script will not run.

@@ -69,12 +69,8 @@ pub(crate) struct Credentials {
 impl Credentials {
     pub(crate) fn generate(directory: &Path) -> Result<Self> {
         let KeyPair { certificate, key } = KeyPair::generate(directory, "server")?;
-        let this = Self {
-            certificate,
-            key,
-            tokens: directory.join("tokens.csv"),
-            secrets: [(User::Admin, secret()?), (User::Guest, secret()?)].into(),
-        };
+        let secrets = [(User::Admin, secret()?), (User::Guest, secret()?)].into();
+        let this = Self { certificate, key, tokens: directory.join("tokens.csv"), secrets };
         let rows = [(User::Admin, ",system:masters"), (User::Guest, "")].map(|(user, groups)| {
             format!("{},{name},{name}{groups}\n", this.token(user), name = user.name())
         });

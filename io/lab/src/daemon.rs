@@ -61,11 +61,8 @@ impl Daemon {
         command.env("RUST_LOG", "info").env("NO_COLOR", "1");
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
         let process = Process::spawn(command, log)?;
-        let config = Agent::config_builder()
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_global(Some(PATIENCE));
-        Ok(Self { process, agent: config.build().into() })
+        let config = Agent::config_builder().proxy(None).http_status_as_error(false);
+        Ok(Self { process, agent: config.timeout_global(Some(PATIENCE)).build().into() })
     }
 
     /// The base URL of its HTTP server, once it listens.

@@ -85,10 +85,8 @@ impl Worker {
             (Some(1..), _) => self.api.remove(&pod)?,
             (None, "Pending") => self.set_phase(&pod, "Running")?,
             (None, "Running") => {
-                if let Some(end) = known_end.or_else(|| Instant::now().checked_add(run_time(&pod)?))
-                {
-                    self.running.insert(pod.uid().to_owned(), (end, pod));
-                }
+                let end = known_end.or_else(|| Instant::now().checked_add(run_time(&pod)?));
+                self.running.extend(end.map(|end| (pod.uid().to_owned(), (end, pod))));
             }
             _ => {}
         }

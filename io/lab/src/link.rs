@@ -74,9 +74,8 @@ impl Shared {
     }
 
     fn once_not_cut(&self) -> MutexGuard<'_, State> {
-        self.changed
-            .wait_while(self.lock(), |state| matches!(state, State::Cut))
-            .unwrap_or_else(PoisonError::into_inner)
+        let state = self.changed.wait_while(self.lock(), |state| matches!(state, State::Cut));
+        state.unwrap_or_else(PoisonError::into_inner)
     }
 
     fn set(&self, next: State) {

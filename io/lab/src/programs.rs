@@ -80,19 +80,14 @@ fn install_once(cache: &Path, bundle: &Bundle) -> Result<PathBuf> {
 }
 
 fn install(prefix: &Path, packages: &[String]) -> Result<()> {
-    let installer = which::which("micromamba")
-        .or_else(|_| which::which("conda"))
-        .ok()
-        .context("neither micromamba nor conda is on PATH")?;
+    let installer = which::which("micromamba").or_else(|_| which::which("conda"));
+    let installer = installer.ok().context("neither micromamba nor conda is on PATH")?;
     // Not `eprintln!`, which a test run would swallow while seeming to hang.
     writeln!(stderr(), "Installing {} into {}", packages.join(" "), prefix.display())?;
-    let output = Command::new(&installer)
-        .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix)
-        .args(packages)
-        .stdin(Stdio::null())
-        .output()
-        .with_context(|| format!("cannot start {}", installer.display()))?;
+    let mut command = Command::new(&installer);
+    command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
+    let output = command.arg("--prefix").arg(prefix).args(packages).stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot start {}", installer.display()))?;
     let (status, log) = (output.status, String::from_utf8_lossy(&output.stderr));
     ensure!(status.success(), "{} ended with {status}:\n{log}", installer.display());
     Ok(())

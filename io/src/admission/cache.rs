@@ -19,7 +19,7 @@ type MapReflectors = [Reflector<ConfigMap>; 2];
 
 #[derive(Clone)]
 pub(super) struct ClusterCache {
-    own_namespace: Arc<str>,
+    pub own_namespace: Arc<str>,
     namespaces: Reflector<Object>,
     priority_classes: Reflector<Object>,
     maps: MapReflectors,
@@ -29,12 +29,11 @@ pub(super) struct ClusterCache {
 impl ClusterCache {
     /// Returns once everything has been listed.
     pub async fn watch(api: &Api, own_namespace: &str, tasks: &mut Tasks) -> Self {
-        let mut all = |scope, resource| Reflector::start(api, scope, resource, None, tasks);
-        let mut namespaces = all("/api/v1", "namespaces");
-        let mut priority_classes = all("/apis/scheduling.k8s.io/v1", "priorityclasses");
-        let scope = &format!("/api/v1/namespaces/{own_namespace}");
-        let mut maps =
-            MAP_NAMES.map(|name| Reflector::start(api, scope, "configmaps", Some(name), tasks));
+        let mut all = |path| Reflector::start(api, path, None, tasks);
+        let mut namespaces = all("/api/v1/namespaces");
+        let mut priority_classes = all("/apis/scheduling.k8s.io/v1/priorityclasses");
+        let path = format!("/api/v1/namespaces/{own_namespace}/configmaps");
+        let mut maps = MAP_NAMES.map(|name| Reflector::start(api, &path, Some(name), tasks));
         namespaces.listed().await;
         priority_classes.listed().await;
         for map in &mut maps {

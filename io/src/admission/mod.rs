@@ -19,16 +19,12 @@ use self::cache::ClusterCache;
 use self::registration::Registrar;
 use crate::cli::AdmissionOptions;
 use crate::cluster::Api;
-use crate::daemon::{self, Tasks, first_failure, on_runtime, signalled};
+use crate::daemon::{self, Tasks, first_failure, signalled};
 
-pub(crate) fn run(options: AdmissionOptions) -> Result<()> {
-    on_runtime(serve(options))
-}
-
-async fn serve(AdmissionOptions { kubeconfig, namespace, listen }: AdmissionOptions) -> Result<()> {
+pub(crate) async fn serve(options: AdmissionOptions) -> Result<()> {
     let mut signalled = Box::pin(signalled()?);
-    let api = Api::connect(kubeconfig.as_deref()).await?;
-    let listener = daemon::listen(&listen).await?;
+    let api = Api::connect(options.kubeconfig.as_deref()).await?;
+    let listener = daemon::listen(&options.listen).await?;
     let address = listener.local_addr()?;
     info!("Alicorn {}'s webhook is listening on {address}", env!("CARGO_PKG_VERSION"));
 
@@ -36,10 +32,10 @@ async fn serve(AdmissionOptions { kubeconfig, namespace, listen }: AdmissionOpti
     let mut tasks = Tasks::new();
     let cache = tokio::select! {
         () = &mut signalled => return Ok(()),
-        cache = ClusterCache::watch(&api, &namespace, &mut tasks) => cache,
+        cache = ClusterCache::watch(&api, &options.namespace, &mut tasks) => cache,
     };
     let (tls, identities) = watch::channel(None);
-    let registrar = Registrar::new(api, &namespace, &cache.settings().service, address, &mut tasks);
+    let registrar = Registrar::new(api, &cache, address, &mut tasks);
     tasks.spawn(registrar.run(tls));
     tokio::select! {
         () = server::serve(listener, identities, cache, signalled) => Ok(()),

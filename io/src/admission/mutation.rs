@@ -13,6 +13,8 @@ const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
 const ENABLE: &str = "yunikorn.apache.org/namespace.enableYuniKorn";
 const GENERATE_ID: &str = "yunikorn.apache.org/namespace.generateAppId";
 
+type Additions = Vec<(String, Value)>;
+
 /// All that a verdict depends on, besides the request.
 pub(super) struct Context<'a> {
     pub settings: &'a Settings,
@@ -66,19 +68,15 @@ fn pod_within<'a>(kind: &str, object: &'a Object) -> Option<(&'static str, &'a O
     }
 }
 
-fn difference(path: &str, old: Option<&Metadata>, new: &Metadata) -> Vec<(String, Value)> {
-    match old {
-        None if *new == Metadata::default() => Vec::new(),
-        None => vec![(format!("{path}/metadata"), json!(new))],
-        Some(old) => [
-            ("labels", &old.labels, &new.labels),
-            ("annotations", &old.annotations, &new.annotations),
-        ]
-        .into_iter()
-        .filter(|(_, old, new)| old != new)
-        .map(|(field, _, new)| (format!("{path}/metadata/{field}"), json!(new)))
-        .collect(),
-    }
+fn difference(path: &str, old: Option<&Metadata>, new: &Metadata) -> Additions {
+    let Some(old) = old else {
+        let is_empty = *new == Metadata::default();
+        return Vec::from_iter((!is_empty).then(|| (format!("{path}/metadata"), json!(new))));
+    };
+    let labels = ("labels", &old.labels, &new.labels);
+    let annotations = ("annotations", &old.annotations, &new.annotations);
+    let changed = [labels, annotations].into_iter().filter(|(_, old, new)| old != new);
+    changed.map(|(field, _, new)| (format!("{path}/metadata/{field}"), json!(new))).collect()
 }
 
 struct Mutation<'a> {
@@ -87,11 +85,7 @@ struct Mutation<'a> {
 }
 
 impl Mutation<'_> {
-    fn create_pod(
-        &self,
-        pod: &mut Metadata,
-        additions: &mut Vec<(String, Value)>,
-    ) -> Result<(), String> {
+    fn create_pod(&self, pod: &mut Metadata, additions: &mut Additions) -> Result<(), String> {
         self.check_user_info(pod)?;
         if !self.is_processed(pod) {
             return Ok(());
@@ -172,10 +166,8 @@ impl Mutation<'_> {
             // Cut after a hyphen, it would make the pod invalid. The scheduler arrives at the same id unaided.
             pod.labels.extend(label_value(&id).ok().map(|id| (APPLICATION.into(), id)));
         }
-        let names_queue = given(&pod.labels, QUEUE).or(given(&pod.annotations, QUEUE));
-        if names_queue.or(given(&pod.labels, "queue")).is_none()
-            && !settings.default_queue.is_empty()
-        {
+        let queue = given(&pod.labels, QUEUE).or(given(&pod.annotations, QUEUE));
+        if queue.or(given(&pod.labels, "queue")).is_none() && !settings.default_queue.is_empty() {
             pod.labels.insert(QUEUE.into(), settings.default_queue.clone());
         }
         for (key, older) in [(APPLICATION, "applicationId"), (QUEUE, "queue")] {

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
+use super::cache::ClusterCache;
 use super::certificates::{self, Data};
 use crate::cluster::{Api, Backoff, Reflector};
 use crate::daemon::Tasks;
@@ -44,19 +45,13 @@ enum Progress {
 }
 
 impl Registrar {
-    pub fn new(
-        api: Api,
-        namespace: &str,
-        service: &str,
-        address: SocketAddr,
-        tasks: &mut Tasks,
-    ) -> Self {
-        let scope = &format!("/api/v1/namespaces/{namespace}");
+    pub fn new(api: Api, cache: &ClusterCache, address: SocketAddr, tasks: &mut Tasks) -> Self {
+        let secrets = format!("/api/v1/namespaces/{}/secrets", cache.own_namespace);
         Self {
-            secret: Reflector::start(&api, scope, "secrets", Some(SECRET), tasks),
+            secret: Reflector::start(&api, &secrets, Some(SECRET), tasks),
             api,
-            namespace: namespace.into(),
-            service: service.into(),
+            namespace: cache.own_namespace.to_string(),
+            service: cache.settings().service.clone(),
             loopback: address.ip().is_loopback().then_some(address),
             registered: Data::new(),
         }
@@ -91,15 +86,16 @@ impl Registrar {
         if renewed != data {
             // Of several replicas one wins, and all use what the watch then shows.
             let patch = json!({ "metadata": { "resourceVersion": metadata.resource_version }, "data": renewed });
-            let scope = format!("/api/v1/namespaces/{namespace}");
-            if !api.patch(&scope, "secrets", SECRET, Patch::Merge(patch)).await {
+            let secrets = format!("/api/v1/namespaces/{namespace}/secrets");
+            if !api.patch(&secrets, SECRET, Patch::Merge(patch)).await {
                 return Ok(Progress::Retry);
             }
             info!("renewed the certificates in the Secret {namespace}/{SECRET}");
         } else if data != self.registered {
-            let (scope, bundle) = (format!("/apis/{GROUP}"), certificates::bundle(&data));
+            let bundle = certificates::bundle(&data);
             for (resource, name, configuration) in self.configurations(&bundle) {
-                if !api.patch(&scope, resource, name, Patch::Apply(configuration)).await {
+                let path = format!("/apis/{GROUP}/{resource}");
+                if !api.patch(&path, name, Patch::Apply(configuration)).await {
                     return Ok(Progress::Retry);
                 }
             }
@@ -130,7 +126,7 @@ impl Registrar {
                 "resources": resources,
             })
         };
-        let configuration = |kind: &str, name: &str, hook: &str, path, rules, namespaces| {
+        let configuration = |kind: &str, name: &str, (hook, path), rules, namespaces| {
             json!({
                 "apiVersion": GROUP,
                 "kind": format!("{kind}WebhookConfiguration"),
@@ -153,16 +149,10 @@ impl Registrar {
         ]);
         let maps = json!([rule("", &["configmaps"])]);
         let own_namespace = json!({ "matchLabels": { "kubernetes.io/metadata.name": namespace } });
-        let mutating =
-            configuration("Mutating", MUTATIONS, "mutate-pods", "/mutate", workloads, json!({}));
-        let validating = configuration(
-            "Validating",
-            VALIDATIONS,
-            "validate-conf",
-            "/validate-conf",
-            maps,
-            own_namespace,
-        );
+        let hook = ("mutate-pods", "/mutate");
+        let mutating = configuration("Mutating", MUTATIONS, hook, workloads, json!({}));
+        let hook = ("validate-conf", "/validate-conf");
+        let validating = configuration("Validating", VALIDATIONS, hook, maps, own_namespace);
         [
             ("mutatingwebhookconfigurations", MUTATIONS, mutating),
             ("validatingwebhookconfigurations", VALIDATIONS, validating),

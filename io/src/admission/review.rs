@@ -103,7 +103,6 @@ pub(super) fn answer<T: DeserializeOwned>(
             json!({ "uid": uid, "allowed": false, "status": { "code": 400, "message": cause } })
         }
     };
-    Ok(
-        json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response }),
-    )
+    let version = "admission.k8s.io/v1";
+    Ok(json!({ "apiVersion": version, "kind": "AdmissionReview", "response": response }))
 }

@@ -51,12 +51,8 @@ pub(super) async fn serve(
             () = &mut stop => break,
             accepted = Listener::accept(&mut listener) => accepted,
         };
-        tokio::spawn(serve_connection(
-            stream,
-            identity.clone(),
-            routes.clone(),
-            closing.subscribe(),
-        ));
+        let (identity, routes) = (identity.clone(), routes.clone());
+        tokio::spawn(serve_connection(stream, identity, routes, closing.subscribe()));
     }
     info!("shutting down");
     drop(listener);

@@ -94,6 +94,8 @@ impl Default for Settings {
     }
 }
 
+type Parse<T> = fn(&str) -> Result<T, String>;
+
 struct Reader<'a> {
     maps: &'a [&'a ConfigMap],
     unread: BTreeSet<&'a str>,
@@ -105,12 +107,7 @@ impl Reader<'_> {
         self.get(key, default, Patterns::parse)
     }
 
-    fn get<T: Default>(
-        &mut self,
-        key: &str,
-        default: &str,
-        parse: fn(&str) -> Result<T, String>,
-    ) -> T {
+    fn get<T: Default>(&mut self, key: &str, default: &str, parse: Parse<T>) -> T {
         self.unread.remove(key);
         let key = format!("{PREFIX}{key}");
         let given = self.maps.iter().find_map(|map| queue_file::value(map, &key));

@@ -13,16 +13,10 @@ const SHOWN_WARNINGS: usize = 10;
 pub(super) type Maps = [Option<ConfigMap>; 2];
 
 /// Only a fault that the edit brings in counts, or two faulty maps could not be mended one after the other.
-pub(super) fn validate(
-    request: &Request<ConfigMap>,
-    own_namespace: &str,
-    present: Maps,
-) -> Verdict {
+pub(super) fn validate(request: &Request<ConfigMap>, namespace: &str, present: Maps) -> Verdict {
     let name = request.object.metadata.name.as_deref().unwrap_or_default();
-    if request.kind.kind != "ConfigMap"
-        || request.namespace != own_namespace
-        || !MAP_NAMES.contains(&name)
-    {
+    let is_ours = request.namespace == namespace && MAP_NAMES.contains(&name);
+    if request.kind.kind != "ConfigMap" || !is_ours {
         return Verdict::ALLOW;
     }
     let examine_with = |edited: Option<&ConfigMap>| {

@@ -27,6 +27,8 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// What the methods of [`kube::core::Request`] return.
 pub(super) type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
+pub(super) type Response = Result<Success, Failure>;
+
 /// A response with a 2xx status.
 pub(super) struct Success {
     pub code: u16,
@@ -81,12 +83,7 @@ impl Api {
         }
     }
 
-    pub(super) async fn call(
-        &self,
-        right: &Right,
-        request: Request,
-        limit: Duration,
-    ) -> Result<Success, Failure> {
+    pub(super) async fn call(&self, right: &Right, request: Request, limit: Duration) -> Response {
         let exchange = async {
             let request = request?.map(Into::into);
             let response = match self.fence.as_ref().filter(|_| !request.method().is_safe()) {
@@ -105,11 +102,7 @@ impl Api {
     }
 
     /// [`Self::call`], which also reports a failure unless it concerns only this object.
-    pub(super) async fn call_and_report(
-        &self,
-        right: &Right,
-        request: Request,
-    ) -> Result<Success, Failure> {
+    pub(super) async fn call_and_report(&self, right: &Right, request: Request) -> Response {
         let limit = if right.verb == "get" { READ_LIMIT } else { WRITE_LIMIT };
         self.call(right, request, limit).await.inspect_err(|failure| {
             if !failure.is_about_the_object() {

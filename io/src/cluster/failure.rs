@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use anyhow::Chain;
 use kube::core::Status;
 
 use super::write_fence::Fenced;
@@ -101,7 +102,7 @@ impl From<kube::Error> for Failure {
         };
         if let kube::Error::Api(status) = error {
             Self::from(*status)
-        } else if causes(&error).any(is_before_sending) {
+        } else if Chain::new(&error).any(is_before_sending) {
             Self::Unsent(root_cause(&error))
         } else {
             Self::broken(&error)
@@ -109,10 +110,6 @@ impl From<kube::Error> for Failure {
     }
 }
 
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |error| (*error).source())
-}
-
 fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
+    Chain::new(error).last().unwrap_or(error).to_string()
 }

@@ -18,16 +18,11 @@ type Objects<T> = BTreeMap<String, T>;
 pub(crate) struct Reflector<T>(watch::Receiver<Option<Objects<T>>>);
 
 impl<T: Clone + DeserializeOwned + Send + Sync + 'static> Reflector<T> {
-    /// `scope` is the path up to the resource, such as `/api/v1/namespaces/default`. Names must be unique within it.
-    pub fn start(
-        api: &Api,
-        scope: &str,
-        resource: &str,
-        name: Option<&str>,
-        tasks: &mut Tasks,
-    ) -> Self {
+    /// `path` is that of a collection, such as `/api/v1/namespaces/default/pods`. Names must be unique within it.
+    pub fn start(api: &Api, path: &str, name: Option<&str>, tasks: &mut Tasks) -> Self {
+        let resource = path.rsplit('/').next().unwrap_or_default();
         let collection = Collection {
-            path: format!("{scope}/{resource}"),
+            path: path.into(),
             resource: name.map_or(resource.into(), |name| format!("{resource} ({name})")).into(),
             field_selector: name.map(|name| format!("metadata.name={name}")),
             impact: Impact::Tolerable,
@@ -72,9 +67,8 @@ impl<T: DeserializeOwned + Send + Sync + 'static> Observer for Store<T> {
             Change::Updated(json) => {
                 self.shown.send_modify(|all| all.get_or_insert_default().extend(read(json)));
             }
-            Change::Gone(object) => {
-                self.shown
-                    .send_modify(|all| drop(all.get_or_insert_default().remove(&object.name)));
+            Change::Gone(Metadata { name, .. }) => {
+                self.shown.send_modify(|all| drop(all.get_or_insert_default().remove(name)));
             }
         }
     }

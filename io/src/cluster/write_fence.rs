@@ -131,8 +131,7 @@ impl WriteFence {
         let term = self.0.borrow().writing_term().ok_or(Fenced::BeforeSending)?;
         let mut work = pin!(work);
         poll_fn(|context| {
-            let is_over = self.0.borrow().writing_term() != Some(term);
-            if is_over {
+            if self.0.borrow().writing_term() != Some(term) {
                 return Poll::Ready(Err(Fenced::InFlight));
             }
             work.as_mut().poll(context).map(Ok)

@@ -86,17 +86,13 @@ async fn serve(options: RunOptions) -> Result<()> {
     let listener = listen(&options.listen).await?;
     info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
 
-    let fence = if options.leader_elect {
-        WriteFence::with_election()
-    } else {
-        WriteFence::without_election()
-    };
-    let elector = if options.leader_elect {
+    let (fence, elector) = if options.leader_elect {
+        let (fence, namespace) = (WriteFence::with_election(), &options.namespace);
         let address = advertised(listener.local_addr()?, std::env::var("POD_IP").ok())?;
         let duration = Duration::from_secs(options.lease_duration);
-        Some(LeaderElector::new(api.clone(), &options.namespace, fence.clone(), address, duration))
+        (fence.clone(), Some(LeaderElector::new(api.clone(), namespace, fence, address, duration)))
     } else {
-        None
+        (WriteFence::without_election(), None)
     };
     let api = api.fenced_by(&fence);
 

@@ -1,7 +1,7 @@
 //! Addresses, and who may speak to whom.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::ErrorKind::ConnectionRefused;
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
@@ -52,18 +52,16 @@ fn require_loopback(addresses: &[SocketAddr]) -> Result<()> {
 /// Takes over the socket that a dead process left behind, and nothing else.
 fn bind_socket(path: &Path) -> Result<UnixListener> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
-    if is_socket
-        && UnixStream::connect(path).is_err_and(|it| it.kind() == ErrorKind::ConnectionRefused)
-    {
+    let is_dead = || UnixStream::connect(path).is_err_and(|it| it.kind() == ConnectionRefused);
+    if is_socket && is_dead() {
         fs::remove_file(path)?;
     }
     Ok(UnixListener::bind(path)?)
 }
 
 pub(super) fn server_tls(options: &EngineOptions) -> Result<Option<ServerTlsConfig>> {
-    let (Some(cert), Some(key), Some(clients)) =
-        (&options.tls_cert, &options.tls_key, &options.tls_client_ca)
-    else {
+    let EngineOptions { tls_cert, tls_key, tls_client_ca, .. } = options;
+    let (Some(cert), Some(key), Some(clients)) = (tls_cert, tls_key, tls_client_ca) else {
         return Ok(None);
     };
     let tls = ServerTlsConfig::new().identity(identity(cert, key)?);
@@ -86,9 +84,8 @@ pub(super) fn endpoint(url: &str, options: &RemoteOptions) -> Result<Endpoint> {
             if let (Some(cert), Some(key)) = (&options.engine_cert, &options.engine_key) {
                 tls = tls.identity(identity(cert, key)?);
             }
-            endpoint
-                .tls_config(tls)
-                .context("cannot use --engine-ca, --engine-cert and --engine-key")
+            let endpoint = endpoint.tls_config(tls);
+            endpoint.context("cannot use --engine-ca, --engine-cert and --engine-key")
         }
         _ => bail!(invalid()),
     }

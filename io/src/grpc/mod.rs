@@ -8,7 +8,7 @@ mod wire;
 use std::time::Duration;
 
 pub(crate) use client::{RemoteEngine, RequestSender};
-pub(crate) use server::run as serve_engine;
+pub(crate) use server::serve as serve_engine;
 pub(crate) use wire::Question;
 
 #[allow(clippy::all, reason = "generated")]

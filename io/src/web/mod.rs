@@ -10,17 +10,18 @@ use std::time::Duration;
 use alicorn_core::engine::Engine;
 use alicorn_core::{Kind, Readiness, SourceState, State};
 use alicorn_simulate::printable;
+use axum::extract::{self, Path};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::{Json, Router, extract, middleware};
+use axum::{Json, Router, middleware};
 use futures::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use self::relay::Relay;
-use self::rest::{ANSWERS_AT_ONCE, Check, Failure, compute, limit_and_allow_origins};
+use self::rest::{ANSWERS_AT_ONCE, Answer, Check, Failure, compute, limit_and_allow_origins};
 pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
 use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
@@ -30,24 +31,22 @@ pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 const UNRESPONSIVE: &str = "the scheduler does not answer";
 const HEALTH_REPORT: &str = "/ws/v1/scheduler/healthcheck";
 
+type Settings = watch::Receiver<SettingsReport>;
+type Shared = extract::State<Sources>;
+
 #[derive(Clone)]
 pub(crate) struct Sources {
     inbox: Inbox,
     api: Api,
     fence: WriteFence,
-    settings: watch::Receiver<SettingsReport>,
+    settings: Settings,
     reports: Arc<Semaphore>,
     /// Apart from `reports`, so that no reader makes a scrape fail.
     scrapes: Arc<Semaphore>,
 }
 
 impl Sources {
-    pub fn new(
-        inbox: Inbox,
-        api: Api,
-        fence: WriteFence,
-        settings: watch::Receiver<SettingsReport>,
-    ) -> Self {
+    pub fn new(inbox: Inbox, api: Api, fence: WriteFence, settings: Settings) -> Self {
         let [reports, scrapes] = [(); 2].map(|()| Semaphore::new(ANSWERS_AT_ONCE).into());
         Self { inbox, api, fence, settings, reports, scrapes }
     }
@@ -74,8 +73,6 @@ impl EngineSource for Sources {
     }
 }
 
-type Shared = extract::State<Sources>;
-
 pub(crate) async fn serve(listener: TcpListener, sources: Sources) -> anyhow::Error {
     let relay = Relay::new(sources.fence.clone());
     let routes = Router::new()
@@ -92,10 +89,7 @@ pub(crate) async fn serve(listener: TcpListener, sources: Sources) -> anyhow::Er
     anyhow::anyhow!("the HTTP server stopped")
 }
 
-async fn explain(
-    sources: Shared,
-    extract::Path((namespace, pod)): extract::Path<(String, String)>,
-) -> Result<Response, Failure> {
+async fn explain(sources: Shared, Path((namespace, pod)): Path<(String, String)>) -> Answer {
     compute(&sources.reports, sources.state(), move |state| {
         let explanation = state.explain(&namespace.as_str().into(), &pod.as_str().into());
         let unknown = || {
@@ -111,13 +105,13 @@ async fn explain(
     .await
 }
 
-async fn scrape(sources: Shared) -> Result<Response, Failure> {
+async fn scrape(sources: Shared) -> Answer {
     let process = sources.0.clone();
     let render = move |state| metrics::of_daemon(&process, &state).answer();
     compute(&sources.scrapes, sources.state(), render).await
 }
 
-async fn health_report(sources: Shared) -> Result<Response, Failure> {
+async fn health_report(sources: Shared) -> Answer {
     let (leader_state, problems) = (sources.fence.leader_state(), sources.api.health.problems());
     let failing_sources = problems.into_iter().filter(|problem| problem.source.is_some());
     let advice = failing_sources.map(|problem| problem.advice);

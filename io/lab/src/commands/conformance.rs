@@ -18,11 +18,10 @@ pub(crate) struct Options {
 
 /// The comparison needs Alicorn's core, which the lab does not link. So it is a test, and this runs it at length.
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    let status = cargo::workspace("test")
-        .args(["--test", "e2e", "--", "--ignored", "--nocapture", "conformance::"])
-        .env("ALICORN_CLUSTERS", options.clusters.to_string())
-        .env("ALICORN_SEED", options.seed.to_string())
-        .status()
-        .context("cannot start cargo")?;
+    let mut test = cargo::workspace("test");
+    test.args(["--test", "e2e", "--", "--ignored", "--nocapture", "conformance::"]);
+    test.env("ALICORN_CLUSTERS", options.clusters.to_string());
+    test.env("ALICORN_SEED", options.seed.to_string());
+    let status = test.status().context("cannot start cargo")?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

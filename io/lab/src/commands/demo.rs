@@ -119,11 +119,11 @@ fn show_pods(out: &mut impl Write, pods: &[Pod]) -> Result<()> {
             (None, None) => "waits".to_owned(),
         };
         let queue = pod.label("queue").unwrap_or_default();
-        [queue.to_owned(), pod.name().to_owned(), outcome]
+        vec![queue.to_owned(), pod.name().to_owned(), outcome]
     };
     let mut rows: Vec<_> = pods.iter().map(row).collect();
     rows.sort();
-    show_table(out, ["QUEUE", "POD", "OUTCOME"], &rows)
+    show_table(out, &["QUEUE", "POD", "OUTCOME"], &rows)
 }
 
 fn show_queues(out: &mut impl Write, root: &Value) -> Result<()> {
@@ -133,19 +133,15 @@ fn show_queues(out: &mut impl Write, root: &Value) -> Result<()> {
             (millicores.unwrap_or_default() / 1000.0).to_string()
         };
         let name = queue.get("queuename").and_then(Value::as_str).unwrap_or_default();
-        [name.to_owned(), cpu("maxResource"), cpu("allocatedResource"), cpu("pendingResource")]
+        vec![name.to_owned(), cpu("maxResource"), cpu("allocatedResource"), cpu("pendingResource")]
     };
     let queues = root.get("children").and_then(Value::as_array).into_iter().flatten();
     let rows: Vec<_> = queues.map(row).collect();
-    show_table(out, ["QUEUE", "CPU QUOTA", "IN USE", "WAITING"], &rows)
+    show_table(out, &["QUEUE", "CPU QUOTA", "IN USE", "WAITING"], &rows)
 }
 
-fn show_table<const N: usize>(
-    out: &mut impl Write,
-    header: [&str; N],
-    rows: &[[String; N]],
-) -> Result<()> {
-    let header = header.map(str::to_owned);
+fn show_table(out: &mut impl Write, header: &[&str], rows: &[Vec<String>]) -> Result<()> {
+    let header = Vec::from_iter(header.iter().map(ToString::to_string));
     let lines = || std::iter::once(&header).chain(rows);
     let width = |column| lines().filter_map(|line| line.get(column).map(String::len)).max();
     for line in lines() {

@@ -51,8 +51,7 @@ fn cargo_fuzz(subcommand: &str, target: &str) -> Command {
     let mut command = cargo::command("fuzz");
     command.args([subcommand, target, "--features=libfuzzer", "--target-dir", SCRATCH]);
     // Sanitizers need a nightly compiler, and Alicorn has no unsafe code for them to watch.
-    command.arg("--sanitizer=none");
-    command.arg("--codegen-units=16");
+    command.arg("--sanitizer=none").arg("--codegen-units=16");
     command
 }
 
@@ -100,11 +99,9 @@ fn keep(target: &str, input: &Path) -> Result<PathBuf> {
 }
 
 fn shrink(input: &Path) -> Result<Vec<u8>> {
-    let output = cargo::command("run")
-        .args(["--quiet", "--profile=test", "--package=alicorn-fuzz", "--example=shrink"])
-        .stdin(File::open(input)?)
-        .stderr(Stdio::inherit())
-        .output()?;
+    let mut run = cargo::command("run");
+    run.args(["--quiet", "--profile=test", "--package=alicorn-fuzz", "--example=shrink"]);
+    let output = run.stdin(File::open(input)?).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{} could not be shrunk", input.display());
     Ok(output.stdout)
 }

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::model::{Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Text};
-use alicorn_core::{
-    BindOutcome, Effect, Event, EventReason, Kind, State, VolumeWrite, WriteOutcome, step,
+use alicorn_core::Effect::{self, Announce};
+use alicorn_core::EventReason::{
+    self, GangSchedulingFailed, InvalidPod, Preempted, Spared, TimedOut,
 };
+use alicorn_core::model::{Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Text};
+use alicorn_core::{BindOutcome, Event, Kind, State, VolumeWrite, WriteOutcome, step};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
@@ -39,11 +41,8 @@ impl Cluster {
     /// Shows the scheduler everything at once, as a start does.
     pub fn start(mut store: ObjectStore) -> Self {
         let now = store.start();
-        let mut inbox = VecDeque::from([
-            Event::Tick(now),
-            Event::Configured(store.config.clone()),
-            Event::Lead,
-        ]);
+        let configured = Event::Configured(store.config.clone());
+        let mut inbox = VecDeque::from([Event::Tick(now), configured, Event::Lead]);
         inbox.extend(watched_kinds().map(Event::ListStarted));
         inbox.extend(store.others.drain(..));
         inbox.extend(store.storage.changes.drain(..).map(Event::StorageSeen));
@@ -108,23 +107,13 @@ impl Cluster {
             Effect::DeletePod { attempt, pod } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
                 let announced = self.eviction_reasons.remove(&pod.uid);
-                let (reason, message) =
-                    announced.unwrap_or((EventReason::Preempted, Text::default()));
+                let (reason, message) = announced.unwrap_or((Preempted, Text::default()));
                 self.remove(&pod, reason.as_str(), message);
             }
-            Effect::Announce {
-                pod,
-                reason: reason @ (EventReason::Preempted | EventReason::TimedOut),
-                message,
-            } => {
+            Announce { pod, reason: reason @ (Preempted | TimedOut), message } => {
                 self.eviction_reasons.insert(pod.uid, (reason, message));
             }
-            Effect::Announce {
-                pod,
-                reason:
-                    EventReason::InvalidPod | EventReason::Spared | EventReason::GangSchedulingFailed,
-                message,
-            } => {
+            Announce { pod, reason: InvalidPod | Spared | GangSchedulingFailed, message } => {
                 self.warnings.push(format!("pod {pod}: {message}"));
             }
             Effect::FailPod { attempt, pod, message } => {
@@ -137,7 +126,7 @@ impl Cluster {
             }
             Effect::Warn(message) => self.warnings.push(message.to_string()),
             // Why a pod waits is asked at the end.
-            Effect::Announce { .. } | Effect::MarkUnscheduled { .. } => {}
+            Announce { .. } | Effect::MarkUnscheduled { .. } => {}
             Effect::ReadPod { .. } | Effect::Engine(_) | _ => bail!("cannot simulate {effect:?}"),
         }
         Ok(())

@@ -10,6 +10,7 @@ use super::input::Object;
 use super::json::{Manifest, dotted, escaped};
 use super::workloads::instance;
 
+const IS_DEFAULT: &str = "/metadata/annotations/storageclass.kubernetes.io~1is-default-class";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub(super) struct Defaults {
@@ -34,10 +35,7 @@ impl Defaults {
                 let is_default = json.at("/globalDefault") == Some(&Value::Bool(true));
                 let names = is_default.then_some("").into_iter().chain([object.name()]);
                 defaults.priority_classes.extend(names.map(|name| (name.into(), json.clone())));
-            } else if object.is(Kind::StorageClasses)
-                && json.text("/metadata/annotations/storageclass.kubernetes.io~1is-default-class")
-                    == "true"
-            {
+            } else if object.is(Kind::StorageClasses) && json.text(IS_DEFAULT) == "true" {
                 defaults.storage_class = Some(object.name().into());
             }
         }
@@ -88,9 +86,8 @@ impl Defaults {
         match self.priority_classes.get(name) {
             _ if pod.at("/spec/priority").is_some() => {}
             None => {
-                return Err(format!(
-                    "spec.priorityClassName: the input has no PriorityClass `{name}`"
-                ));
+                let cause = format!("the input has no PriorityClass `{name}`");
+                return Err(format!("spec.priorityClassName: {cause}"));
             }
             Some(class) => {
                 pod.set("/spec/priorityClassName", class.text("/metadata/name"));
@@ -150,15 +147,10 @@ fn fold_label_keys(pod: &mut Value) {
 pub(super) fn ephemeral_claims(pod: &Value) -> impl Iterator<Item = Value> {
     pod.list("/spec/volumes").iter().filter_map(|volume| {
         let name = format!("{}-{}", pod.text("/metadata/name"), volume.text("/name"));
-        let mut claim = instance(
-            volume.at("/ephemeral/volumeClaimTemplate")?,
-            pod.text("/metadata/namespace"),
-            &name,
-        );
-        claim.push(
-            "/metadata/ownerReferences",
-            json!({ "uid": pod.text("/metadata/uid"), "controller": true }),
-        );
+        let template = volume.at("/ephemeral/volumeClaimTemplate")?;
+        let mut claim = instance(template, pod.text("/metadata/namespace"), &name);
+        let owner = json!({ "uid": pod.text("/metadata/uid"), "controller": true });
+        claim.push("/metadata/ownerReferences", owner);
         Some(claim)
     })
 }

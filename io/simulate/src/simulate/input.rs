@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use alicorn_core::Kind;
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
@@ -117,7 +118,7 @@ impl Input {
         let items = if json.is_array() { "" } else { "/items" };
         let is_list = json.is_array() || (kind.ends_with("List") && json.get("items").is_some());
         if !is_list {
-            if let Err(cause) = self.keep(place, &version, &kind, json, findings) {
+            if let Err(cause) = self.keep(place, json, findings) {
                 findings.faults.push(format!("{place}: {cause}"));
             }
             return;
@@ -135,33 +136,22 @@ impl Input {
         }
     }
 
-    fn keep(
-        &mut self,
-        place: &str,
-        version: &str,
-        kind: &str,
-        mut json: Value,
-        findings: &mut Findings,
-    ) -> Result<(), &'static str> {
-        match kind {
-            "" if json.get("partitions").is_some() => {
-                return Err("this is a queues.yaml: give it with --queues");
-            }
-            "" => return Err("kind: it is missing, so this is no Kubernetes object"),
-            _ if version.is_empty() => return Err("apiVersion: it is missing"),
-            _ => {}
+    fn keep(&mut self, place: &str, mut json: Value, findings: &mut Findings) -> Result<()> {
+        let (version, kind) = (json.text("/apiVersion"), json.text("/kind"));
+        if kind.is_empty() && json.get("partitions").is_some() {
+            bail!("this is a queues.yaml: give it with --queues");
         }
+        ensure!(!kind.is_empty(), "kind: it is missing, so this is no Kubernetes object");
+        ensure!(!version.is_empty(), "apiVersion: it is missing");
         let group = version.rsplit_once('/').map_or("", |(group, _)| group);
         let known = KINDS.iter().find(|known| (known.0, known.1) == (group, kind));
         let is_like = |it: &(&str, &str, _, _)| {
             (group.is_empty() || group == it.0) && kind.eq_ignore_ascii_case(it.1)
         };
         if !kind.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') {
-            return Err("kind: it is not the name of a kind");
+            bail!("kind: it is not the name of a kind");
         } else if known.is_none() && KINDS.iter().any(is_like) {
-            return Err(
-                "kind: it is not spelt as Kubernetes spells it, or apiVersion lacks its group",
-            );
+            bail!("kind: it is not spelt as Kubernetes spells it, or apiVersion lacks its group");
         }
         let is_used =
             |role| role != Role::Settings || MAP_NAMES.contains(&json.text("/metadata/name"));
@@ -184,11 +174,11 @@ impl Input {
             Cluster => json.set("/metadata/namespace", ""),
         }
         let (name, namespace) = (json.text("/metadata/name"), json.text("/metadata/namespace"));
-        if name.is_empty() {
-            return Err("metadata.name: it is missing, or not a string");
-        } else if scope == Namespace && namespace.is_empty() {
-            return Err("metadata.namespace: it is not a string");
-        }
+        ensure!(!name.is_empty(), "metadata.name: it is missing, or not a string");
+        ensure!(
+            scope == Cluster || !namespace.is_empty(),
+            "metadata.namespace: it is not a string"
+        );
         let key = (kind, namespace.into(), name.into());
         let object = Object { role, place: format!("{place} ({kind} {name})").into(), json };
         match self.positions.entry(key) {

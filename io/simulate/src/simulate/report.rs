@@ -84,21 +84,15 @@ impl Report {
             (pod.created, PodOutcome { reason, message, ..PodOutcome::new(pod, Outcome::Removed) })
         });
         let mut pods = Vec::from_iter(present.chain(removed));
-        pods.sort_by_cached_key(|(created, pod)| {
-            (*created, pod.namespace.clone(), pod.name.clone())
-        });
+        pods.sort_by_cached_key(|(time, pod)| (*time, pod.namespace.clone(), pod.name.clone()));
 
         let mut queues = Vec::new();
         state.engine().map(Engine::queues).into_iter().for_each(|root| flatten(root, &mut queues));
         let nodes = state.charges().into_iter().filter_map(|(name, requested)| {
             Some(Node { allocatable: state.node(&name)?.allocatable.clone(), name, requested })
         });
-        Self {
-            pods: pods.into_iter().map(|(_, pod)| pod).collect(),
-            queues,
-            nodes: nodes.collect(),
-            skipped,
-        }
+        let pods = pods.into_iter().map(|(_, pod)| pod).collect();
+        Self { pods, queues, nodes: nodes.collect(), skipped }
     }
 }
 

@@ -59,9 +59,8 @@ impl Storage {
     pub fn write(&mut self, write: &VolumeWrite, node: &Labels) {
         match write {
             VolumeWrite::SetAside { volume, claim, .. } => {
-                if let Some((claim, volume)) =
-                    self.claims.get(claim).cloned().zip(self.volumes.get(volume))
-                {
+                let claim = self.claims.get(claim).cloned();
+                if let Some((claim, volume)) = claim.zip(self.volumes.get(volume)) {
                     self.bind(&claim, Volume::clone(volume));
                 }
             }
@@ -93,12 +92,9 @@ impl Storage {
         let Some(class) = self.class_of(claim) else { return };
         let Some(driver) = class.provisioner.clone() else { return };
         let name = format!("pvc-{}", claim.uid);
-        let zone = node.get(ZONE).map(|zone| {
-            vec![Selector(vec![Requirement {
-                key: ZONE.into(),
-                operator: Operator::In(vec![zone.clone()]),
-            }])]
-        });
+        let in_zone = node.get(ZONE).map(|zone| Operator::In(vec![zone.clone()]));
+        let requirement = in_zone.map(|operator| Requirement { key: ZONE.into(), operator });
+        let zone = requirement.map(|requirement| vec![Selector(vec![requirement])]);
         let mut volume = Volume::default();
         volume.name = name.as_str().into();
         volume.uid = name.as_str().into();

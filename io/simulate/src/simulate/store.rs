@@ -156,15 +156,13 @@ fn config_maps(mut maps: Vec<Object>, findings: &mut Findings) -> Vec<ConfigMap>
     if let Some([one, other]) = maps.array_windows().find(|[one, other]| one.name() == other.name())
     {
         let (one, other) = (&one.place, &other.place);
-        findings
-            .faults
-            .push(format!("{one} and {other} are in different namespaces: leave one out"));
+        let fault = format!("{one} and {other} are in different namespaces: leave one out");
+        findings.faults.push(fault);
     }
     let read = |Object { place, mut json, .. }: Object| {
         for field in ["data", "binaryData"] {
-            for (key, value) in
-                json.get_mut(field).and_then(Value::as_object_mut).into_iter().flatten()
-            {
+            let entries = json.get_mut(field).and_then(Value::as_object_mut);
+            for (key, value) in entries.into_iter().flatten() {
                 match value {
                     // The API server, too, takes the line breaks that `base64` puts in.
                     Value::String(digits) if field == "binaryData" => {
@@ -180,9 +178,8 @@ fn config_maps(mut maps: Vec<Object>, findings: &mut Findings) -> Vec<ConfigMap>
         }
         serde_json::from_value(json).map_err(|cause| format!("{place}: {cause}"))
     };
-    maps.into_iter()
-        .filter_map(|map| read(map).map_err(|cause| findings.faults.push(cause)).ok())
-        .collect()
+    let maps = maps.into_iter().map(read);
+    maps.filter_map(|map| map.map_err(|cause| findings.faults.push(cause)).ok()).collect()
 }
 
 fn config(maps: &[&ConfigMap], findings: &mut Findings) -> Config {

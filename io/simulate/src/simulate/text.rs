@@ -16,8 +16,8 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let placed =
         with(Outcome::Placed).map(|pod| vec![name(pod), or_dash(&pod.queue), or_dash(&pod.node)]);
     table(out, ["PLACED", "QUEUE", "NODE"].map(String::from).into(), placed.collect())?;
-    causes(out, "REMOVED", with(Outcome::Removed))?;
-    causes(out, "WAITING", with(Outcome::Waiting))?;
+    causes(out, "REMOVED", with(Outcome::Removed).collect())?;
+    causes(out, "WAITING", with(Outcome::Waiting).collect())?;
     queues(out, &report.queues)?;
 
     let [placed, waiting, running, removed, ignored] =
@@ -51,13 +51,9 @@ fn or_dash(value: &Option<impl ToString>) -> String {
 }
 
 /// Pods of one application that have the same cause share a line.
-fn causes<'a>(
-    out: &mut impl Write,
-    title: &str,
-    pods: impl Iterator<Item = &'a PodOutcome>,
-) -> io::Result<()> {
+fn causes(out: &mut impl Write, title: &str, pods: Vec<&PodOutcome>) -> io::Result<()> {
     let mut groups = BTreeMap::new();
-    for (position, pod) in pods.enumerate() {
+    for (position, pod) in pods.into_iter().enumerate() {
         let key = (&pod.application, &pod.reason, &pod.message);
         groups.entry(key).and_modify(|(_, _, more)| *more += 1).or_insert((position, pod, 0));
     }
@@ -126,10 +122,9 @@ fn table(out: &mut impl Write, header: Vec<String>, rows: Vec<Vec<String>>) -> i
     let lines =
         Vec::from_iter(lines.map(|cells| Vec::from_iter(cells.iter().map(|it| printable(it)))));
     for line in &lines {
-        widths
-            .iter_mut()
-            .zip(line)
-            .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+        for (width, cell) in widths.iter_mut().zip(line) {
+            *width = cell.chars().count().max(*width);
+        }
     }
     for line in &lines {
         let padded = widths

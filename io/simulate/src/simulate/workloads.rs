@@ -69,9 +69,8 @@ impl Existing {
             // By its name, a ReplicaSet shows its Deployment even if the input leaves it out.
             let hash = format!("-{}", json.text("/metadata/labels/pod-template-hash"));
             let deployment = name.strip_suffix(&hash).filter(|_| kind == "ReplicaSet");
-            for (kind, name) in
-                deployment.map(|name| ("Deployment", name)).into_iter().chain([(kind, name)])
-            {
+            let deployment = deployment.map(|name| ("Deployment", name));
+            for (kind, name) in deployment.into_iter().chain([(kind, name)]) {
                 let count = self.owned.entry(key(object, kind, name)).or_default();
                 count.live += u64::from(is_live);
                 count.succeeded += u64::from(json.text("/status/phase") == "Succeeded");
@@ -86,9 +85,8 @@ impl Existing {
             self.owned.get(&key(workload, kind, workload.name())).copied().unwrap_or_default();
         let lacking = wanted(json, count)?.saturating_sub(count.live);
         if self.made.saturating_add(lacking) > MOST_PODS {
-            return Err(format!(
-                "with its {lacking} pods, workloads would make more than {MOST_PODS}"
-            ));
+            let outcome = format!("workloads would make more than {MOST_PODS}");
+            return Err(format!("with its {lacking} pods, {outcome}"));
         }
         self.made += lacking;
         let template = json.at("/spec/template").filter(|template| template.at("/spec").is_some());
@@ -114,15 +112,14 @@ impl Existing {
                 if let Some(Value::Array(volumes)) = pod.pointer_mut("/spec/volumes") {
                     volumes.retain(|other| other.text("/name") != volume);
                 }
+                let source = json!({ "claimName": claim });
                 pod.push(
                     "/spec/volumes",
-                    json!({ "name": volume, "persistentVolumeClaim": { "claimName": claim } }),
+                    json!({ "name": volume, "persistentVolumeClaim": source }),
                 );
                 if self.taken.insert(key(workload, "PersistentVolumeClaim", &claim)) {
-                    made.push(object(
-                        Kind::Claims,
-                        instance(template, workload.namespace(), &claim),
-                    ));
+                    let claim = instance(template, workload.namespace(), &claim);
+                    made.push(object(Kind::Claims, claim));
                 }
             }
             made.push(object(Kind::Pods, pod));
@@ -134,9 +131,8 @@ impl Existing {
 /// How many pods its controller keeps alive.
 fn wanted(workload: &Value, count: Count) -> Result<u64, String> {
     let owners = workload.list("/metadata/ownerReferences");
-    if workload.at("/metadata/deletionTimestamp").is_some()
-        || owners.iter().any(|it| it.text("/kind") == "Deployment")
-    {
+    let is_deleted = workload.at("/metadata/deletionTimestamp").is_some();
+    if is_deleted || owners.iter().any(|it| it.text("/kind") == "Deployment") {
         return Ok(0);
     } else if workload.text("/kind") != "Job" {
         return Ok(number(workload, "/spec/replicas")?.unwrap_or(1));

@@ -51,10 +51,7 @@ pub(crate) fn read_file(path: &Path, limit: usize) -> Result<(String, String)> {
     Ok((name, text))
 }
 
-pub(crate) fn print_findings(
-    label: &str,
-    findings: impl IntoIterator<Item = String>,
-) -> Result<()> {
+pub(crate) fn print_findings(label: &str, findings: impl Iterator<Item = String>) -> Result<()> {
     let mut stderr = io::BufWriter::new(io::stderr());
     for finding in findings {
         writeln!(stderr, "{label}: {}", printable(&finding))?;

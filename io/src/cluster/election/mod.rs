@@ -58,13 +58,8 @@ impl LeaderElector {
         info!("standing for the Lease {namespace}/{NAME} as {identity}");
         let election = Election::new(Holder { identity, address }, duration);
         let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
-        Self {
-            api,
-            leases: kube::core::Request::new(leases),
-            fence,
-            election: Arc::new(Some(election).into()),
-            limit: duration / 3,
-        }
+        let leases = kube::core::Request::new(leases);
+        Self { api, leases, fence, election: Arc::new(Some(election).into()), limit: duration / 3 }
     }
 
     /// Each round waits for the state task to get through its inbox, so a scheduler that is stuck loses the Lease.

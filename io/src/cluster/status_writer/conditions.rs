@@ -8,9 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Backlog;
-use crate::cluster::api::{Request, Success, pods_in};
+use crate::cluster::api::{Request, Response, pods_in};
 use crate::cluster::api_health::Right;
-use crate::cluster::failure::Failure;
 use crate::cluster::watch::Metadata;
 
 const POD_SCHEDULED: &str = "PodScheduled";
@@ -72,7 +71,7 @@ impl Backlog for PodConditions {
         pods_in(&pod.namespace).patch_subresource("status", pod.name.as_str(), &params, &patch)
     }
 
-    fn finish(&mut self, write: ConditionWrite, response: Result<Success, Failure>) {
+    fn finish(&mut self, write: ConditionWrite, response: Response) {
         let outcome = match response.map(|success| Metadata::of(&success.body)) {
             Ok(Ok(pod)) => ConditionOutcome::Written(pod.resource_version.into()),
             Ok(Err(_)) => ConditionOutcome::Written(write.version.clone()),
@@ -90,6 +89,8 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
+    use crate::cluster::api::Success;
+    use crate::cluster::failure::Failure;
 
     /// Shows a pod at version 1 with this `PodScheduled` status and the message `a`, and asks for `message`.
     fn marked(status: Option<&str>, message: &str) -> PodConditions {

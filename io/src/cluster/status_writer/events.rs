@@ -11,9 +11,8 @@ use serde_json::json;
 use tracing::{debug, warn};
 
 use super::Backlog;
-use crate::cluster::api::{Request, Success};
+use crate::cluster::api::{Request, Response};
 use crate::cluster::api_health::Right;
-use crate::cluster::failure::Failure;
 
 const CAPACITY: usize = 200_000;
 /// Warnings mostly repeat what a pod's condition says. They are dropped first, to leave room for a `Scheduled` Event for
@@ -146,7 +145,7 @@ impl Backlog for Events {
             .create(&PostParams::default(), body.to_string().into())
     }
 
-    fn finish(&mut self, (event, _): Self::Write, response: Result<Success, Failure>) {
+    fn finish(&mut self, (event, _): Self::Write, response: Response) {
         match response {
             Err(failure) if !failure.is_about_the_object() => return self.queue.push_back(event),
             // An earlier try has landed, or the namespace is being deleted, or policy forbids the Event.
@@ -169,6 +168,8 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
+    use crate::cluster::api::Success;
+    use crate::cluster::failure::Failure;
 
     fn event(name: &str, reason: EventReason, note: &str) -> KubeEvent {
         let pod = PodRef { namespace: "ns".into(), name: name.into(), uid: name.into() };

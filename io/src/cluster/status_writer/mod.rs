@@ -14,10 +14,9 @@ use tokio::time::timeout;
 
 use self::events::Events;
 pub(crate) use self::events::KubeEvent;
-use super::api::{Api, Backoff, Request, Success};
+use super::api::{Api, Backoff, Request, Response};
 use super::api_health::Right;
 use super::binds::Binds;
-use super::failure::Failure;
 use crate::daemon::Tasks;
 
 /// For each backlog. They share none, so that a right that is missing for one does not hold up the other.
@@ -32,7 +31,7 @@ trait Backlog: Default + Send + Sync + 'static {
     fn has_work(&self) -> bool;
     fn take(&mut self) -> Option<Self::Write>;
     fn request(write: &Self::Write) -> Request;
-    fn finish(&mut self, write: Self::Write, response: Result<Success, Failure>);
+    fn finish(&mut self, write: Self::Write, response: Response);
 }
 
 #[derive(Clone)]
@@ -43,10 +42,8 @@ pub(crate) struct StatusWriter {
 
 impl StatusWriter {
     pub fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Self {
-        Self {
-            conditions: SharedQueue::start(api, binds, tasks),
-            events: SharedQueue::start(api, binds, tasks),
-        }
+        let conditions = SharedQueue::start(api, binds, tasks);
+        Self { conditions, events: SharedQueue::start(api, binds, tasks) }
     }
 
     pub fn record_event(&self, event: KubeEvent) {

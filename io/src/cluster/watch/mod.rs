@@ -15,7 +15,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{debug, info};
 
-use super::api::{Api, Backoff, READ_LIMIT, Success};
+use self::NotificationKind::{Added, Bookmark, Deleted, Error, Modified};
+use super::api::{Api, Backoff, READ_LIMIT, Response};
 use super::api_health::{Impact, Right};
 use super::failure::Failure;
 use crate::daemon::Tasks;
@@ -45,12 +46,8 @@ pub(super) trait Observer: Send + 'static {
         false
     }
 
-    /// A list has failed, or with `None` an optional collection does not exist. The next try comes after `pause`.
-    fn list_failed(
-        &mut self,
-        _: Option<String>,
-        _pause: Duration,
-    ) -> impl Future<Output = ()> + Send {
+    /// A list has failed, or with `None` an optional collection does not exist. The next try is after this pause.
+    fn list_failed(&mut self, _: Option<String>, _: Duration) -> impl Future<Output = ()> + Send {
         async {}
     }
 }
@@ -156,11 +153,9 @@ impl<O: Observer> Watch<O> {
                 let cause = (!is_absent).then(|| format!("cannot {right}: {failure}"));
                 self.observer.list_failed(cause, pause).await;
             }
-            let is_stale =
-                self.failing_since.get_or_insert_with(Instant::now).elapsed() >= STALE_LIMIT;
-            if (is_stale || is_absent || failure.is_lost_version())
-                && self.position.take().is_some()
-            {
+            let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+            let must_list = failing_for >= STALE_LIMIT || is_absent || failure.is_lost_version();
+            if must_list && self.position.take().is_some() {
                 info!("listing {} again: {failure}", self.collection.resource);
             }
             tokio::time::sleep(pause).await;
@@ -230,7 +225,7 @@ impl<O: Observer> Watch<O> {
         Ok(version)
     }
 
-    fn page(&self, params: &ListParams) -> impl Future<Output = Result<Success, Failure>> + use<O> {
+    fn page(&self, params: &ListParams) -> impl Future<Output = Response> + use<O> {
         let (api, right) = (self.api.clone(), self.right("list"));
         let request = self.requests().list(params);
         async move { api.call(&right, request, READ_LIMIT).await }
@@ -242,10 +237,8 @@ impl<O: Observer> Watch<O> {
         loop {
             self.api.metrics.observe_watch(&self.collection.resource);
             line.clear();
-            timeout(READ_LIMIT, stream.read_until(b'\n', &mut line))
-                .await
-                .map_err(|_| Failure::silence(READ_LIMIT))?
-                .map_err(|error| Failure::broken(&error))?;
+            let read = timeout(READ_LIMIT, stream.read_until(b'\n', &mut line)).await;
+            read.map_err(|_| Failure::silence(READ_LIMIT))?.map_err(|it| Failure::broken(&it))?;
             if !line.ends_with(b"\n") {
                 return Ok(());
             }
@@ -255,16 +248,14 @@ impl<O: Observer> Watch<O> {
             let object = object.get();
             let metadata = Metadata::of(object.as_bytes());
             let change = match (kind, &metadata) {
-                (NotificationKind::Error, _) => {
+                (Error, _) => {
                     let status: Status = serde_json::from_str(object)?;
                     self.position = before;
                     return Err(status.into());
                 }
-                (_, Err(_)) | (NotificationKind::Bookmark, _) => None,
-                (NotificationKind::Deleted, Ok(metadata)) => Some(Change::Gone(metadata)),
-                (NotificationKind::Added | NotificationKind::Modified, _) => {
-                    Some(Change::Updated(object))
-                }
+                (_, Err(_)) | (Bookmark, _) => None,
+                (Deleted, Ok(metadata)) => Some(Change::Gone(metadata)),
+                (Added | Modified, _) => Some(Change::Updated(object)),
             };
             if let Some(change) = change {
                 self.observer.observe(change).await;

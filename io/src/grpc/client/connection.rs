@@ -16,9 +16,9 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status, Streaming};
 use tracing::error;
 
-use super::report_configured;
 use super::sender::RequestSender;
 use super::watchdog::{ExpectedReply, STALL_LIMIT, Watchdog};
+use super::{Configs, report_configured};
 use crate::daemon::{Inbox, Input};
 use crate::grpc::proto::alicorn::EngineMessage;
 use crate::grpc::proto::alicorn::companion_client::CompanionClient;
@@ -29,6 +29,10 @@ use crate::grpc::wire::{
 };
 use crate::grpc::{BACKLOG, MESSAGE_LIMIT};
 
+/// A part of a connection ends only by failing.
+type Ended = Result<Infallible>;
+type Outgoing = mpsc::Sender<FromShim>;
+
 pub(super) struct Connection {
     scheduler: SchedulerClient<Channel>,
     companion: Option<Companion>,
@@ -38,7 +42,7 @@ pub(super) struct Connection {
 }
 
 struct Companion {
-    outgoing: mpsc::Sender<FromShim>,
+    outgoing: Outgoing,
     incoming: Streaming<EngineMessage>,
     asks_about_fit: bool,
 }
@@ -96,11 +100,7 @@ impl Connection {
     }
 
     /// Carries messages until any stream fails. All of them end here, so no reply can come afterwards.
-    pub async fn converse(
-        self,
-        configs: &mut watch::Receiver<Config>,
-        inbox: &Inbox,
-    ) -> Result<Infallible> {
+    pub async fn converse(self, configs: &mut Configs, inbox: &Inbox) -> Ended {
         let Self { scheduler, companion, shim, config } = self;
         let (outgoing, incoming) = companion.map(|it| (it.outgoing, it.incoming)).unzip();
         let streams = Streams {
@@ -116,9 +116,9 @@ impl Connection {
 
         // A server need not send a call's headers before its first reply, so no stream may wait for another to open.
         let [mut a, mut b, mut c] = [(); 3].map(|()| scheduler.clone());
-        let nodes = a.update_node(batches(nodes, &shim));
-        let applications = b.update_application(batches(applications, &shim));
-        let allocations = c.update_allocation(batches(allocations, &shim));
+        let nodes = a.update_node(batches(nodes, shim.clone()));
+        let applications = b.update_application(batches(applications, shim.clone()));
+        let allocations = c.update_allocation(batches(allocations, shim));
         let count = |items| streams.allocation_items.send_modify(|total| *total += items);
         let probe = || {
             if let Some(companion) = &outgoing {
@@ -166,7 +166,7 @@ impl Streams<'_> {
         &self,
         call: impl Future<Output = Result<Response<Streaming<M>>, Status>>,
         count: impl Fn(u64),
-    ) -> Result<Infallible> {
+    ) -> Ended {
         let mut messages = call.await.map_err(failure)?.into_inner();
         loop {
             let replies = next(&mut messages).await?.read();
@@ -178,37 +178,29 @@ impl Streams<'_> {
         }
     }
 
-    async fn receive_companion(
-        &self,
-        incoming: Option<Streaming<EngineMessage>>,
-    ) -> Result<Infallible> {
+    async fn receive_companion(&self, incoming: Option<Streaming<EngineMessage>>) -> Ended {
         let Some(mut incoming) = incoming else { return std::future::pending().await };
         let mut delivered = self.allocation_items.subscribe();
         loop {
-            match FromEngine::read(next(&mut incoming).await?) {
-                Some(FromEngine::Question { allocation_items, question }) => {
+            let Some(message) = FromEngine::read(next(&mut incoming).await?) else { continue };
+            match message {
+                FromEngine::Question { allocation_items, question } => {
                     delivered.wait_for(|items| *items >= allocation_items).await?;
                     self.watchdog.received(None);
                     self.inbox.send(Input::Question(question)).await;
                 }
-                Some(FromEngine::Reply(reply)) => self.pass_on(reply).await,
-                Some(FromEngine::Configured(verdict)) => {
+                FromEngine::Reply(reply) => self.pass_on(reply).await,
+                FromEngine::Configured(verdict) => {
                     self.watchdog.received(Some(ExpectedReply::Configuration));
                     self.verdicts.send_modify(|latest| *latest = verdict);
                 }
-                Some(FromEngine::Heartbeat) => {
-                    self.watchdog.received(Some(ExpectedReply::Heartbeat))
-                }
-                Some(FromEngine::Welcome { .. }) | None => {}
+                FromEngine::Heartbeat => self.watchdog.received(Some(ExpectedReply::Heartbeat)),
+                FromEngine::Welcome { .. } => {}
             }
         }
     }
 
-    async fn reload(
-        &self,
-        configs: &mut watch::Receiver<Config>,
-        companion: Option<&mpsc::Sender<FromShim>>,
-    ) -> Result<Infallible> {
+    async fn reload(&self, configs: &mut Configs, companion: Option<&Outgoing>) -> Ended {
         let Some(companion) = companion else { return std::future::pending().await };
         loop {
             configs.changed().await?;
@@ -232,11 +224,7 @@ impl Streams<'_> {
 }
 
 /// Batches the requests that are already queued, and never waits for more.
-fn batches<M: RequestBatch>(
-    queue: mpsc::Receiver<Request>,
-    shim: &str,
-) -> impl Stream<Item = M> + use<M> {
-    let shim = shim.to_owned();
+fn batches<M: RequestBatch>(queue: mpsc::Receiver<Request>, shim: String) -> impl Stream<Item = M> {
     let chunks = stream::unfold(queue, async |mut queue| {
         let mut requests = Vec::new();
         (queue.recv_many(&mut requests, BATCH_ITEMS).await > 0).then_some((requests, queue))
@@ -276,7 +264,7 @@ mod tests {
 
         let measure =
             |message: AllocationRequest| (message.allocations.len(), message.encoded_len());
-        let messages = batches(queue, "shim").map(measure);
+        let messages = batches(queue, "shim".into()).map(measure);
         let (items, bytes): (Vec<_>, Vec<_>) = messages.unzip().await;
 
         assert_eq!(

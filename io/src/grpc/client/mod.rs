@@ -24,6 +24,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(30);
 /// The back-off is reset only after a connection lasts this long, or a failing engine would recover in a tight loop.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
 
+type Configs = watch::Receiver<Config>;
+
 pub(crate) struct RemoteEngine {
     url: String,
     options: RemoteOptions,
@@ -40,11 +42,7 @@ impl RemoteEngine {
 
     /// Connects, and again whenever the connection fails. Only to be started after [`Event::Lead`], which makes the
     /// scheduler forget its engine.
-    pub async fn keep_connected(
-        &self,
-        mut configs: watch::Receiver<Config>,
-        inbox: Inbox,
-    ) -> anyhow::Error {
+    pub async fn keep_connected(&self, mut configs: Configs, inbox: Inbox) -> anyhow::Error {
         let url = &self.url;
         let mut backoff = Backoff::new();
         let mut complained: Option<Instant> = None;
@@ -54,9 +52,8 @@ impl RemoteEngine {
                 Ok(connection) => {
                     info!("registered with the engine at {url}");
                     let limitation = connection.limitation();
-                    if let Some(limitation) = limitation.filter(|_| limitation != logged_limitation)
-                    {
-                        warn!("the engine at {url} {limitation}");
+                    if let Some(lack) = limitation.filter(|_| limitation != logged_limitation) {
+                        warn!("the engine at {url} {lack}");
                     }
                     (logged_limitation, complained) = (limitation, None);
 
@@ -78,7 +75,7 @@ impl RemoteEngine {
         }
     }
 
-    async fn connect(&self, configs: &mut watch::Receiver<Config>) -> Result<Connection> {
+    async fn connect(&self, configs: &mut Configs) -> Result<Connection> {
         let config = configs.borrow_and_update().clone();
         Connection::open(self.endpoint()?, config).await
     }

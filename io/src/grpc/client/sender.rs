@@ -54,11 +54,8 @@ impl RequestSender {
     pub fn pause_or_resume(&mut self, state: &State) {
         let must_pause = !state.has_told_all();
         if std::mem::replace(&mut self.is_paused, must_pause) != must_pause {
-            self.send_companion(if must_pause {
-                FromShim::Pause
-            } else {
-                FromShim::Resume(self.sent)
-            });
+            let message = if must_pause { FromShim::Pause } else { FromShim::Resume(self.sent) };
+            self.send_companion(message);
         }
     }
 

@@ -25,27 +25,24 @@ use crate::cli::EngineOptions;
 use crate::daemon;
 use crate::web::{self, EngineSource};
 
-pub(crate) fn run(options: EngineOptions) -> Result<()> {
-    daemon::on_runtime(async {
-        let signalled = daemon::signalled()?;
-        let mut server = Server::builder();
-        if let Some(tls) = access::server_tls(&options)? {
-            server = server
-                .tls_config(tls)
-                .context("cannot use --tls-cert, --tls-key and --tls-client-ca")?;
-        }
-        let services = Services::default();
-        let (listener, url) = Listener::open(&options).await?;
-        info!("Alicorn {} is serving its engine at {url}", env!("CARGO_PKG_VERSION"));
-        // There is nothing to save: the shim tells the next engine everything.
-        let outcome = tokio::select! {
-            () = signalled => Ok(()),
-            stopped = serve_grpc(server, listener, services.clone()) => stopped,
-            stopped = serve_http(options.http.as_deref(), services.clone()) => stopped,
-        };
-        services.close();
-        outcome
-    })
+pub(crate) async fn serve(options: EngineOptions) -> Result<()> {
+    let signalled = daemon::signalled()?;
+    let mut server = Server::builder();
+    if let Some(tls) = access::server_tls(&options)? {
+        let advice = "cannot use --tls-cert, --tls-key and --tls-client-ca";
+        server = server.tls_config(tls).context(advice)?;
+    }
+    let services = Services::default();
+    let (listener, url) = Listener::open(&options).await?;
+    info!("Alicorn {} is serving its engine at {url}", env!("CARGO_PKG_VERSION"));
+    // There is nothing to save: the shim tells the next engine everything.
+    let outcome = tokio::select! {
+        () = signalled => Ok(()),
+        stopped = serve_grpc(server, listener, services.clone()) => stopped,
+        stopped = serve_http(options.http.as_deref(), services.clone()) => stopped,
+    };
+    services.close();
+    outcome
 }
 
 async fn serve_grpc(server: Server, listener: Listener, services: Services) -> Result<()> {
@@ -57,14 +54,13 @@ async fn serve_grpc(server: Server, listener: Listener, services: Services) -> R
             .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    let scheduler = SchedulerServer::new(services.clone());
     let router = server
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_LIMIT))
-        .add_service(
-            SchedulerServer::new(services.clone()).max_decoding_message_size(MESSAGE_LIMIT),
-        )
+        .add_service(scheduler.max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(CompanionServer::new(services).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(health)
         .add_service(reflection().build_v1()?)

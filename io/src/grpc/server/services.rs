@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use alicorn_core::engine::{Config, Engine};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::oneshot::{self, Sender};
+use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -22,6 +23,8 @@ use crate::grpc::proto::si::scheduler_server::Scheduler;
 use crate::grpc::wire::{Answer, BATCH_ITEMS, FromShim, ReplyBatch, RequestBatch, pack_replies};
 use crate::web::{ANSWER_LIMIT, EngineSource, EngineUnavailable};
 
+type Call<M> = Request<Streaming<M>>;
+type Opened<M> = Result<Response<Replies<M>>, Status>;
 type Replies<M> = ReceiverStream<Result<M, Status>>;
 type Outgoing<M> = mpsc::Sender<Result<M, Status>>;
 
@@ -42,10 +45,7 @@ impl Services {
         session.ok_or_else(|| Status::failed_precondition("call RegisterResourceManager first"))
     }
 
-    fn open<Q: RequestBatch, R: ReplyBatch>(
-        &self,
-        requests: Request<Streaming<Q>>,
-    ) -> Result<Response<Replies<R>>, Status> {
+    fn open<Q: RequestBatch, R: ReplyBatch>(&self, requests: Call<Q>) -> Opened<R> {
         let session = self.session()?;
         let (outgoing, replies) = mpsc::channel(1);
         tokio::spawn(async move {
@@ -87,22 +87,19 @@ impl Scheduler for Services {
 
     async fn update_allocation(
         &self,
-        requests: Request<Streaming<si::AllocationRequest>>,
-    ) -> Result<Response<Self::UpdateAllocationStream>, Status> {
+        requests: Call<si::AllocationRequest>,
+    ) -> Opened<si::AllocationResponse> {
         self.open(requests)
     }
 
     async fn update_application(
         &self,
-        requests: Request<Streaming<si::ApplicationRequest>>,
-    ) -> Result<Response<Self::UpdateApplicationStream>, Status> {
+        requests: Call<si::ApplicationRequest>,
+    ) -> Opened<si::ApplicationResponse> {
         self.open(requests)
     }
 
-    async fn update_node(
-        &self,
-        requests: Request<Streaming<si::NodeRequest>>,
-    ) -> Result<Response<Self::UpdateNodeStream>, Status> {
+    async fn update_node(&self, requests: Call<si::NodeRequest>) -> Opened<si::NodeResponse> {
         self.open(requests)
     }
 }
@@ -111,10 +108,7 @@ impl Scheduler for Services {
 impl Companion for Services {
     type ConverseStream = Replies<EngineMessage>;
 
-    async fn converse(
-        &self,
-        messages: Request<Streaming<ShimMessage>>,
-    ) -> Result<Response<Self::ConverseStream>, Status> {
+    async fn converse(&self, messages: Call<ShimMessage>) -> Opened<EngineMessage> {
         let mut messages = messages.into_inner();
         let Some(FromShim::Hello { shim }) = messages.message().await?.and_then(FromShim::read)
         else {
@@ -244,10 +238,7 @@ async fn send_input(session: &Session, input: Input) -> Result<(), Status> {
     }
 }
 
-async fn request<T>(
-    session: &Session,
-    input: fn(oneshot::Sender<T>) -> Input,
-) -> Result<T, Status> {
+async fn request<T>(session: &Session, input: fn(Sender<T>) -> Input) -> Result<T, Status> {
     let (reply, outcome) = oneshot::channel();
     send_input(session, input(reply)).await?;
     match outcome.await {

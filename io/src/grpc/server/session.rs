@@ -88,12 +88,10 @@ impl Session {
     }
 
     pub fn check_shim(&self, shim: &str) -> Result<(), Status> {
-        match shim == self.shim {
-            true => Ok(()),
-            false => {
-                Err(Status::failed_precondition("this rmID is not the one that is registered"))
-            }
+        if shim != self.shim {
+            return Err(Status::failed_precondition("this rmID is not the one that is registered"));
         }
+        Ok(())
     }
 
     /// The first reason given is the one that counts.

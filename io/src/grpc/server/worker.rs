@@ -24,6 +24,8 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 /// Inputs go before scheduling, but only this many at a time, so that no flood of them stops it.
 const INPUTS_PER_TURN: usize = 64;
 
+type Inputs = mpsc::Receiver<Input>;
+
 pub(super) enum Input {
     Requests(Stream, Vec<RequestItem>),
     /// To be answered when the engine has nothing more to do at once.
@@ -47,8 +49,8 @@ pub(super) struct Worker {
     engine: Engine,
     shim: Shim,
     clock: Clock,
-    from_streams: mpsc::Receiver<Input>,
-    from_companion: mpsc::Receiver<Input>,
+    from_streams: Inputs,
+    from_companion: Inputs,
     handled: StreamCounts,
     resume_at: Option<StreamCounts>,
     awaiting_idle: Vec<oneshot::Sender<()>>,
@@ -64,19 +66,14 @@ struct Shim {
 }
 
 impl Worker {
-    pub fn new(
-        session: Arc<Session>,
-        config: Config,
-        from_streams: mpsc::Receiver<Input>,
-        from_companion: mpsc::Receiver<Input>,
-    ) -> Self {
+    pub fn new(session: Arc<Session>, config: Config, streams: Inputs, companion: Inputs) -> Self {
         let (runtime, fit_cache) = (Handle::current(), FitCache::default());
         Self {
             engine: Engine::new(config),
             shim: Shim { session, runtime, companion: None, allocation_items: 0, fit_cache },
             clock: Clock::start(),
-            from_streams,
-            from_companion,
+            from_streams: streams,
+            from_companion: companion,
             handled: StreamCounts::default(),
             resume_at: Some(StreamCounts::default()),
             awaiting_idle: Vec::new(),
@@ -171,9 +168,7 @@ impl Worker {
                     self.handle(Request::Release(release));
                 }
             }
-            RequestItem::Refused { reply, application } => {
-                self.enqueue([reply], application.as_ref())
-            }
+            RequestItem::Refused { reply, application } => self.enqueue(vec![reply], application),
             RequestItem::Nothing => {}
         }
     }
@@ -185,17 +180,13 @@ impl Worker {
             if let Request::Allocate(it) = &request { it.application.clone() } else { None };
         let mut replies = Vec::new();
         self.engine.handle(request, &mut replies);
-        self.enqueue(replies.iter().cloned(), application.as_ref());
+        self.enqueue(replies.clone(), application);
         replies
     }
 
-    fn enqueue(
-        &mut self,
-        replies: impl IntoIterator<Item = Reply>,
-        application: Option<&ApplicationId>,
-    ) {
+    fn enqueue(&mut self, replies: Vec<Reply>, application: Option<ApplicationId>) {
         for reply in replies {
-            let (application, at) = (application.cloned(), self.clock.now());
+            let (application, at) = (application.clone(), self.clock.now());
             self.shim.reply(ReplyItem { reply, application, at });
         }
     }

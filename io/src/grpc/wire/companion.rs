@@ -10,30 +10,23 @@ use v1::engine_message::Kind as EngineKind;
 use v1::shim_message::Kind as ShimKind;
 use v1::stuck::Cause;
 
+/// A `Request` is one of [`Stream::Companion`].
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::grpc) enum FromShim {
-    Hello {
-        shim: String,
-    },
+    Hello { shim: String },
     Pause,
     Resume(StreamCounts),
     Answer(Answer),
-    /// One of [`Stream::Companion`].
     Request(Request),
     Configure(String),
     Heartbeat,
 }
 
+/// A `Reply` is one of [`Stream::Companion`].
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::grpc) enum FromEngine {
-    Welcome {
-        asks_about_fit: bool,
-    },
-    Question {
-        allocation_items: u64,
-        question: Question,
-    },
-    /// One of [`Stream::Companion`].
+    Welcome { asks_about_fit: bool },
+    Question { allocation_items: u64, question: Question },
     Reply(Reply),
     Configured(Result<(), String>),
     Heartbeat,

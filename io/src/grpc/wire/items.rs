@@ -10,8 +10,8 @@ use alicorn_core::si::{Allocation, Application, FitClass, GangRef, Placeholders,
 use super::{
     PARTITION, RequestItem, read_key, read_resources, text_or_empty, unless_empty, write_resources,
 };
-use crate::grpc::proto::si;
 use crate::grpc::proto::si::node_info::ActionFromRm as Action;
+use crate::grpc::proto::si::{self, NodeInfo};
 
 const NODE_PARTITION: &str = "si/node-partition";
 
@@ -31,20 +31,16 @@ const GANG_SIZE: &str = "alicorn.v1/gangSize";
 
 const HARD: &str = "Hard";
 
-pub(super) fn write_node(
-    node: &NodeName,
-    action: Action,
-    capacity: Option<&Resources>,
-) -> si::NodeInfo {
-    si::NodeInfo {
-        node_id: node.to_string(),
+pub(super) fn write_node(id: &NodeName, action: Action, capacity: Option<&Resources>) -> NodeInfo {
+    NodeInfo {
+        node_id: id.to_string(),
         action: action.into(),
         attributes: [(NODE_PARTITION.into(), PARTITION.into())].into(),
         schedulable_resource: capacity.and_then(write_resources),
     }
 }
 
-pub(super) fn read_node(info: si::NodeInfo) -> RequestItem {
+pub(super) fn read_node(info: NodeInfo) -> RequestItem {
     let node = NodeName::from(info.node_id.as_str());
     let partition = info.attributes.get(NODE_PARTITION).map_or("", String::as_str);
     let refuse = |node, reason: String| RequestItem::Refused {

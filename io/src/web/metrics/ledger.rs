@@ -36,22 +36,14 @@ fn totals(scrape: &mut Scrape, engine: &Engine, live: &ApplicationCounts<'_>) {
     let counts = engine.counts();
     let attempts =
         scrape.counter("yunikorn_scheduler_container_allocation_attempt_total", "Allocations");
-    for (state, count) in [
-        ("allocated", counts.allocated),
-        ("released", counts.released),
-        ("rejected", counts.rejected_allocations),
-    ] {
-        attempts.add(&[("state", state)], count as f64);
-    }
+    attempts.add(&[("state", "allocated")], counts.allocated as f64);
+    attempts.add(&[("state", "released")], counts.released as f64);
+    attempts.add(&[("state", "rejected")], counts.rejected_allocations as f64);
     let submissions =
         scrape.counter("yunikorn_scheduler_application_submission_total", "Applications submitted");
-    for (result, count) in [
-        ("new", counts.new_applications),
-        ("accepted", counts.accepted_applications),
-        ("rejected", counts.rejected_applications),
-    ] {
-        submissions.add(&[("result", result)], count as f64);
-    }
+    submissions.add(&[("result", "new")], counts.new_applications as f64);
+    submissions.add(&[("result", "accepted")], counts.accepted_applications as f64);
+    submissions.add(&[("result", "rejected")], counts.rejected_applications as f64);
     let applications = scrape.gauge("yunikorn_scheduler_application_total", "Applications");
     for state in ["running", "resuming", "failing", "completing"] {
         let in_state = live.iter().filter(|((_, other), _)| other == state);
@@ -64,14 +56,11 @@ fn totals(scrape: &mut Scrape, engine: &Engine, live: &ApplicationCounts<'_>) {
 fn nodes(scrape: &mut Scrape, engine: &Engine) {
     let (reports, counts) = (Vec::from_iter(engine.nodes()), engine.counts());
     let nodes = scrape.gauge("yunikorn_scheduler_node", "Nodes");
-    for (state, count) in [
-        ("active", reports.len() as u64),
-        ("draining", reports.iter().filter(|node| !node.schedulable).count() as u64),
-        ("decommissioned", counts.removed_nodes),
-        ("failed", counts.rejected_nodes),
-    ] {
-        nodes.add(&[("state", state)], count as f64);
-    }
+    let draining = reports.iter().filter(|node| !node.schedulable);
+    nodes.add(&[("state", "active")], reports.len() as f64);
+    nodes.add(&[("state", "draining")], draining.count() as f64);
+    nodes.add(&[("state", "decommissioned")], counts.removed_nodes as f64);
+    nodes.add(&[("state", "failed")], counts.rejected_nodes as f64);
     for (resource, tenths) in nodes_by_tenths(reports) {
         let name = format!("yunikorn_scheduler_{resource}_node_usage_total");
         let usage = scrape.gauge(&name, "Nodes, by the share of the resource that is allocated");
@@ -120,13 +109,10 @@ fn queue(scrape: &mut Scrape, report: &QueueReport, live: &ApplicationCounts<'_>
 fn queue_counts(scrape: &mut Scrape, path: &QueuePath, counts: alicorn_core::engine::Counts) {
     let ended =
         scrape.counter("yunikorn_queue_app_total", "A queue's applications that have ended");
-    for (state, count) in [
-        ("completed", counts.completed_applications),
-        ("failed", counts.failed_applications),
-        ("rejected", counts.rejected_applications),
-    ] {
-        ended.add(&[("queue", path.as_str()), ("state", state)], count as f64);
-    }
+    let queue = ("queue", path.as_str());
+    ended.add(&[queue, ("state", "completed")], counts.completed_applications as f64);
+    ended.add(&[queue, ("state", "failed")], counts.failed_applications as f64);
+    ended.add(&[queue, ("state", "rejected")], counts.rejected_applications as f64);
     let allocations =
         scrape.counter(&format!("yunikorn_{path}_queue_container"), "A queue's allocations");
     allocations.add(&[("state", "allocated")], counts.allocated as f64);

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use alicorn_core::{SchedulingState, State};
+use alicorn_core::SchedulingState::{Ended, Gated, Orphan};
+use alicorn_core::State;
 
 use super::{Scrape, of_engine};
 use crate::cluster::LeaderState;
@@ -18,21 +19,13 @@ pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Scrape {
     if leader_state.is_leading() {
         pods(&mut scrape, state);
     }
-    for (name, help, holds) in [
-        ("alicorn_leader", "Whether this replica may write", fence.may_write()),
-        (
-            "alicorn_waiting_for_yunikorn",
-            "Whether a YuniKorn scheduler pod keeps Alicorn from writing",
-            matches!(leader_state, LeaderState::WaitingForYuniKorn(_)),
-        ),
-        (
-            "alicorn_configuration_rejected",
-            "Whether the latest edit of the ConfigMaps was refused",
-            settings.borrow().rejection.is_some(),
-        ),
-    ] {
-        scrape.gauge(name, help).add(&[], holds.into());
-    }
+    let mut flag = |name, help, holds: bool| scrape.gauge(name, help).add(&[], holds.into());
+    flag("alicorn_leader", "Whether this replica may write", fence.may_write());
+    let help = "Whether a YuniKorn scheduler pod keeps Alicorn from writing";
+    let is_waiting = matches!(leader_state, LeaderState::WaitingForYuniKorn(_));
+    flag("alicorn_waiting_for_yunikorn", help, is_waiting);
+    let help = "Whether the latest edit of the ConfigMaps was refused";
+    flag("alicorn_configuration_rejected", help, settings.borrow().rejection.is_some());
 
     let (ages, problems) = (api.metrics.watch_ages(), api.health.problems());
     let family = scrape.gauge("alicorn_watch_age_seconds", "The time since a watch was last heard");
@@ -53,21 +46,17 @@ pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Scrape {
 fn pods(scrape: &mut Scrape, state: &State) {
     let (mut waiting, mut orphans, mut oldest) = (0.0, 0.0, f64::INFINITY);
     for (pod, scheduling_state) in state.standings() {
-        if matches!(scheduling_state, SchedulingState::Orphan(_)) {
+        if matches!(scheduling_state, Orphan(_)) {
             orphans += 1.0;
-        } else if pod.node.is_none()
-            && !matches!(scheduling_state, SchedulingState::Gated | SchedulingState::Ended)
-        {
+        } else if pod.node.is_none() && !matches!(scheduling_state, Gated | Ended) {
             waiting += 1.0;
             oldest = oldest.min(pod.created.0 as f64);
         }
     }
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as f64;
-    scrape
-        .gauge("alicorn_waiting_pods", "Pods that have neither a node nor gates")
-        .add(&[], waiting);
-    scrape
-        .gauge("alicorn_oldest_waiting_pod_age_seconds", "The age of the oldest waiting pod, or 0")
-        .add(&[], (now - oldest).max(0.0));
-    scrape.gauge("alicorn_orphan_pods", "Pods on nodes that do not exist").add(&[], orphans);
+    let mut gauge = |name, help, value| scrape.gauge(name, help).add(&[], value);
+    gauge("alicorn_waiting_pods", "Pods that have neither a node nor gates", waiting);
+    let help = "The age of the oldest waiting pod, or 0";
+    gauge("alicorn_oldest_waiting_pod_age_seconds", help, (now - oldest).max(0.0));
+    gauge("alicorn_orphan_pods", "Pods on nodes that do not exist", orphans);
 }

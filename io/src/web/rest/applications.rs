@@ -54,6 +54,9 @@ bodies! {
     }
 }
 
+type Ids<'a> = Vec<&'a ApplicationId>;
+type Reservations = BTreeMap<AllocationKey, NodeName>;
+
 pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
     let id = ApplicationId::from(request.path.get("application").unwrap_or_default());
     let is_in_queue = members(engine, request)?.is_none_or(|members| members.contains(&&id));
@@ -69,9 +72,8 @@ pub(super) fn list(engine: &Engine, request: &RestRequest) -> Answer {
             let status = request.query.get("status").unwrap_or_default().to_ascii_lowercase();
             if !(status.is_empty() || ACTIVE_STATES.contains(&status.as_str())) {
                 let allowed = ACTIVE_STATES.join(",");
-                return Err(Failure::bad_request(format!(
-                    "Only following active statuses are allowed: {allowed}"
-                )));
+                let message = format!("Only following active statuses are allowed: {allowed}");
+                return Err(Failure::bad_request(message));
             }
             let mut all =
                 active(engine, members.unwrap_or_else(|| engine.application_ids().collect()));
@@ -83,9 +85,8 @@ pub(super) fn list(engine: &Engine, request: &RestRequest) -> Answer {
         ("rejected" | "completed", None) => ended(engine),
         (_, members) => {
             let allowed = if members.is_some() { "active" } else { "active, rejected, completed" };
-            return Err(Failure::bad_request(format!(
-                "Only following application states are allowed: {allowed}"
-            )));
+            let message = format!("Only following application states are allowed: {allowed}");
+            return Err(Failure::bad_request(message));
         }
     };
     let chosen = stories
@@ -100,10 +101,7 @@ pub(super) fn all(engine: &Engine) -> Vec<Application> {
 }
 
 /// Of the queue that the path names, if it names one.
-fn members<'a>(
-    engine: &'a Engine,
-    request: &RestRequest,
-) -> Result<Option<Vec<&'a ApplicationId>>, Failure> {
+fn members<'a>(engine: &'a Engine, request: &RestRequest) -> Result<Option<Ids<'a>>, Failure> {
     let Some(queue) = request.queue()? else { return Ok(None) };
     let members = engine.application_ids_in(&queue).ok_or_else(|| Failure::not_found("Queue"))?;
     Ok(Some(members.collect()))
@@ -113,15 +111,12 @@ fn ended(engine: &Engine) -> impl Iterator<Item = &ApplicationHistory> {
     engine.stories().filter(|history| history.finished().is_some())
 }
 
-fn active(engine: &Engine, ids: Vec<&ApplicationId>) -> Vec<Application> {
+fn active(engine: &Engine, ids: Ids<'_>) -> Vec<Application> {
     let reservations = engine.reservations();
     ids.into_iter().filter_map(|id| Some(live(&engine.application(id)?, &reservations))).collect()
 }
 
-fn live(
-    detail: &ApplicationDetail,
-    reservations: &BTreeMap<AllocationKey, NodeName>,
-) -> Application {
+fn live(detail: &ApplicationDetail, reservations: &Reservations) -> Application {
     let ApplicationDetail { story: history, asks, allocations, .. } = detail;
     let mut body = past(history);
     for report in asks {
@@ -142,7 +137,10 @@ fn past(history: &ApplicationHistory) -> Application {
     let by_instance_type = |sums: &BTreeMap<ResourceName, Amount>| {
         (!sums.is_empty()).then(|| (INSTANCE_TYPE, amounts(sums))).into_iter().collect()
     };
-    let changes = history.milestones.iter();
+    let changes = history.milestones.iter().map(|(at, state)| StateChange {
+        time: nanoseconds(*at),
+        application_state: state.to_string(),
+    });
     Application {
         application_id: history.application.id.clone(),
         partition: PARTITION,
@@ -158,12 +156,7 @@ fn past(history: &ApplicationHistory) -> Application {
         start_time: history.started.map(|started| started.0),
         finished_time: history.finished().map(nanoseconds),
         rejected_message: history.rejection.clone(),
-        state_log: changes
-            .map(|(at, state)| StateChange {
-                time: nanoseconds(*at),
-                application_state: state.to_string(),
-            })
-            .collect(),
+        state_log: changes.collect(),
         max_used_resource: amounts(&history.peak),
         max_request_priority: i32::MIN,
         ..Application::default()

@@ -60,14 +60,6 @@ bodies! {
     }
 }
 
-pub(super) fn clusters(engine: &Engine, request: &RestRequest) -> Answer {
-    answer(cluster_info(engine, request))
-}
-
-pub(super) fn partitions(engine: &Engine, request: &RestRequest) -> Answer {
-    answer([partition(engine, request)])
-}
-
 pub(super) fn application_history(engine: &Engine, request: &RestRequest) -> Answer {
     answer(Vec::from_iter(engine.censuses(request.now).map(applications_then)))
 }
@@ -126,15 +118,15 @@ pub(super) fn dump(engine: &Engine, request: &RestRequest) -> Answer {
         applications: applications::all(engine),
         app_history: engine.censuses(now).map(applications_then).collect(),
         container_history: engine.censuses(now).map(containers_then).collect(),
-        nodes: vec![Nodes { partition_name: PARTITION, nodes_info: nodes::nodes(engine) }],
-        cluster_info: cluster_info(engine, request),
+        nodes: vec![Nodes { partition_name: PARTITION, nodes_info: nodes::all(engine) }],
+        cluster_info: info(engine, request),
         queues: vec![queues::root(engine)],
         config: config::with_go_names(engine.config()),
         placement_rules: json!([{ "partition": PARTITION, "rules": queues::placement_rules(engine) }]),
     })
 }
 
-fn cluster_info(engine: &Engine, request: &RestRequest) -> Value {
+pub(super) fn info(engine: &Engine, request: &RestRequest) -> Value {
     let build = json!({ "rmId": request.cluster_id, "buildVersion": concat!("alicorn ", env!("CARGO_PKG_VERSION")) });
     json!([{
         "startTime": nanoseconds(engine.started()),
@@ -144,7 +136,7 @@ fn cluster_info(engine: &Engine, request: &RestRequest) -> Value {
     }])
 }
 
-fn partition(engine: &Engine, request: &RestRequest) -> Partition {
+pub(super) fn partition(engine: &Engine, request: &RestRequest) -> Partition {
     let (root, settings) = (engine.queues(), engine.settings());
     let mut applications = BTreeMap::from([("total".to_owned(), engine.stories().count())]);
     for history in engine.stories() {

@@ -34,7 +34,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// It becomes YuniKorn's error body.
 pub(in crate::web) struct Failure(pub StatusCode, pub String);
 
-pub(super) type Answer = Result<Response, Failure>;
+pub(in crate::web) type Answer = Result<Response, Failure>;
 
 impl Failure {
     pub fn not_found(what: &str) -> Self {
@@ -117,10 +117,9 @@ impl RestRequest {
 pub(super) fn view(render: fn(&Engine, &RestRequest) -> Answer) -> MethodRouter<Server> {
     get(async move |server: State<Server>, path: RawPathParams, uri: Uri, headers: HeaderMap| {
         let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
+        let path = path.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let request = RestRequest {
-            path: Parameters(
-                path.iter().map(|(name, value)| (name.into(), value.into())).collect(),
-            ),
+            path: Parameters(path),
             query: Parameters::of_query(&uri),
             accepts_json: accepted.is_some_and(|types| types.starts_with("application/json")),
             now: Clock::start().now(),

@@ -11,7 +11,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, Sender};
 use tokio::time::sleep;
 
 use super::Server;
@@ -76,12 +76,7 @@ pub(super) async fn stream(State(server): State<Server>, uri: Uri) -> Answer {
 }
 
 /// Ends with an error body rather than leave a gap.
-async fn feed(
-    server: &Server,
-    uuid: &str,
-    mut next: u64,
-    sender: &mpsc::Sender<String>,
-) -> Option<()> {
+async fn feed(server: &Server, uuid: &str, mut next: u64, sender: &Sender<String>) -> Option<()> {
     let send = async |lines: String| sender.send_timeout(lines, STALL_LIMIT).await.ok();
     send(format!("{}\n", json!({ "InstanceUUID": uuid }))).await?;
     loop {

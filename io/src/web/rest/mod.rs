@@ -26,8 +26,8 @@ use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 pub(super) use self::cluster::{Check, health_report};
-use self::common::view;
-pub(super) use self::common::{Failure, compute, limit_and_allow_origins};
+pub(super) use self::common::{Answer, Failure, compute, limit_and_allow_origins};
+use self::common::{answer, view};
 pub(super) use self::nodes::nodes_by_tenths;
 use super::{HEALTH_REPORT, UNRESPONSIVE, metrics};
 
@@ -93,11 +93,11 @@ pub(super) fn engine_views<S>(source: impl EngineSource) -> Router<S> {
 
 fn views() -> Router<Server> {
     let partition = Router::new()
-        .route("/nodes", view(nodes::all))
+        .route("/nodes", view(|engine, _| answer(nodes::all(engine))))
         .route("/node/{node}", view(nodes::one))
-        .route("/queues", view(queues::all))
+        .route("/queues", view(|engine, _| answer(queues::root(engine))))
         .route("/queue/{queue}", view(queues::one))
-        .route("/placementrules", view(queues::rules))
+        .route("/placementrules", view(|engine, _| answer(queues::placement_rules(engine))))
         .route("/queue/{queue}/applications", view(applications::list))
         .route("/queue/{queue}/applications/{state}", view(applications::list))
         .route("/queue/{queue}/application/{application}", view(applications::one))
@@ -110,8 +110,8 @@ fn views() -> Router<Server> {
     let moved = (StatusCode::MOVED_PERMANENTLY, [(LOCATION, "/debug/fullstatedump")]);
     let version_1 = Router::new()
         .nest("/partition/{partition}", partition)
-        .route("/clusters", view(cluster::clusters))
-        .route("/partitions", view(cluster::partitions))
+        .route("/clusters", view(|engine, request| answer(cluster::info(engine, request))))
+        .route("/partitions", view(|engine, request| answer([cluster::partition(engine, request)])))
         .route("/history/apps", view(cluster::application_history))
         .route("/history/containers", view(cluster::container_history))
         .route("/scheduler/node-utilizations", view(nodes::utilizations))

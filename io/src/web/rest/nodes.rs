@@ -37,10 +37,6 @@ bodies! {
     }
 }
 
-pub(super) fn all(engine: &Engine, _: &RestRequest) -> Answer {
-    answer(nodes(engine))
-}
-
 pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
     let report = request.path.get("node").and_then(|name| engine.node(&name.into()));
     answer(node(report.ok_or_else(|| Failure::not_found("Node"))?))
@@ -79,7 +75,7 @@ pub(super) fn utilizations(engine: &Engine, request: &RestRequest) -> Answer {
     ])
 }
 
-pub(super) fn nodes(engine: &Engine) -> Vec<Node> {
+pub(super) fn all(engine: &Engine) -> Vec<Node> {
     engine.nodes().map(node).collect()
 }
 

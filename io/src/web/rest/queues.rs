@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use alicorn_core::engine::{Engine, FilterReport, QueueReport, QueueSettings, RuleReport};
+use alicorn_core::engine::{Engine, QueueReport, QueueSettings, RuleReport};
 use alicorn_core::model::{Amount, QueuePath, ResourceName, Resources, Text};
 
 use super::common::{Answer, Failure, RestRequest, answer};
@@ -69,10 +69,6 @@ bodies! {
 
 type Headroom = BTreeMap<ResourceName, Amount>;
 
-pub(super) fn all(engine: &Engine, _: &RestRequest) -> Answer {
-    answer(root(engine))
-}
-
 pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
     let path = request.queue()?.unwrap_or_default();
     let leads_there = |queue: &&QueueReport| {
@@ -87,10 +83,6 @@ pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
             report.children.iter().find(leads_there).ok_or_else(|| Failure::not_found("Queue"))?;
     }
     answer(queue(engine, report, &above, request.query.get("subtree").is_some()))
-}
-
-pub(super) fn rules(engine: &Engine, _: &RestRequest) -> Answer {
-    answer(placement_rules(engine))
 }
 
 pub(super) fn root(engine: &Engine) -> Queue {
@@ -159,15 +151,13 @@ fn template(settings: QueueSettings) -> Template {
 }
 
 fn rule(RuleReport { name, parameters, filter, parent, .. }: RuleReport) -> Rule {
-    let filter = filter.map(
-        |FilterReport { denies, users, groups, user_pattern, group_pattern, .. }| Filter {
-            r#type: if denies { "deny" } else { "allow" },
-            user_list: users,
-            group_list: groups,
-            user_exp: user_pattern,
-            group_exp: group_pattern,
-        },
-    );
+    let filter = filter.map(|report| Filter {
+        r#type: if report.denies { "deny" } else { "allow" },
+        user_list: report.users,
+        group_list: report.groups,
+        user_exp: report.user_pattern,
+        group_exp: report.group_pattern,
+    });
     Rule { name, parameters, filter, parent_rule: parent.map(|parent| rule(*parent).into()) }
 }
 

@@ -60,8 +60,7 @@ pub(super) fn post_bindings(lab: &Lab, workload: Workload) -> Result<()> {
     thread::scope(|scope| {
         let clients =
             Vec::from_iter((0..CONNECTIONS).map(|it| scope.spawn(move || post_share(it))));
-        clients
-            .into_iter()
-            .try_for_each(|it| it.join().map_err(|_| anyhow!("a client panicked"))?)
+        let mut outcomes = clients.into_iter().map(|client| client.join());
+        outcomes.try_for_each(|outcome| outcome.map_err(|_| anyhow!("a client panicked"))?)
     })
 }

@@ -85,6 +85,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         false => Workload::new(pattern, nodes, pods),
     };
     let rounds = options.rounds as usize;
+    let turns = vec![schedulers.clone(); rounds].concat();
 
     let patterns =
         if options.workloads.is_empty() { &Pattern::ALL[..] } else { &options.workloads };
@@ -106,13 +107,12 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 }
             }
             Suite::Churn => {
-                for contender in schedulers.iter().cycle().take(rounds * schedulers.len()) {
+                for contender in &turns {
                     runs::churn(sized(Pattern::Plain, 1000, 5000), contender, &mut figures)?;
                 }
             }
             Suite::Restart => {
-                let workload = sized(Pattern::Plain, 5000, 50_000);
-                runs::restart(workload, &schedulers, rounds, &mut figures)?;
+                runs::restart(sized(Pattern::Plain, 5000, 50_000), &turns, &mut figures)?;
             }
             Suite::Backlog => {
                 runs::backlog(sized(Pattern::Plain, 1000, 50_000), &alicorn, &mut figures)?;

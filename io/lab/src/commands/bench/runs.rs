@@ -72,16 +72,10 @@ pub(super) fn churn(workload: Workload, contender: &Contender, out: &mut Figures
 }
 
 /// Each scheduler starts on the same cluster, and finds one pod waiting.
-pub(super) fn restart(
-    workload: Workload,
-    schedulers: &[Contender],
-    rounds: usize,
-    out: &mut Figures,
-) -> Result<()> {
+pub(super) fn restart(workload: Workload, turns: &[Contender], out: &mut Figures) -> Result<()> {
     let lab = prepare(RESTART, "each scheduler", workload)?;
     create(lab.api(), 0..workload.pods, |number| workload.running_pod(number))?;
-    let turns = schedulers.iter().cycle().take(rounds * schedulers.len());
-    for (contender, number) in turns.zip(workload.pods..) {
+    for (contender, number) in turns.iter().zip(workload.pods..) {
         lab.api().create(&workload.pod(number))?;
         let mut binds = Arrivals::of_binds(lab.api())?;
         let start = Instant::now();

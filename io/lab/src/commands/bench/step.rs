@@ -56,10 +56,8 @@ struct Cost {
 }
 
 fn time(programs: &Path, workload: Workload) -> Result<Cost> {
-    let output = Command::new(programs.join("examples/time_step"))
-        .arg(serde_json::to_string(&workload)?)
-        .stderr(Stdio::inherit())
-        .output()?;
+    let mut timer = Command::new(programs.join("examples/time_step"));
+    let output = timer.arg(serde_json::to_string(&workload)?).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{workload:?} was not scheduled");
     Ok(serde_json::from_slice(&output.stdout)?)
 }
