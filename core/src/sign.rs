@@ -42,11 +42,7 @@ impl Sign {
         inner: &L,
         value: &V,
     ) {
-        let values = map.entry(outer.clone()).or_default();
-        self.put(values, inner, value);
-        if values.is_empty() {
-            map.remove(outer);
-        }
+        edit(map, outer, OrdMap::is_empty, |values| self.put(values, inner, value));
     }
 
     /// The map keeps no zero.
@@ -60,12 +56,36 @@ impl Sign {
 
     /// The map keeps no empty set.
     pub fn link<K: Key, V: Key>(self, map: &mut OrdMap<K, OrdSet<V>>, key: &K, value: &V) {
-        let values = map.entry(key.clone()).or_default();
-        self.insert(values, value);
-        if values.is_empty() {
-            map.remove(key);
-        }
+        edit(map, key, OrdSet::is_empty, |values| self.insert(values, value));
     }
+}
+
+/// Changes a value, which starts as the default and is dropped once it is empty. `entry` would search the map twice.
+pub fn edit<K: Key, V: Clone + Default, T>(
+    map: &mut OrdMap<K, V>,
+    key: &K,
+    is_empty: impl FnOnce(&V) -> bool,
+    change: impl FnOnce(&mut V) -> T,
+) -> T {
+    let mut new = None;
+    let value = map.get_mut(key).unwrap_or_else(|| new.insert(V::default()));
+    let result = change(value);
+    match (is_empty(value), new) {
+        (true, None) => drop(map.remove(key)),
+        (false, Some(new)) => drop(map.insert(key.clone(), new)),
+        _ => {}
+    }
+    result
+}
+
+/// For [`edit`].
+pub fn is_default<V: Default + PartialEq>(value: &V) -> bool {
+    *value == V::default()
+}
+
+/// For [`edit`].
+pub fn never<V>(_: &V) -> bool {
+    false
 }
 
 /// Inserts, or with `None` removes. Returns what was there.

@@ -37,6 +37,10 @@ impl DryRun {
         self.partition.rerank()
     }
 
+    pub fn rerank_applications(&mut self) -> Checked {
+        self.partition.rerank_applications()
+    }
+
     /// The filters, as they would answer after the placements.
     pub fn filters<'a>(&'a self, fit: &'a mut dyn Fit) -> impl Fit {
         Assuming { fit, changes: &self.placed }

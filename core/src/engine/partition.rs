@@ -84,7 +84,7 @@ impl Partition {
             Decision::PlaceGang(placements) => {
                 for placement in placements {
                     self.apply(placement)?;
-                    self.rerank()?;
+                    self.rerank_applications()?;
                 }
             }
             Decision::Wait(key, class, rank, cause) => {
@@ -116,6 +116,15 @@ impl Partition {
 
     /// Brings every order into line with the totals. However much a unit of work changes, each entry moves once.
     pub fn rerank(&mut self) -> Checked {
+        self.rerank_applications()?;
+        while let Some(leaf) = self.pending.rerank_next_queue(&self.ledger) {
+            self.record(Op::WatchMax(leaf))?;
+        }
+        Ok(())
+    }
+
+    /// With their limits and gangs. Between two members of a gang, the order of queues does not matter.
+    pub fn rerank_applications(&mut self) -> Checked {
         while let Some(id) = self.pending.take_changed_application() {
             let earlier = self.changes.len();
             self.record(Op::UpdateRunState(id.clone()))?;
@@ -124,8 +133,8 @@ impl Partition {
             }
             self.pending.rerank_application(&id, &self.ledger)?;
         }
-        let leaves = self.pending.rerank_gangs_and_queues(&self.ledger);
-        leaves.into_iter().try_for_each(|leaf| self.record(Op::WatchMax(leaf)))
+        self.pending.rerank_gangs();
+        Ok(())
     }
 
     /// After a bug. What is derived is made anew, so that the task which met the bug does not come up for ever.

@@ -317,8 +317,10 @@ impl Lifecycle {
         self.status.report(change, view!(self), &mut self.out);
         // The pod itself has just been reconciled, so it joins its new sets only after they are woken.
         self.wake();
-        let [was, is] = [&change.old, &change.new].map(|it| it.as_deref().map(PodInfo::sets));
-        self.queue.move_pod(change.key, &was.unwrap_or_default(), &is.unwrap_or_default());
+        let (mut was, mut is) = Default::default();
+        change.old.as_ref().inspect(|old| old.add_sets(&mut was));
+        change.new.as_ref().inspect(|new| new.add_sets(&mut is));
+        self.queue.move_pod(change.key, &was, &is);
         charged
     }
 

@@ -40,7 +40,7 @@ pub fn at_once(partition: &Partition, gang: &Gang, fit: &mut dyn Fit) -> Checked
             return Ok(Some(Decision::PlaceGang(placements)));
         }
         run.apply(placement)?;
-        run.rerank()?;
+        run.rerank_applications()?;
     }
     Ok(None)
 }

@@ -24,7 +24,7 @@ use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources};
 use crate::si::ApplicationState::{Completed, Completing};
 use crate::si::{Allocation, AllocationKey, PendingReason, Termination};
-use crate::sign::{Sign, replace};
+use crate::sign::{Sign, edit, is_default, replace};
 use AllocationState::{Nominated, Pending, Placed, ReplacingPlaceholder};
 pub use allocations::{Age, AllocationState, Owner, PlacedState, Record};
 use applications::{ApplicationRecord, COMPLETING, RunState};
@@ -330,14 +330,8 @@ impl Ledger {
         Ok(())
     }
 
-    fn track(&mut self, chain: &LimitChain, edit: impl Fn(&mut Tracker)) {
-        for limit in &chain.limits {
-            let tracker = self.trackers.entry(limit.clone()).or_default();
-            edit(tracker);
-            if *tracker == Tracker::default() {
-                self.trackers.remove(limit);
-            }
-        }
+    fn track(&mut self, chain: &LimitChain, change: impl Fn(&mut Tracker)) {
+        chain.limits.iter().for_each(|limit| edit(&mut self.trackers, limit, is_default, &change));
     }
 
     /// Of the record's application, now that the record has arrived or was released.

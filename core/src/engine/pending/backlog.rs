@@ -158,8 +158,8 @@ impl Backlog {
         });
     }
 
-    pub fn take_changed_queues(&mut self) -> Vec<QueuePath> {
-        std::mem::take(&mut self.changed_queues)
+    pub fn take_changed_queues(&mut self) -> impl Iterator<Item = QueuePath> {
+        self.changed_queues.drain(..)
     }
 
     pub fn record_search(&mut self, needs: &Needs, search: NodeSearch, has_found: bool) -> Checked {

@@ -11,6 +11,7 @@ use crate::bug::{Checked, OrBug};
 use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, NodeRecord, Record};
 use crate::model::{Amount, Instant, NodeName, Resources, Text, UnixSeconds};
 use crate::si::{AllocationKey, Fit, FitClass, PendingReason};
+use crate::sign::Sign;
 
 /// No queue sets this. It only keeps a nomination that is withdrawn from being made again in the same instant.
 const REQUIRED_NODE_DELAY: Duration = Duration::from_secs(1);
@@ -136,6 +137,8 @@ pub enum Reported {
 }
 
 impl Reported {
+    const ALL: [Self; 3] = [Self::Nothing, Self::Unschedulable, Self::QuotaExceeded];
+
     pub fn of(reason: &PendingReason) -> Self {
         if *reason == PendingReason::Nodes { Self::Unschedulable } else { Self::QuotaExceeded }
     }
@@ -190,12 +193,11 @@ impl Asks {
     }
 
     pub fn reported(&self, rank: AskRank) -> Option<Reported> {
-        let all = [Reported::Nothing, Reported::Unschedulable, Reported::QuotaExceeded];
-        all.into_iter().find(|reported| self.reports.contains_key(&(*reported, rank)))
+        Reported::ALL.into_iter().find(|reported| self.reports.contains_key(&(*reported, rank)))
     }
 
     pub fn add(&mut self, (application, rank): SortKey, ask: AllocationKey) {
-        self.in_order.entry(application).or_default().insert(rank, ask.clone());
+        Sign::Added.put_within(&mut self.in_order, &application, &rank, &ask);
         self.reports.insert((Reported::Nothing, rank), ask);
         self.status.activity = Activity::Ready;
     }
@@ -206,7 +208,9 @@ impl Asks {
         if asks.is_empty() {
             self.in_order.remove(application);
         }
-        self.reported(*rank).inspect(|reported| drop(self.reports.remove(&(*reported, *rank))))
+        Reported::ALL
+            .into_iter()
+            .find(|reported| self.reports.remove(&(*reported, *rank)).is_some())
     }
 
     /// Returns what was reported before.

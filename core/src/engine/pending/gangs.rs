@@ -10,7 +10,7 @@ use crate::bug::{Checked, OrBug};
 use crate::engine::ledger::{AllocationState, Ledger, LimitChain, LimitReached, Record};
 use crate::model::{Resources, Text, narrow};
 use crate::si::{AllocationKey, GangRef};
-use crate::sign::Sign;
+use crate::sign::{Sign, edit};
 
 #[derive(Clone, Default)]
 pub struct Gangs {
@@ -101,11 +101,7 @@ impl Gangs {
         let ((class, rank), size) = (AskClass::of(record).or_bug()?, &record.allocation.resources);
         sign.put(&mut gang.asks, &(Reverse(size.clone()), rank), record.key());
         sign.count(&mut gang.classes, &class);
-        let wanted = gang.wanted.entry(class.chain.clone()).or_default();
-        sign.add(wanted, size);
-        if wanted.is_zero() {
-            gang.wanted.remove(&class.chain);
-        }
+        edit(&mut gang.wanted, &class.chain, Resources::is_zero, |sum| sign.add(sum, size));
         Ok(())
     }
 

@@ -332,15 +332,17 @@ impl Pending {
         classes.keys().try_for_each(|class| self.backlog.edit(class, rerank).flatten().or_bug())
     }
 
-    /// Moves the gangs and queues that have changed. Returns those queues.
-    pub fn rerank_gangs_and_queues(&mut self, ledger: &Ledger) -> BTreeSet<QueuePath> {
+    pub fn rerank_gangs(&mut self) {
         while let Some(name) = self.changed_gangs.pop_first() {
             self.gangs.update(&name).into_iter().for_each(|classes| self.backlog.wake(classes));
         }
+    }
+
+    /// Moves a leaf that has changed, and the queues above it. Returns the leaf.
+    pub fn rerank_next_queue(&mut self, ledger: &Ledger) -> Option<QueuePath> {
         self.changed_queues.extend(self.backlog.take_changed_queues());
-        let leaves = std::mem::take(&mut self.changed_queues);
-        leaves.iter().for_each(|leaf| self.orders.rerank_queues(leaf, ledger, &self.backlog));
-        leaves
+        let leaf = self.changed_queues.pop_first();
+        leaf.inspect(|leaf| self.orders.rerank_queues(leaf, ledger, &self.backlog))
     }
 
     fn count(&mut self, record: &Arc<Record>, sign: Sign, ledger: &Ledger) -> Checked {

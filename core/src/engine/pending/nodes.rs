@@ -166,7 +166,10 @@ impl SortedNodes {
 
     /// Reads the node from the ledger. `has_improved`: it may now take an ask that it refused.
     pub fn update(&mut self, name: &NodeName, has_improved: bool, ledger: &Ledger) {
-        let entry = self.by_name.entry(name.clone()).or_default();
+        let Some(entry) = self.by_name.get_mut(name) else {
+            self.by_name.insert(name.clone(), Entry::default());
+            return self.update(name, has_improved, ledger);
+        };
         let (node, old_score) = (ledger.nodes().get(name), entry.score);
         self.in_order.remove(&(old_score, name.clone()));
         if let Some(node) = node {

@@ -11,9 +11,9 @@ use super::backlog::Backlog;
 use super::class::{ApplicationRank, AskClass, AskRank, Share, SortKey};
 use crate::bug::{Checked, OrBug};
 use crate::engine::config::policy::ApplicationOrder;
-use crate::engine::ledger::{Age, Ledger, Queue};
+use crate::engine::ledger::{Ledger, Queue};
 use crate::model::{ApplicationId, QueuePath, ResourceName, Resources};
-use crate::sign::Sign;
+use crate::sign::{Sign, edit, never};
 
 #[derive(Clone, Default)]
 pub struct Orders {
@@ -36,9 +36,15 @@ struct QueueSortState {
     priorities: OrdMap<i32, usize>,
     /// What its children show it.
     child_priorities: OrdSet<(i32, QueuePath)>,
-    /// What it shows its parent, if anything in it is pending.
-    priority: Option<i32>,
     ready_children: OrdSet<QueueRank>,
+    place: QueuePlace,
+}
+
+/// What a queue shows its parent.
+#[derive(Clone, Default, PartialEq)]
+struct QueuePlace {
+    /// If anything in it is pending.
+    priority: Option<i32>,
     /// Among its parent's ready children.
     rank: Option<QueueRank>,
 }
@@ -57,11 +63,11 @@ pub type Reranked = (ApplicationRank, ApplicationRank, OrdMap<AskClass, usize>);
 
 impl Orders {
     pub fn is_empty(&self) -> bool {
-        self.applications.is_empty() && self.queues.values().all(|queue| queue.priority.is_none())
+        self.applications.is_empty() && self.queues.values().all(|it| it.place.priority.is_none())
     }
 
     pub fn priority_of(&self, queue: &QueuePath) -> Option<i32> {
-        self.queues.get(queue)?.priority
+        self.queues.get(queue)?.place.priority
     }
 
     pub fn first_ready<'a>(&self, ledger: &Ledger, backlog: &'a Backlog) -> Option<&'a AskClass> {
@@ -75,13 +81,14 @@ impl Orders {
     /// Counts a pending ask. Returns its place within its queue.
     pub fn count(&mut self, id: &ApplicationId, ask: &(AskClass, AskRank), sign: Sign) -> SortKey {
         let (class, rank @ AskRank { priority: Reverse(priority), application: age, .. }) = ask;
-        let new = || ApplicationSortState { rank: unranked(*age), ..Default::default() };
-        let application = self.applications.entry(id.clone()).or_insert_with(new);
-        sign.count(&mut application.classes, class);
-        sign.count(&mut application.priorities, priority);
-        let queue = self.queues.entry(class.chain.queue.clone()).or_default();
-        sign.count(&mut queue.priorities, priority);
-        (application.rank.clone(), *rank)
+        let leaf = &class.chain.queue;
+        edit(&mut self.queues, leaf, never, |queue| sign.count(&mut queue.priorities, priority));
+        edit(&mut self.applications, id, never, |application| {
+            application.rank.age = *age;
+            sign.count(&mut application.classes, class);
+            sign.count(&mut application.priorities, priority);
+            (application.rank.clone(), *rank)
+        })
     }
 
     pub fn forget_application(&mut self, id: &ApplicationId) {
@@ -98,7 +105,7 @@ impl Orders {
         let Some(&(priority, _)) = state.priorities.get_max() else { return Ok(None) };
         let record = ledger.applications().get(id).or_bug()?;
         let policy = &ledger.queues().get(&record.owner.chain.queue).or_bug()?.policy;
-        let mut rank = unranked(state.rank.age);
+        let mut rank = ApplicationRank { age: state.rank.age, ..ApplicationRank::default() };
         if policy.properties.priority_first {
             rank.priority_before = Reverse(priority);
         }
@@ -115,32 +122,34 @@ impl Orders {
 
     /// Moves the leaf and each queue above it to its place among its siblings.
     pub fn rerank_queues(&mut self, leaf: &QueuePath, ledger: &Ledger, backlog: &Backlog) {
+        let mut child = None;
         for (path, queue) in ledger.queues().lineage(leaf) {
-            let state = self.queues.entry(path.clone()).or_default();
-            let own = state.priorities.get_max().map(|(priority, _)| *priority);
-            let highest = own.max(state.child_priorities.get_max().map(|(priority, _)| *priority));
-            let priority = highest.map(|it| queue.priority_outside(it));
-            let is_ready = !state.ready_children.is_empty() || backlog.ready().contains_key(path);
-            let rank = priority.filter(|_| is_ready).and_then(|it| rank(path, queue, it, ledger));
-            if (priority, &rank) == (state.priority, &state.rank) {
-                continue;
-            }
-            let old_priority = std::mem::replace(&mut state.priority, priority);
-            let old_rank = std::mem::replace(&mut state.rank, rank.clone());
-            let Some(parent) = queue.parent.clone() else { break };
-            let parent = self.queues.entry(parent).or_default();
-            if old_priority != priority {
-                old_priority.and_then(|old| parent.child_priorities.remove(&(old, path.clone())));
-                parent.child_priorities.extend(priority.map(|priority| (priority, path.clone())));
-            }
-            old_rank.and_then(|old| parent.ready_children.remove(&old));
-            parent.ready_children.extend(rank);
+            child = edit(&mut self.queues, path, never, |state| {
+                child.into_iter().for_each(|(path, was, is)| state.move_child(path, was, is));
+                let own = state.priorities.get_max().map(|(priority, _)| *priority);
+                let highest = own.max(state.child_priorities.get_max().map(|(it, _)| *it));
+                let priority = highest.map(|it| queue.priority_outside(it));
+                let is_ready =
+                    || !state.ready_children.is_empty() || backlog.ready().contains_key(path);
+                let rank =
+                    priority.filter(|_| is_ready()).and_then(|it| rank(path, queue, it, ledger));
+                let is = QueuePlace { priority, rank };
+                (is != state.place)
+                    .then(|| (path, std::mem::replace(&mut state.place, is.clone()), is))
+            });
         }
     }
 }
 
-fn unranked(age: Age) -> ApplicationRank {
-    ApplicationRank { age, ..ApplicationRank::default() }
+impl QueueSortState {
+    fn move_child(&mut self, path: &QueuePath, was: QueuePlace, is: QueuePlace) {
+        if was.priority != is.priority {
+            was.priority.and_then(|old| self.child_priorities.remove(&(old, path.clone())));
+            self.child_priorities.extend(is.priority.map(|new| (new, path.clone())));
+        }
+        was.rank.and_then(|old| self.ready_children.remove(&old));
+        self.ready_children.extend(is.rank);
+    }
 }
 
 /// The root has none.

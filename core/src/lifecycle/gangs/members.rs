@@ -9,7 +9,7 @@ use im::{OrdMap, OrdSet};
 use crate::lifecycle::pods::{Phase, PodInfo};
 use crate::lifecycle::work::PodKey;
 use crate::model::{TaskGroups, TaskMetadata, Text, UnixSeconds};
-use crate::sign::Sign;
+use crate::sign::{Sign, edit, is_default};
 
 #[derive(Clone, Default)]
 pub struct Members {
@@ -102,8 +102,7 @@ impl Members {
     }
 
     pub fn count(&mut self, key: PodKey, own: &TaskMetadata, membership: Membership, sign: Sign) {
-        let group = self.by_group.entry(own.task_group.clone()).or_default();
-        match membership {
+        edit(&mut self.by_group, &own.task_group, is_default, |group| match membership {
             Membership::Member { created, is_running, .. } => {
                 sign.insert(&mut self.all, &key);
                 if own.task_groups.is_some() {
@@ -116,9 +115,6 @@ impl Members {
                 sign.add(&mut group.bound, &(state == PlaceholderState::Bound).into());
             }
             Membership::Leaving => sign.add(&mut self.leaving, &1),
-        }
-        if *group == GroupMembers::default() {
-            self.by_group.remove(&own.task_group);
-        }
+        });
     }
 }

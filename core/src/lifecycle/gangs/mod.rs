@@ -19,7 +19,7 @@ use crate::event::{Attempt, WriteOutcome};
 use crate::model::{
     ApplicationId, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
 };
-use crate::sign::{Sign, replace};
+use crate::sign::{Sign, edit, never, replace};
 use members::Membership;
 use placeholders::{CreationBatch, free_name};
 pub use pod_groups::PodGroups;
@@ -102,8 +102,8 @@ impl Gangs {
         let ids = moves.iter().map(|((own, _), _)| &own.application);
         let before = SmallVec::<[_; 2]>::from_iter(ids.map(|id| (id, self.holds_pods_back(id))));
         for ((own, membership), sign) in &moves {
-            let gang = self.by_application.entry(own.application.clone()).or_default();
-            gang.members.count(change.key, own, *membership, *sign);
+            let count = |gang: &mut Gang| gang.members.count(change.key, own, *membership, *sign);
+            edit(&mut self.by_application, &own.application, never, count);
         }
         for (id, did_hold) in before {
             match self.by_application.get(id) {

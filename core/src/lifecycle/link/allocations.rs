@@ -11,8 +11,9 @@ use im::OrdMap;
 use super::nodes::Epoch;
 use crate::lifecycle::pods::PodInfo;
 use crate::lifecycle::work::{Backoff, Outbox, PodKey, Task};
-use crate::model::{ApplicationId, Instant, NodeName, Resources, Text};
+use crate::model::{ApplicationId, Instant, NodeName, Pod, Resources, Text};
 use crate::si::{Allocation, AllocationKey, FitClass, GangRef, Release, Request, Termination};
+use crate::sign::{edit, never};
 
 #[derive(Clone, Default)]
 pub struct Allocations {
@@ -100,35 +101,7 @@ impl Allocations {
 
     /// Any other key of the pod must have been released.
     pub fn send(&mut self, info: &PodInfo, view: EngineView, is_oldest: bool, out: &mut Outbox) {
-        let (pod, sent) = (&info.pod, self.sent.entry(info.key).or_default());
-        let (class, node) = match &view.place {
-            Place::Wanted(class) => (Some(*class), None),
-            Place::On(..) if sent.not_before > out.now() => return,
-            Place::On(node, _) => (None, Some(node.clone())),
-        };
-        let own = pod.submission.as_ref();
-        out.send(Request::Allocate(Arc::new(Allocation {
-            key: AllocationKey { pod: pod.uid.clone(), round: sent.round },
-            application: view.application.as_ref().map(|(id, _)| id.clone()),
-            node,
-            resources: view.resources.clone(),
-            priority: pod.priority,
-            class,
-            tolerates_drain: pod.constraints.node.tolerate_cordon(),
-            required_node: own.and_then(|it| it.required_node.clone()),
-            is_originator: is_oldest,
-            allows_preemption: view.allows_preemption,
-            may_preempt: own.is_some_and(|it| !it.never_preempts),
-            gang: view.gang.clone(),
-            task_group: view.task_group.clone(),
-            is_placeholder: view.is_placeholder,
-            created: pod.created,
-            namespace: pod.namespace.clone(),
-            pod_name: pod.name.clone(),
-            labels: pod.labels.clone(),
-            is_static: pod.is_static,
-        })));
-        sent.held = Some(view.into());
+        edit(&mut self.sent, &info.key, never, |sent| sent.send(&info.pod, view, is_oldest, out));
     }
 
     /// Retires the pod's key, if the engine holds that. Returns our release of it, and the engine's if there is one.
@@ -152,5 +125,38 @@ impl Allocations {
 
     pub fn forget(&mut self, key: PodKey) {
         self.sent.remove(&key);
+    }
+}
+
+impl SentAllocation {
+    fn send(&mut self, pod: &Pod, view: EngineView, is_oldest: bool, out: &mut Outbox) {
+        let (class, node) = match &view.place {
+            Place::Wanted(class) => (Some(*class), None),
+            Place::On(..) if self.not_before > out.now() => return,
+            Place::On(node, _) => (None, Some(node.clone())),
+        };
+        let own = pod.submission.as_ref();
+        out.send(Request::Allocate(Arc::new(Allocation {
+            key: AllocationKey { pod: pod.uid.clone(), round: self.round },
+            application: view.application.as_ref().map(|(id, _)| id.clone()),
+            node,
+            resources: view.resources.clone(),
+            priority: pod.priority,
+            class,
+            tolerates_drain: pod.constraints.node.tolerate_cordon(),
+            required_node: own.and_then(|it| it.required_node.clone()),
+            is_originator: is_oldest,
+            allows_preemption: view.allows_preemption,
+            may_preempt: own.is_some_and(|it| !it.never_preempts),
+            gang: view.gang.clone(),
+            task_group: view.task_group.clone(),
+            is_placeholder: view.is_placeholder,
+            created: pod.created,
+            namespace: pod.namespace.clone(),
+            pod_name: pod.name.clone(),
+            labels: pod.labels.clone(),
+            is_static: pod.is_static,
+        })));
+        self.held = Some(view.into());
     }
 }

@@ -13,7 +13,7 @@ use crate::lifecycle::pods::{PodChange, PodInfo};
 use crate::lifecycle::work::{Backoff, Change, Outbox, PodKey, Task};
 use crate::model::{ApplicationId, Instant, Text, UnixSeconds};
 use crate::si::{Application, Placeholders, Request};
-use crate::sign::Sign;
+use crate::sign::{Sign, edit};
 use ApplicationPhase::{Accepted, Adding, Rejected, Removed};
 
 /// The engine completes an idle application after 30 s. One that never had an ask it would keep for ever.
@@ -109,16 +109,23 @@ impl Applications {
         let moves = change.of(|it @ PodInfo { pod, phase, .. }| {
             Some((it.metadata()?, pod.created, phase.needs_application(), phase.is_running()))
         });
-        for ((own, created, is_active, is_running), sign) in moves {
+        let stays =
+            || change.of(|it| Some((&it.metadata()?.application, it.pod.created))).is_empty();
+        for &((own, created, is_active, is_running), sign) in &moves {
             let id = &own.application;
-            let pods = self.pods.entry(id.clone()).or_default();
-            sign.insert(&mut pods.by_age, &(created, change.key));
-            sign.add(&mut pods.active, &is_active.into());
-            sign.add(&mut pods.running, &is_running.into());
-            let is_wanted = pods.active > 0;
-            if pods.by_age.is_empty() {
-                self.pods.remove(id);
-            }
+            let is_wanted = edit(
+                &mut self.pods,
+                id,
+                |pods| pods.by_age.is_empty(),
+                |pods| {
+                    if !stays() {
+                        sign.insert(&mut pods.by_age, &(created, change.key));
+                    }
+                    sign.add(&mut pods.active, &is_active.into());
+                    sign.add(&mut pods.running, &is_running.into());
+                    pods.active > 0
+                },
+            );
             match (sign, self.phase(id)) {
                 (Sign::Added, Some(Accepted { idle_until: None, .. })) => {}
                 (Sign::Removed, Some(Accepted { .. })) if is_wanted => {}

@@ -335,7 +335,8 @@ impl Link {
         let (task_group, is_placeholder) =
             own.map(|it| (it.task_group.clone(), it.is_placeholder)).unwrap_or_default();
         let gang = own.and_then(|TaskMetadata { application: id, .. }| match is_placeholder {
-            true => from.gangs.reserving(id).map(|it| (format!("application {id}"), it.size())),
+            true => (from.gangs.reserving(id))
+                .map(|it| (["application ", id.as_str()].concat(), it.size())),
             false => from.pod_groups.reserving(pod).map(|(id, size)| (id.to_string(), size)),
         });
         // A pod that is leaving is not worth a new key, which would end its eviction.

@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 use im::OrdMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::work::{Backoff, Outbox, PodKey, PodSet, Serial, Task, Throttle};
 use crate::bug::{Checked, OrBug};
@@ -70,14 +70,16 @@ type Moves<T> = SmallVec<[(T, Sign); 2]>;
 
 impl PodChange {
     /// One aspect of the pod, if that differs: the old one to be taken out, and then the new one to be added.
+    #[inline]
     pub fn of<'a, T: PartialEq>(&'a self, aspect: impl Fn(&'a PodInfo) -> Option<T>) -> Moves<T> {
         let was = self.old.as_deref().and_then(&aspect);
         let is = self.new.as_deref().and_then(&aspect);
-        if was == is {
-            return Moves::new();
+        match (was, is) {
+            (Some(was), Some(is)) if was != is => [(was, Sign::Removed), (is, Sign::Added)].into(),
+            (Some(was), None) => smallvec![(was, Sign::Removed)],
+            (None, Some(is)) => smallvec![(is, Sign::Added)],
+            _ => Moves::new(),
         }
-        let removed = was.map(|it| (it, Sign::Removed));
-        removed.into_iter().chain(is.map(|it| (it, Sign::Added))).collect()
     }
 }
 
@@ -96,17 +98,22 @@ impl PodInfo {
         self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended)
     }
 
-    pub fn sets(&self) -> SmallVec<[PodSet; 4]> {
+    /// The sets that the pod is in. They are too large to be returned for free.
+    pub fn add_sets(&self, sets: &mut SmallVec<[PodSet; 4]>) {
         use {BlockReason::*, PodSet::*};
-        let (Self { pod, phase, .. }, mut sets) = (self, SmallVec::new());
-        sets.extend(phase.node().cloned().map(OnNode));
+        let Self { pod, phase, .. } = self;
+        phase.node().inspect(|node| sets.push(OnNode((*node).clone())));
         if let Some(own) = self.metadata() {
             sets.push(InApplication(own.application.clone()));
-            sets.extend(own.priority_class.clone().map(InPriorityClass));
-            sets.extend(pod.pod_group().filter(|_| !pod.terminating).cloned().map(InWorkload));
+            own.priority_class.as_ref().inspect(|it| sets.push(InPriorityClass((*it).clone())));
+            let group = pod.pod_group().filter(|_| !pod.terminating);
+            group.inspect(|it| sets.push(InWorkload((*it).clone())));
         }
-        sets.extend(phase.class().map(|_| Classified));
-        sets.extend(matches!(phase, Phase::Gated | Phase::Waiting(_)).then_some(Unasked));
+        match phase {
+            Phase::Gated | Phase::Waiting(_) => sets.push(Unasked),
+            _ if phase.class().is_some() => sets.push(Classified),
+            _ => {}
+        }
         let volumes = &pod.constraints.volumes;
         let may_use = || phase.class().is_some() || *phase == Phase::Waiting(Storage);
         if volumes.depend_on_storage() && may_use() {
@@ -118,7 +125,6 @@ impl PodInfo {
             Phase::Asked(_, Some(PendingReason::Nodes)) => sets.push(Unschedulable),
             _ => {}
         }
-        sets
     }
 }
 
