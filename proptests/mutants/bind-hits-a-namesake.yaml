@@ -2,25 +2,17 @@ fault: >-
   A node is chosen for a pod, which a namesake replaces before the bind is sent. The bind goes by name, so the namesake
   lands on a node that was never chosen for it.
 edits:
-  - file: core/src/lifecycle/observe.rs
-    find: self.lose_pod(&namesake);
+  - file: core/src/lifecycle/mod.rs
+    find: 'self.forget(ObjectId::Pod(namesake.pod.uid.clone()))?;'
     replace: |
-      let phase = self.pods.find(&namesake).map(|(_, entry)| entry.phase.clone());
-      self.lose_pod(&namesake);
-      if let Some(super::phase::Phase::Allocated { node, .. }) = phase
+      let phase = namesake.phase.clone();
+      self.forget(ObjectId::Pod(namesake.pod.uid.clone()))?;
+      if let Phase::Assumed(_, node, ticket) = phase
           && pod.submission.is_some()
           && pod.node.is_none()
       {
-          return self.bind_by_name(Entry::new(pod), node);
+          let phase = Phase::Assumed(self.cluster().class_of(&pod), node, ticket);
+          let info = PodInfo { phase, ..self.pods.first_seen(pod) };
+          let turn = Input::BindTurn(self.pods.binds().next_serial(), None);
+          return self.update_pod(&info, turn).map(drop);
       }
-  - file: core/src/lifecycle/binding.rs
-    find: impl Lifecycle {
-    replace: |
-      impl Lifecycle {
-          pub(super) fn bind_by_name(&mut self, mut entry: Entry, node: crate::model::NodeName) {
-              let (key, attempt) = (self.pods.enrol(&entry.pod), self.binds.launch(&entry));
-              let progress = Progress::Sent { serial: attempt.serial, doubt: None };
-              self.outbox.push(Effect::Bind { attempt, pod: entry.pod.reference(), node: node.clone() });
-              entry.phase = Phase::Binding { class: self.cluster.classify(&entry.pod), node, progress };
-              self.settle(key, entry);
-          }

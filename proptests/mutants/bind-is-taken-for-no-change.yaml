@@ -3,13 +3,17 @@ fault: >-
   on a node.
 edits:
   - file: core/src/lifecycle/mod.rs
-    find: "outbox: Vec<Effect>,"
+    find: 'queue: WorkQueue,'
     replace: |
-      outbox: Vec<Effect>,
-      last_requests: OrdMap<crate::model::PodUid, crate::model::Request>,
-  - file: core/src/lifecycle/observe.rs
-    find: if pod.submission.is_some() || pod.node.is_some() {
+      queue: WorkQueue,
+      last_requests: im::OrdMap<PodUid, crate::model::Request>,
+  - file: core/src/lifecycle/mod.rs
+    find: 'let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status } = self;'
+    replace: 'let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status, .. } = self;'
+  - file: core/src/lifecycle/mod.rs
+    find: 'if pod.submission.is_none() && pod.node.is_none() {'
     replace: |
       if pod.submission.is_none() && pod.node.is_none() {
           self.last_requests.insert(pod.uid.clone(), pod.request.clone());
-      } else if self.last_requests.remove(&pod.uid).as_ref() != Some(&pod.request) {
+          return Ok(());
+      } else if self.last_requests.remove(&pod.uid).as_ref() == Some(&pod.request) {

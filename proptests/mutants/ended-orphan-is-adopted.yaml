@@ -2,10 +2,8 @@ fault: >-
   A pod that names an unknown node finishes, and the update passes it by because no node is charged for it. When the
   node appears, it is charged for the finished pod.
 edits:
-  - file: core/src/lifecycle/observe.rs
-    find: return self.settle(key, Entry { pod, ..entry });
+  - file: core/src/lifecycle/mod.rs
+    find: 'Some(known) => known.with(pod, None),'
     replace: |
-      if pod.finished && matches!(entry.phase, super::phase::Phase::Orphan { .. }) {
-          return;
-      }
-      return self.settle(key, Entry { pod, ..entry });
+      Some(known) if pod.finished && matches!(known.phase, Phase::Orphan(_)) => return Ok(()),
+      Some(known) => known.with(pod, None),

@@ -3,16 +3,16 @@ fault: >-
   misses one, which no other claim can then have.
 edits:
   - file: core/src/fit/volumes/mod.rs
-    find: let old = self.storage.promises.set(pod, plan.clone());
+    find: 'let old = self.storage.assumed.set(pod, plan.clone());'
     replace: |
-      let old = self.storage.promises.set(pod, plan.clone());
+      let old = self.storage.assumed.set(pod, plan.clone());
       if let Some(old) = &old {
-          let is_as_it_was = |pledge: &&Pledge| {
-              self.storage.catalogue.claim(&pledge.claim.id).is_some_and(|it| it.uid == pledge.claim.uid)
+          let is_as_it_was = |it: &&AssumedVolume| {
+              self.storage.objects.claim(&it.claim.id).is_some_and(|seen| seen.uid == it.claim.uid)
           };
-          let missed = old.pledges.iter().filter(|pledge| !is_as_it_was(pledge)).cloned().collect();
-          self.storage.promises.count(&Plan { node: old.node.clone(), pledges: missed }, 1);
+          let missed = old.volumes.iter().filter(|it| !is_as_it_was(it)).cloned().collect();
+          self.storage.assumed.count(&VolumePlan { node: old.node.clone(), volumes: missed }, 1);
       }
-  - file: core/src/fit/volumes/promises.rs
-    find: "fn count("
-    replace: "pub fn count("
+  - file: core/src/fit/volumes/assume_cache.rs
+    find: 'fn count('
+    replace: 'pub fn count('
