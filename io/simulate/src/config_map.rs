@@ -15,6 +15,7 @@ type Strings = BTreeMap<String, String>;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "ConfigMap")]
 pub struct ConfigMap {
+    #[serde(deserialize_with = "metadata")]
     pub metadata: Metadata,
     pub data: Option<Strings>,
     pub binary_data: Option<BTreeMap<String, Bytes>>,
@@ -58,6 +59,10 @@ impl TryFrom<Option<String>> for Bytes {
     }
 }
 
+fn metadata<'de, D: Deserializer<'de>>(field: D) -> Result<Metadata, D::Error> {
+    Option::deserialize(field).map(Option::unwrap_or_default)
+}
+
 fn api_version<'de, D: Deserializer<'de>>(field: D) -> Result<(), D::Error> {
     exactly("v1", &String::deserialize(field)?)
 }
@@ -71,5 +76,17 @@ fn exactly<E: Error>(expected: &str, found: &str) -> Result<(), E> {
         Ok(())
     } else {
         Err(E::invalid_value(Unexpected::Str(found), &expected))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ConfigMap;
+
+    #[test]
+    fn a_null_field_is_a_missing_one() {
+        let text = r#"{"metadata": null, "data": null, "binaryData": null, "immutable": null}"#;
+        let map: ConfigMap = serde_json::from_str(text).unwrap();
+        assert_eq!((map.metadata.name, map.data), (None, None));
     }
 }
