@@ -123,7 +123,7 @@ impl Lifecycle {
         self.finish(result);
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
+    pub fn take_effects(&mut self) -> impl Iterator<Item = Effect> {
         self.out.take_effects()
     }
 

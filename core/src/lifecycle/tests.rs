@@ -44,7 +44,7 @@ impl Bench {
         while let Some(work) = self.lifecycle.next_work(1) {
             self.lifecycle.work(work);
         }
-        for effect in self.lifecycle.take_effects() {
+        for effect in Vec::from_iter(self.lifecycle.take_effects()) {
             let (line, reply) = match effect {
                 Effect::Engine(Request::CreateNode { node, .. }) => {
                     ("node".into(), Some(Reply::NodeAccepted(node)))
@@ -195,7 +195,7 @@ fn after_a_bug_the_lifecycle_warns_and_goes_on() {
     let has_panicked = catch_unwind(AssertUnwindSafe(|| bench.lifecycle.work(work))).is_err();
 
     assert_eq!(has_panicked, cfg!(debug_assertions));
-    let effects = bench.lifecycle.take_effects();
+    let effects = Vec::from_iter(bench.lifecycle.take_effects());
     assert!(
         matches!(&effects[..], [Effect::Warn(it)] if it.as_str().starts_with("a bug in Alicorn"))
     );

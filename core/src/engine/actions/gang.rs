@@ -34,13 +34,16 @@ pub fn at_once(partition: &Partition, gang: &Gang, fit: &mut dyn Fit) -> Checked
         });
         let refusal = run.ledger().refusals(chain, &needs.resources, Tracker::taken).next();
         let Some(node) = found.filter(|_| refusal.is_none()) else { continue };
+        let starts = chain.waits_to_start;
         let placement = Decision::Place(ask.clone(), node, PlacementReason::InOrder(class));
         placements.push(placement.clone());
         if placements.len() == gang.missing() {
             return Ok(Some(Decision::PlaceGang(placements)));
         }
         run.apply(placement)?;
-        run.rerank_applications()?;
+        if starts {
+            run.rerank_applications()?;
+        }
     }
     Ok(None)
 }

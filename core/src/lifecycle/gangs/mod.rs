@@ -19,7 +19,8 @@ use crate::event::{Attempt, WriteOutcome};
 use crate::model::{
     ApplicationId, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
 };
-use crate::sign::{Sign, edit, never, replace};
+use crate::si::GangRef;
+use crate::sign::{Sign, edit, never};
 use members::Membership;
 use placeholders::{CreationBatch, free_name};
 pub use pod_groups::PodGroups;
@@ -27,11 +28,13 @@ use task_groups::Gang;
 pub use task_groups::GangFacts;
 use task_groups::GangPhase::{Idle, Ordinary, Reserving, Satisfied};
 
+type ByWorkload = OrdMap<WorkloadId, OrdSet<ApplicationId>>;
+
 #[derive(Clone, Default)]
 pub struct Gangs {
     by_application: OrdMap<ApplicationId, Gang>,
     /// The applications whose gangs each workload can end.
-    by_workload: OrdMap<WorkloadId, OrdSet<ApplicationId>>,
+    by_workload: ByWorkload,
     creations: Throttle<ApplicationId>,
     /// The gang of each creation in flight.
     creating: OrdMap<Serial, ApplicationId>,
@@ -69,6 +72,12 @@ impl Gangs {
     /// The task groups that the application's placeholders are reserving room for.
     pub fn reserving(&self, id: &ApplicationId) -> Option<&Arc<TaskGroups>> {
         self.by_application.get(id)?.reserving()
+    }
+
+    /// The same gang, as the asks of its placeholders carry it.
+    pub fn reserving_as(&self, id: &ApplicationId) -> Option<GangRef> {
+        let gang = self.by_application.get(id)?;
+        Some(GangRef { size: gang.reserving()?.size(), name: gang.name.clone() })
     }
 
     /// `blocks_all`: also the application's pods that are no members wait for its gang.
@@ -109,7 +118,11 @@ impl Gangs {
             match self.by_application.get(id) {
                 // The pod has changed within one gang, which the first turn of this loop has forgotten.
                 None => continue,
-                Some(gang) if gang.members.is_empty() => self.store(id, None, out),
+                Some(gang) if gang.members.is_empty() => {
+                    out.move_timer(gang.timer, None, Task::Gang(id.clone()));
+                    link(&mut self.by_workload, id, gang, Sign::Removed);
+                    self.by_application.remove(id);
+                }
                 Some(_) => out.changed(Change::Gang(id.clone())),
             }
             if self.holds_pods_back(id) != did_hold {
@@ -126,9 +139,17 @@ impl Gangs {
     pub fn reconcile(&mut self, facts: GangFacts<'_>, out: &mut Outbox) -> GangDecision {
         let GangFacts { id, pods, .. } = facts;
         let (now, mut decision) = (out.now(), GangDecision::default());
-        let Some(mut gang) = self.by_application.get(id).cloned() else { return decision };
+        let Some(gang) = self.by_application.get_mut(id) else { return decision };
+        if gang.name.is_empty() {
+            gang.name = format!("application {id}").into();
+        }
         if let Some(own) = gang.originator(pods).and_then(|it| it.pod.submission.as_ref()) {
-            gang.run = own.workload.clone().map(|workload| (workload, own.run.clone()));
+            let run = own.workload.clone().map(|workload| (workload, own.run.clone()));
+            if run != gang.run {
+                link(&mut self.by_workload, id, gang, Sign::Removed);
+                gang.run = run;
+                link(&mut self.by_workload, id, gang, Sign::Added);
+            }
         }
         let phase = gang.next_phase(facts, now);
         if phase != gang.phase {
@@ -136,14 +157,15 @@ impl Gangs {
             gang.phase = phase;
             out.changed(Change::GangPhase(id.clone()));
         } else {
-            self.start_batch(&mut gang, facts, out);
+            Self::start_batch(&mut self.creations, gang, facts, out);
             decision.remove = gang.unwanted();
             let is_quiet = !gang.members.has_leaving_placeholders();
             if gang.ask_again_at.take_if(|due| *due <= now && is_quiet).is_some() {
                 decision.ask_again = gang.members.all().clone();
             }
         }
-        self.store(id, Some(Gang { timer: gang.next_timer(now), ..gang }), out);
+        let timer = gang.next_timer(now);
+        out.move_timer(std::mem::replace(&mut gang.timer, timer), timer, Task::Gang(id.clone()));
         decision
     }
 
@@ -198,7 +220,12 @@ impl Gangs {
     }
 
     /// If one is due.
-    fn start_batch(&mut self, gang: &mut Gang, facts: GangFacts<'_>, out: &mut Outbox) {
+    fn start_batch(
+        creations: &mut Throttle<ApplicationId>,
+        gang: &mut Gang,
+        facts: GangFacts<'_>,
+        out: &mut Outbox,
+    ) {
         let GangFacts { id, is_accepted, pods, .. } = facts;
         let Some(wanted) = gang.reserving() else { return gang.batch = CreationBatch::default() };
         if gang.members.fill(wanted, |group| group.placeholders.len()) {
@@ -213,24 +240,15 @@ impl Gangs {
             let message = format!("application {id} gets {} placeholders", wanted.size());
             out.announce(&originator.pod, CreatingPlaceholders, Text::message(message));
         }
-        self.creations.line_up(id, Sign::Added);
+        creations.line_up(id, Sign::Added);
         gang.batch.start(gang.missing_placeholders(&originator.pod, facts), out.now());
     }
 
     fn holds_pods_back(&self, id: &ApplicationId) -> bool {
         self.by_application.get(id).is_some_and(Gang::holds_pods_back)
     }
+}
 
-    /// With `None`, forgets the gang. Keeps its timer and the index of workloads in step.
-    fn store(&mut self, id: &ApplicationId, gang: Option<Gang>, out: &mut Outbox) {
-        let indexed = |gang: &Gang| (gang.timer, gang.run.clone().map(|(workload, _)| workload));
-        let (timer, workload) = gang.as_ref().map(indexed).unwrap_or_default();
-        let old = replace(&mut self.by_application, id, gang);
-        let (old_timer, old_workload) = old.as_ref().map(indexed).unwrap_or_default();
-        out.move_timer(old_timer, timer, Task::Gang(id.clone()));
-        if old_workload != workload {
-            old_workload.inspect(|it| Sign::Removed.link(&mut self.by_workload, it, id));
-            workload.inspect(|it| Sign::Added.link(&mut self.by_workload, it, id));
-        }
-    }
+fn link(index: &mut ByWorkload, id: &ApplicationId, gang: &Gang, sign: Sign) {
+    gang.run.as_ref().inspect(|(workload, _)| sign.link(index, workload, id));
 }

@@ -22,6 +22,8 @@ const LINGER: Duration = Duration::from_secs(30);
 /// It exists for as long as it has a member or a placeholder.
 #[derive(Clone, Default)]
 pub struct Gang {
+    /// As the engine knows it.
+    pub name: Text,
     pub phase: GangPhase,
     pub members: Members,
     pub batch: CreationBatch,

@@ -335,9 +335,9 @@ impl Link {
         let (task_group, is_placeholder) =
             own.map(|it| (it.task_group.clone(), it.is_placeholder)).unwrap_or_default();
         let gang = own.and_then(|TaskMetadata { application: id, .. }| match is_placeholder {
-            true => (from.gangs.reserving(id))
-                .map(|it| (["application ", id.as_str()].concat(), it.size())),
-            false => from.pod_groups.reserving(pod).map(|(id, size)| (id.to_string(), size)),
+            true => from.gangs.reserving_as(id),
+            false => (from.pod_groups.reserving(pod))
+                .map(|(id, size)| GangRef { name: id.to_string().into(), size }),
         });
         // A pod that is leaving is not worth a new key, which would end its eviction.
         let is_leaving = pod.terminating || self.allocations.victim(*key).is_some();
@@ -346,7 +346,7 @@ impl Link {
         // Nor is a placed pod sent again because its gang has been satisfied.
         let gang = match held.filter(|held| held.place == place && phase.node().is_some()) {
             Some(held) if gang.is_none() || is_leaving => held.gang.clone(),
-            _ => gang.map(|(name, size)| GangRef { name: name.into(), size }),
+            _ => gang,
         };
         (!resources.is_zero()).then_some(EngineView {
             application,

@@ -94,8 +94,8 @@ impl Outbox {
         self.push(Effect::Warn(message.to_string().into()));
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.effects)
+    pub fn take_effects(&mut self) -> impl Iterator<Item = Effect> {
+        self.effects.drain(..)
     }
 
     pub fn changed(&mut self, change: Change) {
