@@ -4,7 +4,7 @@ use im::OrdMap;
 use smallvec::SmallVec;
 
 use crate::model::{Labels, Operator, PodMatcher, PodTerm, Text};
-use crate::sign::Sign;
+use crate::sign::{Sign, edit};
 
 /// The labels that a pod must have to be selected, each with the one value that will do.
 type Anchor = SmallVec<[(Text, Text); 1]>;
@@ -77,10 +77,9 @@ impl<K: Selects, V: Clone + Default> BySelector<K, V> {
 
     pub fn remove(&mut self, key: &K) {
         let anchor = key.anchor();
-        let Some(bucket) = self.buckets.get_mut(&anchor) else { return };
-        bucket.remove(key);
-        if bucket.is_empty() {
-            self.buckets.remove(&anchor);
+        let was_last =
+            |bucket: &mut OrdMap<K, V>| bucket.remove(key).is_some() && bucket.is_empty();
+        if edit(&mut self.buckets, &anchor, OrdMap::is_empty, was_last) {
             Sign::Removed.count(&mut self.shapes, &shape(&anchor));
         }
     }

@@ -10,6 +10,7 @@ use super::domain_counts::DomainCounts;
 use super::topology::{Counts, Helped};
 use super::volumes::{Needs, UnusableClaimReason, VolumeFilterReason};
 use super::{Cluster, NodeInfo};
+use crate::bug::Checked;
 use crate::model::{Labels, Node, NodeName, Pod, PodTerm, Request, ResourceName, Resources, Text};
 use crate::si::FitClass;
 
@@ -99,11 +100,10 @@ impl Cluster {
         pod: &Pod,
         class: FitClass,
         node: &NodeName,
-    ) -> Option<FilterReason> {
+    ) -> Checked<Option<FilterReason>> {
         if !pod.constraints.volumes.is_empty() {
             let mut dry_run = self.clone();
-            let _ = dry_run.uncount_pod(pod, node);
-            return dry_run.objection(pod, class, node);
+            return dry_run.uncount_pod(pod, node).map(|_| dry_run.objection(pod, class, node));
         }
         // Subtracting the pod and adding it again costs a third of a clone. If no filter reads the counts, skip it.
         let info = self.node_infos.get(node).map(|info| info.without(pod));
@@ -117,7 +117,7 @@ impl Cluster {
         count(self, -1);
         let objection = self.objection_at(pod, class, info.as_ref());
         count(self, 1);
-        objection
+        Ok(objection)
     }
 
     fn objection_at(

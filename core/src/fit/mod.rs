@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use crate::bug::Checked;
+use crate::bug::{Checked, OrBug};
 use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
@@ -72,9 +72,21 @@ impl Cluster {
     pub fn set_node(&mut self, name: &NodeName, node: Option<Arc<Node>>) {
         let mut info = self.node_infos.remove(name).unwrap_or_default();
         let old = info.known.take();
-        let same_to_filters = matches!((&old, &node), (Some((old, _)), Some(new))
-            if (&old.labels, &old.taints, old.cordoned, &old.features) == (&new.labels, &new.taints, new.cordoned, &new.features));
-        if same_to_filters {
+        let [was, is] = [old.as_ref().map(|(old, _)| old), node.as_ref()].map(|node| {
+            // Every field is named, so that the compiler asks whether the filters read a new one.
+            let Node {
+                labels,
+                taints,
+                cordoned,
+                features,
+                uid: _,
+                name: _,
+                allocatable: _,
+                warnings: _,
+            } = &**node?;
+            Some((labels, taints, cordoned, features))
+        });
+        if was == is {
             info.known = node.zip(old.map(|(_, slot)| slot));
         } else {
             if let Some((old, slot)) = old {
@@ -117,28 +129,27 @@ impl Cluster {
         }
     }
 
-    pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) {
-        let helped = self.uncount_pod(pod, node);
-        self.note(helped);
+    pub fn remove_pod(&mut self, pod: &Pod, node: &NodeName) -> Checked {
+        self.uncount_pod(pod, node).map(|helped| self.note(helped))
     }
 
     /// For a pod that stays on its node. Most updates, such as its bind, change no count and cause no retry.
-    pub fn update_pod(&mut self, old: &Pod, new: &Arc<Pod>, node: &NodeName) {
+    pub fn update_pod(&mut self, old: &Pod, new: &Arc<Pod>, node: &NodeName) -> Checked {
         let [was, is] =
             [old, new].map(|Pod { labels, terminating, request, constraints, .. }| {
                 let Constraints { host_ports, anti_affinity, volumes, .. } = constraints.as_ref();
                 (labels, terminating, request, host_ports, anti_affinity, volumes)
             });
         if let Some(info) = self.node_infos.get_mut(node).filter(|_| was == is) {
-            return info.refresh(new);
+            info.refresh(new);
+            return Ok(());
         }
-        self.remove_pod(old, node);
-        self.add_pod(new, node);
+        self.remove_pod(old, node).map(|()| self.add_pod(new, node))
     }
 
-    fn uncount_pod(&mut self, pod: &Pod, node: &NodeName) -> Helped {
+    fn uncount_pod(&mut self, pod: &Pod, node: &NodeName) -> Checked<Helped> {
         self.count_volumes(pod, node, -1);
-        let Some(info) = self.node_infos.get_mut(node) else { return Helped::default() };
+        let info = self.node_infos.get_mut(node).or_bug()?;
         info.remove(pod);
         let helped =
             self.topology.count_pod(pod, node, info.node().map(Arc::as_ref), -1, &self.namespaces);
@@ -147,7 +158,7 @@ impl Cluster {
         } else if !pod.constraints.host_ports.is_empty() {
             self.open_node(node);
         }
-        helped
+        Ok(helped)
     }
 
     /// The pod's class. One that does not exist yet gets this number from [`Self::hold_class`].

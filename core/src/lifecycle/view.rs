@@ -111,7 +111,8 @@ impl Fit for Answers<'_> {
             let Some(info) = pods.find(uid) else { continue };
             let from = run.moved.insert(uid.clone(), to.cloned());
             if let Some(from) = from.as_ref().map_or(info.phase.node(), Option::as_ref) {
-                run.cluster.remove_pod(&info.pod, from);
+                // A question cannot warn. The same bug does when the pod really leaves.
+                run.cluster.remove_pod(&info.pod, from).unwrap_or_else(|bug| bug.report(drop));
                 run.cluster.set_plan(uid, None);
             }
             if let Some(to) = to {

@@ -75,7 +75,7 @@ impl Cache {
         {
             return Ok(Some(FilterReason::Volumes(VolumeFilterReason::NotReady)));
         }
-        Ok(self.cluster.objection_to_assumed(pod, phase.class().or_bug()?, phase.node().or_bug()?))
+        self.cluster.objection_to_assumed(pod, phase.class().or_bug()?, phase.node().or_bug()?)
     }
 
     /// Only lists that start after this count.
@@ -207,11 +207,17 @@ impl Cache {
             self.cluster.hold_class(*class, &new.pod);
         }
         match change.of(|it| Some((&it.pod, it.phase.node()?))).as_slice() {
-            [((was, from), _), ((is, to), _)] if from == to => self.cluster.update_pod(was, is, to),
-            moves => moves.iter().for_each(|((pod, node), sign)| match sign {
-                Sign::Added => self.cluster.add_pod(pod, node),
-                Sign::Removed => self.cluster.remove_pod(pod, node),
-            }),
+            [((was, from), _), ((is, to), _)] if from == to => {
+                self.cluster.update_pod(was, is, to)?
+            }
+            moves => {
+                for ((pod, node), sign) in moves {
+                    match sign {
+                        Sign::Added => self.cluster.add_pod(pod, node),
+                        Sign::Removed => self.cluster.remove_pod(pod, node)?,
+                    }
+                }
+            }
         }
         for ((pod, plan), sign) in change.of(|it| Some((&it.pod.uid, &it.phase.volumes()?.plan))) {
             self.cluster.set_plan(pod, (sign == Sign::Added).then(|| plan.clone()));
