@@ -30,7 +30,7 @@ pub use cache::SourceState;
 use cache::{Cache, ObjectId};
 use gangs::{GangFacts, Gangs, PodGroups};
 pub use link::Readiness;
-use link::{Link, Role, Sources};
+use link::{Link, Parts, Role};
 pub use pods::SchedulingState;
 use pods::{Input, Phase, PodChange, PodInfo, Pods, Ticket};
 use removals::{Removals, Target};
@@ -67,19 +67,14 @@ pub enum Work {
 }
 
 /// Borrows field by field, so that the other fields can be written meanwhile.
-macro_rules! sources {
+macro_rules! parts {
     ($it:ident) => {
-        Sources {
-            pods: &$it.pods,
-            cache: &$it.cache,
-            gangs: &$it.gangs,
-            pod_groups: &$it.pod_groups,
-        }
+        Parts { pods: &$it.pods, cache: &$it.cache, gangs: &$it.gangs, pod_groups: &$it.pod_groups }
     };
 }
 macro_rules! view {
     ($it:ident) => {
-        View { now: $it.out.now(), from: sources!($it), link: &$it.link }
+        View { now: $it.out.now(), from: parts!($it), link: &$it.link }
     };
 }
 
@@ -142,7 +137,7 @@ impl Lifecycle {
                 removals.forget_victims(out);
             }
             EngineReplied(reply) => {
-                if let Some((info, input)) = self.link.hear(reply, sources!(self), &mut self.out) {
+                if let Some((info, input)) = self.link.hear(reply, parts!(self), &mut self.out) {
                     self.update_pod(&info, input)?;
                 }
             }
@@ -236,7 +231,7 @@ impl Lifecycle {
             _ if !self.may_register() => self.queue.enqueue([task]),
             Task::Node(name) => self.link.sync_node(name, None, &self.cache, &mut self.out),
             Task::Application(id) => {
-                let wanted = self.link.applications().describe(&id, sources!(self))?;
+                let wanted = self.link.applications().describe(&id, parts!(self))?;
                 self.link.sync_application(&id, wanted, &mut self.out)
             }
             Task::PodGroup(id) => self.pod_groups.reconcile(id, &self.cache, &mut self.out),
@@ -312,7 +307,7 @@ impl Lifecycle {
         let charged = self.cache.charge(change, &self.pods);
         self.gangs.count(change, &mut self.out);
         self.pod_groups.count(change, &mut self.out);
-        self.link.sync(change, sources!(self), &mut self.out);
+        self.link.sync(change, parts!(self), &mut self.out);
         self.removals.sync(change, &self.link, &mut self.out);
         self.status.report(change, view!(self), &mut self.out);
         // The pod itself has just been reconciled, so it joins its new sets only after they are woken.

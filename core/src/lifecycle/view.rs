@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::link::{Link, Role, Sources};
+use super::link::{Link, Parts, Role};
 use super::pods::{BlockReason, Facts, Phase, PodInfo, Ticket};
 use super::removals::Removals;
 use crate::fit::Cluster;
@@ -13,7 +13,7 @@ use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub now: Instant,
-    pub from: Sources<'a>,
+    pub from: Parts<'a>,
     pub link: &'a Link,
 }
 
@@ -94,7 +94,7 @@ impl Fit for Answers<'_> {
         nodes: &[NodeName],
         changes: &[DryRunChange],
     ) -> Vec<NodeName> {
-        let Sources { pods, cache, .. } = self.view.from;
+        let Parts { pods, cache, .. } = self.view.from;
         if changes.is_empty() {
             return cache.cluster().admitting(class, nodes);
         }

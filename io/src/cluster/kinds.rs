@@ -18,7 +18,7 @@ use crate::daemon::{Inbox, Input, Tasks};
 /// A batch cluster keeps many finished pods. To the core, a pod that finishes is as good as gone.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-const SOURCES: &[(Kind, &str)] = &[
+const WATCHED: &[(Kind, &str)] = &[
     (Kind::Pods, "/api/v1/pods"),
     (Kind::Nodes, "/api/v1/nodes"),
     (Kind::Namespaces, "/api/v1/namespaces"),
@@ -66,7 +66,7 @@ pub(crate) fn watch_all_kinds(
     tasks: &mut Tasks,
 ) {
     let mut detector = Some(detector);
-    for &(kind, path) in SOURCES {
+    for &(kind, path) in WATCHED {
         let (is_pods, is_required) = (kind == Kind::Pods, Kind::REQUIRED.contains(&kind));
         let resource = path.rsplit('/').next().unwrap_or_default();
         let collection = Collection {
@@ -132,7 +132,7 @@ mod tests {
         for kind in
             Kind::REQUIRED.iter().chain(Kind::STORAGE).chain(Kind::POLICIES).chain(Kind::WORKLOADS)
         {
-            assert!(SOURCES.iter().any(|(watched, _)| watched == kind), "{kind:?}");
+            assert!(WATCHED.iter().any(|(watched, _)| watched == kind), "{kind:?}");
             assert!(gone(*kind, &Metadata::default()).is_ok(), "{kind:?}");
         }
     }

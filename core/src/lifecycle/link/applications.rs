@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use im::{OrdMap, OrdSet};
 
-use super::Sources;
+use super::Parts;
 use super::nodes::Epoch;
 use super::quirks::Quirks;
 use crate::bug::{Checked, OrBug};
@@ -135,7 +135,7 @@ impl Applications {
     }
 
     /// The application as its oldest pod describes it.
-    pub fn describe(&self, id: &ApplicationId, from: Sources<'_>) -> Checked<Wanted> {
+    pub fn describe(&self, id: &ApplicationId, from: Parts<'_>) -> Checked<Wanted> {
         let Some(members) = self.pods.get(id).filter(|it| it.active > 0) else { return Ok(None) };
         let oldest = self.oldest_pod(id).and_then(|key| from.pods.get(key)).or_bug()?;
         let (pod, own) = (&oldest.pod, oldest.metadata().or_bug()?);

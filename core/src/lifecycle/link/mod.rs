@@ -46,7 +46,7 @@ pub struct Link {
 
 /// The parts that the link reads.
 #[derive(Clone, Copy)]
-pub struct Sources<'a> {
+pub struct Parts<'a> {
     pub pods: &'a Pods,
     pub cache: &'a Cache,
     pub gangs: &'a Gangs,
@@ -126,13 +126,13 @@ impl Link {
     }
 
     /// Whether the engine holds exactly what it should for the pod in this phase.
-    pub fn is_sent(&self, info: &PodInfo, phase: &Phase, from: Sources<'_>) -> bool {
+    pub fn is_sent(&self, info: &PodInfo, phase: &Phase, from: Parts<'_>) -> bool {
         let held = self.allocations.held(info.key);
         held.is_some() && held == self.due(info, phase, held, from).as_ref()
     }
 
     /// Sends the difference between what the engine holds for the pod and what it should.
-    pub fn sync(&mut self, change: &PodChange, from: Sources<'_>, out: &mut Outbox) {
+    pub fn sync(&mut self, change: &PodChange, from: Parts<'_>, out: &mut Outbox) {
         let PodChange { key, old, new, .. } = change;
         self.applications.count(change, out);
         let Some(info) = new else {
@@ -176,9 +176,9 @@ impl Link {
         out.send(Request::Release(stopped));
     }
 
-    pub fn hear(&mut self, reply: Reply, from: Sources<'_>, out: &mut Outbox) -> PodNews {
+    pub fn hear(&mut self, reply: Reply, from: Parts<'_>, out: &mut Outbox) -> PodNews {
         use Reply::*;
-        let (Sources { pods, cache, .. }, quirks) = (from, self.quirks);
+        let (Parts { pods, cache, .. }, quirks) = (from, self.quirks);
         match reply {
             _ if !self.is_connected => {}
             NodeAccepted(node) => self.sync_node(node, Some(Ok(())), cache, out),
@@ -313,7 +313,7 @@ impl Link {
         PodInfo { key, pod, .. }: &PodInfo,
         phase: &Phase,
         held: Option<&EngineView>,
-        from: Sources<'_>,
+        from: Parts<'_>,
     ) -> Option<EngineView> {
         let cluster = from.cache.cluster();
         let place = match (phase, phase.node()) {
