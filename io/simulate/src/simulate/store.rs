@@ -176,7 +176,7 @@ fn config_maps(mut maps: Vec<Object>, findings: &mut Findings) -> Vec<ConfigMap>
                 }
             }
         }
-        serde_json::from_value(json).map_err(|cause| format!("{place}: {cause}"))
+        serde_path_to_error::deserialize(json).map_err(|cause| format!("{place}: {cause}"))
     };
     let maps = maps.into_iter().map(read);
     maps.filter_map(|map| map.map_err(|cause| findings.faults.push(cause)).ok()).collect()
