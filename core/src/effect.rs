@@ -28,7 +28,7 @@ pub enum Effect {
     DeletePod { attempt: Attempt, pod: PodRef },
     /// Set the phase `Failed` on the pod with this UID, unless it has a node. Send at once and exactly once.
     FailPod { attempt: Attempt, pod: PodRef, message: Text },
-    /// Send at once and exactly once. A finished placeholder that has the name gives way to it.
+    /// Send at once and exactly once. If the name is taken, read the pod that has it.
     CreatePlaceholder { attempt: Attempt, placeholder: Arc<Placeholder> },
     /// Set `PodScheduled=False`, unless the pod has a node by then. A later one for the pod, or a bind, supersedes it.
     MarkUnscheduled { pod: PodRef, reason: WaitReason, message: Text },

@@ -27,6 +27,8 @@ pub enum Event {
     /// Stop writing, and go on observing.
     Follow,
     Configured(Config),
+    /// The process is about to end. No bind, volume write, eviction or placeholder is started after this.
+    ShuttingDown,
 
     /// A consistent list begins. Its objects follow as `…Seen`. A list that fails half-way simply starts again.
     ListStarted(Kind),
@@ -77,11 +79,15 @@ pub enum Event {
         attempt: Attempt,
         outcome: WriteOutcome,
     },
-    /// Every [`Effect::CreatePlaceholder`](crate::Effect::CreatePlaceholder) gets exactly one. A placeholder that
-    /// exists counts as written.
+    /// Every [`Effect::CreatePlaceholder`](crate::Effect::CreatePlaceholder) gets exactly one of this and the next.
     CreationAnswered {
         attempt: Attempt,
         outcome: WriteOutcome,
+    },
+    /// `holder` has the name. It comes from a read, since the watch leaves out finished pods.
+    PlaceholderNameTaken {
+        attempt: Attempt,
+        holder: Arc<Pod>,
     },
 
     /// A remote engine has registered us, and holds nothing. No reply from an earlier connection may follow.

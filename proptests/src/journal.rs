@@ -101,6 +101,8 @@ situations! {
     GangIsTooLargeForItsQueue,
     PodGroupGathers,
     PodWaitsForItsSource,
+    FinishedPlaceholderHasTheName,
+    PodIsPlacedDuringAShutdown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -66,6 +66,8 @@ pub enum Invariant {
     Determinism,
     PreemptionEnds,
     SharesConverge,
+
+    NothingStartsAtShutdown,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -202,6 +204,18 @@ impl Witness {
     }
 
     fn judge(&mut self, effect: &Effect, event: &Event, state: &State, all: &[Effect]) -> Verdict {
+        let is_report = matches!(
+            effect,
+            Effect::MarkUnscheduled { .. }
+                | Effect::Announce { .. }
+                | Effect::Warn(_)
+                | Effect::Engine(_)
+        );
+        require!(
+            is_report || !self.record.is_shutting_down,
+            NothingStartsAtShutdown,
+            "{effect:?} is sent during a shutdown"
+        );
         match effect {
             Effect::Bind { attempt, pod, node } => {
                 self.record.check_picture()?;
@@ -232,6 +246,18 @@ impl Witness {
                 self.gangs.check_creation(placeholder, &self.record)
             }
             Effect::FailPod { pod, .. } => self.gangs.check_failure(pod, &self.record, &self.binds),
+            Effect::DeletePod { pod, .. }
+                if let Event::PlaceholderNameTaken { holder, .. } = event
+                    && holder.reference() == *pod =>
+            {
+                let is_finished = holder.is_placeholder() && holder.finished;
+                require!(
+                    is_finished,
+                    OnlyVictimsAreEvicted,
+                    "{pod} is deleted for its name, and is no finished placeholder"
+                );
+                self.record.check_picture()
+            }
             Effect::DeletePod { pod, .. }
                 if self.record.pods.get(&pod.uid).is_some_and(|pod| pod.is_placeholder()) =>
             {

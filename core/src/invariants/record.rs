@@ -15,6 +15,7 @@ use crate::scheduler::State;
 #[derive(Clone, Default)]
 pub(super) struct Record {
     pub now: Instant,
+    pub is_shutting_down: bool,
     pub pods: BTreeMap<PodUid, Arc<Pod>>,
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub namespaces: BTreeMap<NamespaceName, Arc<Namespace>>,
@@ -48,6 +49,7 @@ impl Record {
                 (self.is_leading, self.listing, self.listed) =
                     (true, BTreeMap::new(), BTreeSet::new())
             }
+            Event::ShuttingDown => self.is_shutting_down = true,
             Event::Follow => self.is_leading = false,
             Event::ListStarted(kind) => {
                 self.listed.remove(kind);

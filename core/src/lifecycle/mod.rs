@@ -28,7 +28,7 @@ use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, 
 use crate::si::{AllocationKey, Fit, FitClass, PendingReason, Request};
 pub use cache::SourceState;
 use cache::{Cache, ObjectId};
-use gangs::{GangFacts, Gangs, PodGroups};
+use gangs::{Creation, GangFacts, Gangs, PodGroups};
 pub use link::Readiness;
 use link::{Link, Parts, Role};
 pub use pods::SchedulingState;
@@ -104,7 +104,7 @@ impl Lifecycle {
                 .or(volume.map(Work::WriteVolume))
                 .or_else(|| self.removals.writes().first(limit).map(Work::Remove))
                 .or_else(|| self.gangs.creations().first(limit).map(Work::CreatePlaceholder))
-                .filter(|_| self.readiness() == Readiness::Ready)
+                .filter(|_| self.link.may_write(&self.cache))
         }
     }
 
@@ -128,6 +128,7 @@ impl Lifecycle {
         match event {
             Tick(now) => out.set_time(now),
             Configured(_) => link.retry_rejected_applications(out),
+            ShuttingDown => link.shut_down(),
             Lead | Follow | EngineConnected | EngineLost => {
                 if event == Lead {
                     cache.forget_lists();
@@ -186,8 +187,15 @@ impl Lifecycle {
                 self.update_if_any(info, Input::Reconcile)?
             }
             CreationAnswered { attempt, outcome } => {
-                let is_ready = link.readiness(cache) == Readiness::Ready;
-                self.gangs.creation_answered(&attempt, outcome, is_ready, pods, out);
+                let may_write = link.may_write(cache);
+                self.gangs.creation_answered(&attempt, outcome.into(), may_write, pods, out);
+            }
+            PlaceholderNameTaken { attempt, holder } => {
+                let (outcome, may_write) = (Creation::against(&holder), link.may_write(cache));
+                if may_write && matches!(outcome, Creation::Postponed(_)) {
+                    removals.delete_finished(&holder, out);
+                }
+                self.gangs.creation_answered(&attempt, outcome, may_write, pods, out);
             }
         }
         Ok(())

@@ -128,3 +128,31 @@ fn a_slot_that_a_pod_takes_without_a_replacement_loses_its_placeholder() {
           => delete w0
     "#]]);
 }
+
+#[test]
+fn a_finished_placeholder_gives_up_its_name_and_does_not_hold_up_the_others() {
+    check(expect![[r#"
+        given node n1; restart binds=1; lead; list; pod p groups=w:2 group=w
+        taken by finished
+          => delete holder
+          => event on p, PlaceholderCreateFailed: a placeholder cannot be created: a finished one has the name tg-job-w-f2672a801f-0
+          => p waits, WaitingForGang: a placeholder cannot be created: a finished one has the name tg-job-w-f2672a801f-0
+          => create w1
+        gone; created; wait 1s
+          => at 1s, create w0
+        created
+          => p waits, WaitingForGang: application job waits until all 2 of its placeholders are bound
+          => bind w1 to n1
+    "#]]);
+}
+
+#[test]
+fn a_live_placeholder_counts_as_created_and_any_other_pod_keeps_its_name() {
+    check(expect![[r#"
+        given node n1; pod p groups=w:2 group=w
+        taken by live
+        taken by foreign
+          => event on p, PlaceholderCreateFailed: a placeholder cannot be created: another pod has the name tg-job-w-f2672a801f-1
+          => p waits, WaitingForGang: a placeholder cannot be created: another pod has the name tg-job-w-f2672a801f-1
+    "#]]);
+}

@@ -211,3 +211,18 @@ fn a_rejection_is_not_reported_before_recovery_is_over() {
           => engine: open n1
     "#]]);
 }
+
+#[test]
+fn a_shutdown_starts_no_request_and_the_next_process_does_the_rest() {
+    check(expect![[r#"
+        given node n1; pod early; pod gang groups=w:1 group=w app=g
+        shut down; pod late; taken by finished; wait 10s
+        bound early
+          => event on early, Scheduled: Successfully assigned default/early to n1
+        restart; lead; list
+          => event on gang, CreatingPlaceholders: application g gets 1 placeholders
+          => gang waits, WaitingForGang: application g waits until all 1 of its placeholders are bound
+          => create w0
+          => bind late to n1
+    "#]]);
+}

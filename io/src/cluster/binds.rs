@@ -1,9 +1,8 @@
 //! Binds, and the reads that find out whether a bind took effect. Each is sent at once, and gets exactly one answer.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use alicorn_core::model::{NodeName, PodRef, PodUid};
+use alicorn_core::model::{NodeName, PodRef};
 use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, SchedulingState, State};
 use kube::core::params::{GetParams, PostParams};
 use serde_json::{Value, json};
@@ -24,30 +23,19 @@ const BUSY: usize = 8;
 /// How often a shutdown checks whether the outcome of its last binds is known.
 const CLOSING_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(Default)]
-struct Traffic {
-    in_flight: usize,
-    is_closed: bool,
-    /// The pods whose binds were not sent because of `is_closed`.
-    withheld: BTreeSet<PodUid>,
-}
-
 #[derive(Clone)]
 pub(crate) struct Binds {
     api: Api,
     inbox: Inbox,
-    traffic: watch::Sender<Traffic>,
+    in_flight: watch::Sender<usize>,
 }
 
 impl Binds {
     pub fn new(api: Api, inbox: Inbox) -> Self {
-        Self { api, inbox, traffic: watch::Sender::default() }
+        Self { api, inbox, in_flight: watch::Sender::default() }
     }
 
     pub fn bind(&self, attempt: Attempt, pod: PodRef, node: NodeName) {
-        if self.is_closed() {
-            return self.traffic.send_modify(|traffic| traffic.withheld.extend([pod.uid]));
-        }
         self.count(|in_flight| in_flight + 1);
         let binds = self.clone();
         tokio::spawn(async move {
@@ -74,33 +62,25 @@ impl Binds {
         });
     }
 
-    /// Sends no more binds, and waits until the core has seen what became of the earlier ones.
+    /// Has the core send no more requests, and waits until it has seen what became of the earlier binds.
     pub async fn close(&self) {
-        self.traffic.send_modify(|traffic| traffic.is_closed = true);
-        while self.inbox.snapshot().await.is_some_and(|state| self.is_any_outcome_unknown(&state)) {
+        self.inbox.send(Input::Event(Event::ShuttingDown)).await;
+        let is_binding = |state: State| {
+            state.standings().any(|(_, it)| matches!(it, SchedulingState::Binding(_)))
+        };
+        while self.inbox.snapshot().await.is_some_and(is_binding) {
             tokio::time::sleep(CLOSING_INTERVAL).await;
         }
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.traffic.borrow().is_closed
-    }
-
-    fn is_any_outcome_unknown(&self, state: &State) -> bool {
-        let withheld = self.traffic.borrow().withheld.clone();
-        state.standings().any(|(pod, scheduling_state)| {
-            matches!(scheduling_state, SchedulingState::Binding(_)) && !withheld.contains(&pod.uid)
-        })
-    }
-
     pub(super) async fn until_not_busy(&self) {
-        let _ = self.traffic.subscribe().wait_for(|traffic| traffic.in_flight < BUSY).await;
+        let _ = self.in_flight.subscribe().wait_for(|in_flight| *in_flight < BUSY).await;
     }
 
     fn count(&self, change: fn(usize) -> usize) {
-        self.traffic.send_if_modified(|traffic| {
-            traffic.in_flight = change(traffic.in_flight);
-            traffic.in_flight < BUSY
+        self.in_flight.send_if_modified(|in_flight| {
+            *in_flight = change(*in_flight);
+            *in_flight < BUSY
         });
     }
 

@@ -13,7 +13,7 @@ use super::failure::Failure;
 use crate::daemon::{Inbox, Input};
 
 const MARK: Right = Right::new("patch", "pods/status");
-pub(super) const DELETE: Right = Right::new("delete", "pods");
+const DELETE: Right = Right::new("delete", "pods");
 
 #[derive(Clone)]
 pub(crate) struct Evictions {
@@ -76,7 +76,7 @@ impl Evictions {
 }
 
 /// Naming no grace period gives the pod its own.
-pub(super) fn deletion(pod: &PodRef) -> Request {
+fn deletion(pod: &PodRef) -> Request {
     let uid = Preconditions { uid: Some(pod.uid.to_string()), resource_version: None };
     pods_in(&pod.namespace).delete(pod.name.as_str(), &DeleteParams::default().preconditions(uid))
 }

@@ -10,7 +10,6 @@ use tracing::debug;
 
 use super::api::{Api, pods_in};
 use super::api_health::Right;
-use super::evictions::{DELETE, deletion};
 use crate::daemon::{Inbox, Input};
 
 static CREATE: Right = Right::new("create", "pods");
@@ -36,35 +35,29 @@ impl Placeholders {
     pub fn create(&self, attempt: Attempt, placeholder: Arc<Placeholder>) {
         let this = self.clone();
         tokio::spawn(async move {
-            let outcome = match this.provide(&placeholder).await {
-                Ok(()) => WriteOutcome::Written,
-                Err(cause) => WriteOutcome::Failed(cause.to_string().into()),
-            };
-            debug!("creating placeholder {}: {outcome:?}", placeholder.name);
-            this.inbox.send(Input::Event(Event::CreationAnswered { attempt, outcome })).await;
+            let answer = this.post(attempt.clone(), &placeholder).await.unwrap_or_else(|cause| {
+                let outcome = WriteOutcome::Failed(cause.to_string().into());
+                Event::CreationAnswered { attempt, outcome }
+            });
+            debug!("creating placeholder {}: {answer:?}", placeholder.name);
+            this.inbox.send(Input::Event(answer)).await;
         });
     }
 
-    /// The watch leaves out finished pods, so only a read shows a placeholder that a kubelet has ended.
-    async fn provide(&self, placeholder: &Placeholder) -> anyhow::Result<()> {
-        let (pods, name) = (pods_in(&placeholder.originator.namespace), placeholder.name.as_str());
+    async fn post(&self, attempt: Attempt, placeholder: &Placeholder) -> anyhow::Result<Event> {
+        let pods = pods_in(&placeholder.originator.namespace);
         let manifest = self.settings.get_or_init(Default::default).manifest(placeholder);
-        let request = || pods.create(&PostParams::default(), manifest.clone().into());
-        let create = || self.api.call_and_report(&CREATE, request());
-        match create().await {
-            Err(failure) if failure.says(409, "already exists") => {}
-            outcome => return Ok(outcome.map(drop)?),
+        let create = pods.create(&PostParams::default(), manifest.into());
+        match self.api.call_and_report(&CREATE, create).await {
+            Ok(_) => Ok(Event::CreationAnswered { attempt, outcome: WriteOutcome::Written }),
+            // The watch leaves out finished pods, so only a read shows who has the name.
+            Err(failure) if failure.says(409, "already exists") => {
+                let read = pods.get(placeholder.name.as_str(), &GetParams::default());
+                let body = self.api.call_and_report(&READ, read).await?.body;
+                let holder = Decoder::default().pod(&String::from_utf8_lossy(&body))?.into();
+                Ok(Event::PlaceholderNameTaken { attempt, holder })
+            }
+            Err(failure) => Err(failure.into()),
         }
-        let read = pods.get(name, &GetParams::default());
-        let holder = match self.api.call_and_report(&READ, read).await {
-            Err(failure) if failure.code() == Some(404) => return Ok(create().await.map(drop)?),
-            holder => Decoder::default().pod(&String::from_utf8_lossy(&holder?.body))?,
-        };
-        anyhow::ensure!(holder.is_placeholder(), "another pod has the name {name}");
-        if holder.finished {
-            self.api.call_and_report(&DELETE, deletion(&holder.reference())).await?;
-            create().await?;
-        }
-        Ok(())
     }
 }

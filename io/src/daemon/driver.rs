@@ -107,11 +107,7 @@ impl Driver {
                 self.binds.bind(attempt, pod, node);
             }
             Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
-            // It would pin a pod that this process is not going to bind.
-            Effect::WriteVolume { .. } if self.binds.is_closed() => {}
             Effect::WriteVolume { attempt, write } => self.volumes.send(attempt, write),
-            // It would make room for a pod that this process is not going to bind.
-            Effect::MarkDisrupted { .. } | Effect::DeletePod { .. } if self.binds.is_closed() => {}
             Effect::MarkDisrupted { attempt, pod, message } => {
                 self.evictions.mark(attempt, pod, &message)
             }
@@ -119,7 +115,6 @@ impl Driver {
             Effect::FailPod { attempt, pod, message } => {
                 self.evictions.fail(attempt, pod, &message)
             }
-            Effect::CreatePlaceholder { .. } if self.binds.is_closed() => {}
             Effect::CreatePlaceholder { attempt, placeholder } => {
                 self.placeholders.create(attempt, placeholder)
             }

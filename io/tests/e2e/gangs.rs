@@ -28,6 +28,7 @@ fn task_groups_reserve_swap_and_time_out() {
     a_restart_while_half_the_placeholders_exist(&mut cluster);
     a_driver_creates_its_executors_later(&cluster);
     nodes_arrive_one_by_one(&cluster);
+    a_placeholder_that_has_failed_is_made_again(&cluster);
     time_runs_out(&cluster);
     bad_gangs_say_why(&cluster);
     two_jobs_that_each_need_most_of_the_nodes_take_turns(&mut cluster);
@@ -129,6 +130,18 @@ fn nodes_arrive_one_by_one(cluster: &Cluster) {
         cluster.create(in_pool("grow", nodes, "1"));
     }
     cluster.node_of("grow");
+}
+
+fn a_placeholder_that_has_failed_is_made_again(cluster: &Cluster) {
+    cluster.create(member("again", "again").declaring(&[("w", 1)], ""));
+    eventually(1, || placeholders(cluster, "again").len());
+    let first = placeholders(cluster, "again").remove(0);
+    cluster.end(first["metadata"]["name"].as_str().unwrap(), "Failed");
+
+    let is_new = |it: &Value| it["metadata"]["uid"] != first["metadata"]["uid"];
+    eventually(true, || placeholders(cluster, "again").iter().any(is_new));
+    cluster.create(in_pool("again", 0, "1"));
+    cluster.node_of("again");
 }
 
 fn time_runs_out(cluster: &Cluster) {

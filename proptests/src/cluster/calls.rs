@@ -161,7 +161,11 @@ fn serve(sent: &Sent, api: &mut ApiServer, journal: &mut Journal) -> Option<Even
         Call::Create(placeholder) => {
             let outcome = api.create_placeholder(placeholder, journal);
             journal.note(|| format!("  the server handles the creation of {}", placeholder.name));
-            Some(Event::CreationAnswered { attempt: sent.attempt.clone()?, outcome })
+            let attempt = sent.attempt.clone()?;
+            Some(match outcome {
+                Ok(outcome) => Event::CreationAnswered { attempt, outcome },
+                Err(holder) => Event::PlaceholderNameTaken { attempt, holder },
+            })
         }
         Call::Read(pod) => {
             Some(Event::ReadAnswered { attempt: sent.attempt.clone()?, outcome: api.read(pod) })

@@ -126,31 +126,37 @@ impl ApiServer {
     }
 
     /// From the real manifest, so that what the scheduler sees is what it would make of its own pod.
+    ///
+    /// An `Err` is the pod that has the name.
     pub(super) fn create_placeholder(
         &mut self,
         wanted: &Placeholder,
         journal: &mut Journal,
-    ) -> WriteOutcome {
+    ) -> Result<WriteOutcome, Arc<Pod>> {
         let Some((&namespace, _)) =
             self.namespaces.iter().find(|(_, it)| it.name == wanted.originator.namespace)
         else {
-            return WriteOutcome::Failed("no such namespace".into());
+            return Ok(WriteOutcome::Failed("no such namespace".into()));
         };
         let names = &mut self.sources.placeholder_names;
         names.extend((!names.contains(&wanted.name)).then(|| wanted.name.clone()));
         let position = names.iter().position(|name| *name == wanted.name).unwrap_or_default();
         let slot = FIRST_PLACEHOLDER + 2 * position as Slot + namespace;
-        if self.pods.get(&slot).is_some_and(|pod| !pod.finished) {
-            journal.reach(Situation::PlaceholderIsCreatedTwice);
-            return WriteOutcome::Written;
+        if let Some(holder) = self.pods.get(&slot) {
+            journal.reach(if holder.finished {
+                Situation::FinishedPlaceholderHasTheName
+            } else {
+                Situation::PlaceholderIsCreatedTwice
+            });
+            return Err(holder.clone());
         }
         let manifest = PlaceholderSettings::default().manifest(wanted);
         let manifest = manifest.replacen(r#""metadata":{"#, r#""metadata":{"uid":"new","#, 1);
         match Decoder::default().pod(&manifest) {
             Ok(pod) => self.store_successor(slot, &pod),
-            Err(error) => return WriteOutcome::Failed(error.to_string().into()),
+            Err(error) => return Ok(WriteOutcome::Failed(error.to_string().into())),
         }
-        WriteOutcome::Written
+        Ok(WriteOutcome::Written)
     }
 
     pub(super) fn fail(&mut self, target: &PodRef, journal: &mut Journal) -> WriteOutcome {

@@ -29,7 +29,7 @@ impl History {
     pub fn from_bytes(bytes: &[u8]) -> Self {
         let woven = bytes.strip_prefix(storage::MARK).map(storage::history);
         let woven = woven.or_else(|| bytes.strip_prefix(gangs::MARK).map(gangs::history));
-        woven.unwrap_or_else(|| Dice::new(bytes).history())
+        woven.unwrap_or_else(|| Dice::new(bytes).history()).with_shutdowns()
     }
 
     /// Seeds from 2^62 on make histories with gangs, and from 2^63 on with storage.
@@ -38,11 +38,23 @@ impl History {
         let is_woven = seed >= Self::FIRST_GANG_SEED;
         let mut bytes = vec![0; rng.usize(if is_woven { 400..1000 } else { 200..700 })];
         rng.fill(&mut bytes);
-        match seed {
+        let history = match seed {
             Self::FIRST_STORAGE_SEED.. => storage::history(&bytes),
             Self::FIRST_GANG_SEED.. => gangs::history(&bytes),
             _ => Dice::new(&bytes).history(),
+        };
+        history.with_shutdowns()
+    }
+
+    /// The built-in engine cannot crash by itself, so with it that move is a shutdown.
+    fn with_shutdowns(mut self) -> Self {
+        if self.setup.engine == EngineMode::BuiltIn {
+            self.moves
+                .iter_mut()
+                .filter(|it| **it == Move::CrashEngine)
+                .for_each(|it| *it = Move::ShutDown);
         }
+        self
     }
 }
 

@@ -62,6 +62,8 @@ pub(crate) enum Move {
     /// A new process takes over. The old one's writes may still land.
     Crash,
     CrashEngine,
+    /// The process hears that it is to end, and ends after the next move.
+    ShutDown,
     Follow,
     Lead,
     /// Only the adversarial engine has quirks.

@@ -29,6 +29,7 @@ impl World {
 
     /// Nothing is listed again unless the process was following, since a list would repair what went wrong.
     pub(super) fn heal(&mut self) -> Verdict {
+        self.finish_shutdown()?;
         self.stalled.clear();
         self.calls.fates.clear();
         self.api.storage.mishaps.clear();

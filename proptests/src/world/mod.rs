@@ -105,11 +105,15 @@ impl World {
         let mut allowance = None;
         for step in moves {
             self.journal.note(|| step.to_string());
+            let ends = self.process.is_shutting_down;
             self.apply(step)?;
             match (step, allowance.take()) {
                 (Move::Interrupt(deliveries), _) => allowance = Some(usize::from(*deliveries)),
                 (_, Some(deliveries)) => drop(self.flow(deliveries)?),
                 (_, None) => self.drain()?,
+            }
+            if ends {
+                self.finish_shutdown()?;
             }
         }
         self.endgame()
@@ -142,6 +146,10 @@ impl World {
             Move::NextCall(fate) => self.calls.fates.push_back(*fate),
             Move::Wait { millis } => self.wait(Duration::from_millis((*millis).into()))?,
             Move::Crash => self.crash()?,
+            Move::ShutDown => {
+                self.process.is_shutting_down = true;
+                self.send(Event::ShuttingDown)?;
+            }
             Move::CrashEngine if self.connection.is_some() => {
                 self.catch_up()?;
                 self.connection = None;
@@ -204,6 +212,14 @@ impl World {
         self.connection = None;
         self.calls.lose_caller();
         self.boot()
+    }
+
+    fn finish_shutdown(&mut self) -> Verdict {
+        if self.process.is_shutting_down {
+            self.crash().and_then(|()| self.drain())
+        } else {
+            Ok(())
+        }
     }
 
     /// The old watches may still have something to say before the fresh lists.

@@ -25,6 +25,7 @@ pub(super) struct Process {
     /// The time of the last tick.
     pub clock: Option<Instant>,
     pub is_leading: bool,
+    pub is_shutting_down: bool,
     /// The pods that held room after the last step.
     placed: BTreeSet<PodUid>,
 }
@@ -45,6 +46,7 @@ impl Process {
             witness: Witness::default(),
             clock: None,
             is_leading: false,
+            is_shutting_down: false,
             placed: BTreeSet::new(),
         }
     }
@@ -91,7 +93,7 @@ impl World {
 
     /// The built-in engine's placements show only in the pods' standings.
     fn check_new_placements(&mut self) -> Verdict {
-        let Process { state, placed, .. } = &mut self.process;
+        let Process { state, placed, is_shutting_down, .. } = &mut self.process;
         let Some(engine) = state.engine() else { return Ok(()) };
         let before = mem::take(placed);
         for (pod, phase) in state.standings() {
@@ -105,6 +107,10 @@ impl World {
                     let books = Books { regime: &self.regime, ledger: &Ledger::of(engine) };
                     books.check_placement(&pod.uid)?;
                 }
+                self.journal.reach_if(
+                    *is_shutting_down && !before.contains(&pod.uid),
+                    Situation::PodIsPlacedDuringAShutdown,
+                );
                 placed.insert(pod.uid.clone());
             }
         }

@@ -15,13 +15,14 @@ use super::pods::{PodChange, Pods, RemovalReason};
 use super::work::{Change, Outbox, PodKey, Serial, Task, Throttle};
 use crate::effect::Effect;
 use crate::effect::EventReason::{CreatingPlaceholders, PlaceholderCreateFailed};
-use crate::event::{Attempt, WriteOutcome};
+use crate::event::Attempt;
 use crate::model::{
     ApplicationId, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
 };
 use crate::si::GangRef;
 use crate::sign::{Sign, edit, never};
 use members::Membership;
+pub use placeholders::Creation;
 use placeholders::{CreationBatch, free_name};
 pub use pod_groups::PodGroups;
 use task_groups::Gang;
@@ -190,25 +191,20 @@ impl Gangs {
         }
     }
 
-    /// `is_ready`: the scheduler is. If not, a failure says nothing about the gang.
+    /// Unless the scheduler `may_write`, a failure says nothing about the gang.
     pub fn creation_answered(
         &mut self,
         attempt: &Attempt,
-        outcome: WriteOutcome,
-        is_ready: bool,
+        outcome: Creation,
+        may_write: bool,
         pods: &Pods,
         out: &mut Outbox,
     ) -> Option<()> {
         self.creations.answered(attempt);
         let id = self.creating.remove(&attempt.serial)?;
         let gang = self.by_application.get_mut(&id)?;
-        let result = match outcome {
-            WriteOutcome::Written => Ok(()),
-            WriteOutcome::Failed(cause) => Err(is_ready
-                .then(|| Text::message(format_args!("a placeholder cannot be created: {cause}")))),
-        };
         let was_failing = gang.batch.failure().is_some();
-        gang.batch.answered(attempt.serial, result, out.now())?;
+        gang.batch.answered(attempt.serial, outcome, may_write, out.now())?;
         if gang.batch.failure().is_some() != was_failing {
             if let Some(((_, why), originator)) = gang.batch.failure().zip(gang.originator(pods)) {
                 out.announce(&originator.pod, PlaceholderCreateFailed, why.clone());

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use im::OrdSet;
 
+use crate::event::WriteOutcome;
 use crate::lifecycle::pods::Pods;
 use crate::lifecycle::work::{Backoff, Serial};
 use crate::model::{ApplicationId, Instant, Pod, PodName, Text, fnv};
@@ -17,8 +18,32 @@ const PAUSE: Duration = Duration::from_secs(5);
 
 /// One placeholder of a gang: its task group, and its number in that.
 pub type Slot = (Text, u32);
-/// A failure counts towards the time-out only if it has a reason.
-type Creation = Result<(), Option<Text>>;
+
+/// How a request for a placeholder has ended.
+pub enum Creation {
+    Done,
+    /// A finished placeholder has the name. It is to be deleted, and the next batch asks again.
+    Postponed(Text),
+    Failed(Text),
+}
+
+impl Creation {
+    /// `holder` has the name already.
+    pub fn against(holder: &Pod) -> Self {
+        let name = &holder.name;
+        match (holder.is_placeholder(), holder.finished) {
+            (true, false) => Self::Done,
+            (true, true) => Self::Postponed(format!("a finished one has the name {name}").into()),
+            (false, _) => Self::Failed(format!("another pod has the name {name}").into()),
+        }
+    }
+}
+
+impl From<WriteOutcome> for Creation {
+    fn from(outcome: WriteOutcome) -> Self {
+        if let WriteOutcome::Failed(cause) = outcome { Self::Failed(cause) } else { Self::Done }
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct CreationBatch {
@@ -62,13 +87,23 @@ impl CreationBatch {
         (self.unsent, self.backoff, self.failing) = Default::default();
     }
 
-    /// `None` if the request is of an earlier batch.
-    pub fn answered(&mut self, serial: Serial, result: Creation, now: Instant) -> Option<()> {
+    /// `counts`: a failure counts towards the time-out. `None` if the request is of an earlier batch.
+    pub fn answered(
+        &mut self,
+        serial: Serial,
+        outcome: Creation,
+        counts: bool,
+        now: Instant,
+    ) -> Option<()> {
         self.unanswered.remove(&serial)?;
-        if let Err(why) = result {
+        if let Creation::Failed(_) = outcome {
             // The rest would most likely fare the same.
-            (self.unsent, self.has_failed) = (OrdSet::new(), true);
-            self.failing = self.failing.take().or(why.map(|why| (now, why)));
+            self.unsent.clear();
+        }
+        if let Creation::Failed(cause) | Creation::Postponed(cause) = outcome {
+            let why = || Text::message(format_args!("a placeholder cannot be created: {cause}"));
+            self.failing = self.failing.take().or_else(|| counts.then(|| (now, why())));
+            self.has_failed = true;
         }
         if self.is_over() && self.has_failed {
             self.next = Some(now + self.backoff.next_delay());

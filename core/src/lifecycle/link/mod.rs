@@ -39,6 +39,7 @@ pub struct Link {
     quirks: Quirks,
     role: Role,
     is_connected: bool,
+    is_shutting_down: bool,
     nodes: Nodes,
     applications: Applications,
     allocations: Allocations,
@@ -90,6 +91,15 @@ impl Link {
             (Role::Syncing, None) => Readiness::Recovering,
             (Role::Leading, None) => Readiness::Ready,
         }
+    }
+
+    /// Whether a request may be started. At a shutdown it would serve a pod that this process is not going to bind.
+    pub fn may_write(&self, cache: &Cache) -> bool {
+        !self.is_shutting_down && self.readiness(cache) == Readiness::Ready
+    }
+
+    pub fn shut_down(&mut self) {
+        self.is_shutting_down = true;
     }
 
     /// A rejection is an answer too, so no one object can block recovery.

@@ -18,13 +18,15 @@ use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
 use crate::event::Attempt;
 use crate::event::WriteOutcome::{self, Failed, Written};
-use crate::model::{Instant, Text};
+use crate::model::{Instant, Pod, Text};
 use crate::sign::Sign;
 use Write::{Delete, Fail, MarkDisrupted};
 use disruptions::PendingDisruptions;
 
 /// The condition keeps a Job from counting the pod as its own failure. It is worth a few seconds, and no more.
 const MOST_MARKS: u8 = 3;
+/// With this many writes in flight, a finished placeholder is left for later.
+const MOST_IN_FLIGHT: usize = 128;
 
 /// The pod, if it is to be reconciled.
 type Woken = Option<Arc<PodInfo>>;
@@ -153,6 +155,14 @@ impl Removals {
             Fail(message) => Effect::FailPod { attempt, pod, message },
         });
         Ok(matches!(target, Target::OfGang(_)).then(|| info.clone()))
+    }
+
+    /// No watch shows a finished pod, so this is sent once at most. The next creation finds the pod again.
+    pub fn delete_finished(&mut self, placeholder: &Pod, out: &mut Outbox) {
+        if self.writes.has_room(MOST_IN_FLIGHT) {
+            let attempt = self.writes.launch(&placeholder.uid);
+            out.push(Effect::DeletePod { attempt, pod: placeholder.reference() });
+        }
     }
 
     /// Chooses the next write, and when it is due.

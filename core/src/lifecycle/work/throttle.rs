@@ -31,9 +31,13 @@ impl<K: Ord + Clone> Throttle<K> {
         self.line.is_empty() && self.in_flight.is_empty()
     }
 
+    pub fn has_room(&self, most: usize) -> bool {
+        self.in_flight.len() < most
+    }
+
     /// Whose turn it is, unless `most` requests are in flight.
     pub fn first(&self, most: usize) -> Option<K> {
-        self.line.get_min().filter(|_| self.in_flight.len() < most).cloned()
+        self.line.get_min().filter(|_| self.has_room(most)).cloned()
     }
 
     pub fn line_up(&mut self, item: &K, sign: Sign) {
