@@ -38,6 +38,8 @@ pub enum Effect {
     Warn(Text),
     /// Only with a remote engine.
     Engine(si::Request),
+    /// Set or clear `nominatedNodeName`, together with the condition that comes next for the pod.
+    Nominate { pod: PodRef, node: Option<NodeName> },
 }
 
 /// What the volume controller, or a provisioner, waits for. It may land only on the object with `uid` and `version`.

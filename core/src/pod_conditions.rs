@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{PodRef, PodUid, ResourceVersion, Text};
+use crate::model::{NodeName, PodRef, PodUid, ResourceVersion, Text};
 use crate::{Event, Kind, WaitReason};
 
 /// Queues the conditions that [`Effect::MarkUnscheduled`](crate::Effect::MarkUnscheduled) asks for, one for each pod.
@@ -21,6 +21,7 @@ pub struct PodConditions {
 pub struct UnboundPod {
     version: ResourceVersion,
     condition: Option<(Text, Text)>,
+    nominated_node: Option<NodeName>,
     /// A write on this version has failed, and may have landed all the same.
     may_be_outdated: bool,
 }
@@ -28,15 +29,19 @@ pub struct UnboundPod {
 impl UnboundPod {
     /// `condition` is the reason and the message of its `PodScheduled=False` condition, if it has one.
     pub fn new(version: ResourceVersion, condition: Option<(Text, Text)>) -> Self {
-        Self { version, condition, may_be_outdated: false }
+        Self { version, condition, nominated_node: None, may_be_outdated: false }
+    }
+
+    /// With its `status.nominatedNodeName`.
+    pub fn nominated_for(self, nominated_node: Option<NodeName>) -> Self {
+        Self { nominated_node, ..self }
     }
 
     fn has(&self, wanted: &Wanted) -> bool {
-        self.condition.as_ref().filter(|_| !self.may_be_outdated).is_some_and(
-            |(reason, message)| {
-                reason.as_str() == wanted.reason.as_str() && *message == wanted.message
-            },
-        )
+        let is_known = !self.may_be_outdated && self.nominated_node == wanted.nominated_node;
+        self.condition.as_ref().filter(|_| is_known).is_some_and(|(reason, message)| {
+            reason.as_str() == wanted.reason.as_str() && *message == wanted.message
+        })
     }
 }
 
@@ -47,6 +52,8 @@ pub struct ConditionWrite {
     pub version: ResourceVersion,
     pub reason: WaitReason,
     pub message: Text,
+    /// To be set with it, or cleared.
+    pub nominated_node: Option<NodeName>,
     /// The status was not `False` before, so `lastTransitionTime` is to be set.
     pub is_transition: bool,
 }
@@ -64,6 +71,7 @@ pub enum ConditionOutcome {
 struct Entry {
     observed: UnboundPod,
     wanted: Option<Wanted>,
+    nominated_node: Option<NodeName>,
     phase: Phase,
     is_listed: bool,
 }
@@ -73,6 +81,7 @@ struct Wanted {
     pod: PodRef,
     reason: WaitReason,
     message: Text,
+    nominated_node: Option<NodeName>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -88,12 +97,20 @@ enum Phase {
 impl PodConditions {
     /// Replaces any condition that still waits. A pod that is not known here has been bound or deleted, and gets none.
     pub fn set(&mut self, pod: PodRef, reason: WaitReason, message: Text) {
-        self.edit(&pod.uid.clone(), |entry| entry.wanted = Some(Wanted { pod, reason, message }));
+        self.edit(&pod.uid.clone(), |entry| {
+            entry.wanted =
+                Some(Wanted { pod, reason, message, nominated_node: entry.nominated_node.clone() })
+        });
+    }
+
+    /// The pod's further conditions are written with this `nominatedNodeName`.
+    pub fn nominate(&mut self, pod: &PodUid, node: Option<NodeName>) {
+        self.edit(pod, |entry| entry.nominated_node = node);
     }
 
     /// The pod is about to be bound, so its condition is no longer wanted.
     pub fn withdraw(&mut self, pod: &PodUid) {
-        self.edit(pod, |entry| entry.wanted = None);
+        self.edit(pod, |entry| (entry.wanted, entry.nominated_node) = (None, None));
     }
 
     /// Takes each event of the pod watch before [`step`](crate::step) does. `unbound` goes with an [`Event::PodSeen`]
@@ -122,21 +139,21 @@ impl PodConditions {
     pub fn take(&mut self) -> Option<ConditionWrite> {
         let (_, uid) = self.queue.pop_first()?;
         let entry = self.pods.get_mut(&uid)?;
-        let Wanted { pod, reason, message } = entry.wanted.clone()?;
+        let Wanted { pod, reason, message, nominated_node } = entry.wanted.clone()?;
         entry.phase = Phase::Writing;
         let version = entry.observed.version.clone();
         let is_transition = entry.observed.condition.is_none();
-        Some(ConditionWrite { pod, version, reason, message, is_transition })
+        Some(ConditionWrite { pod, version, reason, message, nominated_node, is_transition })
     }
 
     pub fn finish(&mut self, write: ConditionWrite, outcome: ConditionOutcome) {
-        let ConditionWrite { pod, version, reason, message, .. } = write;
+        let ConditionWrite { pod, version, reason, message, nominated_node, .. } = write;
         let (is_written, has_changed) = match outcome {
             ConditionOutcome::Written(new_version) => (true, new_version != version),
             ConditionOutcome::Refused => (false, true),
             ConditionOutcome::Failed => (false, false),
         };
-        let sent = Wanted { pod, reason, message };
+        let sent = Wanted { pod, reason, message, nominated_node };
         self.edit(&sent.pod.uid, |entry| {
             entry.wanted.take_if(|wanted| is_written && *wanted == sent);
             if entry.phase == Phase::Writing {
@@ -150,7 +167,13 @@ impl PodConditions {
 
     fn update(&mut self, pod: &PodUid, observed: UnboundPod) {
         if !self.pods.contains_key(pod) {
-            let entry = Entry { observed, wanted: None, phase: Phase::Idle, is_listed: true };
+            let entry = Entry {
+                observed,
+                wanted: None,
+                nominated_node: None,
+                phase: Phase::Idle,
+                is_listed: true,
+            };
             self.pods.insert(pod.clone(), entry);
             return;
         }

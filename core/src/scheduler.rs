@@ -7,7 +7,7 @@ use crate::effect::{Effect, Effects};
 use crate::engine::{Config, Engine};
 use crate::event::{Event, Kind};
 use crate::lifecycle::{Explanation, Lifecycle, Readiness, SchedulingState, SourceState};
-use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources};
+use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources, Text};
 use crate::si::{Fit, FitClass, Reply};
 
 /// All that the scheduler knows. A clone costs the same however much that is, and shares it.
@@ -58,7 +58,9 @@ pub fn step(mut state: State, event: Event) -> (State, Effects) {
 impl State {
     /// A follower with the built-in engine, and a queue for each namespace.
     pub fn new() -> Self {
-        Self { engine: Some(Engine::new(Config::default())), ..Self::with_remote_engine() }
+        let (lifecycle, engine) =
+            (Lifecycle::for_built_in_engine(), Engine::new(Config::default()));
+        Self { lifecycle, engine: Some(engine), limits: Limits::default() }
     }
 
     /// A follower that speaks to its engine through [`Effect::Engine`] and [`Event::EngineReplied`].
@@ -106,7 +108,7 @@ impl State {
         self.readiness() == Readiness::Ready && !self.is_busy()
     }
 
-    /// `None` also for a foreign pod that has no node.
+    /// `None` also for a foreign pod that has no node, and is nominated for none.
     pub fn pod(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
         Some(self.lifecycle.pod(uid)?.0)
     }
@@ -117,8 +119,17 @@ impl State {
 
     /// Why a pod waits, or where it runs. It may visit every node. `None` also for a foreign pod that has no node.
     pub fn explain(&self, namespace: &NamespaceName, name: &PodName) -> Option<Explanation> {
-        let mut explanation =
-            self.lifecycle.explain(namespace, name, |key| self.engine()?.shortage(key))?;
+        let mut circumstances = Vec::new();
+        let mut explanation = self.lifecycle.explain(namespace, name, |key| {
+            circumstances = self.engine()?.circumstances(key);
+            self.engine()?.shortage(key)
+        })?;
+        if !circumstances.is_empty() {
+            let cause = explanation.message.as_str().trim_end_matches('.');
+            let sentences = circumstances.iter().map(Text::as_str);
+            explanation.message =
+                format!("{cause}. {}.", Vec::from_iter(sentences).join(". ")).into();
+        }
         let application = explanation.application.as_ref();
         explanation.queue = application.and_then(|id| self.engine()?.queue_of(id)).cloned();
         Some(explanation)

@@ -48,7 +48,8 @@ pub enum Request {
     RemoveNode(NodeName),
     AddApplication(Arc<Application>),
     RemoveApplication(ApplicationId),
-    /// Without a node, an ask. With one, a fact that the engine records unchecked. A known key is resized.
+    /// Without a node, an ask. With one, a fact that the engine records unchecked. A known key takes the new
+    /// `resources`, `member_of` and `state`.
     Allocate(Arc<Allocation>),
     Release(Release),
     /// An earlier "no" from [`Fit`] may now be a "yes".
@@ -218,6 +219,29 @@ pub struct Allocation {
     pub pod_name: PodName,
     pub labels: Labels,
     pub is_static: bool,
+    /// The gang that it counts towards, also once that has started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member_of: Option<GangRef>,
+    #[serde(default, skip_serializing_if = "crate::sign::is_default")]
+    pub state: PodState,
+    /// The UID of its pod's owner, or empty.
+    #[serde(default, skip_serializing_if = "Text::is_empty")]
+    pub owner: Text,
+}
+
+/// What an engine should know of a pod that is sent with a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PodState {
+    #[default]
+    Ordinary,
+    /// It is not expected to leave: it is a DaemonSet's, or is still there after its grace period.
+    Permanent,
+    Terminating,
+    /// Its node is not known. It counts in its queue all the same.
+    Orphan,
+    /// Another scheduler has nominated it for the node. Only an ask of a higher priority may take its room.
+    Nominated,
 }
 
 impl Allocation {
@@ -243,7 +267,28 @@ impl Allocation {
             pod_name: PodName::default(),
             labels: Labels::default(),
             is_static: false,
+            member_of: None,
+            state: PodState::Ordinary,
+            owner: Text::default(),
         }
+    }
+
+    /// Whether waiting would never free its room.
+    pub(crate) fn is_permanent(&self) -> bool {
+        self.is_static || self.required_node.is_some() || self.state == PodState::Permanent
+    }
+
+    /// Whether it may need the first pod of its application, as an executor needs its driver. The pods of one Job do
+    /// not, and the members of one task group or PodGroup need each other alike.
+    pub(crate) fn may_depend_on(&self, first: &Self) -> bool {
+        let is_peer = self.member_of.is_some()
+            && (&self.member_of, &self.task_group) == (&first.member_of, &first.task_group);
+        !is_peer && (self.owner.is_empty() || self.owner != first.owner)
+    }
+
+    /// Its pod, as `namespace/name`.
+    pub(crate) fn pod(&self) -> Text {
+        format!("{}/{}", self.namespace, self.pod_name).into()
     }
 
     pub(crate) fn is_in_gang(&self, name: &Option<Text>) -> bool {
@@ -291,7 +336,7 @@ pub enum Scope {
 pub enum PendingReason {
     /// No node takes it, and its queues have headroom for it: one more node would help.
     Nodes,
-    /// A limit has no headroom for it, or would have none once the asks that wait for nodes have run.
+    /// A limit has no headroom for it.
     Quota { queue: QueuePath, holder: LimitOwner, resource: ResourceName, max: i64, lacking: i64 },
     /// A limit has no headroom for all of its gang at once. `size` is what the gang still needs.
     Gang { queue: QueuePath, holder: LimitOwner, resource: ResourceName, max: i64, size: i64 },
@@ -299,6 +344,8 @@ pub enum PendingReason {
     Applications { queue: QueuePath, holder: LimitOwner, max: u64 },
     /// Its room on the node is kept for it, until the allocations that were preempted for it have gone.
     Victims { node: NodeName },
+    /// A limit has headroom for it, but that is set aside for `pod`, which waits too.
+    SetAside { queue: QueuePath, holder: LimitOwner, pod: Text },
 }
 
 impl PendingReason {
@@ -338,6 +385,13 @@ impl fmt::Display for PendingReason {
             }
             Self::Applications { queue, holder, max } => {
                 write!(f, "{} has reached its maxapplications of {max}", subject(queue, holder))
+            }
+            Self::SetAside { queue, holder, pod } => {
+                let subject = subject(queue, holder);
+                write!(
+                    f,
+                    "the quota that {subject} has left is set aside for {pod}, which is ahead of this pod"
+                )
             }
             Self::Victims { node } => {
                 write!(f, "waiting for preempted pods to leave, to run on node {node}")
@@ -379,6 +433,11 @@ pub trait Fit {
     /// What evicting each of `victims` would mean, if those before it are evicted too. One answer for each.
     fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
         vec![Disruption::Allowed; victims.len()]
+    }
+
+    /// Whether placing a pod of this class leaves every answer about such classes as it is. `false` is always safe.
+    fn is_inert(&mut self, _class: FitClass) -> bool {
+        false
     }
 }
 

@@ -16,6 +16,10 @@ pub enum Sign {
 }
 
 impl Sign {
+    pub fn opposite(self) -> Self {
+        if self == Self::Added { Self::Removed } else { Self::Added }
+    }
+
     pub fn add<'a, T: AddAssign<&'a T> + SubAssign<&'a T>>(self, total: &mut T, amount: &'a T) {
         match self {
             Self::Added => *total += amount,

@@ -24,7 +24,7 @@ pub(crate) enum Command {
     },
     /// Ask a running scheduler why a pod waits, or where it runs
     Explain(ExplainOptions),
-    /// Run a recording again, and check its effects and every invariant
+    /// Run a recording again, and check its effects and the invariants
     Replay {
         /// What `alicorn run --record` wrote
         file: PathBuf,

@@ -11,9 +11,9 @@ edits:
     find: 'let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status } = self;'
     replace: 'let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status, .. } = self;'
   - file: core/src/lifecycle/mod.rs
-    find: 'if pod.submission.is_none() && pod.node.is_none() {'
+    find: 'if takes_no_room {'
     replace: |
-      if pod.submission.is_none() && pod.node.is_none() {
+      if takes_no_room {
           self.last_requests.insert(pod.uid.clone(), pod.request.clone());
           return Ok(());
       } else if self.last_requests.remove(&pod.uid).as_ref() == Some(&pod.request) {

@@ -13,7 +13,7 @@ use crate::si::{Allocation, AllocationKey, Application, PendingReason, Release};
 /// To be carried out in this order.
 pub type Decisions = SmallVec<[Decision; 2]>;
 
-pub type Victims = Vec<Arc<Allocation>>;
+pub type Victims = Vec<(Arc<Allocation>, VictimReason)>;
 
 #[derive(Clone)]
 pub enum Decision {
@@ -24,8 +24,8 @@ pub enum Decision {
     RejectApplication(Arc<Application>, Text),
     RejectAllocation(AllocationKey, Text),
     Place(AllocationKey, NodeName, PlacementReason),
-    /// All these placements, in one unit of work.
-    PlaceGang(Vec<Decision>),
+    /// Decisions for the members of a gang, all in one unit of work.
+    ForGang(Vec<Decision>),
     /// The ask has to wait, and the shim is to hear why.
     Wait(AllocationKey, AskClass, AskRank, PendingReason),
     Preempt(Victims, PreemptionReason),
@@ -43,6 +43,33 @@ pub enum PlacementReason {
     InOrder(AskClass),
     /// It has preempted, and fits by now.
     Nominated,
+    InGang,
+}
+
+/// The rule by which a victim was chosen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum VictimReason {
+    /// It only holds room for a gang that has not started, so this is no eviction.
+    GivesWay,
+    Terminating,
+    GangIsShort,
+    LowestPriority,
+    /// It opts out, is over its budget, or is a first pod that others depend on.
+    LastResort,
+    ShareOfExcess,
+}
+
+impl fmt::Display for VictimReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::GivesWay => "it only held room for a gang that cannot start yet",
+            Self::Terminating => "it was terminating already",
+            Self::GangIsShort => "its gang is short of members even with it",
+            Self::LowestPriority => "no unprotected pods of a lower priority would do",
+            Self::LastResort => "only protected pods would make room",
+            Self::ShareOfExcess => "its queue uses more than its guarantee",
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -50,6 +77,8 @@ pub enum PreemptionReason {
     /// To make room for the ask of this queue on the node, for which it is then nominated.
     ForAsk(Arc<Allocation>, QueuePath, NodeName),
     OverMax(QueuePath),
+    /// The gang of this name can only start if its members move.
+    ToMove(Text),
 }
 
 impl fmt::Display for PreemptionReason {
@@ -59,7 +88,18 @@ impl fmt::Display for PreemptionReason {
                 write!(f, "by {}/{} of queue {queue}", ask.namespace, ask.pod_name)
             }
             Self::OverMax(queue) => write!(f, "to bring queue {queue} down to its max"),
+            Self::ToMove(gang) => write!(f, "to move {gang} to other nodes"),
         }
+    }
+}
+
+impl Decision {
+    pub fn victims(&self) -> &[(Arc<Allocation>, VictimReason)] {
+        if let Self::Preempt(victims, _) = self { victims } else { &[] }
+    }
+
+    pub fn evictions(&self) -> usize {
+        self.victims().iter().filter(|(_, why)| *why != VictimReason::GivesWay).count()
     }
 }
 

@@ -37,13 +37,9 @@ impl DryRun {
         self.partition.rerank()
     }
 
-    pub fn rerank_applications(&mut self) -> Checked {
-        self.partition.rerank_applications()
-    }
-
     /// The filters, as they would answer after the placements.
     pub fn filters<'a>(&'a self, fit: &'a mut dyn Fit) -> impl Fit {
-        Assuming { fit, changes: &self.placed }
+        assuming(&self.placed, fit)
     }
 }
 
@@ -62,6 +58,11 @@ pub fn removed(key: &AllocationKey) -> DryRunChange {
 
 pub fn placed((key, node): (&AllocationKey, &NodeName)) -> DryRunChange {
     DryRunChange::Placed { key: key.clone(), node: node.clone() }
+}
+
+/// The filters, as they would answer after these changes.
+pub fn assuming<'a>(changes: &'a [DryRunChange], fit: &'a mut dyn Fit) -> impl Fit {
+    Assuming { fit, changes }
 }
 
 struct Assuming<'a> {
@@ -84,5 +85,9 @@ impl Fit for Assuming<'_> {
 
     fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
         self.fit.disruptions(victims)
+    }
+
+    fn is_inert(&mut self, class: FitClass) -> bool {
+        self.fit.is_inert(class)
     }
 }

@@ -13,6 +13,9 @@ mod ledger;
 mod partition;
 mod pending;
 mod report;
+mod room;
+mod set_aside;
+mod victim_cost;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,7 +23,7 @@ use std::ops::Range;
 use smallvec::smallvec;
 
 use crate::bug::Checked;
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
 use crate::si::{AllocationKey, Fit, LimitOwner, PendingReason, Reply, Request};
 pub use config::{Config, ConfigError, Finding};
 use decision::Decisions;
@@ -126,6 +129,11 @@ impl Engine {
     #[doc(alias = "pending_reason")]
     pub fn shortage(&self, key: &AllocationKey) -> Option<PendingReason> {
         Some(report::pending_reason(&self.partition, self.ledger().allocations().get(key)?)?.0)
+    }
+
+    /// For an ask that waits: who has what it lacks, what is ahead of it, and why it does not preempt.
+    pub(crate) fn circumstances(&self, key: &AllocationKey) -> Vec<Text> {
+        report::circumstances(&self.partition, key).unwrap_or_default()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {

@@ -2,12 +2,12 @@
 
 use std::vec::Drain;
 
-use super::decision::{Decision, PlacementReason, PreemptionReason, Victims};
+use super::decision::{Decision, PlacementReason, PreemptionReason, VictimReason, Victims};
 use super::ledger::AllocationState::{self, Nominated, Placed, ReplacingPlaceholder};
-use super::ledger::{Change, Ledger, LimitReached, NodeChange, Op, PlacedState};
-use super::pending::{AskClass, AskRank, Pending, Reported, Task, Update};
+use super::ledger::{Change, Ledger, NodeChange, NodeRecord, Op, PlacedState};
+use super::pending::{Pending, Reported, Requirements, Task, Update};
 use crate::bug::Checked;
-use crate::model::Text;
+use crate::model::{NodeName, Text};
 use crate::si::{PendingReason, Release, Reply, Termination};
 
 /// YuniKorn's word for a set of nodes and queues that are scheduled together. Pods can reach only one.
@@ -43,16 +43,18 @@ impl Partition {
         (self.changes.drain(..), self.replies.drain(..), &self.ledger)
     }
 
-    /// The lowest limit that has no headroom for the class's gang, or else for one of its asks.
-    pub fn limit_reached(&self, class: &AskClass) -> Option<LimitReached> {
-        let on_gang = self.pending.gangs().of(class).and_then(|it| it.limit_reached(&self.ledger));
-        on_gang.or_else(|| self.ledger.limit_reached(&class.chain, &class.needs.resources))
-    }
-
-    /// Why the ask may not be reported as unschedulable. A limit that bars it outright comes first: that must wake it.
-    pub fn limit_on_scale_up(&self, class: &AskClass, rank: AskRank) -> Option<LimitReached> {
-        self.limit_reached(class)
-            .or_else(|| self.pending.scale_up().limit_reached(class, rank, &self.ledger))
+    /// The reserved nodes on which such an ask would have room, if it were not for the reservations.
+    pub fn reserved_nodes_with_room(
+        &self,
+        needs: &Requirements,
+    ) -> impl Iterator<Item = (&NodeName, &NodeRecord)> {
+        let nodes = self.pending.nodes().reserved().iter();
+        let nodes = nodes.filter_map(|name| self.ledger.nodes().get_key_value(name));
+        nodes.filter(|(name, node)| {
+            needs.may_use(name, node)
+                && node.nominated.is_empty()
+                && needs.resources.fits_in(&node.available())
+        })
     }
 
     pub fn next_task(&mut self) -> Checked<Option<Task>> {
@@ -81,9 +83,9 @@ impl Partition {
                 }
                 self.record(Op::SetState(ask, Placed(node, PlacedState::Active)))?;
             }
-            Decision::PlaceGang(placements) => {
-                for placement in placements {
-                    self.apply(placement)?;
+            Decision::ForGang(decisions) => {
+                for decision in decisions {
+                    self.apply(decision)?;
                     self.rerank_applications()?;
                 }
             }
@@ -96,7 +98,7 @@ impl Partition {
                 let message = Text::message(format_args!(
                     "Would be preempted {reason}, but for the cap of {cap} evictions a minute"
                 ));
-                for victim in victims {
+                for (victim, _) in victims {
                     self.reply(Reply::Spared { key: victim.key.clone(), message: message.clone() });
                 }
             }
@@ -133,7 +135,7 @@ impl Partition {
             }
             self.pending.rerank_application(&id, &self.ledger)?;
         }
-        self.pending.rerank_gangs();
+        self.pending.rerank_gangs(&self.ledger);
         Ok(())
     }
 
@@ -146,18 +148,20 @@ impl Partition {
     }
 
     fn preempt(&mut self, victims: Victims, reason: PreemptionReason) -> Checked {
-        let termination = Termination::Preempted;
-        let message = Text::message(format_args!("Preempted {reason}"));
-        for victim in &victims {
+        let nominee = match &reason {
+            PreemptionReason::ForAsk(ask, _, node) => Some((ask.key.clone(), node.clone())),
+            PreemptionReason::OverMax(_) | PreemptionReason::ToMove(_) => None,
+        };
+        for (victim, why) in victims {
             let (key, application) = (victim.key.clone(), victim.application.clone());
-            let message = message.clone();
+            let message = Text::message(format_args!("Preempted {reason}: {why}"));
+            self.record(Op::Preempt(key.clone(), nominee.as_ref().map(|(ask, _)| ask.clone())))?;
+            if why != VictimReason::GivesWay {
+                self.record(Op::CountEviction)?;
+            }
+            let termination = Termination::Preempted;
             self.reply(Reply::Released(Release { key, application, termination, message }));
         }
-        let nominee = match reason {
-            PreemptionReason::ForAsk(ask, _, node) => Some((ask.key.clone(), node)),
-            PreemptionReason::OverMax(_) => None,
-        };
-        self.record(Op::Preempt(victims, nominee.as_ref().map(|(ask, _)| ask.clone())))?;
         self.update(Update::RetrySoon)?;
         let Some((key, node)) = nominee else { return Ok(()) };
         self.record(Op::SetState(key.clone(), Nominated(node.clone())))?;

@@ -135,7 +135,7 @@ impl Cluster {
     }
 
     /// The `0/N nodes are available` line that people and autoscalers know.
-    pub fn summary(&self, class: FitClass, request: &Resources) -> Text {
+    pub fn summary(&self, class: FitClass, request: &Resources, is_in_gang: bool) -> Text {
         let Some(prefilter) = self.prefilter(class, None) else {
             return FilterReason::Unreadable.to_string().into();
         };
@@ -144,7 +144,7 @@ impl Cluster {
         for info in self.node_infos.values().filter(|info| info.known.is_some()) {
             let reasons = prefilter.reasons(info, request);
             nodes += 1;
-            // If a node passes every filter and the engine did not choose it, it is reserved for another pod.
+            // If a node passes every filter and the engine did not choose it, other pods are the reason.
             reserved += usize::from(reasons.is_empty());
             reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
         }
@@ -153,7 +153,12 @@ impl Cluster {
         }
         let mut entries = Vec::from_iter(counts.iter().map(|(why, n)| format!("{n} {why}")));
         if reserved > 0 {
-            entries.push(format!("{reserved} node(s) were reserved for another pod"));
+            let why = if is_in_gang {
+                "would take this pod, but its whole gang does not fit"
+            } else {
+                "were reserved for another pod"
+            };
+            entries.push(format!("{reserved} node(s) {why}"));
         }
         entries.sort();
         format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()

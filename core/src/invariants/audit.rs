@@ -9,12 +9,12 @@ use super::wire::Wire;
 use super::{Invariant, Verdict, engine_totals, require};
 use crate::event::Kind;
 use crate::lifecycle::SchedulingState::{
-    Allocated, Asked, Binding, Bound, Ended, Gated, Orphan, Waiting,
+    Allocated, Asked, Binding, Bound, Ended, Gated, Nominated, Orphan, Waiting,
 };
 use crate::lifecycle::{Readiness, SchedulingState};
 use crate::model::{NodeName, Pod, PodUid, Request, Resources};
 use crate::scheduler::State;
-use crate::si::Allocation;
+use crate::si::{Allocation, PodState};
 
 pub(super) type Phases<'a> = BTreeMap<&'a PodUid, (&'a Arc<Pod>, SchedulingState)>;
 
@@ -53,7 +53,7 @@ pub(super) fn audit(state: &State, record: &Record, binds: &Binds, wire: &Wire) 
 fn node_of(phase: &SchedulingState) -> Option<&NodeName> {
     match phase {
         Allocated(node) | Binding(node) | Bound(node) | Orphan(node) => Some(node),
-        Gated | Waiting | Asked | Ended => None,
+        Gated | Waiting | Asked | Nominated(_) | Ended => None,
     }
 }
 
@@ -81,6 +81,7 @@ fn check_pods(phases: &Phases<'_>, record: &Record, binds: &Binds) -> Verdict {
             Ended => !is_live(pod),
             Bound(node) | Orphan(node) => pod.node.as_ref() == Some(node),
             Binding(_) => pod.node.is_none(),
+            Nominated(node) => pod.node.is_none() && pod.nominated_node.as_ref() == Some(node),
             Gated => pod.node.is_none() && is_gated,
             Waiting | Asked | Allocated(_) => pod.node.is_none() && !is_gated,
         };
@@ -159,8 +160,15 @@ pub(super) fn check_held(held: &[Held], phases: &Phases<'_>, is_in_sync: bool) -
             return Err((Invariant::TerminatedOrphanIsNeverAdopted, detail));
         };
         require!(pods.insert(&key.pod), CountedOnce, "the engine holds {} twice", key.pod);
-        let is_due = !matches!(phase, Gated | Waiting | Orphan(_))
-            && (node.is_none() || node.as_ref() == node_of(phase));
+        let is_due = match phase {
+            Gated | Waiting => false,
+            Orphan(_) => allocation.state == PodState::Orphan,
+            Nominated(_) => allocation.state == PodState::Nominated,
+            _ => {
+                allocation.state != PodState::Orphan
+                    && (node.is_none() || node.as_ref() == node_of(phase))
+            }
+        };
         require!(
             is_due || !is_in_sync,
             CountedOnce,

@@ -6,6 +6,7 @@ use super::audit::Held;
 use super::{Invariant, Verdict, require};
 use crate::engine::{Engine, NodeAllocation, QueueReport};
 use crate::model::{QueuePath, Resources};
+use crate::si::PodState;
 
 /// What each queue's own applications have allocated and pending.
 type Sums = BTreeMap<QueuePath, (Resources, Resources)>;
@@ -36,7 +37,10 @@ pub(super) fn check(engine: &Engine) -> Result<Vec<Held>, (Invariant, String)> {
         let (allocated, pending) = sums.entry(application.queue).or_default();
         application.allocated.iter().for_each(|allocation| *allocated += &allocation.resources);
         application.pending.iter().for_each(|ask| *pending += &ask.resources);
-        in_applications += application.allocated.len();
+        let (orphans, placed): (Vec<_>, Vec<_>) =
+            application.allocated.into_iter().partition(|it| it.state == PodState::Orphan);
+        in_applications += placed.len();
+        held.extend(orphans.into_iter().map(|orphan| (orphan, None)));
         held.extend(application.pending.into_iter().map(|ask| (ask, None)));
     }
     require!(

@@ -17,6 +17,8 @@ pub(super) struct Gangs {
     by_application: BTreeMap<ApplicationId, Gang>,
     /// Pods that have outlived a Hard gang that timed out. A new label does not save them.
     doomed: BTreeSet<PodUid>,
+    /// Members that have run, and are still there.
+    finished: BTreeMap<PodUid, ApplicationId>,
 }
 
 #[derive(Clone, Default)]
@@ -76,6 +78,10 @@ impl Gangs {
         };
         let gang = self.by_application.entry(submission.application.clone()).or_default();
         gang.pods.insert(pod.uid.clone());
+        if pod.finished && pod.node.is_some() && !submission.is_placeholder {
+            self.finished.insert(pod.uid.clone(), submission.application.clone());
+        }
+        gang.has_started |= self.finished.values().any(|id| *id == submission.application);
         gang.declared.extend(submission.task_groups.clone());
         let runs = is_live(pod) && pod.node.is_some();
         if submission.is_placeholder {
@@ -98,6 +104,7 @@ impl Gangs {
                 }
                 lives
             });
+            self.finished.retain(|uid, _| record.pods.contains_key(uid));
             self.doomed.retain(|uid| record.pods.contains_key(uid));
         }
     }

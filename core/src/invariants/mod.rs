@@ -5,6 +5,7 @@
 
 mod audit;
 mod binds;
+mod catalogue;
 mod engine_totals;
 mod filters;
 mod gangs;
@@ -24,6 +25,7 @@ use crate::event::Event;
 use crate::scheduler::{State, step};
 use crate::si::Request;
 use binds::Binds;
+pub use catalogue::Invariant;
 use gangs::Gangs;
 use pod_groups::PodGroups;
 use record::Record;
@@ -32,43 +34,6 @@ use wire::Wire;
 
 /// A cluster of up to this many objects is audited in full after every step, and one of twice that after every second.
 const OBJECTS_PER_STEP: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Invariant {
-    /// Nor is any other ended pod asked for, charged or bound.
-    TerminatedOrphanIsNeverAdopted,
-    CountedOnce,
-    ParentsFirst,
-    NoStaleNode,
-    NoBindFromAPartialPicture,
-    EveryBindFits,
-    AssumptionsAreExact,
-    UnknownIsNotFailed,
-    WritesNameAUid,
-    TotalsAddUp,
-    NoVolumeIsPromisedTwice,
-    FiltersAgree,
-    OnlyVictimsAreEvicted,
-    VictimsKeepTheirRoom,
-    GangsStartWhole,
-    SlotsAreHeldOnce,
-
-    LimitsHold,
-    GuaranteesHold,
-    PreemptorsFit,
-
-    Convergence,
-    Progress,
-    RestartEquivalence,
-    Bounded,
-    NoPlaceholderOutlivesItsApplication,
-    Determinism,
-    PreemptionEnds,
-    SharesConverge,
-
-    NothingStartsAtShutdown,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -164,6 +129,33 @@ impl Checker {
         Ok(())
     }
 
+    /// The invariants that a run which ends in this state could have been found to break.
+    pub(crate) fn judged(&self, state: &State) -> Vec<Invariant> {
+        use Invariant::*;
+        let mut judged = vec![
+            TerminatedOrphanIsNeverAdopted,
+            CountedOnce,
+            NoStaleNode,
+            NoBindFromAPartialPicture,
+            EveryBindFits,
+            AssumptionsAreExact,
+            UnknownIsNotFailed,
+            WritesNameAUid,
+            TotalsAddUp,
+            NoVolumeIsPromisedTwice,
+            OnlyVictimsAreEvicted,
+            GangsStartWhole,
+            SlotsAreHeldOnce,
+            NothingStartsAtShutdown,
+        ];
+        // What is said to the built-in engine never leaves the step.
+        judged.extend(
+            [ParentsFirst, VictimsKeepTheirRoom].iter().filter(|_| state.engine().is_none()),
+        );
+        judged.extend((self.witness.record.size() < OBJECTS_PER_STEP).then_some(FiltersAgree));
+        judged
+    }
+
     /// Audits the state after the latest step, if that was put off. To be called after the last.
     pub fn catch_up(&mut self, state: &State) -> Result<(), Violation> {
         let Some(Stretch { mut witness, state: mut earlier, events }) = self.unaudited.take()
@@ -207,6 +199,7 @@ impl Witness {
         let is_report = matches!(
             effect,
             Effect::MarkUnscheduled { .. }
+                | Effect::Nominate { .. }
                 | Effect::Announce { .. }
                 | Effect::Warn(_)
                 | Effect::Engine(_)
@@ -266,7 +259,7 @@ impl Witness {
             Effect::MarkDisrupted { attempt, pod, .. } | Effect::DeletePod { attempt, pod } => {
                 self.victims.check_write(attempt, pod, state, &self.record)
             }
-            Effect::MarkUnscheduled { pod, .. } => {
+            Effect::MarkUnscheduled { pod, .. } | Effect::Nominate { pod, .. } => {
                 let is_bound = self.record.pods.get(&pod.uid).is_some_and(|pod| pod.node.is_some());
                 require!(
                     !is_bound,

@@ -19,6 +19,8 @@ pub(super) struct PodGroups {
     sizes: BTreeMap<WorkloadId, usize>,
     has_no_crd: bool,
     groups: BTreeMap<WorkloadId, Group>,
+    /// Members that have run, and are still there.
+    finished: BTreeMap<PodUid, WorkloadId>,
 }
 
 #[derive(Clone, Default)]
@@ -58,6 +60,10 @@ impl PodGroups {
                 if let Some(id) = group_of(pod) {
                     let group = self.groups.entry(id.clone()).or_default();
                     group.pods.insert(pod.uid.clone());
+                    if pod.finished && pod.node.is_some() {
+                        self.finished.insert(pod.uid.clone(), id.clone());
+                    }
+                    group.was_satisfied |= self.finished.values().any(|it| it == id);
                     group.was_satisfied |=
                         is_live(pod) && pod.node.as_ref().or(binds.node(&pod.uid)).is_some();
                 }
@@ -82,6 +88,7 @@ impl PodGroups {
 
     pub fn forget(&mut self, event: &Event, record: &Record) {
         if may_end_pods(event) {
+            self.finished.retain(|uid, _| record.pods.contains_key(uid));
             self.groups.retain(|id, group| {
                 let mut pods = group.pods.iter().filter_map(|uid| record.pods.get(uid));
                 pods.any(|pod| is_live(pod) && group_of(pod) == Some(id))

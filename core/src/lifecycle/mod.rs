@@ -30,7 +30,7 @@ pub use cache::SourceState;
 use cache::{Cache, ObjectId};
 use gangs::{Creation, GangFacts, Gangs, PodGroups};
 pub use link::Readiness;
-use link::{Link, Parts, Role};
+use link::{Link, Parts, Quirks, Role};
 pub use pods::SchedulingState;
 use pods::{Input, Phase, PodChange, PodInfo, Pods, Ticket};
 use removals::{Removals, Target};
@@ -79,6 +79,11 @@ macro_rules! view {
 }
 
 impl Lifecycle {
+    /// The default is for a remote one.
+    pub fn for_built_in_engine() -> Self {
+        Self { link: Link::with(Quirks::BUILT_IN), ..Self::default() }
+    }
+
     pub fn apply(&mut self, event: Event) {
         let result = self.route(event);
         self.finish(result);
@@ -239,7 +244,8 @@ impl Lifecycle {
             _ if !self.may_register() => self.queue.enqueue([task]),
             Task::Node(name) => self.link.sync_node(name, None, &self.cache, &mut self.out),
             Task::Application(id) => {
-                let wanted = self.link.applications().describe(&id, parts!(self))?;
+                let wanted =
+                    self.link.applications().describe(&id, parts!(self), self.link.quirks())?;
                 self.link.sync_application(&id, wanted, &mut self.out)
             }
             Task::PodGroup(id) => self.pod_groups.reconcile(id, &self.cache, &mut self.out),
@@ -269,7 +275,10 @@ impl Lifecycle {
     fn see_pod(&mut self, pod: Arc<Pod>) -> Checked {
         let known = self.pods.find(&pod.uid);
         self.cache.see_pod(&pod, known.map(|it| it.pod.as_ref()), &mut self.out);
+        let takes_no_room =
+            pod.submission.is_none() && pod.node.is_none() && pod.nominated_node.is_none();
         let info = match known {
+            Some(_) if takes_no_room => return self.forget(ObjectId::Pod(pod.uid.clone())),
             Some(known) if known.pod == pod => return Ok(()),
             Some(known) => known.with(pod, None),
             None => {
@@ -277,7 +286,7 @@ impl Lifecycle {
                 if let Some(namesake) = self.pods.named(&pod.namespace, &pod.name) {
                     self.forget(ObjectId::Pod(namesake.pod.uid.clone()))?;
                 }
-                if pod.submission.is_none() && pod.node.is_none() {
+                if takes_no_room {
                     return Ok(());
                 }
                 self.pods.first_seen(pod)
@@ -410,7 +419,7 @@ impl Lifecycle {
     pub fn is_empty(&self) -> bool {
         let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status } = self;
         let is_idle = queue.is_empty() && out.next_timer().is_none() && removals.is_empty();
-        let has_no_gangs = gangs.is_empty() && pod_groups.ids().next().is_none();
+        let has_no_gangs = gangs.is_empty() && pod_groups.is_empty();
         let has_no_objects = pods.is_empty() && cache.is_empty();
         is_idle && has_no_gangs && has_no_objects && link.is_empty() && status.is_empty()
     }

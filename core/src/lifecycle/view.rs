@@ -1,13 +1,14 @@
 //! The parts together, read-only: the facts for a pod's transition, and the answers to an engine's questions.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::link::{Link, Parts, Role};
-use super::pods::{BlockReason, Facts, Phase, PodInfo, Ticket};
+use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
-use crate::fit::Cluster;
-use crate::model::{Instant, NodeName, PodUid};
+use crate::fit::{Cluster, VolumePlan};
+use crate::model::{Instant, NodeName, Pod, PodUid};
 use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
 
 #[derive(Clone, Copy)]
@@ -72,15 +73,65 @@ impl Facts for PodFacts<'_> {
 struct Answers<'a> {
     view: View<'a>,
     removals: &'a Removals,
-    /// The last one, kept because each question about a gang assumes one more member than the one before.
+    /// The last one, kept because each question about a gang or a victim differs little from the one before.
     dry_run: Option<ClusterDryRun>,
 }
 
+#[derive(Default)]
 struct ClusterDryRun {
-    changes: Vec<DryRunChange>,
     cluster: Cluster,
-    /// Where each pod is in the dry run, once that differs from where it really is.
+    changes: Vec<DryRunChange>,
+    /// For each change, the move that takes it back. `None` if its pod is gone.
+    undo: Vec<Option<(Arc<Pod>, Seat)>>,
+    /// Where each pod is in the dry run, once that may differ from where it really is.
     moved: BTreeMap<PodUid, Option<NodeName>>,
+}
+
+/// A pod's node, with the volumes that are assumed for it there.
+type Seat = Option<(NodeName, Option<VolumePlan>)>;
+
+impl ClusterDryRun {
+    /// Takes back only as much of the last question as this one does not share.
+    fn assume(&mut self, changes: &[DryRunChange], pods: &Pods) {
+        let shared = self.changes.iter().zip(changes).take_while(|(was, is)| was == is).count();
+        self.changes.truncate(shared);
+        for (pod, seat) in self.undo.split_off(shared).into_iter().rev().flatten() {
+            self.unseat(&pod, None);
+            self.seat(&pod, seat);
+        }
+        for change in changes.iter().skip(shared) {
+            let (uid, to) = match change {
+                DryRunChange::Placed { key, node } => (&key.pod, Some(node)),
+                DryRunChange::Removed { key } => (&key.pod, None),
+            };
+            // A remote engine may ask about a pod that is gone.
+            let undo =
+                pods.find(uid).map(|it| (it.pod.clone(), self.unseat(&it.pod, it.phase.node())));
+            if let Some(((pod, _), to)) = undo.as_ref().zip(to) {
+                self.seat(pod, Some((to.clone(), self.cluster.plan(pod, to))));
+            }
+            self.changes.push(change.clone());
+            self.undo.push(undo);
+        }
+    }
+
+    fn unseat(&mut self, pod: &Pod, real_node: Option<&NodeName>) -> Seat {
+        let node =
+            self.moved.insert(pod.uid.clone(), None).unwrap_or_else(|| real_node.cloned())?;
+        let plan = self.cluster.plans().get(&pod.uid).cloned();
+        // A question cannot warn. The same bug does when the pod really leaves.
+        self.cluster.remove_pod(pod, &node).unwrap_or_else(|bug| bug.report(drop));
+        self.cluster.set_plan(&pod.uid, None);
+        Some((node, plan))
+    }
+
+    fn seat(&mut self, pod: &Arc<Pod>, seat: Seat) {
+        if let Some((node, plan)) = seat {
+            self.cluster.set_plan(&pod.uid, plan);
+            self.cluster.add_pod(pod, &node);
+            self.moved.insert(pod.uid.clone(), Some(node));
+        }
+    }
 }
 
 pub fn fit<'a>(view: View<'a>, removals: &'a Removals) -> impl Fit {
@@ -98,29 +149,16 @@ impl Fit for Answers<'_> {
         if changes.is_empty() {
             return cache.cluster().admitting(class, nodes);
         }
-        self.dry_run.take_if(|run| !changes.starts_with(&run.changes));
-        let new = |cluster| ClusterDryRun { changes: vec![], cluster, moved: BTreeMap::new() };
-        let run = self.dry_run.get_or_insert_with(|| new(cache.cluster().clone()));
-        for change in changes.iter().skip(run.changes.len()) {
-            run.changes.push(change.clone());
-            let (uid, to) = match change {
-                DryRunChange::Placed { key, node } => (&key.pod, Some(node)),
-                DryRunChange::Removed { key } => (&key.pod, None),
-            };
-            // A remote engine may ask about a pod that is gone.
-            let Some(info) = pods.find(uid) else { continue };
-            let from = run.moved.insert(uid.clone(), to.cloned());
-            if let Some(from) = from.as_ref().map_or(info.phase.node(), Option::as_ref) {
-                // A question cannot warn. The same bug does when the pod really leaves.
-                run.cluster.remove_pod(&info.pod, from).unwrap_or_else(|bug| bug.report(drop));
-                run.cluster.set_plan(uid, None);
-            }
-            if let Some(to) = to {
-                run.cluster.set_plan(uid, run.cluster.plan(&info.pod, to));
-                run.cluster.add_pod(&info.pod, to);
-            }
-        }
+        let run = self.dry_run.get_or_insert_with(|| ClusterDryRun {
+            cluster: cache.cluster().clone(),
+            ..Default::default()
+        });
+        run.assume(changes, pods);
         run.cluster.admitting(class, nodes)
+    }
+
+    fn is_inert(&mut self, class: FitClass) -> bool {
+        self.view.from.cache.cluster().is_inert(class)
     }
 
     fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {

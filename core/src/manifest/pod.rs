@@ -22,6 +22,9 @@ impl Decoder {
         let task = is_own.then(|| self.task_metadata(pod, invalid.and_then(Result::err)));
         let total = || request::total(pod, &mut self.names).map_err(Text::message);
         let request = fault.map_or_else(total, Err);
+        let nominated =
+            status.nominated_node_name.given().filter(|_| !is_own && spec.node_name.is_empty());
+        let owner = metadata.owner_references.first().filter(|_| is_own);
         Ok(Pod {
             uid: identifier("uid", &metadata.uid)?.into(),
             namespace: self.names.share(identifier("namespace", &metadata.namespace)?).into(),
@@ -31,6 +34,10 @@ impl Decoder {
             node: spec.node_name.given().map(|name| self.names.share(name).into()),
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             terminating: metadata.deletion_timestamp.is_some(),
+            deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            nominated_node: nominated.map(|name| self.names.share(name).into()),
+            owner: owner.map(|owner| self.names.share(&owner.uid)).unwrap_or_default(),
+            is_daemon: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
             is_static: metadata.annotations.mirror.is_some()
                 || metadata.owner_references.iter().any(|owner| owner.kind == "Node"),
             priority: spec.priority,

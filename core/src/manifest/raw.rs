@@ -41,7 +41,7 @@ objects! {
         namespace: Str<'a>,
         name: Str<'a>,
         creation_timestamp: Timestamp,
-        deletion_timestamp: Presence,
+        deletion_timestamp: Option<Timestamp>,
         labels: Map<'a, Str<'a>>,
         annotations: PodAnnotations<'a>,
         owner_references: Vec<Owner<'a>>,
@@ -72,6 +72,7 @@ objects! {
 
     Owner {
         kind: Str<'a>,
+        uid: Str<'a>,
     }
 
     Named {
@@ -189,6 +190,7 @@ objects! {
 
     PodStatus {
         phase: Str<'a>,
+        nominated_node_name: Str<'a>,
         conditions: Vec<Condition<'a>>,
         // Kubernetes 1.32 says here what later versions say in the `PodResizePending` condition.
         resize: Str<'a>,

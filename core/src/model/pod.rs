@@ -2,13 +2,17 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplicationId, Constraints, Labels, NamespaceName, NodeName, PodName, PodUid,
+    ApplicationId, Constraints, Instant, Labels, NamespaceName, NodeName, PodName, PodUid,
     PriorityClassName, Resources, TaskGroups, Text, UnixSeconds, WorkloadId,
 };
+
+/// What a kubelet may need after a grace period to have the pod removed, and what clocks may differ by.
+const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,6 +29,18 @@ pub struct Pod {
     pub finished: bool,
     /// It has a deletion timestamp. On a node, it holds its room until it has finished or is gone.
     pub terminating: bool,
+    /// That timestamp, which is when its grace period ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_at: Option<UnixSeconds>,
+    /// Where another scheduler is making room for it. Only a foreign pod without a node has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nominated_node: Option<NodeName>,
+    /// The UID of an own pod's owner, or empty.
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub owner: Text,
+    /// A DaemonSet owns it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_daemon: bool,
     /// It is the mirror of a kubelet's static pod.
     pub is_static: bool,
     pub priority: i32,
@@ -43,6 +59,32 @@ impl Pod {
 
     pub fn is_placeholder(&self) -> bool {
         self.submission.as_ref().is_some_and(|task| task.is_placeholder)
+    }
+
+    /// It has run as a member of a gang, and so tells that the gang has started. No other finished pod matters.
+    pub fn is_finished_member(&self) -> bool {
+        let has_run = self.finished && self.node.is_some() && !self.terminating;
+        has_run && self.is_in_gang() && !self.is_placeholder()
+    }
+
+    /// Tells one run of a gang from the next: a SparkApplication's submission, or else the owner.
+    pub(crate) fn run(&self) -> &Text {
+        self.submission
+            .as_ref()
+            .map(|it| &it.run)
+            .filter(|run| !run.is_empty())
+            .unwrap_or(&self.owner)
+    }
+
+    pub(crate) fn is_in_gang(&self) -> bool {
+        self.pod_group().is_some()
+            || self.submission.as_ref().is_some_and(|it| it.is_in_task_group())
+    }
+
+    /// From when it counts as stuck, if it is still on its node by then.
+    pub(crate) fn overdue_at(&self) -> Option<Instant> {
+        let deadline = self.deleted_at.filter(|_| self.node.is_some() && !self.finished)?;
+        Some(deadline.roughly() + TIME_TO_REPORT)
     }
 
     pub(crate) fn pod_group(&self) -> Option<&WorkloadId> {

@@ -10,6 +10,12 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct Instant(pub u64);
 
+impl Instant {
+    pub(crate) fn earlier_by(self, time: Duration) -> Self {
+        Self(self.0.saturating_sub(u64::try_from(time.as_millis()).unwrap_or(u64::MAX)))
+    }
+}
+
 impl Add<Duration> for Instant {
     type Output = Self;
 
@@ -18,7 +24,14 @@ impl Add<Duration> for Instant {
     }
 }
 
-/// A time written by the API server. It orders objects, and is never compared with an [`Instant`].
+/// A time written by the API server. It orders objects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct UnixSeconds(pub i64);
+
+impl UnixSeconds {
+    /// The two clocks can differ by some seconds, so this serves only for deadlines that allow for that.
+    pub(crate) fn roughly(self) -> Instant {
+        Instant(u64::try_from(self.0).unwrap_or(0).saturating_mul(1000))
+    }
+}

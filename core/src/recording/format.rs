@@ -6,7 +6,8 @@ use crate::model::{Text, fnv};
 use crate::{Effect, Event};
 
 const FORMAT: &str = "alicorn-recording";
-pub(super) const VERSION: u64 = 1;
+/// Raised whenever the same events can lead to other effects, so that a replay can tell that from damage.
+pub(super) const VERSION: u64 = 2;
 
 /// No line is longer. The largest queues.yaml fits, even if each of its bytes has to be escaped.
 pub const MAX_LINE_BYTES: usize = 128 << 20;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::format::{Fields, Header, MAX_LINE_BYTES, VERSION, digest, json};
-use crate::invariants::{Checker, Violation};
+use crate::invariants::{Checker, Invariant, Violation};
 use crate::model::Text;
 use crate::{Event, State, step};
 
@@ -19,6 +19,9 @@ pub struct Replay {
     phase: Phase,
     /// The release that wrote the recording.
     release: Text,
+    version: u64,
+    /// The first step of an earlier version's recording that now has other effects, and its line.
+    difference: Option<(u64, u64)>,
     lines: u64,
     steps: u64,
     /// The lines that are not steps, by how many steps precede them. With these, a step's number gives its line.
@@ -38,6 +41,21 @@ enum Phase {
 pub struct Summary {
     steps: u64,
     ending: Ending,
+    verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Verdict {
+    Identical {
+        judged: usize,
+    },
+    /// What follows that step answers requests that are no longer made, so it is read and not run.
+    DecidedOtherwise {
+        release: Text,
+        version: u64,
+        step: u64,
+        line: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,18 +117,27 @@ impl Replay {
             Phase::Stepping => Ending::CutAfterLine(self.lines),
             Phase::Over(ending) => ending,
         };
-        Ok(Summary { steps: self.steps, ending })
+        let verdict = match self.difference {
+            Some((step, line)) => Verdict::DecidedOtherwise {
+                release: self.release,
+                version: self.version,
+                step,
+                line,
+            },
+            None => Verdict::Identical { judged: self.checker.judged(&self.state).len() },
+        };
+        Ok(Summary { steps: self.steps, ending, verdict })
     }
 
     /// Returns the event and the digest, if the line is a step.
     fn read(&mut self, line: &[u8]) -> Result<Option<(Event, Option<Text>)>, Fault> {
         self.phase = match self.phase {
             Phase::BeforeHeader => match Header::parse(line).ok_or(Fault::NoHeader)? {
-                Header { version: ..=VERSION, release, remote_engine, .. } => {
+                Header { version: version @ ..=VERSION, release, remote_engine, .. } => {
                     if remote_engine {
                         self.state = State::with_remote_engine();
                     }
-                    self.release = quote(release.as_str());
+                    (self.release, self.version) = (quote(release.as_str()), version);
                     Phase::Stepping
                 }
                 Header { version, .. } => return Err(Fault::NewerVersion(version)),
@@ -131,13 +158,18 @@ impl Replay {
     }
 
     fn step(mut self, event: Event, recorded: Option<Text>) -> Result<Self, ReplayError> {
+        self.steps += 1;
+        if self.difference.is_some() {
+            return Ok(self);
+        }
         let effects;
         (self.state, effects) = step(self.state, event.clone());
-        self.steps += 1;
         if let Err(violation) = self.checker.check(&event, &self.state, &effects) {
             return Err(self.locate(&violation));
         }
-        if digest(&effects) != recorded {
+        if digest(&effects) != recorded && self.version < VERSION {
+            self.difference = Some((self.steps, self.lines));
+        } else if digest(&effects) != recorded {
             let (event, effects) = (quote(&json(&event)), quote(&json(&effects.as_slice())));
             let release = self.release.clone();
             return Err(self.fail(Fault::Differs { step: self.steps, release, event, effects }));
@@ -166,7 +198,17 @@ impl Replay {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self.steps;
-        write!(f, "{steps} steps replayed with identical effects, and every invariant held; ")?;
+        match &self.verdict {
+            Verdict::Identical { judged } => write!(
+                f,
+                "{steps} steps replayed with identical effects, and every invariant held that a replay can judge, which is {judged} of {}; ",
+                Invariant::ALL.len()
+            ),
+            Verdict::DecidedOtherwise { release, version, step, line } => write!(
+                f,
+                "{steps} steps read, which Alicorn {release} recorded in version {version}; this release decides otherwise, first in step {step} on line {line}, and no invariant is judged after that; "
+            ),
+        }?;
         match &self.ending {
             Ending::Stated(reason) => write!(f, "the recording ends because {reason}"),
             Ending::CutInLine(line) => write!(f, "the recording is cut off in line {line}"),

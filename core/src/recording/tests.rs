@@ -84,9 +84,9 @@ fn what_cannot_be_read_is_named_with_its_line() {
     check("", expect!["line 1: this is not the header of an Alicorn recording"]);
     check("apiVersion: v1\n", expect!["line 1: this is not the header of an Alicorn recording"]);
     check(
-        &header().replace(r#""version":1"#, r#""version":2"#),
+        &header().replace(r#""version":2"#, r#""version":3"#),
         expect![
-            "line 1: the recording has version 2, and this release reads up to version 1; use a newer Alicorn"
+            "line 1: the recording has version 3, and this release reads up to version 2; use a newer Alicorn"
         ],
     );
     check(
@@ -107,6 +107,19 @@ fn the_first_step_that_differs_is_named() {
     let error = replay(&text).unwrap_err().to_string();
     assert!(error.starts_with(&format!("line {}: step {bind} differs", bind + 1)), "{error}");
     assert!(error.contains(r#""node":"other""#), "{error}");
+}
+
+#[test]
+fn an_earlier_version_is_read_to_its_end_though_it_decided_otherwise() {
+    let text = recording().replace(r#""name":"n""#, r#""name":"other""#);
+    let text = text.replace(r#""version":2"#, r#""version":1"#);
+    check(
+        &(text.clone() + &end_line("it is over")),
+        expect![
+            "13 steps read, which Alicorn 0.1.0 recorded in version 1; this release decides otherwise, first in step 12 on line 13, and no invariant is judged after that; the recording ends because it is over"
+        ],
+    );
+    check(&(text + "{}\n"), expect!["line 15: damaged: expected either `event` or `end`"]);
 }
 
 #[test]

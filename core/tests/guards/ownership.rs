@@ -13,7 +13,10 @@ use regex_lite::Regex;
 /// Each folder's modules. One may import only those before it, and none may import the folder's own `mod.rs`.
 const LAYERS: [(&str, &str); 2] = [
     ("lifecycle", "work pods cache gangs link removals view status wake"),
-    ("engine", "config ledger pending decision partition dry_run actions history report"),
+    (
+        "engine",
+        "config ledger victim_cost pending decision partition set_aside room dry_run actions history report",
+    ),
 ];
 
 struct Source {

@@ -9,6 +9,7 @@ const ALLOWED: &[&str] = &[
     "fixedbitset",
     "imbl",
     "jiff",
+    "proptest",
     "regex-lite",
     "serde",
     "serde-saphyr",

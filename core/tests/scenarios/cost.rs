@@ -184,7 +184,8 @@ fn a_class_that_is_reconsidered_between_asks_is_searched_for_afresh() {
 fn a_backlog_that_fits_nowhere_is_held_against_changed_nodes_only() {
     let mut bench = Bench::admitting_from(NODES);
     let backlog = bench.run((0..500).map(ask));
-    assert_eq!(backlog, Cost { placements: 0, questions: 5, nodes_asked_about: NODES });
+    // Once for a node, and once for one to reserve.
+    assert_eq!(backlog, Cost { placements: 0, questions: 10, nodes_asked_about: 2 * NODES });
     let change = bench.run([Request::Reconsider(Scope::Node(node(7)))]);
     assert_eq!(change, Cost { placements: 0, questions: 1, nodes_asked_about: 1 });
 }

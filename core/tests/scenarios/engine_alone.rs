@@ -156,10 +156,11 @@ fn two_gangs_that_each_need_most_of_the_cluster_run_in_turn() {
 
 #[test]
 fn a_gang_behind_one_that_reserves_room_holds_nothing_unless_all_of_it_fits() {
-    let mut shim = Shim::new("", &[("gpu1", 1), ("n1", 2)]);
+    let mut shim = Shim::new("", &[("gpu1", 2), ("n1", 2)]);
+    shim.gang("x", 1, Some(PICKY));
     shim.gang("a", 2, Some(PICKY));
     shim.gang("b", 3, None);
-    assert_eq!(shim.outcome(), "a1 on gpu1");
+    assert_eq!(shim.outcome(), "x1 on gpu1, a1 on gpu1");
     shim.gang("c", 2, None);
     assert_eq!(shim.outcome(), "c1 on n1, c2 on n1");
 }
@@ -174,7 +175,8 @@ fn gangs_that_share_no_node_both_reserve_room() {
 
 #[test]
 fn a_dry_run_counts_the_gangs_own_members_in_the_filters() {
-    let mut shim = Shim::new("", &[("gpu1", 1), ("n1", 8), ("n2", 4)]);
+    let mut shim = Shim::new("", &[("gpu1", 2), ("n1", 8), ("n2", 4)]);
+    shim.gang("x", 1, Some(PICKY));
     shim.gang("a", 2, Some(PICKY));
     shim.outcome();
     shim.gang("b", 3, Some(LONER));

@@ -38,13 +38,13 @@ fn a_shortfall_and_the_filters_are_fresher_than_the_condition() {
         pod big cpu=3 queue=a
           => big waits, QuotaExceeded: queue root.a is 3 vcore short for this pod, under its max of 4
         delete pod x; explain big
-          => big in root.a is QuotaExceeded: queue root.a is 1 vcore short for this pod, under its max of 4
+          => big in root.a is QuotaExceeded: queue root.a is 1 vcore short for this pod, under its max of 4. The quota is used by job in root.a. It does not preempt, since its queue has no guarantee.
         delete pod y; node n1 cordoned; bound; pod next cpu=1 queue=a
           => bind big to n1
           => event on big, Scheduled: Successfully assigned default/big to n1
           => next waits, Unschedulable: 0/1 nodes are available: 1 node(s) were unschedulable.
         node n2 cpu=500m; explain next
-          => next in root.a is Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) were unschedulable.
+          => next in root.a is Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) were unschedulable. The room is used by job in root.a. It does not preempt, since its queue has no guarantee.
     "#]]);
 }
 

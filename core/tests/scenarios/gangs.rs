@@ -37,7 +37,7 @@ fn a_driver_and_its_later_executors_take_the_places_of_placeholders() {
           => bind e2 to n1
           => event on e1, Scheduled: Successfully assigned default/e1 to n1
           => event on e2, Scheduled: Successfully assigned default/e2 to n1
-          => n1 is charged cpu=3, has cpu=1 free, holds driver, holds e1, holds e2
+          => n1 is charged cpu=3, has cpu=1 free, holds driver, holds e1, holds e2, is kept for other
     "#]]);
 }
 
@@ -107,14 +107,13 @@ fn a_soft_gang_runs_pod_by_pod_after_its_time_out() {
 #[test]
 fn a_hard_gang_fails_and_a_later_pod_starts_afresh() {
     check(expect![[r#"
-        given node n1 cpu=1; pod p groups=w:2 group=w hard=10; pod q group=w; pod outsider cpu=0; created; bound
+        given node n1 cpu=1; pod p groups=w:2 group=w hard=10; pod q group=w; created; bound
         wait 10s
           => at 10s, event on p, PlaceholderTimeOut: after 10 s, 1 of the 2 placeholders of application job were bound; its pods fail
           => at 10s, delete w1
           => at 10s, delete w0
           => at 10s, fail q: after 10 s, 1 of the 2 placeholders of application job were bound
           => at 10s, fail p: after 10 s, 1 of the 2 placeholders of application job were bound
-          => at 10s, bind outsider to n1
         evict p failed; wait 1s; explain p
           => warning: pod default/p cannot be removed from its gang yet: timed out
           => at 11s, fail p: after 10 s, 1 of the 2 placeholders of application job were bound
@@ -237,5 +236,61 @@ fn an_ask_whose_replacement_was_crossed_is_made_again() {
         wait 10s
           => at 10s, engine: release p of job
           => at 10s, engine: ask p.1 of job cpu=1 class=2 group=w
+    "#]]);
+}
+
+#[test]
+fn a_member_gets_its_placeholders_room_whatever_happens_meanwhile() {
+    check(expect![[r#"
+        given node n1 cpu=1; node n2 cpu=0; pod p groups=w:1 group=w label.tier=a; created; bound; pod rival app=rival priority=9
+        given delete node n2; pod picky app=picky cpu=9 avoid=tier=b/host
+        gone
+          => bind p to n1
+    "#]]);
+}
+
+#[test]
+fn a_gang_holds_back_only_its_members() {
+    check(expect![[r#"
+        given node n1; queue root.default max.vcore=3; pod p groups=w:4 group=w
+        pod plain
+          => plain waits, ApplicationRejected: application job was rejected: the gang needs 4 vcore at once, and queue root.default can never have that under its max of 3
+          => p waits, WaitingForGang: application job waits until all 4 of its placeholders are bound
+          => event on p, CreatingPlaceholders: application job gets 4 placeholders
+          => create w0
+          => create w1
+          => create w2
+          => create w3
+          => bind plain to n1
+    "#]]);
+}
+
+#[test]
+fn a_gang_that_can_never_fit_gives_way_and_still_times_out() {
+    check(expect![[r#"
+        given node n1 cpu=2; pod p groups=w:3 group=w hard=20; created; bound
+        pod small app=small; gone; bound
+          => event on w1, Preempted: Preempted by default/small of queue root.default: it only held room for a gang that cannot start yet
+          => nominate small for n1
+          => small waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => delete w1
+          => bind small to n1
+          => event on small, Scheduled: Successfully assigned default/small to n1
+        given wait 10s; created
+        wait 10s
+          => at 20s, event on p, PlaceholderTimeOut: after 20 s, 1 of the 3 placeholders of application job were bound; its pods fail
+          => at 20s, delete w1'
+          => at 20s, delete w2
+          => at 20s, delete w0
+          => at 20s, fail p: after 20 s, 1 of the 3 placeholders of application job were bound
+    "#]]);
+}
+
+#[test]
+fn the_retry_of_a_finished_member_gets_no_placeholders() {
+    check(expect![[r#"
+        given node n1; pod a,b groups=w:2 group=w owner=job on=n1 phase=Failed
+        pod retry groups=w:2 group=w owner=job
+          => bind retry to n1
     "#]]);
 }

@@ -108,15 +108,14 @@ fn only_what_a_users_limit_and_the_slots_allow_is_unschedulable() {
         given queue root.q apps=2; limit root.q users=ann max.vcore=1
         pod a1,a2 app=a queue=q user=ann
           => a1 waits, Unschedulable: no nodes available to schedule pods
-          => a2 waits, QuotaExceeded: user ann in queue root.q is 1 vcore short for this pod, under its max of 1
+          => a2 waits, QuotaExceeded: the quota that user ann in queue root.q has left is set aside for default/a1, which is ahead of this pod
         pod b1,b2 app=b queue=q user=bob; pod c app=c queue=q user=cy
           => b1 waits, Unschedulable: no nodes available to schedule pods
           => b2 waits, Unschedulable: no nodes available to schedule pods
-          => c waits, QuotaExceeded: queue root.q has reached its maxapplications of 2
+          => c waits, QuotaExceeded: the quota that queue root.q has left is set aside for default/a1, which is ahead of this pod
         queue root.q apps=1
-          => b1 waits, QuotaExceeded: queue root.q has reached its maxapplications of 1
-          => b2 waits, QuotaExceeded: queue root.q has reached its maxapplications of 1
-          => c waits, QuotaExceeded: queue root.q has reached its maxapplications of 1
+          => b1 waits, QuotaExceeded: the quota that queue root.q has left is set aside for default/a1, which is ahead of this pod
+          => b2 waits, QuotaExceeded: the quota that queue root.q has left is set aside for default/a1, which is ahead of this pod
     "#]]);
 }
 

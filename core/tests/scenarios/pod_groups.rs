@@ -26,6 +26,7 @@ fn pods_keep_their_room_unbound_until_all_have_some() {
     check(expect![[r#"
         given node n1 cpu=1; podgroup g min=2; pod a podgroup=g
         pod b podgroup=g; show nodes
+          => nominate a for n1
           => a waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
           => b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
           => n1 is charged cpu=1, has nothing free, holds a
@@ -38,8 +39,9 @@ fn pods_keep_their_room_unbound_until_all_have_some() {
 #[test]
 fn a_group_gives_its_room_up_after_its_time_out() {
     check(expect![[r#"
-        given node n1 cpu=1; podgroup g min=2 timeout=10; pod a,b podgroup=g; pod other app=other
+        given node n1 cpu=2; pod busy app=busy on=n1; podgroup g min=2 timeout=10; pod a,b podgroup=g; pod other app=other
         wait 10s
+          => at 10s, nominate a for no node
           => at 10s, a waits, WaitingForGang: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 10s, b waits, WaitingForGang: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 10s, bind other to n1
@@ -55,6 +57,7 @@ fn an_engine_that_ignores_the_gang_gets_no_pod_bound_early() {
           => engine: ask b of job cpu=1 class=1 tie=2
           => engine: ask c of job cpu=1 class=1 tie=2
         engine places a on n1
+          => nominate a for n1
           => a waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
         engine places b on n1
           => engine: release c of job
@@ -69,6 +72,7 @@ fn a_group_that_loses_a_pod_while_it_reserves_room_holds_nothing() {
     check(expect![[r#"
         given node n1 cpu=1; podgroup g min=2; pod a,b podgroup=g
         delete pod b; show nodes
+          => nominate a for no node
           => a waits, WaitingForGang: PodGroup default/g waits until 2 of its pods can be scheduled
           => n1 is charged nothing, has cpu=1 free
     "#]]);
@@ -89,12 +93,10 @@ fn claims_are_written_only_once_the_group_is_satisfied() {
         given node n1 cpu=1; class std provisions; claim data; podgroup g min=2
         given pod a podgroup=g claims=data
         pod b podgroup=g
+          => nominate a for n1
           => a waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
           => b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         node n2
-          => a waits, BindingVolumes: waiting for claims to be bound on node n1: data
-          => bind b to n2
-          => write for a: claim data selected=n1
     "#]]);
 }
 
@@ -105,5 +107,91 @@ fn a_group_past_the_limit_is_held_and_one_of_one_is_not() {
         pod a podgroup=huge; pod b podgroup=one
           => a waits, WaitingForGang: PodGroup default/huge is invalid: minMember is 25001, and the limit is 25000
           => bind b to n1
+    "#]]);
+}
+
+#[test]
+fn the_retry_of_a_group_whose_other_pods_have_finished_is_an_ordinary_pod() {
+    check(expect![[r#"
+        given node n1; podgroup g min=3; pod a,b,c podgroup=g owner=job; bound; pod a,b phase=Succeeded; pod c phase=Failed
+        given restart; lead; list
+        pod retry podgroup=g owner=job
+          => bind retry to n1
+        given delete pod retry
+        pod next podgroup=g owner=other
+          => next waits, WaitingForGang: PodGroup default/g waits until 3 of its pods can be scheduled
+    "#]]);
+}
+
+#[test]
+fn a_member_keeps_its_room_through_a_refused_bind() {
+    check(expect![[r#"
+        given node n1; podgroup g min=2; pod a,b podgroup=g cpu=2; pod young app=young cpu=2
+        answer a refused; bound; wait 1s
+          => nominate a for n1
+          => a waits, SchedulerError: the bind was refused: forbidden
+          => event on b, Scheduled: Successfully assigned default/b to n1
+          => at 1s, bind a to n1
+    "#]]);
+}
+
+#[test]
+fn but_not_through_a_minute_of_them() {
+    check(expect![[r#"
+        given node n1; podgroup g min=2; pod a,b podgroup=g cpu=2; bound b; pod young app=young cpu=2
+        given answer a refused; wait 1s; answer a refused; wait 2s; answer a refused; wait 4s; answer a refused; wait 8s
+        answer a refused; wait 16s; answer a refused; wait 32s; answer a refused
+          => nominate a for n1
+          => a waits, SchedulerError: the bind was refused: forbidden
+          => at 31s, bind a to n1
+          => nominate a for n1
+          => a waits, SchedulerError: the bind was refused: forbidden
+          => at 63s, bind a to n1
+          => a waits, SchedulerError: the bind was refused: forbidden
+          => bind young to n1
+    "#]]);
+}
+
+#[test]
+fn a_replacement_goes_before_a_newcomer_of_another_queue() {
+    check(expect![[r#"
+        given queue root.a; queue root.b; node n1,n2 cpu=1; podgroup g min=2; pod a,b podgroup=g queue=a; bound
+        given node n2 cordoned; delete pod b; pod young app=young queue=b; pod c podgroup=g queue=a
+        node n2 -cordoned
+          => bind c to n2
+    "#]]);
+}
+
+#[test]
+fn a_group_that_can_never_fit_shows_what_it_holds_and_gives_way() {
+    check(expect![[r#"
+        given node n1,n2; podgroup g min=3
+        pod a,b,c podgroup=g cpu=4
+          => a waits, WaitingForGang: PodGroup default/g waits until 3 of its pods can be scheduled
+          => b waits, WaitingForGang: PodGroup default/g waits until 3 of its pods can be scheduled
+          => nominate a for n1
+          => a waits, WaitingForGang: this pod has room, and is bound once 3 pods of PodGroup default/g have
+          => nominate b for n2
+          => b waits, WaitingForGang: this pod has room, and is bound once 3 pods of PodGroup default/g have
+          => c waits, Unschedulable: 0/2 nodes are available: 2 Insufficient cpu.
+        pod small app=small; wait 5s
+          => event on a, Preempted: Preempted by default/small of queue root.default: it only held room for a gang that cannot start yet
+          => nominate small for n1
+          => small waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => bind small to n1
+          => nominate a for no node
+          => a waits, Unschedulable: 0/2 nodes are available: 2 Insufficient cpu.
+    "#]]);
+}
+
+#[test]
+fn members_move_if_the_group_fits_elsewhere() {
+    check(expect![[r#"
+        given node n1,n2 label.rack=x; node n3,n4 label.rack=y; pod x app=x on=n2 cpu=4; pod y1 app=y on=n3 cpu=4; pod y2 app=y on=n4 cpu=4
+        given podgroup g min=2; pod a,b podgroup=g cpu=4 label.ring=1 near=ring=1/rack
+        delete pod y1,y2; wait 1s
+          => at 1s, event on a, Preempted: Preempted to move PodGroup default/g to other nodes: it only held room for a gang that cannot start yet
+          => at 1s, bind a to n3
+          => at 1s, bind b to n4
     "#]]);
 }

@@ -39,7 +39,7 @@ fn a_terminating_pod_holds_its_room_until_it_is_gone() {
         node n1; pod old on=n1 cpu=4; pod new
           => new waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         pod old terminating; show nodes
-          => n1 is charged cpu=4, has nothing free, holds old
+          => n1 is charged cpu=4, has nothing free, holds old, is kept for new
         delete pod old
           => bind new to n1
     "#]]);
@@ -154,8 +154,8 @@ fn an_orphan_is_adopted_when_its_node_appears() {
         pod own on=n1 cpu=3; pod other foreign on=n1; pod p; show pods queues
           => p waits, Unschedulable: no nodes available to schedule pods
           => own Orphan(n1), other Orphan(n1), p Asked
-          => root has nothing, wants cpu=1
-          => root.default has nothing, wants cpu=1
+          => root has cpu=3, wants cpu=1
+          => root.default has cpu=3, wants cpu=1
         node n1; show pods nodes queues
           => own Bound(n1), other Bound(n1), p Asked
           => n1 is charged cpu=4, has nothing free, holds foreign other, holds own
@@ -171,8 +171,8 @@ fn the_pods_of_a_deleted_node_become_orphans() {
         delete node n1; show pods nodes queues
           => own Orphan(n1), other Orphan(n1)
           => no nodes
-          => root has nothing, wants nothing
-          => root.default has nothing, wants nothing
+          => root has cpu=1, wants nothing
+          => root.default has cpu=1, wants nothing
         wait 600s; pod other phase=Failed; node n1'; wait 60s; show pods nodes queues
           => own Bound(n1), other Ended
           => n1 is charged cpu=1, has cpu=3 free, holds own
@@ -208,5 +208,27 @@ fn an_unreadable_pod_is_warned_of_once_it_has_a_node() {
           => n1 is charged cpu=4, has nothing free, holds odd
           => root has cpu=4, wants nothing
           => root.default has cpu=4, wants nothing
+    "#]]);
+}
+
+#[test]
+fn a_pod_counts_in_its_queue_while_its_node_is_away() {
+    check(expect![[r#"
+        given queue root.default max.vcore=2; node n1,n2; pod a,b on=n1; pod c,d
+        delete node n1; wait 5s; node n1'; wait 5s; show queues
+          => root has cpu=2, wants cpu=2
+          => root.default has cpu=2, wants cpu=2
+    "#]]);
+}
+
+#[test]
+fn a_pod_past_its_grace_period_counts_on_its_node_alone() {
+    check(expect![[r#"
+        given queue root.default max.vcore=1; node n1,n2 cpu=1; pod stuck on=n1; pod stuck deleted=30; pod retry
+        wait 60s; show nodes; explain stuck
+          => at 40s, bind retry to n2
+          => n1 is charged cpu=1, has nothing free, holds foreign stuck
+          => n2 is charged cpu=1, has nothing free, holds retry
+          => stuck in root.default is Terminating: its grace period is over, so it counts on node n1 and in no queue
     "#]]);
 }

@@ -165,11 +165,11 @@ fn pods_are_unschedulable_only_within_the_headroom() {
         queue root.default max.vcore=2; pod a,b,c
           => a waits, Unschedulable: no nodes available to schedule pods
           => b waits, Unschedulable: no nodes available to schedule pods
-          => c waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 2
+          => c waits, QuotaExceeded: the quota that queue root.default has left is set aside for default/a, which is ahead of this pod
         delete pod a
           => c waits, Unschedulable: no nodes available to schedule pods
         queue root.default max.vcore=1
-          => c waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 1
+          => c waits, QuotaExceeded: the quota that queue root.default has left is set aside for default/b, which is ahead of this pod
         queue root.default max.vcore=2
           => c waits, Unschedulable: no nodes available to schedule pods
         node n1
@@ -186,7 +186,7 @@ fn a_pod_that_takes_the_headroom_withdraws_the_last_mark() {
           => b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         pod small
           => bind small to n1
-          => b waits, QuotaExceeded: queue root.default is 1 vcore short for this pod, under its max of 4
+          => b waits, QuotaExceeded: the quota that queue root.default has left is set aside for default/a, which is ahead of this pod
         delete pod small
           => b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
     "#]]);
@@ -198,7 +198,7 @@ fn marks_share_a_parents_headroom() {
         queue root.p max.vcore=1; queue root.p.a; queue root.p.b
         pod a app=a queue=root.p.a; pod b app=b queue=root.p.b
           => a waits, Unschedulable: no nodes available to schedule pods
-          => b waits, QuotaExceeded: queue root.p is 1 vcore short for this pod, under its max of 1
+          => b waits, QuotaExceeded: the quota that queue root.p has left is set aside for default/a, which is ahead of this pod
         delete pod a
           => b waits, Unschedulable: no nodes available to schedule pods
     "#]]);

@@ -102,7 +102,7 @@ fn an_unknown_outcome_outlives_a_change_of_role() {
           => read p
           => rival waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         read p assigned; show nodes
-          => n1 is charged cpu=4, has nothing free, holds p
+          => n1 is charged cpu=4, has nothing free, holds p, is kept for rival
     "#]]);
 }
 
@@ -161,7 +161,7 @@ fn a_restart_charges_a_bind_that_its_predecessor_sent() {
         restart; lead; list
           => q waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         show nodes queues
-          => n1 is charged cpu=3, has cpu=1 free, holds p
+          => n1 is charged cpu=3, has cpu=1 free, holds p, is kept for q
           => root has cpu=3, wants cpu=2
           => root.default has cpu=3, wants cpu=2
     "#]]);

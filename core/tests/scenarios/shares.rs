@@ -14,8 +14,8 @@ fn queues_get_room_in_proportion_to_their_guarantees() {
           => bind a1 to n1
           => bind b2 to n1
           => bind b3 to n1
-          => bind b4 to n1
           => bind a2 to n1
+          => bind b4 to n1
           => bind b5 to n1
           => bind b6 to n1
     "#]]);
@@ -30,8 +30,8 @@ fn without_a_guarantee_a_share_is_of_the_nearest_max_or_of_the_cluster() {
           => bind b1 to n1
           => bind a1 to n1
           => bind b2 to n1
-          => bind b3 to n1
           => bind a2 to n1
+          => bind b3 to n1
           => bind b4 to n1
     "#]]);
 }
@@ -57,9 +57,9 @@ fn freed_room_goes_to_the_queue_that_is_furthest_below_its_share() {
         delete pod a1
           => bind b1 to n1
         delete pod a2
-          => bind b2 to n1
-        delete pod a3
           => bind a4 to n1
+        delete pod a3
+          => bind b2 to n1
     "#]]);
 }
 

@@ -110,6 +110,7 @@ fn a_limit_counts_distinct_volumes_assumed_pods_and_attachments() {
         given node n1 cpu=16; csinode n1 limit=2; class std provisions; volume v1 for=a; volume v2 for=b; claim a bound=v1; claim b bound=v2; claim new
         pod first claims=a; pod second claims=new; pod sharer claims=a; pod third claims=b
           => bind first to n1
+          => nominate second for n1
           => second waits, BindingVolumes: waiting for claims to be bound on node n1: new
           => write for second: claim new selected=n1
           => bind sharer to n1
@@ -121,6 +122,7 @@ fn a_limit_counts_distinct_volumes_assumed_pods_and_attachments() {
         claim more; pod fourth claims=more
           => fourth waits, Unschedulable: 0/1 nodes are available: 1 node(s) exceed max volume count.
         csinode n1 limit=3
+          => nominate fourth for n1
           => fourth waits, BindingVolumes: waiting for claims to be bound on node n1: more
           => write for fourth: claim more selected=n1
     "#]]);
@@ -181,6 +183,7 @@ fn the_smallest_volume_that_suits_is_taken() {
         given begin volumes
         list volumes
           => p waits, WaitingForVolumes: waiting for the list of volumes
+          => nominate p for n1
           => p waits, BindingVolumes: waiting for claims to be bound on node n1: c
           => write for p: volume snug for=c
     "#]]);
@@ -191,6 +194,7 @@ fn the_class_annotation_beats_the_field_and_a_claim_named_twice_counts_once() {
     check(expect![[r#"
         given node n1; class std,old; volume a; volume b old-class=old; claim c old-class=old
         pod p claims=c,c
+          => nominate p for n1
           => p waits, BindingVolumes: waiting for claims to be bound on node n1: c
           => write for p: volume b for=c
     "#]]);
@@ -205,9 +209,11 @@ fn provisioning_needs_an_allowed_node_and_reported_capacity() {
           => q waits, Unschedulable: 0/2 nodes are available: 1 node(s) did not have enough free storage, 1 node(s) didn't find available persistent volumes to bind.
         capacity nowhere size=9; capacity wrong size=9 host=n1; capacity k size=9 largest=4 host=n2
         capacity k largest=5
+          => nominate p for n2
           => p waits, BindingVolumes: waiting for claims to be bound on node n2: a
           => write for p: claim a selected=n2
         driver disk.example -reports
+          => nominate q for n2
           => q waits, BindingVolumes: waiting for claims to be bound on node n2: b
           => write for q: claim b selected=n2
     "#]]);

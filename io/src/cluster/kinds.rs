@@ -15,9 +15,6 @@ use super::watch::{Change, Collection, Metadata, Observer, Watch};
 use super::{Api, StatusWriter, YuniKornDetector};
 use crate::daemon::{Inbox, Input, Tasks};
 
-/// A batch cluster keeps many finished pods. To the core, a pod that finishes is as good as gone.
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-
 const WATCHED: &[(Kind, &str)] = &[
     (Kind::Pods, "/api/v1/pods"),
     (Kind::Nodes, "/api/v1/nodes"),
@@ -72,7 +69,7 @@ pub(crate) fn watch_all_kinds(
         let collection = Collection {
             path: path.into(),
             resource: resource.into(),
-            field_selector: is_pods.then(|| UNFINISHED.into()),
+            field_selector: None,
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
         let (inbox, status_writer) = (inbox.clone(), status_writer.clone());
@@ -102,7 +99,14 @@ impl Observer for Forwarder {
             }
         };
         let complain = |cause| warn!("ignoring one of the {}: {cause}", self.resource);
-        let Ok(event) = event.map_err(complain) else { return };
+        let Ok(mut event) = event.map_err(complain) else { return };
+        // A batch cluster keeps many finished pods, which would only take up memory.
+        if let Event::PodSeen(pod) = &event
+            && pod.finished
+            && !pod.is_finished_member()
+        {
+            event = Event::PodGone(pod.uid.clone());
+        }
         self.detector.iter_mut().for_each(|detector| detector.observe(&event));
         // The status writer goes first, so that it knows every pod for which the core may set a condition.
         self.status_writer.observe(&event, json);

@@ -118,6 +118,7 @@ impl Driver {
             Effect::CreatePlaceholder { attempt, placeholder } => {
                 self.placeholders.create(attempt, placeholder)
             }
+            Effect::Nominate { pod, node } => self.status_writer.nominate(&pod.uid, node),
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");
                 self.status_writer.mark_unscheduled(pod, reason, message);

@@ -76,6 +76,18 @@ fn the_routes_and_explain_show_the_cluster_and_a_refused_edit_gets_an_event() {
     let answers =
         ["runs", "over", "huge", "absent"].map(|pod| explain(&server, &format!("default/{pod}")));
     let answers = answers.concat();
+    // Only the built-in engine can add who uses the room or quota. These sentences end their line.
+    let details = |what| {
+        format!(
+            "The {what} is used by etl in root.small. It does not preempt, since its queue has no guarantee."
+        )
+    };
+    for details in ["quota", "room"].map(details) {
+        assert_eq!(answers.contains(&details), cluster.engine_flags().is_empty(), "{answers}");
+    }
+    let answers = answers
+        .replace(&format!(". {}", details("quota")), "")
+        .replace(&format!(" {}", details("room")), "");
     let (queues, answers): (Vec<_>, Vec<_>) =
         answers.split_inclusive('\n').partition(|line| line.starts_with("Queue:"));
     let queues = Vec::from_iter(queues.iter().filter_map(|line| line.split_whitespace().last()));

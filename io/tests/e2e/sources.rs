@@ -6,7 +6,7 @@ use crate::gangs::{in_pool, member, placeholders};
 use crate::harness::{Cluster, Manifest, eventually, node, pod};
 
 const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/alicorn";
-const POD_GROUPS: (&str, &str, &str) = ("scheduling.x-k8s.io", "v1alpha1", "PodGroup");
+pub const POD_GROUPS: (&str, &str, &str) = ("scheduling.x-k8s.io", "v1alpha1", "PodGroup");
 const SPARK: (&str, &str, &str) = ("sparkoperator.k8s.io", "v1beta2", "SparkApplication");
 
 #[test]
@@ -58,7 +58,7 @@ fn each_source_joins_when_it_can_and_stops_no_other() {
     eventually(0, || placeholders(&cluster, "pi").len());
 }
 
-fn crd((group, version, kind): (&str, &str, &str)) -> Manifest {
+pub fn crd((group, version, kind): (&str, &str, &str)) -> Manifest {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     Manifest(json!({
@@ -78,7 +78,7 @@ fn crd((group, version, kind): (&str, &str, &str)) -> Manifest {
 }
 
 /// A new CRD takes a moment to be served.
-fn create(
+pub fn create(
     cluster: &Cluster,
     (group, version, kind): (&str, &str, &str),
     name: &str,

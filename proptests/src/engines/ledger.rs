@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use alicorn_core::engine::{Engine, QueueReport};
 use alicorn_core::model::{ApplicationId, NodeName, PodUid, QueuePath, Resources, User};
-use alicorn_core::si::{Allocation, AllocationKey};
+use alicorn_core::si::{Allocation, AllocationKey, PodState};
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     pub nodes: BTreeMap<NodeName, NodeAccount>,
     pub residents: Vec<(NodeName, Arc<Allocation>)>,
+    /// They count in their queues, and on no node.
+    pub orphans: Vec<Arc<Allocation>>,
     pub asks: Vec<PodUid>,
     /// The allocations whose release the engine has started, and holds until it is confirmed.
     pub victims: Vec<PodUid>,
@@ -46,6 +48,9 @@ impl Ledger {
             ledger.nodes.insert(node.name, account);
         }
         for application in engine.applications() {
+            ledger.orphans.extend(
+                application.allocated.into_iter().filter(|it| it.state == PodState::Orphan),
+            );
             ledger.asks.extend(application.pending.into_iter().map(|ask| ask.key.pod.clone()));
             ledger.applications.insert(application.id, (application.queue, application.user));
         }
@@ -63,6 +68,10 @@ impl Ledger {
         all.find(|allocation| allocation.key == *key)
     }
 
+    pub fn allocated(&self) -> impl Iterator<Item = &Allocation> {
+        self.residents.iter().map(|(_, it)| it).chain(&self.orphans).map(Arc::as_ref)
+    }
+
     pub fn queue_of(&self, application: &ApplicationId) -> Option<&str> {
         self.applications.get(application).map(|(queue, _)| queue.as_str())
     }
@@ -70,7 +79,7 @@ impl Ledger {
     /// The sum of the allocations in a queue and below it.
     pub fn usage(&self, queue: &str) -> Resources {
         let mut total = Resources::default();
-        for (_, allocation) in &self.residents {
+        for allocation in self.allocated() {
             let leaf = allocation.application.as_ref().and_then(|id| self.queue_of(id));
             if leaf.is_some_and(|leaf| is_within(leaf, queue)) {
                 total += &allocation.resources;

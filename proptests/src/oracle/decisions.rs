@@ -53,12 +53,13 @@ impl Referee {
         fit: &mut impl Fit,
         journal: &mut Journal,
     ) -> Verdict {
-        let (mut placed, mut preemptor, mut victims) = (None, None, Vec::new());
+        // Each preemptor follows its victims. Victims without one are taken for a quota, or move with their gang.
+        let (mut placed, mut preemptions, mut victims) = (Vec::new(), Vec::new(), Vec::new());
         for reply in decision.replies {
             match reply {
-                Reply::Placed { key, .. } => placed = Some(key),
+                Reply::Placed { key, .. } => placed.push(key),
                 Reply::Stuck { key, cause: PendingReason::Victims { node } } => {
-                    preemptor = Some((key, node));
+                    preemptions.push((Some((key, node)), std::mem::take(&mut victims)));
                 }
                 Reply::Released(it) if it.termination == Termination::Preempted => {
                     victims.push(&it.key);
@@ -67,8 +68,8 @@ impl Referee {
                 _ => {}
             }
         }
-        let chosen = placed.or(preemptor.map(|(key, _)| key));
-        if chosen.is_none() && victims.is_empty() {
+        preemptions.extend((!victims.is_empty()).then_some((None, victims)));
+        if placed.is_empty() && preemptions.is_empty() {
             return Ok(());
         }
         let mut ledger = Ledger::of(decision.after);
@@ -76,27 +77,36 @@ impl Referee {
         let replaced = Vec::from_iter(replaced.map(|(_, it)| it.key.pod.clone()));
         ledger.victims.retain(|uid| !replaced.contains(uid));
         let books = Books { regime, ledger: &ledger };
-        let chosen = chosen.and_then(|key| ledger.allocation(key));
-        if let Some(owner) = chosen.and_then(|it| it.application.as_ref())
-            && decision.before.applications().any(|it| it.id == *owner && !it.is_running)
-        {
-            books.check_start(owner)?;
+        let preemptors =
+            preemptions.iter().filter_map(|(preemptor, _)| Some(preemptor.as_ref()?.0));
+        let chosen =
+            placed.iter().copied().chain(preemptors).filter_map(|key| ledger.allocation(key));
+        for owner in chosen.filter_map(|it| it.application.as_ref()) {
+            if decision.before.applications().any(|it| it.id == *owner && !it.is_running) {
+                books.check_start(owner)?;
+            }
         }
         placed.iter().try_for_each(|key| books.check_placement(&key.pod))?;
-        self.check_pace(victims.len(), decision.now, regime)?;
-        let victims: Vec<_> =
-            victims.into_iter().filter_map(|key| ledger.allocation(key)).collect();
-        let is_untouchable =
-            |it: &&&Allocation| it.application.is_none() || it.required_node.is_some();
-        let wronged = victims.iter().find(is_untouchable);
-        demand!(wronged.is_none(), GuaranteesHold, "{wronged:?} may never be a victim");
-        match chosen.zip(preemptor) {
-            Some((ask, (_, node))) => {
-                books.check_fit(ask, node, fit)?;
-                victims.iter().try_for_each(|victim| books.check_right(ask, victim, journal))
+        let asks = Vec::from_iter(decision.before.applications().flat_map(|it| it.pending));
+        let waiting = Vec::from_iter(asks.iter().filter_map(|ask| Some(&ask.gang.as_ref()?.name)));
+        for (preemptor, victims) in preemptions {
+            let mut victims =
+                Vec::from_iter(victims.into_iter().filter_map(|key| ledger.allocation(key)));
+            // A member of a gang that still waits does not run, so to take its room is no eviction.
+            victims.retain(|it| it.gang.as_ref().is_none_or(|gang| !waiting.contains(&&gang.name)));
+            self.check_pace(victims.len(), decision.now, regime)?;
+            let wronged =
+                victims.iter().find(|it| it.application.is_none() || it.required_node.is_some());
+            demand!(wronged.is_none(), GuaranteesHold, "{wronged:?} may never be a victim");
+            match preemptor.and_then(|(key, node)| Some((ledger.allocation(key)?, node))) {
+                Some((ask, node)) => {
+                    books.check_fit(ask, node, fit)?;
+                    victims.iter().try_for_each(|victim| books.check_right(ask, victim, journal))?
+                }
+                None => victims.iter().try_for_each(|victim| books.check_trim(victim, journal))?,
             }
-            None => victims.iter().try_for_each(|victim| books.check_trim(victim, journal)),
         }
+        Ok(())
     }
 
     fn check_pace(&mut self, victims: usize, now: Instant, regime: &Regime) -> Verdict {
@@ -118,8 +128,9 @@ impl Books<'_> {
     }
 
     fn future_cores(&self, queue: &str) -> Amount {
-        let within = self.future().filter(|(_, allocation)| self.holds(queue, allocation));
-        within.map(|(_, allocation)| cores(&allocation.resources)).sum()
+        let all =
+            self.future().map(|(_, it)| it).chain(self.ledger.orphans.iter().map(AsRef::as_ref));
+        all.filter(|it| self.holds(queue, it)).map(|it| cores(&it.resources)).sum()
     }
 
     fn holds(&self, queue: &str, allocation: &Allocation) -> bool {

@@ -143,7 +143,7 @@ impl Scene<'_> {
                 })
         };
         let fits = BTreeSet::from_iter(gangs).len() == 1
-            && self.ledger.reservations.is_empty()
+            && (self.ledger.reservations.is_empty() || self.ledger.asks.len() <= members.len())
             && members.iter().all(is_unhindered)
             && self.nodes().any(|node| {
                 has_room(&total, &self.charge(node), &node.allocatable)

@@ -100,7 +100,8 @@ impl<'a> Books<'a> {
     fn under(self, limit: &Limit) -> impl Iterator<Item = (&'a ApplicationId, &'a Allocation)> {
         let covered: BTreeSet<_> =
             self.ledger.applications.keys().filter(|id| self.covers(limit, id)).collect();
-        let all = self.ledger.residents.iter().map(|(_, allocation)| allocation.as_ref());
-        all.filter_map(move |it| Some((*covered.get(it.application.as_ref()?)?, it)))
+        self.ledger
+            .allocated()
+            .filter_map(move |it| Some((*covered.get(it.application.as_ref()?)?, it)))
     }
 }

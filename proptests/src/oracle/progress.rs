@@ -19,7 +19,7 @@ use crate::engines::Ledger;
 use crate::failure::{Verdict, demand};
 use crate::journal::{Journal, Situation};
 
-/// Of the pods that are marked `Unschedulable`: their millicores, and their applications that do not run yet.
+/// Of some pods that wait: their millicores, and their applications that do not run yet.
 type SetAside<'a> = (Amount, BTreeSet<&'a ApplicationId>);
 
 impl Scene<'_> {
@@ -43,8 +43,10 @@ impl Scene<'_> {
             }
         }
         // An autoscaler adds nodes for these pods, so their limits must be able to take them all.
+        let is_marked =
+            |pod: &Pod| self.api.marks.get(&pod.uid) == Some(&WaitReason::Unschedulable);
         for (books, limit) in self.books().iter().flat_map(|it| repeat(*it).zip(it.all_limits())) {
-            let (set_aside, starters) = self.set_aside(books, &limit);
+            let (set_aside, starters) = self.set_aside(books, &limit, is_marked);
             let free_slots = limit.cap.applications.map(usize::from);
             let free_slots = free_slots.map(|max| max.saturating_sub(books.running(&limit).len()));
             demand!(
@@ -112,13 +114,17 @@ impl Scene<'_> {
             });
             return vec![WaitReason::QuotaExceeded];
         }
-        if self.fits_somewhere(pod, size, journal) {
-            return Vec::new();
-        }
+        // Which of the other asks have quota set aside is for the histories of contention to judge.
         let is_behind_others = self.api.marks.get(&pod.uid) == Some(&WaitReason::QuotaExceeded)
-            && limits.iter().any(|(books, it)| bars(*books, it, self.set_aside(*books, it)));
+            && limits.iter().any(|(books, it)| {
+                bars(*books, it, self.set_aside(*books, it, |other| other.uid != pod.uid))
+            });
         journal.reach_if(is_behind_others, Situation::PodWaitsForQuotaBehindOthers);
-        vec![if is_behind_others { WaitReason::QuotaExceeded } else { WaitReason::Unschedulable }]
+        match is_behind_others {
+            true => vec![WaitReason::QuotaExceeded],
+            false if self.fits_somewhere(pod, size, journal) => Vec::new(),
+            false => vec![WaitReason::Unschedulable],
+        }
     }
 
     /// An application goes by its oldest pod, and cannot be rejected while one runs.
@@ -156,10 +162,7 @@ impl Scene<'_> {
         });
         // The holder of a reservation is judged too, so it has a cause of its own to wait.
         let is_reserved = |node: &Node| {
-            let holder = self.ledger.reservations.get(&node.name);
-            holder.is_some_and(|it| {
-                it.required_node.is_some() || !has_room(&it.resources, &Resources::default(), size)
-            }) && holder.is_some_and(|it| it.key.pod != pod.uid)
+            self.ledger.reservations.contains_key(&node.name) && self.ledger.asks.len() > 1
         };
         let (reserved, open): (Vec<_>, Vec<_>) =
             roomy.into_iter().filter(|node| self.admits(pod, node)).partition(|it| is_reserved(it));
@@ -188,11 +191,17 @@ impl Scene<'_> {
         self.regime.map(|regime| Books { regime, ledger: self.ledger })
     }
 
-    fn set_aside(&self, books: Books<'_>, limit: &Limit) -> SetAside<'_> {
+    fn set_aside(
+        &self,
+        books: Books<'_>,
+        limit: &Limit,
+        counts: impl Fn(&Pod) -> bool,
+    ) -> SetAside<'_> {
         let (running, mut set_aside) = (books.running(limit), SetAside::default());
         for (pod, TaskMetadata { application, .. }) in self.pending() {
-            let is_marked = self.api.marks.get(&pod.uid) == Some(&WaitReason::Unschedulable);
-            if is_marked && self.ledger.asks.contains(&pod.uid) && books.covers(limit, application)
+            if counts(pod)
+                && self.ledger.asks.contains(&pod.uid)
+                && books.covers(limit, application)
             {
                 set_aside.0 += size(pod).map_or(0, cores);
                 set_aside.1.extend(Some(application).filter(|it| !running.contains(it)));

@@ -163,6 +163,7 @@ impl World {
                 self.check_write(&pod)?;
                 self.api.marks.insert(pod.uid, reason);
             }
+            Effect::Nominate { pod, .. } => self.check_write(&pod)?,
             Effect::Announce { .. } | Effect::Warn(_) => {}
             Effect::Engine(request) => match &mut self.connection {
                 Some(connection) => connection.send(request),

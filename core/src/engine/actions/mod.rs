@@ -15,8 +15,10 @@ use super::decision::Decisions;
 use super::ledger::{Op, Timer};
 use super::partition::Partition;
 use super::pending::Task;
+use super::room::Room;
 use crate::bug::Checked;
 use crate::si::Fit;
+pub use preempt::why_not;
 pub use requests::answer;
 
 pub fn decide(task: Task, partition: &Partition, fit: &mut dyn Fit) -> Checked<Decisions> {
@@ -27,8 +29,8 @@ pub fn decide(task: Task, partition: &Partition, fit: &mut dyn Fit) -> Checked<D
             return preempt::check_nomination(partition, ask, fit).map(Decisions::from_iter);
         }
         Task::ReplacePlaceholder(ask) => replace::placeholder(ledger, &ask.allocation, fit)?,
-        Task::Recheck(needs) => place::search(partition.pending(), needs, fit).1,
-        Task::Place(class) => return place::first_ask(partition, class, fit),
+        Task::Recheck(needs) => place::recheck(partition, needs, fit),
+        Task::Place(class) => return place::first_ask(&Room::of(partition, &class), fit),
         Task::WithdrawScaleUp(ask) => place::withdraw_scale_up(partition, ask)?,
         Task::Report(class) => place::report(partition, class)?,
         Task::Expire(due, Timer::QuotaPreemption(queue)) => {
@@ -37,7 +39,7 @@ pub fn decide(task: Task, partition: &Partition, fit: &mut dyn Fit) -> Checked<D
             return Ok(decisions);
         }
         Task::Expire(due, timer) => Op::Expire(due, timer).into(),
-        Task::Retry(class) => return retry::stuck(partition, class, fit),
+        Task::Retry(class) => return retry::stuck(&Room::of(partition, &class), fit),
     };
     Ok(smallvec![only])
 }

@@ -4,48 +4,80 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::gang;
+use super::{gang, preempt, reserve, retry};
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, Decisions, PlacementReason};
 use crate::engine::dry_run::DryRun;
 use crate::engine::partition::Partition;
-use crate::engine::pending::{AskClass, GangState, Pending, Reported, Requirements, Update};
+use crate::engine::pending::{
+    AskClass, GangState, Pending, Reported, Requirements, Update, first_admitting,
+};
+use crate::engine::room::Room;
 use crate::model::NodeName;
 use crate::si::{AllocationKey, Fit, PendingReason};
 
-pub fn first_ask(partition: &Partition, class: AskClass, fit: &mut dyn Fit) -> Checked<Decisions> {
-    let (backlog, gang) = (partition.pending().backlog(), partition.pending().gangs().of(&class));
+pub fn first_ask(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Decisions> {
+    let (pending, class) = (room.partition.pending(), room.class);
     // Nothing is tried or reported for a gang before all its asks have come.
-    if gang.is_some_and(|gang| gang.state == GangState::Incomplete) {
-        return Ok(smallvec![Update::Asleep(class, None).into()]);
+    if room.gang.is_some_and(|gang| gang.state == GangState::Incomplete) {
+        return Ok(smallvec![Update::Asleep(class.clone(), None).into()]);
     }
-    let block = |limit| {
-        let updates = [Update::Unreserve(class.clone()), Update::Blocked(class.clone(), limit)];
-        Ok(Decisions::from(updates.map(Decision::Update)))
-    };
-    if let Some((limit, _)) = partition.limit_reached(&class) {
-        return block(Some(limit));
-    }
-    // A gang that holds room goes on ask by ask if it may. Any other is first tried all at once.
-    if let Some(gang) = gang
-        && (gang.placed == 0 || !gang::may_take_room(partition, &class, fit)?)
-    {
-        if let Some(placements) = gang::at_once(partition, gang, fit)? {
-            return Ok(smallvec![placements]);
-        } else if gang.placed > 0 || !gang::may_take_room(partition, &class, fit)? {
-            return block(None);
-        }
-    }
-    let (found, searched) = search(partition.pending(), class.needs.clone(), fit);
-    Ok(match found {
+    let (asks, mut decisions) = (pending.backlog().asks(class).or_bug()?, Decisions::new());
+    let (limit, mut node) = (room.limit_reached().map(|(limit, _)| limit), None);
+    if limit.is_none() {
+        let (found, searched) = search(pending, class.needs.clone(), fit);
+        decisions.push(searched);
         // Finding a node wakes the other classes with these requirements, and one of them may come first.
-        Some(_) if backlog.is_unschedulable(&class.needs) => smallvec![searched],
-        Some(node) => {
-            let ask = backlog.head(&class).or_bug()?.clone();
-            smallvec![searched, Decision::Place(ask, node, PlacementReason::InOrder(class))]
+        if found.is_some() && pending.backlog().is_unschedulable(&class.needs) {
+            return Ok(decisions);
         }
-        None => smallvec![searched, Update::Blocked(class, None).into()],
-    })
+        node = found.or_else(|| room.reserved_node(fit));
+    }
+    let is_new = asks.status.stuck_since.is_none();
+    match (room.gang, node) {
+        (None, Some(node)) => {
+            let (ask, reason) = (asks.head().or_bug()?.1, PlacementReason::InOrder(class.clone()));
+            decisions.push(Decision::Place(ask.clone(), node, reason));
+            return Ok(decisions);
+        }
+        (Some(gang), node) if is_new || node.is_some() => {
+            // The gang's other classes would only repeat this attempt.
+            let block = |class: &AskClass| Update::Blocked(class.clone(), limit.clone()).into();
+            decisions.extend(gang.classes.keys().map(block));
+            let first = Room::of(room.partition, gang.first_class().or_bug()?);
+            let may_idle = !pending.backlog().is_awake_outside(&class.gang);
+            // Members that it placed first could be in the way of its plan to preempt.
+            let preempts = gang.placed.is_empty()
+                && retry::preempts_at(&first)?.is_some_and(|due| due <= room.ledger().now());
+            decisions.extend(match preempts {
+                true => retry::stuck(&first, fit)?,
+                false => gang::attempt(room, gang, may_idle, fit)?,
+            });
+        }
+        (gang, _) => {
+            decisions.push(Update::Blocked(class.clone(), limit).into());
+            if is_new && gang.is_none() {
+                match preempt::displace(room, fit)? {
+                    Some(preemption) => {
+                        decisions.extend([Update::Served(class.clone()).into(), preemption])
+                    }
+                    None if !asks.status.was_served => decisions.push(reserve::for_one(room, fit)),
+                    None => {}
+                }
+            }
+        }
+    }
+    decisions.extend(room.waits_behind());
+    Ok(decisions)
+}
+
+/// Some node has improved. If it is reserved, each class has to find out for itself whether it may go there.
+pub fn recheck(partition: &Partition, needs: Arc<Requirements>, fit: &mut dyn Fit) -> Decision {
+    let mut search = partition.pending().backlog().search(&needs);
+    let reserved = partition.reserved_nodes_with_room(&needs).map(|(name, _)| name);
+    let found = partition.pending().nodes().find(&needs, &mut search, fit);
+    let has_found = found.is_some() || first_admitting(&needs, reserved, fit).is_some();
+    Update::Searched(needs.clone(), search, has_found).into()
 }
 
 /// The node, if any, and the decision that has the search remembered.
@@ -62,11 +94,15 @@ pub fn search(pending: &Pending, needs: Arc<Requirements>, fit: &mut dyn Fit) ->
 /// Says why one ask of a class that does not fit waits, or puts the class to sleep if all is said.
 pub fn report(partition: &Partition, class: AskClass) -> Checked<Decision> {
     let asks = partition.pending().backlog().asks(&class).or_bug()?;
+    let room = Room::of(partition, &class);
+    let (held_by, reason) = room.limit_reached().unzip();
+    if let Some(((rank, ask), reason)) = asks.first(&[Reported::Unschedulable]).zip(reason) {
+        return Ok(Decision::Wait(ask.clone(), class, rank, reason));
+    }
     let Some((rank, ask)) = asks.first(&[Reported::Nothing, Reported::QuotaExceeded]) else {
-        let held_by = partition.limit_reached(&class).map(|(limit, _)| limit);
         return Ok(Update::Asleep(class, held_by).into());
     };
-    Ok(match (partition.limit_on_scale_up(&class, rank), asks.first(&[Reported::Nothing])) {
+    Ok(match (room.limit_on_scale_up(rank), asks.first(&[Reported::Nothing])) {
         (None, _) => Decision::Wait(ask.clone(), class, rank, PendingReason::Nodes),
         (Some((_, reason)), Some((rank, ask))) => Decision::Wait(ask.clone(), class, rank, reason),
         (Some((limit, _)), None) => Update::Asleep(class, Some(limit)).into(),
@@ -78,6 +114,6 @@ pub fn withdraw_scale_up(partition: &Partition, ask: AllocationKey) -> Checked<D
     let (class, rank) = AskClass::of_ask(&ask, partition.ledger())?;
     let withdrawal = Update::Reported(class.clone(), rank, ask.clone(), Reported::QuotaExceeded);
     let run = DryRun::after(partition, withdrawal.clone().into())?;
-    let limit = run.limit_on_scale_up(&class, rank);
+    let limit = Room::of(&run, &class).limit_on_scale_up(rank);
     Ok(limit.map_or(withdrawal.into(), |(_, reason)| Decision::Wait(ask, class, rank, reason)))
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
 use crate::engine::dry_run;
-use crate::engine::ledger::{AllocationState, Ledger, Op, Record};
+use crate::engine::ledger::AllocationState::{Pending, Placed, ReplacingPlaceholder};
+use crate::engine::ledger::{Ledger, Op, PlacedState, Record};
 use crate::model::Text;
 use crate::si::{Allocation, Fit, Release, Termination};
 
@@ -14,6 +15,14 @@ const MOST_TRIES: usize = 16;
 
 /// Chooses the one that the ask replaces.
 pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Checked<Decision> {
+    if let Some(released) = ledger.released_for(ask) {
+        let replaced =
+            Placed(released.node().or_bug()?.clone(), PlacedState::ReplacedBy(ask.key.clone()));
+        let states = [(released.key(), replaced), (&ask.key, ReplacingPlaceholder)];
+        return Ok(Decision::ForGang(
+            states.map(|(key, state)| Op::SetState(key.clone(), state).into()).into(),
+        ));
+    }
     let pod = format_args!("{}/{}", ask.namespace, ask.pod_name);
     let (placeholder, termination, message) = if let Some(it) = suitable(ledger, ask, fit) {
         (it, Termination::PlaceholderReplaced, format!("Replaced by {pod}"))
@@ -21,7 +30,7 @@ pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Chec
         // One that is of no use to the ask goes all the same, or the member would hold room twice.
         (it, Termination::Timeout, format!("Released: {pod} does not fit in its place"))
     } else {
-        return Ok(Op::SetState(ask.key.clone(), AllocationState::Pending).into());
+        return Ok(Op::SetState(ask.key.clone(), Pending).into());
     };
     let (key, application) = (placeholder.key().clone(), ask.application.clone());
     let release = Release { key, application, termination, message: Text::message(message) };

@@ -8,12 +8,14 @@ use super::rules;
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, Decisions};
 use crate::engine::dry_run::DryRun;
-use crate::engine::ledger::AllocationState::{self, ChoosingPlaceholder, Placed};
+use crate::engine::ledger::AllocationState::{
+    self, ChoosingPlaceholder, ForeignNominee, Orphan, Placed,
+};
 use crate::engine::ledger::{Ledger, Op, PlacedState};
 use crate::engine::partition::Partition;
 use crate::engine::pending::Update;
 use crate::model::{Resources, Text};
-use crate::si::{Allocation, Application, Request, Termination, UNKNOWN_APPLICATION};
+use crate::si::{Allocation, Application, PodState, Request, Termination, UNKNOWN_APPLICATION};
 
 pub fn answer(request: Request, partition: &Partition) -> Checked<Decisions> {
     let ledger = partition.ledger();
@@ -69,15 +71,33 @@ fn allocate(sent: Arc<Allocation>, ledger: &Ledger) -> Decision {
     let known = ledger.allocations().get(&sent.key);
     let state = match (known, &sent.node) {
         (Some(known), _) if known.node().is_some() => known.state.clone(),
-        (_, Some(node)) => Placed(node.clone(), PlacedState::Active),
-        (None, None) if ledger.placeholders_for(&sent).next().is_some() => ChoosingPlaceholder,
+        (_, Some(node)) => match sent.state {
+            PodState::Orphan if sent.application.is_some() => Orphan,
+            PodState::Nominated if sent.application.is_none() => ForeignNominee(node.clone()),
+            _ => Placed(node.clone(), PlacedState::Active),
+        },
+        (None, None)
+            if ledger
+                .released_for(&sent)
+                .or_else(|| ledger.placeholders_for(&sent).next())
+                .is_some() =>
+        {
+            ChoosingPlaceholder
+        }
         (_, None) => AllocationState::Pending,
     };
-    // Of a known key only the size can change, and an ask can be given its node.
+    // Of a known key only these can change, and an ask can be given its node.
     let merged = known.map(|known| {
         let node = known.node().or(sent.node.as_ref()).cloned();
-        let resources = sent.resources.clone();
-        Arc::new(Allocation { node, resources, ..Allocation::clone(&known.allocation) })
+        let (resources, member_of, state) =
+            (sent.resources.clone(), sent.member_of.clone(), sent.state);
+        Arc::new(Allocation {
+            node,
+            resources,
+            member_of,
+            state,
+            ..Allocation::clone(&known.allocation)
+        })
     });
     let allocation = merged.unwrap_or(sent);
     let Allocation { key, resources, application, node, .. } = allocation.as_ref();
@@ -86,7 +106,9 @@ fn allocate(sent: Arc<Allocation>, ledger: &Ledger) -> Decision {
     let reason = match (application, node) {
         _ if !is_positive => "resources must be positive".into(),
         (Some(id), _) if !applications.contains_key(id) => format!("{UNKNOWN_APPLICATION} {id}"),
-        (_, Some(node)) if !nodes.contains_key(node) => format!("failed to find node {node}"),
+        (_, Some(node)) if !nodes.contains_key(node) && state != Orphan => {
+            format!("failed to find node {node}")
+        }
         (None, None) => "a foreign allocation needs a node".into(),
         _ => return Op::Allocate(allocation, state).into(),
     };

@@ -97,6 +97,11 @@ impl History {
         match change {
             Change::Node(node, change) => self.log(EngineEvent::Node(node, change), ledger),
             Change::Queue(path, change) => self.log(EngineEvent::Queue(path, change), ledger),
+            Change::Arrived(record) | Change::Released(record, ..)
+                if matches!(
+                    record.state,
+                    AllocationState::Orphan | AllocationState::ForeignNominee(_)
+                ) => {}
             Change::Arrived(record) => {
                 let it = record.allocation.clone();
                 let Some(node) = record.node() else {

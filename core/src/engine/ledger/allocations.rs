@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::LimitChain;
 use crate::model::{ApplicationId, Instant, NodeName, Text, UnixSeconds};
-use crate::si::{Allocation, AllocationKey};
+use crate::si::{Allocation, AllocationKey, PodState};
 
 /// The time of creation, and then the order of arrival.
 pub type Age = (UnixSeconds, u64);
@@ -19,6 +19,8 @@ pub struct Record {
     pub state: AllocationState,
     /// `None` for a foreign allocation.
     pub owner: Option<Owner>,
+    /// It may depend on its application's first pod, which was on a node when it came.
+    pub follows_originator: bool,
 }
 
 /// What a record has from its application.
@@ -38,6 +40,10 @@ pub enum AllocationState {
     /// It waits for the placeholder that was released for it to go.
     ReplacingPlaceholder,
     Placed(NodeName, PlacedState),
+    /// It runs on a node that is not known.
+    Orphan,
+    /// Another scheduler's pod, which that has nominated for the node.
+    ForeignNominee(NodeName),
 }
 
 #[derive(Clone, PartialEq)]
@@ -69,6 +75,18 @@ impl Record {
     /// Whether it is placed, and the engine has not released it.
     pub fn is_active(&self) -> bool {
         matches!(self.state, AllocationState::Placed(_, PlacedState::Active))
+    }
+
+    /// Whether it counts as allocated in its queue.
+    pub fn is_allocated(&self) -> bool {
+        matches!(self.state, AllocationState::Placed(..) | AllocationState::Orphan)
+    }
+
+    /// Whether it holds a place in its gang. A placeholder does until the member that replaces it has come.
+    pub fn holds_a_slot(&self) -> bool {
+        use PlacedState::{Active, ReplacedBy};
+        matches!(self.state, AllocationState::Placed(_, Active | ReplacedBy(_)))
+            && self.allocation.state != PodState::Terminating
     }
 
     /// Its task group, if it is a placeholder that a real ask could replace.

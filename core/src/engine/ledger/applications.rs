@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use im::{OrdMap, OrdSet};
 
-use super::{Owner, Record};
-use crate::model::{Instant, Resources, Text};
+use super::{AllocationState, Owner, PlacedState, Record};
+use crate::model::{Instant, PodUid, Resources, Text};
 use crate::si::{AllocationKey, Application, ApplicationState};
+use crate::sign::Sign;
 
 /// How long an application outlives its last allocation, as in YuniKorn.
 pub const COMPLETING: Duration = Duration::from_secs(30);
@@ -20,6 +21,10 @@ pub struct ApplicationRecord {
     pub keys: OrdSet<AllocationKey>,
     /// Those that are placed and not released, by task group.
     pub placeholders: OrdMap<Text, OrdMap<AllocationKey, Arc<Record>>>,
+    /// The placeholders that were released for a real pod, by that pod.
+    pub replaced: OrdMap<PodUid, Arc<Record>>,
+    /// Its allocations that are marked as its first pod.
+    pub originators: OrdMap<AllocationKey, Arc<Record>>,
     pub allocated: Resources,
     pub nominated: Resources,
     /// `None` before its first ask.
@@ -50,11 +55,30 @@ impl ApplicationRecord {
             owner,
             keys: OrdSet::new(),
             placeholders: OrdMap::new(),
+            replaced: OrdMap::new(),
+            originators: OrdMap::new(),
             allocated: Resources::default(),
             nominated: Resources::default(),
             state: None,
             completes_at: None,
             run_state: RunState::NotRunning,
+        }
+    }
+
+    /// For a record that is allocated or nominated.
+    pub fn count(&mut self, record: &Arc<Record>, sign: Sign) {
+        let size = &record.allocation.resources;
+        if !record.is_allocated() {
+            return sign.add(&mut self.nominated, size);
+        }
+        sign.add(&mut self.allocated, size);
+        if record.allocation.is_originator {
+            sign.put(&mut self.originators, record.key(), record);
+        }
+        if let Some(group) = record.replaceable_in() {
+            sign.put_within(&mut self.placeholders, group, record.key(), record);
+        } else if let AllocationState::Placed(_, PlacedState::ReplacedBy(ask)) = &record.state {
+            sign.put(&mut self.replaced, &ask.pod, record);
         }
     }
 
@@ -68,7 +92,7 @@ impl ApplicationRecord {
         match (arrived, self.state) {
             (None, _) => self.keys.is_empty().then_some(Completing),
             (Some(_), Some(Running)) => None,
-            (Some(it), state) if it.node().is_some() || state == Some(Completing) => Some(Running),
+            (Some(it), state) if it.is_allocated() || state == Some(Completing) => Some(Running),
             (Some(_), state) => state.is_none().then_some(Accepted),
         }
     }

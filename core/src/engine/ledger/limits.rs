@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{PriorityOffset, Queues};
+use im::OrdMap;
+
+use super::{AllocationState, PlacedState, PriorityOffset, Queues, Record};
 use crate::engine::config::policy::{ANYONE, Max, groups_of};
-use crate::model::{QueuePath, Resources, User, narrow};
-use crate::si::{LimitOwner, PendingReason};
+use crate::model::{QueuePath, Resources, Text, User, narrow};
+use crate::si::{AllocationKey, LimitOwner, PendingReason};
+use crate::sign::Sign;
 
 /// A new max makes a new limit, so that a reload needs no path of its own.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,9 +33,17 @@ pub struct LimitChain {
 }
 
 /// What is in use under one limit.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Tracker {
     pub allocated: Resources,
+    /// The part of `allocated` that preemptors may count on.
+    pub preempting: Resources,
+    /// The part of `allocated` that is not expected to leave.
+    pub permanent: Resources,
+    /// How many of the other allocations have each size.
+    pub sizes: OrdMap<Resources, usize>,
+    /// Those of them that are their application's first pod.
+    pub originators: OrdMap<AllocationKey, Arc<Record>>,
     /// For preemptors whose victims are still there.
     pub nominated: Resources,
     pub running: u64,
@@ -67,6 +78,11 @@ impl LimitChain {
 }
 
 impl Limit {
+    /// The reason of an ask that has to leave the headroom to this pod.
+    pub fn set_aside_for(&self, pod: Text) -> PendingReason {
+        PendingReason::SetAside { queue: self.queue.clone(), holder: self.owner.clone(), pod }
+    }
+
     /// Why the request may not pass. `running` is `None` if its application runs already.
     pub fn refusal(
         &self,
@@ -93,5 +109,28 @@ impl Limit {
 impl Tracker {
     pub fn taken(&self) -> Resources {
         self.allocated.plus(&self.nominated)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.running == 0 && self.allocated.is_zero() && self.nominated.is_zero()
+    }
+
+    /// For a record that is allocated or nominated.
+    pub fn count(&mut self, record: &Arc<Record>, sign: Sign) {
+        let size = &record.allocation.resources;
+        if !record.is_allocated() {
+            return sign.add(&mut self.nominated, size);
+        }
+        sign.add(&mut self.allocated, size);
+        if let AllocationState::Placed(_, PlacedState::Preempted(..)) = record.state {
+            sign.add(&mut self.preempting, size);
+        }
+        if record.allocation.is_permanent() {
+            return sign.add(&mut self.permanent, size);
+        }
+        sign.count(&mut self.sizes, size);
+        if record.allocation.is_originator {
+            sign.put(&mut self.originators, record.key(), record);
+        }
     }
 }

@@ -21,11 +21,11 @@ use im::{OrdMap, OrdSet, Vector};
 use super::config::Config;
 use super::config::policy::Policy;
 use crate::bug::{Checked, OrBug};
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources, Text};
 use crate::si::ApplicationState::{Completed, Completing};
 use crate::si::{Allocation, AllocationKey, PendingReason, Termination};
-use crate::sign::{Sign, edit, is_default, replace};
-use AllocationState::{Nominated, Pending, Placed, ReplacingPlaceholder};
+use crate::sign::{Sign, edit, replace};
+use AllocationState::{ForeignNominee, Nominated, Orphan, Pending, Placed, ReplacingPlaceholder};
 pub use allocations::{Age, AllocationState, Owner, PlacedState, Record};
 use applications::{ApplicationRecord, COMPLETING, RunState};
 pub use limits::{Limit, LimitChain, LimitReached, Tracker};
@@ -49,10 +49,13 @@ pub struct Ledger {
     trackers: OrdMap<Limit, Tracker>,
     applications: OrdMap<ApplicationId, ApplicationRecord>,
     allocations: OrdMap<AllocationKey, Arc<Record>>,
+    /// How many members of each gang hold a place in it.
+    members: OrdMap<Text, usize>,
     /// The times of the latest evictions, as many as the rate limit allows in a minute.
     evictions: Vector<Instant>,
     timers: OrdSet<(Instant, Timer)>,
-    quota_timers: OrdMap<QueuePath, Instant>,
+    /// Each with the delay that its queue had when it was set.
+    quota_timers: OrdMap<QueuePath, (Instant, Duration)>,
     /// Counts applications and asks, to keep those of one second in their order of arrival.
     arrivals: u64,
     /// The caller's list, while an operation is applied. Empty at all other times.
@@ -108,6 +111,15 @@ impl Ledger {
         self.allocations.get(key).or_bug()
     }
 
+    pub fn members_of(&self, gang: &Text) -> usize {
+        self.members.get(gang).copied().unwrap_or(0)
+    }
+
+    /// No record or application that is here has a later number.
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
+    }
+
     pub fn evictions(&self) -> &Vector<Instant> {
         &self.evictions
     }
@@ -124,6 +136,13 @@ impl Ledger {
         group.into_iter().flat_map(OrdMap::values).map(Arc::as_ref)
     }
 
+    /// The placeholder that was released for the ask's pod, under an earlier key.
+    pub fn released_for(&self, ask: &Allocation) -> Option<&Record> {
+        let released =
+            self.applications.get(ask.application.as_ref()?)?.replaced.get(&ask.key.pod)?;
+        ask.resources.fits_in(&released.allocation.resources).then_some(released)
+    }
+
     /// Each limit that the request would exceed, from the leaf up. `taken` says what counts as in use.
     pub fn refusals<'a>(
         &'a self,
@@ -138,12 +157,6 @@ impl Ledger {
         })
     }
 
-    /// The lowest limit that has no headroom for the request.
-    pub fn limit_reached(&self, chain: &LimitChain, request: &Resources) -> Option<LimitReached> {
-        let (limit, reason) = self.refusals(chain, request, Tracker::taken).next()?;
-        Some((limit.clone(), reason))
-    }
-
     /// Whether it holds nothing but its configuration, and counters.
     pub fn is_empty(&self) -> bool {
         self.nodes.is_empty()
@@ -152,6 +165,7 @@ impl Ledger {
             && self.trackers.is_empty()
             && self.applications.is_empty()
             && self.allocations.is_empty()
+            && self.members.is_empty()
             && self.timers.is_empty()
             && self.quota_timers.is_empty()
     }
@@ -197,7 +211,7 @@ impl Ledger {
                 let Some(node) = self.nodes.get(&name).cloned() else { return Ok(()) };
                 self.changes.push(Change::Node(name.clone(), NodeChange::Removed));
                 node.nominated.keys().try_for_each(|key| self.set_state(key, Pending))?;
-                let mut keys = node.allocations.keys();
+                let mut keys = node.allocations.keys().chain(node.foreign_nominees.keys());
                 keys.try_for_each(|key| self.release(key, Termination::StoppedByShim))?;
                 self.capacity -= &node.capacity;
                 self.nodes.remove(&name);
@@ -215,20 +229,31 @@ impl Ledger {
             Op::UpdateLimits(id) => self.update_limits(&id)?,
             Op::Allocate(allocation, state) => {
                 let old = self.allocations.get(&allocation.key).cloned();
-                let owner = |id| self.applications.get(id).map(|it| it.owner.clone()).or_bug();
-                let owner = allocation.application.as_ref().map(owner).transpose()?;
+                let application = |id| self.applications.get(id).or_bug();
+                let application = allocation.application.as_ref().map(application).transpose()?;
+                let follows_originator = application.is_some_and(|it| {
+                    it.originators.values().any(|first| allocation.may_depend_on(&first.allocation))
+                });
+                let owner = application.map(|it| it.owner.clone());
                 let arrival = old.as_ref().map_or_else(|| self.next_arrival(), |old| old.arrival);
-                let new = Record { allocation, arrival, since: self.now, state, owner };
+                let new = Record {
+                    allocation,
+                    arrival,
+                    since: self.now,
+                    state,
+                    owner,
+                    follows_originator,
+                };
                 self.put(old, new, true)?;
             }
             Op::SetState(key, state) => self.set_state(&key, state)?,
-            Op::Preempt(victims, preemptor) => {
+            Op::Preempt(victim, preemptor) => {
                 let state = PlacedState::Preempted(self.now + VICTIM_TIMEOUT, preemptor);
-                for victim in &victims {
-                    let node = self.record(&victim.key)?.node().or_bug()?;
-                    self.set_state(&victim.key, Placed(node.clone(), state.clone()))?;
-                    self.evictions.push_back(self.now);
-                }
+                let node = self.record(&victim)?.node().or_bug()?;
+                self.set_state(&victim, Placed(node.clone(), state))?;
+            }
+            Op::CountEviction => {
+                self.evictions.push_back(self.now);
                 let kept = self.policy().preemption.evictions_per_minute.unwrap_or(0);
                 while self.evictions.len() > kept {
                     self.evictions.pop_front();
@@ -236,7 +261,11 @@ impl Ledger {
             }
             Op::Release(key, termination) => self.release(&key, termination)?,
             Op::WatchMax(leaf) => self.watch_max(&leaf),
-            Op::SetQuotaTimer(queue, due) => self.set_quota_timer(queue, due),
+            Op::SetQuotaTimer(path, due) => {
+                let delay =
+                    self.queues.get(&path).or_bug()?.policy.properties.quota_preemption_delay;
+                self.set_quota_timer(path, due.zip(delay));
+            }
             Op::Expire(due, timer) => self.expire(due, timer)?,
         }
         Ok(())
@@ -287,6 +316,9 @@ impl Ledger {
         let owner = record.allocation.application.as_ref().and_then(|id| self.applications.get(id));
         let held = Arc::new(owner.map(|it| it.allocated.clone()).unwrap_or_default());
         self.count(&record, Sign::Removed)?;
+        if let (Placed(node, _), None) = (&record.state, &record.owner) {
+            self.nodes.get_mut(node).or_bug()?.last_foreign_exit = self.arrivals;
+        }
         self.changes.push(Change::Released(record.clone(), termination, held));
         if let Placed(node, PlacedState::ReplacedBy(by)) = &record.state
             && self.allocations.get(by).is_some_and(|ask| ask.state == ReplacingPlaceholder)
@@ -302,36 +334,35 @@ impl Ledger {
     /// The one place where a record is added to the totals and indexes, or taken out of them.
     fn count(&mut self, record: &Arc<Record>, sign: Sign) -> Checked {
         self.changes.push(Change::Counted(record.clone(), sign));
-        let (Allocation { key, resources, .. }, state) = (&*record.allocation, &record.state);
+        let (Allocation { key, resources, member_of, .. }, state) =
+            (&*record.allocation, &record.state);
         if let Some(Owner { chain, .. }) = &record.owner {
             self.queues.edit_totals(&chain.queue, |queue| queue.count(state, resources, sign));
         }
-        let (Placed(node, _) | Nominated(node)) = state else { return Ok(()) };
-        let (node, is_placed) = (self.nodes.get_mut(node).or_bug()?, record.node().is_some());
-        if is_placed {
-            sign.put(&mut node.allocations, key, record);
-            let is_foreign = record.allocation.application.is_none();
-            sign.add(if is_foreign { &mut node.occupied } else { &mut node.allocated }, resources);
-        } else {
-            sign.put(&mut node.nominated, key, record);
+        match state {
+            Placed(node, _) | Nominated(node) | ForeignNominee(node) => {
+                self.nodes.get_mut(node).or_bug()?.count(record, sign)
+            }
+            Orphan => {}
+            _ => return Ok(()),
         }
         if let Placed(_, PlacedState::Preempted(until, _)) = state {
             sign.insert(&mut self.timers, &(*until, Timer::VictimOverdue(key.clone())));
         }
         let Some((id, Owner { chain, .. })) = record.application() else { return Ok(()) };
-        let owner = self.applications.get_mut(id).or_bug()?;
-        sign.add(if is_placed { &mut owner.allocated } else { &mut owner.nominated }, resources);
-        if let Some(group) = record.replaceable_in() {
-            sign.put_within(&mut owner.placeholders, group, key, record);
+        if let Some(gang) = member_of.as_ref().filter(|_| record.holds_a_slot()) {
+            sign.count(&mut self.members, &gang.name);
         }
-        self.track(chain, |it| {
-            sign.add(if is_placed { &mut it.allocated } else { &mut it.nominated }, resources)
-        });
+        self.applications.get_mut(id).or_bug()?.count(record, sign);
+        self.track(chain, |tracker| tracker.count(record, sign));
         Ok(())
     }
 
     fn track(&mut self, chain: &LimitChain, change: impl Fn(&mut Tracker)) {
-        chain.limits.iter().for_each(|limit| edit(&mut self.trackers, limit, is_default, &change));
+        chain
+            .limits
+            .iter()
+            .for_each(|limit| edit(&mut self.trackers, limit, Tracker::is_empty, &change));
     }
 
     /// Of the record's application, now that the record has arrived or was released.
@@ -409,19 +440,22 @@ impl Ledger {
             return;
         }
         let timer = |(path, queue): (&QueuePath, &Queue)| {
-            let delay = queue.policy.properties.quota_preemption_delay;
-            let due = delay.filter(|_| is_enabled && queue.is_over_max()).map(|it| self.now + it);
-            // A reload that shortens the delay counts at once.
-            let due = due.map(|due| self.quota_timers.get(path).map_or(due, |set| due.min(*set)));
+            // As in YuniKorn, a queue that a placement rule has made is exempt.
+            let applies = is_enabled && queue.origin != Origin::Dynamic && queue.is_over_max();
+            let delay = queue.policy.properties.quota_preemption_delay.filter(|_| applies);
+            // A reload that changes the delay moves the deadline by the difference.
+            let (due, was) =
+                self.quota_timers.get(path).copied().unwrap_or((self.now, Duration::ZERO));
+            let due = delay.map(|delay| ((due + delay).earlier_by(was), delay));
             (path.clone(), due)
         };
         let timers: Vec<_> = self.queues.lineage(leaf).map(timer).collect();
         timers.into_iter().for_each(|(queue, due)| self.set_quota_timer(queue, due));
     }
 
-    fn set_quota_timer(&mut self, queue: QueuePath, due: Option<Instant>) {
-        let was_due = replace(&mut self.quota_timers, &queue, due);
-        self.move_timer(was_due, due, Timer::QuotaPreemption(queue));
+    fn set_quota_timer(&mut self, queue: QueuePath, timer: Option<(Instant, Duration)>) {
+        let was = replace(&mut self.quota_timers, &queue, timer);
+        self.move_timer(was.map(|it| it.0), timer.map(|it| it.0), Timer::QuotaPreemption(queue));
     }
 
     fn move_timer(&mut self, from: Option<Instant>, to: Option<Instant>, timer: Timer) {

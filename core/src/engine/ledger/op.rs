@@ -32,8 +32,10 @@ pub enum Op {
     /// Takes the place of any record with the same key.
     Allocate(Arc<Allocation>, AllocationState),
     SetState(AllocationKey, AllocationState),
-    /// The victims, and the ask that they make room for.
-    Preempt(Vec<Arc<Allocation>>, Option<AllocationKey>),
+    /// The victim, and the ask that it makes room for.
+    Preempt(AllocationKey, Option<AllocationKey>),
+    /// Counts one eviction against the rate limit.
+    CountEviction,
     Release(AllocationKey, Termination),
     /// Starts the quota preemption delay of each queue from this leaf up that is over its max, and ends the others'.
     WatchMax(QueuePath),

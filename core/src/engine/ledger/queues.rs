@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::AllocationState::{self, Nominated, Placed};
+use super::AllocationState::{self, Nominated, Orphan, Placed};
 use super::PlacedState::{Overdue, Preempted};
 use super::{Change, Changes, PriorityOffset, QueueChange, dynamic};
 use crate::engine::config::policy::{Policy, QueuePolicy, RECOVERY};
@@ -34,8 +34,6 @@ pub struct Queue {
     pub allocated: Resources,
     /// The part of `allocated` that has been preempted.
     pub preempting: Resources,
-    /// The part of `preempting` that no preemptor may count on.
-    pub overdue: Resources,
     pub pending: Resources,
     /// The part of `pending` that has room kept for it.
     pub nominated: Resources,
@@ -67,11 +65,10 @@ impl Queue {
     }
 
     pub fn count(&mut self, state: &AllocationState, size: &Resources, sign: Sign) {
-        let Self { allocated, preempting, overdue, pending, nominated, .. } = self;
+        let Self { allocated, preempting, pending, nominated, .. } = self;
         let totals: &mut [&mut Resources] = match state {
-            Placed(_, Preempted(..)) => &mut [allocated, preempting],
-            Placed(_, Overdue) => &mut [allocated, preempting, overdue],
-            Placed(..) => &mut [allocated],
+            Placed(_, Preempted(..) | Overdue) => &mut [allocated, preempting],
+            Placed(..) | Orphan => &mut [allocated],
             Nominated(_) => &mut [pending, nominated],
             _ => &mut [pending],
         };
@@ -85,11 +82,11 @@ impl Queue {
     }
 
     fn is_unused(&self) -> bool {
-        let Self { allocated, preempting, overdue, pending, nominated, .. } = self;
+        let Self { allocated, preempting, pending, nominated, .. } = self;
         self.origin == Origin::Configured
             && self.applications.is_empty()
             && self.running == 0
-            && [allocated, preempting, overdue, pending, nominated].iter().all(|it| it.is_zero())
+            && [allocated, preempting, pending, nominated].iter().all(|it| it.is_zero())
     }
 }
 

@@ -10,8 +10,8 @@ use im::{OrdMap, OrdSet};
 use super::class::{Activity, AskClass, AskRank, Asks, ClassStatus, Requirements, SortKey};
 use super::nodes::{NodeSearch, Version};
 use crate::bug::{Checked, OrBug};
-use crate::engine::ledger::Limit;
-use crate::model::{Instant, QueuePath};
+use crate::engine::ledger::{Ledger, Limit};
+use crate::model::{Instant, QueuePath, Text};
 use crate::si::{AllocationKey, FitClass};
 use crate::sign::Sign;
 
@@ -19,9 +19,6 @@ use crate::sign::Sign;
 const MOST_IDLE_SEARCHES: usize = 256;
 
 type Needs = Arc<Requirements>;
-
-/// Classes by some time of theirs, and then by their first ask.
-pub type ClassesByTime = OrdMap<(Instant, AskRank), AskClass>;
 
 #[derive(Clone, Default)]
 pub struct Backlog {
@@ -31,11 +28,12 @@ pub struct Backlog {
     /// Of requirements that no ask has now. Asks mostly come one by one, each placed before the next.
     idle_searches: OrdMap<Needs, NodeSearch>,
     ready: OrdMap<QueuePath, OrdMap<SortKey, AskClass>>,
+    /// Those of the ready classes that may be replacements in a running gang.
+    joining: OrdMap<AskRank, AskClass>,
     reporting: OrdMap<AskRank, AskClass>,
-    /// By [`ClassStatus::stuck_since`].
-    asleep: ClassesByTime,
-    /// By [`ClassStatus::retry_at`].
-    retries: ClassesByTime,
+    asleep: OrdMap<AskRank, AskClass>,
+    /// By [`ClassStatus::retry_at`], and then by their first ask.
+    retries: OrdMap<(Instant, AskRank), AskClass>,
     held: OrdMap<Limit, OrdSet<AskClass>>,
     /// Requirements that no node meets.
     unschedulable: OrdSet<Needs>,
@@ -44,7 +42,7 @@ pub struct Backlog {
     /// The node improvement that the latest pass over `unschedulable` covers, and what that pass checks next.
     rechecked: Version,
     recheck: Option<Needs>,
-    /// Queues that have gained their first ready class, or lost their last.
+    /// Queues whose [`Self::next_priority`] has changed.
     changed_queues: Vec<QueuePath>,
 }
 
@@ -56,6 +54,7 @@ impl Backlog {
             && self.unschedulable.is_empty()
             && self.asleep.is_empty()
             && self.retries.is_empty()
+            && self.joining.is_empty()
             && !self.has_awake_classes()
     }
 
@@ -80,12 +79,36 @@ impl Backlog {
         &self.ready
     }
 
+    /// Of the ask that is tried next among the queue's own, if it has a ready one.
+    pub fn next_priority(&self, queue: &QueuePath) -> Option<i32> {
+        self.ready.get(queue)?.get_min().map(|((_, rank), _)| rank.priority.0)
+    }
+
+    /// Whether anything but this gang is still to be tried, or has just failed.
+    pub fn is_awake_outside(&self, gang: &Option<Text>) -> bool {
+        self.ready
+            .values()
+            .flat_map(OrdMap::values)
+            .chain(self.reporting.values())
+            .any(|class| class.gang != *gang)
+    }
+
+    /// The first ready class that replaces a member of a running gang.
+    pub fn first_replacement(&mut self, ledger: &Ledger) -> Option<AskClass> {
+        while let Some((rank, class)) = self.joining.get_min().cloned() {
+            if class.is_replacement(ledger) {
+                return Some(class);
+            }
+            self.joining.remove(&rank);
+        }
+        None
+    }
+
     pub fn first_reporting(&self) -> Option<&AskClass> {
         self.reporting.get_min().map(|(_, class)| class)
     }
 
-    /// The longest stuck first.
-    pub fn asleep(&self) -> &ClassesByTime {
+    pub fn asleep(&self) -> &OrdMap<AskRank, AskClass> {
         &self.asleep
     }
 
@@ -193,15 +216,18 @@ impl Backlog {
 
     fn index(&mut self, class: &AskClass, first: &SortKey, status: &ClassStatus, sign: Sign) {
         let (queue, rank) = (&class.chain.queue, first.1);
-        let stuck_since = status.stuck_since.unwrap_or_default();
         match status.activity {
             Activity::Ready => {
-                let queues = self.ready.len();
+                if class.joins.is_some() {
+                    sign.put(&mut self.joining, &rank, class);
+                }
+                let was = self.next_priority(queue);
                 sign.put_within(&mut self.ready, queue, first, class);
-                self.changed_queues.extend((self.ready.len() != queues).then(|| queue.clone()));
+                self.changed_queues
+                    .extend((self.next_priority(queue) != was).then(|| queue.clone()));
             }
             Activity::Reporting => sign.put(&mut self.reporting, &rank, class),
-            Activity::Asleep => sign.put(&mut self.asleep, &(stuck_since, rank), class),
+            Activity::Asleep => sign.put(&mut self.asleep, &rank, class),
         }
         status.retry_at.inspect(|due| sign.put(&mut self.retries, &(*due, rank), class));
         status.held_by.as_ref().inspect(|limit| sign.link(&mut self.held, limit, class));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use im::OrdMap;
 use smallvec::SmallVec;
 
+use super::reservations::Grant;
 use crate::bug::{Checked, OrBug};
 use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, NodeRecord, Record};
 use crate::model::{Amount, Instant, NodeName, Resources, Text, UnixSeconds};
@@ -17,7 +18,7 @@ use crate::sign::Sign;
 const REQUIRED_NODE_DELAY: Duration = Duration::from_secs(1);
 
 /// All that decides which nodes take an ask.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requirements {
     pub class: Option<FitClass>,
     pub required_node: Option<NodeName>,
@@ -32,24 +33,14 @@ impl Requirements {
         self.tolerates_drain || self.required_node.is_some()
     }
 
-    pub fn may_use(&self, node: &NodeRecord) -> bool {
-        node.schedulable || self.passes_drains()
+    pub fn may_use(&self, name: &NodeName, node: &NodeRecord) -> bool {
+        (node.schedulable || self.passes_drains())
+            && self.required_node.as_ref().is_none_or(|it| it == name)
     }
 
     pub fn is_admitted_to(&self, node: &NodeName, fit: &mut dyn Fit) -> bool {
         let nodes = std::slice::from_ref(node);
         self.class.is_none_or(|class| !fit.admitting(class, nodes, &[]).is_empty())
-    }
-
-    /// A reservation keeps out only what could starve its holder by being smaller. Among the rest, the usual order
-    /// decides, so reservations do not bend priorities, or the shares of queues whose pods are alike.
-    pub fn passes_reservation_of(&self, holder: &Self) -> bool {
-        let outranks = self.effective_priority > holder.effective_priority;
-        match (&self.required_node, &holder.required_node) {
-            (Some(_), _) => true,
-            (None, Some(_)) => false,
-            (None, None) => outranks || holder.resources.fits_in(&self.resources),
-        }
     }
 }
 
@@ -59,11 +50,15 @@ pub struct AskClass {
     pub chain: Arc<LimitChain>,
     pub may_preempt: bool,
     pub gang: Option<Text>,
+    /// The name and size of a gang that has started, which they would join.
+    pub joins: Option<(Text, usize)>,
+    pub follows_originator: bool,
 }
 
 impl AskClass {
     /// With the ask's rank. `None` for a foreign allocation.
-    pub fn of(Record { allocation: ask, arrival, owner, .. }: &Record) -> Option<(Self, AskRank)> {
+    pub fn of(record: &Record) -> Option<(Self, AskRank)> {
+        let &Record { allocation: ref ask, arrival, ref owner, follows_originator, .. } = record;
         let (chain, application) = owner.as_ref().map(|it| (it.chain.clone(), it.age))?;
         let needs = Arc::new(Requirements {
             class: ask.class,
@@ -74,14 +69,26 @@ impl AskClass {
         });
         let gang = ask.gang.as_ref().map(|gang| gang.name.clone());
         let rank =
-            AskRank { priority: Reverse(ask.priority), application, ask: (ask.created, *arrival) };
-        Some((Self { needs, chain, may_preempt: ask.may_preempt, gang }, rank))
+            AskRank { priority: Reverse(ask.priority), application, ask: (ask.created, arrival) };
+        let joins = ask.member_of.as_ref().filter(|_| gang.is_none());
+        let joins = joins.map(|gang| (gang.name.clone(), gang.size as usize));
+        Some((
+            Self { needs, chain, may_preempt: ask.may_preempt, gang, joins, follows_originator },
+            rank,
+        ))
     }
 
     /// Of an ask that an index has given, so that it must be there.
     #[track_caller]
     pub fn of_ask(ask: &AllocationKey, ledger: &Ledger) -> Checked<(Self, AskRank)> {
         Self::of(ledger.record(ask)?).or_bug()
+    }
+
+    /// Whether its asks replace members that a running gang has lost.
+    pub fn is_replacement(&self, ledger: &Ledger) -> bool {
+        self.joins
+            .as_ref()
+            .is_some_and(|(gang, size)| (1..*size).contains(&ledger.members_of(gang)))
     }
 
     /// How long its asks wait before they preempt, if they ever do.
@@ -151,6 +158,10 @@ pub struct ClassStatus {
     pub held_by: Option<Limit>,
     /// When it first fell asleep after its last placement.
     pub stuck_since: Option<Instant>,
+    /// An ask of it has got a node after it was stuck. It then reserves only after a delay, so that others get a turn.
+    pub was_served: bool,
+    /// The latest reservation that has kept it out. It passes none up to that one, whatever becomes of the order.
+    pub waits_behind: Grant,
     /// When it may next reserve or preempt.
     pub retry_at: Option<Instant>,
     /// A search for victims that found none is not repeated before this.

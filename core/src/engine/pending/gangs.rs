@@ -1,24 +1,24 @@
-//! How many members each gang has and lacks, and which gang is senior to which.
+//! The gangs that have not started: how many members each has, and what it still needs.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
 use super::class::{AskClass, AskRank};
+use super::reservations::Demand;
 use crate::bug::{Checked, OrBug};
-use crate::engine::ledger::{AllocationState, Ledger, LimitChain, LimitReached, Record};
-use crate::model::{Resources, Text, narrow};
+use crate::engine::ledger::{Age, AllocationState, Limit, LimitChain, Record};
+use crate::model::{Amount, ResourceName, Resources, Text, narrow};
 use crate::si::{AllocationKey, GangRef};
-use crate::sign::{Sign, edit};
+use crate::sign::{Sign, edit, never};
 
 #[derive(Clone, Default)]
 pub struct Gangs {
     by_name: OrdMap<Text, Gang>,
-    /// Those that have all their asks, and have not been satisfied.
-    contending: OrdMap<Seniority, Text>,
-    /// Counts the gangs that have begun to hold room.
-    starts: u64,
+    /// Those that have both members on nodes and asks.
+    partial: OrdSet<Text>,
 }
 
 #[derive(Clone, Default)]
@@ -29,9 +29,14 @@ pub struct Gang {
     pub classes: OrdMap<AskClass, usize>,
     /// The sum of its asks under each chain of limits.
     wanted: OrdMap<Arc<LimitChain>, Resources>,
-    /// Its members that are placed or nominated.
-    pub placed: usize,
+    /// Its applications that wait to start, with how many asks each has.
+    starting: OrdMap<(Arc<LimitChain>, Age), usize>,
+    /// Its members that are on a node.
+    pub placed: OrdMap<AllocationKey, Arc<Record>>,
+    pub nominated: usize,
     pub state: GangState,
+    /// It was tried and got no nodes reserved, so it has no claim to the room of its members either.
+    pub gives_way: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -39,70 +44,106 @@ pub enum GangState {
     /// Some of its asks have not come.
     #[default]
     Incomplete,
-    Contending(Seniority),
+    Contending,
     /// For good: members that end do not undo this, and further ones are ordinary asks.
     Satisfied,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Seniority {
-    /// The first gang to have taken any room comes first.
-    HoldsRoom(u64),
-    /// By effective priority, and then by the rank of its first ask.
-    Waiting(Reverse<i32>, AskRank),
-}
-
 impl Gang {
     pub fn missing(&self) -> usize {
-        self.size.saturating_sub(self.placed)
+        self.size.saturating_sub(self.placed.len() + self.nominated)
     }
 
-    /// Of its asks under these limits, as large a part as it needs of all of them.
-    pub fn needs(&self, limits: &LimitChain) -> Resources {
-        let (part, whole) = (self.missing().min(self.asks.len()) as i128, self.asks.len() as i128);
-        let wanted = self.wanted.get(limits).into_iter().flat_map(Resources::iter);
-        let share = |amount: i128| narrow(amount.saturating_mul(part) / whole.max(1));
-        wanted.map(|(resource, amount)| (resource.clone(), share(amount))).collect()
+    /// How many of its asks it can do without.
+    pub fn spare(&self) -> usize {
+        self.asks.len().saturating_sub(self.missing())
     }
 
-    /// A gang that holds nothing takes nothing until its limits have headroom for all of it.
-    pub fn limit_reached(&self, ledger: &Ledger) -> Option<LimitReached> {
-        self.wanted.keys().filter(|_| self.placed == 0).find_map(|chain| {
-            let needs = self.needs(chain);
-            let (limit, reason) = ledger.limit_reached(chain, &needs)?;
-            Some((limit, reason.for_gang(&needs)))
-        })
+    /// The class that stands for it in the order.
+    pub fn first_class(&self) -> Option<&AskClass> {
+        self.classes.get_min().map(|(class, _)| class)
+    }
+
+    pub fn limits(&self) -> BTreeSet<&Limit> {
+        self.wanted.keys().flat_map(|chain| &chain.limits).collect()
+    }
+
+    /// What it still needs under each of its limits, from the leaves up.
+    pub fn demands(&self) -> Vec<(&Limit, Demand)> {
+        let demand = |limit| {
+            let starting = self.starting.keys().filter(|(chain, _)| chain.limits.contains(limit));
+            let applications = starting.take(if self.spare() > 0 { 1 } else { usize::MAX }).count();
+            let resources = self.least(|chain| chain.limits.contains(limit));
+            (limit, Demand { resources, applications: applications as u64 })
+        };
+        let mut demands = Vec::from_iter(self.limits().into_iter().map(demand));
+        demands.sort_by_key(|(limit, _)| Reverse(limit.queue.as_str().len()));
+        demands
+    }
+
+    /// The least of each resource that any choice of the missing members needs under the chains that `count`.
+    pub fn least(&self, counts: impl Fn(&LimitChain) -> bool) -> Resources {
+        let mut total = Resources::default();
+        self.wanted.iter().filter(|(chain, _)| counts(chain)).for_each(|(_, sum)| total += sum);
+        if self.spare() == 0 {
+            return total;
+        }
+        let largest = |resource: &ResourceName| -> Amount {
+            let classes = self.classes.iter().filter(|(class, _)| counts(&class.chain));
+            let mut sizes =
+                Vec::from_iter(classes.map(|(it, n)| (it.needs.resources.get(resource), *n)));
+            sizes.sort_by_key(|size| Reverse(*size));
+            let each = sizes.into_iter().flat_map(|(size, count)| std::iter::repeat_n(size, count));
+            each.take(self.spare()).sum()
+        };
+        total.iter().map(|(it, sum)| (it.clone(), narrow(sum - largest(it)))).collect()
     }
 }
 
 impl Gangs {
     pub fn is_empty(&self) -> bool {
-        self.by_name.is_empty() && self.contending.is_empty()
+        self.by_name.is_empty() && self.partial.is_empty()
     }
 
-    /// The class's gang, unless that has been satisfied.
+    /// Unless it has been satisfied.
+    pub fn named(&self, name: &Text) -> Option<&Gang> {
+        self.by_name.get(name).filter(|gang| gang.state != GangState::Satisfied)
+    }
+
     pub fn of(&self, class: &AskClass) -> Option<&Gang> {
-        self.by_name.get(class.gang.as_ref()?).filter(|gang| gang.state != GangState::Satisfied)
+        self.named(class.gang.as_ref()?)
     }
 
-    pub fn senior_to(&self, seniority: Seniority) -> impl Iterator<Item = Option<&Gang>> {
-        self.contending.range(..seniority).map(|(_, name)| self.by_name.get(name))
+    /// The gangs that hold room for some members, and wait for the others. None of those members is running.
+    pub fn partial(&self) -> impl Iterator<Item = (&Text, &Gang)> {
+        self.partial.iter().filter_map(|name| Some((name, self.named(name)?)))
     }
 
-    pub fn count(&mut self, of: &GangRef, record: &Record, sign: Sign) -> Checked {
-        let gang = self.by_name.entry(of.name.clone()).or_default();
-        if sign == Sign::Added {
-            gang.size = of.size as usize;
-        }
-        if record.state != AllocationState::Pending {
-            sign.add(&mut gang.placed, &1);
-            return Ok(());
-        }
-        let ((class, rank), size) = (AskClass::of(record).or_bug()?, &record.allocation.resources);
-        sign.put(&mut gang.asks, &(Reverse(size.clone()), rank), record.key());
-        sign.count(&mut gang.classes, &class);
-        edit(&mut gang.wanted, &class.chain, Resources::is_zero, |sum| sign.add(sum, size));
-        Ok(())
+    pub fn set_gives_way(&mut self, name: &Text, gives_way: bool) {
+        self.by_name.get_mut(name).into_iter().for_each(|gang| gang.gives_way = gives_way);
+    }
+
+    pub fn count(&mut self, of: &GangRef, record: &Arc<Record>, sign: Sign) -> Checked {
+        edit(&mut self.by_name, &of.name, never, |gang| {
+            if sign == Sign::Added {
+                gang.size = of.size as usize;
+            }
+            if record.holds_a_slot() {
+                sign.put(&mut gang.placed, record.key(), record);
+            } else if let AllocationState::Nominated(_) = record.state {
+                sign.add(&mut gang.nominated, &1);
+            } else if record.state == AllocationState::Pending {
+                let (class, rank) = AskClass::of(record).or_bug()?;
+                let size = &record.allocation.resources;
+                sign.put(&mut gang.asks, &(Reverse(size.clone()), rank), record.key());
+                sign.count(&mut gang.classes, &class);
+                edit(&mut gang.wanted, &class.chain, Resources::is_zero, |sum| sign.add(sum, size));
+                if class.chain.waits_to_start {
+                    sign.count(&mut gang.starting, &(class.chain, rank.application));
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Moves the gang to the state that its counts call for. Returns the classes that this gives a new chance.
@@ -110,27 +151,17 @@ impl Gangs {
         use GangState::{Contending, Incomplete, Satisfied};
         let gang = self.by_name.get_mut(name)?;
         let was = gang.state;
-        gang.state = match (was, gang.asks.get_min().zip(gang.classes.get_min())) {
-            _ if was == Satisfied || gang.missing() == 0 => Satisfied,
-            (Contending(Seniority::HoldsRoom(_)), _) if gang.placed > 0 => was,
-            _ if gang.placed > 0 => {
-                self.starts += 1;
-                Contending(Seniority::HoldsRoom(self.starts))
-            }
-            (_, Some((((_, rank), _), (class, _)))) if gang.asks.len() >= gang.size => {
-                Contending(Seniority::Waiting(Reverse(class.needs.effective_priority), *rank))
-            }
+        gang.state = match was {
+            _ if was == Satisfied || gang.placed.len() >= gang.size => Satisfied,
+            _ if gang.asks.len() >= gang.missing() => Contending,
             _ => Incomplete,
         };
-        let has_moved = gang.state != was;
-        for (state, sign) in [(was, Sign::Removed), (gang.state, Sign::Added)] {
-            if has_moved && let Contending(seniority) = state {
-                sign.put(&mut self.contending, &seniority, name);
-            }
-        }
-        let wakes = has_moved && gang.state != Incomplete;
+        let is_partial =
+            gang.state != Satisfied && !gang.placed.is_empty() && !gang.asks.is_empty();
+        (if is_partial { Sign::Added } else { Sign::Removed }).insert(&mut self.partial, name);
+        let wakes = gang.state != was && gang.state != Incomplete;
         let woken = wakes.then(|| gang.classes.keys().cloned().collect());
-        if gang.placed == 0 && gang.asks.is_empty() {
+        if gang.placed.is_empty() && gang.nominated == 0 && gang.asks.is_empty() {
             self.by_name.remove(name);
         }
         woken

@@ -7,31 +7,37 @@ mod class;
 mod gangs;
 mod nodes;
 mod order;
+mod reservations;
 mod scale_up;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use im::{OrdMap, OrdSet};
+use im::{OrdMap, OrdSet, Vector};
 
-use super::ledger::AllocationState::{self, ChoosingPlaceholder, Nominated, Placed};
+use super::ledger::AllocationState::{
+    self, ChoosingPlaceholder, ForeignNominee, Nominated, Placed,
+};
 use super::ledger::{Change, Ledger, Limit, NodeChange, PlacedState, QueueChange, Record, Timer};
+use super::victim_cost::VictimCost;
 use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
 use crate::si::{AllocationKey, Scope};
 use crate::sign::Sign;
-use backlog::{Backlog, ClassesByTime};
+use backlog::Backlog;
 use class::Activity::{Asleep, Ready, Reporting};
 pub use class::{AskClass, AskRank, Asks, Reported, Requirements, Share};
-use gangs::Gangs;
-pub use gangs::{Gang, GangState};
+pub use gangs::{Gang, GangState, Gangs};
 use nodes::SortedNodes;
-pub use nodes::{LARGEST_QUESTION, NodeSearch, first_admitting};
+pub use nodes::{NodeSearch, all_admitting, first_admitting};
 use order::Orders;
+pub use order::PlaceInLine;
+use reservations::Reservations;
+pub use reservations::{Demand, Grant, Holder, Place, Reservation};
 use scale_up::ScaleUpHeadroom;
 
-/// As in YuniKorn.
+/// How long a class that was just served waits before it reserves again. YuniKorn waits as long.
 pub const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 /// Shorter than [`RESERVATION_DELAY`], so that a class which was just served does not get its node back first.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -44,6 +50,7 @@ pub struct Pending {
     nodes: SortedNodes,
     orders: Orders,
     gangs: Gangs,
+    reservations: Reservations,
     scale_up: ScaleUpHeadroom,
     /// Applications whose limits come from a policy that has changed since.
     outdated: OrdSet<ApplicationId>,
@@ -56,9 +63,11 @@ pub struct Pending {
     preempted: OrdSet<AllocationKey>,
     /// The next search for victims starts here, past the nodes that had nothing to give.
     last_nominated_node: NodeName,
+    /// The least that victims can cost for the next ask of this class, at this instant.
+    least_cost: Option<(AskClass, Instant, VictimCost)>,
     /// When every sleeping class is to be retried, and those that the present pass has not reached.
     retry_all_at: Option<Instant>,
-    to_retry: ClassesByTime,
+    to_retry: Vector<AskClass>,
     /// Whose totals have changed, so that their places in the orders must. Empty between units of work.
     changed_applications: BTreeSet<ApplicationId>,
     changed_gangs: BTreeSet<Text>,
@@ -96,8 +105,11 @@ pub enum Update {
     Reported(AskClass, AskRank, AllocationKey, Reported),
     /// When the class is next retried, and the earliest time for its next search for victims.
     RetryAt(AskClass, Option<Instant>, Instant),
-    Reserve(AskClass, NodeName),
-    Unreserve(AskClass),
+    /// Takes the place of any that the holder has.
+    Reserve(Holder, Arc<Reservation>),
+    /// The reservation with this grant has kept the class out.
+    WaitsBehind(AskClass, Grant),
+    LeastCost(AskClass, VictimCost),
     Nominated(AllocationKey, NodeName),
     Reconsider(Scope),
     /// Something has happened that may give a stuck class or a preemptor a new chance.
@@ -131,6 +143,33 @@ impl Pending {
         &self.scale_up
     }
 
+    pub fn reservations(&self) -> &Reservations {
+        &self.reservations
+    }
+
+    /// The class that stands for the holder in the order.
+    pub fn class_of<'a>(&'a self, holder: &'a Holder) -> Option<&'a AskClass> {
+        match holder {
+            Holder::Class(class) => Some(class),
+            Holder::Gang(name) => self.gangs.named(name)?.first_class(),
+        }
+    }
+
+    /// The ask that stands for the holder.
+    pub fn ask_of<'a>(&self, holder: &Holder, ledger: &'a Ledger) -> Option<&'a Record> {
+        let ask = self.backlog.head(self.class_of(holder)?)?;
+        ledger.allocations().get(ask).map(Arc::as_ref)
+    }
+
+    pub fn place_in_line(&self, class: &AskClass, ledger: &Ledger) -> Option<PlaceInLine> {
+        self.orders.place_in_line(class, ledger, &self.backlog)
+    }
+
+    pub fn least_cost(&self, class: &AskClass, now: Instant) -> VictimCost {
+        let known = self.least_cost.as_ref().filter(|(of, at, _)| (of, *at) == (class, now));
+        known.map(|(.., cost)| *cost).unwrap_or_default()
+    }
+
     pub fn priority_of(&self, queue: &QueuePath) -> Option<i32> {
         self.orders.priority_of(queue)
     }
@@ -152,6 +191,7 @@ impl Pending {
             && self.nodes.is_empty()
             && self.orders.is_empty()
             && self.gangs.is_empty()
+            && self.reservations.is_empty()
             && self.scale_up.is_empty()
             && self.nominated.is_empty()
             && self.preempted.is_empty()
@@ -193,18 +233,23 @@ impl Pending {
         } else if self.backlog.is_waking(self.nodes.latest_improvement()) {
             self.backlog.wake_next(self.nodes.latest_improvement()).map(Task::Recheck)
         } else if !self.backlog.ready().is_empty() {
-            Some(Task::Place(self.orders.first_ready(ledger, &self.backlog).or_bug()?.clone()))
+            let replacement = self.backlog.first_replacement(ledger);
+            let first = self.orders.first_ready(ledger, &self.backlog).or_bug()?;
+            let goes_first =
+                |it: &AskClass| it.needs.effective_priority >= first.needs.effective_priority;
+            Some(Task::Place(replacement.filter(goes_first).unwrap_or_else(|| first.clone())))
         } else if self.scale_up.needs_checking() {
             self.scale_up.next_excess_ask(ledger).map(Task::WithdrawScaleUp)
         } else if let Some(class) = self.backlog.first_reporting() {
             Some(Task::Report(class.clone()))
         } else if let Some((due, timer)) = ledger.next_timer().filter(|(due, _)| is_due(*due)) {
             Some(Task::Expire(*due, timer.clone()))
-        } else if let Some((first, class)) = self.to_retry.get_min().cloned() {
-            self.to_retry.remove(&first);
+        } else if let Some(class) = self.to_retry.pop_front() {
             self.backlog.asks(&class).map(|_| Task::Retry(class))
         } else if self.retry_all_at.take_if(|due| is_due(*due)).is_some() {
-            self.to_retry = self.backlog.asleep().clone();
+            let mut asleep = Vec::from_iter(self.backlog.asleep().values());
+            asleep.sort_by_cached_key(|class| self.place_in_line(class, ledger));
+            self.to_retry = asleep.into_iter().cloned().collect();
             self.nominations_to_check = self.nominated.keys().cloned().collect();
             None
         } else {
@@ -218,7 +263,10 @@ impl Pending {
         use {NodeChange::Schedulable, QueueChange::Exists};
         match change {
             Change::Counted(record, sign) => self.count(record, *sign, ledger)?,
-            Change::Arrived(record) if record.node().is_some() => self.retry_soon(ledger),
+            Change::Arrived(record) if record.node().is_some() => {
+                record.owner.as_ref().inspect(|it| self.orders.note_placement(&it.chain.queue));
+                self.retry_soon(ledger);
+            }
             Change::Released(record, ..) => self.check_nominations_after(record, ledger),
             Change::Overdue(victim) => {
                 self.check_nominations_after(victim, ledger);
@@ -244,8 +292,9 @@ impl Pending {
             Change::Node(name, Schedulable(opens)) => self.nodes.update(name, *opens, ledger),
             Change::Node(name, change) => {
                 let is_gone = matches!(change, NodeChange::Removed);
-                if let Some(class) = self.nodes.reserved_for(name).filter(|_| is_gone).cloned() {
-                    self.unreserve(&class, ledger);
+                let holders = self.reservations.at(&Place::Node(name.clone())).filter(|_| is_gone);
+                for holder in Vec::from_iter(holders.map(|(holder, _)| holder.clone())) {
+                    self.unreserve(&holder, ledger);
                 }
                 self.nodes.update(name, !is_gone, ledger);
                 // Shares are measured against the cluster's capacity.
@@ -281,10 +330,11 @@ impl Pending {
             Update::Served(class) => {
                 if self.backlog.asks(&class).or_bug()?.status.stuck_since.is_some() {
                     self.backlog.edit(&class, |Asks { status, .. }| {
-                        (status.activity, status.held_by, status.stuck_since) = (Ready, None, None)
+                        (status.activity, status.held_by) = (Ready, None);
+                        (status.stuck_since, status.was_served) = (None, true);
                     });
-                    self.unreserve(&class, ledger);
                 }
+                self.unreserve(&Holder::Class(class), ledger);
             }
             Update::Reported(class, rank, ask, reported) => {
                 let was = self.backlog.edit(&class, |asks| asks.set_reported(rank, reported));
@@ -303,12 +353,16 @@ impl Pending {
                     (status.retry_at, status.next_preemption_attempt) = (due, next_attempt)
                 });
             }
-            Update::Reserve(class, node) => {
-                let rival = self.nodes.reserved_for(&node).cloned();
-                rival.inspect(|rival| self.unreserve(rival, ledger));
-                self.nodes.reserve(&class, &node, ledger);
+            Update::Reserve(holder, reservation) => {
+                if let Holder::Gang(name) = &holder {
+                    self.gangs.set_gives_way(name, reservation.nodes().next().is_none());
+                }
+                self.reserve(&holder, reservation, ledger);
             }
-            Update::Unreserve(class) => self.unreserve(&class, ledger),
+            Update::WaitsBehind(class, grant) => {
+                self.backlog.edit(&class, |asks| asks.status.waits_behind = grant);
+            }
+            Update::LeastCost(class, cost) => self.least_cost = Some((class, ledger.now(), cost)),
             Update::Nominated(ask, node) => {
                 self.nominations_to_check.insert(ask);
                 self.last_nominated_node = node;
@@ -332,9 +386,16 @@ impl Pending {
         classes.keys().try_for_each(|class| self.backlog.edit(class, rerank).flatten().or_bug())
     }
 
-    pub fn rerank_gangs(&mut self) {
+    pub fn rerank_gangs(&mut self, ledger: &Ledger) {
         while let Some(name) = self.changed_gangs.pop_first() {
             self.gangs.update(&name).into_iter().for_each(|classes| self.backlog.wake(classes));
+            if self
+                .gangs
+                .named(&name)
+                .is_none_or(|gang| gang.asks.is_empty() || gang.missing() == 0)
+            {
+                self.unreserve(&Holder::Gang(name), ledger);
+            }
         }
     }
 
@@ -346,7 +407,7 @@ impl Pending {
     }
 
     fn count(&mut self, record: &Arc<Record>, sign: Sign, ledger: &Ledger) -> Checked {
-        if let Placed(node, _) | Nominated(node) = &record.state {
+        if let Placed(node, _) | Nominated(node) | ForeignNominee(node) = &record.state {
             self.nodes.update(node, sign == Sign::Removed, ledger);
         }
         let Some((id, owner)) = record.application() else { return Ok(()) };
@@ -382,7 +443,7 @@ impl Pending {
             self.withdraw_scale_up(&class, rank, ledger);
         }
         if self.backlog.asks(&class).is_none() {
-            self.unreserve(&class, ledger);
+            self.unreserve(&Holder::Class(class), ledger);
         }
         Ok(())
     }
@@ -405,9 +466,20 @@ impl Pending {
         }
     }
 
-    fn unreserve(&mut self, class: &AskClass, ledger: &Ledger) {
-        if self.nodes.unreserve(class, ledger) {
+    fn reserve(&mut self, holder: &Holder, reservation: Arc<Reservation>, ledger: &Ledger) {
+        for place in self.reservations.set(holder, reservation) {
+            let is_reserved = self.reservations.at(&place).next().is_some();
+            match place {
+                Place::Limit(limit) => self.backlog.wake_held_by(&[limit]),
+                Place::Node(node) => self.nodes.set_reserved(&node, is_reserved, ledger),
+            }
             self.retry_soon(ledger);
+        }
+    }
+
+    fn unreserve(&mut self, holder: &Holder, ledger: &Ledger) {
+        if self.reservations.of(holder).is_some() {
+            self.reserve(holder, Arc::default(), ledger);
         }
     }
 

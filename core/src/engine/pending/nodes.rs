@@ -1,11 +1,10 @@
-//! The nodes in the order in which they are tried, their reservations, and the search for the first that takes an ask.
+//! The nodes in the order in which they are tried, and the search for the first that takes an ask.
 
 use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::Arc;
 
-use im::OrdMap;
+use im::{OrdMap, OrdSet};
 
-use super::class::{AskClass, Requirements};
+use super::class::Requirements;
 use crate::engine::config::policy::NodeOrder;
 use crate::engine::ledger::Ledger;
 use crate::model::{NodeName, Resources};
@@ -14,7 +13,7 @@ use crate::si::Fit;
 /// Past this many changed nodes, a search moves back to them instead of visiting them one by one.
 const FEW_CHANGES: usize = 32;
 /// The most nodes in one question about fit.
-pub const LARGEST_QUESTION: usize = 512;
+const LARGEST_QUESTION: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct SortedNodes {
@@ -24,25 +23,26 @@ pub struct SortedNodes {
     changes: OrdMap<Version, NodeName>,
     latest_change: Version,
     latest_improvement: Version,
-    reservations: OrdMap<AskClass, NodeName>,
+    /// The nodes on which room is set aside. Who may take that depends on the order, so no search remembers them.
+    reserved: OrdSet<NodeName>,
 }
 
 #[derive(Clone, Default)]
 struct Entry {
     score: i64,
     changed: Version,
-    reserved_for: Option<AskClass>,
+    has_reservation: bool,
 }
 
 /// The least is tried first.
-pub type Position = (i64, NodeName);
+type Position = (i64, NodeName);
 
 #[derive(Clone)]
 struct Offer {
     available: Resources,
     schedulable: bool,
-    is_nominated: bool,
-    reserved_for: Option<Arc<Requirements>>,
+    /// It is reserved, or a preemptor is nominated for it.
+    is_kept: bool,
 }
 
 /// Numbers the changes of nodes.
@@ -71,8 +71,7 @@ impl Offer {
     fn suits(&self, needs: &Requirements) -> bool {
         needs.resources.fits_in(&self.available)
             && (self.schedulable || needs.passes_drains())
-            && !self.is_nominated
-            && self.reserved_for.as_ref().is_none_or(|holder| needs.passes_reservation_of(holder))
+            && !self.is_kept
     }
 }
 
@@ -81,22 +80,22 @@ impl SortedNodes {
         self.by_name.is_empty()
             && self.in_order.is_empty()
             && self.changes.is_empty()
-            && self.reservations.is_empty()
+            && self.reserved.is_empty()
     }
 
     pub fn latest_improvement(&self) -> Version {
         self.latest_improvement
     }
 
-    pub fn reservations(&self) -> &OrdMap<AskClass, NodeName> {
-        &self.reservations
+    pub fn in_order(&self) -> impl Iterator<Item = &NodeName> {
+        self.in_order.keys().map(|(_, node)| node)
     }
 
-    pub fn reserved_for(&self, node: &NodeName) -> Option<&AskClass> {
-        self.by_name.get(node)?.reserved_for.as_ref()
+    pub fn reserved(&self) -> &OrdSet<NodeName> {
+        &self.reserved
     }
 
-    /// The first node in order that has room for the ask and admits it.
+    /// The first node in order that has room for the ask and admits it, of those that are not reserved.
     pub fn find(
         &self,
         needs: &Requirements,
@@ -118,10 +117,11 @@ impl SortedNodes {
             Frontier::At(position) => self.in_order.range(position.clone()..),
             Frontier::End => return None,
         };
-        let roomy = ahead.filter(|(_, offer)| offer.suits(needs)).map(|(position, _)| position);
+        let roomy = ahead.filter(|(_, offer)| offer.suits(needs)).map(|((_, node), _)| node);
         let found = first_admitting(needs, roomy, fit);
-        search.frontier = found.cloned().map_or(Frontier::End, Frontier::At);
-        found.map(|(_, node)| node.clone())
+        search.frontier =
+            found.as_ref().and_then(|it| self.position(it)).map_or(Frontier::End, Frontier::At);
+        found
     }
 
     /// Looks at the nodes that the search has passed and that have changed since.
@@ -137,31 +137,29 @@ impl SortedNodes {
         let mut behind = Vec::from_iter(changes.filter_map(|(_, node)| self.suiting(node, needs)));
         behind.retain(|position| Frontier::At((*position).clone()) < search.frontier);
         behind.sort();
-        let found = first_admitting(needs, behind.into_iter(), fit)?;
+        let found = first_admitting(needs, behind.into_iter().map(|(_, node)| node), fit)?;
         if changed > FEW_CHANGES {
-            (search.frontier, search.seen) = (Frontier::At(found.clone()), self.latest_change);
+            (search.frontier, search.seen) =
+                (Frontier::At(self.position(&found)?), self.latest_change);
         }
-        Some(found.1.clone())
+        Some(found)
+    }
+
+    fn position(&self, node: &NodeName) -> Option<Position> {
+        Some((self.by_name.get(node)?.score, node.clone()))
     }
 
     fn suiting(&self, node: &NodeName, needs: &Requirements) -> Option<&Position> {
-        let position = (self.by_name.get(node)?.score, node.clone());
-        let (position, offer) = self.in_order.get_key_value(&position)?;
+        let (position, offer) = self.in_order.get_key_value(&self.position(node)?)?;
         offer.suits(needs).then_some(position)
     }
 
-    pub fn reserve(&mut self, class: &AskClass, node: &NodeName, ledger: &Ledger) {
-        self.reservations.insert(class.clone(), node.clone());
-        self.by_name.entry(node.clone()).or_default().reserved_for = Some(class.clone());
-        self.update(node, false, ledger);
-    }
-
-    /// Returns whether the class had a reservation.
-    pub fn unreserve(&mut self, class: &AskClass, ledger: &Ledger) -> bool {
-        let Some(node) = self.reservations.remove(class) else { return false };
-        self.by_name.entry(node.clone()).or_default().reserved_for = None;
-        self.update(&node, true, ledger);
-        true
+    /// The amount that is set aside on the node has changed.
+    pub fn set_reserved(&mut self, node: &NodeName, has_reservation: bool, ledger: &Ledger) {
+        if let Some(entry) = self.by_name.get_mut(node) {
+            entry.has_reservation = has_reservation;
+            self.update(node, true, ledger);
+        }
     }
 
     /// Reads the node from the ledger. `has_improved`: it may now take an ask that it refused.
@@ -172,13 +170,17 @@ impl SortedNodes {
         };
         let (node, old_score) = (ledger.nodes().get(name), entry.score);
         self.in_order.remove(&(old_score, name.clone()));
+        let is_reserved =
+            node.is_some_and(|it| entry.has_reservation || !it.foreign_nominees.is_empty());
+        if is_reserved {
+            self.reserved.insert(name.clone());
+        } else if !self.reserved.is_empty() {
+            self.reserved.remove(name);
+        }
         if let Some(node) = node {
-            let offer = Offer {
-                available: node.available(),
-                schedulable: node.schedulable,
-                is_nominated: !node.nominated.is_empty(),
-                reserved_for: entry.reserved_for.as_ref().map(|class| class.needs.clone()),
-            };
+            let is_kept = is_reserved || !node.nominated.is_empty();
+            let offer =
+                Offer { available: node.available(), schedulable: node.schedulable, is_kept };
             entry.score = score(&ledger.policy().node_order, &node.capacity, &offer.available);
             self.in_order.insert((entry.score, name.clone()), offer);
         }
@@ -216,20 +218,29 @@ fn score(policy: &NodeOrder, capacity: &Resources, available: &Resources) -> i64
 /// Asks about ever larger sets: one question if the first node will do, and few if none will.
 pub fn first_admitting<'a>(
     needs: &Requirements,
-    mut candidates: impl Iterator<Item = &'a Position>,
+    mut candidates: impl Iterator<Item = &'a NodeName>,
     fit: &mut dyn Fit,
-) -> Option<&'a Position> {
-    let Some(class) = needs.class else { return candidates.next() };
+) -> Option<NodeName> {
+    let Some(class) = needs.class else { return candidates.next().cloned() };
     let mut size = 1;
     loop {
-        let batch: Vec<_> = candidates.by_ref().take(size).collect();
+        let batch = Vec::from_iter(candidates.by_ref().take(size).cloned());
         if batch.is_empty() {
             return None;
         }
-        let names: Vec<_> = batch.iter().map(|(_, node)| node.clone()).collect();
-        if let Some(first) = fit.admitting(class, &names, &[]).first() {
-            return batch.into_iter().find(|(_, node)| node == first);
+        if let Some(first) = fit.admitting(class, &batch, &[]).into_iter().next() {
+            return Some(first);
         }
         size = LARGEST_QUESTION.min(size * 8);
     }
+}
+
+/// Those of the nodes that the filters admit, in the same order.
+pub fn all_admitting(
+    needs: &Requirements,
+    nodes: Vec<NodeName>,
+    fit: &mut dyn Fit,
+) -> Vec<NodeName> {
+    let Some(class) = needs.class else { return nodes };
+    nodes.chunks(LARGEST_QUESTION).flat_map(|batch| fit.admitting(class, batch, &[])).collect()
 }

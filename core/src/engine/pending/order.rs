@@ -19,6 +19,8 @@ use crate::sign::{Sign, edit, never};
 pub struct Orders {
     applications: OrdMap<ApplicationId, ApplicationSortState>,
     queues: OrdMap<QueuePath, QueueSortState>,
+    /// Counts the allocations that have come to a node.
+    placements: u64,
 }
 
 #[derive(Clone, Default)]
@@ -37,6 +39,8 @@ struct QueueSortState {
     /// What its children show it.
     child_priorities: OrdSet<(i32, QueuePath)>,
     ready_children: OrdSet<QueueRank>,
+    /// The number of the latest placement in it.
+    last_served: u64,
     place: QueuePlace,
 }
 
@@ -54,8 +58,20 @@ struct QueueRank {
     priority_before: Reverse<i32>,
     share: Share,
     priority_after: Reverse<i32>,
+    /// With more queues than room, many tie at a share of 0. They take turns.
+    last_served: u64,
     pending: Reverse<Resources>,
     path: QueuePath,
+}
+
+/// Where a class stands among all that wait, ready or not. The least goes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct PlaceInLine {
+    priority: Reverse<i32>,
+    is_replacement: Reverse<bool>,
+    /// From the root down.
+    queues: Vec<Option<QueueRank>>,
+    within_leaf: SortKey,
 }
 
 /// An application's old and new rank, and the classes in which it has asks.
@@ -78,6 +94,28 @@ impl Orders {
         downwards.find_map(|path| Some(&backlog.ready().get(path)?.get_min()?.1))
     }
 
+    pub fn place_in_line(
+        &self,
+        class: &AskClass,
+        ledger: &Ledger,
+        backlog: &Backlog,
+    ) -> Option<PlaceInLine> {
+        let within_leaf = backlog.asks(class)?.head()?.0;
+        let mut priority = within_leaf.1.priority.0;
+        let ranks = ledger.queues().lineage(&class.chain.queue).map(|(path, queue)| {
+            priority = queue.priority_outside(priority);
+            rank(path, queue, priority, self.queues.get(path)?.last_served, ledger)
+        });
+        let mut queues = Vec::from_iter(ranks);
+        queues.reverse();
+        Some(PlaceInLine {
+            priority: Reverse(class.needs.effective_priority),
+            is_replacement: Reverse(class.is_replacement(ledger)),
+            queues,
+            within_leaf,
+        })
+    }
+
     /// Counts a pending ask. Returns its place within its queue.
     pub fn count(&mut self, id: &ApplicationId, ask: &(AskClass, AskRank), sign: Sign) -> SortKey {
         let (class, rank @ AskRank { priority: Reverse(priority), application: age, .. }) = ask;
@@ -89,6 +127,11 @@ impl Orders {
             sign.count(&mut application.priorities, priority);
             (application.rank.clone(), *rank)
         })
+    }
+
+    pub fn note_placement(&mut self, leaf: &QueuePath) {
+        self.placements += 1;
+        edit(&mut self.queues, leaf, never, |queue| queue.last_served = self.placements);
     }
 
     pub fn forget_application(&mut self, id: &ApplicationId) {
@@ -122,17 +165,21 @@ impl Orders {
 
     /// Moves the leaf and each queue above it to its place among its siblings.
     pub fn rerank_queues(&mut self, leaf: &QueuePath, ledger: &Ledger, backlog: &Backlog) {
-        let mut child = None;
+        let (mut child, mut last_served) = (None, 0);
         for (path, queue) in ledger.queues().lineage(leaf) {
             child = edit(&mut self.queues, path, never, |state| {
                 child.into_iter().for_each(|(path, was, is)| state.move_child(path, was, is));
+                last_served = last_served.max(state.last_served);
+                state.last_served = last_served;
                 let own = state.priorities.get_max().map(|(priority, _)| *priority);
                 let highest = own.max(state.child_priorities.get_max().map(|(it, _)| *it));
                 let priority = highest.map(|it| queue.priority_outside(it));
-                let is_ready =
-                    || !state.ready_children.is_empty() || backlog.ready().contains_key(path);
-                let rank =
-                    priority.filter(|_| is_ready()).and_then(|it| rank(path, queue, it, ledger));
+                // An ask that is stuck lends its priority to no other, which could starve the other queues.
+                let below = || Some(state.ready_children.get_min()?.priority_after.0);
+                let next = backlog.next_priority(path).or_else(below);
+                let rank = next.and_then(|it| {
+                    rank(path, queue, queue.priority_outside(it), last_served, ledger)
+                });
                 let is = QueuePlace { priority, rank };
                 (is != state.place)
                     .then(|| (path, std::mem::replace(&mut state.place, is.clone()), is))
@@ -153,7 +200,13 @@ impl QueueSortState {
 }
 
 /// The root has none.
-fn rank(path: &QueuePath, queue: &Queue, priority: i32, ledger: &Ledger) -> Option<QueueRank> {
+fn rank(
+    path: &QueuePath,
+    queue: &Queue,
+    priority: i32,
+    last_served: u64,
+    ledger: &Ledger,
+) -> Option<QueueRank> {
     let queues = ledger.queues();
     let priority_first = queues.get(queue.parent.as_ref()?)?.policy.properties.priority_first;
     let whole = |resource: &ResourceName| {
@@ -166,6 +219,7 @@ fn rank(path: &QueuePath, queue: &Queue, priority: i32, ledger: &Ledger) -> Opti
         priority_before: Reverse(if priority_first { priority } else { 0 }),
         share: used.iter().map(|(it, used)| Share::of(used, whole(it))).max().unwrap_or_default(),
         priority_after: Reverse(priority),
+        last_served,
         pending: Reverse(queue.pending.clone()),
         path: path.clone(),
     })

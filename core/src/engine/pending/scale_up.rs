@@ -71,6 +71,9 @@ impl ScaleUpHeadroom {
             let others = running - u64::from(set_aside.starting.contains_key(&rank.application));
             let running = class.chain.waits_to_start.then_some(others);
             let reason = limit.refusal(&class.needs.resources, running, &taken)?;
+            let first =
+                set_aside.asks.get_min().and_then(|(_, (ask, _))| ledger.allocations().get(ask));
+            let reason = first.map_or(reason, |ask| limit.set_aside_for(ask.allocation.pod()));
             Some((limit.clone(), reason))
         })
     }

@@ -7,6 +7,7 @@ use crate::engine::history::ApplicationHistory;
 use crate::engine::ledger::{AllocationState, Ledger, Record};
 use crate::engine::partition::Partition;
 use crate::engine::pending::{AskClass, Reported};
+use crate::engine::room::Room;
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, User};
 use crate::si::{Allocation, PendingReason};
 
@@ -42,7 +43,7 @@ pub fn applications(ledger: &Ledger) -> impl Iterator<Item = ApplicationReport> 
     ledger.applications().iter().map(|(id, it)| {
         let (mut pending, mut allocated) = (Vec::new(), Vec::new());
         for record in it.keys.iter().filter_map(|key| ledger.allocations().get(key)) {
-            let list = if record.node().is_some() { &mut allocated } else { &mut pending };
+            let list = if record.is_allocated() { &mut allocated } else { &mut pending };
             list.push(record.allocation.clone());
         }
         let (id, queue) = (id.clone(), it.owner.chain.queue.clone());
@@ -56,7 +57,7 @@ pub fn application(partition: &Partition, past: &ApplicationHistory) -> Option<A
     let (owner, mut story) = (ledger.applications().get(&past.application.id)?, past.clone());
     story.raise_peak(&owner.allocated);
     for record in owner.keys.iter().filter_map(|key| ledger.allocations().get(key)) {
-        if let Some(node) = record.node() {
+        if let Some(node) = record.node().or(record.allocation.node.as_ref()) {
             allocations.push((node.clone(), on_node(record)));
         } else {
             let reason = pending_reason(partition, record).filter(|(_, was_tried)| *was_tried);
@@ -75,9 +76,10 @@ pub fn pending_reason(partition: &Partition, record: &Record) -> Option<(Pending
     let is_pending = record.state == AllocationState::Pending;
     let (class, rank) = AskClass::of(record).filter(|_| is_pending)?;
     let reported = partition.pending().backlog().asks(&class)?.reported(rank)?;
+    let room = Room::of(partition, &class);
     let limit = match reported {
-        Reported::Unschedulable => partition.limit_reached(&class),
-        Reported::Nothing | Reported::QuotaExceeded => partition.limit_on_scale_up(&class, rank),
+        Reported::Unschedulable => room.limit_reached(),
+        Reported::Nothing | Reported::QuotaExceeded => room.limit_on_scale_up(rank),
     };
     Some((limit.map_or(PendingReason::Nodes, |(_, reason)| reason), reported != Reported::Nothing))
 }

@@ -7,6 +7,7 @@ use super::pending_reason;
 use crate::engine::ledger::AllocationState::{Nominated, Pending, Placed};
 use crate::engine::ledger::{Ledger, NodeRecord, ROOT, Record};
 use crate::engine::partition::Partition;
+use crate::engine::pending::Place;
 use crate::model::{QueuePath, Resources};
 use crate::si::AllocationKey;
 
@@ -60,8 +61,8 @@ pub fn health(partition: &Partition, rejected_nodes: u64) -> Vec<HealthCheck> {
     check("Consistency of data", claim, keys_where(nodes, |_, node| totals_differ(node)));
 
     let in_vain = keys_where(nodes, |name, node| {
-        let holder = pending.nodes().reserved_for(name);
-        holder.is_some_and(|class| pending.backlog().head(class).is_none())
+        let mut holders = pending.reservations().at(&Place::Node(name.clone()));
+        holders.any(|(holder, _)| pending.ask_of(holder, ledger).is_none())
             || node.nominated.keys().any(|key| !waits_for(key, name))
     });
     check("Reservation check", "Every reserved node is kept for an ask that waits", in_vain);
@@ -95,7 +96,7 @@ fn queues_that_differ(ledger: &Ledger) -> Vec<String> {
         let Some(owner) = &record.owner else { continue };
         for (path, _) in ledger.queues().lineage(&owner.chain.queue) {
             let (allocated, pending) = sums.entry(path).or_default();
-            let sum = if record.node().is_some() { allocated } else { pending };
+            let sum = if record.is_allocated() { allocated } else { pending };
             *sum += &record.allocation.resources;
         }
     }

@@ -1,6 +1,7 @@
 //! The engine's ledger, for readers of a snapshot. What disagrees in it is left out here, and named by [`health`].
 
 mod applications;
+mod circumstances;
 mod health;
 mod settings;
 mod usage;
@@ -10,10 +11,12 @@ use std::sync::Arc;
 
 use super::ledger::{Origin, Queue, ROOT, Record};
 use super::partition::Partition;
+use super::pending::Place;
 use crate::model::{Amount, Instant, NodeName, QueuePath, ResourceName, Resources};
 use crate::si::{Allocation, AllocationKey};
 pub use applications::{ApplicationDetail, ApplicationReport, AskReport};
 pub use applications::{application, applications, pending_reason};
+pub use circumstances::circumstances;
 pub use health::{HealthCheck, health};
 pub use settings::{FilterReport, PartitionSettings, QueueSettings, RuleReport};
 pub use settings::{queue_settings, settings};
@@ -32,9 +35,9 @@ pub struct NodeReport {
     pub available: Resources,
     pub schedulable: bool,
     pub residents: Vec<NodeAllocation>,
-    /// The ask for which smaller ones are kept off the node.
+    /// An ask for which room is set aside on the node.
     pub reserved_for: Option<Arc<Allocation>>,
-    /// The nominated preemptors, for which all others are.
+    /// The nominated preemptors, for which all other asks are kept off the node.
     pub claimants: Vec<Arc<Allocation>>,
 }
 
@@ -73,13 +76,17 @@ pub struct QueueReport {
 
 fn on_node(record: &Record) -> NodeAllocation {
     let allocation = record.allocation.clone();
-    NodeAllocation { allocation, since: record.since, is_preempted: !record.is_active() }
+    NodeAllocation {
+        allocation,
+        since: record.since,
+        is_preempted: record.node().is_some() && !record.is_active(),
+    }
 }
 
 pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
     let (ledger, pending) = (partition.ledger(), partition.pending());
-    let holder = pending.nodes().reserved_for(name).and_then(|class| pending.backlog().head(class));
-    let holder = holder.and_then(|ask| ledger.allocations().get(ask));
+    let holder = pending.reservations().at(&Place::Node(name.clone())).next();
+    let holder = holder.and_then(|(holder, _)| pending.ask_of(holder, ledger));
     ledger.nodes().get(name).map(|node| NodeReport {
         name: name.clone(),
         capacity: node.capacity.clone(),
@@ -95,8 +102,9 @@ pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
 
 pub fn reservations(partition: &Partition) -> BTreeMap<AllocationKey, NodeName> {
     let pending = partition.pending();
-    let reservations = pending.nodes().reservations().iter();
-    let reserved = reservations.filter_map(|(it, node)| Some((pending.backlog().head(it)?, node)));
+    let reserved = pending.reservations().iter().filter_map(|(holder, reservation)| {
+        Some((pending.ask_of(holder, partition.ledger())?.key(), reservation.nodes().next()?))
+    });
     reserved.chain(pending.nominated()).map(|(ask, node)| (ask.clone(), node.clone())).collect()
 }
 

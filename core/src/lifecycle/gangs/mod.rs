@@ -1,5 +1,6 @@
 //! Gangs. [`Gangs`] has those of task groups, whose room placeholders hold, and [`PodGroups`] has the others.
 
+mod finished;
 mod members;
 mod placeholders;
 mod pod_groups;
@@ -21,6 +22,7 @@ use crate::model::{
 };
 use crate::si::GangRef;
 use crate::sign::{Sign, edit, never};
+use finished::FinishedMembers;
 use members::Membership;
 pub use placeholders::Creation;
 use placeholders::{CreationBatch, free_name};
@@ -36,6 +38,7 @@ pub struct Gangs {
     by_application: OrdMap<ApplicationId, Gang>,
     /// The applications whose gangs each workload can end.
     by_workload: ByWorkload,
+    finished: FinishedMembers<ApplicationId>,
     creations: Throttle<ApplicationId>,
     /// The gang of each creation in flight.
     creating: OrdMap<Serial, ApplicationId>,
@@ -51,7 +54,10 @@ pub struct GangDecision {
 impl Gangs {
     pub fn is_empty(&self) -> bool {
         let is_creating = !(self.creations.is_empty() && self.creating.is_empty());
-        self.by_application.is_empty() && self.by_workload.is_empty() && !is_creating
+        self.by_application.is_empty()
+            && self.by_workload.is_empty()
+            && self.finished.is_empty()
+            && !is_creating
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &ApplicationId> {
@@ -81,6 +87,12 @@ impl Gangs {
         Some(GangRef { size: gang.reserving()?.size(), name: gang.name.clone() })
     }
 
+    /// The gang that its members count towards, unless they run one by one after a time-out.
+    pub fn reference(&self, id: &ApplicationId) -> Option<GangRef> {
+        let gang = self.by_application.get(id)?;
+        Some(GangRef { size: gang.size?, name: gang.name.clone() })
+    }
+
     /// `blocks_all`: also the application's pods that are no members wait for its gang.
     pub fn blocks(&self, own: &TaskMetadata, blocks_all: bool) -> bool {
         let gang = self.by_application.get(&own.application);
@@ -108,6 +120,10 @@ impl Gangs {
     }
 
     pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
+        let finished = self.finished.count(change, |pod| {
+            pod.submission.as_ref().filter(|it| it.is_in_task_group()).map(|it| &it.application)
+        });
+        finished.into_iter().for_each(|id| out.changed(Change::Gang(id)));
         let moves = change.of(Membership::of);
         let ids = moves.iter().map(|((own, _), _)| &own.application);
         let before = SmallVec::<[_; 2]>::from_iter(ids.map(|id| (id, self.holds_pods_back(id))));
@@ -144,7 +160,8 @@ impl Gangs {
         if gang.name.is_empty() {
             gang.name = format!("application {id}").into();
         }
-        if let Some(own) = gang.originator(pods).and_then(|it| it.pod.submission.as_ref()) {
+        let originator = gang.originator(pods);
+        if let Some(own) = originator.and_then(|it| it.pod.submission.as_ref()) {
             let run = own.workload.clone().map(|workload| (workload, own.run.clone()));
             if run != gang.run {
                 link(&mut self.by_workload, id, gang, Sign::Removed);
@@ -152,9 +169,16 @@ impl Gangs {
                 link(&mut self.by_workload, id, gang, Sign::Added);
             }
         }
-        let phase = gang.next_phase(facts, now);
+        let has_started = gang.members.has_started()
+            || originator.is_some_and(|it| self.finished.has(id, it.pod.run()));
+        let phase = gang.next_phase(facts, has_started, now);
         if phase != gang.phase {
-            gang.announce_phase(&phase, facts, out);
+            gang.announce_phase(&phase, facts, has_started, out);
+            gang.size = match (&gang.phase, &phase) {
+                (_, Reserving { wanted, .. } | Satisfied { wanted, .. }) => Some(wanted.size()),
+                (Satisfied { .. }, Ordinary) => gang.size,
+                _ => None,
+            };
             gang.phase = phase;
             out.changed(Change::GangPhase(id.clone()));
         } else {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use im::OrdMap;
 
+use super::finished::FinishedMembers;
 use crate::event::Kind;
 use crate::lifecycle::cache::Cache;
 use crate::lifecycle::cache::SourceState::{Absent, Failed, Listing, Ready};
@@ -13,6 +14,7 @@ use crate::lifecycle::pods::{BlockReason, Phase, PodChange, PodInfo};
 use crate::lifecycle::work::{Backoff, Change, Outbox, Task};
 use crate::model::WorkloadStatus::{Gang, Invalid};
 use crate::model::{Instant, Pod, Text, WorkloadId};
+use crate::si::GangRef;
 use crate::sign::Sign;
 use PodGroupPhase::{BackingOff, Blocked, New, Ordinary, Reserving, Satisfied, TooFewPods};
 
@@ -23,12 +25,17 @@ const DISCOVERY_TIME: Duration = Duration::from_secs(15);
 #[derive(Clone, Default)]
 pub struct PodGroups {
     by_id: OrdMap<WorkloadId, PodGroup>,
+    finished: FinishedMembers<WorkloadId>,
 }
 
 #[derive(Clone, Default)]
 struct PodGroup {
     phase: PodGroupPhase,
     members: OrdMap<MemberState, usize>,
+    /// How many members each run has.
+    runs: OrdMap<Text, usize>,
+    /// `None` unless its object makes a gang of it.
+    reference: Option<GangRef>,
     since: Instant,
     timeouts: Backoff,
     timer: Option<Instant>,
@@ -62,6 +69,10 @@ enum PodGroupPhase {
 }
 
 impl PodGroups {
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty() && self.finished.is_empty()
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = &WorkloadId> {
         self.by_id.keys()
     }
@@ -76,10 +87,15 @@ impl PodGroups {
         !matches!(phase, Reserving { .. } | Ordinary | Satisfied)
     }
 
-    /// The pod's group and its `minMember`, while that has too few pods with a node.
-    pub fn reserving<'a>(&self, pod: &'a Pod) -> Option<(&'a WorkloadId, u32)> {
-        let id = pod.pod_group()?;
-        if let Reserving { size, .. } = self.by_id.get(id)?.phase { Some((id, size)) } else { None }
+    /// The pod's group and its `minMember`.
+    pub fn reference(&self, pod: &Pod) -> Option<&GangRef> {
+        self.by_id.get(pod.pod_group()?)?.reference.as_ref()
+    }
+
+    /// The same, while that has too few pods with a node.
+    pub fn reserving(&self, pod: &Pod) -> Option<&GangRef> {
+        let group = self.by_id.get(pod.pod_group()?)?;
+        group.reference.as_ref().filter(|_| matches!(group.phase, Reserving { .. }))
     }
 
     /// Why the pod is blocked or not yet bound, unless its group is about to move on.
@@ -98,15 +114,19 @@ impl PodGroups {
     }
 
     pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
+        let finished = self.finished.count(change, Pod::pod_group).filter(|id| self.contains(id));
+        finished.into_iter().for_each(|id| out.changed(Change::PodGroupMembers(id)));
         let moves = change.of(member_state);
-        let left = moves.first().filter(|(_, sign)| *sign == Sign::Removed).map(|((id, _), _)| *id);
+        let left =
+            moves.first().filter(|(_, sign)| *sign == Sign::Removed).map(|((id, ..), _)| *id);
         let is_moving_on = |all: &Self| all.by_id.get(left?).map(PodGroup::is_about_to_move_on);
         let was_moving_on = is_moving_on(self);
         // The new state is counted first, so that a group's only pod does not end it by changing.
-        for ((id, state), sign) in moves.iter().rev() {
+        for ((id, run, state), sign) in moves.iter().rev() {
             let new = || PodGroup { since: out.now(), ..PodGroup::default() };
             let group = self.by_id.entry((*id).clone()).or_insert_with(new);
             sign.count(&mut group.members, state);
+            sign.count(&mut group.runs, run);
             if group.members.is_empty() {
                 out.move_timer(group.timer, None, Task::PodGroup((*id).clone()));
                 self.by_id.remove(*id);
@@ -120,7 +140,14 @@ impl PodGroups {
 
     pub fn reconcile(&mut self, id: WorkloadId, cache: &Cache, out: &mut Outbox) {
         let Some(group) = self.by_id.get_mut(&id) else { return };
-        let phase = group.next_phase(&id, cache, out.now());
+        let has_finished = group.runs.keys().any(|run| self.finished.has(&id, run));
+        let phase = if has_finished { Satisfied } else { group.next_phase(&id, cache, out.now()) };
+        let size =
+            if let Some(Gang { size, .. }) = cache.workload(&id) { Some(*size) } else { None };
+        if size != group.reference.as_ref().map(|it| it.size) {
+            group.reference = size.map(|size| GangRef { name: id.to_string().into(), size });
+            out.changed(Change::PodGroupPhase(id.clone()));
+        }
         let timer = match phase {
             Reserving { until, .. } => until,
             BackingOff { until, .. } => Some(until),
@@ -136,7 +163,7 @@ impl PodGroups {
     }
 }
 
-fn member_state(PodInfo { pod, phase, .. }: &PodInfo) -> Option<(&WorkloadId, MemberState)> {
+fn member_state(PodInfo { pod, phase, .. }: &PodInfo) -> Option<(&WorkloadId, &Text, MemberState)> {
     use BlockReason::{BackOff, PodGroup, Recovery};
     let id = pod.pod_group().filter(|_| !pod.terminating)?;
     let state = match phase {
@@ -147,7 +174,7 @@ fn member_state(PodInfo { pod, phase, .. }: &PodInfo) -> Option<(&WorkloadId, Me
         _ if phase.is_running() => MemberState::Running,
         _ => MemberState::Ready,
     };
-    Some((id, state))
+    Some((id, pod.run(), state))
 }
 
 impl PodGroup {

@@ -1,7 +1,8 @@
 //! Moves a gang of task groups from phase to phase, by the pods that it has and the time.
 //!
 //! Time-outs are kept here and not in the engine, so that they hold with any engine and outlast its restarts. A new
-//! process knows only the pods: a gang with a running member has been satisfied, and any other starts its wait afresh.
+//! process knows only the pods: a gang with a running or finished member has been satisfied, and any other starts its
+//! wait afresh.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,8 @@ const LINGER: Duration = Duration::from_secs(30);
 pub struct Gang {
     /// As the engine knows it.
     pub name: Text,
+    /// How many members it needs, from when it reserves room and for as long as it runs as a gang.
+    pub size: Option<u32>,
     pub phase: GangPhase,
     pub members: Members,
     pub batch: CreationBatch,
@@ -95,7 +98,7 @@ impl Gang {
         Err(Some(Text::message(why)))
     }
 
-    pub fn next_phase(&self, facts: GangFacts<'_>, now: Instant) -> GangPhase {
+    pub fn next_phase(&self, facts: GangFacts<'_>, has_started: bool, now: Instant) -> GangPhase {
         let GangFacts { id, pods, cache, .. } = facts;
         let is_past = |due: Option<Instant>| due.is_some_and(|due| due <= now);
         let satisfied = |wanted: Arc<TaskGroups>| {
@@ -113,7 +116,7 @@ impl Gang {
                 return if is_over || is_ended { ordinary } else { kept };
             }
             (Ordinary, _) => return ordinary,
-            (_, wanted) if self.members.has_started() => return wanted.map_or(ordinary, satisfied),
+            (_, wanted) if has_started => return wanted.map_or(ordinary, satisfied),
             (Failing { .. }, _) if !is_empty => return self.phase.clone(),
             (_, Err(why)) => return Idle { why },
             // A new originator may bring other task groups, with a time-out of their own.
@@ -132,10 +135,16 @@ impl Gang {
         }
     }
 
-    pub fn announce_phase(&self, next: &GangPhase, facts: GangFacts<'_>, out: &mut Outbox) {
+    pub fn announce_phase(
+        &self,
+        next: &GangPhase,
+        facts: GangFacts<'_>,
+        has_started: bool,
+        out: &mut Outbox,
+    ) {
         let GangFacts { id, pods, .. } = facts;
         let (reason, message) = match (&self.phase, next) {
-            (Reserving { .. }, _) if self.members.has_started() => return,
+            (Reserving { .. }, _) if has_started => return,
             (Reserving { .. }, Satisfied { wanted, .. }) => (
                 GangReservationComplete,
                 format!("all {} placeholders of application {id} are bound", wanted.size()),

@@ -12,7 +12,9 @@ use super::nodes::Epoch;
 use crate::lifecycle::pods::PodInfo;
 use crate::lifecycle::work::{Backoff, Outbox, PodKey, Task};
 use crate::model::{ApplicationId, Instant, NodeName, Pod, Resources, Text};
-use crate::si::{Allocation, AllocationKey, FitClass, GangRef, Release, Request, Termination};
+use crate::si::{
+    Allocation, AllocationKey, FitClass, GangRef, PodState, Release, Request, Termination,
+};
 use crate::sign::{edit, never};
 
 #[derive(Clone, Default)]
@@ -31,23 +33,37 @@ struct SentAllocation {
     backoff: Backoff,
 }
 
-/// A pod as the engine sees it. If any of this but the size changes, the pod needs a new key.
+/// A pod as the engine sees it. If any of this but the last three changes, the pod needs a new key.
 #[derive(Clone, PartialEq)]
 pub struct EngineView {
     /// `None` if it is held as foreign.
     pub application: Option<(ApplicationId, Epoch)>,
     pub place: Place,
-    pub resources: Resources,
     pub allows_preemption: bool,
     pub gang: Option<GangRef>,
     pub task_group: Text,
     pub is_placeholder: bool,
+    pub resources: Resources,
+    pub member_of: Option<GangRef>,
+    pub state: PodState,
+}
+
+impl EngineView {
+    /// Whether a pod on a node gets from the one to the other under its key.
+    pub fn can_become(&self, other: &Self) -> bool {
+        let Self { resources, member_of, state, .. } = other.clone();
+        matches!(other.place, Place::On(..))
+            && Self { resources, member_of, state, ..self.clone() } == *other
+    }
 }
 
 #[derive(Clone, PartialEq)]
 pub enum Place {
     Wanted(FitClass),
     On(NodeName, Epoch),
+    /// On a node that is not known.
+    Away(NodeName),
+    Nominated(NodeName, Epoch),
 }
 
 /// A release by the engine that is still to be confirmed.
@@ -82,6 +98,11 @@ impl Allocations {
     /// The key that the engine holds the pod under, or else the next one.
     pub fn key(&self, info: &PodInfo) -> Option<AllocationKey> {
         Some(AllocationKey { pod: info.pod.uid.clone(), round: self.sent.get(&info.key)?.round })
+    }
+
+    /// Whether it was sent as a member of a gang that has not started.
+    pub fn awaits_gang(&self, key: PodKey) -> bool {
+        self.held(key).is_some_and(|it| it.gang.is_some())
     }
 
     pub fn victim(&self, key: PodKey) -> Option<&Victim> {
@@ -132,8 +153,10 @@ impl SentAllocation {
     fn send(&mut self, pod: &Pod, view: EngineView, is_oldest: bool, out: &mut Outbox) {
         let (class, node) = match &view.place {
             Place::Wanted(class) => (Some(*class), None),
-            Place::On(..) if self.not_before > out.now() => return,
-            Place::On(node, _) => (None, Some(node.clone())),
+            _ if self.not_before > out.now() => return,
+            Place::On(node, _) | Place::Away(node) | Place::Nominated(node, _) => {
+                (None, Some(node.clone()))
+            }
         };
         let own = pod.submission.as_ref();
         out.send(Request::Allocate(Arc::new(Allocation {
@@ -156,6 +179,9 @@ impl SentAllocation {
             pod_name: pod.name.clone(),
             labels: pod.labels.clone(),
             is_static: pod.is_static,
+            member_of: view.member_of.clone(),
+            state: view.state,
+            owner: pod.owner.clone(),
         })));
         self.held = Some(view.into());
     }

@@ -40,6 +40,8 @@ struct ApplicationPods {
     /// A gated or blocked pod can be the oldest, but is no reason to add the application.
     active: usize,
     running: usize,
+    /// Those that are no members of its gang.
+    outsiders: usize,
 }
 
 #[derive(Clone, Default)]
@@ -122,6 +124,7 @@ impl Applications {
                         sign.insert(&mut pods.by_age, &(created, change.key));
                     }
                     sign.add(&mut pods.active, &is_active.into());
+                    sign.add(&mut pods.outsiders, &(is_active && !own.is_in_task_group()).into());
                     sign.add(&mut pods.running, &is_running.into());
                     pods.active > 0
                 },
@@ -135,7 +138,12 @@ impl Applications {
     }
 
     /// The application as its oldest pod describes it.
-    pub fn describe(&self, id: &ApplicationId, from: Parts<'_>) -> Checked<Wanted> {
+    pub fn describe(
+        &self,
+        id: &ApplicationId,
+        from: Parts<'_>,
+        quirks: &Quirks,
+    ) -> Checked<Wanted> {
         let Some(members) = self.pods.get(id).filter(|it| it.active > 0) else { return Ok(None) };
         let oldest = self.oldest_pod(id).and_then(|key| from.pods.get(key)).or_bug()?;
         let (pod, own) = (&oldest.pod, oldest.metadata().or_bug()?);
@@ -143,6 +151,9 @@ impl Applications {
         let inherited = namespace.into_iter().flat_map(|it| it.application_tags.iter());
         let tags = own.application_tags.iter().chain(inherited);
         let tags = tags.map(|(key, value)| (key.clone(), value.clone()));
+        // A gang that is too large gets its application rejected, which would hold back the other pods too.
+        let gang =
+            from.gangs.reserving(id).filter(|_| quirks.needs_gang_alone || members.outsiders == 0);
         Ok(Some(Application {
             id: id.clone(),
             queue: own.queue.clone(),
@@ -150,7 +161,7 @@ impl Applications {
             tags: tags.chain([("namespace".into(), pod.namespace.as_str().into())]).collect(),
             created: pod.created,
             forced: members.running > 0,
-            placeholders: from.gangs.reserving(id).map(|it| Placeholders {
+            placeholders: gang.map(|it| Placeholders {
                 total: it.total(),
                 timeout: it.timeout,
                 is_hard: it.is_hard,

@@ -19,10 +19,10 @@ use super::pods::{Input, Phase, PodChange, PodInfo, Pods, RemovalReason};
 use super::work::{Change, Outbox};
 use crate::effect::EventReason;
 use crate::event::Kind;
-use crate::model::{self, ApplicationId, NodeName, TaskMetadata, Text};
+use crate::model::{self, ApplicationId, NodeName, Pod, TaskMetadata, Text};
 use crate::si::ApplicationState::{Completed, Failed};
 use crate::si::Termination::{PlaceholderReplaced, Preempted, StoppedByShim, Timeout};
-use crate::si::{self, AllocationKey, GangRef, Release, Reply, Request};
+use crate::si::{self, AllocationKey, GangRef, PodState, Release, Reply, Request};
 use allocations::{Allocations, EngineView, Place, Victim};
 use applications::{Applications, Wanted};
 use nodes::{Answer, NodeFacts, Nodes};
@@ -54,7 +54,20 @@ pub struct Parts<'a> {
     pub pod_groups: &'a PodGroups,
 }
 
+impl Parts<'_> {
+    fn gang_of(&self, pod: &Pod, own: &TaskMetadata) -> Option<GangRef> {
+        match own.is_in_task_group() {
+            true => self.gangs.reference(&own.application),
+            false => self.pod_groups.reference(pod).cloned(),
+        }
+    }
+}
+
 impl Link {
+    pub fn with(quirks: Quirks) -> Self {
+        Self { quirks, ..Self::default() }
+    }
+
     pub fn quirks(&self) -> &Quirks {
         &self.quirks
     }
@@ -155,8 +168,7 @@ impl Link {
             (held, due) if held == due.as_ref() => return,
             (None, _) => {}
             // A running pod is resized under its key. A changed ask is a new ask, which has to pass the quota afresh.
-            (Some(held), Some(due @ EngineView { place: Place::On(..), .. }))
-                if EngineView { resources: due.resources.clone(), ..held.clone() } == *due => {}
+            (Some(held), Some(due)) if held.can_become(due) => {}
             _ => self.release(info, !info.phase.is_running(), out),
         }
         if let Some(due) = due {
@@ -217,7 +229,7 @@ impl Link {
                 Some((info, held)) => match &held.place {
                     Place::Wanted(_) => return self.placed(info, node, cache),
                     Place::On(sent, _) if *sent != node => return self.lost(info, out),
-                    Place::On(..) => {}
+                    Place::On(..) | Place::Away(_) | Place::Nominated(..) => {}
                 },
             },
             Released(release) => return self.released(release, pods, out),
@@ -279,7 +291,10 @@ impl Link {
         self.allocations.add_victim(info.key, Victim { termination, message, node_removals });
         // A placeholder that is released goes for good, whatever becomes of its key.
         let removal = info.pod.is_placeholder().then_some(RemovalReason::UnwantedPlaceholder);
-        Some((info.with(info.pod.clone(), removal).into(), Input::Dropped(GIVEN_UP.into())))
+        let gives_way =
+            termination == Preempted && matches!(info.phase, Phase::WaitingOnPermit(..));
+        let input = if gives_way { Input::GaveWay } else { Input::Dropped(GIVEN_UP.into()) };
+        Some((info.with(info.pod.clone(), removal).into(), input))
     }
 
     /// The replacement of this placeholder will not be confirmed.
@@ -320,7 +335,7 @@ impl Link {
     /// What the engine should hold. Nothing is due before the engine has accepted the pod's node and application.
     fn due(
         &self,
-        PodInfo { key, pod, .. }: &PodInfo,
+        PodInfo { key, pod, is_overdue, .. }: &PodInfo,
         phase: &Phase,
         held: Option<&EngineView>,
         from: Parts<'_>,
@@ -328,10 +343,16 @@ impl Link {
         let cluster = from.cache.cluster();
         let place = match (phase, phase.node()) {
             (Phase::Asked(class, _), _) => Place::Wanted(*class),
+            (Phase::Nominated(node), _) => {
+                Place::Nominated(node.clone(), self.nodes.epoch(node, cluster)?)
+            }
+            (Phase::Orphan(node), _) if !self.quirks.rejects_orphans => Place::Away(node.clone()),
             (_, node) => Place::On(node?.clone(), self.nodes.epoch(node?, cluster)?),
         };
         let application = match pod.submission.as_ref().map(|own| &own.application) {
             None => None,
+            // As with a ResourceQuota, a pod that is stuck terminating counts on its node alone.
+            Some(_) if *is_overdue => None,
             Some(id) if let Some(epoch) = self.applications.epoch(id) => Some((id.clone(), epoch)),
             // It is held as foreign, since its node's room is taken all the same.
             Some(id) if phase.is_running() && self.applications.is_missing(id) => None,
@@ -346,11 +367,11 @@ impl Link {
             own.map(|it| (it.task_group.clone(), it.is_placeholder)).unwrap_or_default();
         let gang = own.and_then(|TaskMetadata { application: id, .. }| match is_placeholder {
             true => from.gangs.reserving_as(id),
-            false => (from.pod_groups.reserving(pod))
-                .map(|(id, size)| GangRef { name: id.to_string().into(), size }),
+            false => from.pod_groups.reserving(pod).cloned(),
         });
         // A pod that is leaving is not worth a new key, which would end its eviction.
-        let is_leaving = pod.terminating || self.allocations.victim(*key).is_some();
+        let is_victim = self.allocations.victim(*key).is_some();
+        let is_leaving = pod.terminating || is_victim;
         let allows_preemption = (held.filter(|_| is_leaving))
             .map_or_else(|| from.cache.policies().allow_preemption(pod), |it| it.allows_preemption);
         // Nor is a placed pod sent again because its gang has been satisfied.
@@ -358,7 +379,25 @@ impl Link {
             Some(held) if gang.is_none() || is_leaving => held.gang.clone(),
             _ => gang,
         };
+        let state = match place {
+            Place::Away(_) => application.as_ref().map(|_| PodState::Orphan)?,
+            Place::Nominated(..) => PodState::Nominated,
+            _ if *is_overdue || (pod.is_daemon && own.is_none()) => PodState::Permanent,
+            _ if pod.terminating && own.is_some() && !is_placeholder => PodState::Terminating,
+            _ => PodState::Ordinary,
+        };
+        // News of these two is not worth a placement, and means nothing for a victim or a placeholder.
+        let is_settled = is_victim
+            || (is_placeholder && held.is_some_and(|it| it.member_of.is_some()))
+            || (!phase.is_running() && phase.node().is_some());
+        let (member_of, state) =
+            match held.filter(|held| is_settled && held.place == place && !is_overdue) {
+                Some(held) => (held.member_of.clone(), held.state),
+                None => (own.and_then(|own| from.gang_of(pod, own)), state),
+            };
         (!resources.is_zero()).then_some(EngineView {
+            member_of,
+            state,
             application,
             place,
             resources,

@@ -16,10 +16,24 @@ pub struct Quirks {
     /// It never places the ask of a replacement that is not confirmed, and does not say which ask that is. So the
     /// gang's asks are sent again after this long, by when an engine that does place it has said so.
     pub loses_unconfirmed_replacement: Option<Duration>,
+    /// It rejects an allocation on a node that it does not have, so an orphan counts in no queue.
+    pub rejects_orphans: bool,
+}
+
+impl Quirks {
+    pub const BUILT_IN: Self = Self {
+        // It has nothing to wait for, but this also paces an application that is added again and again.
+        removal_time: Duration::from_secs(1),
+        needs_gang_alone: false,
+        keeps_timed_out_keys: false,
+        panics_at_stale_replacement: false,
+        loses_unconfirmed_replacement: None,
+        rejects_orphans: false,
+    };
 }
 
 impl Default for Quirks {
-    /// Those of Apache's core. Every engine is treated as if it had them, so that all get the same requests.
+    /// Those of Apache's core. Any remote engine is treated as if it had them.
     fn default() -> Self {
         Self {
             removal_time: Duration::from_secs(1),
@@ -27,6 +41,7 @@ impl Default for Quirks {
             keeps_timed_out_keys: true,
             panics_at_stale_replacement: true,
             loses_unconfirmed_replacement: Some(Duration::from_secs(10)),
+            rejects_orphans: true,
         }
     }
 }

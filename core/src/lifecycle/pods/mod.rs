@@ -5,6 +5,8 @@ mod next;
 mod phase;
 mod prebind;
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
@@ -46,6 +48,8 @@ pub struct PodInfo {
     /// This is final, since a write that was sent may land at any time. The pod is not asked for again, and counts
     /// for nothing in its gang. If it has room, it keeps that until it is gone.
     pub removal: Option<RemovalReason>,
+    /// It is still there after its grace period, and counts as foreign.
+    pub is_overdue: bool,
 }
 
 #[derive(Clone)]
@@ -93,16 +97,17 @@ impl PodInfo {
         Self { pod, removal, phase: self.phase.clone(), ..*self }
     }
 
-    /// `None` for a pod that is foreign, or has ended.
+    /// `None` for a pod that is foreign, has ended or is overdue.
     pub fn metadata(&self) -> Option<&Arc<TaskMetadata>> {
-        self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended)
+        self.pod.submission.as_ref().filter(|_| self.phase != Phase::Ended && !self.is_overdue)
     }
 
     /// The sets that the pod is in. They are too large to be returned for free.
     pub fn add_sets(&self, sets: &mut SmallVec<[PodSet; 4]>) {
         use {BlockReason::*, PodSet::*};
         let Self { pod, phase, .. } = self;
-        phase.node().inspect(|node| sets.push(OnNode((*node).clone())));
+        let node = if let Phase::Nominated(node) = phase { Some(node) } else { phase.node() };
+        node.inspect(|node| sets.push(OnNode((*node).clone())));
         if let Some(own) = self.metadata() {
             sets.push(InApplication(own.application.clone()));
             own.priority_class.as_ref().inspect(|it| sets.push(InPriorityClass((*it).clone())));
@@ -165,7 +170,14 @@ impl Pods {
     /// For a pod that is not in the table. It gets there by [`Self::commit`].
     pub fn first_seen(&self, pod: Arc<Pod>) -> PodInfo {
         let phase = Phase::Waiting(BlockReason::Recovery);
-        PodInfo { key: self.next_key, pod, phase, backoff: Backoff::default(), removal: None }
+        PodInfo {
+            key: self.next_key,
+            pod,
+            phase,
+            backoff: Backoff::default(),
+            removal: None,
+            is_overdue: false,
+        }
     }
 
     /// The pod leaves the line before anything else is tried, so that no bug can keep it first for ever.
@@ -213,7 +225,15 @@ impl Pods {
                 }
             }
         }
-        let new = PodInfo { key: *key, pod: pod.clone(), phase, backoff, removal: removal.clone() };
+        let is_overdue = pod.overdue_at().is_some_and(|due| due <= out.now());
+        let new = PodInfo {
+            key: *key,
+            pod: pod.clone(),
+            phase,
+            backoff,
+            removal: removal.clone(),
+            is_overdue,
+        };
         PodChange { backed_off, ..self.put(*key, Some(new.into()), out) }
     }
 
@@ -237,7 +257,10 @@ impl Pods {
         for (key, sign) in change.of(|it| has_write(it).then_some(key)) {
             self.volume_writes.line_up(&key, sign);
         }
-        let deadlines = change.of(|it| Some((it.phase.deadline()?, it.phase.volumes().is_some())));
+        let deadlines = change.of(|it| match it.pod.overdue_at().filter(|_| !it.is_overdue) {
+            Some(due) => Some((due, true)),
+            None => Some((it.phase.deadline()?, it.phase.volumes().is_some())),
+        });
         for ((due, is_far_off), sign) in deadlines {
             match sign {
                 Sign::Added => out.at(due, Task::Pod(key)),

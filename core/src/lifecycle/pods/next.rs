@@ -15,7 +15,7 @@ use super::prebind::WriteProgress::{AllWritten, ToWrite, Writing};
 use crate::effect::VolumeWrite;
 use crate::event::{BindOutcome, ReadOutcome, WriteOutcome};
 use crate::fit::{Cluster, FilterReason};
-use crate::lifecycle::work::Serial;
+use crate::lifecycle::work::{Backoff, Serial};
 use crate::model::{Instant, NodeName, Pod, Request, Text};
 use crate::si::{FitClass, PendingReason};
 use Input::*;
@@ -25,10 +25,12 @@ use Input::*;
 pub enum Input {
     /// The pod, or anything around it, may have changed.
     Reconcile,
-    /// This and the next two come from the engine.
+    /// This and the next three come from the engine.
     Placed(NodeName),
     Pending(PendingReason),
     Dropped(Text),
+    /// The room that it held for its PodGroup has gone to another pod.
+    GaveWay,
     /// It is first in line. The filters have just been run again, and may now object.
     BindTurn(Serial, Option<FilterReason>),
     BindAnswered(Serial, BindOutcome),
@@ -90,6 +92,7 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
             None => this.assume(*class, node),
         },
         (Asked(class, _), Pending(reason)) => Asked(*class, Some(reason)),
+        (WaitingOnPermit(class, _), GaveWay) => Asked(*class, None),
         (_, Dropped(_)) if phase.is_running() => phase.clone(),
         (_, Dropped(why)) if phase.class().is_some() => this.give_up(why),
 
@@ -122,7 +125,9 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
             BindOutcome::Assigned => binding(Assigned)?,
             // This refusal says nothing about the earlier attempt.
             BindOutcome::Refused(_) if let Some(earlier) = earlier => binding(earlier.pause(now))?,
-            BindOutcome::Refused(why) => this.give_up(format_args!("the bind was refused: {why}")),
+            BindOutcome::Refused(why) => {
+                this.bind_failed(phase, format_args!("the bind was refused: {why}"))?
+            }
             BindOutcome::Unknown(why) => {
                 binding(UnknownOutcome::after(earlier.as_ref(), now, why).pause(now))?
             }
@@ -131,7 +136,7 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
             ReadOutcome::Assigned => binding(Assigned)?,
             ReadOutcome::Failed(_) => binding(earlier.pause(now))?,
             ReadOutcome::Unassigned | ReadOutcome::Gone => {
-                this.give_up(format_args!("the bind failed: {}", earlier.cause))
+                this.bind_failed(phase, format_args!("the bind failed: {}", earlier.cause))?
             }
         },
         _ => return None,
@@ -164,8 +169,8 @@ impl<F: Facts> Transition<'_, F> {
                 let waiting = self.back_off(why);
                 self.reconcile(waiting)
             }
-            // A foreign pod without a node is never stored.
-            (.., None) => Ended,
+            // A foreign pod without a node is stored only while it is nominated.
+            (.., None) => pod.nominated_node.clone().map_or(Ended, Nominated),
             (.., Some(own)) if !own.gates.is_empty() => Gated,
             (phase, ..) if let Some(reason) = self.block_reason(&phase) => Waiting(reason),
             (phase, ..) => self.advance(phase),
@@ -194,7 +199,10 @@ impl<F: Facts> Transition<'_, F> {
         let class = cluster.class_of(self.pod);
         let kept = match phase {
             Asked(_, reason) => Asked(class, reason),
-            WaitingOnPermit(_, node) => self.assume(class, node),
+            BindBackOff(_, node, until) if until > self.facts.now() => {
+                BindBackOff(class, node, until)
+            }
+            WaitingOnPermit(_, node) | BindBackOff(_, node, _) => self.assume(class, node),
             PreBind(_, volumes, _) if volumes.is_done(cluster) => {
                 Assumed(class, volumes.plan.node, self.ticket())
             }
@@ -240,6 +248,17 @@ impl<F: Facts> Transition<'_, F> {
 
     fn unfit(&mut self, node: &NodeName, why: impl Display) -> Phase {
         self.give_up(format_args!("node {node} was chosen, but does not fit: {why}"))
+    }
+
+    /// A gang must not run by half, so a member keeps its room until its binds have failed for about a minute.
+    fn bind_failed(&mut self, phase: &Phase, why: impl Display) -> Option<Phase> {
+        let keeps_room = self.pod.is_in_gang() && self.facts.next_backoff() < Backoff::LONGEST;
+        Some(match self.give_up(why) {
+            Waiting(BackOff(until)) if keeps_room && self.is_wanted() => {
+                BindBackOff(phase.class()?, phase.node()?.clone(), until)
+            }
+            waiting => waiting,
+        })
     }
 
     fn give_up(&mut self, why: impl Display) -> Phase {

@@ -19,11 +19,15 @@ pub enum Phase {
     PreBind(FitClass, PendingVolumes, WriteProgress),
     /// Assumed on the node that the engine chose, and in line to be bound.
     Assumed(FitClass, NodeName, Ticket),
+    /// A member of a gang whose bind has failed. It keeps its room, and is bound again at this time.
+    BindBackOff(FitClass, NodeName, Instant),
     /// A bind has been sent, so the pod may be on the node whatever else happens. It keeps its room there.
     Binding(FitClass, NodeName, Bind),
     Bound(NodeName),
     /// Bound to a node that is not known.
     Orphan(NodeName),
+    /// A foreign pod for which its scheduler is making room on this node.
+    Nominated(NodeName),
     Ended,
 }
 
@@ -53,17 +57,17 @@ impl Phase {
     pub fn node(&self) -> Option<&NodeName> {
         match self {
             WaitingOnPermit(_, node) | Assumed(_, node, _) | Binding(_, node, _) => Some(node),
-            Bound(node) | Orphan(node) => Some(node),
+            BindBackOff(_, node, _) | Bound(node) | Orphan(node) => Some(node),
             PreBind(_, volumes, _) => Some(&volumes.plan.node),
-            Gated | Waiting(_) | Asked(..) | Ended => None,
+            Gated | Waiting(_) | Asked(..) | Nominated(_) | Ended => None,
         }
     }
 
     pub fn class(&self) -> Option<FitClass> {
         match self {
-            Asked(class, _) | WaitingOnPermit(class, _) => Some(*class),
+            Asked(class, _) | WaitingOnPermit(class, _) | BindBackOff(class, ..) => Some(*class),
             PreBind(class, ..) | Assumed(class, ..) | Binding(class, ..) => Some(*class),
-            Gated | Waiting(_) | Bound(_) | Orphan(_) | Ended => None,
+            Gated | Waiting(_) | Bound(_) | Orphan(_) | Nominated(_) | Ended => None,
         }
     }
 
@@ -92,6 +96,7 @@ impl Phase {
     pub fn deadline(&self) -> Option<Instant> {
         match self {
             Waiting(BlockReason::BackOff(due)) | Binding(.., Bind::Pausing(_, due)) => Some(*due),
+            BindBackOff(.., due) => Some(*due),
             _ => self.volumes().map(|volumes| volumes.until),
         }
     }
@@ -115,6 +120,7 @@ impl Phase {
             (_, Some(node)) => SchedulingState::Allocated(node),
             (Gated, None) => SchedulingState::Gated,
             (Asked(..), None) => SchedulingState::Asked,
+            (Nominated(node), None) => SchedulingState::Nominated(node.clone()),
             (Ended, None) => SchedulingState::Ended,
             (_, None) => SchedulingState::Waiting,
         }
@@ -137,4 +143,6 @@ pub enum SchedulingState {
     /// It is bound to a node that is not known.
     Orphan(NodeName),
     Ended,
+    /// It is foreign, and its scheduler is making room for it on this node.
+    Nominated(NodeName),
 }

@@ -25,15 +25,15 @@ impl Pods {
 }
 
 #[derive(Clone)]
-struct Case {
-    pod: Pod,
-    cluster: Cluster,
-    now: Instant,
-    blocked_by: Option<BlockReason>,
+pub struct Case {
+    pub pod: Pod,
+    pub cluster: Cluster,
+    pub now: Instant,
+    pub blocked_by: Option<BlockReason>,
     is_accepted: bool,
-    is_sent: bool,
-    awaits_permit: bool,
-    is_victim: bool,
+    pub is_sent: bool,
+    pub awaits_permit: bool,
+    pub is_victim: bool,
 }
 
 impl Facts for Case {
@@ -101,7 +101,7 @@ fn case(has_claim: bool) -> Case {
 }
 
 /// Each with facts under which it lasts. Every request in flight has the serial number 1.
-fn phases() -> Vec<(Phase, Case)> {
+pub fn phases() -> Vec<(Phase, Case)> {
     let (plain, with_claim, node) = (case(false), case(true), || NodeName::from("n"));
     let class = plain.cluster.class_of(&plain.pod);
     let unknown = || UnknownOutcome::after(None, Instant(0), "timed out".into());
@@ -129,6 +129,7 @@ fn phases() -> Vec<(Phase, Case)> {
         prebind(WriteProgress::Writing(0, 1)),
         prebind(WriteProgress::AllWritten),
         (Phase::Assumed(class, node(), Ticket(1)), plain.clone()),
+        (Phase::BindBackOff(class, node(), Instant(1)), plain.clone()),
         binding(Bind::Sent(1, None)),
         binding(Bind::Sent(1, Some(unknown()))),
         binding(Bind::Assigned),
@@ -137,15 +138,23 @@ fn phases() -> Vec<(Phase, Case)> {
         binding(Bind::Reading(1, unknown())),
         (Phase::Bound(node()), edited(|it| it.pod.node = Some("n".into()))),
         (Phase::Orphan("other".into()), edited(|it| it.pod.node = Some("other".into()))),
+        (
+            Phase::Nominated(node()),
+            edited(|it| (it.pod.submission, it.pod.nominated_node) = (None, Some("n".into()))),
+        ),
         (Phase::Ended, edited(|it| it.pod.finished = true)),
     ]
 }
 
 fn gate(case: &mut Case) {
-    Arc::make_mut(case.pod.submission.as_mut().unwrap()).gates.push("gate".into());
+    case.pod.submission.iter_mut().for_each(|it| Arc::make_mut(it).gates.push("gate".into()));
 }
 
-fn inputs() -> Vec<(&'static str, Input)> {
+pub fn join_gang(case: &mut Case) {
+    case.pod.submission.iter_mut().for_each(|it| Arc::make_mut(it).task_group = "w".into());
+}
+
+pub fn inputs() -> Vec<(&'static str, Input)> {
     let (serial, objection) = (1, Some(FilterReason::Taint));
     let bind = |outcome| Input::BindAnswered(serial, outcome);
     let read = |outcome| Input::ReadAnswered(serial, outcome);
@@ -155,6 +164,7 @@ fn inputs() -> Vec<(&'static str, Input)> {
         ("placed where it does not fit", Input::Placed("other".into())),
         ("pending", Input::Pending(PendingReason::Nodes)),
         ("dropped", Input::Dropped("dropped".into())),
+        ("gave way", Input::GaveWay),
         ("bind turn", Input::BindTurn(serial, None)),
         ("bind turn, filters object", Input::BindTurn(serial, objection.clone())),
         ("bind assigned", bind(BindOutcome::Assigned)),
@@ -174,7 +184,7 @@ fn inputs() -> Vec<(&'static str, Input)> {
     ]
 }
 
-fn name(phase: &Phase) -> String {
+pub fn name(phase: &Phase) -> String {
     String::from(match phase {
         Phase::Gated => "Gated",
         Phase::Waiting(BlockReason::BackOff(_)) => "Waiting/BackOff",
@@ -198,6 +208,8 @@ fn name(phase: &Phase) -> String {
         },
         Phase::Bound(_) => "Bound",
         Phase::Orphan(_) => "Orphan",
+        Phase::BindBackOff(..) => "BindBackOff",
+        Phase::Nominated(_) => "Nominated",
         Phase::Ended => "Ended",
     })
 }
@@ -238,6 +250,7 @@ fn every_phase_with_every_input() {
           dropped -> Waiting/BackOff: dropped
         WaitingOnPermit
           dropped -> Waiting/BackOff: dropped
+          gave way -> Asked
         PreBind/InLine
           dropped -> Waiting/BackOff: dropped
           volume turn -> PreBind/Sent, writes
@@ -252,6 +265,8 @@ fn every_phase_with_every_input() {
           dropped -> Waiting/BackOff: dropped
           bind turn -> Binding/Sent, binds
           bind turn, filters object -> Waiting/BackOff: node n was chosen, but does not fit: node(s) had untolerated taint(s)
+        BindBackOff
+          dropped -> Waiting/BackOff: dropped
         Binding/Sent
           dropped -> Binding/Sent
           bind assigned -> Binding/Assigned
@@ -280,6 +295,7 @@ fn every_phase_with_every_input() {
           dropped -> Bound
         Orphan
           dropped -> Orphan
+        Nominated
         Ended
     "#]].assert_eq(&table);
 }
@@ -288,7 +304,7 @@ fn every_phase_with_every_input() {
 #[test]
 fn every_phase_with_each_change_of_the_facts() {
     type Edit = fn(&mut Case);
-    let edits: [(&str, &str, Edit); 18] = [
+    let edits: [(&str, &str, Edit); 20] = [
         ("gated", "reconcile", gate),
         ("unreadable", "reconcile", |it| it.pod.request = Request::Unreadable { cause: "".into() }),
         ("namespace gone", "reconcile", |it| it.cluster.set_namespace(&"a".into(), None)),
@@ -304,6 +320,8 @@ fn every_phase_with_each_change_of_the_facts() {
         ("has a claim", "placed", |it| *it = case(true)),
         ("gang blocks it", "placed", |it| it.blocked_by = Some(BlockReason::Gang)),
         ("PodGroup blocks it", "placed", |it| it.blocked_by = Some(BlockReason::PodGroup)),
+        ("is in a gang", "bind refused", join_gang),
+        ("is in a gang", "read unassigned", join_gang),
         ("is a victim", "bind turn", |it| it.is_victim = true),
         ("being removed", "bind turn", |it| it.blocked_by = Some(BlockReason::Removal)),
         ("an hour later", "bind turn", |it| it.now = Instant(3_600_000)),
@@ -330,6 +348,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/Sent -> Gated
           PreBind/written -> Gated
           Assumed -> Gated
+          BindBackOff -> Gated
         unreadable, reconcile
           Waiting/Application -> Waiting/Ineligible
           Waiting/BackOff -> Waiting/Ineligible
@@ -339,6 +358,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/Sent -> Waiting/Ineligible
           PreBind/written -> Waiting/Ineligible
           Assumed -> Waiting/Ineligible
+          BindBackOff -> Waiting/Ineligible
         namespace gone, reconcile
           Waiting/Application -> Waiting/Namespace
           Waiting/BackOff -> Waiting/Namespace
@@ -348,6 +368,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/Sent -> Waiting/Namespace
           PreBind/written -> Waiting/Namespace
           Assumed -> Waiting/Namespace
+          BindBackOff -> Waiting/Namespace
         node gone, reconcile
           Bound -> Orphan
         being removed, reconcile
@@ -359,6 +380,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/Sent -> Waiting/Removal
           PreBind/written -> Waiting/Removal
           Assumed -> Waiting/Removal
+          BindBackOff -> Waiting/Removal
         in recovery, reconcile
           Waiting/Application -> Waiting/Recovery
           Asked -> Waiting/Recovery
@@ -367,11 +389,13 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/Sent -> Waiting/Recovery
           PreBind/written -> Waiting/Recovery
           Assumed -> Waiting/Recovery
+          BindBackOff -> Waiting/Recovery
         storage not ready, reconcile
           Waiting/Application -> Waiting/Storage
           Asked -> Waiting/Storage
           WaitingOnPermit -> Waiting/Storage
           Assumed -> Waiting/Storage
+          BindBackOff -> Waiting/Storage
         nothing blocks it, reconcile
           Waiting/Application -> Asked
           WaitingOnPermit -> Assumed, takes a ticket
@@ -381,11 +405,13 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/Sent -> Asked
           PreBind/written -> Asked
           Assumed -> Asked
+          BindBackOff -> Asked
         an hour later, reconcile
           Waiting/BackOff -> Asked
           PreBind/InLine -> Waiting/BackOff: gave up after 10 minutes of waiting for claims to be bound on node n: c
           PreBind/Sent -> Waiting/BackOff: gave up after 10 minutes of waiting for claims to be bound on node n: c
           PreBind/written -> Waiting/BackOff: gave up after 10 minutes of waiting for claims to be bound on node n: c
+          BindBackOff -> Assumed, takes a ticket
           Binding/Pausing -> Binding/InLine, takes a ticket
         node not accepted, placed
           Asked -> Waiting/BackOff: node n was chosen, but does not fit: the node has been replaced
@@ -397,6 +423,10 @@ fn every_phase_with_each_change_of_the_facts() {
           Asked -> Waiting/Gang, takes a ticket
         PodGroup blocks it, placed
           Asked -> Waiting/PodGroup, takes a ticket
+        is in a gang, bind refused
+          Binding/Sent -> BindBackOff: the bind was refused: no
+        is in a gang, read unassigned
+          Binding/Reading -> BindBackOff: the bind failed: timed out
         is a victim, bind turn
           Binding/InLine -> Binding/Pausing
         being removed, bind turn

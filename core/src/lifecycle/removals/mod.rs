@@ -157,7 +157,7 @@ impl Removals {
         Ok(matches!(target, Target::OfGang(_)).then(|| info.clone()))
     }
 
-    /// No watch shows a finished pod, so this is sent once at most. The next creation finds the pod again.
+    /// The daemon passes on no finished placeholder, so this is sent once at most. The next creation finds the pod again.
     pub fn delete_finished(&mut self, placeholder: &Pod, out: &mut Outbox) {
         if self.writes.has_room(MOST_IN_FLIGHT) {
             let attempt = self.writes.launch(&placeholder.uid);

@@ -91,6 +91,7 @@ pub fn cause(info: &PodInfo, View { from, link, .. }: View<'_>) -> Option<Cause>
             PendingReason::Victims { .. } => (Preempting, Text::message(it)),
             PendingReason::Quota { .. }
             | PendingReason::Applications { .. }
+            | PendingReason::SetAside { .. }
             | PendingReason::Gang { .. } => (QuotaExceeded, Text::message(it)),
         },
         _ => return None,
@@ -107,6 +108,13 @@ fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'stat
             ("Failing", format!("its Hard gang has timed out: {why}"))
         }
         _ if removal.is_some() => ("Evicting", "this placeholder is being deleted".into()),
+        Bound(node) if info.is_overdue => (
+            "Terminating",
+            format!("its grace period is over, so it counts on node {node} and in no queue"),
+        ),
+        Nominated(node) => {
+            ("Nominated", format!("its scheduler is making room for it on node {node}"))
+        }
         Bound(node) if link.allocations().victim(*key).is_some() => {
             ("Evicting", format!("it is on node {node}, and is being evicted"))
         }
@@ -127,7 +135,7 @@ fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'stat
         _ if readiness != Readiness::Ready => {
             ("NotReady", format!("the scheduler is not ready: {readiness}"))
         }
-        Waiting(BackOff(until)) => {
+        Waiting(BackOff(until)) | BindBackOff(.., until) => {
             let seconds = until.0.saturating_sub(now.0).div_ceil(1000);
             let why = reported.map(|why| format!("{why}; ")).unwrap_or_default();
             ("SchedulerError", format!("{why}it is tried again within {seconds} s"))
@@ -140,7 +148,10 @@ fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'stat
             ("WaitingForApplication", "waiting for the engine to accept its application".into())
         }
         Asked(class, Some(_)) if let Request::Exact(size) = &pod.request => {
-            return ("Unschedulable", from.cache.cluster().summary(*class, size));
+            return (
+                "Unschedulable",
+                from.cache.cluster().summary(*class, size, link.allocations().awaits_gang(*key)),
+            );
         }
         Asked(..) => {
             ("WaitingForEngine", "the engine has neither placed it nor said what is lacking".into())

@@ -11,7 +11,7 @@ use super::pods::{Bind, BlockReason, Phase, PodChange, PodInfo};
 use super::view::View;
 use super::work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
 use crate::effect::{Effect, EventReason, WaitReason};
-use crate::model::{Request, Resources, Text};
+use crate::model::{NodeName, Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
 use explain::Cause;
 pub use explain::{Explanation, explain};
@@ -27,8 +27,8 @@ const REFRESH_DELAY_PER_POD: Duration = Duration::from_millis(50);
 pub struct Status {
     conditions: OrdMap<PodKey, Condition>,
     warnings: OrdMap<PodKey, Vec<Text>>,
-    /// The latest `0/N nodes are available` lines.
-    summaries: OrdMap<(FitClass, Resources), Text>,
+    /// The latest `0/N nodes are available` lines, by class, size, and whether a gang waits.
+    summaries: OrdMap<(FitClass, Resources, bool), Text>,
     refreshes: u64,
     is_refresh_due: bool,
 }
@@ -37,6 +37,7 @@ pub struct Status {
 struct Condition {
     reason: WaitReason,
     message: Text,
+    nominated_node: Option<NodeName>,
     /// How many refreshes there had been when it was last right. `None` once the pod has a new ask.
     refreshes: Option<u64>,
 }
@@ -65,7 +66,8 @@ impl Status {
             self.cause(info, view, out).inspect(|(reason, why)| self.mark(info, *reason, why, out));
         }
         // A pod that has since become unfit to schedule has just been given a better reason.
-        let is_backing_off = matches!(info.phase, Phase::Waiting(BlockReason::BackOff(_)));
+        let is_backing_off =
+            matches!(info.phase, Phase::Waiting(BlockReason::BackOff(_)) | Phase::BindBackOff(..));
         let why = change.backed_off.as_ref().filter(|_| is_backing_off);
         if let Some(why) = why.filter(|_| role != Role::Following) {
             self.mark(info, WaitReason::SchedulerError, why, out);
@@ -116,8 +118,10 @@ impl Status {
                 if self.summaries.is_empty() {
                     out.at(out.now() + SUMMARY_LIFE, Task::ExpireSummaries);
                 }
-                let new = || view.from.cache.cluster().summary(*class, request);
-                let summary = self.summaries.entry((*class, request.clone())).or_insert_with(new);
+                let is_in_gang = view.link.allocations().awaits_gang(info.key);
+                let new = || view.from.cache.cluster().summary(*class, request, is_in_gang);
+                let summary =
+                    self.summaries.entry((*class, request.clone(), is_in_gang)).or_insert_with(new);
                 Some((WaitReason::Unschedulable, summary.clone()))
             }
             // A new ask may be stuck for the same reason and on other grounds.
@@ -130,9 +134,22 @@ impl Status {
     }
 
     fn mark(&mut self, info: &PodInfo, reason: WaitReason, message: &Text, out: &mut Outbox) {
-        let new = Condition { reason, message: message.clone(), refreshes: Some(self.refreshes) };
+        let node = match &info.phase {
+            Phase::Asked(_, Some(PendingReason::Victims { node })) => Some(node),
+            phase => phase.node(),
+        };
+        let new = Condition {
+            reason,
+            message: message.clone(),
+            nominated_node: node.cloned(),
+            refreshes: Some(self.refreshes),
+        };
         let old = self.conditions.insert(info.key, new);
-        if old.is_none_or(|old| (old.reason, &old.message) != (reason, message)) {
+        let has_moved = old.as_ref().and_then(|old| old.nominated_node.as_ref()) != node;
+        if has_moved {
+            out.push(Effect::Nominate { pod: info.pod.reference(), node: node.cloned() });
+        }
+        if has_moved || old.is_none_or(|old| (old.reason, &old.message) != (reason, message)) {
             let event = match reason {
                 WaitReason::InvalidPod => EventReason::InvalidPod,
                 WaitReason::BindingVolumes => EventReason::BindingVolumes,

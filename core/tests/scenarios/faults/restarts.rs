@@ -14,7 +14,7 @@ fn f20_nothing_is_bound_until_every_running_pod_is_charged() {
         pod running on=n1 cpu=3; end pods; list
           => pending waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         show nodes
-          => n1 is charged cpu=3, has cpu=1 free, holds running
+          => n1 is charged cpu=3, has cpu=1 free, holds running, is kept for pending
     "#]]);
 }
 

@@ -11,7 +11,7 @@ fn f33_a_lowered_request_counts_once_it_is_applied() {
         node n1; pod p on=n1 cpu=3 allocated=3 applied=3; pod next cpu=2
           => next waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
         pod p cpu=1; pod p allocated=1; show nodes
-          => n1 is charged cpu=3, has cpu=1 free, holds p
+          => n1 is charged cpu=3, has cpu=1 free, holds p, is kept for next
         pod p applied=1
           => bind next to n1
         show nodes queues

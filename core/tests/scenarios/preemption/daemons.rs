@@ -11,9 +11,10 @@ fn it_preempts_whatever_the_guarantees_and_flags_say() {
         given node n1 cpu=2; node n2; pod first,second app=a queue=a on=n1
         pod agent app=agent queue=sys daemon require=metadata.name:In:n1; wait 1s
           => agent waits, Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't match Pod's node affinity/selector.
-          => at 1s, event on second, Preempted: Preempted by default/agent of queue root.sys
+          => at 1s, event on second, Preempted: Preempted by default/agent of queue root.sys: no unprotected pods of a lower priority would do
+          => at 1s, nominate agent for n1
           => at 1s, agent waits, Preempting: waiting for preempted pods to leave, to run on node n1
-          => at 1s, mark second: Preempted by default/agent of queue root.sys
+          => at 1s, mark second: Preempted by default/agent of queue root.sys: no unprotected pods of a lower priority would do
         delete pod second
           => bind agent to n1
     "#]]);
@@ -31,12 +32,11 @@ fn it_takes_no_higher_priority_no_foreign_pod_and_none_of_its_kind() {
 #[test]
 fn it_keeps_its_node_while_it_waits() {
     check(expect![[r#"
-        given node n1 cpu=3; pod high on=n1 cpu=2 priority=1; pod agent cpu=2 daemon require=metadata.name:In:n1; wait 2s
-        pod small priority=9
+        given node n1 cpu=3; pod high on=n1 cpu=2 priority=1; pod agent cpu=3 daemon require=metadata.name:In:n1; wait 2s
+        pod small app=other priority=9
           => small waits, Unschedulable: 0/1 nodes are available: 1 node(s) were reserved for another pod.
         delete pod high
           => bind agent to n1
-          => bind small to n1
     "#]]);
 }
 
@@ -57,6 +57,7 @@ fn it_takes_no_member_of_its_own_gang() {
     check(expect![[r#"
         given node n1 cpu=2; podgroup g min=2; pod large cpu=2 podgroup=g
         pod agent podgroup=g daemon require=metadata.name:In:n1; wait 10s
+          => nominate large for n1
           => large waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
           => agent waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
     "#]]);

@@ -10,16 +10,27 @@ fn it_evicts_for_each_member() {
         given queue root.a min.vcore=4; queue root.b; node n1,n2 cpu=1; pod b1 app=b queue=b on=n1; pod b2 app=b queue=b on=n2
         given podgroup g min=2; pod a1,a2 app=a queue=a podgroup=g
         wait 30s
-          => at 30s, event on b2, Preempted: Preempted by default/a1 of queue root.a
+          => at 30s, event on b2, Preempted: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate a1 for n2
           => at 30s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n2
-          => at 30s, mark b2: Preempted by default/a1 of queue root.a
-          => at 30s, event on b1, Preempted: Preempted by default/a2 of queue root.a
+          => at 30s, event on b1, Preempted: Preempted by default/a2 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate a2 for n1
           => at 30s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n1
-          => at 30s, mark b1: Preempted by default/a2 of queue root.a
+          => at 30s, mark b1: Preempted by default/a2 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, mark b2: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
         delete pod b1,b2
           => a2 waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
           => bind a1 to n2
           => bind a2 to n1
+    "#]]);
+}
+
+#[test]
+fn it_evicts_nobody_for_a_member_that_has_no_right_to_that() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b; queue root.c; node n1; pod b1,b2 on=n1 cpu=2 app=b queue=b
+        given podgroup g min=2; pod a1 podgroup=g cpu=2 app=a queue=a; pod c1 podgroup=g cpu=2 app=c queue=c
+        wait 60s
     "#]]);
 }
 
@@ -30,12 +41,55 @@ fn it_evicts_nobody_until_there_would_be_room_for_all() {
         given podgroup g min=3; pod a1,a2,a3 app=a queue=a podgroup=g
         wait 60s
         node n3 cpu=1; wait 15s
+          => nominate a1 for n3
+          => a1 waits, Preempting: waiting for preempted pods to leave, to run on node n3
+          => event on b2, Preempted: Preempted by default/a2 of queue root.a: no unprotected pods of a lower priority would do
+          => nominate a2 for n2
+          => a2 waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => event on b1, Preempted: Preempted by default/a3 of queue root.a: no unprotected pods of a lower priority would do
+          => nominate a3 for n1
+          => a3 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => mark b1: Preempted by default/a3 of queue root.a: no unprotected pods of a lower priority would do
+          => mark b2: Preempted by default/a2 of queue root.a: no unprotected pods of a lower priority would do
           => a1 waits, WaitingForGang: this pod has room, and is bound once 3 pods of PodGroup default/g have
-          => at 61s, event on b2, Preempted: Preempted by default/a2 of queue root.a
-          => at 61s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n2
-          => at 61s, mark b2: Preempted by default/a2 of queue root.a
-          => at 61s, event on b1, Preempted: Preempted by default/a3 of queue root.a
-          => at 61s, a3 waits, Preempting: waiting for preempted pods to leave, to run on node n1
-          => at 61s, mark b1: Preempted by default/a3 of queue root.a
+    "#]]);
+}
+
+#[test]
+fn once_it_must_break_a_gang_it_spares_the_others() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b; node n1,n2,n3 cpu=1; podgroup x,g min=2; pod lone app=lone queue=b on=n1
+        given pod x1 app=x queue=b podgroup=x on=n2; pod x2 app=x queue=b podgroup=x on=n3; pod a1,a2 app=a queue=a podgroup=g
+        wait 30s
+          => at 30s, event on x1, Preempted: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate a1 for n2
+          => at 30s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 30s, event on x2, Preempted: Preempted by default/a2 of queue root.a: its gang is short of members even with it
+          => at 30s, nominate a2 for n3
+          => at 30s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n3
+          => at 30s, mark x1: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, mark x2: Preempted by default/a2 of queue root.a: its gang is short of members even with it
+    "#]]);
+}
+
+#[test]
+fn the_rate_limit_paces_it() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b; queue root alicorn.evictions.per.minute=1; node n1 cpu=2; pod b1,b2 app=b queue=b on=n1
+        given podgroup g min=2; pod a1,a2 app=a queue=a podgroup=g
+        wait 30s; gone; wait 60s; gone
+          => at 30s, event on b2, Preempted: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate a1 for n1
+          => at 30s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark b2: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => delete b2
+          => a1 waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
+          => at 90s, event on b1, Preempted: Preempted by default/a2 of queue root.a: no unprotected pods of a lower priority would do
+          => at 90s, nominate a2 for n1
+          => at 90s, a2 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 90s, mark b1: Preempted by default/a2 of queue root.a: no unprotected pods of a lower priority would do
+          => delete b1
+          => bind a1 to n1
+          => bind a2 to n1
     "#]]);
 }

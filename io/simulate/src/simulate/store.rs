@@ -44,14 +44,16 @@ impl ObjectStore {
         let maps = Vec::from_iter(&maps);
         let keys = Keys::read(&maps, None).map_err(|fault| findings.faults.push(fault.cause));
         let keys = keys.unwrap_or_default();
+        let mut decoder = keys.decoder();
+        let finished = finished_members(&objects, &mut decoder);
         let objects = workloads::expand(objects, findings);
         let times = objects.iter().filter_map(|it| it.json.text(CREATED).parse::<Timestamp>().ok());
         let mut store = Self {
             config: queues.unwrap_or_else(|| config(&maps, findings)),
             pods: BTreeMap::new(),
             storage: Storage::default(),
-            others: Vec::new(),
-            decoder: keys.decoder(),
+            others: finished,
+            decoder,
             placeholders: keys.placeholders,
             defaults: Defaults::new(&objects),
             newest: times.map(|time| time.as_second()).max().unwrap_or(0),
@@ -116,6 +118,13 @@ impl ObjectStore {
         }
         flaw.map_or(Ok(()), Err)
     }
+}
+
+/// They are not reported, but they tell the scheduler that their gangs have started.
+fn finished_members(objects: &[Object], decoder: &mut Decoder) -> Vec<Event> {
+    let ended = objects.iter().filter(|it| it.is(Kind::Pods) && !workloads::is_live(&it.json));
+    let pods = ended.filter_map(|it| decoder.pod(&it.json.to_string()).ok());
+    pods.filter(Pod::is_finished_member).map(|pod| Event::PodSeen(pod.into())).collect()
 }
 
 fn flaw(event: &Event) -> Option<&Text> {

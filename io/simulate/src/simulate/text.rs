@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
+use std::mem;
 
 use alicorn_core::model::{Amount, ResourceName};
 
@@ -50,7 +51,7 @@ fn or_dash(value: &Option<impl ToString>) -> String {
     value.as_ref().map_or("-".into(), ToString::to_string)
 }
 
-/// Pods of one application that have the same cause share a line.
+/// Pods of one application that have the same cause share it. Each sentence gets a line.
 fn causes(out: &mut impl Write, title: &str, pods: Vec<&PodOutcome>) -> io::Result<()> {
     let mut groups = BTreeMap::new();
     for (position, pod) in pods.into_iter().enumerate() {
@@ -59,9 +60,12 @@ fn causes(out: &mut impl Write, title: &str, pods: Vec<&PodOutcome>) -> io::Resu
     }
     let mut groups = Vec::from_iter(groups.into_values());
     groups.sort_by_key(|(position, ..)| *position);
-    let rows = groups.into_iter().map(|(_, pod, more)| {
+    let rows = groups.into_iter().flat_map(|(_, pod, more)| {
         let more = if more == 0 { String::new() } else { format!(" and {more} more") };
-        vec![name(pod) + &more, format!("{}: {}", or_dash(&pod.reason), or_dash(&pod.message))]
+        let cause = format!("{}: {}", or_dash(&pod.reason), or_dash(&pod.message));
+        let mut label = name(pod) + &more;
+        let row = |sentence: &str| vec![mem::take(&mut label), sentence.into()];
+        Vec::from_iter(cause.split_inclusive(". ").map(row))
     });
     table(out, vec![title.into(), "WHY".into()], rows.collect())
 }

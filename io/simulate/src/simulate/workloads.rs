@@ -47,7 +47,7 @@ pub(super) fn expand(objects: Vec<Object>, findings: &mut Findings) -> Vec<Objec
     expanded
 }
 
-fn is_live(pod: &Value) -> bool {
+pub(super) fn is_live(pod: &Value) -> bool {
     !matches!(pod.text("/status/phase"), "Succeeded" | "Failed")
         && pod.at("/metadata/deletionTimestamp").is_none()
 }

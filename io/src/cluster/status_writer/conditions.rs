@@ -1,6 +1,6 @@
 //! Reads and writes the `PodScheduled` condition. [`PodConditions`] decides what is written, and when.
 
-use alicorn_core::model::Text;
+use alicorn_core::model::{NodeName, Text};
 use alicorn_core::{ConditionOutcome, ConditionWrite, PodConditions, UnboundPod};
 use k8s_openapi::jiff::Timestamp;
 use kube::core::params::{Patch, PatchParams};
@@ -20,8 +20,10 @@ struct Pod {
     status: Option<Status>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Status {
+    nominated_node_name: Option<NodeName>,
     conditions: Option<Vec<Condition>>,
 }
 
@@ -36,12 +38,16 @@ struct Condition {
 
 pub(super) fn parse(json: &str) -> Option<UnboundPod> {
     let Pod { metadata, status } = serde_json::from_str(json).ok()?;
-    let mut conditions = status.and_then(|status| status.conditions).into_iter().flatten();
+    let Status { nominated_node_name, conditions } = status.unwrap_or_default();
+    let mut conditions = conditions.into_iter().flatten();
     let scheduled = conditions.find(|condition| condition.r#type.as_str() == POD_SCHEDULED);
     let unscheduled = scheduled.filter(|condition| condition.status.as_str() == "False");
     // An empty version would be no precondition at all.
     let version = Some(metadata.resource_version).filter(|version| !version.is_empty())?;
-    Some(UnboundPod::new(version.into(), unscheduled.map(|it| (it.reason, it.message))))
+    Some(
+        UnboundPod::new(version.into(), unscheduled.map(|it| (it.reason, it.message)))
+            .nominated_for(nominated_node_name),
+    )
 }
 
 impl Backlog for PodConditions {
@@ -58,14 +64,15 @@ impl Backlog for PodConditions {
 
     /// A strategic merge goes by `type`, so other conditions stay, and so does a transition time that is not named.
     fn request(write: &ConditionWrite) -> Request {
-        let ConditionWrite { pod, version, reason, message, is_transition, .. } = write;
+        let ConditionWrite { pod, version, reason, message, nominated_node, is_transition, .. } =
+            write;
         let mut condition = json!({ "type": POD_SCHEDULED, "status": "False", "reason": reason.as_str(), "message": message });
         if *is_transition && let Some(fields) = condition.as_object_mut() {
             fields.insert("lastTransitionTime".into(), format!("{:.0}", Timestamp::now()).into());
         }
         let patch = Patch::Strategic(json!({
             "metadata": { "uid": pod.uid, "resourceVersion": version },
-            "status": { "conditions": [condition] },
+            "status": { "conditions": [condition], "nominatedNodeName": nominated_node },
         }));
         let params = PatchParams::default();
         pods_in(&pod.namespace).patch_subresource("status", pod.name.as_str(), &params, &patch)

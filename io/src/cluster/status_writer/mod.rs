@@ -6,7 +6,7 @@ mod events;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::model::{PodRef, PodUid, Text};
+use alicorn_core::model::{NodeName, PodRef, PodUid, Text};
 use alicorn_core::{Event, PodConditions, WaitReason};
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::watch;
@@ -52,6 +52,10 @@ impl StatusWriter {
 
     pub fn mark_unscheduled(&self, pod: PodRef, reason: WaitReason, message: Text) {
         self.conditions.update(|queue| queue.backlog.set(pod, reason, message));
+    }
+
+    pub fn nominate(&self, pod: &PodUid, node: Option<NodeName>) {
+        self.conditions.update(|queue| queue.backlog.nominate(pod, node));
     }
 
     pub fn withdraw_condition(&self, pod: &PodUid) {

@@ -252,6 +252,11 @@ impl Fit for Shim {
         admitting
     }
 
+    fn is_inert(&mut self, class: FitClass) -> bool {
+        let question = Question::Fit { class, nodes: Vec::new(), supposing: Vec::new() };
+        matches!(self.ask(question), Answer::Fit { is_inert: true, .. })
+    }
+
     fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
         match self.ask(Question::Disruptions(victims.to_vec())) {
             Answer::Disruptions(disruptions) => disruptions,

@@ -164,6 +164,10 @@ fn write_pending_reason(reason: PendingReason) -> Option<Cause> {
         PendingReason::Applications { queue, holder, max } => {
             Cause::TooManyApplications(v1::TooManyApplications { limit: limit(queue, holder), max })
         }
+        PendingReason::SetAside { queue, holder, pod } => Cause::QuotaSetAside(v1::QuotaSetAside {
+            limit: limit(queue, holder),
+            pod: pod.to_string(),
+        }),
         PendingReason::Victims { node } => {
             Cause::AwaitingVictims(v1::AwaitingVictims { node: node.to_string() })
         }
@@ -193,6 +197,10 @@ fn read_pending_reason(cause: Cause) -> Option<PendingReason> {
         Cause::TooManyApplications(v1::TooManyApplications { limit, max }) => {
             let (queue, holder) = read_limit(limit?);
             PendingReason::Applications { queue, holder, max }
+        }
+        Cause::QuotaSetAside(v1::QuotaSetAside { limit, pod }) => {
+            let (queue, holder) = read_limit(limit?);
+            PendingReason::SetAside { queue, holder, pod: pod.into() }
         }
         Cause::AwaitingVictims(it) => PendingReason::Victims { node: it.node.into() },
     })

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::model::{ApplicationId, NodeName, Resources, UnixSeconds, User};
-use alicorn_core::si::{Allocation, Application, FitClass, GangRef, Placeholders, Reply, Request};
+use alicorn_core::si::{
+    Allocation, Application, FitClass, GangRef, Placeholders, PodState, Reply, Request,
+};
 
 use super::{
     PARTITION, RequestItem, read_key, read_resources, text_or_empty, unless_empty, write_resources,
@@ -28,7 +30,17 @@ const CLASS: &str = "alicorn.v1/class";
 const TOLERATES_DRAIN: &str = "alicorn.v1/toleratesDrain";
 const GANG: &str = "alicorn.v1/gang";
 const GANG_SIZE: &str = "alicorn.v1/gangSize";
+const MEMBER_OF: &str = "alicorn.v1/memberOf";
+const MEMBER_OF_SIZE: &str = "alicorn.v1/memberOfSize";
+const OWNER: &str = "alicorn.v1/owner";
+const STATE: &str = "alicorn.v1/state";
 
+const STATES: [(PodState, &str); 4] = [
+    (PodState::Permanent, "Permanent"),
+    (PodState::Terminating, "Terminating"),
+    (PodState::Orphan, "Orphan"),
+    (PodState::Nominated, "Nominated"),
+];
 const HARD: &str = "Hard";
 
 pub(super) fn write_node(id: &NodeName, action: Action, capacity: Option<&Resources>) -> NodeInfo {
@@ -126,6 +138,13 @@ pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
         (TOLERATES_DRAIN, allocation.tolerates_drain.then(|| true.to_string())),
         (GANG, allocation.gang.as_ref().map(|gang| gang.name.to_string())),
         (GANG_SIZE, allocation.gang.as_ref().map(|gang| gang.size.to_string())),
+        (OWNER, (!allocation.owner.is_empty()).then(|| allocation.owner.to_string())),
+        (MEMBER_OF, allocation.member_of.as_ref().map(|gang| gang.name.to_string())),
+        (MEMBER_OF_SIZE, allocation.member_of.as_ref().map(|gang| gang.size.to_string())),
+        (
+            STATE,
+            STATES.iter().find(|(it, _)| *it == allocation.state).map(|(_, name)| (*name).into()),
+        ),
     ];
     let tags = tags.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
     let labels = allocation.labels.iter();
@@ -154,15 +173,12 @@ pub(super) fn read_allocation(new: si::Allocation) -> RequestItem {
     let origin = tags.remove(FOREIGN);
     let application = origin.is_none().then(|| new.application_id.into());
     let class = tags.remove(CLASS).map(|class| class.parse().map(FitClass)).transpose();
-    let gang = tags.remove(GANG).map(|name| {
-        let size = tags.remove(GANG_SIZE).unwrap_or_default().parse();
-        size.map(|size| GangRef { name: name.into(), size })
-    });
-    let (gang, is_groupless) =
-        (gang.transpose(), new.placeholder && new.task_group_name.is_empty());
+    let gang = take_gang(&mut tags, GANG, GANG_SIZE);
+    let member_of = take_gang(&mut tags, MEMBER_OF, MEMBER_OF_SIZE);
+    let is_groupless = new.placeholder && new.task_group_name.is_empty();
     let flaw = flaw("allocationKey", &new.allocation_key, &new.partition_name)
         .or(is_groupless.then(|| "a placeholder needs a taskGroupName".into()))
-        .or(gang.is_err().then(|| format!("the tag {GANG_SIZE} is missing or not a number")))
+        .or(gang.as_ref().and(member_of.as_ref()).err().cloned())
         .or(class.is_err().then(|| format!("the tag {CLASS} is not a number")));
     if let Some(reason) = flaw {
         let reply = Reply::AllocationRejected { key, reason: reason.into() };
@@ -180,6 +196,10 @@ pub(super) fn read_allocation(new: si::Allocation) -> RequestItem {
     allocation.allows_preemption = policy.allow_preempt_self;
     allocation.may_preempt = policy.allow_preempt_other;
     allocation.gang = gang.unwrap_or_default();
+    allocation.member_of = member_of.unwrap_or_default();
+    let state = tags.remove(STATE).and_then(|name| STATES.into_iter().find(|(_, it)| *it == name));
+    allocation.state = state.map(|(state, _)| state).unwrap_or_default();
+    allocation.owner = tags.remove(OWNER).unwrap_or_default().into();
     allocation.task_group = new.task_group_name.into();
     allocation.is_placeholder = new.placeholder;
     allocation.created = take_time(&mut tags, CREATED);
@@ -205,6 +225,17 @@ fn flaw(field: &str, id: &str, partition: &str) -> Option<String> {
 pub(super) fn is_ours(partition: &str) -> bool {
     let name = partition.rsplit_once(']').map_or(partition, |(_, name)| name);
     name.is_empty() || name.eq_ignore_ascii_case(PARTITION)
+}
+
+fn take_gang(
+    tags: &mut BTreeMap<String, String>,
+    name: &str,
+    size: &str,
+) -> Result<Option<GangRef>, String> {
+    let Some(name) = tags.remove(name) else { return Ok(None) };
+    let number = tags.remove(size).and_then(|size| size.parse().ok());
+    let size = number.ok_or_else(|| format!("the tag {size} is missing or not a number"))?;
+    Ok(Some(GangRef { name: name.into(), size }))
 }
 
 fn take_flag(tags: &mut BTreeMap<String, String>, tag: &str) -> bool {

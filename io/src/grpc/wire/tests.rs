@@ -198,6 +198,11 @@ fn companion_messages_survive() {
             max: 0,
         },
         PendingReason::Victims { node: "n".into() },
+        PendingReason::SetAside {
+            queue: "root.a".into(),
+            holder: LimitOwner::Queue,
+            pod: "ns/p".into(),
+        },
         PendingReason::Gang {
             queue: "root.q".into(),
             holder: LimitOwner::Queue,

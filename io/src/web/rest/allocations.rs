@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use alicorn_core::engine::{AskReport, NodeAllocation};
 use alicorn_core::model::{ApplicationId, NodeName, Resources, Text};
-use alicorn_core::si::PendingReason::{Gang, Quota};
+use alicorn_core::si::PendingReason::{Gang, Quota, SetAside};
 use alicorn_core::si::{self, LimitOwner, PendingReason};
 
 use super::shape::nanoseconds;
@@ -77,7 +77,9 @@ pub(super) fn ask(AskReport { allocation, shortage: reason, .. }: &AskReport) ->
 
 /// Scripts look for YuniKorn's words.
 fn heading(reason: &PendingReason) -> &'static str {
-    let (Quota { holder, .. } | Gang { holder, .. }) = reason else { return "" };
+    let (Quota { holder, .. } | Gang { holder, .. } | SetAside { holder, .. }) = reason else {
+        return "";
+    };
     match holder {
         LimitOwner::Queue => "Not enough queue quota: ",
         LimitOwner::User(_) | LimitOwner::Group(_) => "Not enough user quota: ",

@@ -31,7 +31,8 @@ fn on_a_dump_of_the_demo_cluster_it_foretells_and_then_confirms_the_daemon() {
     eventually(verdicts(&foretold), || {
         let verdict = |pod: &alicorn_lab::Pod| {
             let why = pod.scheduled().filter(|_| pod.node().is_none());
-            let verdict = json!([pod.node(), why.map(|it| &it.reason), why.map(|it| &it.message)]);
+            let cause = why.map(|it| first_sentence(&it.message));
+            let verdict = json!([pod.node(), why.map(|it| &it.reason), cause]);
             (pod.name().to_owned(), verdict)
         };
         cluster.api().pods().unwrap().iter().map(verdict).collect()
@@ -49,12 +50,17 @@ fn on_a_dump_of_the_demo_cluster_it_foretells_and_then_confirms_the_daemon() {
     );
 }
 
-/// Each pod's node, or why it has none.
+/// Each pod's node, or why it has none. The sentences that `explain` adds are not in a condition.
 fn verdicts(report: &Value) -> BTreeMap<String, Value> {
     let verdict = |pod: &Value| {
-        (pod["name"].as_str().unwrap().into(), json!([pod["node"], pod["reason"], pod["message"]]))
+        let cause = pod["message"].as_str().map(first_sentence);
+        (pod["name"].as_str().unwrap().into(), json!([pod["node"], pod["reason"], cause]))
     };
     report["pods"].as_array().unwrap().iter().map(verdict).collect()
+}
+
+fn first_sentence(message: &str) -> &str {
+    message.split(". ").next().unwrap().trim_end_matches('.')
 }
 
 /// As the manual says to make one.

@@ -48,6 +48,38 @@ fn a_workload_gets_only_the_pods_that_it_lacks() {
 }
 
 #[test]
+fn a_finished_member_in_a_dump_shows_that_its_gang_has_started() {
+    let member =
+        |name| format!("{name}, uid: {name}, labels: {{scheduling.x-k8s.io/pod-group: pair}}");
+    let input = [
+        node("n1", 4),
+        object("scheduling.x-k8s.io/v1alpha1 PodGroup", "pair", "spec: {minMember: 2}"),
+        object(
+            "Pod",
+            &member("done"),
+            &format!("{}, status: {{phase: Succeeded}}", spec("nodeName: n1")),
+        ),
+        object("Pod", &member("retry"), &spec("")),
+    ];
+    assert_eq!(fates(&["-"], &input.concat()), "retry Placed n1\n");
+}
+
+#[test]
+fn a_gang_that_fills_the_nodes_exactly_is_placed() {
+    let nodes = [5, 12, 4, 4, 12, 6, 10, 9, 5, 11, 8].into_iter().enumerate();
+    let pods =
+        [4, 6, 7, 4, 4, 6, 1, 4, 3, 5, 4, 2, 6, 2, 7, 2, 2, 2, 4, 2, 5, 4].into_iter().enumerate();
+    let member = |(at, cpu)| {
+        let spec = spec("").replace("cpu: 1", &format!("cpu: {cpu}"));
+        object("Pod", &format!("p{at}, labels: {{scheduling.x-k8s.io/pod-group: all}}"), &spec)
+    };
+    let group = object("scheduling.x-k8s.io/v1alpha1 PodGroup", "all", "spec: {minMember: 22}");
+    let nodes = nodes.map(|(at, cpu)| node(&format!("n{at}"), cpu));
+    let fates = fates(&["-"], &String::from_iter(nodes.chain(pods.map(member)).chain([group])));
+    assert_eq!(fates.matches("Placed").count(), 22, "{fates}");
+}
+
+#[test]
 fn priorities_host_ports_and_label_keys_are_filled_in() {
     let porter = "spec: {schedulerName: yunikorn, hostNetwork: true, containers: [{ports: [{containerPort: 80}]}]}";
     let loner = "spec: {schedulerName: yunikorn, containers: [], affinity: {podAntiAffinity: {
@@ -65,12 +97,12 @@ fn priorities_host_ports_and_label_keys_are_filled_in() {
         object("Pod", "red-2, labels: {team: red}", loner),
     ];
     expect![[r#"
-        low Waiting Unschedulable 0/1 nodes are available: 1 Insufficient cpu.
+        low Waiting Unschedulable 0/1 nodes are available: 1 Insufficient cpu. The room is used by yunikorn-default-autogen in root.default. Room is set aside for it on n1 as it frees. It does not preempt, since its queue has no guarantee.
         usual Placed n1
         port-1 Placed n1
-        port-2 Waiting Unschedulable 0/1 nodes are available: 1 node(s) didn't have free ports for the requested pod ports.
+        port-2 Waiting Unschedulable 0/1 nodes are available: 1 node(s) didn't have free ports for the requested pod ports. The room is used by yunikorn-default-autogen in root.default. It does not preempt, since its queue has no guarantee.
         red-1 Placed n1
-        red-2 Waiting Unschedulable 0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules.
+        red-2 Waiting Unschedulable 0/1 nodes are available: 1 node(s) didn't match pod anti-affinity rules. The room is used by yunikorn-default-autogen in root.default. It does not preempt, since its queue has no guarantee.
     "#]].assert_eq(&fates(&["-"], &input.concat()));
 }
 
@@ -160,10 +192,10 @@ fn preemption_comes_after_its_delay() {
     expect![[r#"
         first Running n1
         second Running n1
-        claimant Waiting Unschedulable 0/1 nodes are available: 1 Insufficient cpu.
+        claimant Waiting Unschedulable 0/1 nodes are available: 1 Insufficient cpu. The room is used by guest in root.guest. Room is set aside for it on n1 as it frees. It does not preempt, since it has not waited for its queue's preemption.delay yet.
 
         first Running n1
-        second Removed n1 Preempted Preempted by default/claimant of queue root.owed
+        second Removed n1 Preempted Preempted by default/claimant of queue root.owed: no unprotected pods of a lower priority would do
         claimant Placed n1
     "#]]
     .assert_eq(&runs.join("\n"));

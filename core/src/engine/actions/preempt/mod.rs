@@ -1,97 +1,159 @@
-//! Preemption: for a queue below its guarantee, for a DaemonSet's pod, and to bring a queue down to its max.
+//! Preemption: for a queue below its guarantee, for a DaemonSet's pod, and to bring a queue down to its max. The
+//! members of a gang that gives way are taken by the same search.
 //!
 //! A preemptor is *nominated* for the node of its plan. The node then takes no other ask, and the preemptor's quota is
 //! kept, until it is placed or the plan can no longer come true.
 
+mod choice;
 mod gang;
 mod node;
+mod nomination;
 mod quota;
 mod rate_limit;
 mod scope;
 mod search;
 mod victims;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use crate::bug::{Checked, OrBug};
-use crate::engine::decision::{Decision, PlacementReason};
-use crate::engine::dry_run::DryRun;
-use crate::engine::ledger::Op;
+use crate::engine::decision::Decision;
+use crate::engine::dry_run;
+use crate::engine::ledger::Record;
 use crate::engine::partition::Partition;
-use crate::engine::pending::{AskClass, NodeSearch};
+use crate::engine::pending::{Holder, Update};
+use crate::engine::room::Room;
+use crate::engine::victim_cost::VictimCost;
 use crate::model::Instant;
-use crate::si::{Allocation, AllocationKey, Fit, Termination};
-use node::NodeDryRun;
+use crate::si::{DryRunChange, Fit};
+pub use nomination::check_nomination;
 pub use quota::down_to_max;
 use rate_limit::EvictionRateLimit::{self, Allows, Never, NotBefore};
 use scope::{VictimScope, victims_could_help};
-use search::VictimSearch;
+use search::{Grounds, VictimSearch};
 
-/// Each plan assumes all the others, so their number is bounded.
+/// Each plan assumes all the others, so no search begins while there are this many.
 const MOST_NOMINATED: usize = 512;
-/// A search for victims compares no more than this many.
-const MOST_PLANS: usize = 100;
 
 pub enum Preemption {
-    Go(Decision),
+    Go(Vec<Decision>),
     RateLimitedUntil(Instant),
     NotEntitled,
     /// With a report to the victims, if only the rate limit is in the way.
-    InVain(Option<Decision>),
+    InVain(Option<Box<Decision>>),
 }
 
-/// Tries to make room for the first ask of the class.
-pub fn for_ask(
-    partition: &Partition,
-    class: &AskClass,
-    ask: &Arc<Allocation>,
-    fit: &mut dyn Fit,
-) -> Checked<Preemption> {
-    let pending = partition.pending();
-    let may_nominate = pending.nominated().len() < MOST_NOMINATED;
-    let scope = may_nominate.then(|| VictimScope::of(partition, class, ask)).flatten();
-    let Some(scope) = scope else { return Ok(Preemption::NotEntitled) };
-    let search = VictimSearch::new(partition, class, scope);
-    let plan = search.plan(pending.last_nominated_node(), MOST_PLANS, fit)?;
-    let Some(plan) = plan else { return Ok(Preemption::InVain(None)) };
-    let reason = plan.reason(ask, class);
-    Ok(match EvictionRateLimit::for_more(plan.victims.len(), partition.ledger()) {
-        NotBefore(until) => Preemption::RateLimitedUntil(until),
-        _ if !gang::could_be_satisfied(partition, class, ask, &plan, fit)? => {
-            Preemption::InVain(None)
-        }
-        Never(cap) => Preemption::InVain(Some(Decision::WouldPreempt(plan.victims, reason, cap))),
-        Allows => Preemption::Go(Decision::Preempt(plan.victims, reason)),
-    })
-}
-
-/// Places a nominated ask if it fits by now, and withdraws the nomination if its plan has failed.
-pub fn check_nomination(
-    partition: &Partition,
-    ask: AllocationKey,
-    fit: &mut dyn Fit,
-) -> Checked<Option<Decision>> {
-    let node = partition.pending().nominated().get(&ask).or_bug()?;
-    let (class, _) = AskClass::of_ask(&ask, partition.ledger())?;
-    // Its own nomination must not stand in its way.
-    let release = Op::Release(ask.clone(), Termination::StoppedByShim);
-    let run = DryRun::after(partition, release.into())?;
-    let (ledger, needs) = (run.ledger(), &class.needs);
-    let record = ledger.nodes().get(node).or_bug()?;
-    // What other nominated asks wait for is theirs when it comes, so this one may use what is free now.
-    let refusal = ledger.refusals(&class.chain, &needs.resources, |it| it.allocated.clone()).next();
-    let has_room = needs.may_use(record) && needs.resources.fits_in(&record.available());
-    let fits_now = refusal.is_none() && has_room && needs.is_admitted_to(node, fit);
-    let found = fits_now.then(|| node.clone()).or_else(|| {
-        let has_headroom = run.limit_reached(&class).is_none();
-        has_headroom.then(|| run.pending().nodes().find(needs, &mut NodeSearch::default(), fit))?
-    });
-    if let Some(node) = found {
-        return Ok(Some(Decision::Place(ask, node, PlacementReason::Nominated)));
+/// Tries to make room for the gang, or else for the first ask of the class, without evicting anything.
+pub fn displace(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
+    let mut rivals = room
+        .partition
+        .pending()
+        .gangs()
+        .partial()
+        .filter(|(name, gang)| room.is_rival_of(name, gang));
+    if !rivals.any(|(name, gang)| room.may_displace(&Holder::Gang(name.clone()), gang)) {
+        return Ok(None);
     }
-    let would_fit = |it: NodeDryRun<'_>| it.has_room() && it.is_admitted(fit);
-    let can_come_true = !run.pending().preempted().is_empty()
-        && victims_could_help(ledger, &class)
-        && NodeDryRun::new(&run, &class, node).is_some_and(would_fit);
-    Ok((!can_come_true).then_some(Decision::WithdrawNomination(ask)))
+    let plans = plan(room, Grounds::Order, VictimCost { pods: 1, ..VictimCost::default() }, fit)?;
+    let plans =
+        plans.map(|(plans, _)| plans).filter(|all| all.iter().any(|it| !it.victims().is_empty()));
+    Ok(plans.map(Decision::ForGang))
+}
+
+/// The same by eviction, if the ask has a right to that.
+pub fn by_right(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Preemption> {
+    let (pending, ledger) = (room.partition.pending(), room.ledger());
+    let is_entitled = is_entitled(room, first_ask(room)?);
+    let may_move = room.gang.is_some_and(|gang| !gang.placed.is_empty());
+    if pending.nominated().len() >= MOST_NOMINATED || !(is_entitled || may_move) {
+        return Ok(Preemption::NotEntitled);
+    }
+    let least = pending.least_cost(room.class, ledger.now());
+    let plans = is_entitled.then(|| plan(room, Grounds::Right, least, fit)).transpose()?.flatten();
+    let Some((mut plans, cost)) = plans else {
+        let release =
+            room.gang.map(|gang| gang::move_for_plan(room, gang, fit)).transpose()?.flatten();
+        return Ok(release.map_or(Preemption::InVain(None), |it| Preemption::Go(vec![it])));
+    };
+    let (mut evictions, mut allowed) = (0, 0);
+    for plan in &plans {
+        let more = plan.evictions();
+        match (EvictionRateLimit::for_more(evictions + more, ledger), plan) {
+            (Allows, _) => (evictions, allowed) = (evictions + more, allowed + 1),
+            // The rest of the gang is planned again when the rate limit allows.
+            _ if evictions > 0 => break,
+            (Never(cap), Decision::Preempt(victims, reason)) => {
+                let report = Decision::WouldPreempt(victims.clone(), reason.clone(), cap);
+                return Ok(Preemption::InVain(Some(Box::new(report))));
+            }
+            (Never(_), _) => return Ok(Preemption::InVain(None)),
+            (NotBefore(until), _) => return Ok(Preemption::RateLimitedUntil(until)),
+        }
+    }
+    plans.truncate(allowed);
+    let least = Update::LeastCost(room.class.clone(), cost.next_time());
+    Ok(Preemption::Go(vec![Decision::ForGang(plans), least.into()]))
+}
+
+/// Why the ask, which waits, evicts nothing.
+pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
+    let (ledger, class) = (room.ledger(), room.class);
+    match class.preemption_delay(ledger) {
+        _ if !class.may_preempt => "its preemptionPolicy is Never",
+        None if !ledger.policy().preemption.between_queues => "preemption is disabled",
+        None => "its queue has no guarantee",
+        _ if !victims_could_help(ledger, class) => {
+            "victims in other queues would not lift its limit"
+        }
+        _ if !is_entitled(room, ask) => {
+            "it would take its queue past its guarantee or max, or past a fence"
+        }
+        Some(delay) if ask.since + delay > ledger.now() => {
+            "it has not waited for its queue's preemption.delay yet"
+        }
+        _ if !matches!(EvictionRateLimit::for_more(1, ledger), Allows) => {
+            "the eviction rate limit is reached"
+        }
+        _ => "no pods that it may evict within its guarantee would make room",
+    }
+}
+
+/// Whether it has a right to any one of its resources. Which of them it lacks differs from node to node.
+fn is_entitled(room: &Room<'_>, ask: &Record) -> bool {
+    let mut resources = room.class.needs.resources.iter().map(|(resource, _)| [resource.clone()]);
+    resources.any(|lacking| VictimScope::of(room, ask.allocation.priority, &lacking).is_some())
+}
+
+/// A preemption for each ask that needs one and, for a single ask, its cost.
+fn plan(
+    room: &Room<'_>,
+    grounds: Grounds,
+    least: VictimCost,
+    fit: &mut dyn Fit,
+) -> Checked<Option<(Vec<Decision>, VictimCost)>> {
+    if let Some(gang) = room.gang {
+        let plans =
+            (gang.missing() > 0).then(|| gang::plan(room, gang, grounds, fit)).transpose()?;
+        return Ok(plans.flatten().map(|plans| (plans, VictimCost::default())));
+    }
+    let (ask, changes, short) =
+        (&first_ask(room)?.allocation, underway(room.partition), BTreeSet::new());
+    let start = room.partition.pending().last_nominated_node();
+    let plan = VictimSearch::new(room, ask, grounds, &short).plan(
+        start,
+        least,
+        &mut dry_run::assuming(&changes, fit),
+    )?;
+    Ok(plan.map(|plan| (vec![plan.decision(ask, room.class)], plan.victims.cost())))
+}
+
+fn first_ask<'a>(room: &Room<'a>) -> Checked<&'a Record> {
+    Ok(room.ledger().record(room.partition.pending().backlog().head(room.class).or_bug()?)?)
+}
+
+/// What the filters have to assume, if the preemptions under way are taken as finished.
+fn underway(partition: &Partition) -> Vec<DryRunChange> {
+    let pending = partition.pending();
+    let removed = pending.preempted().iter().map(dry_run::removed);
+    removed.chain(pending.nominated().iter().map(dry_run::placed)).collect()
 }

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::rate_limit::{EvictionRateLimit, MINUTE};
 use super::victims::{self, Candidate, QueueUsage};
 use crate::bug::{Checked, OrBug};
-use crate::engine::decision::{Decision, Decisions, PreemptionReason, Victims};
+use crate::engine::decision::{Decision, Decisions, PreemptionReason, VictimReason, Victims};
 use crate::engine::ledger::{Ledger, Op};
 use crate::engine::pending::Share;
 use crate::model::{QueuePath, ResourceName};
@@ -48,8 +48,8 @@ fn over_max(ledger: &Ledger, path: &QueuePath, fit: &mut dyn Fit) -> Checked<Vic
             && excess.iter().all(|(resource, over)| size.get(resource) <= *over)
             && usage.can_spare(&victim, &contended)
         {
-            usage.free(victim.leaf, size);
-            victims.push(victim.allocation.clone());
+            usage.free(&victim.chain.queue, size);
+            victims.push((victim.allocation.clone(), VictimReason::ShareOfExcess));
         }
     }
     Ok(victims)
@@ -70,10 +70,13 @@ fn in_proportion<'a>(
         victims::sort(&mut candidates, fit);
         for candidate in candidates {
             let size = candidate.allocation.resources.get(measure);
-            all.push((Share::of(given + size / 2, surplus), Candidate { guarded, ..candidate }));
+            all.push((Share::of(given + size / 2, surplus), candidate.guarded_by(guarded)));
             given += size;
         }
     }
-    all.sort_by_key(|(share, candidate)| (candidate.cost, *share));
+    all.sort_by_key(|(share, candidate)| {
+        let cost = candidate.cost_alone();
+        (cost.protection(), cost.pods, *share)
+    });
     Ok(all.into_iter().map(|(_, candidate)| candidate).collect())
 }

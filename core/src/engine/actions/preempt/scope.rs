@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 use super::victims::Candidate;
 use crate::engine::config::policy::PreemptionPolicy;
 use crate::engine::ledger::{Ledger, PriorityOffset, Queue, Queues, Tracker};
-use crate::engine::partition::Partition;
 use crate::engine::pending::AskClass;
-use crate::model::{Amount, QueuePath};
-use crate::si::{Allocation, LimitOwner, PendingReason};
+use crate::engine::room::Room;
+use crate::model::{Amount, QueuePath, ResourceName};
+use crate::si::{LimitOwner, PendingReason};
 
 type Leaves<'a> = BTreeMap<&'a QueuePath, LeafScope>;
 
 pub enum VictimScope<'a> {
     /// Whatever is on the required node, up to this priority.
     OnNode(i32),
-    InLeaves(Leaves<'a>),
+    /// With the lowest queue whose guarantee gives the right.
+    InLeaves(&'a QueuePath, Leaves<'a>),
 }
 
 /// Between the ask and one leaf. Priorities are compared in the lowest queue that holds both.
@@ -28,50 +29,71 @@ pub struct LeafScope {
 }
 
 impl<'a> VictimScope<'a> {
-    /// `None` if the ask may preempt nobody.
-    pub fn of(partition: &'a Partition, class: &AskClass, ask: &Allocation) -> Option<Self> {
-        let (queues, pending) = (partition.ledger().queues(), partition.pending());
-        if ask.required_node.is_some() {
-            return partition.limit_reached(class).is_none().then_some(Self::OnNode(ask.priority));
+    /// Of an ask with this priority that lacks these resources. `None` if it has no right to preempt.
+    pub fn of(room: &Room<'a>, priority: i32, lacking: &[ResourceName]) -> Option<Self> {
+        let (ledger, class) = (room.ledger(), room.class);
+        class.preemption_delay(ledger)?;
+        if class.needs.required_node.is_some() {
+            let refusal =
+                ledger.refusals(&class.chain, &class.needs.resources, Tracker::taken).next();
+            return refusal.is_none().then_some(Self::OnNode(priority));
         }
-        if !victims_could_help(partition.ledger(), class) {
-            return None;
-        }
-        // A gang preempts for one member at a time, but only if it has a right to room for all.
-        let gang = pending.gangs().of(class);
-        let request = gang.map_or_else(|| ask.resources.clone(), |it| it.needs(&class.chain));
-        let mut leaves = BTreeMap::new();
-        let (mut ask_priority, mut is_entitled) = (ask.priority, false);
+        victims_could_help(ledger, class).then_some(())?;
+        let (queues, mut leaves) = (ledger.queues(), BTreeMap::new());
+        let (mut ask_priority, mut guaranteed_in) = (priority, None);
         for (path, queue @ Queue { policy, parent, .. }) in queues.lineage(&class.chain.queue) {
-            let exceeds = |(it, bound): (_, &Amount)| {
-                request.get(it) > 0 && queue.expected(it) + request.get(it) > *bound
+            // A gang preempts only if it has a right to room for all its members.
+            let request = match room.gang {
+                Some(gang) => {
+                    gang.least(|it| queues.lineage(&it.queue).any(|(above, _)| above == path))
+                }
+                None => class.needs.resources.clone(),
             };
-            let is_fence = policy.properties.preemption == PreemptionPolicy::Fence;
-            if is_fence || policy.guaranteed.iter().chain(&policy.max.resources).any(exceeds) {
+            let asked = |(it, _): &(&ResourceName, &Amount)| request.get(it) > 0;
+            let exceeds = |(it, bound): (_, &Amount)| queue.expected(it) + request.get(it) > *bound;
+            // If only the filters are in its way, all that it asks for counts.
+            let counts = |(it, _): &(_, _)| lacking.is_empty() || lacking.contains(*it);
+            let guarantees = || policy.guaranteed.iter().filter(asked);
+            let mut bounds =
+                guarantees().filter(counts).chain(policy.max.resources.iter().filter(asked));
+            if policy.properties.preemption == PreemptionPolicy::Fence || bounds.any(exceeds) {
                 break;
             }
             // A guarantee holds against what is outside the queue. Between its children it would decide nothing.
-            is_entitled |= policy.guaranteed.keys().any(|it| request.get(it) > 0);
+            guaranteed_in = guaranteed_in.or(guarantees().any(|it| !exceeds(it)).then_some(path));
             ask_priority = queue.priority_outside(ask_priority);
             let Some(parent) = parent.as_ref().and_then(|it| queues.get(it)) else { break };
-            for sibling in parent.children.iter().filter(|it| is_entitled && *it != path) {
+            for sibling in
+                parent.children.iter().filter(|it| guaranteed_in.is_some() && *it != path)
+            {
                 let scope = LeafScope { ask_priority, offset: PriorityOffset::NONE, depth: 0 };
                 add_leaves(queues, sibling, scope, &mut leaves);
             }
         }
-        // With nobody left to take, the ask may still be nominated for what earlier victims leave over.
-        let has_hope = !leaves.is_empty() || (is_entitled && !pending.preempted().is_empty());
-        has_hope.then_some(Self::InLeaves(leaves))
+        Some(Self::InLeaves(guaranteed_in?, leaves))
+    }
+
+    pub fn leaves(&self) -> impl Iterator<Item = &'a QueuePath> {
+        let leaves = if let Self::InLeaves(_, leaves) = self { Some(leaves) } else { None };
+        leaves.into_iter().flat_map(BTreeMap::keys).copied()
+    }
+
+    /// Whether its right holds against what only waits in this leaf, and against the room that is kept for that.
+    pub fn prevails_over(&self, leaf: &QueuePath, queues: &Queues) -> bool {
+        match self {
+            Self::OnNode(_) => true,
+            Self::InLeaves(own, _) => queues.lineage(leaf).all(|(above, _)| above != *own),
+        }
     }
 
     pub fn includes<'b>(&self, candidate: Candidate<'b>) -> Option<Candidate<'b>> {
         let priority = candidate.allocation.priority;
         match self {
             Self::OnNode(highest) => (priority <= *highest).then_some(candidate),
-            Self::InLeaves(leaves) => {
-                let LeafScope { ask_priority, offset, depth } = *leaves.get(candidate.leaf)?;
-                let is_outranked = offset.apply(priority) <= ask_priority;
-                is_outranked.then_some(Candidate { guarded: depth, ..candidate })
+            Self::InLeaves(_, leaves) => {
+                let LeafScope { ask_priority, offset, depth } =
+                    *leaves.get(&candidate.chain.queue)?;
+                (offset.apply(priority) <= ask_priority).then(|| candidate.guarded_by(depth))
             }
         }
     }

@@ -5,80 +5,158 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::bug::{Checked, OrBug};
-use crate::engine::ledger::{Ledger, Queues, Record};
-use crate::model::{Amount, NodeName, QueuePath, ResourceName, Resources};
-use crate::si::{Allocation, Disruption, Fit};
+use crate::engine::decision::VictimReason;
+use crate::engine::ledger::{Ledger, LimitChain, Queues, Record};
+use crate::engine::victim_cost::VictimCost;
+use crate::model::{Amount, NodeName, QueuePath, ResourceName, Resources, Text};
+use crate::si::{Allocation, Disruption, Fit, PodState};
 
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub allocation: &'a Arc<Allocation>,
     pub node: &'a NodeName,
-    pub leaf: &'a QueuePath,
+    pub chain: &'a LimitChain,
     /// How many queues, from the leaf up, have their guarantee respected.
     pub guarded: usize,
-    pub cost: VictimCost,
     pub arrival: u64,
+    pub reason: VictimReason,
+    /// Without what it does to `gang`.
+    cost: VictimCost,
+    gang: Option<WholeGang<'a>>,
 }
 
-/// What evictions do, the worst first. The least is preferred.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct VictimCost {
-    originators: usize,
-    over_budget: usize,
-    opted_out: usize,
-    pub pods: usize,
+/// A gang that has at least as many members as it needs.
+#[derive(Clone, Copy, PartialEq)]
+struct WholeGang<'a> {
+    name: &'a Text,
+    members: usize,
+    spare: usize,
 }
 
-impl VictimCost {
-    /// Of these victims together.
-    pub fn of(victims: &[Candidate<'_>], fit: &mut dyn Fit) -> Self {
-        each(victims, fit).fold(Self::default(), |sum, cost| Self {
-            originators: sum.originators + cost.originators,
-            over_budget: sum.over_budget + cost.over_budget,
-            opted_out: sum.opted_out + cost.opted_out,
-            pods: sum.pods + cost.pods,
-        })
+/// Victims, with what they cost together.
+#[derive(Clone, Default)]
+pub struct Victims<'a> {
+    /// Each with the cost of itself and those before it.
+    taken: Vec<(Candidate<'a>, VictimCost)>,
+    by_gang: BTreeMap<&'a Text, usize>,
+}
+
+impl<'a> Victims<'a> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Candidate<'a>> + ExactSizeIterator {
+        self.taken.iter().map(|(victim, _)| victim)
     }
 
-    /// Whether it takes only pods that nothing speaks for.
-    pub fn is_mild(self) -> bool {
-        self == Self { pods: self.pods, ..Self::default() }
+    pub fn cost(&self) -> VictimCost {
+        self.taken.last().map(|(_, cost)| *cost).unwrap_or_default()
+    }
+
+    pub fn cost_with(&self, more: &Candidate<'_>) -> VictimCost {
+        let taken = more.gang.and_then(|gang| self.by_gang.get(gang.name));
+        self.cost().plus(more.cost_after(taken.copied().unwrap_or(0)))
+    }
+
+    pub fn push(&mut self, victim: Candidate<'a>) {
+        self.taken.push((victim, self.cost_with(&victim)));
+        victim.gang.inspect(|gang| *self.by_gang.entry(gang.name).or_default() += 1);
+    }
+
+    pub fn pop(&mut self) -> Option<Candidate<'a>> {
+        let (victim, _) = self.taken.pop()?;
+        victim.gang.inspect(|gang| *self.by_gang.entry(gang.name).or_default() -= 1);
+        Some(victim)
+    }
+
+    /// The gangs that they leave short.
+    pub fn broken_gangs(&self) -> impl Iterator<Item = &'a Text> {
+        let gangs = self.iter().filter_map(|victim| victim.gang);
+        gangs.filter(|it| self.by_gang.get(it.name) > Some(&it.spare)).map(|it| it.name)
     }
 }
 
-fn each(victims: &[Candidate<'_>], fit: &mut dyn Fit) -> impl Iterator<Item = VictimCost> {
-    let keys: Vec<_> = victims.iter().map(|victim| victim.allocation.key.clone()).collect();
+impl<'a> FromIterator<Candidate<'a>> for Victims<'a> {
+    fn from_iter<I: IntoIterator<Item = Candidate<'a>>>(candidates: I) -> Self {
+        let mut victims = Self::default();
+        candidates.into_iter().for_each(|victim| victims.push(victim));
+        victims
+    }
+}
+
+/// Asks what evicting each would mean, if those before it are evicted too.
+pub fn weigh(candidates: &mut [Candidate<'_>], fit: &mut dyn Fit) {
+    let mut real =
+        Vec::from_iter(candidates.iter_mut().filter(|it| it.reason != VictimReason::GivesWay));
+    let keys = Vec::from_iter(real.iter().map(|it| it.allocation.key.clone()));
     let answers = if keys.is_empty() { Vec::new() } else { fit.disruptions(&keys) };
-    let answers = answers.into_iter().chain(std::iter::repeat(Disruption::Allowed));
-    victims.iter().zip(answers).map(|(victim, disruption)| match disruption {
-        Disruption::Underway => VictimCost::default(),
-        Disruption::Allowed | Disruption::OverBudget => VictimCost {
-            originators: victim.allocation.is_originator.into(),
-            over_budget: (disruption == Disruption::OverBudget).into(),
-            opted_out: (!victim.allocation.allows_preemption).into(),
-            pods: 1,
-        },
-    })
+    for (candidate, disruption) in real.iter_mut().zip(answers) {
+        match disruption {
+            Disruption::Underway => **candidate = candidate.free(VictimReason::Terminating),
+            _ => candidate.cost.over_budget = (disruption == Disruption::OverBudget).into(),
+        }
+    }
 }
 
-/// The least cost first, then the lowest priority, then the newest.
+/// The least cost first, and then the newest.
 pub fn sort(candidates: &mut [Candidate<'_>], fit: &mut dyn Fit) {
-    candidates.sort_by_key(|Candidate { allocation, arrival, .. }| {
-        let Allocation { is_originator, allows_preemption, priority, created, .. } = ***allocation;
-        (is_originator, !allows_preemption, priority, Reverse((created, *arrival)))
-    });
-    let costs: Vec<_> = each(candidates, fit).collect();
-    candidates.iter_mut().zip(costs).for_each(|(candidate, cost)| candidate.cost = cost);
-    candidates.sort_by_key(|candidate| candidate.cost);
+    candidates.sort_by_key(|it| (it.cost_alone(), Reverse((it.allocation.created, it.arrival))));
+    weigh(candidates, fit);
+    candidates.sort_by_key(Candidate::cost_alone);
+}
+
+/// No `count` of the candidates cost less than this.
+pub fn least_cost(candidates: &[Candidate<'_>], count: usize) -> VictimCost {
+    let cheapest = candidates.iter().map(Candidate::cost_alone).min().unwrap_or_default();
+    let adds_up = candidates.iter().all(|it| it.gang.is_none() && it.cost.stopped == 1);
+    let further = VictimCost { originators: 0, opted_out: 0, ..cheapest };
+    let lowest = candidates.iter().map(|it| it.cost.sum_of_priorities).min().unwrap_or(0);
+    let further = VictimCost { sum_of_priorities: lowest, ..further };
+    (1..if adds_up { count } else { 1 }).fold(cheapest, |sum, _| sum.plus(further))
 }
 
 impl<'a> Candidate<'a> {
     /// No kind of preemption takes a foreign pod, a DaemonSet's, or one that is taken already.
-    pub fn of(record @ Record { allocation, arrival, owner, .. }: &'a Record) -> Option<Self> {
+    pub fn of(
+        record @ Record { allocation, arrival, owner, .. }: &'a Record,
+        ledger: &Ledger,
+    ) -> Option<Self> {
         let can_be_taken = record.is_active() && allocation.required_node.is_none();
-        let (node, leaf) = (record.node()?, &owner.as_ref().filter(|_| can_be_taken)?.chain.queue);
-        let cost = VictimCost::default();
-        Some(Self { allocation, node, leaf, guarded: 0, cost, arrival: *arrival })
+        let (node, chain) = (record.node()?, &owner.as_ref().filter(|_| can_be_taken)?.chain);
+        let gang = allocation.member_of.as_ref().map(|gang| {
+            let members = ledger.members_of(&gang.name);
+            Some(WholeGang {
+                name: &gang.name,
+                members,
+                spare: members.checked_sub(gang.size as usize)?,
+            })
+        });
+        let cost = VictimCost {
+            originators: (allocation.is_originator && has_dependents(allocation, ledger)).into(),
+            opted_out: (!allocation.allows_preemption).into(),
+            highest_priority: Some(allocation.priority),
+            stopped: gang.is_none().into(),
+            pods: 1,
+            sum_of_priorities: allocation.priority.into(),
+            ..VictimCost::default()
+        };
+        let reason = if gang == Some(None) {
+            VictimReason::GangIsShort
+        } else {
+            VictimReason::LowestPriority
+        };
+        let it = Self {
+            allocation,
+            node,
+            chain,
+            guarded: 0,
+            arrival: *arrival,
+            reason,
+            cost,
+            gang: gang.flatten(),
+        };
+        Some(if allocation.state == PodState::Terminating {
+            it.free(VictimReason::Terminating)
+        } else {
+            it
+        })
     }
 
     /// Among the queue's own applications.
@@ -86,11 +164,61 @@ impl<'a> Candidate<'a> {
         let mut all = Vec::new();
         for id in &ledger.queues().get(leaf).or_bug()?.applications {
             for key in &ledger.applications().get(id).or_bug()?.keys {
-                all.extend(Self::of(ledger.record(key)?));
+                all.extend(Self::of(ledger.record(key)?, ledger));
             }
         }
         Ok(all)
     }
+
+    /// For one that does no work.
+    pub fn free(self, reason: VictimReason) -> Self {
+        let cost =
+            VictimCost { pods: (reason == VictimReason::GivesWay).into(), ..VictimCost::default() };
+        Self { reason, cost, gang: None, ..self }
+    }
+
+    /// As if the gangs for which `is_short` says so had lost a member already.
+    pub fn given_that(self, is_short: impl Fn(&Text) -> bool) -> Self {
+        Self { gang: self.gang.filter(|gang| !is_short(gang.name)), ..self }
+    }
+
+    pub fn guarded_by(self, guarded: usize) -> Self {
+        Self { guarded, ..self }
+    }
+
+    pub fn cost_alone(&self) -> VictimCost {
+        self.cost_after(0)
+    }
+
+    /// Whether a search gains nothing by trying the one in place of the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let traits = |it: &Self| (it.cost, it.gang, it.node, &it.allocation.resources, it.chain);
+        traits(self) == traits(other)
+    }
+
+    pub fn as_victim(&self) -> (Arc<Allocation>, VictimReason) {
+        let is_protected = self.cost.protection() != VictimCost::default();
+        (self.allocation.clone(), if is_protected { VictimReason::LastResort } else { self.reason })
+    }
+
+    /// What it adds, after this many other members of its gang.
+    fn cost_after(&self, taken: usize) -> VictimCost {
+        match self.gang {
+            Some(gang) if taken < gang.spare => VictimCost { stopped: 1, ..self.cost },
+            Some(gang) if taken == gang.spare => {
+                VictimCost { broken_gangs: 1, stopped: gang.members - gang.spare, ..self.cost }
+            }
+            _ => self.cost,
+        }
+    }
+}
+
+fn has_dependents(first: &Allocation, ledger: &Ledger) -> bool {
+    let application = first.application.as_ref().and_then(|id| ledger.applications().get(id));
+    let others = application.into_iter().flat_map(|it| &it.keys).filter(|key| **key != first.key);
+    others.filter_map(|key| ledger.allocations().get(key)).any(|other| {
+        other.allocation.may_depend_on(first) && (other.node().is_none() || other.holds_a_slot())
+    })
 }
 
 /// What the queues would use, without the victims chosen so far.
@@ -122,7 +250,7 @@ impl<'a> QueueUsage<'a> {
     /// Asking for all of every resource would let a queue that uses little memory hold on to any number of cores.
     pub fn can_spare(&self, victim: &Candidate<'_>, contended: &[ResourceName]) -> bool {
         let size = &victim.allocation.resources;
-        self.queues.lineage(victim.leaf).take(victim.guarded).all(|(path, queue)| {
+        self.queues.lineage(&victim.chain.queue).take(victim.guarded).all(|(path, queue)| {
             let touched = || queue.policy.guaranteed.iter().filter(|(name, _)| size.get(name) > 0);
             let is_kept = |(resource, guarantee): (&ResourceName, &Amount)| {
                 self.get(path, resource) - size.get(resource) >= *guarantee

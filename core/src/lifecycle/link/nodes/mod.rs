@@ -2,6 +2,8 @@
 
 mod next;
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;
 
 use im::OrdMap;

@@ -1,0 +1,242 @@
+//! Gangs: asks that start together.
+//!
+//! Their asks wait in classes like any others, so a gang has its turn by the usual order. If it does not fit as a
+//! whole, it reserves nodes on which it would, and its members take what is free meanwhile. The members of a gang that
+//! has no such reservation give way to anything that can run, so two gangs never each hold what the other needs.
+
+mod search;
+mod space;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smallvec::smallvec;
+
+use super::preempt;
+use super::reserve::{Draft, Headroom, is_far_behind, without_displaced};
+use crate::bug::Checked;
+use crate::engine::decision::{
+    Decision, Decisions, PlacementReason, PreemptionReason, VictimReason,
+};
+use crate::engine::dry_run::DryRun;
+use crate::engine::ledger::Limit;
+use crate::engine::pending::{Gang, Holder, Place, Update};
+use crate::engine::room::Room;
+use crate::si::Fit;
+use crate::sign::Sign;
+pub use search::search;
+use search::{Outcome, fill, search_in_full};
+pub use space::{Member, Offer, Placements, Quotas, Space, totals};
+
+pub fn attempt(
+    room: &Room<'_>,
+    gang: &Gang,
+    may_idle: bool,
+    fit: &mut dyn Fit,
+) -> Checked<Decisions> {
+    match start(room, gang, fit)? {
+        Some(start) => Ok(smallvec![start]),
+        None => reserve(room, gang, may_idle, fit),
+    }
+}
+
+/// Gets the gang all the room that it lacks, if that takes no eviction.
+pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
+    if gang.missing() == 0 {
+        return Ok(None);
+    }
+    if room.limit_reached().is_none() {
+        let members = Member::asks_of(gang, room.ledger())?;
+        let found = by_node_order(room, gang, &members, fit)?;
+        let found =
+            found.or_else(|| search(&members, gang.missing(), Space::now(room, gang), fit).found());
+        if let Some(placements) = found {
+            return Ok(Some(place(placements)));
+        }
+    }
+    preempt::displace(room, fit)
+}
+
+/// For a gang that cannot start. `may_idle`: if the nodes could never hold it, it may still take room that is idle.
+pub fn reserve(
+    room: &Room<'_>,
+    gang: &Gang,
+    may_idle: bool,
+    fit: &mut dyn Fit,
+) -> Checked<Decisions> {
+    let (mut draft, headroom) = Draft::under_limits(room, room.demands());
+    if gang.missing() == 0 || headroom == Headroom::Never {
+        return Ok(smallvec![Draft::new(room).finish()]);
+    }
+    let members = Member::asks_of(gang, room.ledger())?;
+    let movable = Member::movable_in(gang, room.ledger())?;
+    let everyone = Vec::from_iter(members.iter().chain(movable.iter().map(|(it, _)| it)).cloned());
+    let afresh = |space: &Space<'_>, fit: &mut dyn Fit| {
+        search_in_full(
+            &everyone,
+            gang.missing() + movable.len(),
+            space.with(&movable, Sign::Removed),
+            fit,
+        )
+    };
+
+    let has_nodes = room.reservation().is_some_and(|it| it.nodes().next().is_some());
+    if headroom == Headroom::Enough && (has_nodes || !is_far_behind(room, fit)) {
+        let (now, mut later) = (
+            Space::now(room, gang),
+            Space::at_best(room, gang, |name, it| !room.may_displace(name, it)),
+        );
+        later.nodes.retain(|offer| room.may_reserve(&Place::Node(offer.name.clone())));
+        later.quotas = Quotas::of(gang, |limit| without_displaced(room, limit));
+        let plan = search(&members, gang.missing(), later.clone(), fit);
+        // Its members may be in the wrong place: the gang would fit at once without them, or never with them.
+        let is_stuck = matches!(plan, Outcome::Impossible);
+        if !movable.is_empty() && gang.nominated == 0 {
+            let rivals = rivals_in_the_way(room)?;
+            let cleared = Space { quotas: now.quotas.clone(), ..now.with(&rivals, Sign::Removed) };
+            let at_once = afresh(&cleared, fit).found();
+            let leaving = at_once.iter().flat_map(|plan| {
+                let free = now.with(&movable, Sign::Removed).with(plan, Sign::Added).nodes;
+                let short = free.into_iter().filter(|it| it.room.iter().any(|(_, left)| left < 0));
+                let short = BTreeSet::from_iter(short.map(|it| it.name));
+                rivals.iter().filter(move |(_, node)| short.contains(node))
+            });
+            let leaving = Vec::from_iter(leaving.chain(&movable).cloned());
+            if let Some(plan) = at_once.or_else(|| is_stuck.then(|| afresh(&later, fit).found())?) {
+                totals(&plan)
+                    .into_iter()
+                    .for_each(|(node, total)| draft.hold_node(node.clone(), total));
+                return Ok(smallvec![draft.finish(), release(room, &leaving)?]);
+            }
+        }
+        if let Outcome::Found(plan) = plan {
+            let (at_once, rest) = match room.limit_reached() {
+                None => split(&members, plan, &now, &later, fit),
+                Some(_) => (Vec::new(), plan),
+            };
+            return Ok(take(room, at_once, &rest));
+        }
+    }
+    // It has no turn on the nodes, or they could never hold it.
+    let pending = room.partition.pending();
+    let is_wanted = |limit: &Limit| {
+        pending
+            .reservations()
+            .at(&Place::Limit(limit.clone()))
+            .any(|(holder, _)| *holder != room.holder)
+    };
+    let may_idle = may_idle
+        && room.limit_reached().is_none()
+        && !gang.limits().into_iter().any(is_wanted)
+        && members.iter().all(|it| it.starts.is_none());
+    if (may_idle || !draft.is_empty())
+        && afresh(&Space::at_best(room, gang, |_, _| false), fit).found().is_none()
+    {
+        // That shows autoscalers how much is missing, keeps them from removing the nodes, and starts its time-out.
+        let idle = may_idle.then(|| {
+            let mut space = Space::now(room, gang);
+            space.nodes.retain(|offer| !pending.nodes().reserved().contains(offer.name));
+            fill(&members, gang.missing() - 1, space, fit)
+        });
+        return Ok(place_some(room, Draft::new(room), idle.unwrap_or_default()));
+    }
+    Ok(smallvec![draft.finish()])
+}
+
+/// The members of other gangs that would give way to it.
+fn rivals_in_the_way(room: &Room<'_>) -> Checked<Placements> {
+    let mut members = Placements::new();
+    for (name, gang) in room.partition.pending().gangs().partial() {
+        if room.is_rival_of(name, gang) && room.may_displace(&Holder::Gang(name.clone()), gang) {
+            members.extend(Member::movable_in(gang, room.ledger())?);
+        }
+    }
+    Ok(members)
+}
+
+/// Each member gets the first node in the partition's order. Mostly that is all it takes.
+fn by_node_order(
+    room: &Room<'_>,
+    gang: &Gang,
+    members: &[Member],
+    fit: &mut dyn Fit,
+) -> Checked<Option<Placements>> {
+    let (mut run, backlog) = (DryRun::of(room.partition), room.partition.pending().backlog());
+    let (mut placements, mut searches) = (Placements::new(), BTreeMap::new());
+    let mut quotas = Quotas::of(gang, |limit| room.under(limit));
+    for member in members.iter().take(gang.missing()) {
+        let needs = &member.class.needs;
+        let search = searches.entry(needs).or_insert_with(|| backlog.search(needs));
+        let mut find =
+            |search: &mut _| run.pending().nodes().find(needs, search, &mut run.filters(fit));
+        let found = find(search).or_else(|| {
+            // An earlier member may have opened a node that refused, by affinity or spread.
+            *search = Default::default();
+            (!placements.is_empty()).then(|| find(search))?
+        });
+        let Some(node) = found.filter(|_| quotas.allow(member)) else { return Ok(None) };
+        quotas.count(member, Sign::Added);
+        run.apply(Decision::Place(member.key.clone(), node.clone(), PlacementReason::InGang))?;
+        placements.push((member.clone(), node));
+    }
+    Ok(Some(placements))
+}
+
+/// The members that can have a node at once without leaving the others none, and the nodes for those others.
+fn split(
+    members: &[Member],
+    plan: Placements,
+    now: &Space<'_>,
+    later: &Space<'_>,
+    fit: &mut dyn Fit,
+) -> (Placements, Placements) {
+    let mut on_plan = now.clone();
+    let planned = totals(&plan);
+    on_plan.nodes.retain(|offer| planned.contains_key(offer.name));
+    for space in [now.clone(), on_plan] {
+        let at_once = fill(members, plan.len() - 1, space, fit);
+        if at_once.is_empty() {
+            break;
+        }
+        let placed = BTreeSet::from_iter(at_once.iter().map(|(member, _)| &member.key));
+        let rest = Vec::from_iter(members.iter().filter(|it| !placed.contains(&it.key)).cloned());
+        let left = later.with(&at_once, Sign::Added);
+        if let Outcome::Found(rest) = search(&rest, plan.len() - at_once.len(), left, fit) {
+            return (at_once, rest);
+        }
+    }
+    (Vec::new(), plan)
+}
+
+/// Places some members, and reserves for the rest.
+fn take(room: &Room<'_>, at_once: Placements, rest: &Placements) -> Decisions {
+    let mut demands = room.demands();
+    for (limit, demand) in &mut demands {
+        let is_under = |(member, _): &&(Member, _)| member.class.chain.limits.contains(limit);
+        demand.resources = Default::default();
+        rest.iter().filter(is_under).for_each(|(member, _)| demand.resources += member.size());
+    }
+    let (mut draft, _) = Draft::under_limits(room, demands);
+    totals(rest).into_iter().for_each(|(node, total)| draft.hold_node(node.clone(), total));
+    place_some(room, draft, at_once)
+}
+
+/// The class is then tried again, to find what the other members have to wait for.
+fn place_some(room: &Room<'_>, draft: Draft<'_>, placements: Placements) -> Decisions {
+    let again = (!placements.is_empty()).then(|| Update::Ready(room.class.clone()).into());
+    [draft.finish(), place(placements)].into_iter().chain(again).collect()
+}
+
+fn place(placements: Placements) -> Decision {
+    let place =
+        |(member, node): (Member, _)| Decision::Place(member.key, node, PlacementReason::InGang);
+    Decision::ForGang(placements.into_iter().map(place).collect())
+}
+
+/// The shim asks for them again.
+pub fn release(room: &Room<'_>, members: &Placements) -> Checked<Decision> {
+    let victim = |(member, _): &(Member, _)| {
+        Ok((room.ledger().record(&member.key)?.allocation.clone(), VictimReason::GivesWay))
+    };
+    let reason = PreemptionReason::ToMove(room.class.gang.clone().unwrap_or_default());
+    Ok(Decision::Preempt(members.iter().map(victim).collect::<Checked<_>>()?, reason))
+}

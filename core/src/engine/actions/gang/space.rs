@@ -1,0 +1,181 @@
+//! The room in which a gang's members are to be placed: on each node, and under each limit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::bug::{Checked, OrBug};
+use crate::engine::actions::reserve;
+use crate::engine::dry_run;
+use crate::engine::ledger::{Age, Ledger, Limit, NodeRecord, Record};
+use crate::engine::pending::{AskClass, Demand, Gang, Holder, Requirements};
+use crate::engine::room::{Room, Usage};
+use crate::model::{NodeName, Resources};
+use crate::si::{AllocationKey, DryRunChange};
+use crate::sign::Sign;
+
+#[derive(Clone)]
+pub struct Member {
+    pub key: AllocationKey,
+    pub class: AskClass,
+    /// Its application, if that has yet to count against `maxapplications`.
+    pub starts: Option<Age>,
+}
+
+pub type Placements = Vec<(Member, NodeName)>;
+
+#[derive(Clone)]
+pub struct Space<'a> {
+    /// In the order in which they are tried.
+    pub nodes: Vec<Offer<'a>>,
+    pub quotas: Quotas,
+    /// What the filters are to take as done.
+    pub assumed: Vec<DryRunChange>,
+}
+
+#[derive(Clone)]
+pub struct Offer<'a> {
+    pub name: &'a NodeName,
+    pub node: &'a NodeRecord,
+    pub room: Resources,
+}
+
+/// For each limit, what is in use, and how many members each application that has started in it has.
+#[derive(Clone, Default)]
+pub struct Quotas(BTreeMap<Limit, (Usage, im::OrdMap<Age, usize>)>);
+
+impl Member {
+    pub fn of(record: &Record) -> Checked<Self> {
+        let (class, rank) = AskClass::of(record).or_bug()?;
+        let starts = class.chain.waits_to_start.then_some(rank.application);
+        Ok(Self { key: record.key().clone(), class, starts })
+    }
+
+    /// The largest first. If the gang can do without some, the smallest first.
+    pub fn asks_of(gang: &Gang, ledger: &Ledger) -> Checked<Vec<Self>> {
+        let members = gang.asks.values().map(|ask| Self::of(ledger.record(ask)?));
+        let mut members = members.collect::<Checked<Vec<_>>>()?;
+        if gang.spare() > 0 {
+            members.sort_by(|a, b| a.size().cmp(b.size()));
+        }
+        Ok(members)
+    }
+
+    /// The placed members that could be asked for again, each with its node.
+    ///
+    /// The shim forgets the filters of a pod once that is bound, so a placeholder borrows those of its task group.
+    pub fn movable_in(gang: &Gang, ledger: &Ledger) -> Checked<Placements> {
+        let mut by_group = BTreeMap::new();
+        for ask in gang.asks.values() {
+            let ask = &ledger.record(ask)?.allocation;
+            by_group.insert(&ask.task_group, ask.class);
+        }
+        let mut movable = Placements::new();
+        for record in gang.placed.values() {
+            let (mut member, allocation) = (Self::of(record)?, &record.allocation);
+            if allocation.is_placeholder {
+                let Some(&class) = by_group.get(&allocation.task_group) else { continue };
+                member.class.needs =
+                    Arc::new(Requirements { class, ..Requirements::clone(&member.class.needs) });
+            }
+            movable.push((member, record.node().or_bug()?.clone()));
+        }
+        Ok(movable)
+    }
+
+    pub fn size(&self) -> &Resources {
+        &self.class.needs.resources
+    }
+}
+
+impl Quotas {
+    pub fn of(gang: &Gang, usage: impl Fn(&Limit) -> Usage) -> Self {
+        Self(
+            gang.limits()
+                .into_iter()
+                .map(|it| (it.clone(), (usage(it), Default::default())))
+                .collect(),
+        )
+    }
+
+    pub fn allow(&self, member: &Member) -> bool {
+        member.class.chain.limits.iter().all(|limit| {
+            self.0.get(limit).is_none_or(|(usage, started)| {
+                let starts = member.starts.is_some_and(|it| !started.contains_key(&it));
+                let applications = if starts { started.len() as u64 + 1 } else { 0 };
+                usage
+                    .refusal(limit, &Demand { resources: member.size().clone(), applications })
+                    .is_none()
+            })
+        })
+    }
+
+    pub fn count(&mut self, member: &Member, sign: Sign) {
+        for limit in &member.class.chain.limits {
+            let Some((usage, started)) = self.0.get_mut(limit) else { continue };
+            sign.add(&mut usage.taken, member.size());
+            member.starts.inspect(|application| sign.count(started, application));
+        }
+    }
+}
+
+impl<'a> Space<'a> {
+    /// What the gang may take at this moment.
+    pub fn now(room: &Room<'a>, gang: &Gang) -> Self {
+        let (nodes, in_order) = (room.ledger().nodes(), room.partition.pending().nodes());
+        let open = in_order.in_order().filter_map(|name| nodes.get_key_value(name));
+        let offers = open.filter(|(_, node)| node.nominated.is_empty()).map(|(name, node)| {
+            let is_reserved = in_order.reserved().contains(name);
+            Offer {
+                name,
+                node,
+                room: if is_reserved { room.on(name, node) } else { node.available() },
+            }
+        });
+        Self {
+            nodes: offers.collect(),
+            quotas: Quotas::of(gang, |it| room.under(it)),
+            assumed: Vec::new(),
+        }
+    }
+
+    /// What it could have once every pod has left that is expected to, with the nearest nodes first. Its own members
+    /// stay, and so do those of the gangs for which `stay` says so.
+    pub fn at_best(room: &Room<'a>, gang: &Gang, stay: impl Fn(&Holder, &Gang) -> bool) -> Self {
+        let mut held = reserve::held_by_gangs(room, stay);
+        let offers = room.ledger().nodes().iter().map(|(name, node)| {
+            let held = held.remove(name).unwrap_or_default();
+            Offer { name, node, room: node.attainable().minus(&held) }
+        });
+        let mut nodes = Vec::from_iter(offers);
+        if let Some(((largest, _), _)) = gang.asks.get_min() {
+            nodes.sort_by_cached_key(|offer| reserve::distance(offer.node, &largest.0));
+        }
+        Self {
+            nodes,
+            quotas: Quotas::of(gang, |it| reserve::at_best(room, it)),
+            assumed: Vec::new(),
+        }
+    }
+
+    /// With these members put on their nodes, or taken off them.
+    pub fn with(&self, placements: &Placements, sign: Sign) -> Self {
+        let (mut space, totals) = (self.clone(), totals(placements));
+        for offer in &mut space.nodes {
+            totals.get(offer.name).inspect(|total| sign.opposite().add(&mut offer.room, *total));
+        }
+        for (member, node) in placements {
+            space.quotas.count(member, sign);
+            space.assumed.push(match sign {
+                Sign::Added => dry_run::placed((&member.key, node)),
+                Sign::Removed => dry_run::removed(&member.key),
+            });
+        }
+        space
+    }
+}
+
+pub fn totals(placements: &Placements) -> BTreeMap<&NodeName, Resources> {
+    let mut totals = BTreeMap::<_, Resources>::new();
+    placements.iter().for_each(|(member, node)| *totals.entry(node).or_default() += member.size());
+    totals
+}

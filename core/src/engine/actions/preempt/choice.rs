@@ -1,0 +1,101 @@
+//! Chooses the victims that make room on one node at the least cost.
+
+use super::node::NodeDryRun;
+use super::victims::Candidate;
+use crate::engine::victim_cost::VictimCost;
+use crate::model::ResourceName;
+use crate::si::Fit;
+
+pub struct Choice<'a, 'b> {
+    /// The candidates on the node, in order.
+    pub here: &'b [Candidate<'a>],
+    /// Those on all nodes, if the ask lacks quota too.
+    pub everywhere: &'b [Candidate<'a>],
+    pub contended: &'b [ResourceName],
+    /// Only what costs less is of interest.
+    pub bound: Option<VictimCost>,
+}
+
+impl<'a> Choice<'a, '_> {
+    /// Takes candidates in order until there is room. It then goes back on its last choice and tries the next
+    /// candidate, and so on through all sets that could cost less, for as long as `retreats` lasts.
+    pub fn cheapest(
+        mut self,
+        mut run: NodeDryRun<'a>,
+        retreats: &mut usize,
+        fit: &mut dyn Fit,
+    ) -> Option<NodeDryRun<'a>> {
+        if !run.is_admitted(fit) {
+            for blocker in self.blockers(&run, fit)? {
+                run.usage.can_spare(&blocker, self.contended).then(|| run.take(blocker))?;
+            }
+        }
+        let (blockers, mut taken, mut from, mut best) =
+            (run.victims.iter().len(), Vec::new(), 0, None);
+        loop {
+            while !run.has_room()
+                && let Some((index, victim)) = self.next(&run, from)
+            {
+                run.take(victim);
+                taken.push(index);
+                from = index + 1;
+            }
+            // The ask may need a victim to stay, by affinity.
+            if let Some(lean) = run.has_room().then(|| without_needless(&run, blockers))
+                && self.is_within_bound(lean.victims.cost())
+                && lean.is_admitted(fit)
+            {
+                (self.bound, best) = (Some(lean.victims.cost()), Some(lean));
+            }
+            let Some((last, fewer)) = taken.pop().zip(retreats.checked_sub(1)) else { return best };
+            *retreats = fewer;
+            run.put_back();
+            let is_like_last =
+                |other| self.get(other).zip(self.get(last)).is_some_and(|(a, b)| a.is_like(b));
+            from = (last + 1..).find(|other| !is_like_last(*other))?;
+        }
+    }
+
+    /// `everywhere` is numbered on from `here`.
+    fn get(&self, index: usize) -> Option<&Candidate<'a>> {
+        self.here.get(index).or_else(|| self.everywhere.get(index - self.here.len()))
+    }
+
+    fn next(&self, run: &NodeDryRun<'a>, from: usize) -> Option<(usize, Candidate<'a>)> {
+        let (here, all) = (self.here.len(), self.here.len() + self.everywhere.len());
+        let indexes = if run.has_room_on_node() { from.max(here)..all } else { from..here };
+        indexes.filter_map(|index| Some((index, *self.get(index)?))).find(|(_, it)| {
+            self.is_within_bound(run.victims.cost_with(it))
+                && run.is_helped_by(it)
+                && !run.has(it)
+                && run.usage.can_spare(it, self.contended)
+        })
+    }
+
+    fn is_within_bound(&self, cost: VictimCost) -> bool {
+        self.bound.is_none_or(|bound| cost < bound)
+    }
+
+    /// The candidates that must go for the filters to admit the ask, or `None` if that is not enough.
+    fn blockers(&self, run: &NodeDryRun<'a>, fit: &mut dyn Fit) -> Option<Vec<Candidate<'a>>> {
+        let mut emptied = run.clone();
+        self.here.iter().for_each(|candidate| emptied.take(*candidate));
+        if self.here.is_empty() || !emptied.is_admitted(fit) {
+            return None;
+        }
+        for candidate in self.here.iter().rev() {
+            emptied = Some(emptied.without(candidate))
+                .filter(|it| it.is_admitted(fit))
+                .unwrap_or(emptied);
+        }
+        Some(emptied.victims.iter().copied().collect())
+    }
+}
+
+/// A large victim may have made earlier ones needless.
+fn without_needless<'a>(run: &NodeDryRun<'a>, blockers: usize) -> NodeDryRun<'a> {
+    let spare = |run: NodeDryRun<'a>, victim| {
+        Some(run.without(victim)).filter(NodeDryRun::has_room).unwrap_or(run)
+    };
+    run.victims.iter().skip(blockers).rev().skip(1).fold(run.clone(), spare)
+}

@@ -1,0 +1,283 @@
+//! The room that one class or gang may take: what is free, less what is set aside for those that it may not pass.
+//!
+//! An ask passes a reservation by a higher priority, or by being ahead of the holder in the order. The order changes as
+//! room drains, so being ahead counts only for an ask that came before the reservation, and only until the reservation
+//! has first kept its class out. So the holder's wait has an end.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::decision::Decision;
+use super::ledger::{Ledger, Limit, LimitReached, NodeRecord, Record};
+use super::partition::Partition;
+use super::pending::{AskClass, AskRank, Demand, Gang, Grant, Holder, Place, PlaceInLine};
+use super::pending::{Reservation, Update, first_admitting};
+use super::set_aside::set_aside;
+use crate::model::{NodeName, Resources, Text, narrow};
+use crate::si::{Fit, PendingReason};
+
+pub struct Room<'a> {
+    pub partition: &'a Partition,
+    pub class: &'a AskClass,
+    /// Unless that has been satisfied.
+    pub gang: Option<&'a Gang>,
+    pub holder: Holder,
+    place_in_line: OnceCell<Option<PlaceInLine>>,
+    is_ahead_of: RefCell<BTreeMap<Holder, bool>>,
+    /// The latest reservation that it has been found not to pass.
+    waits_behind: Cell<Grant>,
+}
+
+/// What is in use under a limit, with what is set aside there.
+#[derive(Clone, Default)]
+pub struct Usage {
+    pub taken: Resources,
+    pub running: u64,
+}
+
+impl Usage {
+    pub fn refusal(&self, limit: &Limit, demand: &Demand) -> Option<PendingReason> {
+        let others = demand.applications.checked_sub(1).map(|more| self.running + more);
+        limit.refusal(&demand.resources, others, &self.taken)
+    }
+}
+
+impl<'a> Room<'a> {
+    pub fn of(partition: &'a Partition, class: &'a AskClass) -> Self {
+        let gang = partition.pending().gangs().of(class);
+        let name = class.gang.clone().filter(|_| gang.is_some());
+        let holder = name.map_or_else(|| Holder::Class(class.clone()), Holder::Gang);
+        let (place_in_line, is_ahead_of, waits_behind) = Default::default();
+        Self { partition, class, gang, holder, place_in_line, is_ahead_of, waits_behind }
+    }
+
+    pub fn ledger(&self) -> &'a Ledger {
+        self.partition.ledger()
+    }
+
+    pub fn reservation(&self) -> Option<&'a Reservation> {
+        self.partition.pending().reservations().of(&self.holder)
+    }
+
+    /// What the gang, or else one ask, needs under each limit, from the leaf up.
+    pub fn demands(&self) -> Vec<(&'a Limit, Demand)> {
+        self.gang.map_or_else(|| self.demands_of_one().collect(), Gang::demands)
+    }
+
+    /// The lowest limit that has no headroom for the gang, or else for one ask.
+    pub fn limit_reached(&self) -> Option<LimitReached> {
+        let refusal = |(limit, demand): (&Limit, Demand)| {
+            Some((limit.clone(), self.refusal(limit, &demand)?))
+        };
+        match self.gang {
+            Some(gang) => gang.demands().into_iter().find_map(refusal),
+            None => self.demands_of_one().find_map(refusal),
+        }
+    }
+
+    /// Why the ask may not be reported as unschedulable. A limit that bars it outright comes first: that must wake it.
+    pub fn limit_on_scale_up(&self, rank: AskRank) -> Option<LimitReached> {
+        let scale_up = self.partition.pending().scale_up();
+        self.limit_reached().or_else(|| scale_up.limit_reached(self.class, rank, self.ledger()))
+    }
+
+    pub fn refusal(&self, limit: &Limit, demand: &Demand) -> Option<PendingReason> {
+        if let Some(reason) = self.in_use(limit).refusal(limit, demand) {
+            return Some(if self.gang.is_some() {
+                reason.for_gang(&demand.resources)
+            } else {
+                reason
+            });
+        }
+        let pending = self.partition.pending();
+        let (holder, _) = self.respected_at(self.place(|| Place::Limit(limit.clone()))?).next()?;
+        self.under(limit).refusal(limit, demand)?;
+        Some(limit.set_aside_for(pending.ask_of(holder, self.ledger())?.allocation.pod()))
+    }
+
+    pub fn under(&self, limit: &Limit) -> Usage {
+        let Usage { taken, running } = self.in_use(limit);
+        let holds = Vec::from_iter(self.respected_at(Place::Limit(limit.clone())));
+        let maxima = limit.max.resources.iter();
+        let free = maxima.clone().map(|(it, max)| (it.clone(), narrow(max - taken.get(it))));
+        let mut total = Resources::default();
+        holds.iter().for_each(|(_, demand)| total += &demand.resources);
+        let mut total = maxima.map(|(it, _)| (it.clone(), narrow(total.get(it)))).collect();
+        if let ([_], Some(tracker)) = (holds.as_slice(), self.ledger().tracker(limit)) {
+            total =
+                set_aside(&total, &free.collect(), tracker.sizes.iter().map(|(it, n)| (it, *n)));
+        }
+        let starting: u64 = holds.iter().map(|(_, demand)| demand.applications).sum();
+        Usage { taken: taken.plus(&total), running: running + starting }
+    }
+
+    pub fn on(&self, name: &NodeName, node: &NodeRecord) -> Resources {
+        let free = node.available().minus(&self.foreign_nominees_on(node));
+        let holds = Vec::from_iter(self.respected_at(Place::Node(name.clone())));
+        if let [(_, demand)] = holds.as_slice() {
+            let pods =
+                node.allocations.values().map(|it| &it.allocation).filter(|it| !it.is_permanent());
+            return free.minus(&set_aside(
+                &demand.resources,
+                &free,
+                pods.map(|it| (&it.resources, 1)),
+            ));
+        }
+        holds.iter().fold(free, |free, (_, demand)| free.minus(&demand.resources))
+    }
+
+    /// What the node would have for it, if every pod left that it may wait for.
+    pub fn attainable(&self, node: &NodeRecord) -> Resources {
+        let ask =
+            (self.gang.is_none() && !node.foreign_running.is_zero()).then(|| self.ask()).flatten();
+        ask.map_or_else(|| node.attainable(), |ask| node.attainable_for(ask))
+    }
+
+    /// The room of other schedulers' preemptors whose priority is no lower.
+    pub fn foreign_nominees_on(&self, node: &NodeRecord) -> Resources {
+        let outranks = |it: &Record| {
+            self.ask().is_some_and(|ask| ask.allocation.priority > it.allocation.priority)
+        };
+        let nominees = node.foreign_nominees.values().filter(|it| !outranks(it));
+        nominees.fold(Resources::default(), |sum, it| sum.plus(&it.allocation.resources))
+    }
+
+    /// A reserved node that takes one ask of the class all the same.
+    pub fn reserved_node(&self, fit: &mut dyn Fit) -> Option<NodeName> {
+        let needs = &self.class.needs;
+        let has_room =
+            |(name, node): &(&NodeName, &NodeRecord)| needs.resources.fits_in(&self.on(name, node));
+        let nodes = self.partition.reserved_nodes_with_room(needs).filter(has_room);
+        first_admitting(needs, nodes.map(|(name, _)| name), fit)
+    }
+
+    /// The others' reservations here that it does not pass.
+    pub fn respected_at(&self, place: Place) -> impl Iterator<Item = (&'a Holder, &'a Demand)> {
+        let all = self.partition.pending().reservations().at(&place);
+        all.filter(|(holder, _)| **holder != self.holder).filter_map(
+            move |(holder, reservation)| {
+                let (demand, grant) = reservation.holds.get(&place)?;
+                if self.passes(holder, reservation, demand, *grant) {
+                    return None;
+                }
+                self.waits_behind.set(self.waits_behind.get().max(*grant));
+                Some((holder, demand))
+            },
+        )
+    }
+
+    /// It may if it passes each holder there, or got its own reservation first. So two never wait for each other.
+    pub fn may_reserve(&self, place: &Place) -> bool {
+        let own = self.reservation().and_then(|it| it.grant_for(place));
+        let mut all = self.partition.pending().reservations().at(place);
+        all.all(|(holder, reservation)| {
+            reservation.holds.get(place).is_none_or(|(demand, grant)| {
+                own.is_some_and(|own| own <= *grant) || self.is_before(holder, demand, *grant)
+            })
+        })
+    }
+
+    /// Whether this is another gang, and one that is not about to get all its room by preemption.
+    pub fn is_rival_of(&self, name: &Text, gang: &Gang) -> bool {
+        self.class.gang.as_ref() != Some(name) && gang.nominated == 0
+    }
+
+    /// Whether it may take the room that this gang's members hold, while the gang waits for the others.
+    pub fn may_displace(&self, holder: &Holder, gang: &Gang) -> bool {
+        let reservation = self.partition.pending().reservations().of(holder);
+        // Of two that hold what the other needs, the one that reserved first must be able to start.
+        let rank = |class: &AskClass, reservation: Option<&Reservation>| {
+            (
+                class.needs.effective_priority,
+                reservation.and_then(Reservation::grant_of_nodes).map(Reverse),
+            )
+        };
+        let outranks = |theirs| rank(self.class, self.reservation()) > rank(theirs, reservation);
+        gang.gives_way
+            || gang.first_class().is_some_and(outranks)
+            || reservation.is_some_and(|it| self.is_awaited_by(it))
+    }
+
+    /// Has the class remember the reservations that it was found not to pass.
+    pub fn waits_behind(&self) -> Option<Decision> {
+        let grant = self.waits_behind.get();
+        let class = self.first_class().filter(|_| grant > self.waited_behind())?;
+        Some(Update::WaitsBehind(class.clone(), grant).into())
+    }
+
+    fn passes(
+        &self,
+        holder: &'a Holder,
+        reservation: &Reservation,
+        demand: &Demand,
+        grant: Grant,
+    ) -> bool {
+        self.is_before(holder, demand, grant) || self.is_awaited_by(reservation)
+    }
+
+    /// The holder waits for the first pod of its application to end, and that may need this ask to run.
+    fn is_awaited_by(&self, reservation: &Reservation) -> bool {
+        let has_originator = |id: &&_| {
+            self.ledger().applications().get(*id).is_some_and(|it| !it.originators.is_empty())
+        };
+        let application = || self.ask()?.allocation.application.as_ref().filter(has_originator);
+        self.class.follows_originator
+            && application().is_some_and(|it| reservation.waits_for.contains(it))
+    }
+
+    fn is_before(&self, holder: &'a Holder, demand: &Demand, grant: Grant) -> bool {
+        let (pending, ledger) = (self.partition.pending(), self.ledger());
+        let (Some(ours), Some(theirs)) = (self.first_class(), pending.class_of(holder)) else {
+            return true;
+        };
+        // A DaemonSet's pod has no other node to go to.
+        let rank = |it: &AskClass| (it.needs.required_node.is_some(), it.needs.effective_priority);
+        if rank(ours) != rank(theirs) {
+            return rank(ours) > rank(theirs);
+        }
+        let came_first = grant > self.waited_behind()
+            && self.ask().is_some_and(|it| it.arrival <= grant.arrivals);
+        // Where such an ask fits the holder does too, so between them the order can decide each time.
+        let is_as_large =
+            matches!(holder, Holder::Class(_)) && demand.resources.fits_in(&ours.needs.resources);
+        let is_ahead = || {
+            let own = self.place_in_line.get_or_init(|| pending.place_in_line(ours, ledger));
+            *own < pending.place_in_line(theirs, ledger)
+        };
+        (came_first || is_as_large || ours.is_replacement(ledger))
+            && *self.is_ahead_of.borrow_mut().entry(holder.clone()).or_insert_with(is_ahead)
+    }
+
+    fn demands_of_one(&self) -> impl Iterator<Item = (&'a Limit, Demand)> {
+        let AskClass { needs, chain, .. } = self.class;
+        let applications = chain.waits_to_start.into();
+        chain
+            .limits
+            .iter()
+            .map(move |it| (it, Demand { resources: needs.resources.clone(), applications }))
+    }
+
+    fn in_use(&self, limit: &Limit) -> Usage {
+        let tracker = self.ledger().tracker(limit);
+        tracker.map(|it| Usage { taken: it.taken(), running: it.running }).unwrap_or_default()
+    }
+
+    /// Mostly nothing is reserved, and then the place need not even be named.
+    fn place(&self, place: impl FnOnce() -> Place) -> Option<Place> {
+        (!self.partition.pending().reservations().is_empty()).then(place)
+    }
+
+    fn first_class(&self) -> Option<&AskClass> {
+        self.partition.pending().class_of(&self.holder)
+    }
+
+    fn ask(&self) -> Option<&'a Record> {
+        self.partition.pending().ask_of(&self.holder, self.ledger())
+    }
+
+    fn waited_behind(&self) -> Grant {
+        let asks = self.first_class().and_then(|it| self.partition.pending().backlog().asks(it));
+        asks.map(|it| it.status.waits_behind).unwrap_or_default()
+    }
+}

@@ -1,0 +1,38 @@
+//! Members that have finished. They show that their gang has started, also to a process that never saw it run.
+//!
+//! A later run of the job has another owner, and is a new gang although the pods of the last one are still there.
+
+use im::OrdMap;
+
+use crate::lifecycle::pods::PodChange;
+use crate::model::{Pod, Text};
+use crate::sign::Key;
+
+#[derive(Clone)]
+pub struct FinishedMembers<Id>(OrdMap<(Id, Text), usize>);
+
+impl<Id> Default for FinishedMembers<Id> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
+}
+
+impl<Id: Key> FinishedMembers<Id> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, gang: &Id, run: &Text) -> bool {
+        !self.is_empty() && self.0.contains_key(&(gang.clone(), run.clone()))
+    }
+
+    /// Returns the gang in which the pod has begun or ceased to count.
+    pub fn count(&mut self, change: &PodChange, gang_of: fn(&Pod) -> Option<&Id>) -> Option<Id> {
+        let moves = change.of(|it| {
+            let gang = it.pod.is_finished_member().then(|| gang_of(&it.pod))??;
+            Some((gang.clone(), it.pod.run().clone()))
+        });
+        moves.iter().for_each(|(run, sign)| sign.count(&mut self.0, run));
+        moves.into_iter().map(|((gang, _), _)| gang).next_back()
+    }
+}
