@@ -10,6 +10,7 @@ mod bad_input;
 mod binding;
 mod chart;
 mod conformance;
+mod contention;
 mod engines;
 mod failover;
 mod faults;

@@ -1,0 +1,106 @@
+//! Holds what the scheduler does against what the oracle finds.
+
+use alicorn_core::invariants::Invariant::{self, *};
+
+use crate::history::Kind;
+use crate::oracle::{Cluster, Demand, Pod, State};
+
+pub type Verdict = Result<(), String>;
+
+pub fn require(holds: bool, invariant: Invariant, detail: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(format!("{invariant:?} is broken: {}", detail())) }
+}
+
+fn names(pods: &[&Pod]) -> String {
+    Vec::from_iter(pods.iter().map(|pod| pod.name.as_str())).join(", ")
+}
+
+/// Long after the last change.
+pub fn at_rest(cluster: &Cluster) -> Verdict {
+    let demands = cluster.demands();
+    let possible = Vec::from_iter(demands.iter().filter(|it| cluster.could_ever_fit(it)));
+    for demand in &demands {
+        let (pods, priority) = (|| names(&demand.pods), cluster.jobs[demand.job].priority);
+        if let Some(victims) =
+            cluster.lawful_victims(demand).first().filter(|_| !cluster.fits(demand))
+        {
+            require(false, GuaranteeIsHonoured, || {
+                format!("{} could evict {}", pods(), names(victims))
+            })?;
+        }
+        // Room may be set aside for another, but only for one that waits for more of it.
+        let is_excuse = |other: &&Demand<'_>| {
+            !cluster.fits(other) && cluster.jobs[other.job].priority >= priority
+        };
+        if cluster.fits(demand) && !possible.iter().any(is_excuse) {
+            let invariant =
+                if demands.len() > 1 { NothingIdlesInVain } else { GangThatFitsIsPlaced };
+            require(false, invariant, || format!("{} would fit", pods()))?;
+        }
+    }
+    Ok(())
+}
+
+/// `cluster` is as it was before. `is_nominated`: the pod has preempted, or is one of a gang.
+pub fn bind(cluster: &Cluster, pod: &Pod, node: usize, is_nominated: bool) -> Verdict {
+    let (job, is_other) = (&cluster.jobs[pod.job], |it: &Pod| {
+        it.name != pod.name && (it.runs() || it.is_placeholder)
+    });
+    let (used, max) = (cluster.usage(job.queue, is_other), cluster.queues[job.queue].max);
+    let is_within = (0..2)
+        .all(|at| pod.size[at] == 0 || max[at].is_none_or(|max| used[at] + pod.size[at] <= max));
+    require(is_within, LivePodsCount, || {
+        format!("{} is bound, and its queue has {used:?}", pod.name)
+    })?;
+    if job.kind != Kind::Plain || is_nominated {
+        return Ok(());
+    }
+    let leaves_room =
+        cluster.nominated != Some(node) || cluster.free(node, Pod::runs)[0] > pod.size[0];
+    require(leaves_room, LivePodsCount, || {
+        format!("{} takes the room of a nominated pod", pod.name)
+    })?;
+    // A first pod may be what a reservation waits for, and then the others of its application pass that.
+    let is_passed = |other: &&Pod| {
+        let theirs = &cluster.jobs[other.job];
+        (other.state, other.size, theirs.kind, theirs.queue)
+            == (State::Waiting, pod.size, Kind::Plain, job.queue)
+            && (theirs.priority, pod.job) > (job.priority, other.job)
+            && job.pods.len() == 1
+    };
+    let passed = cluster.pods.iter().find(is_passed);
+    require(passed.is_none(), OrderIsKept, || format!("{} passes {passed:?}", pod.name))
+}
+
+/// For the victims of one pod.
+pub fn eviction(cluster: &Cluster, preemptor: &Pod, victims: &[&Pod]) -> Verdict {
+    let demand = Demand { job: preemptor.job, pods: vec![preemptor], least: 1 };
+    let least = cluster.lawful_victims(&demand).into_iter().min_by_key(|it| cluster.harm(it));
+    let is_least = least.as_ref().is_none_or(|least| cluster.harm(victims) <= cluster.harm(least));
+    require(is_least, VictimsDoLeastHarm, || {
+        format!(
+            "{} evicts {}, and not {}",
+            preemptor.name,
+            names(victims),
+            names(&least.unwrap_or_default())
+        )
+    })
+}
+
+/// The message is that of `explain`.
+pub fn cause(cluster: &Cluster, pod: &Pod, message: &str) -> Verdict {
+    let queue = cluster.queue_of(pod);
+    let (used, max) = (cluster.usage(queue, |_| true), cluster.queues[queue].max);
+    let is_short = (0..2)
+        .any(|at| pod.size[at] > 0 && max[at].is_some_and(|max| used[at] + pod.size[at] > max));
+    let is_single = cluster.jobs[pod.job].kind == Kind::Plain;
+    let named = message
+        .split("set aside for ns/")
+        .skip(1)
+        .filter_map(|rest| rest.split([',', '.', ' ']).next());
+    let is_true = named.into_iter().all(|name| {
+        name != pod.name && cluster.pods.iter().any(|it| it.name == name && !it.runs())
+    }) && (!is_single || message.contains("short for this pod") == is_short)
+        && (!is_single || message.contains("It does not preempt"));
+    require(is_true, CauseIsTrue, || format!("{} is told: {message}", pod.name))
+}

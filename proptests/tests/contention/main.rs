@@ -1,0 +1,56 @@
+//! Who runs, who waits and who is evicted in a full cluster, held against an oracle that tries everything.
+//!
+//! `ALICORN_SEED` and `ALICORN_CASES` choose other histories than the usual ones.
+
+#![cfg(test)]
+
+mod history;
+mod judge;
+mod manifests;
+mod oracle;
+mod world;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use alicorn_proptests::Campaign;
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+use world::World;
+
+#[test]
+fn generated_histories_keep_every_property() {
+    let Campaign { first_seed, cases, .. } = Campaign::from_env().unwrap();
+    let config = Config {
+        cases: cases as u32,
+        rng_seed: RngSeed::Fixed(first_seed),
+        failure_persistence: None,
+        max_shrink_iters: 1500,
+        ..Config::default()
+    };
+    let (counts, steps) = (RefCell::new(BTreeMap::<_, usize>::new()), Cell::new(0));
+    let outcome = TestRunner::new(config).run(&history::history(), |history| {
+        let mut world = World::default();
+        world.play(&history).map_err(TestCaseError::fail)?;
+        steps.set(steps.get() + world.steps);
+        let reached = world.reached.into_iter();
+        reached.for_each(|(case, count)| *counts.borrow_mut().entry(case).or_default() += count);
+        Ok(())
+    });
+    if let Err(TestError::Fail(failure, history)) = outcome {
+        println!("{:?}\n{:?}, and a crowd of {}", history.queues, history.nodes, history.crowd);
+        let mut world = World::default();
+        let _ = world.play(&history);
+        panic!(
+            "\n{}\n\n# It was shrunk from ALICORN_SEED={first_seed}.\n{failure}",
+            world.log.join("\n")
+        );
+    }
+    outcome.unwrap();
+    println!("{cases} histories: {} steps\n{:#?}", steps.get(), counts.borrow());
+    if cases >= Campaign::default().cases {
+        assert!(
+            counts.borrow().values().all(|count| *count >= 20),
+            "too few histories reach some case"
+        );
+    }
+}

@@ -1,0 +1,272 @@
+//! What is possible in a small cluster, found by trying everything. Nothing here comes from `alicorn-core`.
+
+use std::collections::BTreeSet;
+
+use crate::history::{Job, Kind, Node, Queue, Rule, Size};
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub queues: Vec<Queue>,
+    pub nodes: Vec<Node>,
+    pub jobs: Vec<Job>,
+    /// Those that have not finished.
+    pub pods: Vec<Pod>,
+    /// The jobs of which a pod has been bound.
+    pub started: BTreeSet<usize>,
+    /// Where another scheduler's pod of one core is nominated.
+    pub nominated: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub name: String,
+    pub job: usize,
+    pub size: Size,
+    pub state: State,
+    pub is_placeholder: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Waiting,
+    /// It is unbound or a placeholder, and keeps this node's room for its gang.
+    Holding(usize),
+    Running(usize),
+    /// Past its grace period.
+    Stuck(usize),
+}
+
+/// What waits as one: a gang that has not started, or a pod.
+#[derive(Debug)]
+pub struct Demand<'a> {
+    pub job: usize,
+    pub pods: Vec<&'a Pod>,
+    pub least: usize,
+}
+
+/// A node for each pod of a demand that is placed.
+type Assignment = Vec<(Size, usize)>;
+
+/// First pods that others depend on, the highest priority, and gangs that are broken. The least is best.
+pub type Harm = (usize, Option<i32>, usize);
+
+fn total(sizes: impl Iterator<Item = Size>) -> Size {
+    sizes.fold([0, 0], |sum, size| [sum[0] + size[0], sum[1] + size[1]])
+}
+
+fn subsets<T: Copy>(items: &[T]) -> impl Iterator<Item = Vec<T>> {
+    (0..1u32 << items.len())
+        .map(|set| (0..items.len()).filter(|at| set >> at & 1 == 1).map(|at| items[at]).collect())
+}
+
+impl Pod {
+    pub fn node(&self) -> Option<usize> {
+        match self.state {
+            State::Waiting => None,
+            State::Holding(node) | State::Running(node) | State::Stuck(node) => Some(node),
+        }
+    }
+
+    pub fn runs(&self) -> bool {
+        matches!(self.state, State::Running(_))
+    }
+
+    pub fn is_stuck(&self) -> bool {
+        matches!(self.state, State::Stuck(_))
+    }
+
+    pub fn waits(&self) -> bool {
+        !self.runs() && !self.is_stuck() && !self.is_placeholder
+    }
+}
+
+impl Cluster {
+    pub fn demands(&self) -> Vec<Demand<'_>> {
+        let mut all = Vec::new();
+        for (job, spec) in self.jobs.iter().enumerate() {
+            let pods = Vec::from_iter(self.pods.iter().filter(|pod| pod.job == job && pod.waits()));
+            if spec.kind != Kind::Plain && !self.started.contains(&job) {
+                all.push(Demand { job, pods, least: spec.least() });
+            } else {
+                all.extend(pods.into_iter().map(|pod| Demand { job, pods: vec![pod], least: 1 }));
+            }
+        }
+        all
+    }
+
+    pub fn queue_of(&self, pod: &Pod) -> usize {
+        self.jobs[pod.job].queue
+    }
+
+    /// What the pods that `count` use of the queue.
+    pub fn usage(&self, queue: usize, counts: impl Fn(&Pod) -> bool) -> Size {
+        let placed = self.pods.iter().filter(|pod| pod.node().is_some() && !pod.is_stuck());
+        total(placed.filter(|pod| self.queue_of(pod) == queue && counts(pod)).map(|pod| pod.size))
+    }
+
+    pub fn free(&self, node: usize, stays: impl Fn(&Pod) -> bool) -> Size {
+        let here = self
+            .pods
+            .iter()
+            .filter(|pod| pod.node() == Some(node) && (pod.is_stuck() || stays(pod)));
+        let (used, Node { size, has_daemon, .. }) =
+            (total(here.map(|pod| pod.size)), self.nodes[node]);
+        [size[0] - used[0] - i32::from(has_daemon), size[1] - used[1]]
+    }
+
+    /// Whether it fits beside the running pods.
+    pub fn fits(&self, demand: &Demand<'_>) -> bool {
+        self.assignments(demand, &Pod::runs).any(|it| self.has_room(demand, &it, &Pod::runs, true))
+    }
+
+    /// Whether it would once they have all ended.
+    pub fn could_ever_fit(&self, demand: &Demand<'_>) -> bool {
+        self.assignments(demand, &|_| false).any(|it| self.has_room(demand, &it, &|_| false, false))
+    }
+
+    /// Each set of running pods that the demand may evict, and that would make room for it.
+    ///
+    /// Where the rules leave a doubt, a set is left out. Room that other gangs of its own queue hold is not free.
+    pub fn lawful_victims(&self, demand: &Demand<'_>) -> Vec<Vec<&Pod>> {
+        let Job { queue, priority, .. } = self.jobs[demand.job];
+        let stays =
+            |pod: &Pod| pod.runs() || (pod.job != demand.job && self.queue_of(pod) == queue);
+        let may_go = |pod: &Pod| {
+            pod.runs() && self.queue_of(pod) != queue && self.jobs[pod.job].priority <= priority
+        };
+        let mut all = Vec::new();
+        for assignment in self.assignments(demand, &|pod| stays(pod) && !may_go(pod)) {
+            if !self.is_within_guarantee(queue, &assignment, &stays) {
+                continue;
+            }
+            let is_near = |pod: &Pod| assignment.iter().any(|(_, node)| pod.node() == Some(*node));
+            let candidates =
+                Vec::from_iter(self.pods.iter().filter(|pod| may_go(pod) && is_near(pod)).take(10));
+            for victims in subsets(&candidates).filter(|victims| !victims.is_empty()) {
+                let is_left =
+                    |pod: &Pod| stays(pod) && victims.iter().all(|it| it.name != pod.name);
+                let is_left_running = |pod: &Pod| pod.runs() && is_left(pod);
+                if self.has_room(demand, &assignment, &is_left, true)
+                    && victims.iter().all(|victim| self.keeps_guarantee(victim, &is_left_running))
+                {
+                    all.push(victims);
+                }
+            }
+        }
+        all
+    }
+
+    pub fn harm(&self, victims: &[&Pod]) -> Harm {
+        let others = |of: &Pod| {
+            Vec::from_iter(self.pods.iter().filter(|pod| pod.job == of.job && !pod.is_stuck()))
+        };
+        let is_driver =
+            |pod: &Pod| self.jobs[pod.job].is_driver(&pod.name) && others(pod).len() > 1;
+        let breaks = |job: &usize| {
+            let running = self.pods.iter().filter(|pod| pod.job == *job && pod.runs()).count();
+            let (left, spec) =
+                (running - victims.iter().filter(|it| it.job == *job).count(), &self.jobs[*job]);
+            spec.kind != Kind::Plain && running >= spec.least() && left < spec.least()
+        };
+        (
+            victims.iter().filter(|it| is_driver(it)).count(),
+            victims.iter().map(|it| self.jobs[it.job].priority).max(),
+            BTreeSet::from_iter(victims.iter().map(|it| it.job)).into_iter().filter(breaks).count(),
+        )
+    }
+
+    /// All that respect the job's rule, and give no pod a node that could not take it alone.
+    fn assignments(
+        &self,
+        demand: &Demand<'_>,
+        stays: &dyn Fn(&Pod) -> bool,
+    ) -> impl Iterator<Item = Assignment> + use<> {
+        let fellows =
+            self.pods.iter().filter(|pod| pod.job == demand.job && stays(pod) && !pod.is_stuck());
+        let stuck = self.pods.iter().filter(|pod| pod.job == demand.job && pod.is_stuck());
+        let fellows = Vec::from_iter(fellows.chain(stuck).filter_map(Pod::node));
+        let mut all = vec![Assignment::new()];
+        for pod in &demand.pods {
+            let nodes = (0..self.nodes.len())
+                .filter(|node| (0..2).all(|at| pod.size[at] <= self.free(*node, stays)[at].max(0)));
+            let nodes = Vec::from_iter(nodes);
+            for earlier in all.clone().into_iter().filter(|it| it.len() < demand.least) {
+                let taken = || earlier.iter().map(|(_, node)| node).chain(&fellows);
+                let obeys = |node: &&usize| match self.jobs[demand.job].rule() {
+                    Rule::Anywhere => true,
+                    Rule::OneRack => {
+                        taken().all(|other| self.nodes[*other].rack == self.nodes[**node].rack)
+                    }
+                    Rule::OnePerNode => taken().all(|other| other != *node),
+                };
+                all.extend(
+                    nodes
+                        .iter()
+                        .filter(obeys)
+                        .map(|node| [earlier.as_slice(), &[(pod.size, *node)]].concat()),
+                );
+            }
+        }
+        let least = demand.least;
+        all.into_iter().filter(move |it| it.len() == least)
+    }
+
+    fn has_room(
+        &self,
+        demand: &Demand<'_>,
+        assignment: &Assignment,
+        stays: &dyn Fn(&Pod) -> bool,
+        is_now: bool,
+    ) -> bool {
+        let queue = self.jobs[demand.job].queue;
+        let (used, asked) =
+            (self.usage(queue, stays), total(assignment.iter().map(|(size, _)| *size)));
+        (0..2).all(|at| {
+            asked[at] == 0
+                || self.queues[queue].max[at].is_none_or(|max| used[at] + asked[at] <= max)
+        }) && assignment
+            .iter()
+            .all(|(_, node)| self.lacks(assignment, *node, stays, is_now) == [false; 2])
+    }
+
+    fn lacks(
+        &self,
+        assignment: &Assignment,
+        node: usize,
+        stays: &dyn Fn(&Pod) -> bool,
+        is_now: bool,
+    ) -> [bool; 2] {
+        let asked = total(assignment.iter().filter(|(_, on)| *on == node).map(|(size, _)| *size));
+        let mut free = self.free(node, stays);
+        free[0] -= i32::from(is_now && self.nominated == Some(node));
+        [0, 1].map(|at| asked[at] > 0 && asked[at] > free[at])
+    }
+
+    /// Only what it lacks counts against the guarantee.
+    fn is_within_guarantee(
+        &self,
+        queue: usize,
+        assignment: &Assignment,
+        stays: &dyn Fn(&Pod) -> bool,
+    ) -> bool {
+        let (used, asked) =
+            (self.usage(queue, stays), total(assignment.iter().map(|(size, _)| *size)));
+        let is_within =
+            |at: usize| self.queues[queue].guarantee[at].map(|it| used[at] + asked[at] <= it);
+        let lacks = |at: usize| {
+            assignment.iter().any(|(_, node)| self.lacks(assignment, *node, &|_| true, true)[at])
+        };
+        (0..2).any(|at| {
+            assignment.iter().all(|(size, _)| size[at] > 0) && is_within(at) == Some(true)
+        }) && (0..2).any(lacks)
+            && (0..2).all(|at| !lacks(at) || is_within(at) != Some(false))
+    }
+
+    fn keeps_guarantee(&self, victim: &Pod, is_left: &dyn Fn(&Pod) -> bool) -> bool {
+        let queue = self.queue_of(victim);
+        let (guarantee, left) = (self.queues[queue].guarantee, self.usage(queue, is_left));
+        guarantee == [None; 2]
+            || ((0..2).any(|at| guarantee[at].is_some() && victim.size[at] > 0)
+                && (0..2).all(|at| guarantee[at].is_none_or(|it| left[at] >= it)))
+    }
+}
