@@ -13,6 +13,8 @@ use clap::Parser;
 enum Command {
     /// Measure Alicorn against kube-scheduler and against what the API server can take
     Bench(commands::bench::Options),
+    /// Run generated histories until they add up to a number of steps, going on where the last run stopped
+    Campaign(commands::campaign::Options),
     /// Schedule an example workload, and show where each pod went and why any waits
     Demo(commands::demo::Options),
     /// Build a release archive: a static program, the chart, the Containerfile and the manual
@@ -32,6 +34,7 @@ enum Command {
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Bench(options) => commands::bench::run(&options),
+        Command::Campaign(options) => commands::campaign::run(&options),
         Command::Demo(options) => commands::demo::run(&options),
         Command::Dist(options) => commands::dist::run(&options),
         Command::Engines(options) => commands::engines::run(&options),

@@ -2,7 +2,7 @@
 //!
 //! Each file in `proptests/mutants` describes a fault that a real scheduler has had, and the edits that give it to ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,7 +19,7 @@ const SOURCES: [&str; 6] = ["Cargo.toml", "Cargo.lock", "core", "fuzz", "io", "p
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Try this mutant alone: the name of a file in proptests/mutants, without `.yaml`
+    /// Try only the mutants whose file in proptests/mutants has a name that starts with this
     name: Option<String>,
 }
 
@@ -28,6 +28,17 @@ pub(crate) struct Options {
 struct Mutant {
     fault: String,
     edits: Vec<Edit>,
+    #[serde(default)]
+    caught_in: Histories,
+}
+
+/// A test program of `alicorn-proptests`.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "lowercase")]
+enum Histories {
+    #[default]
+    World,
+    Contention,
 }
 
 #[derive(Deserialize)]
@@ -48,7 +59,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let mut mutants = load()?;
     if let Some(name) = &options.name {
         let known = Vec::from_iter(mutants.keys().cloned()).join(", ");
-        mutants.retain(|candidate, _| candidate == name);
+        mutants.retain(|candidate, _| candidate.starts_with(name));
         ensure!(!mutants.is_empty(), "there is no mutant {name:?}; there are {known}");
     }
     let scratch = cargo::root().join("target/mutants");
@@ -58,13 +69,15 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
 
     println!("Each run's log, with its shrunk history, goes to {}", scratch.display());
     println!("The histories must pass as the source is, or a failure would prove nothing ...");
-    if let Verdict::Broke { property, seed } = test(&scratch, "unchanged", &[])? {
-        bail!("with no fault put in, seed {seed} breaks {property}");
+    for histories in BTreeSet::from_iter(mutants.values().map(|it| it.caught_in)) {
+        if let Verdict::Broke { property, seed } = test(&scratch, "unchanged", &[], histories)? {
+            bail!("with no fault put in, seed {seed} breaks {property}");
+        }
     }
     let mut caught = 0;
-    for (name, Mutant { fault, edits }) in &mutants {
+    for (name, Mutant { fault, edits, caught_in }) in &mutants {
         let start = Instant::now();
-        let outcome = match test(&scratch, name, edits) {
+        let outcome = match test(&scratch, name, edits, *caught_in) {
             Ok(Verdict::Broke { property, seed }) => {
                 caught += 1;
                 format!("caught by {property} at seed {seed}")
@@ -108,7 +121,7 @@ fn apply(edits: &[Edit]) -> Result<BTreeMap<&Path, String>> {
 }
 
 /// Runs the generated histories, and no other test, on an edited copy of the source.
-fn test(scratch: &Path, name: &str, edits: &[Edit]) -> Result<Verdict> {
+fn test(scratch: &Path, name: &str, edits: &[Edit], histories: Histories) -> Result<Verdict> {
     let source = scratch.join("source");
     if source.exists() {
         fs::remove_dir_all(&source)?;
@@ -119,9 +132,13 @@ fn test(scratch: &Path, name: &str, edits: &[Edit]) -> Result<Verdict> {
 
     let path = scratch.join(format!("{name}.log"));
     let log = File::create(&path)?;
+    let program = match histories {
+        Histories::World => "--test=world",
+        Histories::Contention => "--test=contention",
+    };
     cargo::command("test")
         .current_dir(&source)
-        .args(["--package=alicorn-proptests", "--test=world", "--target-dir=../build"])
+        .args(["--package=alicorn-proptests", program, "--target-dir=../build"])
         .args(["--", "--exact", TEST])
         // The seeds and their number are those of CI.
         .env_remove("ALICORN_SEED")
