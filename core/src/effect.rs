@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use crate::event::Attempt;
 use crate::model::{
-    ClaimId, ClaimUid, NodeName, Placeholder, PodRef, ResourceVersion, Text, VolumeName, VolumeUid,
+    ClaimId, ClaimUid, NodeName, Placeholder, PodRef, ResourceVersion, SavedState, Text,
+    VolumeName, VolumeUid,
 };
 use crate::si;
 
@@ -40,6 +41,8 @@ pub enum Effect {
     Engine(si::Request),
     /// Set or clear `nominatedNodeName`, together with the condition that comes next for the pod.
     Nominate { pod: PodRef, node: Option<NodeName> },
+    /// Set or clear the pod's annotation [`SavedState::ANNOTATION`], together with its condition or its bind.
+    Save { pod: PodRef, state: Option<Arc<SavedState>> },
 }
 
 /// What the volume controller, or a provisioner, waits for. It may land only on the object with `uid` and `version`.

@@ -51,6 +51,8 @@ mod sign;
 pub use effect::{Effect, Effects, EventReason, VolumeWrite, WaitReason};
 pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};
 pub use fit_cache::FitCache;
+#[cfg(fuzzing)]
+pub use lifecycle::check_transitions;
 pub use lifecycle::{Explanation, Readiness, SchedulingState, SourceState};
 pub use pod_conditions::{ConditionOutcome, ConditionWrite, PodConditions, UnboundPod};
 pub use scheduler::{Limits, State, step};

@@ -1,8 +1,9 @@
 //! Which `PodScheduled=False` conditions are still to be written, and when.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::model::{NodeName, PodRef, PodUid, ResourceVersion, Text};
+use crate::model::{NodeName, PodRef, PodUid, ResourceVersion, SavedState, Text};
 use crate::{Event, Kind, WaitReason};
 
 /// Queues the conditions that [`Effect::MarkUnscheduled`](crate::Effect::MarkUnscheduled) asks for, one for each pod.
@@ -22,6 +23,7 @@ pub struct UnboundPod {
     version: ResourceVersion,
     condition: Option<(Text, Text)>,
     nominated_node: Option<NodeName>,
+    saved: Option<Arc<SavedState>>,
     /// A write on this version has failed, and may have landed all the same.
     may_be_outdated: bool,
 }
@@ -29,7 +31,7 @@ pub struct UnboundPod {
 impl UnboundPod {
     /// `condition` is the reason and the message of its `PodScheduled=False` condition, if it has one.
     pub fn new(version: ResourceVersion, condition: Option<(Text, Text)>) -> Self {
-        Self { version, condition, nominated_node: None, may_be_outdated: false }
+        Self { version, condition, nominated_node: None, saved: None, may_be_outdated: false }
     }
 
     /// With its `status.nominatedNodeName`.
@@ -38,7 +40,8 @@ impl UnboundPod {
     }
 
     fn has(&self, wanted: &Wanted) -> bool {
-        let is_known = !self.may_be_outdated && self.nominated_node == wanted.nominated_node;
+        let is_known = !self.may_be_outdated
+            && (&self.nominated_node, &self.saved) == (&wanted.nominated_node, &wanted.saved);
         self.condition.as_ref().filter(|_| is_known).is_some_and(|(reason, message)| {
             reason.as_str() == wanted.reason.as_str() && *message == wanted.message
         })
@@ -54,6 +57,8 @@ pub struct ConditionWrite {
     pub message: Text,
     /// To be set with it, or cleared.
     pub nominated_node: Option<NodeName>,
+    /// Likewise.
+    pub saved: Option<Arc<SavedState>>,
     /// The status was not `False` before, so `lastTransitionTime` is to be set.
     pub is_transition: bool,
 }
@@ -71,7 +76,11 @@ pub enum ConditionOutcome {
 struct Entry {
     observed: UnboundPod,
     wanted: Option<Wanted>,
+    /// The last condition that was set, even if the pod has it by now.
+    last: Option<Wanted>,
     nominated_node: Option<NodeName>,
+    /// `None` leaves the pod's saved state as it is.
+    to_save: Option<Option<Arc<SavedState>>>,
     phase: Phase,
     is_listed: bool,
 }
@@ -82,6 +91,13 @@ struct Wanted {
     reason: WaitReason,
     message: Text,
     nominated_node: Option<NodeName>,
+    saved: Option<Arc<SavedState>>,
+}
+
+impl Entry {
+    fn saved(&self) -> Option<Arc<SavedState>> {
+        self.to_save.as_ref().unwrap_or(&self.observed.saved).clone()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,9 +114,25 @@ impl PodConditions {
     /// Replaces any condition that still waits. A pod that is not known here has been bound or deleted, and gets none.
     pub fn set(&mut self, pod: PodRef, reason: WaitReason, message: Text) {
         self.edit(&pod.uid.clone(), |entry| {
-            entry.wanted =
-                Some(Wanted { pod, reason, message, nominated_node: entry.nominated_node.clone() })
+            let (nominated_node, saved) = (entry.nominated_node.clone(), entry.saved());
+            entry.last = Some(Wanted { pod, reason, message, nominated_node, saved });
+            entry.wanted = entry.last.clone();
         });
+    }
+
+    /// It goes with the pod's condition, if that has been set, and with its bind.
+    pub fn save(&mut self, pod: &PodUid, state: Option<Arc<SavedState>>) {
+        self.edit(pod, |entry| {
+            entry.last.iter_mut().for_each(|last| last.saved = state.clone());
+            (entry.wanted, entry.to_save) = (entry.last.clone(), Some(state));
+        });
+    }
+
+    /// The value of [`SavedState::ANNOTATION`] for the pod's bind. That cannot remove an annotation, so it may be empty.
+    pub fn annotation(&self, pod: &PodUid) -> Option<String> {
+        let entry = self.pods.get(pod)?;
+        let value = entry.saved().map(|state| state.annotation(pod));
+        value.or_else(|| entry.observed.saved.as_ref().map(|_| String::new()))
     }
 
     /// The pod's further conditions are written with this `nominatedNodeName`.
@@ -110,14 +142,18 @@ impl PodConditions {
 
     /// The pod is about to be bound, so its condition is no longer wanted.
     pub fn withdraw(&mut self, pod: &PodUid) {
-        self.edit(pod, |entry| (entry.wanted, entry.nominated_node) = (None, None));
+        self.edit(pod, |entry| {
+            (entry.wanted, entry.last, entry.nominated_node) = (None, None, None)
+        });
     }
 
     /// Takes each event of the pod watch before [`step`](crate::step) does. `unbound` goes with an [`Event::PodSeen`]
     /// of a pod that may need a condition.
     pub fn observe(&mut self, event: &Event, unbound: Option<UnboundPod>) {
         match (event, unbound) {
-            (Event::PodSeen(pod), Some(observed)) => self.update(&pod.uid, observed),
+            (Event::PodSeen(pod), Some(observed)) => {
+                self.update(&pod.uid, UnboundPod { saved: pod.saved.clone(), ..observed })
+            }
             (Event::PodSeen(pod), None) => self.remove(&pod.uid),
             (Event::PodGone(pod), _) => self.remove(pod),
             (Event::ListStarted(Kind::Pods), _) => {
@@ -139,21 +175,21 @@ impl PodConditions {
     pub fn take(&mut self) -> Option<ConditionWrite> {
         let (_, uid) = self.queue.pop_first()?;
         let entry = self.pods.get_mut(&uid)?;
-        let Wanted { pod, reason, message, nominated_node } = entry.wanted.clone()?;
+        let Wanted { pod, reason, message, nominated_node, saved } = entry.wanted.clone()?;
         entry.phase = Phase::Writing;
         let version = entry.observed.version.clone();
         let is_transition = entry.observed.condition.is_none();
-        Some(ConditionWrite { pod, version, reason, message, nominated_node, is_transition })
+        Some(ConditionWrite { pod, version, reason, message, nominated_node, saved, is_transition })
     }
 
     pub fn finish(&mut self, write: ConditionWrite, outcome: ConditionOutcome) {
-        let ConditionWrite { pod, version, reason, message, nominated_node, .. } = write;
+        let ConditionWrite { pod, version, reason, message, nominated_node, saved, .. } = write;
         let (is_written, has_changed) = match outcome {
             ConditionOutcome::Written(new_version) => (true, new_version != version),
             ConditionOutcome::Refused => (false, true),
             ConditionOutcome::Failed => (false, false),
         };
-        let sent = Wanted { pod, reason, message, nominated_node };
+        let sent = Wanted { pod, reason, message, nominated_node, saved };
         self.edit(&sent.pod.uid, |entry| {
             entry.wanted.take_if(|wanted| is_written && *wanted == sent);
             if entry.phase == Phase::Writing {
@@ -170,6 +206,8 @@ impl PodConditions {
             let entry = Entry {
                 observed,
                 wanted: None,
+                last: None,
+                to_save: None,
                 nominated_node: None,
                 phase: Phase::Idle,
                 is_listed: true,

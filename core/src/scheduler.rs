@@ -42,12 +42,36 @@ impl Default for Limits {
 }
 
 /// Applies one event. The same state and event always give the same result.
-pub fn step(mut state: State, event: Event) -> (State, Effects) {
+pub fn step(state: State, event: Event) -> (State, Effects) {
+    run(state, event, None)
+}
+
+/// One unit of the built-in engine's work.
+#[non_exhaustive]
+pub struct EngineUnit<'a> {
+    pub before: &'a Engine,
+    /// The lifecycle has not heard the replies yet.
+    pub after: &'a State,
+    pub replies: &'a [Reply],
+}
+
+type Observer<'a> = dyn FnMut(EngineUnit<'_>) + 'a;
+
+/// [`step`], which also shows each decision of the built-in engine to a check.
+pub fn step_observed(state: State, event: Event, observer: &mut Observer<'_>) -> (State, Effects) {
+    run(state, event, Some(observer))
+}
+
+fn run(
+    mut state: State,
+    event: Event,
+    mut observer: Option<&mut Observer<'_>>,
+) -> (State, Effects) {
     let mut effects = Effects::new();
     state.apply(event);
     state.exchange(&mut effects);
     for _ in 0..state.limits.work_per_step {
-        if !state.work() {
+        if !state.work(observer.as_deref_mut()) {
             break;
         }
         state.exchange(&mut effects);
@@ -172,13 +196,16 @@ impl State {
     }
 
     /// Does one unit of work, if there is any. The engine goes second, so that it chooses with everything sent.
-    fn work(&mut self) -> bool {
+    fn work(&mut self, observer: Option<&mut Observer<'_>>) -> bool {
         let is_due = |it: &Self| it.engine_wake_at().is_some_and(|due| due <= it.lifecycle.now());
         if let Some(work) = self.lifecycle.next_work(self.limits.binds_in_flight) {
             self.lifecycle.work(work);
         } else if let (true, Some(engine)) = (is_due(self), &mut self.engine) {
-            let mut replies = Vec::new();
+            let (before, mut replies) = (observer.is_some().then(|| engine.clone()), Vec::new());
             engine.advance(&mut self.lifecycle.fit(), &mut replies);
+            if let Some((observer, before)) = observer.zip(before.as_ref()) {
+                observer(EngineUnit { before, after: self, replies: &replies });
+            }
             self.deliver(replies);
         } else if let Some(work) = self.lifecycle.next_status_work() {
             self.lifecycle.work(work);

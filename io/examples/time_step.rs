@@ -102,7 +102,10 @@ impl Cluster {
                 let answer = Event::EvictionAnswered { attempt, outcome };
                 self.inbox.extend([answer, Event::PodGone(pod.uid)]);
             }
-            Effect::Announce { .. } | Effect::MarkUnscheduled { .. } => {}
+            Effect::Announce { .. }
+            | Effect::MarkUnscheduled { .. }
+            | Effect::Nominate { .. }
+            | Effect::Save { .. } => {}
             _ => bail!("this workload should not lead to {effect:?}"),
         }
         Ok(())

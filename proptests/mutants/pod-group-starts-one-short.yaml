@@ -3,5 +3,5 @@ fault: >-
 caught_in: contention
 edits:
   - file: core/src/lifecycle/gangs/pod_groups.rs
-    find: '_ if placed >= size as usize'
-    replace: '_ if placed + 1 >= size as usize'
+    find: 'if placed >= wanted.size() as usize'
+    replace: 'if placed + 1 >= wanted.size() as usize'

@@ -10,7 +10,9 @@ use super::binds::Binds;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::event::Event;
-use crate::model::{ApplicationId, Instant, Placeholder, Pod, PodRef, PodUid, TaskGroups, Text};
+use crate::model::{
+    ApplicationId, GangDeadline, Instant, Placeholder, Pod, PodRef, PodUid, TaskGroups, Text,
+};
 
 #[derive(Clone, Default)]
 pub(super) struct Gangs {
@@ -32,12 +34,20 @@ struct Gang {
     has_started: bool,
     /// When a placeholder was first seen or asked for. No time-out runs before that.
     since: Option<Instant>,
+    /// The earliest that an earlier process has saved on its pods.
+    saved_deadline: Option<Instant>,
 }
 
 impl Gang {
     fn has_timed_out(&self, is_hard: bool, now: Instant) -> bool {
         let mut timeouts = self.declared.iter().filter(|plan| plan.is_hard == is_hard);
-        timeouts.any(|plan| self.since.is_some_and(|since| since + plan.timeout <= now))
+        timeouts.any(|plan| {
+            self.since
+                .map(|since| since + plan.timeout)
+                .into_iter()
+                .chain(self.saved_deadline)
+                .any(|due| due <= now)
+        })
     }
 
     fn was_satisfied(&self) -> bool {
@@ -83,6 +93,9 @@ impl Gangs {
         }
         gang.has_started |= self.finished.values().any(|id| *id == submission.application);
         gang.declared.extend(submission.task_groups.clone());
+        if let Some(GangDeadline::Reserving(due)) = pod.saved.as_ref().and_then(|it| it.deadline) {
+            gang.saved_deadline = Some(gang.saved_deadline.map_or(due, |other| other.min(due)));
+        }
         let runs = is_live(pod) && pod.node.is_some();
         if submission.is_placeholder {
             gang.since.get_or_insert(record.now);

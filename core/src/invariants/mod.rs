@@ -22,6 +22,7 @@ use std::fmt;
 
 use crate::effect::{Effect, Effects};
 use crate::event::Event;
+pub use crate::scheduler::{EngineUnit, step_observed};
 use crate::scheduler::{State, step};
 use crate::si::Request;
 use binds::Binds;
@@ -200,6 +201,7 @@ impl Witness {
             effect,
             Effect::MarkUnscheduled { .. }
                 | Effect::Nominate { .. }
+                | Effect::Save { .. }
                 | Effect::Announce { .. }
                 | Effect::Warn(_)
                 | Effect::Engine(_)
@@ -259,7 +261,9 @@ impl Witness {
             Effect::MarkDisrupted { attempt, pod, .. } | Effect::DeletePod { attempt, pod } => {
                 self.victims.check_write(attempt, pod, state, &self.record)
             }
-            Effect::MarkUnscheduled { pod, .. } | Effect::Nominate { pod, .. } => {
+            Effect::MarkUnscheduled { pod, .. }
+            | Effect::Nominate { pod, .. }
+            | Effect::Save { pod, .. } => {
                 let is_bound = self.record.pods.get(&pod.uid).is_some_and(|pod| pod.node.is_some());
                 require!(
                     !is_bound,

@@ -28,7 +28,7 @@ use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, 
 use crate::si::{AllocationKey, Fit, FitClass, PendingReason, Request};
 pub use cache::SourceState;
 use cache::{Cache, ObjectId};
-use gangs::{Creation, GangFacts, Gangs, PodGroups};
+use gangs::{Creation, GangView, Gangs, PodGroups};
 pub use link::Readiness;
 use link::{Link, Parts, Quirks, Role};
 pub use pods::SchedulingState;
@@ -38,6 +38,13 @@ pub use status::Explanation;
 use status::Status;
 use view::{PodFacts, View};
 use work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
+
+/// Plays the bytes on the pod's and the node's state machine, and panics if one of their properties is broken.
+#[cfg(fuzzing)]
+pub fn check_transitions(bytes: &[u8]) {
+    pods::properties::check(bytes);
+    link::node_properties::check(bytes);
+}
 
 #[derive(Clone, Default)]
 pub struct Lifecycle {
@@ -256,8 +263,8 @@ impl Lifecycle {
 
     fn reconcile_gang(&mut self, id: &ApplicationId) -> Checked {
         let is_accepted = self.link.applications().epoch(id).is_some();
-        let facts = GangFacts { id, is_accepted, pods: &self.pods, cache: &self.cache };
-        let decision = self.gangs.reconcile(facts, &mut self.out);
+        let view = GangView { id, is_accepted, pods: &self.pods, cache: &self.cache };
+        let decision = self.gangs.reconcile(view, &mut self.out);
         if let Some((key, reason)) = decision.remove {
             let info = self.pods.get(key).or_bug()?;
             self.update_pod(&info.with(info.pod.clone(), Some(reason)), Input::Reconcile)?;

@@ -16,6 +16,7 @@ mod quantity;
 mod raw;
 mod raw_storage;
 mod request;
+mod saved;
 mod selector;
 mod storage;
 mod task_metadata;

@@ -1,7 +1,7 @@
 //! Pods.
 
 use super::{Decoder, Unidentified, constraints, identifier, json, raw, request};
-use crate::model::{Pod, Request, Text};
+use crate::model::{Pod, Request, SavedState, Text};
 
 pub(super) const SCHEDULER_NAME: &str = "yunikorn";
 
@@ -25,6 +25,7 @@ impl Decoder {
         let nominated =
             status.nominated_node_name.given().filter(|_| !is_own && spec.node_name.is_empty());
         let owner = metadata.owner_references.first().filter(|_| is_own);
+        let saved = metadata.annotations.saved_state.given().filter(|_| is_own);
         Ok(Pod {
             uid: identifier("uid", &metadata.uid)?.into(),
             namespace: self.names.share(identifier("namespace", &metadata.namespace)?).into(),
@@ -33,6 +34,7 @@ impl Decoder {
             labels: self.labels(&metadata.labels),
             node: spec.node_name.given().map(|name| self.names.share(name).into()),
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
+            succeeded: status.phase == "Succeeded",
             terminating: metadata.deletion_timestamp.is_some(),
             deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             nominated_node: nominated.map(|name| self.names.share(name).into()),
@@ -44,6 +46,9 @@ impl Decoder {
             request: request.map_or_else(|cause| Request::Unreadable { cause }, Request::Exact),
             constraints: self.constraints.share(constraints.into()),
             submission: task.map(|task| self.task_metadata.share(task.into())),
+            saved: saved
+                .and_then(|it| SavedState::from_annotation(it, &metadata.uid))
+                .map(Into::into),
         })
     }
 }

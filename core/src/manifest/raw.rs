@@ -66,6 +66,8 @@ objects! {
         policy_parameters: Str<'a>,
         #[serde(rename = "yunikorn.apache.org/allow-preemption")]
         allow_preemption: Str<'a>,
+        #[serde(rename = "alicorn/saved-state")]
+        saved_state: Str<'a>,
         #[serde(rename = "kubernetes.io/config.mirror")]
         mirror: Presence,
     }

@@ -8,6 +8,7 @@ mod node;
 mod pod;
 mod policy;
 mod resources;
+mod saved;
 mod storage;
 mod text;
 mod time;
@@ -29,6 +30,7 @@ pub use pod::{IneligibleReason, Pod, PodRef, Request, TaskMetadata, User};
 pub use policy::{Budget, Policy, PolicyId};
 pub(crate) use resources::narrow;
 pub use resources::{Amount, Resources};
+pub use saved::{FirstPod, GangDeadline, SavedState};
 pub use storage::{
     Attachment, Claim, ClaimId, ClaimRef, ClaimUse, CsiDriver, CsiNode, Device, Disk, PodVolumes,
     Shape, StorageCapacity, StorageClass, StorageId, StorageObject, Volume,

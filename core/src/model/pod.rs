@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApplicationId, Constraints, Instant, Labels, NamespaceName, NodeName, PodName, PodUid,
-    PriorityClassName, Resources, TaskGroups, Text, UnixSeconds, WorkloadId,
+    PriorityClassName, Resources, SavedState, TaskGroups, Text, UnixSeconds, WorkloadId,
 };
 
 /// What a kubelet may need after a grace period to have the pod removed, and what clocks may differ by.
@@ -27,6 +27,9 @@ pub struct Pod {
     pub node: Option<NodeName>,
     /// Its phase is `Succeeded` or `Failed`.
     pub finished: bool,
+    /// Its phase is `Succeeded`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub succeeded: bool,
     /// It has a deletion timestamp. On a node, it holds its room until it has finished or is gone.
     pub terminating: bool,
     /// That timestamp, which is when its grace period ends.
@@ -49,6 +52,8 @@ pub struct Pod {
     /// Present exactly if the pod is ours to schedule.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submission: Option<Arc<TaskMetadata>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved: Option<Arc<SavedState>>,
 }
 
 impl Pod {

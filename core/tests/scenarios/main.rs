@@ -23,6 +23,7 @@ mod protocol;
 mod queues;
 mod recovery;
 mod reservations;
+mod saved_state;
 mod shares;
 mod sources;
 mod victims;

@@ -1,5 +1,6 @@
 //! What becomes of a pod or a workload that is created or updated.
 
+use alicorn_core::model::SavedState;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -38,6 +39,17 @@ pub(super) fn mutate(request: &Request<Object>, context: &Context) -> Verdict {
     let mut additions = Vec::new();
     let outcome = match (kind, old) {
         ("Pod", None) => mutation.create_pod(&mut metadata, &mut additions),
+        // It can name a user too. Alicorn writes it through subresources, which do not come here.
+        ("Pod", Some(_))
+            if saved_state(&request.object).is_some_and(|new| {
+                request.old_object.as_ref().and_then(saved_state) != Some(new)
+            }) =>
+        {
+            Err(format!(
+                "the annotation {} is Alicorn's own; it can be removed, but not changed",
+                SavedState::ANNOTATION
+            ))
+        }
         ("Pod", Some(old)) if old == metadata.annotations.get(USER_INFO) => Ok(()),
         ("Pod", Some(_)) => Err(format!("the annotation {USER_INFO} of a pod cannot be changed")),
         // A Deployment whose ReplicaSet differed from its template would make another, for ever.
@@ -51,6 +63,10 @@ pub(super) fn mutate(request: &Request<Object>, context: &Context) -> Verdict {
         Ok(()) if additions.is_empty() => Verdict::ALLOW,
         Ok(()) => Verdict::Change(additions),
     }
+}
+
+fn saved_state(pod: &Object) -> Option<&String> {
+    pod.metadata.as_ref()?.annotations.get(SavedState::ANNOTATION)
 }
 
 /// The pod or pod template, and the JSON pointer to it.

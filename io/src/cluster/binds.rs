@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use alicorn_core::model::{NodeName, PodRef};
+use alicorn_core::model::{NodeName, PodRef, SavedState};
 use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, SchedulingState, State};
 use kube::core::params::{GetParams, PostParams};
 use serde_json::{Value, json};
@@ -35,12 +35,12 @@ impl Binds {
         Self { api, inbox, in_flight: watch::Sender::default() }
     }
 
-    pub fn bind(&self, attempt: Attempt, pod: PodRef, node: NodeName) {
+    pub fn bind(&self, attempt: Attempt, pod: PodRef, node: NodeName, saved: Option<String>) {
         self.count(|in_flight| in_flight + 1);
         let binds = self.clone();
         tokio::spawn(async move {
             let sent = Instant::now();
-            let outcome = bind_outcome(binds.post(&pod, &node).await);
+            let outcome = bind_outcome(binds.post(&pod, &node, saved).await);
             binds.api.metrics.observe_bind(sent.elapsed(), &outcome);
             debug!("bind of {pod} to {node}: {outcome:?}");
             binds.inbox.send(Input::Event(Event::BindAnswered { attempt, outcome })).await;
@@ -84,11 +84,18 @@ impl Binds {
         });
     }
 
-    async fn post(&self, pod: &PodRef, node: &NodeName) -> Result<Success, Failure> {
+    async fn post(
+        &self,
+        pod: &PodRef,
+        node: &NodeName,
+        saved: Option<String>,
+    ) -> Result<Success, Failure> {
+        // The API server copies a binding's annotations to the pod.
+        let annotations = saved.map(|value| json!({ SavedState::ANNOTATION: value }));
         let binding = json!({
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": { "namespace": pod.namespace, "name": pod.name, "uid": pod.uid },
+            "metadata": { "namespace": pod.namespace, "name": pod.name, "uid": pod.uid, "annotations": annotations },
             "target": { "apiVersion": "v1", "kind": "Node", "name": node },
         });
         let request = pods_in(&pod.namespace).create_subresource(

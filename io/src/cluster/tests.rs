@@ -70,7 +70,7 @@ impl Bench {
     }
 
     async fn bind(&mut self, pod: &PodRef) -> String {
-        self.binds.bind(Attempt { pod: pod.uid.clone(), serial: 0 }, pod.clone(), "n".into());
+        self.binds.bind(Attempt { pod: pod.uid.clone(), serial: 0 }, pod.clone(), "n".into(), None);
         self.answer().await
     }
 

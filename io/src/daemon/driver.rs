@@ -103,8 +103,8 @@ impl Driver {
         match effect {
             Effect::Bind { attempt, pod, node } => {
                 debug!("binding {pod} to {node}");
-                self.status_writer.withdraw_condition(&pod.uid);
-                self.binds.bind(attempt, pod, node);
+                let saved = self.status_writer.withdraw_condition(&pod.uid);
+                self.binds.bind(attempt, pod, node, saved);
             }
             Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
             Effect::WriteVolume { attempt, write } => self.volumes.send(attempt, write),
@@ -119,6 +119,7 @@ impl Driver {
                 self.placeholders.create(attempt, placeholder)
             }
             Effect::Nominate { pod, node } => self.status_writer.nominate(&pod.uid, node),
+            Effect::Save { pod, state } => self.status_writer.save(&pod.uid, state),
             Effect::MarkUnscheduled { pod, reason, message } => {
                 debug!("{pod} waits: {message}");
                 self.status_writer.mark_unscheduled(pod, reason, message);

@@ -82,3 +82,36 @@ fn a_pod_counts_in_its_queue_while_its_node_is_away_and_not_past_its_grace_perio
     assert_eq!(cluster.node_of("retry"), "n1");
     assert_eq!(cluster.pod("first").node(), Some("gone"));
 }
+
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_restart_keeps_the_queue_of_a_first_pod_that_has_gone_and_the_deadline_of_a_gang() {
+    let root = json!({"name": "root", "submitacl": "*", "queues": [{"name": "a"}]});
+    let settings = queues(&json!({"partitions": [{"queues": [root]}]}).to_string());
+    let driver = pod("driver", "1").in_queue("a");
+    let mut cluster = with_trio([settings, node("n1", "4"), driver]);
+    cluster.node_of("driver");
+    cluster.create(pod("executor", "1").label("applicationId", "driver"));
+    cluster.node_of("executor");
+    cluster.delete_pod("driver");
+    ["a", "b", "c"].into_iter().for_each(|name| cluster.create(in_group(name, "2")));
+    let deadlines = |cluster: &Cluster| {
+        let saved = ["a", "b", "c"].into_iter().filter_map(|name| {
+            let pod: Value = cluster.api().get(&cluster.pod(name).path()).unwrap();
+            let saved: Value = serde_json::from_str(
+                pod["metadata"]["annotations"]["alicorn/saved-state"].as_str()?,
+            )
+            .unwrap();
+            saved["deadline"]["reserving"].as_u64()
+        });
+        Vec::from_iter(saved)
+    };
+    eventually(1, || deadlines(&cluster).len());
+    let deadline = deadlines(&cluster)[0];
+
+    cluster.kill_alicorn();
+    cluster.create(node("n2", "2"));
+    cluster.start_alicorn();
+    eventually(vec![deadline; 2], || deadlines(&cluster));
+    eventually(1000, || cluster.queue_cpu("root.a", "allocatedResource"));
+}

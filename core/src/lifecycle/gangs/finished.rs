@@ -8,8 +8,9 @@ use crate::lifecycle::pods::PodChange;
 use crate::model::{Pod, Text};
 use crate::sign::Key;
 
+/// By gang, run, and whether they have succeeded.
 #[derive(Clone)]
-pub struct FinishedMembers<Id>(OrdMap<(Id, Text), usize>);
+pub struct FinishedMembers<Id>(OrdMap<(Id, Text, bool), usize>);
 
 impl<Id> Default for FinishedMembers<Id> {
     fn default() -> Self {
@@ -23,16 +24,24 @@ impl<Id: Key> FinishedMembers<Id> {
     }
 
     pub fn has(&self, gang: &Id, run: &Text) -> bool {
-        !self.is_empty() && self.0.contains_key(&(gang.clone(), run.clone()))
+        self.contains(gang, run, false) || self.has_succeeded(gang, run)
+    }
+
+    pub fn has_succeeded(&self, gang: &Id, run: &Text) -> bool {
+        self.contains(gang, run, true)
+    }
+
+    fn contains(&self, gang: &Id, run: &Text, succeeded: bool) -> bool {
+        !self.is_empty() && self.0.contains_key(&(gang.clone(), run.clone(), succeeded))
     }
 
     /// Returns the gang in which the pod has begun or ceased to count.
     pub fn count(&mut self, change: &PodChange, gang_of: fn(&Pod) -> Option<&Id>) -> Option<Id> {
         let moves = change.of(|it| {
             let gang = it.pod.is_finished_member().then(|| gang_of(&it.pod))??;
-            Some((gang.clone(), it.pod.run().clone()))
+            Some((gang.clone(), it.pod.run().clone(), it.pod.succeeded))
         });
         moves.iter().for_each(|(run, sign)| sign.count(&mut self.0, run));
-        moves.into_iter().map(|((gang, _), _)| gang).next_back()
+        moves.into_iter().map(|((gang, ..), _)| gang).next_back()
     }
 }

@@ -1,7 +1,11 @@
 //! Gangs. [`Gangs`] has those of task groups, whose room placeholders hold, and [`PodGroups`] has the others.
+//!
+//! Both go through the one state machine in [`next`].
 
+mod deadline;
 mod finished;
 mod members;
+mod next;
 mod placeholders;
 mod pod_groups;
 mod task_groups;
@@ -18,18 +22,19 @@ use crate::effect::Effect;
 use crate::effect::EventReason::{CreatingPlaceholders, PlaceholderCreateFailed};
 use crate::event::Attempt;
 use crate::model::{
-    ApplicationId, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
+    ApplicationId, GangDeadline, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
 };
 use crate::si::GangRef;
 use crate::sign::{Sign, edit, never};
 use finished::FinishedMembers;
 use members::Membership;
+use next::GangPhase::{Idle, Ordinary, Reserving, Satisfied};
+use next::IdleReason;
 pub use placeholders::Creation;
 use placeholders::{CreationBatch, free_name};
 pub use pod_groups::PodGroups;
 use task_groups::Gang;
-pub use task_groups::GangFacts;
-use task_groups::GangPhase::{Idle, Ordinary, Reserving, Satisfied};
+pub use task_groups::GangView;
 
 type ByWorkload = OrdMap<WorkloadId, OrdSet<ApplicationId>>;
 
@@ -87,10 +92,16 @@ impl Gangs {
         Some(GangRef { size: gang.reserving()?.size(), name: gang.name.clone() })
     }
 
-    /// The gang that its members count towards, unless they run one by one after a time-out.
+    /// The gang that its members count towards, unless they run one by one after a time-out, or one has succeeded.
     pub fn reference(&self, id: &ApplicationId) -> Option<GangRef> {
-        let gang = self.by_application.get(id)?;
+        let gang = self.by_application.get(id).filter(|it| !it.has_succeeded_member)?;
         Some(GangRef { size: gang.size?, name: gang.name.clone() })
+    }
+
+    /// One pod is enough to save it on, and the originator stays for as long as the placeholders do.
+    pub fn deadline_to_save(&self, id: &ApplicationId, pod: PodKey) -> Option<GangDeadline> {
+        let gang = self.by_application.get(id).filter(|it| it.members.originator() == Some(pod))?;
+        gang.deadline.to_save()
     }
 
     /// `blocks_all`: also the application's pods that are no members wait for its gang.
@@ -109,7 +120,9 @@ impl Gangs {
     pub fn describe(&self, id: &ApplicationId, pods: &Pods, cache: &Cache) -> Option<Text> {
         let gang = self.by_application.get(id)?;
         match &gang.phase {
-            Idle { why } => why.clone().filter(|_| gang.wanted(pods, cache).is_err()),
+            Idle(IdleReason::Blocked(why)) => {
+                gang.wanted(pods, cache).is_err().then(|| why.clone())
+            }
             Reserving { .. } if let Some((_, why)) = gang.batch.failure() => Some(why.clone()),
             Reserving { wanted, .. } => Some(Text::message(format_args!(
                 "application {id} waits until all {} of its placeholders are bound",
@@ -128,8 +141,14 @@ impl Gangs {
         let ids = moves.iter().map(|((own, _), _)| &own.application);
         let before = SmallVec::<[_; 2]>::from_iter(ids.map(|id| (id, self.holds_pods_back(id))));
         for ((own, membership), sign) in &moves {
-            let count = |gang: &mut Gang| gang.members.count(change.key, own, *membership, *sign);
-            edit(&mut self.by_application, &own.application, never, count);
+            edit(&mut self.by_application, &own.application, never, |gang| {
+                gang.members.count(change.key, own, *membership, *sign);
+                change
+                    .new
+                    .iter()
+                    .filter(|_| *sign == Sign::Added)
+                    .for_each(|it| gang.deadline.read(&it.pod));
+            });
         }
         for (id, did_hold) in before {
             match self.by_application.get(id) {
@@ -153,8 +172,8 @@ impl Gangs {
     }
 
     /// Does one thing that the gang needs. Whatever that changes brings it back here.
-    pub fn reconcile(&mut self, facts: GangFacts<'_>, out: &mut Outbox) -> GangDecision {
-        let GangFacts { id, pods, .. } = facts;
+    pub fn reconcile(&mut self, view: GangView<'_>, out: &mut Outbox) -> GangDecision {
+        let GangView { id, pods, .. } = view;
         let (now, mut decision) = (out.now(), GangDecision::default());
         let Some(gang) = self.by_application.get_mut(id) else { return decision };
         if gang.name.is_empty() {
@@ -171,18 +190,30 @@ impl Gangs {
         }
         let has_started = gang.members.has_started()
             || originator.is_some_and(|it| self.finished.has(id, it.pod.run()));
-        let phase = gang.next_phase(facts, has_started, now);
+        let member = gang.members.all().get_min().and_then(|key| pods.get(*key));
+        if member.is_none() {
+            gang.deadline.forget_saved();
+            gang.has_succeeded_member = false;
+        } else if !gang.has_succeeded_member
+            && member.is_some_and(|it| self.finished.has_succeeded(id, it.pod.run()))
+        {
+            gang.has_succeeded_member = true;
+            out.changed(Change::GangBlock(id.clone()));
+        }
+        let phase = gang.next_phase(view, has_started, now);
         if phase != gang.phase {
-            gang.announce_phase(&phase, facts, has_started, out);
+            gang.announce_phase(&phase, view, has_started, out);
+            gang.deadline.follow(&phase);
             gang.size = match (&gang.phase, &phase) {
-                (_, Reserving { wanted, .. } | Satisfied { wanted, .. }) => Some(wanted.size()),
+                (_, Reserving { wanted, .. }) => Some(wanted.size()),
+                (_, Satisfied { wanted, .. }) => Some(wanted.size()),
                 (Satisfied { .. }, Ordinary) => gang.size,
                 _ => None,
             };
             gang.phase = phase;
             out.changed(Change::GangPhase(id.clone()));
         } else {
-            Self::start_batch(&mut self.creations, gang, facts, out);
+            Self::start_batch(&mut self.creations, gang, view, out);
             decision.remove = gang.unwanted();
             let is_quiet = !gang.members.has_leaving_placeholders();
             if gang.ask_again_at.take_if(|due| *due <= now && is_quiet).is_some() {
@@ -243,10 +274,10 @@ impl Gangs {
     fn start_batch(
         creations: &mut Throttle<ApplicationId>,
         gang: &mut Gang,
-        facts: GangFacts<'_>,
+        view: GangView<'_>,
         out: &mut Outbox,
     ) {
-        let GangFacts { id, is_accepted, pods, .. } = facts;
+        let GangView { id, is_accepted, pods, .. } = view;
         let Some(wanted) = gang.reserving() else { return gang.batch = CreationBatch::default() };
         if gang.members.fill(wanted, |group| group.placeholders.len()) {
             gang.batch.failure().inspect(|_| out.changed(Change::GangBlock(id.clone())));
@@ -261,7 +292,7 @@ impl Gangs {
             out.announce(&originator.pod, CreatingPlaceholders, Text::message(message));
         }
         creations.line_up(id, Sign::Added);
-        gang.batch.start(gang.missing_placeholders(&originator.pod, facts), out.now());
+        gang.batch.start(gang.missing_placeholders(&originator.pod, view), out.now());
     }
 
     fn holds_pods_back(&self, id: &ApplicationId) -> bool {

@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use im::OrdMap;
 
+use super::deadline::Deadline;
 use super::finished::FinishedMembers;
+use super::next::GangPhase::{self, BackingOff, Idle, Ordinary, Reserving};
+use super::next::IdleReason::{self, Blocked, NoGang, TooFewPods};
+use super::next::{GangFacts, HeldRoom, Wanted, next};
 use crate::event::Kind;
 use crate::lifecycle::cache::Cache;
 use crate::lifecycle::cache::SourceState::{Absent, Failed, Listing, Ready};
 use crate::lifecycle::pods::{BlockReason, Phase, PodChange, PodInfo};
 use crate::lifecycle::work::{Backoff, Change, Outbox, Task};
 use crate::model::WorkloadStatus::{Gang, Invalid};
-use crate::model::{Instant, Pod, Text, WorkloadId};
+use crate::model::{GangDeadline, Instant, Pod, Text, WorkloadId};
 use crate::si::GangRef;
 use crate::sign::Sign;
-use PodGroupPhase::{BackingOff, Blocked, New, Ordinary, Reserving, Satisfied, TooFewPods};
 
 /// The daemon looks for a missing CRD at least every 10 s. A pod waits this long in case that has just been installed.
 const DISCOVERY_TIME: Duration = Duration::from_secs(15);
@@ -30,12 +33,15 @@ pub struct PodGroups {
 
 #[derive(Clone, Default)]
 struct PodGroup {
-    phase: PodGroupPhase,
+    phase: GangPhase,
+    deadline: Deadline,
     members: OrdMap<MemberState, usize>,
     /// How many members each run has.
     runs: OrdMap<Text, usize>,
-    /// `None` unless its object makes a gang of it.
+    /// `None` unless its object makes a gang of it, and once a member has succeeded: it is then winding down, and
+    /// not short of members.
     reference: Option<GangRef>,
+    has_succeeded_member: bool,
     since: Instant,
     timeouts: Backoff,
     timer: Option<Instant>,
@@ -48,24 +54,6 @@ enum MemberState {
     Ready,
     WaitingOnPermit,
     Running,
-}
-
-#[derive(Clone, Default, PartialEq)]
-enum PodGroupPhase {
-    #[default]
-    New,
-    /// Its object is missing, invalid or not known.
-    Blocked(Text),
-    /// Fewer than `size` of its pods can be asked for.
-    TooFewPods { size: u32 },
-    /// The time runs from when the first pod has a node.
-    Reserving { size: u32, until: Option<Instant> },
-    /// It has timed out, and lets others go first.
-    BackingOff { why: Text, until: Instant },
-    /// Nothing makes a gang of it at present.
-    Ordinary,
-    /// It has met its `minMember`, so its pods are ordinary from now on, however few remain.
-    Satisfied,
 }
 
 impl PodGroups {
@@ -83,8 +71,18 @@ impl PodGroups {
 
     pub fn blocks(&self, pod: &Pod) -> bool {
         let Some(id) = pod.pod_group() else { return false };
-        let phase = self.by_id.get(id).map_or(&New, |group| &group.phase);
-        !matches!(phase, Reserving { .. } | Ordinary | Satisfied)
+        let phase = self.by_id.get(id).map(|group| &group.phase);
+        !matches!(phase, Some(Reserving { .. } | Idle(NoGang) | Ordinary))
+    }
+
+    /// It is saved on the pods that hold room, whose conditions are written just then anyway.
+    pub fn deadline_to_save(&self, pod: &Pod, phase: &Phase) -> Option<GangDeadline> {
+        match self.by_id.get(pod.pod_group()?)?.deadline {
+            Deadline::Saved(_) => pod.saved_deadline(),
+            Deadline::Own(deadline) => {
+                deadline.filter(|_| matches!(phase, Phase::WaitingOnPermit(..)))
+            }
+        }
     }
 
     /// The pod's group and its `minMember`.
@@ -103,11 +101,13 @@ impl PodGroups {
         let id = pod.pod_group()?;
         let group = self.by_id.get(id).filter(|it| !it.is_about_to_move_on())?;
         Some(Text::message(match &group.phase {
-            Blocked(why) | BackingOff { why, .. } => return Some(why.clone()),
-            TooFewPods { size } => format!("{id} waits until {size} of its pods can be scheduled"),
+            Idle(Blocked(why)) | BackingOff { why, .. } => return Some(why.clone()),
+            Idle(TooFewPods(size)) => {
+                format!("{id} waits until {size} of its pods can be scheduled")
+            }
             // Pods that are placed in one go have nothing to report.
-            Reserving { size, until: Some(_) } => {
-                format!("this pod has room, and is bound once {size} pods of {id} have")
+            Reserving { wanted, until: Some(_) } => {
+                format!("this pod has room, and is bound once {} pods of {id} have", wanted.size())
             }
             _ => return None,
         }))
@@ -127,6 +127,11 @@ impl PodGroups {
             let group = self.by_id.entry((*id).clone()).or_insert_with(new);
             sign.count(&mut group.members, state);
             sign.count(&mut group.runs, run);
+            change
+                .new
+                .iter()
+                .filter(|_| *sign == Sign::Added)
+                .for_each(|it| group.deadline.read(&it.pod));
             if group.members.is_empty() {
                 out.move_timer(group.timer, None, Task::PodGroup((*id).clone()));
                 self.by_id.remove(*id);
@@ -141,22 +146,28 @@ impl PodGroups {
     pub fn reconcile(&mut self, id: WorkloadId, cache: &Cache, out: &mut Outbox) {
         let Some(group) = self.by_id.get_mut(&id) else { return };
         let has_finished = group.runs.keys().any(|run| self.finished.has(&id, run));
-        let phase = if has_finished { Satisfied } else { group.next_phase(&id, cache, out.now()) };
-        let size =
-            if let Some(Gang { size, .. }) = cache.workload(&id) { Some(*size) } else { None };
+        group.has_succeeded_member |=
+            group.runs.keys().any(|run| self.finished.has_succeeded(&id, run));
+        let phase = group.next_phase(&id, has_finished, cache, out.now());
+        let size = match cache.workload(&id) {
+            Some(Gang { size, .. }) if !group.has_succeeded_member => Some(*size),
+            _ => None,
+        };
         if size != group.reference.as_ref().map(|it| it.size) {
             group.reference = size.map(|size| GangRef { name: id.to_string().into(), size });
             out.changed(Change::PodGroupPhase(id.clone()));
         }
         let timer = match phase {
-            Reserving { until, .. } => until,
-            BackingOff { until, .. } => Some(until),
-            Blocked(_) => Some(group.since + DISCOVERY_TIME).filter(|due| *due > out.now()),
-            _ => None,
+            Idle(Blocked(_)) => Some(group.since + DISCOVERY_TIME).filter(|due| *due > out.now()),
+            _ => phase.timer(),
         };
         out.move_timer(group.timer, timer, Task::PodGroup(id.clone()));
         group.timer = timer;
         if phase != group.phase {
+            if matches!(phase, BackingOff { .. }) {
+                group.timeouts.next_delay();
+            }
+            group.deadline.follow(&phase);
             group.phase = phase;
             out.changed(Change::PodGroupPhase(id));
         }
@@ -184,41 +195,70 @@ impl PodGroup {
 
     /// Its pods then hear nothing of the present phase.
     fn is_about_to_move_on(&self) -> bool {
-        match self.phase {
-            TooFewPods { size } => self.at_least(MemberState::Ready) >= size as usize,
-            Reserving { size, .. } => self.at_least(MemberState::WaitingOnPermit) >= size as usize,
+        match &self.phase {
+            Idle(TooFewPods(size)) => self.at_least(MemberState::Ready) >= *size as usize,
+            Reserving { wanted, .. } => {
+                self.at_least(MemberState::WaitingOnPermit) >= wanted.size() as usize
+            }
             _ => false,
         }
     }
 
-    fn next_phase(&mut self, id: &WorkloadId, cache: &Cache, now: Instant) -> PodGroupPhase {
-        if self.phase == Satisfied || self.at_least(MemberState::Running) > 0 {
-            return Satisfied;
-        }
+    fn wanted(&self, id: &WorkloadId, cache: &Cache, now: Instant) -> Result<Wanted, IdleReason> {
         let blocked = |why: &str| Blocked(Text::message(format_args!("{id} {why}")));
-        let (size, timeout) = match (cache.lists().state(Kind::PodGroups), cache.workload(id)) {
-            (Listing, _) => return blocked("is not known until PodGroups are listed"),
-            (Failed { cause, .. }, _) => return blocked(&format!("is not known: {cause}")),
-            (Absent, _) if self.since + DISCOVERY_TIME <= now => return Ordinary,
-            (Absent, _) => return blocked("has no CRD, and is ignored unless that appears"),
-            (Ready, None) => return blocked("does not exist"),
-            (_, Some(Invalid { cause })) => return blocked(&format!("is invalid: {cause}")),
-            (_, Some(Gang { size, timeout })) => (*size, *timeout),
-            (_, Some(_)) => return Ordinary,
-        };
-        let (placed, seconds) = (self.at_least(MemberState::WaitingOnPermit), timeout.as_secs());
-        match self.phase {
-            _ if placed >= size as usize => Satisfied,
-            _ if self.at_least(MemberState::Ready) < size as usize => TooFewPods { size },
-            BackingOff { until, .. } if until > now => self.phase.clone(),
-            _ if placed == 0 => Reserving { size, until: None },
-            Reserving { until: Some(until), .. } if until <= now => {
-                let count = format!("after {seconds} s, {placed} of {size} pods had some");
-                let why = Text::message(format_args!("{id} gave up its room: {count}"));
-                BackingOff { why, until: now + self.timeouts.next_delay() }
+        Err(match (cache.lists().state(Kind::PodGroups), cache.workload(id)) {
+            (Listing, _) => blocked("is not known until PodGroups are listed"),
+            (Failed { cause, .. }, _) => blocked(&format!("is not known: {cause}")),
+            (Absent, _) if self.since + DISCOVERY_TIME <= now => NoGang,
+            (Absent, _) => blocked("has no CRD, and is ignored unless that appears"),
+            (Ready, None) => blocked("does not exist"),
+            (_, Some(Invalid { cause })) => blocked(&format!("is invalid: {cause}")),
+            (_, Some(Gang { size, .. })) if self.at_least(MemberState::Ready) < *size as usize => {
+                TooFewPods(*size)
             }
-            Reserving { until: until @ Some(_), .. } => Reserving { size, until },
-            _ => Reserving { size, until: Some(now + timeout) },
-        }
+            // Each attempt has twice the time of the last, or it would starve where room frees more slowly.
+            (_, Some(Gang { size, timeout })) => {
+                return Ok(Wanted::PodGroup {
+                    size: *size,
+                    timeout: self.timeouts.doubled(*timeout),
+                });
+            }
+            (_, Some(_)) => NoGang,
+        })
+    }
+
+    fn next_phase(
+        &self,
+        id: &WorkloadId,
+        has_finished: bool,
+        cache: &Cache,
+        now: Instant,
+    ) -> GangPhase {
+        let (wanted, placed) =
+            (self.wanted(id, cache, now), self.at_least(MemberState::WaitingOnPermit));
+        let describe_timeout = |wanted: &Wanted| {
+            let (seconds, size) = (wanted.timeout().as_secs(), wanted.size());
+            Text::message(format_args!(
+                "{id} gave up its room: after {seconds} s, {placed} of {size} pods had some"
+            ))
+        };
+        let facts = GangFacts {
+            now,
+            has_members: true,
+            has_started: has_finished || self.at_least(MemberState::Running) > 0,
+            has_ended: false,
+            room: match &wanted {
+                Ok(wanted) if placed >= wanted.size() as usize => HeldRoom::All,
+                _ if placed > 0 => HeldRoom::Some,
+                _ => HeldRoom::None,
+            },
+            wanted,
+            has_placeholders: false,
+            creation_deadline: None,
+            saved: self.deadline.saved(),
+            backoff: self.timeouts,
+            describe_timeout: &describe_timeout,
+        };
+        next(&self.phase, &facts)
     }
 }

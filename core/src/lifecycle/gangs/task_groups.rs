@@ -1,24 +1,21 @@
-//! Moves a gang of task groups from phase to phase, by the pods that it has and the time.
+//! A gang of task groups: the facts for its state machine, and the placeholders that each phase calls for.
 //!
-//! Time-outs are kept here and not in the engine, so that they hold with any engine and outlast its restarts. A new
-//! process knows only the pods: a gang with a running or finished member has been satisfied, and any other starts its
-//! wait afresh.
+//! A new process knows only the pods. A gang with a running or finished member has been satisfied.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use im::OrdSet;
 
+use super::deadline::Deadline;
 use super::members::{Members, PlaceholderState};
+use super::next::GangPhase::{self, BackingOff, Failing, Idle, Ordinary, Reserving, Satisfied};
+use super::next::{GangFacts, HeldRoom, IdleReason, Wanted, next};
 use super::placeholders::{CreationBatch, Slot, free_name};
 use crate::effect::EventReason::*;
 use crate::lifecycle::cache::Cache;
 use crate::lifecycle::pods::{PodInfo, Pods, RemovalReason};
 use crate::lifecycle::work::{Outbox, PodKey};
 use crate::model::{ApplicationId, Instant, Pod, TaskGroups, Text, WorkloadId, WorkloadStatus};
-
-/// How long placeholders wait for a further pod after the last member has ended, as in YuniKorn.
-const LINGER: Duration = Duration::from_secs(30);
 
 /// It exists for as long as it has a member or a placeholder.
 #[derive(Clone, Default)]
@@ -28,6 +25,9 @@ pub struct Gang {
     /// How many members it needs, from when it reserves room and for as long as it runs as a gang.
     pub size: Option<u32>,
     pub phase: GangPhase,
+    pub deadline: Deadline,
+    /// From then on its members are ordinary pods to the engine: it is winding down, and not short of members.
+    pub has_succeeded_member: bool,
     pub members: Members,
     pub batch: CreationBatch,
     /// The workload that its last originator named, and the run.
@@ -37,30 +37,9 @@ pub struct Gang {
     pub timer: Option<Instant>,
 }
 
-#[derive(Clone, PartialEq)]
-pub enum GangPhase {
-    /// No placeholders are wanted: there is no originator, or it cannot run.
-    Idle { why: Option<Text> },
-    /// Placeholders are created and placed. The time runs from when the first has a node.
-    Reserving { wanted: Arc<TaskGroups>, until: Option<Instant> },
-    /// Members replace placeholders. `empty_until` is set while there is no member.
-    Satisfied { wanted: Arc<TaskGroups>, until: Instant, empty_until: Option<Instant> },
-    /// Members are ordinary pods.
-    Ordinary,
-    /// A Hard gang has timed out. Once its members have been failed, later ones make a new attempt.
-    Failing { why: Text },
-}
-use GangPhase::{Failing, Idle, Ordinary, Reserving, Satisfied};
-
-impl Default for GangPhase {
-    fn default() -> Self {
-        Idle { why: None }
-    }
-}
-
 /// What a gang reads when it is reconciled.
 #[derive(Clone, Copy)]
-pub struct GangFacts<'a> {
+pub struct GangView<'a> {
     pub id: &'a ApplicationId,
     /// Whether the engine has accepted its application.
     pub is_accepted: bool,
@@ -74,75 +53,71 @@ impl Gang {
     }
 
     pub fn reserving(&self) -> Option<&Arc<TaskGroups>> {
-        if let Reserving { wanted, .. } = &self.phase { Some(wanted) } else { None }
+        if let Reserving { wanted: Wanted::TaskGroups(wanted), .. } = &self.phase {
+            Some(wanted)
+        } else {
+            None
+        }
     }
 
     pub fn holds_pods_back(&self) -> bool {
         match self.phase {
-            Idle { .. } | Reserving { .. } => self.members.originator().is_some(),
+            Idle(_) | Reserving { .. } | BackingOff { .. } => self.members.originator().is_some(),
             Failing { .. } => true,
             Satisfied { .. } | Ordinary => false,
         }
     }
 
     /// The task groups to reserve room for, or why the members wait without that.
-    pub fn wanted(&self, pods: &Pods, cache: &Cache) -> Result<Arc<TaskGroups>, Option<Text>> {
-        let PodInfo { pod, phase, .. } = self.originator(pods).ok_or(None)?.as_ref();
+    pub fn wanted(&self, pods: &Pods, cache: &Cache) -> Result<Arc<TaskGroups>, IdleReason> {
+        let PodInfo { pod, phase, .. } = self.originator(pods).ok_or(IdleReason::Unknown)?.as_ref();
         let why = match self.ended_workload(cache) {
             Some(workload) => format!("{workload} has ended"),
             None if !phase.needs_application() => {
                 format!("pod {}, which declares the gang, cannot be scheduled yet", pod.reference())
             }
-            None => return pod.submission.as_ref().ok_or(None)?.task_groups.clone().ok_or(None),
+            None => {
+                return pod
+                    .submission
+                    .as_ref()
+                    .and_then(|it| it.task_groups.clone())
+                    .ok_or(IdleReason::Unknown);
+            }
         };
-        Err(Some(Text::message(why)))
+        Err(IdleReason::Blocked(Text::message(why)))
     }
 
-    pub fn next_phase(&self, facts: GangFacts<'_>, has_started: bool, now: Instant) -> GangPhase {
-        let GangFacts { id, pods, cache, .. } = facts;
-        let is_past = |due: Option<Instant>| due.is_some_and(|due| due <= now);
-        let satisfied = |wanted: Arc<TaskGroups>| {
-            let until = now + wanted.timeout;
-            Satisfied { wanted, until, empty_until: None }
+    pub fn next_phase(&self, view: GangView<'_>, has_started: bool, now: Instant) -> GangPhase {
+        let (wanted, best) = (self.wanted(view.pods, view.cache), self.members.best_placeholder());
+        let room = match &wanted {
+            Ok(wanted) if self.members.fill(wanted, |group| group.bound) => HeldRoom::All,
+            _ if best.is_some_and(|best| best <= PlaceholderState::Placed) => HeldRoom::Some,
+            _ => HeldRoom::None,
         };
-        let (is_empty, best) = (self.members.all().is_empty(), self.members.best_placeholder());
-        let ordinary = if is_empty { GangPhase::default() } else { Ordinary };
-        let (wanted, until) = match (&self.phase, self.wanted(pods, cache)) {
-            (Satisfied { wanted, until, empty_until }, _) => {
-                let empty_until = is_empty.then(|| empty_until.unwrap_or(now + LINGER));
-                let is_over = *until <= now || is_past(empty_until) || best.is_none();
-                let kept = Satisfied { wanted: wanted.clone(), until: *until, empty_until };
-                let is_ended = self.ended_workload(cache).is_some();
-                return if is_over || is_ended { ordinary } else { kept };
-            }
-            (Ordinary, _) => return ordinary,
-            (_, wanted) if has_started => return wanted.map_or(ordinary, satisfied),
-            (Failing { .. }, _) if !is_empty => return self.phase.clone(),
-            (_, Err(why)) => return Idle { why },
-            // A new originator may bring other task groups, with a time-out of their own.
-            (Reserving { wanted: old, until }, Ok(wanted)) if *old == wanted => (wanted, *until),
-            (_, Ok(wanted)) => (wanted, None),
+        let facts = GangFacts {
+            now,
+            has_members: !self.members.all().is_empty(),
+            has_started,
+            has_ended: self.ended_workload(view.cache).is_some(),
+            room,
+            has_placeholders: best.is_some(),
+            creation_deadline: wanted.as_ref().ok().and_then(|it| self.creation_timeout(it)),
+            wanted: wanted.map(Wanted::TaskGroups),
+            saved: self.deadline.saved(),
+            backoff: Default::default(),
+            describe_timeout: &|wanted| self.describe_timeout(view.id, wanted),
         };
-        if self.members.fill(&wanted, |group| group.bound) {
-            return satisfied(wanted);
-        }
-        let has_room = best.is_some_and(|best| best <= PlaceholderState::Placed);
-        let until = until.or(has_room.then(|| now + wanted.timeout));
-        match is_past(until) || is_past(self.creation_timeout(&wanted)) {
-            false => Reserving { wanted, until },
-            true if wanted.is_hard => Failing { why: self.describe_timeout(id, &wanted) },
-            true => Ordinary,
-        }
+        next(&self.phase, &facts)
     }
 
     pub fn announce_phase(
         &self,
         next: &GangPhase,
-        facts: GangFacts<'_>,
+        view: GangView<'_>,
         has_started: bool,
         out: &mut Outbox,
     ) {
-        let GangFacts { id, pods, .. } = facts;
+        let GangView { id, pods, .. } = view;
         let (reason, message) = match (&self.phase, next) {
             (Reserving { .. }, _) if has_started => return,
             (Reserving { .. }, Satisfied { wanted, .. }) => (
@@ -164,8 +139,8 @@ impl Gang {
     }
 
     /// The placeholders that YuniKorn made count as present too, though their names are random.
-    pub fn missing_placeholders(&self, originator: &Pod, facts: GangFacts<'_>) -> OrdSet<Slot> {
-        let is_free = |slot: &Slot| free_name(facts.id, slot, originator, facts.pods).is_some();
+    pub fn missing_placeholders(&self, originator: &Pod, view: GangView<'_>) -> OrdSet<Slot> {
+        let is_free = |slot: &Slot| free_name(view.id, slot, originator, view.pods).is_some();
         let mut missing = OrdSet::new();
         for group in self.reserving().into_iter().flat_map(|wanted| &wanted.groups) {
             let members = self.members.by_group().get(&group.name);
@@ -179,7 +154,9 @@ impl Gang {
     /// A pod that the gang has no use for.
     pub fn unwanted(&self) -> Option<(PodKey, RemovalReason)> {
         let (groups, worst) = match &self.phase {
-            Reserving { wanted, .. } => (wanted.groups.as_slice(), PlaceholderState::Unplaced),
+            Reserving { wanted: Wanted::TaskGroups(wanted), .. } => {
+                (wanted.groups.as_slice(), PlaceholderState::Unplaced)
+            }
             Satisfied { wanted, .. } => (wanted.groups.as_slice(), PlaceholderState::Bound),
             _ => ([].as_slice(), PlaceholderState::Bound),
         };
@@ -195,14 +172,10 @@ impl Gang {
     }
 
     pub fn next_timer(&self, now: Instant) -> Option<Instant> {
-        let deadlines = match &self.phase {
-            Reserving { wanted, until } => {
-                [*until, self.creation_timeout(wanted), self.batch.next_at()]
-            }
-            Satisfied { until, empty_until, .. } => [Some(*until), *empty_until, None],
-            _ => [None; 3],
-        };
-        deadlines.into_iter().flatten().chain(self.ask_again_at).filter(|due| *due > now).min()
+        let creation =
+            self.reserving().map(|wanted| [self.creation_timeout(wanted), self.batch.next_at()]);
+        let all = creation.into_iter().flatten().chain([self.phase.timer(), self.ask_again_at]);
+        all.flatten().filter(|due| *due > now).min()
     }
 
     /// A gang that cannot get its placeholders times out like one that cannot get room for them.
@@ -216,10 +189,10 @@ impl Gang {
         matches!(cache.workload(id)?, WorkloadStatus::Ended { run } if run == ours).then_some(id)
     }
 
-    fn describe_timeout(&self, id: &ApplicationId, wanted: &TaskGroups) -> Text {
+    fn describe_timeout(&self, id: &ApplicationId, wanted: &Wanted) -> Text {
         let bound: usize = self.members.by_group().values().map(|group| group.bound).sum();
         let failure = self.batch.failure().map_or(String::new(), |(_, why)| format!(", and {why}"));
-        let (seconds, size) = (wanted.timeout.as_secs(), wanted.size());
+        let (seconds, size) = (wanted.timeout().as_secs(), wanted.size());
         let share = format!("{bound} of the {size} placeholders of application {id}");
         Text::message(format_args!("after {seconds} s, {share} were bound{failure}"))
     }

@@ -1,5 +1,6 @@
 //! Keeps an application in the engine for as long as it has pods, across rejections and completions.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use super::quirks::Quirks;
 use crate::bug::{Checked, OrBug};
 use crate::lifecycle::pods::{PodChange, PodInfo};
 use crate::lifecycle::work::{Backoff, Change, Outbox, PodKey, Task};
-use crate::model::{ApplicationId, Instant, Text, UnixSeconds};
+use crate::model::{ApplicationId, FirstPod, Instant, Pod, Text, UnixSeconds};
 use crate::si::{Application, Placeholders, Request};
 use crate::sign::{Sign, edit};
 use ApplicationPhase::{Accepted, Adding, Rejected, Removed};
@@ -22,9 +23,12 @@ const LINGER: Duration = Duration::from_secs(60);
 const NATURAL_LIFE: Duration = Duration::from_secs(30);
 
 /// What the engine should hold. `None` if none of the application's pods needs it.
-pub type Wanted = Option<Application>;
+pub type Wanted = Option<(Application, FirstPod)>;
 /// An `Err` is a rejection, with its reason.
 type Verdict = Result<(), Text>;
+
+/// Of pods that were created in one second, one that names a queue counts as older, in whatever order they are listed.
+type Age = (UnixSeconds, Reverse<bool>);
 
 #[derive(Clone, Default)]
 pub struct Applications {
@@ -36,7 +40,9 @@ pub struct Applications {
 
 #[derive(Clone, Default)]
 struct ApplicationPods {
-    by_age: OrdSet<(UnixSeconds, PodKey)>,
+    by_age: OrdSet<(Age, PodKey)>,
+    /// Those that have saved what the application's first pod said.
+    with_first_pod: OrdSet<(Age, PodKey)>,
     /// A gated or blocked pod can be the oldest, but is no reason to add the application.
     active: usize,
     running: usize,
@@ -47,6 +53,8 @@ struct ApplicationPods {
 #[derive(Clone, Default)]
 struct SentApplication {
     phase: ApplicationPhase,
+    /// By which it was last added.
+    first_pod: Option<Arc<FirstPod>>,
     /// When the engine last answered a request to add it.
     since: Instant,
     rejections: Backoff,
@@ -97,6 +105,19 @@ impl Applications {
         self.pods.get(id)?.by_age.get_min().map(|(_, key)| *key)
     }
 
+    /// What the pod is to save of its application's first pod. Until the engine has answered, that is what it has.
+    pub fn first_pod_to_save<'a>(
+        &'a self,
+        id: &ApplicationId,
+        pod: &'a Pod,
+    ) -> Option<&'a FirstPod> {
+        match self.sent.get(id).map(|sent| (&sent.phase, sent.first_pod.as_deref())) {
+            Some((Accepted { .. }, first)) => first.filter(|first| !first.is_like(pod)),
+            Some((Rejected { .. }, _)) => None,
+            _ => pod.saved_first_pod(),
+        }
+    }
+
     /// Whether the engine is known to lack the application, as opposed to not having answered yet.
     pub fn is_missing(&self, id: &ApplicationId) -> bool {
         let has_failed = |it: &SentApplication| it.rejections.has_begun() || it.losses.has_begun();
@@ -109,11 +130,12 @@ impl Applications {
 
     pub fn count(&mut self, change: &PodChange, out: &mut Outbox) {
         let moves = change.of(|it @ PodInfo { pod, phase, .. }| {
-            Some((it.metadata()?, pod.created, phase.needs_application(), phase.is_running()))
+            let state =
+                (phase.needs_application(), phase.is_running(), pod.saved_first_pod().is_some());
+            Some((it.metadata()?, age(pod), state))
         });
-        let stays =
-            || change.of(|it| Some((&it.metadata()?.application, it.pod.created))).is_empty();
-        for &((own, created, is_active, is_running), sign) in &moves {
+        let stays = || change.of(|it| Some((&it.metadata()?.application, age(&it.pod)))).is_empty();
+        for &((own, age, (is_active, is_running, has_first_pod)), sign) in &moves {
             let id = &own.application;
             let is_wanted = edit(
                 &mut self.pods,
@@ -121,7 +143,10 @@ impl Applications {
                 |pods| pods.by_age.is_empty(),
                 |pods| {
                     if !stays() {
-                        sign.insert(&mut pods.by_age, &(created, change.key));
+                        sign.insert(&mut pods.by_age, &(age, change.key));
+                    }
+                    if has_first_pod {
+                        sign.insert(&mut pods.with_first_pod, &(age, change.key));
                     }
                     sign.add(&mut pods.active, &is_active.into());
                     sign.add(&mut pods.outsiders, &(is_active && !own.is_in_task_group()).into());
@@ -137,7 +162,7 @@ impl Applications {
         }
     }
 
-    /// The application as its oldest pod describes it.
+    /// The application as its oldest pod describes it, unless some pod has saved what its first one said.
     pub fn describe(
         &self,
         id: &ApplicationId,
@@ -147,18 +172,23 @@ impl Applications {
         let Some(members) = self.pods.get(id).filter(|it| it.active > 0) else { return Ok(None) };
         let oldest = self.oldest_pod(id).and_then(|key| from.pods.get(key)).or_bug()?;
         let (pod, own) = (&oldest.pod, oldest.metadata().or_bug()?);
-        let namespace = from.cache.cluster().namespaces().get(&pod.namespace);
+        let saved = members
+            .with_first_pod
+            .get_min()
+            .and_then(|(_, key)| from.pods.get(*key)?.pod.saved_first_pod());
+        let first = saved.cloned().or_else(|| FirstPod::of(pod)).or_bug()?;
+        let namespace = from.cache.cluster().namespaces().get(&first.namespace);
         let inherited = namespace.into_iter().flat_map(|it| it.application_tags.iter());
         let tags = own.application_tags.iter().chain(inherited);
         let tags = tags.map(|(key, value)| (key.clone(), value.clone()));
         // A gang that is too large gets its application rejected, which would hold back the other pods too.
         let gang =
             from.gangs.reserving(id).filter(|_| quirks.needs_gang_alone || members.outsiders == 0);
-        Ok(Some(Application {
+        let application = Application {
             id: id.clone(),
-            queue: own.queue.clone(),
-            user: own.user.clone(),
-            tags: tags.chain([("namespace".into(), pod.namespace.as_str().into())]).collect(),
+            queue: first.queue.clone(),
+            user: first.user.clone(),
+            tags: tags.chain([("namespace".into(), first.namespace.as_str().into())]).collect(),
             created: pod.created,
             forced: members.running > 0,
             placeholders: gang.map(|it| Placeholders {
@@ -166,7 +196,8 @@ impl Applications {
                 timeout: it.timeout,
                 is_hard: it.is_hard,
             }),
-        }))
+        };
+        Ok(Some((application, first)))
     }
 
     pub fn update(&mut self, id: &ApplicationId, wanted: Wanted, quirks: Quirks, out: &mut Outbox) {
@@ -181,9 +212,11 @@ impl Applications {
             }
             (Some(Accepted { idle_until: Some(until), .. }), None) if until > now => {}
             (Some(Accepted { .. }), None) => self.remove(id, quirks, out),
-            (Some(Rejected { request, until, .. }), Some(it)) if until > now && *request == it => {}
-            (_, Some(wanted)) => {
+            (Some(Rejected { request, until, .. }), Some((it, _)))
+                if until > now && *request == it => {}
+            (_, Some((wanted, first))) => {
                 let request = Arc::new(wanted);
+                self.sent.entry(id.clone()).or_default().first_pod = Some(first.into());
                 self.set(id, Adding { request: request.clone(), is_at_risk: false }, out);
                 self.unanswered += 1;
                 out.send(Request::AddApplication(request));
@@ -270,4 +303,8 @@ impl Applications {
         due.inspect(|due| out.at(*due, Task::Application(id.clone())));
         self.sent.entry(id.clone()).or_default().phase = phase;
     }
+}
+
+fn age(pod: &Pod) -> Age {
+    (pod.created, Reverse(pod.submission.as_ref().is_some_and(|own| !own.queue.is_empty())))
 }

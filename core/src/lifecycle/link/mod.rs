@@ -25,6 +25,8 @@ use crate::si::Termination::{PlaceholderReplaced, Preempted, StoppedByShim, Time
 use crate::si::{self, AllocationKey, GangRef, PodState, Release, Reply, Request};
 use allocations::{Allocations, EngineView, Place, Victim};
 use applications::{Applications, Wanted};
+#[cfg(fuzzing)]
+pub use nodes::properties as node_properties;
 use nodes::{Answer, NodeFacts, Nodes};
 pub use quirks::Quirks;
 pub use role::{Readiness, Role};

@@ -1,11 +1,13 @@
 //! The table of pods, and their lines for binds and volume writes. [`next`] says which phase a pod is in.
 
 mod bind;
+#[cfg(any(test, fuzzing))]
+mod cases;
 mod next;
 mod phase;
 mod prebind;
-#[cfg(test)]
-mod properties;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 #[cfg(test)]
 mod tests;
 

@@ -1,15 +1,16 @@
 //! What holds for [`next`] after any sequence of inputs and changes of the facts, from any phase.
 
+#![allow(
+    clippy::indexing_slicing,
+    clippy::unwrap_used,
+    reason = "it is part of no build but tests and fuzzing"
+)]
+
 use std::sync::Arc;
 
-use proptest::collection::vec;
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::RngSeed;
-
+use super::cases::{Case, inputs, join_gang, name, phases};
 use super::next::{Action, Input, next};
 use super::phase::{BlockReason, Phase};
-use super::tests::{Case, inputs, join_gang, name, phases};
 use crate::event::{BindOutcome, ReadOutcome};
 use crate::model::Node;
 
@@ -64,16 +65,28 @@ impl Move {
     }
 }
 
-fn moves() -> impl Strategy<Value = Vec<Move>> {
+/// Each as often as it is to be drawn.
+fn all_moves() -> Vec<Move> {
     use Move::*;
-    let one = prop_oneof![
-        12 => select(Vec::from_iter(inputs().into_iter().map(|(name, _)| Input(name)))),
-        1 => select(vec![Finish, Delete, Land]),
-        4 => select(vec![RemoveNode, RestoreNode, ToggleSent, TogglePermit, BecomeVictim, JoinGang]),
-        2 => proptest::option::of(0..6usize).prop_map(Block),
-        2 => select(vec![Wait(1), Wait(45), Wait(3600)]),
+    let inputs = inputs().into_iter().map(|(name, _)| Input(name));
+    let facts = [
+        RemoveNode,
+        RestoreNode,
+        ToggleSent,
+        TogglePermit,
+        BecomeVictim,
+        JoinGang,
+        Wait(1),
+        Wait(45),
+        Wait(3600),
     ];
-    vec(one, 1..30)
+    let usual = Vec::from_iter(inputs.chain(facts).chain([Block(None)]));
+    usual
+        .repeat(2)
+        .into_iter()
+        .chain([Finish, Delete, Land])
+        .chain((0..6).map(|it| Block(Some(it))))
+        .collect()
 }
 
 /// Plays the moves from every phase.
@@ -98,39 +111,74 @@ fn transitions(moves: &[Move]) -> Vec<Transition> {
     all
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, cases: 128, ..Default::default() })]
+fn an_ended_pod_stays_ended(it: &Transition) {
+    if it.case.pod.finished {
+        assert_eq!((name(&it.to), it.actions.len()), ("Ended".into(), 0));
+    }
+}
 
-    #[test]
-    fn a_terminated_orphan_is_never_adopted(before in moves(), after in moves()) {
-        let orphan = [Move::Land, Move::RemoveNode, Move::Finish, Move::RestoreNode];
-        let all = transitions(&[before.as_slice(), &orphan, &after].concat());
-        for it in all.iter().filter(|it| it.case.pod.finished) {
-            prop_assert_eq!((name(&it.to), it.actions.len()), ("Ended".into(), 0));
-        }
+fn a_bind_that_may_land_keeps_its_node(it: &Transition) {
+    let is_settled = it.case.pod.node.is_some()
+        || it.case.pod.has_ended()
+        || matches!(
+            it.input,
+            Input::BindAnswered(_, BindOutcome::Refused(_))
+                | Input::ReadAnswered(_, ReadOutcome::Unassigned | ReadOutcome::Gone)
+        );
+    let is_kept = matches!(it.to, Phase::Binding(..)) && it.to.node() == it.from.node();
+    assert!(
+        !matches!(it.from, Phase::Binding(..)) || is_settled || is_kept,
+        "{} -> {}",
+        name(&it.from),
+        name(&it.to)
+    );
+}
+
+fn a_bind_goes_to_the_charged_node_that_the_filters_admit(it: &Transition) {
+    for action in &it.actions {
+        let Action::Bind(node) = action else { continue };
+        assert!(matches!(it.input, Input::BindTurn(_, None)));
+        assert_eq!((it.from.node(), it.to.node()), (Some(node), Some(node)));
+    }
+}
+
+/// Each byte is a move. Panics if a property is broken.
+pub fn check(bytes: &[u8]) {
+    let all = all_moves();
+    for it in
+        transitions(&Vec::from_iter(bytes.iter().map(|byte| all[usize::from(*byte) % all.len()])))
+    {
+        an_ended_pod_stays_ended(&it);
+        a_bind_that_may_land_keeps_its_node(&it);
+        a_bind_goes_to_the_charged_node_that_the_filters_admit(&it);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn moves() -> impl Strategy<Value = Vec<Move>> {
+        vec(select(all_moves()), 1..30)
     }
 
-    #[test]
-    fn a_bind_that_may_land_keeps_its_node_until_it_is_known_to_have_failed(moves in moves()) {
-        for it in transitions(&moves).iter().filter(|it| matches!(it.from, Phase::Binding(..))) {
-            let is_settled = it.case.pod.node.is_some() || it.case.pod.has_ended() || matches!(
-                it.input,
-                Input::BindAnswered(_, BindOutcome::Refused(_))
-                    | Input::ReadAnswered(_, ReadOutcome::Unassigned | ReadOutcome::Gone)
-            );
-            let is_kept = matches!(it.to, Phase::Binding(..)) && it.to.node() == it.from.node();
-            prop_assert!(is_settled || is_kept, "{} -> {}", name(&it.from), name(&it.to));
-        }
-    }
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
 
-    #[test]
-    fn a_bind_goes_only_to_the_node_that_was_charged_and_that_the_filters_admit(moves in moves()) {
-        for it in transitions(&moves) {
-            for action in &it.actions {
-                let Action::Bind(node) = action else { continue };
-                prop_assert!(matches!(it.input, Input::BindTurn(_, None)));
-                prop_assert_eq!((it.from.node(), it.to.node()), (Some(node), Some(node)));
-            }
+        #[test]
+        fn a_terminated_orphan_is_never_adopted(before in moves(), after in moves()) {
+            let orphan = [Move::Land, Move::RemoveNode, Move::Finish, Move::RestoreNode];
+            transitions(&[before.as_slice(), &orphan, &after].concat()).iter().for_each(an_ended_pod_stays_ended);
+        }
+
+        #[test]
+        fn every_property_holds_after_any_moves(moves in vec(any::<u8>(), 1..30)) {
+            check(&moves);
         }
     }
 }

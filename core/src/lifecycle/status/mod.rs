@@ -1,6 +1,7 @@
 //! Tells users why a pod waits, in its condition and its Events, and writes nothing twice.
 
 mod explain;
+mod saved;
 
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use crate::model::{NodeName, Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
 use explain::Cause;
 pub use explain::{Explanation, explain};
+use saved::SavedStates;
 
 /// A summary visits every node, so pods that get stuck together share one for this long.
 const SUMMARY_LIFE: Duration = Duration::from_secs(1);
@@ -29,6 +31,7 @@ pub struct Status {
     warnings: OrdMap<PodKey, Vec<Text>>,
     /// The latest `0/N nodes are available` lines, by class, size, and whether a gang waits.
     summaries: OrdMap<(FitClass, Resources, bool), Text>,
+    saved: SavedStates,
     refreshes: u64,
     is_refresh_due: bool,
 }
@@ -44,7 +47,10 @@ struct Condition {
 
 impl Status {
     pub fn is_empty(&self) -> bool {
-        self.conditions.is_empty() && self.warnings.is_empty() && self.summaries.is_empty()
+        self.conditions.is_empty()
+            && self.warnings.is_empty()
+            && self.summaries.is_empty()
+            && self.saved.is_empty()
     }
 
     pub fn message(&self, key: PodKey) -> Option<&Text> {
@@ -55,6 +61,7 @@ impl Status {
         let (key, role) = (&change.key, view.link.role());
         let Some(info) = &change.new else {
             self.warnings.remove(key);
+            self.saved.forget(*key);
             return drop(self.conditions.remove(key));
         };
         // A bind replaces the condition, and cancels one that is still to be written.
@@ -62,6 +69,7 @@ impl Status {
             self.conditions.remove(key);
         }
         if role == Role::Leading {
+            self.saved.update(info, view, out);
             self.report_warnings(info, out);
             self.cause(info, view, out).inspect(|(reason, why)| self.mark(info, *reason, why, out));
         }

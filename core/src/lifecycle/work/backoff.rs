@@ -15,6 +15,11 @@ impl Backoff {
         delay
     }
 
+    /// The time, doubled for each failure.
+    pub fn doubled(self, time: Duration) -> Duration {
+        time.saturating_mul(2u32.saturating_pow(self.0))
+    }
+
     pub fn has_begun(self) -> bool {
         self.0 > 0
     }

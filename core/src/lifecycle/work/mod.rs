@@ -45,7 +45,7 @@ pub enum Change {
     /// Its members, placeholders or requests.
     Gang(ApplicationId),
     GangPhase(ApplicationId),
-    /// Whether, or why, it holds its pods back.
+    /// Whether, or why, it holds its pods back, or whether they count towards it.
     GangBlock(ApplicationId),
     /// The engine may have lost track of one of the gang's asks, which are to be sent again at this time.
     ReplacementUnconfirmed(ApplicationId, Instant),

@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 
-use crate::fixture::check;
+use crate::fixture::{Engine, World, check};
 
 #[test]
 fn it_evicts_for_each_member() {
@@ -92,4 +92,20 @@ fn the_rate_limit_paces_it() {
           => bind a1 to n1
           => bind a2 to n1
     "#]]);
+}
+
+#[test]
+fn a_gang_of_which_a_member_has_succeeded_is_not_taken_for_lost() {
+    for (phase, victim) in [("Succeeded", "plain"), ("Failed", "b")] {
+        let mut world = World::new(Engine::BuiltIn, 512);
+        world.run("queue root.a min.vcore=1; queue root.b; node n1 cpu=2; podgroup g min=2");
+        world.run(&format!("pod a,b podgroup=g queue=b; bound; pod a phase={phase}"));
+        world.run("pod plain app=plain queue=b; bound; pod urgent app=urgent queue=a");
+        let marked =
+            Vec::from_iter(world.run("wait 30s").into_iter().filter(|it| it.contains(", mark ")));
+        assert!(
+            matches!(&marked[..], [only] if only.contains(&format!("mark {victim}:"))),
+            "{marked:?}"
+        );
+    }
 }

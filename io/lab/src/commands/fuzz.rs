@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::cargo;
 
-const TARGETS: [&str; 3] = ["manifest", "text", "history"];
+const TARGETS: [&str; 4] = ["manifest", "text", "transitions", "history"];
 /// Builds, logs and the growing corpora, from which the next campaign goes on.
 const SCRATCH: &str = "target/fuzz";
 
@@ -31,7 +31,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         ensure!(built, "the target `{target}` did not build; libFuzzer needs a C++ compiler");
         if let Some(input) = fuzz(target, options.minutes)? {
             let regression = keep(target, &input)?;
-            println!("{target}: kept as {}, which `cargo test` replays", regression.display());
+            println!("{target}: kept as {}", regression.display());
             code = ExitCode::FAILURE;
         }
     }

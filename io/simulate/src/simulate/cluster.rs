@@ -126,7 +126,10 @@ impl Cluster {
             }
             Effect::Warn(message) => self.warnings.push(message.to_string()),
             // Why a pod waits is asked at the end.
-            Announce { .. } | Effect::MarkUnscheduled { .. } | Effect::Nominate { .. } => {}
+            Announce { .. }
+            | Effect::MarkUnscheduled { .. }
+            | Effect::Nominate { .. }
+            | Effect::Save { .. } => {}
             Effect::ReadPod { .. } | Effect::Engine(_) | _ => bail!("cannot simulate {effect:?}"),
         }
         Ok(())

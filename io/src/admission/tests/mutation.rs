@@ -18,6 +18,7 @@ const BOB: &str = r#"{"user":"bob"}"#;
 /// | `by:USER`, `in:NAMESPACE` | who asks, and where |
 /// | `label:K=V`, `note:K=V` | a label or annotation of the pod or template |
 /// | `user:JSON`, `was:JSON` | its `user.info`, and that before an update (`was:` for none) |
+/// | `had:K=V` | a pod's annotation before an update |
 /// | `ns:K=V`, `class:K=V` | an annotation of the namespace or PriorityClass |
 /// | `set:K=V` | a setting, without `admissionController.` |
 fn verdict(line: &str) -> String {
@@ -39,7 +40,10 @@ fn verdict(line: &str) -> String {
             _ => json!({"spec": {"template": pod}}),
         }
     };
-    let old = all("was:").next().map(|user| object(Some(user).filter(|it| !it.is_empty())));
+    let mut old = all("was:").next().map(|user| object(Some(user).filter(|it| !it.is_empty())));
+    for (old, (key, value)) in old.iter_mut().zip(pairs("had:", "")) {
+        old["metadata"]["annotations"][key] = value.into();
+    }
     let (namespace, user) =
         (all("in:").next().unwrap_or("dev"), all("by:").next().unwrap_or("ann"));
     let context = Context {
@@ -169,6 +173,9 @@ fn an_update_cannot_change_the_user() {
     check(&[
         ("Pod was:BOB user:BOB", "unchanged"),
         ("Pod was:", "unchanged"),
+        ("Pod was: note:alicorn/saved-state=1", "unchanged"),
+        ("Pod was: had:alicorn/saved-state=1", "unchanged"),
+        ("Pod was: had:alicorn/saved-state=1 note:alicorn/saved-state=2", "Alicorn's own"),
         ("Pod was:BOB user:ANN", "cannot be changed"),
         ("Pod was:BOB", "cannot be changed"),
         ("Pod was: user:BOB label:app=yunikorn in:kube-system", "cannot be changed"),

@@ -1,6 +1,6 @@
 //! Reads and writes the `PodScheduled` condition. [`PodConditions`] decides what is written, and when.
 
-use alicorn_core::model::{NodeName, Text};
+use alicorn_core::model::{NodeName, SavedState, Text};
 use alicorn_core::{ConditionOutcome, ConditionWrite, PodConditions, UnboundPod};
 use k8s_openapi::jiff::Timestamp;
 use kube::core::params::{Patch, PatchParams};
@@ -64,14 +64,24 @@ impl Backlog for PodConditions {
 
     /// A strategic merge goes by `type`, so other conditions stay, and so does a transition time that is not named.
     fn request(write: &ConditionWrite) -> Request {
-        let ConditionWrite { pod, version, reason, message, nominated_node, is_transition, .. } =
-            write;
+        let ConditionWrite {
+            pod,
+            version,
+            reason,
+            message,
+            nominated_node,
+            saved,
+            is_transition,
+            ..
+        } = write;
         let mut condition = json!({ "type": POD_SCHEDULED, "status": "False", "reason": reason.as_str(), "message": message });
         if *is_transition && let Some(fields) = condition.as_object_mut() {
             fields.insert("lastTransitionTime".into(), format!("{:.0}", Timestamp::now()).into());
         }
+        let annotations =
+            json!({ SavedState::ANNOTATION: saved.as_ref().map(|it| it.annotation(&pod.uid)) });
         let patch = Patch::Strategic(json!({
-            "metadata": { "uid": pod.uid, "resourceVersion": version },
+            "metadata": { "uid": pod.uid, "resourceVersion": version, "annotations": annotations },
             "status": { "conditions": [condition], "nominatedNodeName": nominated_node },
         }));
         let params = PatchParams::default();
@@ -128,7 +138,10 @@ mod tests {
         {
             let request = PodConditions::request(&marked(present, "b").take().unwrap()).unwrap();
             let patch: Value = serde_json::from_slice(request.body()).unwrap();
-            assert_eq!(patch["metadata"], json!({ "uid": "u", "resourceVersion": "1" }));
+            assert_eq!(
+                [&patch["metadata"]["uid"], &patch["metadata"]["resourceVersion"]],
+                ["u", "1"]
+            );
             let time = patch["status"]["conditions"][0].get("lastTransitionTime");
             assert_eq!(time.is_some(), is_transition);
         }

@@ -6,7 +6,7 @@ mod events;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::model::{NodeName, PodRef, PodUid, Text};
+use alicorn_core::model::{NodeName, PodRef, PodUid, SavedState, Text};
 use alicorn_core::{Event, PodConditions, WaitReason};
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::watch;
@@ -58,8 +58,14 @@ impl StatusWriter {
         self.conditions.update(|queue| queue.backlog.nominate(pod, node));
     }
 
-    pub fn withdraw_condition(&self, pod: &PodUid) {
+    pub fn save(&self, pod: &PodUid, state: Option<Arc<SavedState>>) {
+        self.conditions.update(|queue| queue.backlog.save(pod, state));
+    }
+
+    /// For a pod that is about to be bound. Returns the saved state that the bind is to write instead.
+    pub fn withdraw_condition(&self, pod: &PodUid) -> Option<String> {
         self.conditions.update(|queue| queue.backlog.withdraw(pod));
+        self.conditions.0.borrow().backlog.annotation(pod)
     }
 
     /// Keeps up with the pod watch. `json` is the object that `event` was read from, if it has one.

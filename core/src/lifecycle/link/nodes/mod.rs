@@ -1,8 +1,8 @@
 //! Keeps the engine's nodes equal to the cluster's: [`next`] gives a node's phase, and the difference is sent.
 
 mod next;
-#[cfg(test)]
-mod properties;
+#[cfg(any(test, fuzzing))]
+pub mod properties;
 #[cfg(test)]
 mod tests;
 

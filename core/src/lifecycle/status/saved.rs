@@ -1,0 +1,42 @@
+//! Saves on a waiting pod what a restart would lose. It costs no request of its own: it goes with a condition or a bind.
+
+use std::sync::Arc;
+
+use im::OrdMap;
+
+use crate::effect::Effect;
+use crate::lifecycle::pods::PodInfo;
+use crate::lifecycle::view::View;
+use crate::lifecycle::work::{Outbox, PodKey};
+use crate::model::SavedState;
+
+/// What each pod was last asked to have. Few pods ever are.
+#[derive(Clone, Default)]
+pub struct SavedStates(OrdMap<PodKey, Option<Arc<SavedState>>>);
+
+impl SavedStates {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn forget(&mut self, key: PodKey) {
+        self.0.remove(&key);
+    }
+
+    pub fn update(&mut self, info: &PodInfo, View { from, link, .. }: View<'_>, out: &mut Outbox) {
+        let PodInfo { key, pod, phase, .. } = info;
+        let Some(own) = info.metadata().filter(|_| !phase.is_running()) else { return };
+        let first_pod = link.applications().first_pod_to_save(&own.application, pod).cloned();
+        let deadline = match own.is_in_task_group() {
+            true => from.gangs.deadline_to_save(&own.application, *key),
+            false => from.pod_groups.deadline_to_save(pod, phase),
+        };
+        let state = (first_pod.is_some() || deadline.is_some()).then(|| {
+            SavedState { application: own.application.clone(), first_pod, deadline }.into()
+        });
+        if state != *self.0.get(key).unwrap_or(&pod.saved) {
+            self.0.insert(*key, state.clone());
+            out.push(Effect::Save { pod: pod.reference(), state });
+        }
+    }
+}
