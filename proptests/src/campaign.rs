@@ -5,7 +5,8 @@ use std::num::ParseIntError;
 
 use crate::{Failure, History, Situation, Stats, digest, narrate, run, shrink};
 
-/// The histories of `cases` consecutive seeds, and for every four of them one with gangs and one with storage.
+/// The histories of `cases` consecutive seeds, and for every four of them one with gangs and one with storage. Every
+/// fourth of the latter has gangs too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Campaign {
@@ -62,6 +63,9 @@ impl Campaign {
             let seed = self.first_seed.wrapping_add(case);
             let woven = match case % 4 {
                 1 => Some(seed ^ History::FIRST_GANG_SEED),
+                3 if case % 16 == 15 => {
+                    Some(seed ^ History::FIRST_STORAGE_SEED ^ History::FIRST_GANG_SEED)
+                }
                 3 => Some(seed ^ History::FIRST_STORAGE_SEED),
                 _ => None,
             };

@@ -103,6 +103,9 @@ situations! {
     PodWaitsForItsSource,
     FinishedPlaceholderHasTheName,
     PodIsPlacedDuringAShutdown,
+    FirstPodIsRecovered,
+    DeadlineIsRecovered,
+    BuiltInEnginePreempts,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alicorn_core::model::{Namespace, Node, NodeName, Pod, PodRef, PodUid};
+use alicorn_core::model::{Namespace, Node, NodeName, Pod, PodRef, PodUid, SavedState};
 use alicorn_core::{BindOutcome, Event, Kind, ReadOutcome, WaitReason};
 
 use super::gangs::Sources;
@@ -24,6 +24,8 @@ pub(crate) struct ApiServer {
     pub sources: Sources,
     /// The reason in each pod's `PodScheduled=False` condition.
     pub marks: BTreeMap<PodUid, WaitReason>,
+    /// What the next condition or bind of each pod is to save on it.
+    pub to_save: BTreeMap<PodUid, Option<Arc<SavedState>>>,
     /// Every version of every pod that there has been.
     pub past_pods: Vec<Arc<Pod>>,
     watches: BTreeMap<Kind, Watch>,
@@ -153,10 +155,25 @@ impl ApiServer {
             None => {
                 let mut pod = Pod::clone(pod);
                 pod.node = Some(node.clone());
+                pod.saved = self.to_save.remove(&pod.uid).unwrap_or(pod.saved);
                 self.store_pod(slot, pod);
             }
         }
         BindOutcome::Assigned
+    }
+
+    /// As a write of the pod's condition does.
+    pub fn save(&mut self, target: &PodRef) {
+        let is_marked = self.marks.contains_key(&target.uid);
+        let found = self
+            .named(target)
+            .filter(|(_, pod)| is_marked && pod.uid == target.uid && pod.node.is_none());
+        if let Some((slot, mut pod)) = found.map(|(slot, pod)| (slot, Pod::clone(pod)))
+            && let Some(saved) = self.to_save.remove(&pod.uid)
+        {
+            pod.saved = saved;
+            self.store_pod(slot, pod);
+        }
     }
 
     pub fn read(&self, target: &PodRef) -> ReadOutcome {

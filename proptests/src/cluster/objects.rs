@@ -9,7 +9,7 @@ use alicorn_core::model::{
 };
 
 use super::{QUEUES, plans};
-use crate::history::{NodeTrait, PodChange, PodTrait, Reach, Slot, Term, Topology};
+use crate::history::{NodeTrait, PodChange, PodTrait, Reach, Slot, Term, Topology, ZoneTest};
 
 pub(super) const HOST: &str = "kubernetes.io/hostname";
 pub(super) const ZONE: &str = "zone";
@@ -70,6 +70,10 @@ pub(super) fn change_node(node: &mut Node, change: NodeTrait) {
                 Taint { key: TAINT.into(), value: "".into(), effect: TaintEffect::NoSchedule };
             node.taints = Vec::from_iter(tainted.then_some(taint));
         }
+        NodeTrait::TaintedNoExecute => {
+            node.taints =
+                vec![Taint { key: TAINT.into(), value: "".into(), effect: TaintEffect::NoExecute }];
+        }
         NodeTrait::HasFeature(has) => node.features = Vec::from_iter(has.then(|| FEATURE.into())),
     }
 }
@@ -82,7 +86,7 @@ fn christen(pod: &mut Pod, slot: Slot, serial: u32) {
 /// What a controller makes when it has lost a pod.
 pub(super) fn successor(pod: &Pod, slot: Slot, serial: u32) -> Pod {
     let mut pod = pod.clone();
-    (pod.node, pod.finished, pod.terminating) = (None, false, false);
+    (pod.node, pod.finished, pod.terminating, pod.saved) = (None, false, false, None);
     christen(&mut pod, slot, serial);
     pod
 }
@@ -116,6 +120,12 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
                 set(resources, GPU, 1);
             }
         }
+        PodTrait::Memory(amount) => {
+            if let Request::Exact(resources) = &mut pod.request {
+                set(resources, "memory", amount.into());
+            }
+        }
+        PodTrait::NegativePriority => pod.priority = -1,
         PodTrait::Unreadable => change_pod(pod, PodChange::Garble),
         PodTrait::App(number) => change_pod(pod, PodChange::JoinApp(number)),
         PodTrait::Queue(number) => submit(pod, |submission| {
@@ -152,10 +162,23 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
         PodTrait::Colour(colour) => change_pod(pod, PodChange::Recolour(colour)),
         PodTrait::InZone(zone) => of_node(pod).selector = select(ZONE, Operator::In, zone),
         // Terms are alternatives, and a DaemonSet's pod has none to its node.
-        PodTrait::NotInZone(_) | PodTrait::PinnedTo(_) if is_daemon(pod) => {}
+        PodTrait::NotInZone(_) | PodTrait::Zone(_) | PodTrait::PinnedTo(_) if is_daemon(pod) => {}
         PodTrait::NotInZone(zone) => {
             let term = NodeTerm { labels: select(ZONE, Operator::NotIn, zone), name: Vec::new() };
             of_node(pod).affinity.get_or_insert_default().push(term);
+        }
+        PodTrait::Zone(test) => {
+            let operator = match test {
+                ZoneTest::Exists => Operator::Exists,
+                ZoneTest::DoesNotExist => Operator::DoesNotExist,
+                ZoneTest::Above(zone) => Operator::Gt(zone.into()),
+                ZoneTest::Below(zone) => Operator::Lt(zone.into()),
+            };
+            let labels = Selector(vec![Requirement { key: ZONE.into(), operator }]);
+            of_node(pod)
+                .affinity
+                .get_or_insert_default()
+                .push(NodeTerm { labels, name: Vec::new() });
         }
         PodTrait::PinnedTo(node) => {
             let name = vec![Operator::In(vec![node_name(node).as_str().into()])];
@@ -181,11 +204,18 @@ fn add_trait(pod: &mut Pod, addition: PodTrait) {
             let term = pod_term(pod, term);
             Arc::make_mut(&mut pod.constraints).anti_affinity.push(term);
         }
-        PodTrait::Spread { colour, by, min_domains, honours_affinity, honours_taints } => {
+        PodTrait::Spread {
+            colour,
+            by,
+            extra_skew,
+            min_domains,
+            honours_affinity,
+            honours_taints,
+        } => {
             Arc::make_mut(&mut pod.constraints).spread.push(Spread {
-                labels: Some(select(COLOUR, Operator::In, colour)),
+                labels: Some(select(colour_key(colour), Operator::In, colour)),
                 topology_key: topology_key(by),
-                max_skew: 1,
+                max_skew: 1 + u32::from(extra_skew),
                 min_domains: min_domains.max(1).into(),
                 honours_affinity,
                 honours_taints,
@@ -205,7 +235,7 @@ pub(super) fn change_pod(pod: &mut Pod, change: PodChange) {
         },
         PodChange::Garble => pod.request = Request::Unreadable { cause: "an overflow".into() },
         PodChange::Recolour(colour) => {
-            pod.labels = Labels::from_iter([(COLOUR, colour.to_string())]);
+            pod.labels = Labels::from_iter([(colour_key(colour), colour.to_string())]);
         }
         PodChange::Tolerate => tolerate(pod, TAINT),
         PodChange::JoinApp(number) => submit(pod, |it| it.application = application_id(number)),
@@ -260,6 +290,11 @@ pub(super) fn select(key: &str, operator: fn(Vec<Text>) -> Operator, value: u8) 
     }])
 }
 
+/// A term on a key that no other has used splits the fit classes.
+fn colour_key(colour: u8) -> &'static str {
+    if colour < 2 { COLOUR } else { "shade" }
+}
+
 fn topology_key(topology: Topology) -> Text {
     match topology {
         Topology::Host => HOST.into(),
@@ -273,7 +308,7 @@ fn pod_term(owner: &Pod, term: Term) -> PodTerm {
         Reach::All => (Vec::new(), Some(Selector::default())),
         Reach::Team(team) => (Vec::new(), Some(select(TEAM, Operator::In, team))),
     };
-    let labels = Some(select(COLOUR, Operator::In, term.colour));
+    let labels = Some(select(colour_key(term.colour), Operator::In, term.colour));
     PodTerm {
         pods: PodMatcher { labels, namespaces, namespace_selector },
         topology_key: topology_key(term.by),

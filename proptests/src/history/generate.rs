@@ -12,7 +12,7 @@ use arbitrary::Unstructured;
 
 use super::{
     Channel, EngineMode, Fate, History, Move, NodeTrait, PodChange, PodTrait, Quirk, Reach, Setup,
-    Slot, Term, Topology,
+    Slot, Term, Topology, ZoneTest,
 };
 use crate::cluster::{PLAIN_PLANS, QUEUES};
 
@@ -27,22 +27,39 @@ impl History {
 
     /// Any bytes make a history, and similar bytes make similar ones.
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let woven = bytes.strip_prefix(storage::MARK).map(storage::history);
-        let woven = woven.or_else(|| bytes.strip_prefix(gangs::MARK).map(gangs::history));
-        woven.unwrap_or_else(|| Dice::new(bytes).history()).with_shutdowns()
+        let after_storage = bytes.strip_prefix(storage::MARK);
+        let after_gangs = after_storage.unwrap_or(bytes).strip_prefix(gangs::MARK);
+        Self::drawn(
+            after_gangs.or(after_storage).unwrap_or(bytes),
+            after_gangs.is_some(),
+            after_storage.is_some(),
+        )
     }
 
-    /// Seeds from 2^62 on make histories with gangs, and from 2^63 on with storage.
+    /// A seed with bit 62 set makes a history with gangs, and with bit 63 set one with storage.
     pub fn from_seed(seed: u64) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
         let is_woven = seed >= Self::FIRST_GANG_SEED;
         let mut bytes = vec![0; rng.usize(if is_woven { 400..1000 } else { 200..700 })];
         rng.fill(&mut bytes);
-        let history = match seed {
-            Self::FIRST_STORAGE_SEED.. => storage::history(&bytes),
-            Self::FIRST_GANG_SEED.. => gangs::history(&bytes),
-            _ => Dice::new(&bytes).history(),
-        };
+        Self::drawn(&bytes, seed & Self::FIRST_GANG_SEED != 0, seed & Self::FIRST_STORAGE_SEED != 0)
+    }
+
+    /// With gangs or storage, the first half of the bytes makes the plain history, and the second what is added.
+    fn drawn(bytes: &[u8], has_gangs: bool, has_storage: bool) -> Self {
+        let (plain, rest) =
+            bytes.split_at(if has_gangs || has_storage { bytes.len() / 2 } else { bytes.len() });
+        let plain = Dice::new(plain);
+        let dice = |bytes| Dice { pods: plain.pods, nodes: plain.nodes, ..Dice::new(bytes) };
+        let (for_gangs, for_storage) =
+            (dice(rest), dice(rest.split_at(if has_gangs { rest.len() / 2 } else { 0 }).1));
+        let mut history = plain.history();
+        if has_gangs {
+            history = gangs::add(history, for_gangs);
+        }
+        if has_storage {
+            history = storage::add(history, for_storage);
+        }
         history.with_shutdowns()
     }
 
@@ -108,13 +125,23 @@ const POD_TRAITS: &[Choice<PodTrait>] = &[
     (3, |dice| {
         dice.among(&[PodTrait::OptsOut, PodTrait::InPriorityClass, PodTrait::NeverPreempts])
     }),
+    (1, |_| PodTrait::NegativePriority),
     (2, |_| PodTrait::Gpu),
+    (2, |dice| PodTrait::Memory(dice.among(&[24, 40, 64]))),
     (1, |_| PodTrait::Unreadable),
     (2, |_| PodTrait::Gated),
     (1, |dice| dice.among(&[PodTrait::Unsupported, PodTrait::Invalid])),
-    (4, |dice| PodTrait::Colour(dice.below(2))),
+    (4, |dice| PodTrait::Colour(dice.below(4))),
     (2, |dice| PodTrait::InZone(dice.below(2))),
     (2, |dice| PodTrait::NotInZone(dice.below(2))),
+    (2, |dice| {
+        PodTrait::Zone(dice.among(&[
+            ZoneTest::Exists,
+            ZoneTest::DoesNotExist,
+            ZoneTest::Above(0),
+            ZoneTest::Below(2),
+        ]))
+    }),
     (2, |dice| PodTrait::PinnedTo(dice.node())),
     (2, |_| PodTrait::ToleratesTaint),
     (2, |_| PodTrait::ToleratesCordon),
@@ -125,6 +152,7 @@ const POD_TRAITS: &[Choice<PodTrait>] = &[
     (5, |dice| PodTrait::Spread {
         colour: dice.colour(),
         by: dice.topology(),
+        extra_skew: dice.among(&[0, 0, 1]),
         min_domains: dice.among(&[1, 1, 2, 3]),
         honours_affinity: dice.flip(),
         honours_taints: dice.flip(),
@@ -151,6 +179,7 @@ const NODE_TRAITS: &[Choice<NodeTrait>] = &[
     (1, |_| NodeTrait::NoZone),
     (2, |dice| NodeTrait::Cordoned(dice.flip())),
     (2, |dice| NodeTrait::Tainted(dice.flip())),
+    (1, |_| NodeTrait::TaintedNoExecute),
     (1, |dice| NodeTrait::HasFeature(dice.flip())),
 ];
 
@@ -295,7 +324,7 @@ impl<'a> Dice<'a> {
 
     /// Mostly the one that pods have by default.
     fn colour(&mut self) -> u8 {
-        self.among(&[0, 0, 0, 1])
+        self.among(&[0, 0, 0, 0, 1, 2])
     }
 
     fn topology(&mut self) -> Topology {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use gangs::{GangMove, GangTrait, Health};
 pub(crate) use moves::{
     Channel, Fate, Move, NodeTrait, PodChange, PodTrait, Quirk, Reach, Slot, Term, Topology,
+    ZoneTest,
 };
 pub use shrink::shrink;
 pub(crate) use storage::{Mishap, StorageMove};

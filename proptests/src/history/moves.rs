@@ -164,11 +164,14 @@ pub(crate) enum PodTrait {
     OnNode(Slot),
     Cpu(u8),
     Gpu,
+    /// Of the 64 that a node has.
+    Memory(u8),
     Unreadable,
     App(u8),
     Queue(u8),
     User(u8),
     Priority(u8),
+    NegativePriority,
     DaemonOf(Slot),
     OptsOut,
     InPriorityClass,
@@ -176,10 +179,11 @@ pub(crate) enum PodTrait {
     Gated,
     Unsupported,
     Invalid,
-    /// The label that other pods' terms select. Every pod has one.
+    /// The label that other pods' terms select. Every pod has one. From 2 on, it has another key.
     Colour(u8),
     InZone(u8),
     NotInZone(u8),
+    Zone(ZoneTest),
     PinnedTo(Slot),
     ToleratesTaint,
     ToleratesCordon,
@@ -198,6 +202,9 @@ pub(crate) enum PodTrait {
     Spread {
         colour: u8,
         by: Topology,
+        /// Above a `maxSkew` of 1.
+        #[serde(default)]
+        extra_skew: u8,
         min_domains: u8,
         honours_affinity: bool,
         honours_taints: bool,
@@ -215,6 +222,15 @@ pub(crate) struct Term {
 pub(crate) enum Topology {
     Host,
     Zone,
+}
+
+/// On the node's zone label, which is a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ZoneTest {
+    Exists,
+    DoesNotExist,
+    Above(u8),
+    Below(u8),
 }
 
 /// The namespaces in which a term looks for pods.
@@ -252,6 +268,7 @@ pub(crate) enum NodeTrait {
     NoZone,
     Cordoned(bool),
     Tainted(bool),
+    TaintedNoExecute,
     HasFeature(bool),
 }
 

@@ -1,75 +1,63 @@
-//! Cuts a failing history down by deleting parts of it.
+//! Has `proptest` cut a failing history down, by leaving out moves, traits and parts of the set-up.
 
-use super::{EngineMode, History, Move, Setup};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, TestError, TestRunner};
+
+use super::{History, Move, Setup};
 use crate::run;
 
-/// A history from which nothing more can be deleted, and that breaks the same property. One that passes is not cut.
+/// A history from which nothing more can be left out, and that breaks the same property. One that passes is not cut.
 pub fn shrink(history: &History) -> History {
     let mut smallest = history.clone();
     let Err(original) = run(history) else { return smallest };
-    let fails = |candidate: &History| {
-        run(candidate).is_err_and(|failure| failure.property == original.property)
+    let keeps_property = |candidate: History| {
+        prop_assert!(!run(&candidate).is_err_and(|failure| failure.property == original.property));
+        Ok(())
     };
+    let config = Config {
+        cases: 1,
+        failure_persistence: None,
+        max_shrink_iters: 100_000,
+        ..Config::default()
+    };
+    // Without one move, another that was needed may no longer be.
     loop {
-        let before = smallest.clone();
-        delete_moves(&mut smallest, fails);
-        while let Some(simpler) = simplifications(&smallest).into_iter().find(fails) {
-            smallest = simpler;
-        }
-        if smallest == before {
-            return smallest;
+        match TestRunner::new(config.clone()).run(&parts_of(&smallest), keeps_property) {
+            Err(TestError::Fail(_, smaller)) if smaller != smallest => smallest = smaller,
+            _ => return smallest,
         }
     }
 }
 
-/// Tries to delete runs of moves, long ones first.
-fn delete_moves(history: &mut History, fails: impl Fn(&History) -> bool) {
-    let mut length = history.moves.len();
-    while length > 0 {
-        let mut end = history.moves.len();
-        while end > 0 {
-            let start = end.saturating_sub(length);
-            let mut candidate = history.clone();
-            candidate.moves.drain(start..end);
-            if fails(&candidate) {
-                *history = candidate;
-            }
-            end = start;
-        }
-        length /= 2;
-    }
+/// Draws the whole history, and shrinks to its parts.
+fn parts_of(History { setup, moves }: &History) -> impl Strategy<Value = History> + use<> {
+    let setup = *setup;
+    let setup = (kept(setup.engine), kept(setup.limits)).prop_map(move |(engine, limits)| Setup {
+        engine: engine.unwrap_or_default(),
+        limits: limits.flatten(),
+        ..setup
+    });
+    let each = moves.iter().map(|step| match step.clone() {
+        Move::CreatePod(slot, traits) => some_of(traits.into_iter().map(Just))
+            .prop_map(move |it| Move::CreatePod(slot, it))
+            .boxed(),
+        Move::CreateNode(slot, traits) => some_of(traits.into_iter().map(Just))
+            .prop_map(move |it| Move::CreateNode(slot, it))
+            .boxed(),
+        step => Just(step).boxed(),
+    });
+    // From the end, since the moves after the failure are the first that can go.
+    (some_of(Vec::from_iter(each).into_iter().rev()), setup)
+        .prop_map(|(moves, setup)| History { setup, moves: moves.into_iter().rev().collect() })
 }
 
-/// Each history that has a plainer set-up, or one trait fewer.
-fn simplifications(history: &History) -> Vec<History> {
-    let setup = history.setup;
-    let setups = [Setup { limits: None, ..setup }, Setup { engine: EngineMode::BuiltIn, ..setup }];
-    let mut all: Vec<_> = (setups.into_iter().filter(|plainer| *plainer != setup))
-        .map(|setup| History { setup, moves: history.moves.clone() })
-        .collect();
-    for (index, step) in history.moves.iter().enumerate() {
-        let plainer: Vec<_> = match step {
-            Move::CreatePod(slot, traits) => {
-                without_one(traits).map(|traits| Move::CreatePod(*slot, traits)).collect()
-            }
-            Move::CreateNode(slot, traits) => {
-                without_one(traits).map(|traits| Move::CreateNode(*slot, traits)).collect()
-            }
-            _ => continue,
-        };
-        all.extend(plainer.into_iter().map(|step| {
-            let mut candidate = history.clone();
-            candidate.moves.splice(index..=index, [step]);
-            candidate
-        }));
-    }
-    all
-}
-
-fn without_one<T: Clone>(items: &[T]) -> impl Iterator<Item = Vec<T>> {
-    (0..items.len()).map(|index| {
-        let mut rest = items.to_vec();
-        rest.remove(index);
-        rest
+fn some_of<S: Strategy>(items: impl Iterator<Item = S>) -> impl Strategy<Value = Vec<S::Value>> {
+    let items = Vec::from_iter(items.map(|item| (prop::bool::weighted(1.0), item)));
+    items.prop_map(|items| {
+        items.into_iter().filter(|(is_kept, _)| *is_kept).map(|(_, item)| item).collect()
     })
+}
+
+fn kept<T: Copy + std::fmt::Debug>(value: T) -> impl Strategy<Value = Option<T>> {
+    prop::bool::weighted(1.0).prop_map(move |is_kept| is_kept.then_some(value))
 }

@@ -15,7 +15,6 @@ use alicorn_core::{SchedulingState, State};
 use crate::cluster::{ApiServer, Regime};
 use crate::engines::Ledger;
 pub(crate) use decisions::{Decision, Referee};
-pub(crate) use limits::Books;
 pub(crate) use queues::{
     applications_are_uniform, check_recovered_applications, check_same_applications,
 };

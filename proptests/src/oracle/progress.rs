@@ -12,7 +12,7 @@ use alicorn_core::model::{
 use alicorn_core::si::LimitOwner;
 
 use super::limits::{Books, Limit};
-use super::queues::cores;
+use super::queues::{cores, first_pod};
 use super::{Scene, has_room, is_live, size};
 use crate::cluster::Cap;
 use crate::engines::Ledger;
@@ -127,7 +127,7 @@ impl Scene<'_> {
         }
     }
 
-    /// An application goes by its oldest pod, and cannot be rejected while one runs.
+    /// An application goes by its first pod, and cannot be rejected while one runs.
     fn is_rejected(&self, submission: &TaskMetadata) -> bool {
         let members = || {
             self.pods().filter(|pod| {
@@ -142,12 +142,12 @@ impl Scene<'_> {
             members().any(|pod| self.nodes().any(|node| pod.node.as_ref() == Some(&node.name)));
         let draining = self.ledger.queues.iter().filter(|queue| queue.is_draining);
         let draining: Vec<_> = draining.map(|queue| queue.path.as_str()).collect();
-        let oldest = members().min_by_key(|pod| pod.created);
+        let oldest = first_pod(self.api, &submission.application);
         !runs
             && self
                 .regime
                 .zip(oldest)
-                .is_some_and(|(it, pod)| it.plan.place(pod, &draining).is_none())
+                .is_some_and(|(it, pod)| it.plan.place(&pod, &draining).is_none())
     }
 
     fn fits_somewhere(&self, pod: &Pod, size: &Resources, journal: &mut Journal) -> bool {

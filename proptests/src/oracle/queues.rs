@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alicorn_core::invariants::Invariant::RestartEquivalence;
-use alicorn_core::model::{Amount, Pod, Resources};
+use alicorn_core::model::{Amount, ApplicationId, Pod, Resources};
 
 use super::is_live;
 use crate::cluster::{ApiServer, Plan, RECOVERY_QUEUE};
@@ -16,19 +16,40 @@ pub(super) fn cores(resources: &Resources) -> Amount {
     resources.get(&"vcore".into())
 }
 
-/// A fresh process gives each application the queue and user of its oldest pod, whatever the order of the list.
+/// The application's oldest pod or, if a pod has saved that, its first.
+pub(super) fn first_pod(api: &ApiServer, id: &ApplicationId) -> Option<Pod> {
+    let is_member = |pod: &&Arc<Pod>| {
+        is_live(pod) && pod.submission.as_ref().is_some_and(|it| it.application == *id)
+    };
+    let saved =
+        |pod: &Pod| pod.saved.as_ref().filter(|it| it.application == *id)?.first_pod.clone();
+    let mut pod = Pod::clone(
+        api.pods
+            .values()
+            .filter(is_member)
+            .min_by_key(|pod| (saved(pod).is_none(), pod.created))?,
+    );
+    if let Some(first) = saved(&pod) {
+        let own = Arc::make_mut(pod.submission.as_mut()?);
+        (pod.namespace, own.queue, own.user) = (first.namespace, first.queue, first.user);
+    }
+    Some(pod)
+}
+
+/// A fresh process gives each application the queue and user of its first pod, whatever the order of the list.
 pub(crate) fn check_recovered_applications(
     api: &ApiServer,
     plan: &Plan,
     ledger: &Ledger,
 ) -> Verdict {
     for (id, (queue, user)) in &ledger.applications {
-        let members = api.pods.values().filter(|pod| is_live(pod));
-        let members = members.filter_map(|pod| Some((pod, pod.submission.as_ref()?)));
-        let oldest =
-            members.filter(|(_, it)| it.application == *id).min_by_key(|(pod, _)| pod.created);
-        let expected = oldest
-            .map(|(pod, it)| (plan.place(pod, &[]).unwrap_or(RECOVERY_QUEUE.into()), &it.user));
+        let first = first_pod(api, id);
+        let expected = first.as_ref().and_then(|pod| {
+            Some((
+                plan.place(pod, &[]).unwrap_or(RECOVERY_QUEUE.into()),
+                &pod.submission.as_ref()?.user,
+            ))
+        });
         let held = Some((queue.to_string(), user));
         demand!(
             held == expected,

@@ -211,6 +211,7 @@ impl World {
         self.process = Process::new(self.setup);
         self.connection = None;
         self.calls.lose_caller();
+        self.api.to_save.clear();
         self.boot()
     }
 

@@ -1,20 +1,19 @@
 //! One life of the scheduler: events in, checks, effects out.
 
-use std::collections::BTreeSet;
 use std::mem;
 
-use alicorn_core::invariants::{Checker, Invariant};
-use alicorn_core::model::{Instant, PodRef, PodUid};
-use alicorn_core::{Effect, Event, EventReason, Limits, SchedulingState, State, step};
+use alicorn_core::invariants::{Checker, EngineUnit, Invariant, step_observed};
+use alicorn_core::model::{Instant, PodRef};
+use alicorn_core::si::{Reply, Termination};
+use alicorn_core::{Effect, Event, EventReason, Limits, State, step};
 
 use super::witness::Witness;
 use super::{Rigour, World, story};
 use crate::cluster::Call;
-use crate::engines::Ledger;
 use crate::failure::{Failure, Property, Verdict, demand};
 use crate::history::{EngineMode, Setup};
 use crate::journal::Situation;
-use crate::oracle::Books;
+use crate::oracle::{Decision, Referee};
 
 pub(super) struct Process {
     pub state: State,
@@ -26,8 +25,8 @@ pub(super) struct Process {
     pub clock: Option<Instant>,
     pub is_leading: bool,
     pub is_shutting_down: bool,
-    /// The pods that held room after the last step.
-    placed: BTreeSet<PodUid>,
+    /// Of the built-in engine.
+    referee: Referee,
 }
 
 impl Process {
@@ -47,7 +46,7 @@ impl Process {
             clock: None,
             is_leading: false,
             is_shutting_down: false,
-            placed: BTreeSet::new(),
+            referee: Referee::default(),
         }
     }
 }
@@ -74,47 +73,47 @@ impl World {
             self.witness_event(&event);
             self.witness_volumes(&event);
         }
-        let process = &mut self.process;
+        let Self { process, regime, journal, rigour, .. } = self;
+        match event {
+            Event::Lead | Event::Follow => process.referee = Referee::default(),
+            Event::Configured(_) => process.referee.change_plan(),
+            _ => {}
+        }
         let stand_in = process.stand_in.take().unwrap_or_else(|| process.state.clone());
-        let (state, effects) = step(mem::replace(&mut process.state, stand_in), event.clone());
+        let (state, mut verdict) = (mem::replace(&mut process.state, stand_in), Ok(()));
+        let mut judge = |EngineUnit { before, after: state, replies, .. }: EngineUnit<'_>| {
+            let Some(after) = state.engine().filter(|_| verdict.is_ok()) else { return };
+            replies.iter().for_each(|reply| process.referee.hear(reply));
+            let preempts = |it: &Reply| matches!(it, Reply::Released(it) if it.termination == Termination::Preempted);
+            journal.reach_if(replies.iter().any(preempts), Situation::BuiltInEnginePreempts);
+            let places = replies.iter().any(|it| matches!(it, Reply::Placed { .. }));
+            journal.reach_if(
+                places && process.is_shutting_down,
+                Situation::PodIsPlacedDuringAShutdown,
+            );
+            verdict = process.referee.judge(
+                &Decision { before, after, replies, now },
+                regime,
+                &mut state.fit(),
+                journal,
+            );
+        };
+        let (state, effects) = match rigour {
+            Rigour::Checked => step_observed(state, event.clone(), &mut judge),
+            Rigour::Unchecked => step(state, event.clone()),
+        };
         process.stand_in = Some(mem::replace(&mut process.state, state));
 
-        self.journal.count_step(&effects);
-        effects.iter().for_each(|effect| self.journal.note(|| story::describe_effect(effect)));
-        if self.rigour == Rigour::Checked {
+        journal.count_step(&effects);
+        effects.iter().for_each(|effect| journal.note(|| story::describe_effect(effect)));
+        if *rigour == Rigour::Checked {
+            verdict?;
             process.checker.check(&event, &process.state, &effects)?;
-            self.check_new_placements()?;
         }
         if let Some(connection) = &mut self.connection {
             connection.nudge();
         }
         effects.into_iter().try_for_each(|effect| self.perform(effect))
-    }
-
-    /// The built-in engine's placements show only in the pods' standings.
-    fn check_new_placements(&mut self) -> Verdict {
-        let Process { state, placed, is_shutting_down, .. } = &mut self.process;
-        let Some(engine) = state.engine() else { return Ok(()) };
-        let before = mem::take(placed);
-        for (pod, phase) in state.standings() {
-            if matches!(phase, SchedulingState::Allocated(_) | SchedulingState::Binding(_)) {
-                // A replacement adds nothing, and cannot be told from a placement here. The referee sees the difference.
-                let may_replace = pod
-                    .submission
-                    .as_ref()
-                    .is_some_and(|it| !it.task_group.is_empty() && !it.is_placeholder);
-                if !before.contains(&pod.uid) && !may_replace && !self.regime.last_said.is_empty() {
-                    let books = Books { regime: &self.regime, ledger: &Ledger::of(engine) };
-                    books.check_placement(&pod.uid)?;
-                }
-                self.journal.reach_if(
-                    *is_shutting_down && !before.contains(&pod.uid),
-                    Situation::PodIsPlacedDuringAShutdown,
-                );
-                placed.insert(pod.uid.clone());
-            }
-        }
-        Ok(())
     }
 
     fn perform(&mut self, effect: Effect) -> Verdict {
@@ -161,7 +160,13 @@ impl World {
                 let gave_up = message.as_str().starts_with("gave up after");
                 self.journal.reach_if(gave_up, Situation::WaitForClaimsTimesOut);
                 self.check_write(&pod)?;
-                self.api.marks.insert(pod.uid, reason);
+                self.api.marks.insert(pod.uid.clone(), reason);
+                self.api.save(&pod);
+            }
+            Effect::Save { pod, state } => {
+                self.check_write(&pod)?;
+                self.api.to_save.insert(pod.uid.clone(), state);
+                self.api.save(&pod);
             }
             Effect::Nominate { pod, .. } => self.check_write(&pod)?,
             Effect::Announce { .. } | Effect::Warn(_) => {}

@@ -76,6 +76,16 @@ impl World {
     }
 
     fn witness_pod(&mut self, new: &Pod) {
+        let is_recovered =
+            new.saved.as_ref().filter(|_| self.process.state.pod(&new.uid).is_none());
+        self.journal.reach_if(
+            is_recovered.is_some_and(|it| it.first_pod.is_some()),
+            Situation::FirstPodIsRecovered,
+        );
+        self.journal.reach_if(
+            is_recovered.is_some_and(|it| it.deadline.is_some()),
+            Situation::DeadlineIsRecovered,
+        );
         self.process.witness.unlisted.remove(&new.uid);
         let state = &self.process.state;
         let namesake = state

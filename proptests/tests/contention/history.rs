@@ -61,6 +61,8 @@ pub enum Move {
     /// All are created in the same second.
     SubmitTogether(Vec<Job>),
     Finish(usize),
+    /// It ends too, and leaves its gang short.
+    Fail(usize),
     /// It is deleted, and stays past its grace period.
     Hang(usize),
     AddNode(Node),
@@ -93,7 +95,7 @@ impl Job {
 }
 
 pub fn history() -> impl Strategy<Value = History> {
-    let crowd = prop_oneof![9 => Just(0), 1 => Just(12)];
+    let crowd = prop_oneof![54 => Just(0), 5 => Just(12), 1 => Just(34)];
     (
         [queue(), queue(), queue()],
         vec(node(), 1..=3),
@@ -152,12 +154,13 @@ fn moves() -> impl Strategy<Value = Move> {
     prop_oneof![
         20 => job().prop_map(Move::Submit),
         4 => vec(job(), 2..=3).prop_map(Move::SubmitTogether),
-        6 => (0..16usize).prop_map(Move::Finish),
+        4 => (0..16usize).prop_map(Move::Finish),
+        2 => (0..16usize).prop_map(Move::Fail),
         1 => (0..16usize).prop_map(Move::Hang),
         1 => node().prop_map(Move::AddNode),
         1 => (0..4usize).prop_map(Move::ReplaceNode),
         2 => Just(Move::RefuseNextBind),
         1 => (0..4usize).prop_map(Move::Nominate),
-        1 => Just(Move::Restart),
+        2 => Just(Move::Restart),
     ]
 }

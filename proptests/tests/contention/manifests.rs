@@ -39,8 +39,11 @@ pub fn foreign_pod(name: &str, size: Size) -> Value {
 
 pub fn pod(name: &str, size: Size, application: &str, job: &Job) -> Value {
     let mut pod = foreign_pod(name, size);
-    pod["metadata"]["labels"] =
-        json!({"applicationId": application, "queue": format!("root.q{}", job.queue)});
+    pod["metadata"]["labels"] = json!({"applicationId": application});
+    // As with Spark, only the first pod says where the application belongs.
+    if name.ends_with("-0") || job.kind != Kind::Plain {
+        pod["metadata"]["labels"]["queue"] = format!("root.q{}", job.queue).into();
+    }
     pod["spec"]["schedulerName"] = "yunikorn".into();
     pod["spec"]["priority"] = job.priority.into();
     if !job.is_driver(name) {

@@ -13,6 +13,8 @@ pub struct Cluster {
     pub pods: Vec<Pod>,
     /// The jobs of which a pod has been bound.
     pub started: BTreeSet<usize>,
+    /// Those of which a pod has succeeded. They are winding down, and no eviction breaks them.
+    pub succeeded: BTreeSet<usize>,
     /// Where another scheduler's pod of one core is nominated.
     pub nominated: Option<usize>,
 }
@@ -166,7 +168,10 @@ impl Cluster {
             let running = self.pods.iter().filter(|pod| pod.job == *job && pod.runs()).count();
             let (left, spec) =
                 (running - victims.iter().filter(|it| it.job == *job).count(), &self.jobs[*job]);
-            spec.kind != Kind::Plain && running >= spec.least() && left < spec.least()
+            spec.kind != Kind::Plain
+                && !self.succeeded.contains(job)
+                && running >= spec.least()
+                && left < spec.least()
         };
         (
             victims.iter().filter(|it| is_driver(it)).count(),

@@ -7,10 +7,10 @@ use std::time::Duration;
 use alicorn_core::engine::Config;
 use alicorn_core::invariants::Checker;
 use alicorn_core::invariants::Invariant::{
-    CauseIsTrue, MembersKeepTheirRoom, NobodyStarves, PreemptionEnds,
+    CauseIsTrue, MembersKeepTheirRoom, NobodyStarves, PreemptionEnds, RestartEquivalence,
 };
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
-use alicorn_core::model::{Instant, NodeName, Placeholder};
+use alicorn_core::model::{Instant, NodeName, Placeholder, SavedState};
 use alicorn_core::{
     BindOutcome, Effect, Event, EventReason, Kind, SchedulingState, WaitReason, WriteOutcome, step,
 };
@@ -88,7 +88,12 @@ impl World {
         match step {
             Move::Submit(job) => drop(self.submit(job)),
             Move::SubmitTogether(jobs) => jobs.iter().for_each(|job| drop(self.submit(job))),
-            Move::Finish(number) => pick(*number).into_iter().for_each(|name| self.finish(name)),
+            Move::Finish(number) => {
+                pick(*number).into_iter().for_each(|name| self.finish(name, "Succeeded"))
+            }
+            Move::Fail(number) => {
+                pick(*number).into_iter().for_each(|name| self.finish(name, "Failed"))
+            }
             Move::Hang(number) => {
                 let Some(name) = pick(*number) else { return Ok(()) };
                 let deadline = manifests::time(self.now.0 / 1000);
@@ -160,6 +165,14 @@ impl World {
             ),
         ];
         cases.into_iter().for_each(|(case, is_reached)| self.reach(case, is_reached));
+        for application in self.state.engine().unwrap().applications() {
+            let job = &self.cluster.jobs[application.id.as_str()[1..].parse::<usize>().unwrap()];
+            require(
+                application.queue.as_str() == format!("root.q{}", job.queue),
+                RestartEquivalence,
+                || format!("{} is in {}", application.id, application.queue),
+            )?;
+        }
         for pod in self.cluster.pods.iter().filter(|pod| pod.waits()) {
             let explanation = self.state.explain(&"ns".into(), &pod.name.as_str().into()).unwrap();
             judge::cause(&self.cluster, pod, explanation.message.as_str())?;
@@ -204,7 +217,7 @@ impl World {
             }
             let oldest =
                 self.cluster.pods.iter().find(|pod| pod.runs()).map(|pod| pod.name.clone());
-            oldest.inspect(|name| self.finish(name));
+            oldest.inspect(|name| self.finish(name, "Succeeded"));
             self.run(3)?;
         }
         let job = starving(&self.cluster);
@@ -316,6 +329,14 @@ impl World {
                 self.log.push(format!("  {seconds}: {pod} waits: {message}"));
                 if reason == WaitReason::Preempting {
                     self.judge_victims(pod.name.as_str(), mem::take(is_first))?;
+                }
+            }
+            Effect::Save { pod, state } => {
+                let annotation = state.map(|it| it.annotation(&pod.uid)).unwrap_or_default();
+                if self.pods.contains_key(pod.name.as_str()) {
+                    self.edit(pod.name.as_str(), |pod| {
+                        pod["metadata"]["annotations"][SavedState::ANNOTATION] = annotation.into()
+                    });
                 }
             }
             Effect::Nominate { pod, node } => {
@@ -435,9 +456,11 @@ impl World {
         self.cluster.pods.push(pod);
     }
 
-    fn finish(&mut self, name: &str) {
+    fn finish(&mut self, name: &str, phase: &str) {
+        let job = self.pod_mut(name).unwrap().job;
+        self.cluster.succeeded.extend((phase == "Succeeded").then_some(job));
         self.log.push(format!("  {}: {name} ends", self.now.0 / 1000));
-        self.edit(name, |pod| pod["status"]["phase"] = "Succeeded".into());
+        self.edit(name, |pod| pod["status"]["phase"] = phase.into());
         self.cluster.pods.retain(|pod| pod.name != name);
     }
 

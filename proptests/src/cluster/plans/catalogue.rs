@@ -105,6 +105,7 @@ fn generated(rng: &mut Rng) -> Plan {
             is_priority_fence: has_fences && rng.u8(..3) == 0,
             shelter: rng.choice(shelters).filter(|_| has_fences).unwrap_or_default(),
             is_trimmed: rng.bool(),
+            ignores_priority: has_fences && rng.u8(..4) == 0,
         }
     };
     Plan {

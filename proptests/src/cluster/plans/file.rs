@@ -59,6 +59,7 @@ fn limit(kind: &str, name: &str, cap: Cap) -> Value {
 fn properties(queue: &QueuePlan) -> Value {
     json!({
         "application.sort.policy": if queue.is_fair { "fair" } else { "fifo" },
+        "application.sort.priority": if queue.ignores_priority { "disabled" } else { "enabled" },
         "priority.policy": if queue.is_priority_fence { "fence" } else { "default" },
         "priority.offset": queue.priority_offset,
         "preemption.policy": match queue.shelter {

@@ -44,6 +44,7 @@ pub(crate) struct QueuePlan {
     pub users: Vec<(&'static str, Cap)>,
     pub groups: Vec<(&'static str, Cap)>,
     pub is_fair: bool,
+    pub ignores_priority: bool,
     pub priority_offset: i8,
     pub is_priority_fence: bool,
     pub shelter: Shelter,

@@ -8,13 +8,7 @@ use crate::history::{Channel, GangMove, GangTrait, Health, History, Move, PodTra
 /// Bytes that start with these make a history with gangs.
 pub(super) const MARK: &[u8] = b"TG";
 
-/// The first half of the bytes makes the plain history, and the second what is added.
-pub(super) fn history(bytes: &[u8]) -> History {
-    let (plain, rest) = bytes.split_at(bytes.len() / 2);
-    let plain = Dice::new(plain);
-    let mut dice = Dice { pods: plain.pods, nodes: plain.nodes, ..Dice::new(rest) };
-    let History { setup, moves: plain } = plain.history();
-
+pub(super) fn add(History { setup, moves: plain }: History, mut dice: Dice<'_>) -> History {
     let pod_group_share = dice.among(&[0, 0, 2, 4, 8]);
     let sizes = (0..2).map(|namespace| GangMove::SetPodGroup(namespace, Some(2 + dice.below(2))));
     let mut moves = Vec::from_iter(sizes.map(Move::Gang));

@@ -11,13 +11,7 @@ pub(super) const MARK: &[u8] = b"PV";
 const CLAIMS: usize = 4;
 const VOLUMES: usize = 4;
 
-/// The first half of the bytes makes the plain history, and the second what is added.
-pub(super) fn history(bytes: &[u8]) -> History {
-    let (plain, rest) = bytes.split_at(bytes.len() / 2);
-    let plain = Dice::new(plain);
-    let mut dice = Dice { nodes: plain.nodes, ..Dice::new(rest) };
-    let History { setup, moves: plain } = plain.history();
-
+pub(super) fn add(History { setup, moves: plain }: History, mut dice: Dice<'_>) -> History {
     let mut opening =
         Vec::from_iter((0..2).map(|class| StorageMove::CreateClass { class, zone: None }));
     opening.extend((0..dice.below(VOLUMES + 1)).map(|slot| dice.volume(slot)));

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use serde_json::json;
 
 pub(super) const ALICORN: &str = "Alicorn";
+pub(super) const BASELINE: &str = "the baseline";
 pub(super) const KUBE_SCHEDULER: &str = "kube-scheduler";
 pub(super) const YUNIKORN: &str = "YuniKorn";
 pub(super) const LIMIT: &str = "the limit";
@@ -18,6 +19,8 @@ const CONNECTIONS: usize = 128;
 #[derive(Clone)]
 pub(super) enum Contender {
     Alicorn(PathBuf),
+    /// Another build of Alicorn.
+    Baseline(PathBuf),
     KubeScheduler,
     YuniKorn(PathBuf),
     /// No scheduler: bindings that were worked out beforehand, posted as fast as the server takes them.
@@ -28,6 +31,7 @@ impl Contender {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Alicorn(_) => ALICORN,
+            Self::Baseline(_) => BASELINE,
             Self::KubeScheduler => KUBE_SCHEDULER,
             Self::YuniKorn(_) => YUNIKORN,
             Self::Limit => LIMIT,
@@ -39,7 +43,9 @@ impl Contender {
         let kubeconfig = lab.kubeconfig(User::Admin, &lab.url())?;
         let profiles = json!({"profiles": [{"schedulerName": "yunikorn"}]});
         match self {
-            Self::Alicorn(program) => Daemon::spawn(lab, program, &kubeconfig, &[]).map(Some),
+            Self::Alicorn(program) | Self::Baseline(program) => {
+                Daemon::spawn(lab, program, &kubeconfig, &[]).map(Some)
+            }
             Self::KubeScheduler => Daemon::spawn_kube_scheduler(lab, profiles).map(Some),
             Self::YuniKorn(program) => Daemon::spawn_yunikorn(lab, program, &kubeconfig).map(Some),
             Self::Limit => Ok(None),

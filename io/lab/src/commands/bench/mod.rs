@@ -40,6 +40,9 @@ pub(crate) struct Options {
     /// Also run this build of Apache YuniKorn's shim. It listens on every address, so this needs a network with only loopback
     #[arg(long, value_name = "PATH")]
     yunikorn: Option<PathBuf>,
+    /// Compare with this other build of `alicorn`, in place of kube-scheduler and the limit
+    #[arg(long, value_name = "PATH", conflicts_with = "yunikorn")]
+    baseline: Option<PathBuf>,
     /// Where to write every sample and ratio. The chart goes beside it, as an SVG file
     #[arg(long, value_name = "FILE", default_value = "target/bench.json")]
     json: PathBuf,
@@ -72,7 +75,8 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let alicorn = Contender::Alicorn(program.clone());
-    let mut schedulers = vec![alicorn.clone(), Contender::KubeScheduler];
+    let peer = options.baseline.clone().map_or(Contender::KubeScheduler, Contender::Baseline);
+    let mut schedulers = vec![alicorn.clone(), peer];
     if let Some(path) = &options.yunikorn {
         ensure!(
             procfs::net::dev_status()?.keys().all(|interface| interface == "lo"),
@@ -96,7 +100,8 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         let first = figures.len();
         match suite {
             Suite::Drain => {
-                let contenders = [&schedulers[..], &[Contender::Limit]].concat();
+                let limit = options.baseline.is_none().then_some(Contender::Limit);
+                let contenders = [&schedulers[..], limit.as_slice()].concat();
                 // Round by round, so that a drift in the machine's speed favours no contender.
                 for _ in 0..rounds {
                     for workload in patterns.iter().map(|pattern| sized(*pattern, 1000, 5000)) {

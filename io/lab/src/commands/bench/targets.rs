@@ -4,7 +4,7 @@ use alicorn_lab::Pattern;
 use serde::Serialize;
 
 use self::Bound::{AtLeast, AtMost};
-use super::contender::{ALICORN, KUBE_SCHEDULER, LIMIT, YUNIKORN};
+use super::contender::{ALICORN, BASELINE, KUBE_SCHEDULER, LIMIT, YUNIKORN};
 use super::figures::Measure::*;
 use super::figures::{Figures, markdown, rounded};
 use super::runs::{BACKLOG, EARLY_CHURN, LATE_CHURN, NO_BACKLOG, RESTART};
@@ -51,6 +51,14 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
         add(&format!("{case}: rate to the limit's"), own, limit, share);
         let (own, theirs) = (ours(case, ProcessorMsPerPod), kube(case, ProcessorMsPerPod));
         add(&format!("{case}: CPU to kube-scheduler's"), own, theirs, AtMost(0.125));
+    }
+    for case in Pattern::ALL.map(Pattern::name) {
+        add(
+            &format!("{case}: rate to the baseline's"),
+            rate(case, ALICORN),
+            rate(case, BASELINE),
+            AtLeast(0.9),
+        );
     }
     for (name, measure, most) in [("memory", PeakMib, 0.25), ("time", SecondsToFirstBind, 1.0)] {
         let name = format!("restart: {name} to kube-scheduler's");
