@@ -7,8 +7,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
+use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::cargo;
@@ -16,8 +17,10 @@ use crate::cargo;
 const TEST: &str = "generated_histories_keep_every_property";
 /// What the histories depend on. Steps on other code say nothing about this.
 const SOURCES: [&str; 4] = ["Cargo.lock", "core/src", "proptests/src", "proptests/tests"];
-/// About a minute's work.
+/// Seeds. A batch takes less than a minute.
 const BATCH: u64 = 2000;
+/// With the histories that each has in a batch. A step on a full cluster costs five times as much.
+const WORLDS: [(&str, u64); 2] = [("world", BATCH), ("contention", BATCH / 4)];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -46,16 +49,25 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let path = folder.join(format!("{:016x}-{}.json", source.finish(), options.seed));
     let mut progress = read(&path).with_context(|| format!("cannot read {}", path.display()))?;
 
+    let cores = thread::available_parallelism()?.get() as u64;
     while progress.steps < options.steps {
-        let seed = options.seed.wrapping_add(progress.batches * BATCH);
-        println!("{} of {} steps have passed; on from seed {seed}", progress.steps, options.steps);
-        for world in ["world", "contention"] {
-            let Some(steps) = batch(world, seed, &options.profile)? else {
-                return Ok(ExitCode::FAILURE);
-            };
-            progress.steps += steps;
-        }
-        progress.batches += 1;
+        let seed = |batch: u64| options.seed.wrapping_add((progress.batches + batch) * BATCH);
+        println!(
+            "{} of {} steps have passed; on from seed {}",
+            progress.steps,
+            options.steps,
+            seed(0)
+        );
+        let round = thread::scope(|scope| {
+            let threads = Vec::from_iter(
+                (0..cores).map(seed).map(|seed| scope.spawn(move || batch(seed, &options.profile))),
+            );
+            let results =
+                threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("a batch panicked"))?);
+            results.sum::<Result<u64>>()
+        });
+        progress.steps += round?;
+        progress.batches += cores;
         // An interruption must not leave half a file.
         let new = path.with_extension("new");
         fs::write(&new, serde_json::to_vec(&progress)?).and_then(|()| fs::rename(&new, &path))?;
@@ -71,8 +83,12 @@ fn read(path: &Path) -> Result<Progress> {
     }
 }
 
-/// How many steps passed. `None` if a history has failed, which the test has then shown.
-fn batch(world: &str, seed: u64, profile: &str) -> Result<Option<u64>> {
+/// How many steps passed.
+fn batch(seed: u64, profile: &str) -> Result<u64> {
+    WORLDS.into_iter().map(|(world, cases)| histories(world, seed, cases, profile)).sum()
+}
+
+fn histories(world: &str, seed: u64, cases: u64, profile: &str) -> Result<u64> {
     let output = cargo::workspace("test")
         .args([
             "--quiet",
@@ -86,18 +102,19 @@ fn batch(world: &str, seed: u64, profile: &str) -> Result<Option<u64>> {
             "--nocapture",
         ])
         .env("ALICORN_SEED", seed.to_string())
-        .env("ALICORN_CASES", BATCH.to_string())
+        .env("ALICORN_CASES", cases.to_string())
+        .env("ALICORN_NO_TWIN", "1")
         .stderr(Stdio::inherit())
         .output()
         .context("cannot start cargo")?;
     let report = String::from_utf8_lossy(&output.stdout);
-    if !output.status.success() {
-        println!("{report}\nFAILED in `{world}`, with ALICORN_SEED={seed} ALICORN_CASES={BATCH}");
-        return Ok(None);
-    }
+    ensure!(
+        output.status.success(),
+        "`{world}` failed with ALICORN_SEED={seed} ALICORN_CASES={cases}\n{report}"
+    );
     let steps =
         report.split_once(" steps").and_then(|(before, _)| before.rsplit(' ').next()?.parse().ok());
-    steps.map(Some).with_context(|| format!("`{world}` did not say how many steps it ran"))
+    steps.with_context(|| format!("`{world}` did not say how many steps it ran"))
 }
 
 fn hash(path: &Path, hasher: &mut DefaultHasher) -> Result<()> {
