@@ -12,6 +12,9 @@ use alicorn_proptests::{Campaign, History, Situation, narrate, run, steady};
 /// Set for the second process, which only says what its effects were.
 const AS_TWIN: &str = "ALICORN_AS_TWIN";
 
+/// Set by a campaign, which spends the twin's time on further histories.
+const NO_TWIN: &str = "ALICORN_NO_TWIN";
+
 /// Ends the process if the test fails first.
 struct Twin(Child);
 
@@ -28,11 +31,15 @@ fn generated_histories_keep_every_property() {
     if env::var_os(AS_TWIN).is_some() {
         return println!("digest {:016x}", campaign.digest());
     }
+    let run = || campaign.run().unwrap_or_else(|counterexample| panic!("\n{counterexample}"));
+    if env::var_os(NO_TWIN).is_some() {
+        return println!("{}", run());
+    }
     let mut twin = Command::new(env::current_exe().unwrap());
     twin.args(["--exact", "generated_histories_keep_every_property", "--nocapture"]);
     let mut twin = Twin(twin.env(AS_TWIN, "1").stdout(Stdio::piped()).spawn().unwrap());
 
-    let summary = campaign.run().unwrap_or_else(|counterexample| panic!("\n{counterexample}"));
+    let summary = run();
     println!("{summary}");
 
     let mut theirs = String::new();

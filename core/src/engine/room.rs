@@ -277,7 +277,8 @@ impl<'a> Room<'a> {
     }
 
     fn waited_behind(&self) -> Grant {
-        let asks = self.first_class().and_then(|it| self.partition.pending().backlog().asks(it));
-        asks.map(|it| it.status.waits_behind).unwrap_or_default()
+        self.first_class()
+            .and_then(|it| self.partition.pending().waited_behind(it))
+            .unwrap_or_default()
     }
 }

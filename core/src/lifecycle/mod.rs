@@ -24,7 +24,7 @@ use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
 use crate::event::{Attempt, Event, Kind};
 use crate::fit::Cluster;
-use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, Text};
+use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, Text, WorkloadId};
 use crate::si::{AllocationKey, Fit, FitClass, PendingReason, Request};
 pub use cache::SourceState;
 use cache::{Cache, ObjectId};
@@ -255,9 +255,25 @@ impl Lifecycle {
                     self.link.applications().describe(&id, parts!(self), self.link.quirks())?;
                 self.link.sync_application(&id, wanted, &mut self.out)
             }
-            Task::PodGroup(id) => self.pod_groups.reconcile(id, &self.cache, &mut self.out),
+            Task::PodGroup(id) => self.reconcile_pod_group(id)?,
             Task::Gang(id) => self.reconcile_gang(&id)?,
         }
+        Ok(())
+    }
+
+    /// The filters are run again for all members before the first is bound, or one that fails later would split the gang.
+    fn reconcile_pod_group(&mut self, id: WorkloadId) -> Checked {
+        if self.pod_groups.has_enough_room(&id) {
+            for key in self.queue.members(&PodSet::InWorkload(id.clone())) {
+                let info = self.pods.get(key).or_bug()?.clone();
+                if matches!(info.phase, Phase::WaitingOnPermit(..))
+                    && let Some(why) = self.cache.objection(&info)?
+                {
+                    self.update_pod(&info, Input::Unfit(why))?;
+                }
+            }
+        }
+        self.pod_groups.reconcile(id, &self.cache, &mut self.out);
         Ok(())
     }
 

@@ -195,3 +195,30 @@ fn members_move_if_the_group_fits_elsewhere() {
           => at 1s, bind b to n4
     "#]]);
 }
+
+#[test]
+fn no_pod_is_bound_if_a_filter_has_come_to_object_to_another() {
+    check(expect![[r#"
+        given node n1 cpu=1; podgroup g min=2; pod a,b podgroup=g; node n1 taint=broken:NoSchedule
+        node n2 cpu=1
+          => nominate a for no node
+          => a waits, SchedulerError: node n1 was chosen, but does not fit: node(s) had untolerated taint(s)
+          => nominate b for n2
+          => b waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
+        given wait 5s
+        node n3 cpu=1; wait 1s
+          => bind a to n3
+          => bind b to n2
+    "#]]);
+}
+
+#[test]
+fn a_member_does_not_spoil_the_spread_of_an_earlier_one() {
+    check(expect![[r#"
+        given node n1 cpu=8; node n2 cpu=1 taint=other:NoSchedule; node n3 cpu=1; podgroup g min=2
+        given pod a podgroup=g label.x=1 spread=x=1/host
+        pod b podgroup=g label.x=1 select=host=n1
+          => bind a to n3
+          => bind b to n1
+    "#]]);
+}

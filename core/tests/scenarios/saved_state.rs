@@ -10,10 +10,10 @@ fn of_two_pods_of_one_second_the_first_to_arrive_decides_the_queue_for_good() {
         given rule provided; rule tag value=namespace create; queue root.a; node n1
         given pod z created=1; pod b created=1 queue=a; bound
         show apps; show saved
-          => job of nobody in root.a
-          => {"version":1,"uid":"z","application":"job","firstPod":{"namespace":"default","queue":"a","user":{"name":"nobody","groups":[]}}}
+          => job of nobody in root.default
+          => {"version":1,"uid":"b","application":"job","firstPod":{"namespace":"default","queue":"","user":{"name":"nobody","groups":[]}}}
         restart; lead; list; show apps
-          => job of nobody in root.a
+          => job of nobody in root.default
     "#]]);
 }
 
@@ -42,7 +42,7 @@ fn a_pod_that_moves_to_another_application_takes_nothing_along() {
         given pod first queue=a; pod second; bound; pod second app=other
         restart; lead; list; show apps
           => job of nobody in root.a
-          => other of nobody in root.@recovery@
+          => other of nobody in root.default
     "#]]);
 }
 

@@ -101,7 +101,10 @@ impl Referee {
             match preemptor.and_then(|(key, node)| Some((ledger.allocation(key)?, node))) {
                 Some((ask, node)) => {
                     books.check_fit(ask, node, fit)?;
-                    victims.iter().try_for_each(|victim| books.check_right(ask, victim, journal))?
+                    let lacks_cores = books.lacks_cores(ask, node, &victims);
+                    victims.iter().try_for_each(|victim| {
+                        books.check_right(ask, victim, lacks_cores, journal)
+                    })?
                 }
                 None => victims.iter().try_for_each(|victim| books.check_trim(victim, journal))?,
             }
@@ -167,7 +170,23 @@ impl Books<'_> {
         Ok(())
     }
 
-    fn check_right(&self, ask: &Allocation, victim: &Allocation, journal: &mut Journal) -> Verdict {
+    /// Whether the node certainly had too few cores for the ask, before these victims were chosen.
+    fn lacks_cores(&self, ask: &Allocation, node: &NodeName, victims: &[&Allocation]) -> bool {
+        let stayed =
+            |it: &Allocation| !self.ledger.victims.contains(&it.key.pod) || victims.contains(&it);
+        let others = self.ledger.residents.iter().filter(|(on, it)| on == node && stayed(it));
+        let used: Amount = others.map(|(_, it)| cores(&it.resources)).sum();
+        let capacity = self.ledger.nodes.get(node).map_or(0, |node| cores(&node.capacity));
+        cores(&ask.resources) > 0 && used + cores(&ask.resources) > capacity
+    }
+
+    fn check_right(
+        &self,
+        ask: &Allocation,
+        victim: &Allocation,
+        lacks_cores: bool,
+        journal: &mut Journal,
+    ) -> Verdict {
         let (theirs, ours) = (&victim.key, &ask.key);
         demand!(ask.may_preempt, GuaranteesHold, "{ours} never preempts, yet takes {theirs}");
         let is_own = ask.gang.iter().zip(&victim.gang).any(|(it, other)| it.name == other.name);
@@ -183,10 +202,12 @@ impl Books<'_> {
         };
         let (gaining, losing) = (side(ask, victim), side(victim, ask));
         self.check_guarantees(victim, &losing)?;
-        let mut guarantees =
-            gaining.iter().filter_map(|it| Some((it.path, it.guarantee?))).peekable();
-        let is_entitled = guarantees.peek().is_some()
-            && guarantees.all(|(path, cores)| self.future_cores(path) <= millicores(cores));
+        let is_within =
+            |it: &&QueuePlan| Some(self.future_cores(it.path) <= millicores(it.guarantee?));
+        let guarantees = Vec::from_iter(gaining.iter().filter_map(is_within));
+        // Only what it lacks counts against a guarantee.
+        let is_entitled =
+            guarantees.contains(&true) && !(lacks_cores && guarantees.contains(&false));
         demand!(is_entitled, GuaranteesHold, "{ours} takes {theirs} beyond its guarantee");
         let leaf = losing.first().filter(|it| {
             victim.application.as_ref().and_then(|id| self.ledger.queue_of(id)) == Some(it.path)

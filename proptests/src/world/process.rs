@@ -169,6 +169,10 @@ impl World {
                 self.api.save(&pod);
             }
             Effect::Nominate { pod, .. } => self.check_write(&pod)?,
+            // A release build warns where a test build would panic.
+            Effect::Warn(message) if message.as_str().starts_with("a bug in Alicorn") => {
+                return Err(Failure::new(Property::NothingPanics, message.to_string()));
+            }
             Effect::Announce { .. } | Effect::Warn(_) => {}
             Effect::Engine(request) => match &mut self.connection {
                 Some(connection) => connection.send(request),

@@ -3,11 +3,12 @@
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// Cores, and GPUs.
 pub type Size = [i32; 2];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct History {
     pub queues: [Queue; 3],
     pub nodes: Vec<Node>,
@@ -18,13 +19,13 @@ pub struct History {
     pub stream: Vec<usize>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Queue {
     pub guarantee: [Option<i32>; 2],
     pub max: [Option<i32>; 2],
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub size: Size,
     pub rack: u8,
@@ -32,7 +33,7 @@ pub struct Node {
     pub has_daemon: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub queue: usize,
     pub priority: i32,
@@ -40,14 +41,14 @@ pub struct Job {
     pub kind: Kind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Plain,
     PodGroup { spare: usize, rule: Rule },
     TaskGroup,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Rule {
     Anywhere,
     OneRack,
@@ -55,7 +56,7 @@ pub enum Rule {
 }
 
 /// Numbers pick among the running pods, or the nodes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Move {
     Submit(Job),
     /// All are created in the same second.

@@ -12,10 +12,33 @@ mod world;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 
 use alicorn_proptests::Campaign;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 use world::World;
+
+/// With the log.
+fn play(history: &history::History) -> (String, judge::Verdict) {
+    let mut world = World::default();
+    let verdict = world.play(history);
+    (world.log.join("\n"), verdict)
+}
+
+#[test]
+fn regressions_stay_fixed() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("regressions");
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut paths =
+        Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|it| it == "ron")));
+    assert!(!paths.is_empty());
+    paths.retain(|path| {
+        let (log, verdict) = play(&ron::from_str(&fs::read_to_string(path).unwrap()).unwrap());
+        verdict.inspect_err(|failure| println!("{log}\n{}: {failure}\n", path.display())).is_err()
+    });
+    assert!(paths.is_empty(), "these fail: {paths:#?}");
+}
 
 #[test]
 fn generated_histories_keep_every_property() {
@@ -37,12 +60,10 @@ fn generated_histories_keep_every_property() {
         Ok(())
     });
     if let Err(TestError::Fail(failure, history)) = outcome {
-        println!("{:?}\n{:?}, and a crowd of {}", history.queues, history.nodes, history.crowd);
-        let mut world = World::default();
-        let _ = world.play(&history);
+        let (log, history) = (play(&history).0, ron::to_string(&history).unwrap());
+        let advice = "To keep this history, save it in proptests/regressions as a .ron file";
         panic!(
-            "\n{}\n\n# It was shrunk from ALICORN_SEED={first_seed}.\n{failure}",
-            world.log.join("\n")
+            "\n{log}\n\n# {advice}.\n# It was shrunk from ALICORN_SEED={first_seed}.\n{history}\n\n{failure}"
         );
     }
     outcome.unwrap();

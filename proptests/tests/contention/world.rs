@@ -57,6 +57,10 @@ impl World {
     pub fn play(&mut self, history: &History) -> Verdict {
         self.config = Config::parse(&manifests::queues(&history.queues)).unwrap();
         self.cluster.queues = history.queues.into();
+        self.log.push(format!(
+            "{:?}\n{:?}, and a crowd of {}",
+            history.queues, history.nodes, history.crowd
+        ));
         for node in 0..history.crowd {
             self.add_node(Node { size: [1, 0], rack: 2, has_daemon: false });
             let name = self.submit(&Job {
@@ -166,7 +170,8 @@ impl World {
         ];
         cases.into_iter().for_each(|(case, is_reached)| self.reach(case, is_reached));
         for application in self.state.engine().unwrap().applications() {
-            let job = &self.cluster.jobs[application.id.as_str()[1..].parse::<usize>().unwrap()];
+            let job = &self.cluster.jobs
+                [application.id.as_str().trim_start_matches('j').parse::<usize>().unwrap()];
             require(
                 application.queue.as_str() == format!("root.q{}", job.queue),
                 RestartEquivalence,

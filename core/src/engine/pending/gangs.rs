@@ -45,7 +45,7 @@ pub enum GangState {
     #[default]
     Incomplete,
     Contending,
-    /// For good: members that end do not undo this, and further ones are ordinary asks.
+    /// Members that end do not undo this, and its remaining asks are ordinary ones.
     Satisfied,
 }
 
@@ -121,6 +121,19 @@ impl Gangs {
 
     pub fn set_gives_way(&mut self, name: &Text, gives_way: bool) {
         self.by_name.get_mut(name).into_iter().for_each(|gang| gang.gives_way = gives_way);
+    }
+
+    /// A new ask says that its gang has not started after all, since the shim lost a member first.
+    pub fn reopen(&mut self, name: &Text) {
+        let is_member =
+            |it: &Arc<Record>| it.allocation.member_of.as_ref().is_some_and(|it| it.name == *name);
+        if let Some(gang) = self.by_name.get_mut(name)
+            && gang.state == GangState::Satisfied
+            && gang.placed.len() < gang.size
+            && gang.placed.values().all(is_member)
+        {
+            gang.state = GangState::Incomplete;
+        }
     }
 
     pub fn count(&mut self, of: &GangRef, record: &Arc<Record>, sign: Sign) -> Checked {

@@ -165,6 +165,14 @@ impl Pending {
         self.orders.place_in_line(class, ledger, &self.backlog)
     }
 
+    /// The class passes no reservation up to this one. That has kept it out, or an earlier ask of its queue.
+    pub fn waited_behind(&self, class: &AskClass) -> Option<Grant> {
+        let asks = self.backlog.asks(class)?;
+        self.orders
+            .kept_out_before(&class.chain.queue, asks.head()?.0.1)
+            .max(Some(asks.status.waits_behind))
+    }
+
     pub fn least_cost(&self, class: &AskClass, now: Instant) -> VictimCost {
         let known = self.least_cost.as_ref().filter(|(of, at, _)| (of, *at) == (class, now));
         known.map(|(.., cost)| *cost).unwrap_or_default()
@@ -267,6 +275,9 @@ impl Pending {
                 record.owner.as_ref().inspect(|it| self.orders.note_placement(&it.chain.queue));
                 self.retry_soon(ledger);
             }
+            Change::Arrived(ask) => {
+                ask.allocation.gang.iter().for_each(|it| self.gangs.reopen(&it.name))
+            }
             Change::Released(record, ..) => self.check_nominations_after(record, ledger),
             Change::Overdue(victim) => {
                 self.check_nominations_after(victim, ledger);
@@ -303,7 +314,7 @@ impl Pending {
             Change::Queue(path, Exists(_, Sign::Removed)) => self.orders.forget_queue(path),
             Change::ApplicationAdded(_, queue) => drop(self.changed_queues.insert(queue.clone())),
             Change::ApplicationRemoved(id, _) => self.orders.forget_application(id),
-            Change::Arrived(_) | Change::Queue(..) | Change::ApplicationState(..) => {}
+            Change::Queue(..) | Change::ApplicationState(..) => {}
         }
         Ok(())
     }
@@ -360,7 +371,13 @@ impl Pending {
                 self.reserve(&holder, reservation, ledger);
             }
             Update::WaitsBehind(class, grant) => {
-                self.backlog.edit(&class, |asks| asks.status.waits_behind = grant);
+                let first = self.backlog.edit(&class, |asks| {
+                    asks.status.waits_behind = grant;
+                    Some(asks.head()?.0.1)
+                });
+                first
+                    .flatten()
+                    .inspect(|ask| self.orders.note_kept_out(&class.chain.queue, *ask, grant));
             }
             Update::LeastCost(class, cost) => self.least_cost = Some((class, ledger.now(), cost)),
             Update::Nominated(ask, node) => {

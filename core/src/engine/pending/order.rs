@@ -9,6 +9,7 @@ use im::{OrdMap, OrdSet};
 
 use super::backlog::Backlog;
 use super::class::{ApplicationRank, AskClass, AskRank, Share, SortKey};
+use super::reservations::Grant;
 use crate::bug::{Checked, OrBug};
 use crate::engine::config::policy::ApplicationOrder;
 use crate::engine::ledger::{Ledger, Queue};
@@ -42,6 +43,8 @@ struct QueueSortState {
     /// The number of the latest placement in it.
     last_served: u64,
     place: QueuePlace,
+    /// The latest reservation that has kept one of its own asks out, and the first such ask.
+    kept_out: Option<(Grant, Reverse<AskRank>)>,
 }
 
 /// What a queue shows its parent.
@@ -132,6 +135,18 @@ impl Orders {
     pub fn note_placement(&mut self, leaf: &QueuePath) {
         self.placements += 1;
         edit(&mut self.queues, leaf, never, |queue| queue.last_served = self.placements);
+    }
+
+    pub fn note_kept_out(&mut self, leaf: &QueuePath, ask: AskRank, by: Grant) {
+        edit(&mut self.queues, leaf, never, |queue| {
+            queue.kept_out = queue.kept_out.max(Some((by, Reverse(ask))))
+        });
+    }
+
+    /// The latest reservation that has kept out an ask of the leaf, if that is no later than this one.
+    pub fn kept_out_before(&self, leaf: &QueuePath, ask: AskRank) -> Option<Grant> {
+        let (grant, Reverse(first)) = self.queues.get(leaf)?.kept_out?;
+        (first <= ask).then_some(grant)
     }
 
     pub fn forget_application(&mut self, id: &ApplicationId) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::pods::{PodChange, PodInfo, Pods};
+use super::pods::{Phase, PodChange, PodInfo, Pods};
 use super::work::{Change, Outbox};
 use crate::bug::{Checked, OrBug};
 use crate::event::Kind;
@@ -70,7 +70,7 @@ impl Cache {
         let (volumes, seen) = (&pod.constraints.volumes, self.cluster.storage_objects());
         let mut claims = volumes.claims.iter().map(|claim| seen.claim(&claim.id)?.bound_volume());
         // The filters pass a claim that could be bound. A bind needs one that is.
-        if phase.volumes().is_none()
+        if !matches!(phase, Phase::PreBind(..) | Phase::WaitingOnPermit(..))
             && (self.unlisted_storage_for(pod).is_some() || claims.any(|it| it.is_none()))
         {
             return Ok(Some(FilterReason::Volumes(VolumeFilterReason::NotReady)));

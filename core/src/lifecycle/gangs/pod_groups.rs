@@ -76,9 +76,14 @@ impl PodGroups {
     }
 
     /// It is saved on the pods that hold room, whose conditions are written just then anyway.
-    pub fn deadline_to_save(&self, pod: &Pod, phase: &Phase) -> Option<GangDeadline> {
+    pub fn deadline_to_save(
+        &self,
+        pod: &Pod,
+        phase: &Phase,
+        saved: Option<GangDeadline>,
+    ) -> Option<GangDeadline> {
         match self.by_id.get(pod.pod_group()?)?.deadline {
-            Deadline::Saved(_) => pod.saved_deadline(),
+            Deadline::Saved(_) => saved,
             Deadline::Own(deadline) => {
                 deadline.filter(|_| matches!(phase, Phase::WaitingOnPermit(..)))
             }
@@ -94,6 +99,12 @@ impl PodGroups {
     pub fn reserving(&self, pod: &Pod) -> Option<&GangRef> {
         let group = self.by_id.get(pod.pod_group()?)?;
         group.reference.as_ref().filter(|_| matches!(group.phase, Reserving { .. }))
+    }
+
+    pub fn has_enough_room(&self, id: &WorkloadId) -> bool {
+        self.by_id
+            .get(id)
+            .is_some_and(|it| matches!(it.phase, Reserving { .. }) && it.is_about_to_move_on())
     }
 
     /// Why the pod is blocked or not yet bound, unless its group is about to move on.

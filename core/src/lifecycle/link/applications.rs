@@ -105,16 +105,17 @@ impl Applications {
         self.pods.get(id)?.by_age.get_min().map(|(_, key)| *key)
     }
 
-    /// What the pod is to save of its application's first pod. Until the engine has answered, that is what it has.
+    /// What the pod is to save of its application's first pod. Until the engine has answered, it keeps `saved`.
     pub fn first_pod_to_save<'a>(
         &'a self,
         id: &ApplicationId,
-        pod: &'a Pod,
+        pod: &Pod,
+        saved: Option<&'a FirstPod>,
     ) -> Option<&'a FirstPod> {
         match self.sent.get(id).map(|sent| (&sent.phase, sent.first_pod.as_deref())) {
             Some((Accepted { .. }, first)) => first.filter(|first| !first.is_like(pod)),
             Some((Rejected { .. }, _)) => None,
-            _ => pod.saved_first_pod(),
+            _ => saved,
         }
     }
 

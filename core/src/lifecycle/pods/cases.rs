@@ -156,6 +156,7 @@ pub fn inputs() -> Vec<(&'static str, Input)> {
         ("pending", Input::Pending(PendingReason::Nodes)),
         ("dropped", Input::Dropped("dropped".into())),
         ("gave way", Input::GaveWay),
+        ("unfit", Input::Unfit(FilterReason::Taint)),
         ("bind turn", Input::BindTurn(serial, None)),
         ("bind turn, filters object", Input::BindTurn(serial, objection.clone())),
         ("bind assigned", bind(BindOutcome::Assigned)),

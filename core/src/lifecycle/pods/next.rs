@@ -31,6 +31,8 @@ pub enum Input {
     Dropped(Text),
     /// The room that it held for its PodGroup has gone to another pod.
     GaveWay,
+    /// Its PodGroup has enough room, but the filters have come to object to its own.
+    Unfit(FilterReason),
     /// It is first in line. The filters have just been run again, and may now object.
     BindTurn(Serial, Option<FilterReason>),
     BindAnswered(Serial, BindOutcome),
@@ -93,6 +95,7 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
         },
         (Asked(class, _), Pending(reason)) => Asked(*class, Some(reason)),
         (WaitingOnPermit(class, _), GaveWay) => Asked(*class, None),
+        (WaitingOnPermit(_, node), Unfit(why)) => this.unfit(node, why),
         (_, Dropped(_)) if phase.is_running() => phase.clone(),
         (_, Dropped(why)) if phase.class().is_some() => this.give_up(why),
 
@@ -226,7 +229,11 @@ impl<F: Facts> Transition<'_, F> {
             // A list may have started since the engine was asked.
             Waiting(Storage)
         } else if let Some(plan) = self.facts.cluster().plan(self.pod, &node) {
-            PreBind(class, PendingVolumes::new(plan, self.facts.now()), ToWrite(0))
+            // Another pod with the same claim may have made the first writes.
+            let volumes = PendingVolumes::new(plan, self.facts.now());
+            let write =
+                volumes.first_unwritten(0, self.facts.cluster()).map_or(AllWritten, ToWrite);
+            PreBind(class, volumes, write)
         } else {
             Assumed(class, node, self.ticket())
         }

@@ -53,6 +53,7 @@ fn every_phase_with_every_input() {
         WaitingOnPermit
           dropped -> Waiting/BackOff: dropped
           gave way -> Asked
+          unfit -> Waiting/BackOff: node n was chosen, but does not fit: node(s) had untolerated taint(s)
         PreBind/InLine
           dropped -> Waiting/BackOff: dropped
           volume turn -> PreBind/Sent, writes

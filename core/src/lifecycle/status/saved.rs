@@ -26,15 +26,21 @@ impl SavedStates {
     pub fn update(&mut self, info: &PodInfo, View { from, link, .. }: View<'_>, out: &mut Outbox) {
         let PodInfo { key, pod, phase, .. } = info;
         let Some(own) = info.metadata().filter(|_| !phase.is_running()) else { return };
-        let first_pod = link.applications().first_pod_to_save(&own.application, pod).cloned();
+        // The watch lags behind our writes. To follow it would be to write two states in turn, for ever.
+        let saved = self.0.get(key).unwrap_or(&pod.saved);
+        let kept = saved.as_deref().filter(|it| it.application == own.application);
+        let (first_pod, deadline) =
+            (kept.and_then(|it| it.first_pod.as_ref()), kept.and_then(|it| it.deadline));
+        let first_pod =
+            link.applications().first_pod_to_save(&own.application, pod, first_pod).cloned();
         let deadline = match own.is_in_task_group() {
             true => from.gangs.deadline_to_save(&own.application, *key),
-            false => from.pod_groups.deadline_to_save(pod, phase),
+            false => from.pod_groups.deadline_to_save(pod, phase, deadline),
         };
         let state = (first_pod.is_some() || deadline.is_some()).then(|| {
             SavedState { application: own.application.clone(), first_pod, deadline }.into()
         });
-        if state != *self.0.get(key).unwrap_or(&pod.saved) {
+        if state != *saved {
             self.0.insert(*key, state.clone());
             out.push(Effect::Save { pod: pod.reference(), state });
         }

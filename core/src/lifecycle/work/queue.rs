@@ -70,6 +70,10 @@ impl WorkQueue {
         self.sets.get(set).map_or(0, OrdSet::len)
     }
 
+    pub fn members(&self, set: &PodSet) -> OrdSet<PodKey> {
+        self.sets.get(set).cloned().unwrap_or_default()
+    }
+
     pub fn move_pod(&mut self, key: PodKey, from: &[PodSet], to: &[PodSet]) {
         for (sets, others, sign) in [(from, to, Sign::Removed), (to, from, Sign::Added)] {
             let moves = sets.iter().filter(|set| !others.contains(set));

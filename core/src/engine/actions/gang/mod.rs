@@ -25,7 +25,7 @@ use crate::si::Fit;
 use crate::sign::Sign;
 pub use search::search;
 use search::{Outcome, fill, search_in_full};
-pub use space::{Member, Offer, Placements, Quotas, Space, totals};
+pub use space::{Member, Offer, Placements, Quotas, Space, hold_together, totals};
 
 pub fn attempt(
     room: &Room<'_>,
@@ -178,7 +178,7 @@ fn by_node_order(
         run.apply(Decision::Place(member.key.clone(), node.clone(), PlacementReason::InGang))?;
         placements.push((member.clone(), node));
     }
-    Ok(Some(placements))
+    Ok(hold_together(&placements, &mut run.filters(fit)).then_some(placements))
 }
 
 /// The members that can have a node at once without leaving the others none, and the nodes for those others.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::space::{Member, Offer, Placements, Space};
+use super::space::{Member, Offer, Placements, Space, hold_together};
 use crate::engine::dry_run;
 use crate::engine::pending::all_admitting;
 use crate::model::{Amount, NodeName, Resources, fnv};
@@ -172,7 +172,7 @@ impl<'a> Search<'a> {
             self.next(from, |kind, node| covered.contains(&(kind, node)))
         {
             self.push(choice, node);
-            if self.descend(self.wanted) {
+            if self.descend(self.wanted) && self.holds_together() {
                 return true;
             }
             while let Some((choice, node)) = self.pop() {
@@ -181,6 +181,16 @@ impl<'a> Search<'a> {
             from = Choice { step: choice.step + 1, ..choice };
         }
         false
+    }
+
+    fn holds_together(&mut self) -> bool {
+        self.is_inert
+            || self.kinds.len() == 1
+            || (self.spend(QUESTION * self.path.len())
+                && hold_together(
+                    &self.placements(),
+                    &mut dry_run::assuming(&self.space.assumed, self.fit),
+                ))
     }
 
     fn descend(&mut self, depth: usize) -> bool {
@@ -195,8 +205,9 @@ impl<'a> Search<'a> {
 
     fn try_all(&mut self) -> bool {
         let (mut from, mut failed) = (Choice::default(), BTreeSet::new());
-        while self.path.len() < self.wanted {
-            let has_room = from.step > 0 || self.has_room_in_all();
+        while self.path.len() < self.wanted || !self.holds_together() {
+            let has_room =
+                self.path.len() < self.wanted && (from.step > 0 || self.has_room_in_all());
             if let Some((choice, node)) = has_room.then(|| self.next(from, |_, _| false)).flatten()
             {
                 self.push(choice, node);

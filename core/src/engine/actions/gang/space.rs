@@ -10,7 +10,7 @@ use crate::engine::ledger::{Age, Ledger, Limit, NodeRecord, Record};
 use crate::engine::pending::{AskClass, Demand, Gang, Holder, Requirements};
 use crate::engine::room::{Room, Usage};
 use crate::model::{NodeName, Resources};
-use crate::si::{AllocationKey, DryRunChange};
+use crate::si::{AllocationKey, DryRunChange, Fit, FitClass};
 use crate::sign::Sign;
 
 #[derive(Clone)]
@@ -172,6 +172,22 @@ impl<'a> Space<'a> {
         }
         space
     }
+}
+
+/// Whether each member still passes the filters with all the others in place, as it has to when it is bound. A later
+/// member that is not like it can spoil its spread or affinity. `fit` must assume the placements.
+pub fn hold_together(placements: &Placements, fit: &mut dyn Fit) -> bool {
+    let by_class =
+        placements.iter().map(|(member, node)| ((member.class.needs.class, node), member));
+    let by_class = BTreeMap::from_iter(by_class);
+    let class_of = |entry: Option<(&(Option<FitClass>, _), _)>| entry.map(|((class, _), _)| *class);
+    class_of(by_class.first_key_value()) == class_of(by_class.last_key_value())
+        || by_class.into_iter().all(|((class, node), Member { key, class: ask_class, .. })| {
+            class.is_none_or(|it| fit.is_inert(it))
+                || ask_class
+                    .needs
+                    .is_admitted_to(node, &mut dry_run::assuming(&[dry_run::removed(key)], fit))
+        })
 }
 
 pub fn totals(placements: &Placements) -> BTreeMap<&NodeName, Resources> {

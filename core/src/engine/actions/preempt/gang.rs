@@ -2,27 +2,23 @@
 //!
 //! Otherwise it would evict, time out, give the room back, and evict again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::gang_victims::GangVictims;
 use super::rate_limit::EvictionRateLimit;
-use super::search::{Grounds, VictimSearch};
+use super::search::{Grounds, Hints, VictimSearch};
 use super::victims::{self, Candidate, Victims};
 use super::{first_ask, is_entitled, underway};
 use crate::bug::{Checked, OrBug};
-use crate::engine::actions::gang::{
-    Member, Offer, Placements, Quotas, Space, release, search, totals,
-};
+use crate::engine::actions::gang::{Member, Placements, hold_together, release, totals};
 use crate::engine::decision::{Decision, VictimReason};
 use crate::engine::dry_run::{self, DryRun};
 use crate::engine::ledger::{AllocationState, Op};
 use crate::engine::pending::{AskClass, Gang};
 use crate::engine::room::Room;
 use crate::engine::victim_cost::VictimCost;
-use crate::model::{NodeName, Resources, Text};
+use crate::model::{NodeName, Resources};
 use crate::si::{Allocation, Fit};
-
-/// How many choices of nodes are tried, if taking the cheapest for each member fails.
-const MOST_TRIES: usize = 4;
 
 /// A preemption for each member. Some may have no victims.
 type Plans = Vec<Decision>;
@@ -52,33 +48,34 @@ fn cheapest(
 ) -> Checked<Option<Plans>> {
     let members = Member::asks_of(gang, room.ledger())?;
     let (anywhere, none) =
-        (Vec::from_iter(members.iter().map(|it| (it.clone(), None))), BTreeSet::new());
+        (Vec::from_iter(members.iter().map(|it| (it.clone(), None))), Hints::default());
     let on_nodes = |placements: Placements| {
         Vec::from_iter(placements.into_iter().map(|(it, node)| (it, Some(node))))
     };
     let Some((mut plans, placements)) = in_turn(room, &anywhere, grounds, &none, fit)? else {
         // The cheapest node for one member can be wrong for the gang: too full for the others, or in the wrong rack.
-        let mut space = emptied(room, &members, grounds)?;
-        for _ in 0..MOST_TRIES {
-            let Some(found) = search(&members, gang.missing(), space.clone(), fit).found() else {
-                break;
-            };
-            // That search does not know that a queue can spare only so much, on all nodes together.
-            let first = found.first().or_bug()?.1.clone();
-            space.nodes.retain(|offer| *offer.name != first);
-            if let Some((plans, _)) = in_turn(room, &on_nodes(found), grounds, &none, fit)? {
-                return Ok(Some(plans));
-            }
-        }
-        return Ok(None);
+        let mut plans = None;
+        GangVictims::of(room, &members, grounds)?.try_each(
+            gang.missing(),
+            fit,
+            &mut |found, victims, fit| {
+                let hints = Hints { victims, ..Hints::default() };
+                plans =
+                    in_turn(room, &on_nodes(found), grounds, &hints, fit)?.map(|(plans, _)| plans);
+                Ok(plans.is_some())
+            },
+        )?;
+        return Ok(plans);
     };
     // A later victim can make earlier ones needless: by its size, or because its gang has more members to give.
     let victims = victims_of(room, &plans, fit)?;
     let (mut least, broken) =
-        (victims.cost(), BTreeSet::from_iter(victims.broken_gangs().cloned()));
+        (victims.cost(), Hints { short: victims.broken_gangs().cloned().collect(), victims: None });
     let shares_nodes = victims.iter().len() > 1 && totals(&placements).len() < placements.len();
-    let others =
-        [shares_nodes.then(|| on_nodes(placements)), (!broken.is_empty()).then_some(anywhere)];
+    let others = [
+        shares_nodes.then(|| on_nodes(placements)),
+        (!broken.short.is_empty()).then_some(anywhere),
+    ];
     for turns in others.into_iter().flatten() {
         if let Some((other, _)) = in_turn(room, &turns, grounds, &broken, fit)? {
             let cost = victims_of(room, &other, fit)?.cost();
@@ -121,7 +118,7 @@ fn in_turn(
     room: &Room<'_>,
     turns: &[(Member, Option<NodeName>)],
     grounds: Grounds,
-    short: &BTreeSet<Text>,
+    hints: &Hints,
     fit: &mut dyn Fit,
 ) -> Checked<Option<(Plans, Placements)>> {
     let mut placements = Placements::new();
@@ -151,7 +148,7 @@ fn in_turn(
             continue;
         };
         let room = Room::of(&run, &class);
-        let search = VictimSearch::new(&room, &ask, grounds, short);
+        let search = VictimSearch::new(&room, &ask, grounds, hints);
         let plan = {
             let fit = &mut dry_run::assuming(&changes, fit);
             match node.as_ref().map(|node| run.ledger().nodes().get_key_value(node)) {
@@ -175,24 +172,9 @@ fn in_turn(
         run.apply(decision)?;
         run.rerank()?;
     }
-    Ok((plans.len() == wanted).then_some((plans, placements)))
-}
-
-/// The nodes as they would be without all that the first member may take.
-fn emptied<'a>(room: &Room<'a>, members: &[Member], grounds: Grounds) -> Checked<Space<'a>> {
-    let (ask, none) =
-        (&room.ledger().record(&members.first().or_bug()?.key)?.allocation, BTreeSet::new());
-    let mut search = VictimSearch::new(room, ask, grounds, &none);
-    let mut space =
-        Space { nodes: Vec::new(), quotas: Quotas::default(), assumed: underway(room.partition) };
-    for (name, node) in room.ledger().nodes() {
-        space.nodes.extend(search.emptied(name, node).map(|run| Offer {
-            name,
-            node,
-            room: run.room,
-        }));
-    }
-    Ok(space)
+    let is_whole =
+        plans.len() == wanted && hold_together(&placements, &mut dry_run::assuming(&changes, fit));
+    Ok(is_whole.then_some((plans, placements)))
 }
 
 /// As they are before any of the plans.

@@ -6,6 +6,7 @@
 
 mod choice;
 mod gang;
+mod gang_victims;
 mod node;
 mod nomination;
 mod quota;
@@ -13,8 +14,6 @@ mod rate_limit;
 mod scope;
 mod search;
 mod victims;
-
-use std::collections::BTreeSet;
 
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
@@ -30,7 +29,7 @@ pub use nomination::check_nomination;
 pub use quota::down_to_max;
 use rate_limit::EvictionRateLimit::{self, Allows, Never, NotBefore};
 use scope::{VictimScope, victims_could_help};
-use search::{Grounds, VictimSearch};
+use search::{Grounds, Hints, VictimSearch};
 
 /// Each plan assumes all the others, so no search begins while there are this many.
 const MOST_NOMINATED: usize = 512;
@@ -136,10 +135,10 @@ fn plan(
             (gang.missing() > 0).then(|| gang::plan(room, gang, grounds, fit)).transpose()?;
         return Ok(plans.flatten().map(|plans| (plans, VictimCost::default())));
     }
-    let (ask, changes, short) =
-        (&first_ask(room)?.allocation, underway(room.partition), BTreeSet::new());
+    let (ask, changes, hints) =
+        (&first_ask(room)?.allocation, underway(room.partition), Hints::default());
     let start = room.partition.pending().last_nominated_node();
-    let plan = VictimSearch::new(room, ask, grounds, &short).plan(
+    let plan = VictimSearch::new(room, ask, grounds, &hints).plan(
         start,
         least,
         &mut dry_run::assuming(&changes, fit),

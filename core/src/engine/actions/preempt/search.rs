@@ -14,7 +14,7 @@ use crate::engine::pending::{AskClass, Holder};
 use crate::engine::room::Room;
 use crate::engine::victim_cost::VictimCost;
 use crate::model::{NodeName, ResourceName, Resources, Text};
-use crate::si::{Allocation, Fit, PendingReason};
+use crate::si::{Allocation, AllocationKey, Fit, PendingReason};
 
 /// How often a search may go back on its choice of a victim: on one node, and on all together.
 const RETREATS_ON_NODE: usize = 256;
@@ -29,6 +29,15 @@ pub enum Grounds {
     Right,
     /// The same for a member of a gang that evicts in any case. No reservation is in its way.
     Eviction,
+}
+
+/// What the plan for a whole gang has settled beforehand.
+#[derive(Default)]
+pub struct Hints {
+    /// Gangs that are taken to be short of members already.
+    pub short: BTreeSet<Text>,
+    /// No others are taken.
+    pub victims: Option<BTreeSet<AllocationKey>>,
 }
 
 pub struct Plan<'a> {
@@ -57,8 +66,7 @@ pub struct VictimSearch<'a, 'b> {
     room: &'b Room<'a>,
     ask: &'b Allocation,
     grounds: Grounds,
-    /// Gangs that are taken to be short of members already.
-    short: &'b BTreeSet<Text>,
+    hints: &'b Hints,
     rights: BTreeMap<Vec<ResourceName>, Rights<'a>>,
     retreats: usize,
     /// What later members of its gang need on the same node.
@@ -70,13 +78,13 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         room: &'b Room<'a>,
         ask: &'b Allocation,
         grounds: Grounds,
-        short: &'b BTreeSet<Text>,
+        hints: &'b Hints,
     ) -> Self {
         Self {
             room,
             ask,
             grounds,
-            short,
+            hints,
             rights: BTreeMap::new(),
             retreats: RETREATS,
             besides: Resources::default(),
@@ -137,11 +145,14 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         Ok(best)
     }
 
-    /// The room on the node if all went that the ask may take there.
-    pub fn emptied(&mut self, name: &'a NodeName, node: &'a NodeRecord) -> Option<NodeDryRun<'a>> {
-        let (mut run, contended) = self.start(name, node)?;
-        self.candidates_on(node, &run, &contended).into_iter().for_each(|it| run.take(it));
-        Some(run)
+    /// The room on the node, all that the ask may take there, and the resources that it would take them for.
+    pub fn offer(
+        &mut self,
+        name: &'a NodeName,
+        node: &'a NodeRecord,
+    ) -> Option<(Resources, Vec<Candidate<'a>>, Vec<ResourceName>)> {
+        let (run, contended) = self.start(name, node)?;
+        Some((run.room.clone(), self.candidates_on(node, &run, &contended), contended))
     }
 
     fn on(
@@ -240,6 +251,7 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
 
     fn candidate(&self, record: &'a Record, rights: &Rights<'a>) -> Option<Candidate<'a>> {
         let (allocation, ledger) = (&record.allocation, self.room.ledger());
+        self.hints.victims.as_ref().is_none_or(|only| only.contains(record.key())).then_some(())?;
         if allocation.gang.as_ref().is_some_and(|gang| rights.displaced.contains(&gang.name)) {
             return Some(Candidate::of(record, ledger)?.free(VictimReason::GivesWay));
         }
@@ -257,7 +269,7 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         Some(
             scope
                 .includes(Candidate::of(record, ledger)?)?
-                .given_that(|gang| self.short.contains(gang)),
+                .given_that(|gang| self.hints.short.contains(gang)),
         )
     }
 

@@ -1,0 +1,134 @@
+//! Looks for nodes and victims for a whole gang at once, where taking the cheapest for each member in turn has failed.
+//!
+//! A queue can spare only so much on all nodes together, so one member's victims can leave the next member none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::search::{Grounds, Hints, VictimSearch};
+use super::underway;
+use super::victims::{Candidate, QueueUsage};
+use crate::bug::{Checked, OrBug};
+use crate::engine::actions::gang::{Member, Offer, Placements, Quotas, Space, search};
+use crate::engine::room::Room;
+use crate::model::{ResourceName, Resources};
+use crate::si::{AllocationKey, Fit};
+
+/// How many choices of nodes are tried as if every candidate could go.
+const MOST_TRIES: usize = 4;
+/// With no more candidates than this, their sets are then tried one by one, with so many searches for nodes in all.
+const FEW_CANDIDATES: usize = 32;
+const MOST_SEARCHES: usize = 256;
+
+/// Is given nodes for the members, and perhaps the only victims to take. Says whether that makes a plan.
+type Attempt<'a> =
+    dyn FnMut(Placements, Option<BTreeSet<AllocationKey>>, &mut dyn Fit) -> Checked<bool> + 'a;
+
+pub struct GangVictims<'a> {
+    members: &'a [Member],
+    /// With no victim taken.
+    space: Space<'a>,
+    /// Each with the resources that it would be taken for.
+    candidates: Vec<(Candidate<'a>, Vec<ResourceName>)>,
+    usage: QueueUsage<'a>,
+    searches: usize,
+}
+
+impl<'a> GangVictims<'a> {
+    /// The first member stands for all in what may be taken.
+    pub fn of(room: &Room<'a>, members: &'a [Member], grounds: Grounds) -> Checked<Self> {
+        let (ledger, hints) = (room.ledger(), Hints::default());
+        let ask = &ledger.record(&members.first().or_bug()?.key)?.allocation;
+        let mut search = VictimSearch::new(room, ask, grounds, &hints);
+        let (mut nodes, mut candidates) = (Vec::new(), Vec::new());
+        for (name, node) in ledger.nodes() {
+            let Some((room, here, contended)) = search.offer(name, node) else { continue };
+            nodes.push(Offer { name, node, room });
+            candidates.extend(here.into_iter().map(|it| (it, contended.clone())));
+        }
+        candidates.sort_by_key(|(it, _)| it.cost_alone());
+        let space = Space { nodes, quotas: Quotas::default(), assumed: underway(room.partition) };
+        Ok(Self {
+            members,
+            space,
+            candidates,
+            usage: QueueUsage::new(ledger.queues()),
+            searches: MOST_SEARCHES,
+        })
+    }
+
+    /// Until an attempt succeeds.
+    pub fn try_each(
+        mut self,
+        wanted: usize,
+        fit: &mut dyn Fit,
+        attempt: &mut Attempt<'_>,
+    ) -> Checked<bool> {
+        let mut space = self.without(self.candidates.iter().map(|(it, _)| it));
+        for _ in 0..MOST_TRIES {
+            let Some(found) = search(self.members, wanted, space.clone(), fit).found() else {
+                break;
+            };
+            let first = found.first().or_bug()?.1.clone();
+            space.nodes.retain(|offer| *offer.name != first);
+            if attempt(found, None, fit)? {
+                return Ok(true);
+            }
+        }
+        let is_few = (1..=FEW_CANDIDATES).contains(&self.candidates.len());
+        Ok(is_few && self.try_sets(&mut Vec::new(), 0, wanted, fit, attempt)?)
+    }
+
+    /// `taken` are those of the candidates before `next` that go, and their queues can spare them all.
+    fn try_sets(
+        &mut self,
+        taken: &mut Vec<Candidate<'a>>,
+        next: usize,
+        wanted: usize,
+        fit: &mut dyn Fit,
+        attempt: &mut Attempt<'_>,
+    ) -> Checked<bool> {
+        let Some(searches) = self.searches.checked_sub(1) else { return Ok(false) };
+        self.searches = searches;
+        let mut open = self
+            .candidates
+            .iter()
+            .enumerate()
+            .skip(next)
+            .filter(|(_, (it, of))| self.usage.can_spare(it, of));
+        let at_best = self.without(taken.iter().chain(open.clone().map(|(_, (it, _))| it)));
+        let Some(found) = search(self.members, wanted, at_best, fit).found() else {
+            return Ok(false);
+        };
+        let Some((index, &(victim, _))) = open.next() else {
+            return attempt(
+                found,
+                Some(taken.iter().map(|it| it.allocation.key.clone()).collect()),
+                fit,
+            );
+        };
+        let before = self.usage.clone();
+        self.usage.free(&victim.chain.queue, &victim.allocation.resources);
+        taken.push(victim);
+        if self.try_sets(taken, index + 1, wanted, fit, attempt)? {
+            return Ok(true);
+        }
+        taken.pop();
+        self.usage = before;
+        self.try_sets(taken, index + 1, wanted, fit, attempt)
+    }
+
+    fn without<'b>(&self, victims: impl Iterator<Item = &'b Candidate<'a>>) -> Space<'a>
+    where
+        'a: 'b,
+    {
+        let (mut space, mut freed) = (self.space.clone(), BTreeMap::<_, Resources>::new());
+        for victim in victims {
+            *freed.entry(victim.node).or_default() += &victim.allocation.resources;
+        }
+        space
+            .nodes
+            .iter_mut()
+            .for_each(|offer| offer.room += &freed.remove(offer.name).unwrap_or_default());
+        space
+    }
+}
