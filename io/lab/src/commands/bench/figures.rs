@@ -17,6 +17,8 @@ pub(super) enum Measure {
     IdlePercent,
     ResidentMib,
     BytesPerPod,
+    StepsMs,
+    LongestStepMs,
 }
 
 impl Measure {
@@ -32,6 +34,8 @@ impl Measure {
             Self::IdlePercent => "Idle CPU, % of a core",
             Self::ResidentMib => "Resident, MiB",
             Self::BytesPerPod => "Bytes per pod",
+            Self::StepsMs => "All steps, ms",
+            Self::LongestStepMs => "Longest step, ms",
         }
     }
 }

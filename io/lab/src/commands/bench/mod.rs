@@ -62,6 +62,8 @@ enum Suite {
     Endurance,
     /// The step function alone, and how its cost grows
     Step,
+    /// The step function on clusters that are made to be costly, and on ten times each
+    Growth,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
@@ -124,6 +126,11 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
             }
             Suite::Endurance => {
                 runs::endurance(sized(Pattern::Plain, 1000, 200_000), &alicorn, &mut figures)?;
+            }
+            Suite::Growth => {
+                let scales = if options.tiny { &step::SCALES[..1] } else { &step::SCALES };
+                (0..rounds)
+                    .try_for_each(|_| step::measure_growth(programs, scales, &mut figures))?;
             }
             Suite::Step => {
                 let workloads = Vec::from_iter(patterns.iter().map(|it| sized(*it, 5000, 150_000)));

@@ -1,15 +1,15 @@
-//! `step` alone. Each measurement is a process of its own, built from `io/examples/time_step.rs`.
+//! `step` alone. Each measurement is a process of its own, built from `io/examples/time_step`.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use alicorn_lab::{Pattern, Workload};
+use alicorn_lab::{Pattern, Shape, Workload};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::contender::ALICORN;
 use super::figures::Figures;
-use super::figures::Measure::{BytesPerPod, PodsPerSecond};
+use super::figures::Measure::{BytesPerPod, LongestStepMs, PodsPerSecond, StepsMs};
 
 type Dimension = fn(&mut Workload) -> &mut usize;
 
@@ -41,10 +41,32 @@ pub(super) fn measure(
     });
     let named = workloads.iter().map(|workload| (case(workload.pattern), *workload));
     for (case, workload) in named.chain([(BASE.into(), base)]).chain(grown) {
-        let Cost { seconds, mib } = time(programs, workload)?;
+        let Cost { seconds, longest, mib } = time(programs, &[&serde_json::to_string(&workload)?])?;
         let pods = workload.pods as f64;
-        let sample = [(PodsPerSecond, pods / seconds), (BytesPerPod, mib * 1_048_576.0 / pods)];
+        let sample = [
+            (PodsPerSecond, pods / seconds),
+            (BytesPerPod, mib * 1_048_576.0 / pods),
+            (LongestStepMs, longest * 1e3),
+        ];
         out.record(&case, ALICORN, &sample);
+    }
+    Ok(())
+}
+
+/// Of a [`Shape`].
+pub(super) const SCALES: [&str; 2] = ["1", "10"];
+
+pub(super) fn shape_case(shape: &Shape, scale: &str) -> String {
+    format!("{}, × {scale}", shape.name)
+}
+
+pub(super) fn measure_growth(programs: &Path, scales: &[&str], out: &mut Figures) -> Result<()> {
+    for shape in Shape::ALL {
+        for scale in scales {
+            let Cost { seconds, longest, .. } = time(programs, &[shape.name, scale])?;
+            let sample = [(StepsMs, seconds * 1e3), (LongestStepMs, longest * 1e3)];
+            out.record(&shape_case(shape, scale), ALICORN, &sample);
+        }
     }
     Ok(())
 }
@@ -52,12 +74,13 @@ pub(super) fn measure(
 #[derive(Deserialize)]
 struct Cost {
     seconds: f64,
+    longest: f64,
     mib: f64,
 }
 
-fn time(programs: &Path, workload: Workload) -> Result<Cost> {
+fn time(programs: &Path, arguments: &[&str]) -> Result<Cost> {
     let mut timer = Command::new(programs.join("examples/time_step"));
-    let output = timer.arg(serde_json::to_string(&workload)?).stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "{workload:?} was not scheduled");
+    let output = timer.args(arguments).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{arguments:?} was not scheduled");
     Ok(serde_json::from_slice(&output.stdout)?)
 }

@@ -1,6 +1,6 @@
 //! The ratios that Alicorn aims for. Each is taken within one run, and only if that measured both sides.
 
-use alicorn_lab::Pattern;
+use alicorn_lab::{Pattern, Shape};
 use serde::Serialize;
 
 use self::Bound::{AtLeast, AtMost};
@@ -72,6 +72,11 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
     for (case, _) in step::GROWTHS {
         let (base, grown) = (rate(step::BASE, ALICORN), rate(case, ALICORN));
         add(&format!("{case}: cost per pod to the base's"), base, grown, AtMost(2.0));
+    }
+    for shape in Shape::ALL {
+        let [base, grown] =
+            step::SCALES.map(|scale| ours(&step::shape_case(shape, scale), StepsMs));
+        add(&format!("{}: cost of ten times as much", shape.name), grown, base, AtMost(15.0));
     }
     let [grown, base] = [step::TEN_TIMES_THE_PODS, step::BASE].map(|it| ours(it, BytesPerPod));
     add("step, 10 × pods: memory per pod to the base's", grown, base, AtMost(1.0));
