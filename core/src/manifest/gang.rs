@@ -15,6 +15,10 @@ pub(super) const POLICY_PARAMETERS: &str = "yunikorn.apache.org/schedulingPolicy
 
 pub(super) const MOST_MEMBERS: u32 = 25_000;
 const MOST_GROUPS: usize = 256;
+/// Of what one gang's placeholders copy from its originator, all together. They are stored in etcd.
+const MOST_MEBIBYTES: u64 = 256;
+/// A longer list of task groups is not copied to the placeholders.
+pub(super) const LONGEST_COPY: usize = 4 << 10;
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 type Object = serde_json::Map<String, Value>;
@@ -54,7 +58,8 @@ pub(super) fn timeout(seconds: i64) -> Duration {
     seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs)
 }
 
-pub(super) fn groups(annotation: &str) -> Result<Vec<TaskGroup>, String> {
+/// `inherited`: the bytes that each placeholder would copy from the rest of the pod.
+pub(super) fn groups(annotation: &str, inherited: usize) -> Result<Vec<TaskGroup>, String> {
     let groups = json::parse::<Option<Vec<Caseless<'_>>>>(annotation)?.unwrap_or_default();
     if groups.len() > MOST_GROUPS {
         return Err(format!("it has more than {MOST_GROUPS} groups"));
@@ -64,10 +69,20 @@ pub(super) fn groups(annotation: &str) -> Result<Vec<TaskGroup>, String> {
     if let Some(repeated) = groups.iter().find(|group| !names.insert(&group.name)) {
         return Err(format!("two groups are named `{}`", repeated.name));
     }
+    let shared = inherited + if annotation.len() <= LONGEST_COPY { annotation.len() } else { 0 };
+    let bytes = groups.iter().map(|TaskGroup { name, size, resources, template }| {
+        let resources = resources.iter().map(|(name, _)| 2 * name.as_str().len()).sum::<usize>();
+        (shared + name.as_str().len() + resources + template.as_str().len()) as u64
+            * u64::from(*size)
+    });
+    let mebibytes = bytes.sum::<u64>().div_ceil(1 << 20);
     match groups.iter().map(|group| u64::from(group.size)).sum::<u64>() {
         size if size > MOST_MEMBERS.into() => {
             Err(format!("minMember comes to {size}, and the limit is {MOST_MEMBERS}"))
         }
+        _ if mebibytes > MOST_MEBIBYTES => Err(format!(
+            "its placeholders would take {mebibytes} MiB, and the limit is {MOST_MEBIBYTES}"
+        )),
         _ => Ok(groups),
     }
 }

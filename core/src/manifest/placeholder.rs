@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::gang::{POLICY_PARAMETERS, TASK_GROUPS};
+use super::gang::{LONGEST_COPY, POLICY_PARAMETERS, TASK_GROUPS};
 use super::selector::is_name;
 use super::task_metadata::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
 use crate::model::{Placeholder, Resources, TaskMetadata};
@@ -99,7 +99,7 @@ impl PlaceholderSettings {
 
 type Strings = BTreeMap<String, String>;
 
-/// The annotations that a task group cannot override. YuniKorn needs the last two to recover a gang.
+/// The annotations that a task group cannot override. With the last two, YuniKorn can recover a gang.
 fn inherited(task: &TaskMetadata, group: &str) -> [(&'static str, Option<String>); 8] {
     let tag = |key| (key, task.application_tags.get(key).map(ToString::to_string));
     let user = json!({ "user": task.user.name, "groups": task.user.groups });
@@ -110,7 +110,7 @@ fn inherited(task: &TaskMetadata, group: &str) -> [(&'static str, Option<String>
         (QUEUE, Some(task.queue.to_string())),
         (USER_INFO, (task.user != Default::default()).then(|| user.to_string())),
         (ALLOW_PREEMPTION, task.allows_preemption.map(|allows| allows.to_string())),
-        tag(TASK_GROUPS),
+        (TASK_GROUPS, tag(TASK_GROUPS).1.filter(|groups| groups.len() <= LONGEST_COPY)),
         tag(POLICY_PARAMETERS),
     ]
 }

@@ -6,7 +6,7 @@ use super::Decoder;
 use super::constraints::unsupported_feature;
 use super::gang::{self, POLICY_PARAMETERS, TASK_GROUPS};
 use super::json::{self, Caseless, Str};
-use super::raw::Pod;
+use super::raw::{Pod, PodAnnotations};
 use crate::model::{IneligibleReason, Labels, TaskGroups, TaskMetadata, Text, User};
 
 pub(super) const APPLICATION: &str = "yunikorn.apache.org/app-id";
@@ -174,7 +174,12 @@ fn task_groups(pod: &Pod<'_>, warnings: &mut Vec<String>) -> (Option<TaskGroups>
         return (None, None);
     };
     let policy = gang::policy(&pod.metadata.annotations, warnings);
-    match gang::groups(annotation) {
+    let PodAnnotations { application, queue, user_info, policy_parameters, .. } =
+        &pod.metadata.annotations;
+    let secrets = pod.spec.image_pull_secrets.iter().map(|it| &it.name);
+    let inherited =
+        secrets.chain([application, queue, user_info, policy_parameters]).map(|it| it.len());
+    match gang::groups(annotation, inherited.sum()) {
         Ok(groups) => ((!groups.is_empty()).then_some(TaskGroups { groups, ..policy }), None),
         Err(cause) if policy.is_hard => {
             (Some(policy), Some(format!("{TASK_GROUPS} of this Hard gang is invalid: {cause}")))

@@ -58,6 +58,8 @@ impl Display for ConfigError {
 pub(super) struct Findings {
     faults: Vec<Finding>,
     warnings: Vec<Finding>,
+    /// What the file's regular expressions have taken so far.
+    pub pattern_bytes: usize,
 }
 
 impl Findings {

@@ -8,8 +8,10 @@ use super::findings::Findings;
 use super::node::Node;
 use super::policy::{ANYONE, Acl, Filter, Names, Pattern};
 
-/// Of a compiled regular expression. Matching takes time in proportion.
-const MAX_PATTERN_BYTES: usize = 256 << 10;
+/// Of a compiled regular expression. These are tried in turn. Matching takes time in proportion.
+const PATTERN_BYTES: [usize; 2] = [4 << 10, 256 << 10];
+/// Of all of a file's together.
+const PATTERN_MEBIBYTES: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -115,11 +117,9 @@ fn names(kind: Kind, listed: &Node, findings: &mut Findings) -> Names {
         let Some(name) = item.text(findings) else { continue };
         let is_pattern = name.contains(|c| "^$*+?()[{}|".contains(c));
         match (items.len(), is_pattern) {
-            (1, true) => match RegexBuilder::new(name).size_limit(MAX_PATTERN_BYTES).build() {
-                Ok(regex) => return Names::Matching(Pattern(regex.into())),
-                Err(why) => {
-                    findings.fault(item.line, format!("`{name}` is not a regular expression: {why}"))
-                }
+            (1, true) => match compile(name, &mut findings.pattern_bytes) {
+                Ok(pattern) => return Names::Matching(pattern),
+                Err(cause) => findings.fault(item.line, cause),
             },
             _ if kind.is_valid(name) => {}
             (1, false) => findings.fault(item.line, kind.refusal(name)),
@@ -135,4 +135,22 @@ fn names(kind: Kind, listed: &Node, findings: &mut Findings) -> Names {
         names.insert(name.into());
     }
     Names::Listed(names)
+}
+
+fn compile(pattern: &str, used: &mut usize) -> Result<Pattern, String> {
+    let mut cause = String::new();
+    for size in PATTERN_BYTES {
+        // A failure costs as much as a success.
+        *used = used.saturating_add(size);
+        if *used > PATTERN_MEBIBYTES << 20 {
+            return Err(format!(
+                "the regular expressions take more than {PATTERN_MEBIBYTES} MiB together"
+            ));
+        }
+        match RegexBuilder::new(pattern).size_limit(size).build() {
+            Ok(regex) => return Ok(Pattern(regex.into())),
+            Err(why) => cause = format!("`{pattern}` is not a regular expression: {why}"),
+        }
+    }
+    Err(cause)
 }

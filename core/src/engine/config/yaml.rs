@@ -16,6 +16,8 @@ const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
 const MAX_DEPTH: usize = 36;
 /// Keys, values, lists and maps, with every alias expanded.
 const MAX_NODES: usize = 1_000_000;
+/// What all aliases together stand for. A merge key costs many times as much as a plain one.
+const MAX_REPEATED: usize = 400_000;
 
 /// A text with nothing in it but comments is null, and so is one that cannot be read.
 pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
@@ -23,7 +25,7 @@ pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
         findings.fault(1, format!("the file is larger than {MAX_MEBIBYTES} MiB"));
         return Node::default();
     }
-    // The other limits are set so high that the limit on nodes is reached first.
+    // The budget's other limits are set so high that the limit on nodes is reached first.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -36,7 +38,7 @@ pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
             max_recorded_anchor_events: 2 * MAX_NODES,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * MAX_NODES },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_REPEATED },
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
         emit_comments: false,
@@ -61,6 +63,13 @@ fn cause(error: &serde_saphyr::Error) -> String {
         }
         Some(BudgetBreach::Nodes { .. } | BudgetBreach::RecordedAnchorEvents { .. }) => {
             format!("with its aliases expanded, the file has more than {MAX_NODES} keys and values")
+        }
+        _ if matches!(
+            error.original_error(),
+            serde_saphyr::Error::AliasReplayLimitExceeded { .. }
+        ) =>
+        {
+            format!("its aliases stand for more than {MAX_REPEATED} keys, values and brackets")
         }
         _ => UserMessageFormatter.format_message(error).into_owned(),
     }

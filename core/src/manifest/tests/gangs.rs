@@ -143,6 +143,34 @@ fn a_placeholder_stands_for_its_group_and_its_originator() {
 }
 
 #[test]
+fn placeholders_are_limited_by_their_bytes_and_copy_no_long_list_of_groups() {
+    let padding = "x".repeat(120_000);
+    let declaring = |size: u32, own: &str, user: &str| {
+        let groups =
+            json!([{"name": "w", "minMember": size, "minResource": {}, "annotations": {"a": own}}]);
+        let user = json!({"user": "ann", "groups": [user]}).to_string();
+        pod(
+            json!({"metadata": {"annotations": {TASK_GROUPS: groups.to_string(), "yunikorn.apache.org/user.info": user}}}),
+        )
+    };
+    for flood in [declaring(25_000, &padding, "dev"), declaring(25_000, "", &padding)] {
+        let task = flood.submission.unwrap();
+        assert!(task.task_groups.is_none());
+        assert!(
+            task.warnings.iter().any(|it| it.as_str().ends_with("MiB, and the limit is 256")),
+            "{:?}",
+            task.warnings
+        );
+    }
+
+    let originator = declaring(1000, &padding, "dev");
+    let group =
+        originator.submission.as_ref().unwrap().task_groups.as_ref().unwrap().groups[0].clone();
+    let placeholder = Placeholder { name: "tg".into(), originator: originator.into(), group };
+    assert_eq!(PlaceholderSettings::default().manifest(&placeholder).matches(&padding).count(), 1);
+}
+
+#[test]
 fn what_workloads_state() {
     let object = |section: &str, fields: Value| {
         json!({"metadata": {"namespace": "ns", "name": "w"}, section: fields}).to_string()

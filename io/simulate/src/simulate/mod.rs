@@ -27,7 +27,6 @@ use self::store::ObjectStore;
 use crate::validate::{self, counted, print_findings};
 
 const FILE_LIMIT: usize = 512 << 20;
-const SHOWN_FINDINGS: usize = 50;
 
 /// Schedule manifests or a dump of a cluster, with no cluster
 #[derive(Parser)]
@@ -76,16 +75,16 @@ pub fn simulate(options: &SimulateOptions) -> Result<()> {
         bail!("the input holds no object");
     }
     let store = ObjectStore::new(input.objects, queues, &mut findings);
-    show("warning", findings.warnings)?;
+    print_findings("warning", findings.warnings)?;
     if let count @ 1.. = findings.faults.len() {
-        show("error", findings.faults)?;
+        print_findings("error", findings.faults)?;
         bail!("the input cannot be simulated: {}", counted(count, "fault"));
     }
 
     let mut cluster = Cluster::start(store);
     cluster.run_for(Duration::from_secs(options.seconds))?;
     let report = Report::new(&cluster, input.skipped);
-    show("warning", cluster.warnings)?;
+    print_findings("warning", cluster.warnings)?;
     let mut out = io::BufWriter::new(io::stdout().lock());
     let written = match options.output {
         Format::Text => text::write(&mut out, &report),
@@ -95,10 +94,4 @@ pub fn simulate(options: &SimulateOptions) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => Ok(outcome?),
     }
-}
-
-fn show(label: &str, findings: Vec<String>) -> Result<()> {
-    let more = findings.len().saturating_sub(SHOWN_FINDINGS);
-    let rest = (more > 0).then(|| format!("and {more} more"));
-    print_findings(label, findings.into_iter().take(SHOWN_FINDINGS).chain(rest))
 }

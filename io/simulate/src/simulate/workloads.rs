@@ -11,6 +11,8 @@ use super::input::{Object, Role};
 use super::json::{Manifest, dotted};
 
 const MOST_PODS: u64 = 200_000;
+/// Of the pods and claims that all workloads make, as JSON.
+const MOST_MEBIBYTES: u64 = 256;
 
 /// A namespace, a kind and a name.
 type Key = (String, String, String);
@@ -27,6 +29,7 @@ struct Existing {
     /// The pods and claims that exist.
     taken: BTreeSet<Key>,
     made: u64,
+    made_bytes: u64,
 }
 
 /// Puts in each workload's place what it makes, and leaves out pods that have ended or are about to.
@@ -88,9 +91,16 @@ impl Existing {
             let outcome = format!("workloads would make more than {MOST_PODS}");
             return Err(format!("with its {lacking} pods, {outcome}"));
         }
-        self.made += lacking;
         let template = json.at("/spec/template").filter(|template| template.at("/spec").is_some());
         let template = template.ok_or("spec.template.spec: it is missing")?;
+        let templates = json.list("/spec/volumeClaimTemplates").iter().chain([template]);
+        let size = templates.map(|it| it.to_string().len() as u64).sum::<u64>();
+        let made_bytes = self.made_bytes + lacking * size;
+        if made_bytes > MOST_MEBIBYTES << 20 {
+            let outcome = format!("workloads would make more than {MOST_MEBIBYTES} MiB");
+            return Err(format!("with its {lacking} pods of {size} bytes each, {outcome}"));
+        }
+        (self.made, self.made_bytes) = (self.made + lacking, made_bytes);
 
         let first = number(json, "/spec/ordinals/start")?.unwrap_or(0);
         let names = (first..).map(|ordinal| format!("{}-{ordinal}", workload.name()));

@@ -11,9 +11,12 @@ use std::path::Path;
 use alicorn_core::engine::{Config, Finding};
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::printable;
 use crate::queue_file::{TEXT_LIMIT, read_text_within};
+use crate::terminal::shortened;
 use manifest::Lines;
+
+/// Of each kind, in what is printed.
+const MOST_FINDINGS: usize = 50;
 
 pub fn validate(path: &Path) -> Result<()> {
     let line = match load(path)?.warnings().len() {
@@ -51,10 +54,17 @@ pub(crate) fn read_file(path: &Path, limit: usize) -> Result<(String, String)> {
     Ok((name, text))
 }
 
-pub(crate) fn print_findings(label: &str, findings: impl Iterator<Item = String>) -> Result<()> {
+pub(crate) fn print_findings(
+    label: &str,
+    findings: impl IntoIterator<Item = String>,
+) -> Result<()> {
+    let mut findings = findings.into_iter();
     let mut stderr = io::BufWriter::new(io::stderr());
-    for finding in findings {
-        writeln!(stderr, "{label}: {}", printable(&finding))?;
+    for finding in findings.by_ref().take(MOST_FINDINGS) {
+        writeln!(stderr, "{label}: {}", shortened(&finding))?;
+    }
+    if let more @ 1.. = findings.count() {
+        writeln!(stderr, "{label}: and {more} more")?;
     }
     Ok(stderr.flush()?)
 }

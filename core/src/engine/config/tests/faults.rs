@@ -310,3 +310,21 @@ fn in_a_placement_rule() {
         "#]],
     );
 }
+
+#[test]
+fn only_a_users_name_may_end_in_a_dollar() {
+    let faults = |whom: &str| {
+        let queue = format!("{{name: a, limits: [{{{whom}: [host$], maxapplications: 1}}]}}");
+        let error =
+            crate::engine::Config::parse(&format!("partitions: [{{queues: [{queue}]}}]")).err();
+        Vec::from_iter(
+            error.iter().flat_map(|it| it.faults()).map(|it| (it.line(), it.cause().to_owned())),
+        )
+    };
+    assert_eq!(faults("users"), []);
+    assert!(
+        matches!(&faults("groups")[..], [(1, cause)] if cause.ends_with("which `host$` is not")),
+        "{:?}",
+        faults("groups")
+    );
+}

@@ -173,6 +173,11 @@ fn input_past_a_limit_is_refused() {
     let numbered = |count: usize, entry: &str| {
         Vec::from_iter((0..count).map(|n| entry.replace('#', &n.to_string()))).join(",")
     };
+    let matching = |rules: usize, pattern: &str| {
+        let rule = format!("{{name: user, filter: {{users: ['{pattern}']}}}}");
+        in_partition(&format!("placementrules: [{}]", numbered(rules, &rule)))
+    };
+    assert_eq!(findings(&matching(1000, "^team-#-[a-z]+$")), "accepted");
     let refusals = [
         "#".repeat((16 << 20) + 1),
         nested(17),
@@ -182,16 +187,18 @@ fn input_past_a_limit_is_refused() {
         in_queue(&format!("resources: {{max: {{{}}}}}", numbered(257, "r#: 1"))),
         in_partition(&format!("placementrules: [{}]", numbered(1001, "{name: user}"))),
         in_partition("placementrules: [{name: user, filter: {users: ['(a{999}){999}']}}]"),
+        matching(200, "(a{99}){9}"),
     ];
     expect![[r#"
         line 1: the file is larger than 16 MiB
         line 1: nesting is deeper than 36 levels
         line 1: nesting is deeper than 36 levels
-        line 8: with its aliases expanded, the file has more than 1000000 keys and values
+        line 8: its aliases stand for more than 400000 keys, values and brackets
         line 6: with its aliases expanded, the file is larger than 16 MiB
         line 4: `max` names more than 256 resources
         line 3: there are more than 1000 placement rules
         line 3: `(a{999}){999}` is not a regular expression: compiled regex exceeded size limit
+        line 3: the regular expressions take more than 32 MiB together
     "#]]
     .assert_eq(&refusals.map(|text| findings(&text) + "\n").concat());
 }
