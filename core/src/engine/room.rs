@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::decision::Decision;
 use super::ledger::{Ledger, Limit, LimitReached, NodeRecord, Record};
@@ -108,7 +108,15 @@ impl<'a> Room<'a> {
             total =
                 set_aside(&total, &free.collect(), tracker.sizes.iter().map(|(it, n)| (it, *n)));
         }
-        let starting: u64 = holds.iter().map(|(_, demand)| demand.applications).sum();
+        // An application takes one place under `maxapplications`, however many of its classes have reserved one.
+        let application = |holder| {
+            self.partition.pending().ask_of(holder, self.ledger())?.allocation.application.as_ref()
+        };
+        let mut starting = holds.iter().filter(|(_, demand)| demand.applications > 0).peekable();
+        let mut counted = BTreeSet::from_iter(starting.peek().map(|_| application(&self.holder)));
+        let starting: u64 = starting
+            .map(|(holder, it)| it.applications - u64::from(!counted.insert(application(holder))))
+            .sum();
         Usage { taken: taken.plus(&total), running: running + starting }
     }
 
@@ -158,7 +166,9 @@ impl<'a> Room<'a> {
         all.filter(|(holder, _)| **holder != self.holder).filter_map(
             move |(holder, reservation)| {
                 let (demand, grant) = reservation.holds.get(&place)?;
-                if self.passes(holder, reservation, demand, *grant) {
+                if self.is_planning_for(&place, holder)
+                    || self.passes(holder, reservation, demand, *grant)
+                {
                     return None;
                 }
                 self.waits_behind.set(self.waits_behind.get().max(*grant));
@@ -186,17 +196,20 @@ impl<'a> Room<'a> {
     /// Whether it may take the room that this gang's members hold, while the gang waits for the others.
     pub fn may_displace(&self, holder: &Holder, gang: &Gang) -> bool {
         let reservation = self.partition.pending().reservations().of(holder);
-        // Of two that hold what the other needs, the one that reserved first must be able to start.
-        let rank = |class: &AskClass, reservation: Option<&Reservation>| {
-            (
-                class.needs.effective_priority,
-                reservation.and_then(Reservation::grant_of_nodes).map(Reverse),
-            )
-        };
-        let outranks = |theirs| rank(self.class, self.reservation()) > rank(theirs, reservation);
+        let outranks =
+            |theirs| seniority(self.class, self.reservation()) > seniority(theirs, reservation);
         gang.gives_way
             || gang.first_class().is_some_and(outranks)
             || reservation.is_some_and(|it| self.is_awaited_by(it))
+    }
+
+    /// Whether the node is reserved for one that could displace its members.
+    pub fn is_outranked_on(&self, node: &NodeName) -> bool {
+        let (pending, own) = (self.partition.pending(), seniority(self.class, self.reservation()));
+        pending.reservations().at(&Place::Node(node.clone())).any(|(holder, reservation)| {
+            *holder != self.holder
+                && pending.class_of(holder).is_some_and(|it| seniority(it, Some(reservation)) > own)
+        })
     }
 
     /// Has the class remember the reservations that it was found not to pass.
@@ -204,6 +217,14 @@ impl<'a> Room<'a> {
         let grant = self.waits_behind.get();
         let class = self.first_class().filter(|_| grant > self.waited_behind())?;
         Some(Update::WaitsBehind(class.clone(), grant).into())
+    }
+
+    /// The first nominations of a gang's plan move it back in the order. That must not cost it a place that it holds.
+    fn is_planning_for(&self, place: &Place, other: &Holder) -> bool {
+        let priority = |class: &AskClass| class.needs.effective_priority;
+        self.gang.is_some_and(|gang| gang.nominated > 0)
+            && self.reservation().is_some_and(|it| it.holds.contains_key(place))
+            && self.partition.pending().class_of(other).map(priority) <= Some(priority(self.class))
     }
 
     fn passes(
@@ -236,6 +257,16 @@ impl<'a> Room<'a> {
         if rank(ours) != rank(theirs) {
             return rank(ours) > rank(theirs);
         }
+        // Who gives way to whom goes by the earlier reservation. If this did not, two could wait for each other.
+        let their_gang = pending.gangs().of(theirs);
+        if self.gang.into_iter().chain(their_gang).any(|gang| !gang.placed.is_empty())
+            && self
+                .reservation()
+                .and_then(Reservation::grant_of_nodes)
+                .is_some_and(|own| own < grant)
+        {
+            return true;
+        }
         let came_first = grant > self.waited_behind()
             && self.ask().is_some_and(|it| it.arrival <= grant.arrivals);
         // Where such an ask fits the holder does too, so between them the order can decide each time.
@@ -245,8 +276,10 @@ impl<'a> Room<'a> {
             let own = self.place_in_line.get_or_init(|| pending.place_in_line(ours, ledger));
             *own < pending.place_in_line(theirs, ledger)
         };
-        (came_first || is_as_large || ours.is_replacement(ledger))
-            && *self.is_ahead_of.borrow_mut().entry(holder.clone()).or_insert_with(is_ahead)
+        // Its queue has had its turn, and a later ask took that. The order may never favour it at the right moment.
+        (came_first && pending.was_overtaken(ours))
+            || ((came_first || is_as_large || ours.is_replacement(ledger))
+                && *self.is_ahead_of.borrow_mut().entry(holder.clone()).or_insert_with(is_ahead))
     }
 
     fn demands_of_one(&self) -> impl Iterator<Item = (&'a Limit, Demand)> {
@@ -281,4 +314,9 @@ impl<'a> Room<'a> {
             .and_then(|it| self.partition.pending().waited_behind(it))
             .unwrap_or_default()
     }
+}
+
+/// Of two that hold what the other needs, the one that reserved first must be able to start.
+fn seniority(class: &AskClass, reservation: Option<&Reservation>) -> (i32, Option<Reverse<Grant>>) {
+    (class.needs.effective_priority, reservation.and_then(Reservation::grant_of_nodes).map(Reverse))
 }

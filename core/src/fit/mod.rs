@@ -188,8 +188,9 @@ impl Cluster {
     }
 
     /// Whether no filter that applies to its pods depends on other pods. Such pods also keep no other pod off a node.
+    /// A class that has gone passes nowhere, whatever is placed, and so counts as inert.
     pub fn is_inert(&self, class: FitClass) -> bool {
-        self.classes.get(class).is_some_and(|(class, _)| {
+        self.classes.get(class).is_none_or(|(class, _)| {
             let Constraints { node: _, host_ports, affinity, anti_affinity, spread, volumes } =
                 class.profile.constraints.as_ref();
             host_ports.is_empty()

@@ -243,7 +243,9 @@ impl Witness {
             Effect::FailPod { pod, .. } => self.gangs.check_failure(pod, &self.record, &self.binds),
             Effect::DeletePod { pod, .. }
                 if let Event::PlaceholderNameTaken { holder, .. } = event
-                    && holder.reference() == *pod =>
+                    && holder.reference() == *pod
+                    // A placeholder that the watch shows may go for other reasons in the same step.
+                    && (holder.finished || !self.record.pods.get(&pod.uid).is_some_and(|it| it.is_placeholder())) =>
             {
                 let is_finished = holder.is_placeholder() && holder.finished;
                 require!(

@@ -92,3 +92,21 @@ fn with_a_remote_engine_its_last_word_counts() {
           => p is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
     "#]]);
 }
+
+#[test]
+fn each_reason_not_to_preempt() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b; node n1; pod high app=b queue=b cpu=4 priority=9; bound
+        given pod early app=a queue=a; pod never app=a queue=a preempts=Never; pod large app=a queue=a cpu=3
+        explain early,never,large
+          => early in root.a is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu. The room is used by b in root.b. Room is set aside for it on n1 as it frees. It does not preempt, since it has not waited for its queue's preemption.delay yet.
+          => never in root.a is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu. The room is used by b in root.b. It does not preempt, since its preemptionPolicy is Never.
+          => large in root.a is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu. The room is used by b in root.b. It does not preempt, since it would take its queue past its guarantee or max, or past a fence.
+        given wait 31s
+        explain early
+          => early in root.a is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu. The room is used by b in root.b. Room is set aside for it on n1 as it frees. It does not preempt, since no pods that it may evict within its guarantee would make room.
+        given preemption enabled=false
+        explain early
+          => early in root.a is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu. The room is used by b in root.b. Room is set aside for it on n1 as it frees. It does not preempt, since preemption is disabled.
+    "#]]);
+}

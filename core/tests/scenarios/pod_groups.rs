@@ -202,7 +202,7 @@ fn no_pod_is_bound_if_a_filter_has_come_to_object_to_another() {
         given node n1 cpu=1; podgroup g min=2; pod a,b podgroup=g; node n1 taint=broken:NoSchedule
         node n2 cpu=1
           => nominate a for no node
-          => a waits, SchedulerError: node n1 was chosen, but does not fit: node(s) had untolerated taint(s)
+          => a waits, WaitingForGang: node n1 was chosen, but does not fit: node(s) had untolerated taint(s)
           => nominate b for n2
           => b waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
         given wait 5s
@@ -220,5 +220,16 @@ fn a_member_does_not_spoil_the_spread_of_an_earlier_one() {
         pod b podgroup=g label.x=1 select=host=n1
           => bind a to n3
           => bind b to n1
+    "#]]);
+}
+
+#[test]
+fn quota_is_needed_only_for_as_many_pods_as_must_start() {
+    check(expect![[r#"
+        given queue root.a max.vcore=2; node n1; pod a,b,c podgroup=g queue=a
+        podgroup g min=2
+          => bind a to n1
+          => bind b to n1
+          => c waits, QuotaExceeded: queue root.a is 1 vcore short for this pod, under its max of 2
     "#]]);
 }

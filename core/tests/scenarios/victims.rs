@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 
-use crate::fixture::check_remote;
+use crate::fixture::{check, check_remote};
 
 #[test]
 fn the_oldest_pod_is_the_originator_whatever_order_a_list_has() {
@@ -133,5 +133,18 @@ fn our_victims_count_until_the_budget_can_have_seen_them_go() {
         engine weighs c; wait 30s; engine weighs c
           => [OverBudget]
           => [Allowed]
+    "#]]);
+}
+
+#[test]
+fn free_room_counts_towards_what_victims_must_free() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=4; pod small app=b queue=b; bound
+        given pod whole app=a queue=a cpu=4
+        wait 30s
+          => at 30s, event on small, Preempted: Preempted by default/whole of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate whole for n1
+          => at 30s, whole waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 30s, mark small: Preempted by default/whole of queue root.a: no unprotected pods of a lower priority would do
     "#]]);
 }

@@ -86,7 +86,8 @@ fn a_pod_counts_in_its_queue_while_its_node_is_away_and_not_past_its_grace_perio
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_restart_keeps_the_queue_of_a_first_pod_that_has_gone_and_the_deadline_of_a_gang() {
-    let root = json!({"name": "root", "submitacl": "*", "queues": [{"name": "a"}]});
+    let root =
+        json!({"name": "root", "submitacl": "*", "queues": [{"name": "a"}, {"name": "default"}]});
     let settings = queues(&json!({"partitions": [{"queues": [root]}]}).to_string());
     let driver = pod("driver", "1").in_queue("a");
     let mut cluster = with_trio([settings, node("n1", "4"), driver]);

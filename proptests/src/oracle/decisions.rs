@@ -6,7 +6,7 @@ use alicorn_core::engine::Engine;
 use alicorn_core::invariants::Invariant::{GuaranteesHold, LimitsHold, PreemptorsFit};
 use alicorn_core::model::{Amount, ApplicationId, Instant, NodeName, Resources};
 use alicorn_core::si::{
-    Allocation, AllocationKey, DryRunChange, Fit, PendingReason, Reply, Termination,
+    Allocation, AllocationKey, DryRunChange, Fit, PendingReason, Release, Reply, Termination,
 };
 
 use super::has_room;
@@ -39,10 +39,14 @@ impl Referee {
     }
 
     pub fn hear(&mut self, reply: &Reply) {
-        if let Reply::Released(it) = reply
-            && matches!(it.termination, Termination::PlaceholderReplaced | Termination::Timeout)
-        {
-            self.replaced.push(it.key.clone());
+        let Reply::Released(Release { key, termination, .. }) = reply else { return };
+        match termination {
+            Termination::PlaceholderReplaced | Termination::Timeout => {
+                self.replaced.push(key.clone())
+            }
+            // The ask that it was released for has gone, and another has been promised its room.
+            Termination::Preempted => self.replaced.retain(|it| it != key),
+            _ => {}
         }
     }
 

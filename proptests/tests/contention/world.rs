@@ -51,6 +51,8 @@ pub struct World {
     /// Each pod's `nominatedNodeName`, and those that have ever had one.
     nominations: BTreeMap<String, Option<NodeName>>,
     binds: BTreeMap<usize, usize>,
+    /// The latest job that has had a pod nominated.
+    last_preemptor: Option<usize>,
 }
 
 impl World {
@@ -226,6 +228,16 @@ impl World {
             self.run(3)?;
         }
         let job = starving(&self.cluster);
+        // A guarantee goes before a reservation, also if the stream claims it again and again.
+        let has_claimed = |queue: &usize| {
+            self.cluster.queues[*queue].guarantee[0].is_some()
+                && self.last_preemptor.is_some_and(|it| {
+                    it >= jobs + most / 2 && self.cluster.jobs[it].queue == *queue
+                })
+        };
+        let job = job.filter(|job| {
+            !queues.iter().filter(|it| **it != self.cluster.jobs[*job].queue).any(has_claimed)
+        });
         require(job.is_none(), NobodyStarves, || {
             format!("job {job:?} still waits after {most} pods have ended")
         })
@@ -368,6 +380,7 @@ impl World {
     fn judge_victims(&mut self, preemptor: &str, is_first: bool) -> Verdict {
         let names = mem::take(&mut self.victims);
         let pod = self.pod_mut(preemptor).unwrap().clone();
+        self.last_preemptor = self.last_preemptor.max(Some(pod.job));
         let is_single = self.cluster.jobs[pod.job].kind == history::Kind::Plain;
         self.reach(if is_single { "a pod preempts" } else { "a gang preempts" }, !names.is_empty());
         let cluster = &self.cluster;

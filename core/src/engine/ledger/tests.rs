@@ -136,3 +136,11 @@ fn ask(pod: &str) -> Arc<Allocation> {
         ..Allocation::new(key(pod), cores(1))
     })
 }
+
+#[test]
+fn a_node_that_is_left_in_the_order_counts_as_a_leak() {
+    let mut bench = Bench::new("");
+    assert!(bench.engine.partition.pending().is_empty());
+    bench.add_node("n", 2);
+    assert!(!bench.engine.partition.pending().is_empty());
+}

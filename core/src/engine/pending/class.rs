@@ -58,7 +58,7 @@ pub struct AskClass {
 impl AskClass {
     /// With the ask's rank. `None` for a foreign allocation.
     pub fn of(record: &Record) -> Option<(Self, AskRank)> {
-        let &Record { allocation: ref ask, arrival, ref owner, follows_originator, .. } = record;
+        let &Record { allocation: ref ask, ref owner, follows_originator, .. } = record;
         let (chain, application) = owner.as_ref().map(|it| (it.chain.clone(), it.age))?;
         let needs = Arc::new(Requirements {
             class: ask.class,
@@ -68,8 +68,7 @@ impl AskClass {
             effective_priority: chain.priority_offset.apply(ask.priority),
         });
         let gang = ask.gang.as_ref().map(|gang| gang.name.clone());
-        let rank =
-            AskRank { priority: Reverse(ask.priority), application, ask: (ask.created, arrival) };
+        let rank = AskRank::of(record, application);
         let joins = ask.member_of.as_ref().filter(|_| gang.is_none());
         let joins = joins.map(|gang| (gang.name.clone(), gang.size as usize));
         Some((
@@ -130,6 +129,16 @@ pub struct AskRank {
     pub priority: Reverse<i32>,
     pub application: Age,
     pub ask: Age,
+}
+
+impl AskRank {
+    pub fn of(Record { allocation, arrival, .. }: &Record, application: Age) -> Self {
+        Self {
+            priority: Reverse(allocation.priority),
+            application,
+            ask: (allocation.created, *arrival),
+        }
+    }
 }
 
 /// An ask's place within its queue.

@@ -173,6 +173,12 @@ impl Pending {
             .max(Some(asks.status.waits_behind))
     }
 
+    /// Whether the latest placement in its queue was of an ask that came after its first.
+    pub fn was_overtaken(&self, class: &AskClass) -> bool {
+        let first = self.backlog.asks(class).and_then(|asks| Some(asks.head()?.0.1));
+        first.is_some() && first < self.orders.last_placed_in(&class.chain.queue)
+    }
+
     pub fn least_cost(&self, class: &AskClass, now: Instant) -> VictimCost {
         let known = self.least_cost.as_ref().filter(|(of, at, _)| (of, *at) == (class, now));
         known.map(|(.., cost)| *cost).unwrap_or_default()
@@ -272,7 +278,9 @@ impl Pending {
         match change {
             Change::Counted(record, sign) => self.count(record, *sign, ledger)?,
             Change::Arrived(record) if record.node().is_some() => {
-                record.owner.as_ref().inspect(|it| self.orders.note_placement(&it.chain.queue));
+                record.owner.as_ref().inspect(|it| {
+                    self.orders.note_placement(&it.chain.queue, AskRank::of(record, it.age))
+                });
                 self.retry_soon(ledger);
             }
             Change::Arrived(ask) => {

@@ -42,6 +42,8 @@ struct QueueSortState {
     ready_children: OrdSet<QueueRank>,
     /// The number of the latest placement in it.
     last_served: u64,
+    /// Of its own applications' asks.
+    last_placed: Option<AskRank>,
     place: QueuePlace,
     /// The latest reservation that has kept one of its own asks out, and the first such ask.
     kept_out: Option<(Grant, Reverse<AskRank>)>,
@@ -132,9 +134,15 @@ impl Orders {
         })
     }
 
-    pub fn note_placement(&mut self, leaf: &QueuePath) {
+    pub fn note_placement(&mut self, leaf: &QueuePath, ask: AskRank) {
         self.placements += 1;
-        edit(&mut self.queues, leaf, never, |queue| queue.last_served = self.placements);
+        edit(&mut self.queues, leaf, never, |queue| {
+            (queue.last_served, queue.last_placed) = (self.placements, Some(ask))
+        });
+    }
+
+    pub fn last_placed_in(&self, leaf: &QueuePath) -> Option<AskRank> {
+        self.queues.get(leaf)?.last_placed
     }
 
     pub fn note_kept_out(&mut self, leaf: &QueuePath, ask: AskRank, by: Grant) {

@@ -78,7 +78,12 @@ impl Status {
             matches!(info.phase, Phase::Waiting(BlockReason::BackOff(_)) | Phase::BindBackOff(..));
         let why = change.backed_off.as_ref().filter(|_| is_backing_off);
         if let Some(why) = why.filter(|_| role != Role::Following) {
-            self.mark(info, WaitReason::SchedulerError, why, out);
+            // It is no error that a later member of its gang has spoilt its node.
+            let reason = match view.from.pod_groups.reserving(&info.pod) {
+                Some(_) => WaitReason::WaitingForGang,
+                None => WaitReason::SchedulerError,
+            };
+            self.mark(info, reason, why, out);
         }
     }
 

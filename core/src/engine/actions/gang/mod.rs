@@ -68,7 +68,7 @@ pub fn reserve(
         return Ok(smallvec![Draft::new(room).finish()]);
     }
     let members = Member::asks_of(gang, room.ledger())?;
-    let movable = Member::movable_in(gang, room.ledger())?;
+    let movable = Member::to_move(gang, room.ledger(), fit)?;
     let everyone = Vec::from_iter(members.iter().chain(movable.iter().map(|(it, _)| it)).cloned());
     let afresh = |space: &Space<'_>, fit: &mut dyn Fit| {
         search_in_full(
@@ -110,7 +110,12 @@ pub fn reserve(
         }
         if let Outcome::Found(plan) = plan {
             let (at_once, rest) = match room.limit_reached() {
-                None => split(&members, plan, &now, &later, fit),
+                None => {
+                    // There a member would soon have to give way, and its gang would lose its turn with it.
+                    let mut now = now;
+                    now.nodes.retain(|offer| !room.is_outranked_on(offer.name));
+                    split(&members, plan, &now, &later, fit)
+                }
                 Some(_) => (Vec::new(), plan),
             };
             return Ok(take(room, at_once, &rest));
@@ -128,9 +133,10 @@ pub fn reserve(
         && room.limit_reached().is_none()
         && !gang.limits().into_iter().any(is_wanted)
         && members.iter().all(|it| it.starts.is_none());
-    if (may_idle || !draft.is_empty())
-        && afresh(&Space::at_best(room, gang, |_, _| false), fit).found().is_none()
-    {
+    if !may_idle && draft.is_empty() {
+        return Ok(smallvec![draft.finish()]);
+    }
+    let Some(mut plan) = afresh(&Space::at_best(room, gang, |_, _| false), fit).found() else {
         // That shows autoscalers how much is missing, keeps them from removing the nodes, and starts its time-out.
         let idle = may_idle.then(|| {
             let mut space = Space::now(room, gang);
@@ -138,6 +144,11 @@ pub fn reserve(
             fill(&members, gang.missing() - 1, space, fit)
         });
         return Ok(place_some(room, Draft::new(room), idle.unwrap_or_default()));
+    };
+    if gang.spare() > 0 {
+        // The members that need the least quota may be ones that no node takes.
+        plan.retain(|(member, _)| !gang.placed.contains_key(&member.key));
+        draft = quota_for(room, &plan);
     }
     Ok(smallvec![draft.finish()])
 }
@@ -209,15 +220,19 @@ fn split(
 
 /// Places some members, and reserves for the rest.
 fn take(room: &Room<'_>, at_once: Placements, rest: &Placements) -> Decisions {
+    let mut draft = quota_for(room, rest);
+    totals(rest).into_iter().for_each(|(node, total)| draft.hold_node(node.clone(), total));
+    place_some(room, draft, at_once)
+}
+
+fn quota_for<'a>(room: &'a Room<'a>, members: &Placements) -> Draft<'a> {
     let mut demands = room.demands();
     for (limit, demand) in &mut demands {
         let is_under = |(member, _): &&(Member, _)| member.class.chain.limits.contains(limit);
         demand.resources = Default::default();
-        rest.iter().filter(is_under).for_each(|(member, _)| demand.resources += member.size());
+        members.iter().filter(is_under).for_each(|(member, _)| demand.resources += member.size());
     }
-    let (mut draft, _) = Draft::under_limits(room, demands);
-    totals(rest).into_iter().for_each(|(node, total)| draft.hold_node(node.clone(), total));
-    place_some(room, draft, at_once)
+    Draft::under_limits(room, demands).0
 }
 
 /// The class is then tried again, to find what the other members have to wait for.

@@ -82,6 +82,21 @@ impl Member {
         Ok(movable)
     }
 
+    /// The same, for a search. The shim does not say when it gives a placed member another fit class, and the old one
+    /// then admits it nowhere. Such a member is taken to have no filters, until it is asked for again.
+    pub fn to_move(gang: &Gang, ledger: &Ledger, fit: &mut dyn Fit) -> Checked<Placements> {
+        let mut movable = Self::movable_in(gang, ledger)?;
+        for (Self { key, class: AskClass { needs, .. }, .. }, node) in &mut movable {
+            if !ledger.record(key)?.allocation.is_placeholder
+                && needs.class.is_some_and(|class| fit.is_inert(class))
+                && !needs.is_admitted_to(node, fit)
+            {
+                Arc::make_mut(needs).class = None;
+            }
+        }
+        Ok(movable)
+    }
+
     pub fn size(&self) -> &Resources {
         &self.class.needs.resources
     }
@@ -150,11 +165,18 @@ impl<'a> Space<'a> {
         if let Some(((largest, _), _)) = gang.asks.get_min() {
             nodes.sort_by_cached_key(|offer| reserve::distance(offer.node, &largest.0));
         }
-        Self {
-            nodes,
-            quotas: Quotas::of(gang, |it| reserve::at_best(room, it)),
-            assumed: Vec::new(),
-        }
+        let quotas = Quotas::of(gang, |limit| {
+            let mut usage = reserve::at_best(room, limit);
+            let is_under = |it: &&Arc<Record>| {
+                it.owner.as_ref().is_some_and(|it| it.chain.limits.contains(limit))
+            };
+            gang.placed
+                .values()
+                .filter(is_under)
+                .for_each(|it| usage.taken += &it.allocation.resources);
+            usage
+        });
+        Self { nodes, quotas, assumed: Vec::new() }
     }
 
     /// With these members put on their nodes, or taken off them.

@@ -2,10 +2,11 @@
 //!
 //! Otherwise it would evict, time out, give the room back, and evict again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::gang_victims::GangVictims;
 use super::rate_limit::EvictionRateLimit;
+use super::scope::guarantees_kept;
 use super::search::{Grounds, Hints, VictimSearch};
 use super::victims::{self, Candidate, Victims};
 use super::{first_ask, is_entitled, underway};
@@ -87,7 +88,7 @@ fn cheapest(
 
 /// Releases the members that the gang has placed, if it would have a plan without them.
 pub fn move_for_plan(room: &Room<'_>, gang: &Gang, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
-    let (movable, ledger) = (Member::movable_in(gang, room.ledger())?, room.ledger());
+    let (movable, ledger) = (Member::to_move(gang, room.ledger(), fit)?, room.ledger());
     let may_evict =
         matches!(EvictionRateLimit::for_more(gang.missing(), ledger), EvictionRateLimit::Allows);
     if movable.is_empty() || gang.nominated > 0 || !may_evict {
@@ -133,6 +134,8 @@ fn in_turn(
     let (mut run, mut changes) = (DryRun::of(room.partition), underway(room.partition));
     let (wanted, mut plans) = (room.gang.or_bug()?.missing(), Plans::new());
     let (mut start, mut last) = (NodeName::default(), None::<(AskClass, Option<VictimCost>)>);
+    // A gang with members to spare has its right for the least that it could need, and later members may need more.
+    let mut guarantees = BTreeSet::new();
     for (tried, (member, node)) in turns.iter().enumerate() {
         if plans.len() == wanted || turns.len() - tried < wanted - plans.len() {
             break;
@@ -166,6 +169,9 @@ fn in_turn(
         let removed =
             Vec::from_iter(plan.victims.iter().map(|it| dry_run::removed(&it.allocation.key)));
         start = plan.node.clone();
+        if decision.evictions() > 0 && room.gang.is_some_and(|gang| gang.spare() > 0) {
+            guarantees.extend(guarantees_kept(&room));
+        }
         plans.push(decision.clone());
         placements.push((member.clone(), start.clone()));
         changes.extend(removed.into_iter().chain([dry_run::placed((&ask.key, &start))]));
@@ -174,7 +180,10 @@ fn in_turn(
     }
     let is_whole =
         plans.len() == wanted && hold_together(&placements, &mut dry_run::assuming(&changes, fit));
-    Ok(is_whole.then_some((plans, placements)))
+    let is_within = guarantees.iter().all(|(path, resource, guarantee)| {
+        run.ledger().queues().get(path).is_some_and(|queue| queue.expected(resource) <= *guarantee)
+    });
+    Ok((is_whole && is_within).then_some((plans, placements)))
 }
 
 /// As they are before any of the plans.

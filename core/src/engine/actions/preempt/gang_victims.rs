@@ -9,7 +9,7 @@ use super::underway;
 use super::victims::{Candidate, QueueUsage};
 use crate::bug::{Checked, OrBug};
 use crate::engine::actions::gang::{Member, Offer, Placements, Quotas, Space, search};
-use crate::engine::room::Room;
+use crate::engine::room::{Room, Usage};
 use crate::model::{ResourceName, Resources};
 use crate::si::{AllocationKey, Fit};
 
@@ -25,7 +25,7 @@ type Attempt<'a> =
 
 pub struct GangVictims<'a> {
     members: &'a [Member],
-    /// With no victim taken.
+    /// The nodes with no victim taken, and the quotas with all.
     space: Space<'a>,
     /// Each with the resources that it would be taken for.
     candidates: Vec<(Candidate<'a>, Vec<ResourceName>)>,
@@ -46,7 +46,16 @@ impl<'a> GangVictims<'a> {
             candidates.extend(here.into_iter().map(|it| (it, contended.clone())));
         }
         candidates.sort_by_key(|(it, _)| it.cost_alone());
-        let space = Space { nodes, quotas: Quotas::default(), assumed: underway(room.partition) };
+        let quotas = Quotas::of(room.gang.or_bug()?, |limit| {
+            let mut taken = ledger
+                .tracker(limit)
+                .map(|it| it.taken().minus(&it.preempting))
+                .unwrap_or_default();
+            let under = candidates.iter().filter(|(it, _)| it.chain.limits.contains(limit));
+            under.for_each(|(it, _)| taken -= &it.allocation.resources);
+            Usage { taken, running: 0 }
+        });
+        let space = Space { nodes, quotas, assumed: underway(room.partition) };
         Ok(Self {
             members,
             space,

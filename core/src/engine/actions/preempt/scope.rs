@@ -7,7 +7,7 @@ use crate::engine::config::policy::PreemptionPolicy;
 use crate::engine::ledger::{Ledger, PriorityOffset, Queue, Queues, Tracker};
 use crate::engine::pending::AskClass;
 use crate::engine::room::Room;
-use crate::model::{Amount, QueuePath, ResourceName};
+use crate::model::{Amount, QueuePath, ResourceName, Resources, narrow};
 use crate::si::{LimitOwner, PendingReason};
 
 type Leaves<'a> = BTreeMap<&'a QueuePath, LeafScope>;
@@ -42,13 +42,7 @@ impl<'a> VictimScope<'a> {
         let (queues, mut leaves) = (ledger.queues(), BTreeMap::new());
         let (mut ask_priority, mut guaranteed_in) = (priority, None);
         for (path, queue @ Queue { policy, parent, .. }) in queues.lineage(&class.chain.queue) {
-            // A gang preempts only if it has a right to room for all its members.
-            let request = match room.gang {
-                Some(gang) => {
-                    gang.least(|it| queues.lineage(&it.queue).any(|(above, _)| above == path))
-                }
-                None => class.needs.resources.clone(),
-            };
+            let request = request_in(room, path);
             let asked = |(it, _): &(&ResourceName, &Amount)| request.get(it) > 0;
             let exceeds = |(it, bound): (_, &Amount)| queue.expected(it) + request.get(it) > *bound;
             // If only the filters are in its way, all that it asks for counts.
@@ -97,6 +91,33 @@ impl<'a> VictimScope<'a> {
             }
         }
     }
+}
+
+/// A gang preempts only if it has a right to room for all its members.
+fn request_in(room: &Room<'_>, path: &QueuePath) -> Resources {
+    let is_below =
+        |leaf: &QueuePath| room.ledger().queues().lineage(leaf).any(|(it, _)| it == path);
+    let own = &room.class.needs.resources;
+    let Some(gang) = room.gang else { return own.clone() };
+    let least = gang.least(|it| is_below(&it.queue));
+    // Once it has begun, a member that the gang could do without still has a right to what it asks for itself.
+    let besides = own.iter().filter(|(it, _)| gang.nominated > 0 && least.get(it) == 0);
+    least.plus(&besides.map(|(it, amount)| (it.clone(), narrow(amount))).collect())
+}
+
+/// The guarantees that it is expected to stay within.
+pub fn guarantees_kept(room: &Room<'_>) -> Vec<(QueuePath, ResourceName, Amount)> {
+    let mut kept = Vec::new();
+    for (path, queue) in room.ledger().queues().lineage(&room.class.chain.queue) {
+        let request = request_in(room, path);
+        for (resource, guarantee) in &queue.policy.guaranteed {
+            let asked = request.get(resource);
+            if asked > 0 && queue.expected(resource) + asked <= *guarantee {
+                kept.push((path.clone(), resource.clone(), *guarantee));
+            }
+        }
+    }
+    kept
 }
 
 /// Victims in other queues free nothing of `maxapplications`, or of a user's or group's limit.
