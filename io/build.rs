@@ -14,6 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .btree_map(".")
         .build_transport(false)
+        .codec_path("super::Codec")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

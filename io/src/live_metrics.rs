@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use alicorn_core::{BindOutcome, Effect};
 use prometheus::{
-    Histogram, HistogramOpts, IntCounterVec, Opts, Registry, Result, exponential_buckets,
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry, Result,
+    exponential_buckets,
 };
 
 pub(crate) struct LiveMetrics {
@@ -16,6 +17,7 @@ pub(crate) struct LiveMetrics {
     cycles: Histogram,
     binds: Histogram,
     bind_errors: IntCounterVec,
+    throttled: IntCounter,
     /// When each watch last gave a sign of life.
     heard: Mutex<BTreeMap<String, Instant>>,
 }
@@ -43,8 +45,13 @@ impl LiveMetrics {
         let cycles = yunikorns("yunikorn_scheduler_scheduling_cycle_milliseconds", help)?;
         let help = "The time from a bind to the API server's confirmation";
         let binds = histogram("alicorn_bind_duration_seconds", help, (0.001, 2.0, 16))?;
+        let throttled = IntCounter::new(
+            "alicorn_throttled_requests_total",
+            "Requests that the API server answered with 429",
+        )?;
+        registry.register(Box::new(throttled.clone()))?;
         let heard = Mutex::default();
-        Ok(Self { registry, steps, binding_steps, cycles, binds, bind_errors, heard })
+        Ok(Self { registry, steps, binding_steps, cycles, binds, bind_errors, throttled, heard })
     }
 
     pub fn observe_step(&self, time: Duration, effects: &[Effect]) {
@@ -63,6 +70,10 @@ impl LiveMetrics {
             BindOutcome::Refused(_) => self.bind_errors.with_label_values(&["refused"]).inc(),
             BindOutcome::Unknown(_) => self.bind_errors.with_label_values(&["unknown"]).inc(),
         }
+    }
+
+    pub fn observe_throttling(&self) {
+        self.throttled.inc();
     }
 
     pub fn observe_watch(&self, resource: &str) {

@@ -9,6 +9,7 @@ mod cluster;
 mod daemon;
 mod explain;
 mod grpc;
+mod listener;
 mod live_metrics;
 mod logging;
 mod recording;

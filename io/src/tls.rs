@@ -11,7 +11,7 @@ pub(crate) fn install() {
 pub(crate) fn provider() -> CryptoProvider {
     #[expect(deprecated, reason = "kube uses ring, and one provider is enough")]
     let usual = ring::default_provider();
-    // Each bind in flight has a connection of its own. rustls would offer P-384 first, which costs many times as much.
+    // rustls would offer P-384 first, which costs many times as much.
     let kx_groups =
         vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
     CryptoProvider { kx_groups, ..usual }

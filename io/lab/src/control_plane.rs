@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::api::Api;
@@ -161,6 +162,15 @@ impl Lab {
     /// does not.
     pub fn kill_api_server(&mut self) {
         self.api_server = None;
+    }
+
+    /// Stops the API server dead, with its connections open, until [`Lab::thaw_api_server`].
+    pub fn freeze_api_server(&mut self) -> Result<()> {
+        self.api_server.iter_mut().try_for_each(|server| server.signal(Signal::STOP))
+    }
+
+    pub fn thaw_api_server(&mut self) -> Result<()> {
+        self.api_server.iter_mut().try_for_each(|server| server.signal(Signal::CONT))
     }
 
     /// Starts the API server on its usual port, killing it first if it runs, and waits until it

@@ -101,6 +101,10 @@ impl Daemon {
         Usage::of(self.process.id())
     }
 
+    pub fn open_files(&self) -> Result<usize> {
+        Ok(std::fs::read_dir(format!("/proc/{}/fd", self.process.id()))?.count())
+    }
+
     /// Sends it SIGTERM.
     pub fn terminate(&mut self) -> Result<()> {
         self.process.signal(Signal::TERM)

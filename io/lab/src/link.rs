@@ -1,7 +1,9 @@
 //! A network path to a server that can be cut.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -16,6 +18,8 @@ pub struct Link {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
+    /// A connection carries nothing once this has changed.
+    silences: AtomicUsize,
 }
 
 enum State {
@@ -28,13 +32,13 @@ impl Link {
     pub(crate) fn to(server: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let state = Mutex::new(State::Up { connections: Vec::new() });
-        let shared = Arc::new(Shared { state, changed: Condvar::new() });
+        let shared = Arc::new(Shared { state, changed: Condvar::new(), silences: 0.into() });
         let link = Self { address: listener.local_addr()?, shared: Arc::clone(&shared) };
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let State::Up { connections } = &mut *shared.once_not_cut() else { return };
                 // If the server is down the client is hung up on, as it would be without a relay.
-                connections.extend(relay(client, server).into_iter().flatten());
+                connections.extend(relay(client, server, &shared).into_iter().flatten());
             }
         });
         Ok(link)
@@ -52,6 +56,11 @@ impl Link {
     /// Breaks every connection, and leaves new ones hanging until [`Link::mend`].
     pub fn cut(&self) {
         self.shared.set(State::Cut);
+    }
+
+    /// Drops all that is sent over the open connections from now on, and closes none. New ones work.
+    pub fn silence(&self) {
+        self.shared.silences.fetch_add(1, SeqCst);
     }
 
     /// Lets connections through again after [`Link::cut`].
@@ -88,14 +97,27 @@ impl Shared {
     }
 }
 
-fn relay(client: TcpStream, server: SocketAddr) -> io::Result<[TcpStream; 2]> {
+fn relay(
+    client: TcpStream,
+    server: SocketAddr,
+    shared: &Arc<Shared>,
+) -> io::Result<[TcpStream; 2]> {
     let server = TcpStream::connect(server)?;
     for (from, to) in [(&client, &server), (&server, &client)] {
         to.set_nodelay(true)?;
         let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
+        let (shared, opened_at) = (Arc::clone(shared), shared.silences.load(SeqCst));
         thread::spawn(move || {
-            let _ = io::copy(&mut from, &mut to);
-            let _ = to.shutdown(Shutdown::Both);
+            let mut buffer = [0; 16 << 10];
+            let is_silent = || shared.silences.load(SeqCst) != opened_at;
+            while let Ok(count @ 1..) = from.read(&mut buffer) {
+                if !is_silent() && to.write_all(buffer.split_at(count).0).is_err() {
+                    break;
+                }
+            }
+            if !is_silent() {
+                let _ = to.shutdown(Shutdown::Both);
+            }
         });
     }
     Ok([client, server])

@@ -22,7 +22,7 @@ use crate::cluster::Api;
 use crate::daemon::{self, Tasks, first_failure, signalled};
 
 pub(crate) async fn serve(options: AdmissionOptions) -> Result<()> {
-    let mut signalled = Box::pin(signalled()?);
+    let mut signalled = std::pin::pin!(signalled()?);
     let api = Api::connect(options.kubeconfig.as_deref()).await?;
     let listener = daemon::listen(&options.listen).await?;
     let address = listener.local_addr()?;

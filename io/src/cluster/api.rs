@@ -1,28 +1,32 @@
-//! The connection to the API server. Each call is one request: whoever makes it decides about retries.
+//! Requests to the API server. A request is sent again after a 429. Whoever makes it decides about other retries.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use alicorn_core::model::NamespaceName;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use futures::AsyncBufRead;
-use http::header::{HeaderValue, USER_AGENT};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use tokio::time::timeout;
+use futures::{AsyncBufRead, TryStreamExt};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use tokio::time::{sleep, timeout};
 
 use super::WriteFence;
 use super::api_health::{ApiHealth, Impact, Right};
+use super::client::{Client, Connection};
+use super::credentials::Credentials;
 use super::failure::Failure;
+use super::window::Window;
 use crate::live_metrics::LiveMetrics;
 
 /// Above the server's own limit of 34 s for a write, so that we get its answer if it gives one.
 pub(super) const WRITE_LIMIT: Duration = Duration::from_secs(40);
 /// Above the server's own limit of 60 s for a read.
 pub(super) const READ_LIMIT: Duration = Duration::from_secs(70);
-/// Below the others, so that a failure to connect is not mistaken for a request without an answer.
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+/// For how long a request is sent again while the server answers 429. A webhook may say that of one object for ever.
+const THROTTLE_LIMIT: Duration = Duration::from_secs(600);
 
 /// What the methods of [`kube::core::Request`] return.
 pub(super) type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -37,7 +41,8 @@ pub(super) struct Success {
 
 #[derive(Clone)]
 pub(crate) struct Api {
-    client: kube::Client,
+    client: Arc<Client>,
+    windows: Arc<Mutex<BTreeMap<Right, Arc<Window>>>>,
     pub health: Arc<ApiHealth>,
     pub metrics: Arc<LiveMetrics>,
     fence: Option<WriteFence>,
@@ -46,30 +51,18 @@ pub(crate) struct Api {
 impl Api {
     /// Reads the credentials. Nothing is sent yet.
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
-        let config = match kubeconfig {
-            Some(path) => read_kubeconfig(path).await.map_err(flatten).with_context(|| {
-                format!("cannot use the kubeconfig {} given by --kubeconfig", path.display())
-            })?,
-            None => kube::Config::infer().await.map_err(flatten).context(
-                "found no usable kubeconfig; pass --kubeconfig, set KUBECONFIG, or run in a pod with a service account",
-            )?,
-        };
-        Self::new(config)
+        let credentials = Credentials::read(kubeconfig).await?;
+        let api = Self::new(&credentials)?;
+        let kubeconfig = kubeconfig.map(Into::into);
+        tokio::spawn(Client::keep_renewed(Arc::downgrade(&api.client), kubeconfig, credentials));
+        Ok(api)
     }
 
-    pub(super) fn new(mut config: kube::Config) -> Result<Self> {
-        // The client would send a bind again after a 504, and report only how the second one fared.
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_LIMIT);
-        let agent = concat!("alicorn/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
-
-        let server = config.cluster_url.to_string();
-        let client = kube::Client::try_from(config)
-            .map_err(flatten)
-            .with_context(|| format!("cannot use the kubeconfig's credentials for {server}"))?;
+    pub(super) fn new(credentials: &Credentials) -> Result<Self> {
+        let server = credentials.config.cluster_url.to_string();
         let (health, metrics) = (ApiHealth::new(server).into(), LiveMetrics::new()?.into());
-        Ok(Self { client, health, metrics, fence: None })
+        let client = Client::new(credentials)?.into();
+        Ok(Self { client, windows: Arc::default(), health, metrics, fence: None })
     }
 
     /// The same connection, but a write is sent only while `fence` allows it.
@@ -83,22 +76,80 @@ impl Api {
         }
     }
 
+    /// `limit` is for each time that it is sent.
     pub(super) async fn call(&self, right: &Right, request: Request, limit: Duration) -> Response {
-        let exchange = async {
-            let request = request?.map(Into::into);
-            let response = match self.fence.as_ref().filter(|_| !request.method().is_safe()) {
-                Some(fence) => fence.during(self.client.send(request)).await??,
-                None => self.client.send(request).await?,
+        let request = request?;
+        let sending = self.until_taken(right, &request, limit);
+        match self.fence.as_ref().filter(|_| !request.method().is_safe()) {
+            Some(fence) => fence.during(sending).await?,
+            None => sending.await,
+        }
+    }
+
+    /// A 429 says that the server is busy, and nothing about the request. So a pod keeps its room meanwhile.
+    async fn until_taken(
+        &self,
+        right: &Right,
+        request: &http::Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Response {
+        let window = crate::lock(&self.windows).entry(right.clone()).or_default().clone();
+        let connection =
+            if right.verb == "list" { Connection::Watches } else { Connection::Requests };
+        let began = Instant::now();
+        loop {
+            let place = window.enter().await;
+            let response = self.call_once(right, connection, request.clone(), limit).await;
+            let Err(failure @ Failure::Throttled { retry_after }) = &response else {
+                return response.inspect(|_| window.succeeded());
             };
-            let status = response.status();
-            let body = response.into_body().collect_bytes().await?;
-            if !status.is_success() {
-                return Err(Failure::from_response(status.as_u16(), &body));
+            // With the last place, this keeps all the others waiting too.
+            let _place = place.and_then(|place| window.narrow(place));
+            if began.elapsed() >= THROTTLE_LIMIT {
+                return response;
             }
-            self.health.worked(right);
-            Ok(Success { code: status.as_u16(), body: body.into() })
+            self.health.failed(right, failure, Impact::Tolerable);
+            sleep(*retry_after).await;
+        }
+    }
+
+    /// Neither fenced nor sent again.
+    pub(super) async fn call_once(
+        &self,
+        right: &Right,
+        connection: Connection,
+        request: http::Request<Vec<u8>>,
+        limit: Duration,
+    ) -> Response {
+        let exchange = async {
+            let (head, body) = self.open(right, connection, request).await?.into_parts();
+            Ok(Success { code: head.status.as_u16(), body: body.collect_bytes().await?.into() })
         };
         timeout(limit, exchange).await.unwrap_or(Err(Failure::silence(limit)))
+    }
+
+    /// Returns at the head of a response with a 2xx status.
+    async fn open(
+        &self,
+        right: &Right,
+        connection: Connection,
+        mut request: http::Request<Vec<u8>>,
+    ) -> Result<http::Response<Body>, Failure> {
+        request.extensions_mut().insert(connection);
+        let response = self.client.send(request.map(Into::into)).await?;
+        let status = response.status();
+        if status.is_success() {
+            self.health.worked(right);
+            Ok(response)
+        } else if status == http::StatusCode::TOO_MANY_REQUESTS {
+            self.metrics.observe_throttling();
+            Err(Failure::throttled(response.headers()))
+        } else {
+            Err(Failure::from_response(
+                status.as_u16(),
+                &response.into_body().collect_bytes().await?,
+            ))
+        }
     }
 
     /// [`Self::call`], which also reports a failure unless it concerns only this object.
@@ -116,21 +167,10 @@ impl Api {
         right: &Right,
         request: Request,
     ) -> Result<impl AsyncBufRead + use<>, Failure> {
-        let opening = timeout(READ_LIMIT, self.client.request_stream(request?));
-        let stream = opening.await.map_err(|_| Failure::silence(READ_LIMIT))??;
-        self.health.worked(right);
-        Ok(stream)
+        let opening = timeout(READ_LIMIT, self.open(right, Connection::Watches, request?));
+        let response = opening.await.map_err(|_| Failure::silence(READ_LIMIT))??;
+        Ok(response.into_body().into_data_stream().map_err(std::io::Error::other).into_async_read())
     }
-}
-
-async fn read_kubeconfig(path: &Path) -> Result<kube::Config, kube::config::KubeconfigError> {
-    let file = Kubeconfig::read_from(path)?;
-    kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await
-}
-
-/// The client's errors already quote their sources, which a chain would print again.
-fn flatten(error: impl std::error::Error) -> anyhow::Error {
-    anyhow::anyhow!("{error}")
 }
 
 pub(super) fn pods_in(namespace: &NamespaceName) -> kube::core::Request {
@@ -151,7 +191,7 @@ impl Backoff {
     }
 
     pub async fn pause(&mut self) {
-        tokio::time::sleep(self.next_pause()).await;
+        sleep(self.next_pause()).await;
     }
 
     pub fn next_pause(&mut self) -> Duration {

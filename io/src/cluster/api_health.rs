@@ -107,6 +107,9 @@ impl ApiHealth {
             Failure::Status { .. } if failure.is_missing_right() => {
                 format!("grant Alicorn's account the RBAC right to `{verb}` {resource}")
             }
+            Failure::Throttled { .. } => {
+                "if this lasts, give Alicorn a larger share in API Priority and Fairness".into()
+            }
             Failure::Status { .. } | Failure::Unanswered(_) => {
                 format!("if this lasts, check the API server at {server}")
             }

@@ -121,6 +121,7 @@ fn bind_outcome(response: Result<Success, Failure>) -> BindOutcome {
         Err(failure) if failure.says(409, "is already assigned to node") => BindOutcome::Assigned,
         Err(
             failure @ (Failure::Unsent(_)
+            | Failure::Throttled { .. }
             | Failure::NotLeader(Fenced::BeforeSending)
             | Failure::Status { code: 400..500, .. }),
         ) => BindOutcome::Refused(failure.to_string().into()),
@@ -164,7 +165,7 @@ mod tests {
             (status(409, r#"pod p is already assigned to node "n""#), "Assigned"),
             (status(409, "Precondition failed: UID in precondition"), "Refused"),
             (status(404, r#"pods "p" not found"#), "Refused"),
-            (Err(Failure::from_response(429, b"Too many requests")), "Refused"),
+            (Err(Failure::throttled(&http::HeaderMap::new())), "Refused"),
             (Err(Failure::Unsent("connection refused".into())), "Refused"),
             (Err(Fenced::BeforeSending.into()), "Refused"),
             (Err(Fenced::InFlight.into()), "Unknown"),

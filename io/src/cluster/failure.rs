@@ -4,12 +4,16 @@ use std::error::Error;
 use std::time::Duration;
 
 use anyhow::Chain;
+use http::HeaderMap;
+use http::header::RETRY_AFTER;
 use kube::core::Status;
 
 use super::write_fence::Fenced;
 
 /// The most that is kept of a response that is not a `Status`, such as a proxy's error page.
 const QUOTE_LIMIT: usize = 300;
+/// In seconds. Priority and Fairness asks for at most 32.
+const LONGEST_PAUSE: u64 = 60;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(super) enum Failure {
@@ -21,6 +25,9 @@ pub(super) enum Failure {
     Unanswered(String),
     #[error("{message} (HTTP {code})")]
     Status { code: u16, message: String },
+    /// It did nothing.
+    #[error("the API server is busy, and asks for a pause of {} s (HTTP 429)", retry_after.as_secs())]
+    Throttled { retry_after: Duration },
     #[error("this replica has stopped leading")]
     NotLeader(Fenced),
 }
@@ -34,6 +41,22 @@ impl Failure {
         Self::Status { code, message }
     }
 
+    pub fn throttled(headers: &HeaderMap) -> Self {
+        let seconds = headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        Self::Throttled {
+            retry_after: Duration::from_secs(seconds.unwrap_or(1).clamp(1, LONGEST_PAUSE)),
+        }
+    }
+
+    pub fn retry_after(&self) -> Duration {
+        if let Self::Throttled { retry_after } = self { *retry_after } else { Duration::ZERO }
+    }
+
+    /// The same request may well work in a moment.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unsent(_) | Self::Unanswered(_) | Self::Status { code: 500.., .. })
+    }
+
     pub fn silence(limit: Duration) -> Self {
         Self::Unanswered(format!("no answer in {} s", limit.as_secs()))
     }
@@ -45,6 +68,7 @@ impl Failure {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Status { code, .. } => Some(*code),
+            Self::Throttled { .. } => Some(429),
             Self::Unsent(_) | Self::Unanswered(_) | Self::NotLeader(_) => None,
         }
     }

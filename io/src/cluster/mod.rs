@@ -3,6 +3,8 @@
 mod api;
 mod api_health;
 mod binds;
+mod client;
+mod credentials;
 mod election;
 mod evictions;
 mod failure;
@@ -17,6 +19,7 @@ mod status_writer;
 mod tests;
 mod volumes;
 mod watch;
+mod window;
 mod write_fence;
 
 pub(crate) use api::{Api, Backoff};

@@ -1,6 +1,7 @@
 //! The task that owns the state: it feeds `step`, and hands each effect to whoever performs it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alicorn_core::model::Instant;
 use alicorn_core::{Effect, Event, Readiness, State, step};
@@ -17,6 +18,8 @@ use crate::recording::Recorder;
 /// Inputs that are already waiting share one reading of the clock, up to this many. A tick also resumes unfinished
 /// work, so a tick for each input would let a deep backlog hold back the watches.
 const BATCH: usize = 64;
+const SLOW_STEP: Duration = Duration::from_millis(500);
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Driver {
     pub binds: Binds,
@@ -28,6 +31,8 @@ pub(super) struct Driver {
     pub metrics: Arc<LiveMetrics>,
     /// `Some` while a remote engine is connected.
     pub engine: Option<Box<RequestSender>>,
+    /// When a slow step was last logged.
+    pub warned: Option<std::time::Instant>,
 }
 
 impl Driver {
@@ -93,7 +98,12 @@ impl Driver {
             Some(recorder) => recorder.step(state, event),
             None => step(state, event),
         };
-        self.metrics.observe_step(began.elapsed(), &effects);
+        let time = began.elapsed();
+        self.metrics.observe_step(time, &effects);
+        if time >= SLOW_STEP && self.warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+            self.warned = Some(began);
+            warn!("one step took {} ms; check that Alicorn is not short of CPU", time.as_millis());
+        }
         effects.into_iter().for_each(|effect| self.perform(effect));
         state
     }

@@ -116,6 +116,7 @@ async fn serve(options: RunOptions) -> Result<()> {
         recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
         metrics: api.metrics.clone(),
         engine: None,
+        warned: None,
     };
     let replica = Replica { namespace, api, inbox, status_writer, fence, elector };
     tasks.spawn(replica.clone().run(settings, placeholders, remote));

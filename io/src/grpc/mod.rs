@@ -2,6 +2,7 @@
 
 mod access;
 mod client;
+mod codec;
 mod server;
 mod wire;
 
@@ -16,10 +17,12 @@ mod proto {
     pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
     pub mod si {
+        use crate::grpc::codec::Codec;
         tonic::include_proto!("si.v1");
     }
 
     pub mod alicorn {
+        use crate::grpc::codec::Codec;
         tonic::include_proto!("alicorn.v1");
     }
 }

@@ -4,7 +4,6 @@ mod metrics;
 mod relay;
 mod rest;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::engine::Engine;
@@ -17,11 +16,11 @@ use axum::routing::get;
 use axum::{Json, Router, middleware};
 use futures::future::BoxFuture;
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use self::relay::Relay;
-use self::rest::{ANSWERS_AT_ONCE, Answer, Check, Failure, compute, limit_and_allow_origins};
+use self::rest::{Answer, Check, Failure, Turns, limit_and_allow_origins};
 pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
 use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
@@ -40,14 +39,14 @@ pub(crate) struct Sources {
     api: Api,
     fence: WriteFence,
     settings: Settings,
-    reports: Arc<Semaphore>,
+    reports: Turns,
     /// Apart from `reports`, so that no reader makes a scrape fail.
-    scrapes: Arc<Semaphore>,
+    scrapes: Turns,
 }
 
 impl Sources {
     pub fn new(inbox: Inbox, api: Api, fence: WriteFence, settings: Settings) -> Self {
-        let [reports, scrapes] = [(); 2].map(|()| Semaphore::new(ANSWERS_AT_ONCE).into());
+        let (reports, scrapes) = Default::default();
         Self { inbox, api, fence, settings, reports, scrapes }
     }
 
@@ -85,30 +84,32 @@ pub(crate) async fn serve(listener: TcpListener, sources: Sources) -> anyhow::Er
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .with_state(sources);
-    let _ = axum::serve(listener, routes).await;
+    crate::listener::serve_rest(listener, routes).await;
     anyhow::anyhow!("the HTTP server stopped")
 }
 
 async fn explain(sources: Shared, Path((namespace, pod)): Path<(String, String)>) -> Answer {
-    compute(&sources.reports, sources.state(), move |state| {
-        let explanation = state.explain(&namespace.as_str().into(), &pod.as_str().into());
-        let unknown = || {
-            let why = if state.readiness() == Readiness::Ready {
-                "it does not exist, or waits for another scheduler".into()
-            } else {
-                format!("the scheduler is not ready: {}", state.readiness())
+    sources
+        .reports
+        .compute(sources.state(), move |state| {
+            let explanation = state.explain(&namespace.as_str().into(), &pod.as_str().into());
+            let unknown = || {
+                let why = if state.readiness() == Readiness::Ready {
+                    "it does not exist, or waits for another scheduler".into()
+                } else {
+                    format!("the scheduler is not ready: {}", state.readiness())
+                };
+                Failure(StatusCode::NOT_FOUND, format!("Pod {namespace}/{pod} not found: {why}"))
             };
-            Failure(StatusCode::NOT_FOUND, format!("Pod {namespace}/{pod} not found: {why}"))
-        };
-        Ok(Json(explanation.ok_or_else(unknown)?).into_response())
-    })
-    .await
+            Ok(Json(explanation.ok_or_else(unknown)?).into_response())
+        })
+        .await
 }
 
 async fn scrape(sources: Shared) -> Answer {
     let process = sources.0.clone();
     let render = move |state| metrics::of_daemon(&process, &state).answer();
-    compute(&sources.scrapes, sources.state(), render).await
+    sources.scrapes.compute(sources.state(), render).await
 }
 
 async fn health_report(sources: Shared) -> Answer {
@@ -122,11 +123,13 @@ async fn health_report(sources: Shared) -> Answer {
         Check::new("Sources", "Every kind of object can be listed and watched", advice),
         Check::new("Configuration", "The latest edit of the ConfigMaps was accepted", rejection),
     ];
-    compute(&sources.reports, sources.state(), |state| {
-        let of_state = state.health().into_iter().map(Check::from);
-        rest::health_report(of_state.chain(of_process).chain([application_sources(&state)]))
-    })
-    .await
+    sources
+        .reports
+        .compute(sources.state(), |state| {
+            let of_state = state.health().into_iter().map(Check::from);
+            rest::health_report(of_state.chain(of_process).chain([application_sources(&state)]))
+        })
+        .await
 }
 
 fn application_sources(state: &State) -> Check {

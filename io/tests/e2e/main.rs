@@ -6,9 +6,11 @@
 mod harness;
 
 mod admission;
+mod api_server;
 mod bad_input;
 mod binding;
 mod chart;
+mod clients;
 mod conformance;
 mod contention;
 mod engines;

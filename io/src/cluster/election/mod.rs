@@ -21,6 +21,7 @@ use self::rules::{Election, LeaseRecord};
 pub(crate) use self::rules::{Holder, LeaseState};
 use super::api::Request;
 use super::api_health::{Impact, Right};
+use super::client::Connection;
 use super::failure::Failure;
 use super::{Api, WriteFence};
 use crate::daemon::Inbox;
@@ -45,7 +46,6 @@ pub(crate) struct LeaderElector {
 }
 
 impl LeaderElector {
-    /// `api` must not be fenced by `fence`, or a standby could never write the Lease.
     pub fn new(
         api: Api,
         namespace: &str,
@@ -124,7 +124,7 @@ impl LeaderElector {
     }
 
     async fn call(&self, right: &Right, request: Request) -> Result<Lease, Failure> {
-        let response = self.api.call(right, request, self.limit).await;
+        let response = self.api.call_once(right, Connection::Lease, request?, self.limit).await;
         let lease = response.and_then(|response| Ok(serde_json::from_slice(&response.body)?));
         lease.inspect_err(|failure| {
             let health = &self.api.health;

@@ -22,6 +22,8 @@ use super::failure::Failure;
 use crate::daemon::Tasks;
 
 const PAGE_SIZE: u32 = 500;
+/// Before a list starts again from its first page.
+const PAGE_RETRIES: usize = 4;
 /// The server ends each watch after this long. It is below [`READ_LIMIT`], so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 60;
 /// The back-off is reset once a watch has lasted this long, and not as soon as it opens.
@@ -148,7 +150,7 @@ impl<O: Observer> Watch<O> {
             } else if !failure.is_lost_version() {
                 self.api.health.failed(&right, &failure, self.collection.impact);
             }
-            let pause = self.backoff.next_pause();
+            let pause = self.backoff.next_pause().max(failure.retry_after());
             if self.position.is_none() && !failure.is_lost_version() {
                 let cause = (!is_absent).then(|| format!("cannot {right}: {failure}"));
                 self.observer.list_failed(cause, pause).await;
@@ -227,8 +229,18 @@ impl<O: Observer> Watch<O> {
 
     fn page(&self, params: &ListParams) -> impl Future<Output = Response> + use<O> {
         let (api, right) = (self.api.clone(), self.right("list"));
-        let request = self.requests().list(params);
-        async move { api.call(&right, request, READ_LIMIT).await }
+        let (requests, params) = (self.requests(), params.clone());
+        async move {
+            let mut backoff = Backoff::new();
+            // A failure of the first page loses nothing.
+            for _ in 0..params.continue_token.as_ref().map_or(0, |_| PAGE_RETRIES) {
+                match api.call(&right, requests.list(&params), READ_LIMIT).await {
+                    Err(failure) if failure.is_passing() => backoff.pause().await,
+                    response => return response,
+                }
+            }
+            api.call(&right, requests.list(&params), READ_LIMIT).await
+        }
     }
 
     async fn follow(&mut self, stream: impl AsyncBufRead) -> Result<(), Failure> {

@@ -11,6 +11,7 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 use super::*;
+use crate::cluster::credentials::Credentials;
 
 type Response = (u16, String);
 
@@ -54,7 +55,8 @@ async fn transcribe(script: Vec<Response>) -> String {
     let (path, resource) = ("/things".into(), "things".into());
     let collection = Collection { path, resource, field_selector: None, impact: Impact::Tolerable };
     let mut tasks = Tasks::new();
-    Watch::spawn(&Api::new(kube::Config::new(url)).unwrap(), collection, transcript, &mut tasks);
+    let api = Api::new(&Credentials::of(kube::Config::new(url)).unwrap()).unwrap();
+    Watch::spawn(&api, collection, transcript, &mut tasks);
     let mut text = String::new();
     while let Some(line) = lines.recv().await.flatten() {
         // The request for the next page races with the objects of this one, so the transcript puts it before them.
@@ -183,8 +185,22 @@ async fn a_list_counts_only_once_it_is_whole_and_watched() {
 
 #[tokio::test]
 async fn pauses_grow_although_each_list_begins_well() {
-    let attempt = [page("1", "more", &[object("a", "1")]), failure(500, "oops")];
+    let attempt = [page("1", "more", &[object("a", "1")]), failure(403, "forbidden")];
     let started = Instant::now();
     transcribe(attempt.into_iter().cycle().take(8).collect()).await;
     assert!(started.elapsed() >= Duration::from_millis(100 + 200 + 400 + 800));
+}
+
+#[tokio::test]
+async fn a_page_that_is_throttled_or_fails_is_asked_for_again() {
+    let pages = [page("1", "more", &[object("a", "1")]), page("1", "", &[object("b", "1")])];
+    let mut script = Vec::from(pages);
+    script.splice(1..1, [(429, "Too many requests".into()), failure(503, "unavailable")]);
+    script.push(stream(&[]));
+    let started = Instant::now();
+    let text = transcribe(script).await;
+    let counts =
+        ["started", "continue=more", "listed", "finished"].map(|it| text.matches(it).count());
+    assert_eq!(counts, [1, 3, 2, 1], "{text}");
+    assert!(started.elapsed() >= Duration::from_secs(1));
 }

@@ -1,5 +1,6 @@
 //! `alicorn engine`: the built-in engine as a gRPC server.
 
+mod connections;
 mod services;
 mod session;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tracing::info;
 
+use self::connections::limited;
 use self::services::Services;
 use super::access::{self, Listener};
 use super::proto::alicorn::companion_server::CompanionServer;
@@ -24,6 +26,9 @@ use super::{CONNECTION_WINDOW, MESSAGE_LIMIT, PING_INTERVAL, PING_LIMIT, STREAM_
 use crate::cli::EngineOptions;
 use crate::daemon;
 use crate::web::{self, EngineSource};
+
+/// On one connection. A shim has four.
+const MOST_STREAMS: u32 = 16;
 
 pub(crate) async fn serve(options: EngineOptions) -> Result<()> {
     let signalled = daemon::signalled()?;
@@ -58,6 +63,7 @@ async fn serve_grpc(server: Server, listener: Listener, services: Services) -> R
     let router = server
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_concurrent_streams(MOST_STREAMS)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_LIMIT))
         .add_service(scheduler.max_decoding_message_size(MESSAGE_LIMIT))
@@ -67,9 +73,13 @@ async fn serve_grpc(server: Server, listener: Listener, services: Services) -> R
         .add_service(reflection().build_v1alpha()?);
     match listener {
         Listener::Tcp(it) => {
-            router.serve_with_incoming(TcpIncoming::from(it).with_nodelay(Some(true))).await?
+            router
+                .serve_with_incoming(limited(TcpIncoming::from(it).with_nodelay(Some(true))))
+                .await?
         }
-        Listener::Unix(it) => router.serve_with_incoming(UnixListenerStream::new(it)).await?,
+        Listener::Unix(it) => {
+            router.serve_with_incoming(limited(UnixListenerStream::new(it))).await?
+        }
     }
     Err(anyhow!("the gRPC server stopped"))
 }
@@ -81,7 +91,7 @@ async fn serve_http(address: Option<&str>, services: Services) -> Result<()> {
         listener.with_context(|| format!("cannot listen on {address}; change --http"))?;
     info!("the REST API is listening on {}", listener.local_addr()?);
     let routes = Router::new().route("/healthz", get(health)).with_state(services.clone());
-    axum::serve(listener, routes.merge(web::engine_routes(services))).await?;
+    crate::listener::serve_rest(listener, routes.merge(web::engine_routes(services))).await;
     Err(anyhow!("the HTTP server stopped"))
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::engine::Engine;
@@ -19,7 +18,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use serde::Serialize;
 use serde_json::json;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::events::Instance;
@@ -130,24 +128,8 @@ pub(super) fn view(render: fn(&Engine, &RestRequest) -> Answer) -> MethodRouter<
             return Err(Failure::not_found("Partition"));
         }
         let snapshot = async { Ok(server.source.engine().await?) };
-        compute(&server.answers, snapshot, move |engine| render(&engine, &request)).await
+        server.answers.compute(snapshot, move |engine| render(&engine, &request)).await
     })
-}
-
-/// Waits for a turn, fetches the input, and works on it away from the threads that serve watches. The turn lasts until
-/// the work is done, even if the client has gone.
-pub(in crate::web) async fn compute<T: Send + 'static>(
-    turns: &Arc<Semaphore>,
-    input: impl Future<Output = Result<T, Failure>>,
-    work: impl FnOnce(T) -> Answer + Send + 'static,
-) -> Answer {
-    let turn = turns.clone().acquire_owned().await.map_err(Failure::internal)?;
-    let input = input.await?;
-    let done = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work(input)
-    });
-    done.await.map_err(Failure::internal)?
 }
 
 /// The time limit, and the headers that let a page from anywhere read the answers.

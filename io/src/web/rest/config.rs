@@ -10,7 +10,7 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::Server;
-use super::common::{Answer, Failure, RestRequest, answer, compute};
+use super::common::{Answer, Failure, RestRequest, answer};
 
 /// The names that YuniKorn's JSON has for the keys of the file.
 #[rustfmt::skip]
@@ -33,17 +33,21 @@ pub(super) fn in_force(engine: &Engine, request: &RestRequest) -> Answer {
 /// Answers 200 whatever the verdict.
 pub(super) async fn validate(server: State<Server>, body: Body) -> Answer {
     let upload = async { Ok(to_bytes(body, TEXT_LIMIT).await) };
-    compute(&server.uploads, upload, |upload| {
-        let verdict = upload
-            .map_err(|_| format!("the body is cut short, or larger than {} MiB", TEXT_LIMIT >> 20))
-            .and_then(|bytes| read_text(&*bytes))
-            .and_then(|text| Config::parse(&text).map_err(|error| error.to_string()));
-        answer(match verdict {
-            Ok(_) => json!({ "allowed": true }),
-            Err(reason) => json!({ "allowed": false, "reason": reason }),
+    server
+        .uploads
+        .compute(upload, |upload| {
+            let verdict = upload
+                .map_err(|_| {
+                    format!("the body is cut short, or larger than {} MiB", TEXT_LIMIT >> 20)
+                })
+                .and_then(|bytes| read_text(&*bytes))
+                .and_then(|text| Config::parse(&text).map_err(|error| error.to_string()));
+            answer(match verdict {
+                Ok(_) => json!({ "allowed": true }),
+                Err(reason) => json!({ "allowed": false, "reason": reason }),
+            })
         })
-    })
-    .await
+        .await
 }
 
 pub(super) fn with_go_names(config: &Config) -> Value {

@@ -13,6 +13,7 @@ mod nodes;
 mod queues;
 #[cfg(test)]
 pub(super) mod tests;
+mod turns;
 mod usage;
 
 use std::sync::Arc;
@@ -26,9 +27,10 @@ use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 pub(super) use self::cluster::{Check, health_report};
-pub(super) use self::common::{Answer, Failure, compute, limit_and_allow_origins};
+pub(super) use self::common::{Answer, Failure, limit_and_allow_origins};
 use self::common::{answer, view};
 pub(super) use self::nodes::nodes_by_tenths;
+pub(super) use self::turns::Turns;
 use super::{HEALTH_REPORT, UNRESPONSIVE, metrics};
 
 /// Gives snapshots of the engine.
@@ -52,15 +54,12 @@ pub(crate) enum EngineUnavailable {
     Remote,
 }
 
-/// Each answer keeps a snapshot alive and a core busy. Further requests wait their turn.
-pub(super) const ANSWERS_AT_ONCE: usize = 2;
-
 #[derive(Clone)]
 struct Server {
     source: Arc<dyn EngineSource>,
-    answers: Arc<Semaphore>,
+    answers: Turns,
     /// Apart from `answers`, so that a slow upload holds up no reader.
-    uploads: Arc<Semaphore>,
+    uploads: Turns,
     streams: Arc<Semaphore>,
     instance: events::Instance,
 }
@@ -69,8 +68,8 @@ impl Server {
     fn new(source: impl EngineSource) -> Self {
         Self {
             source: Arc::new(source),
-            answers: Semaphore::new(ANSWERS_AT_ONCE).into(),
-            uploads: Semaphore::new(ANSWERS_AT_ONCE).into(),
+            answers: Turns::default(),
+            uploads: Turns::default(),
             streams: Semaphore::new(events::STREAMS_AT_ONCE).into(),
             instance: events::Instance::default(),
         }

@@ -11,6 +11,7 @@ use si::scheduler_server::{Scheduler, SchedulerServer};
 
 #[allow(clippy::all, dead_code, reason = "generated")]
 mod si {
+    use tonic_prost::ProstCodec as Codec;
     tonic::include_proto!("si.v1");
 }
 

@@ -85,7 +85,7 @@ impl Cluster {
         self.spawn(kubeconfig, &[])
     }
 
-    fn spawn(&mut self, kubeconfig: &Path, flags: &[&str]) -> &mut Daemon {
+    pub fn spawn(&mut self, kubeconfig: &Path, flags: &[&str]) -> &mut Daemon {
         assert!(self.alicorn.is_none(), "Alicorn is already started");
         let flags = [&self.engine_flags(), flags].concat();
         let alicorn = Daemon::spawn(&self.lab, Path::new(PROGRAM), kubeconfig, &flags).unwrap();

@@ -1,0 +1,17 @@
+{{- if .Capabilities.APIVersions.Has "flowcontrol.apiserver.k8s.io/v1" }}
+# Without this the Lease's renewals would queue behind Alicorn's own binds on a busy API server.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata: {name: alicorn-leader-election}
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects: [{kind: ServiceAccount, serviceAccount: {name: alicorn, namespace: {{ quote .Release.Namespace }}}}]
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update]
+          namespaces: [{{ quote .Release.Namespace }}]
+{{- end }}
