@@ -3,5 +3,5 @@ fault: >-
 caught_in: contention
 edits:
   - file: core/src/engine/actions/preempt/search.rs
-    find: 'VictimScope::of(room, self.ask.priority, lacking'
-    replace: 'VictimScope::of(room, self.ask.priority, &Vec::from_iter(self.ask.resources.iter().map(|it| it.0.clone()))[..]'
+    find: 'VictimScope::of(room, self.ask.priority, &self.ask.resources, lacking'
+    replace: 'VictimScope::of(room, self.ask.priority, &self.ask.resources, &Vec::from_iter(self.ask.resources.iter().map(|it| it.0.clone()))[..]'

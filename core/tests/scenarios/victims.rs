@@ -148,3 +148,33 @@ fn free_room_counts_towards_what_victims_must_free() {
           => at 30s, mark small: Preempted by default/whole of queue root.a: no unprotected pods of a lower priority would do
     "#]]);
 }
+
+#[test]
+fn a_gang_spares_a_victim_that_a_later_one_makes_needless() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1 cpu=2; node n2 cpu=4; podgroup g min=2
+        given pod small app=small queue=b cpu=2 on=n1; pod big app=big queue=b cpu=4 priority=1 on=n2
+        given pod a,b app=g podgroup=g queue=a cpu=2 priority=1
+        wait 30s
+          => at 30s, event on big, Preempted: Preempted by default/a of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate a for n2
+          => at 30s, a waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 30s, nominate b for n2
+          => at 30s, b waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 30s, mark big: Preempted by default/a of queue root.a: no unprotected pods of a lower priority would do
+    "#]]);
+}
+
+#[test]
+fn one_victim_on_a_later_node_goes_before_two() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2; queue root.b; node n1 cpu=2; node n2 cpu=2
+        given pod x app=x queue=b on=n1; pod y app=y queue=b on=n1; pod big app=big queue=b cpu=2 on=n2
+        given pod p app=a queue=a cpu=2
+        wait 30s
+          => at 30s, event on big, Preempted: Preempted by default/p of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate p for n2
+          => at 30s, p waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 30s, mark big: Preempted by default/p of queue root.a: no unprotected pods of a lower priority would do
+    "#]]);
+}

@@ -2,6 +2,7 @@
 //!
 //! Otherwise it would evict, time out, give the room back, and evict again.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::gang_victims::GangVictims;
@@ -20,6 +21,9 @@ use crate::engine::room::Room;
 use crate::engine::victim_cost::VictimCost;
 use crate::model::{NodeName, Resources};
 use crate::si::{Allocation, Fit};
+
+/// With no more victims than this, the gang is planned again without each of them.
+const FEW_VICTIMS: usize = 8;
 
 /// A preemption for each member. Some may have no victims.
 type Plans = Vec<Decision>;
@@ -75,10 +79,23 @@ fn cheapest(
     let shares_nodes = victims.iter().len() > 1 && totals(&placements).len() < placements.len();
     let others = [
         shares_nodes.then(|| on_nodes(placements)),
-        (!broken.short.is_empty()).then_some(anywhere),
+        (!broken.short.is_empty()).then(|| anywhere.clone()),
     ];
     for turns in others.into_iter().flatten() {
         if let Some((other, _)) = in_turn(room, &turns, grounds, &broken, fit)? {
+            let cost = victims_of(room, &other, fit)?.cost();
+            (least, plans) = if cost < least { (cost, other) } else { (least, plans) };
+        }
+    }
+    // The victim of a later member may have left room for an earlier one too, on another node.
+    let mut taken = Vec::from_iter(victims_of(room, &plans, fit)?.iter().copied());
+    taken.sort_by_key(|victim| Reverse(victim.cost_alone()));
+    for spared in taken.iter().filter(|_| (2..=FEW_VICTIMS).contains(&taken.len())) {
+        let others = plans.iter().flat_map(Decision::victims).map(|(it, _)| it.key.clone());
+        let victims = Some(others.filter(|key| *key != spared.allocation.key).collect());
+        if let Some((other, _)) =
+            in_turn(room, &anywhere, grounds, &Hints { victims, ..Hints::default() }, fit)?
+        {
             let cost = victims_of(room, &other, fit)?.cost();
             (least, plans) = if cost < least { (cost, other) } else { (least, plans) };
         }

@@ -120,7 +120,9 @@ pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
 /// Whether it has a right to any one of its resources. Which of them it lacks differs from node to node.
 fn is_entitled(room: &Room<'_>, ask: &Record) -> bool {
     let mut resources = room.class.needs.resources.iter().map(|(resource, _)| [resource.clone()]);
-    resources.any(|lacking| VictimScope::of(room, ask.allocation.priority, &lacking).is_some())
+    resources.any(|lacking| {
+        VictimScope::of(room, ask.allocation.priority, &Default::default(), &lacking).is_some()
+    })
 }
 
 /// A preemption for each ask that needs one and, for a single ask, its cost.

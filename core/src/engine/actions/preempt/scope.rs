@@ -30,7 +30,13 @@ pub struct LeafScope {
 
 impl<'a> VictimScope<'a> {
     /// Of an ask with this priority that lacks these resources. `None` if it has no right to preempt.
-    pub fn of(room: &Room<'a>, priority: i32, lacking: &[ResourceName]) -> Option<Self> {
+    /// `member` is its size, or nothing if any member of its gang will do.
+    pub fn of(
+        room: &Room<'a>,
+        priority: i32,
+        member: &Resources,
+        lacking: &[ResourceName],
+    ) -> Option<Self> {
         let (ledger, class) = (room.ledger(), room.class);
         class.preemption_delay(ledger)?;
         if class.needs.required_node.is_some() {
@@ -42,7 +48,7 @@ impl<'a> VictimScope<'a> {
         let (queues, mut leaves) = (ledger.queues(), BTreeMap::new());
         let (mut ask_priority, mut guaranteed_in) = (priority, None);
         for (path, queue @ Queue { policy, parent, .. }) in queues.lineage(&class.chain.queue) {
-            let request = request_in(room, path);
+            let request = request_in(room, member, path);
             let asked = |(it, _): &(&ResourceName, &Amount)| request.get(it) > 0;
             let exceeds = |(it, bound): (_, &Amount)| queue.expected(it) + request.get(it) > *bound;
             // If only the filters are in its way, all that it asks for counts.
@@ -93,23 +99,22 @@ impl<'a> VictimScope<'a> {
     }
 }
 
-/// A gang preempts only if it has a right to room for all its members.
-fn request_in(room: &Room<'_>, path: &QueuePath) -> Resources {
-    let is_below =
-        |leaf: &QueuePath| room.ledger().queues().lineage(leaf).any(|(it, _)| it == path);
-    let own = &room.class.needs.resources;
-    let Some(gang) = room.gang else { return own.clone() };
-    let least = gang.least(|it| is_below(&it.queue));
-    // Once it has begun, a member that the gang could do without still has a right to what it asks for itself.
-    let besides = own.iter().filter(|(it, _)| gang.nominated > 0 && least.get(it) == 0);
-    least.plus(&besides.map(|(it, amount)| (it.clone(), narrow(amount))).collect())
+/// A gang preempts only if it has a right to room for all its members. With members to spare, that is the least that
+/// it could need, but no less than the `member` that is being planned.
+fn request_in(room: &Room<'_>, member: &Resources, path: &QueuePath) -> Resources {
+    let Some(gang) = room.gang else { return room.class.needs.resources.clone() };
+    let least =
+        gang.least(|it| room.ledger().queues().lineage(&it.queue).any(|(above, _)| above == path));
+    let more =
+        member.iter().map(|(it, amount)| (it.clone(), narrow((amount - least.get(it)).max(0))));
+    least.plus(&more.collect())
 }
 
 /// The guarantees that it is expected to stay within.
 pub fn guarantees_kept(room: &Room<'_>) -> Vec<(QueuePath, ResourceName, Amount)> {
     let mut kept = Vec::new();
     for (path, queue) in room.ledger().queues().lineage(&room.class.chain.queue) {
-        let request = request_in(room, path);
+        let request = request_in(room, &room.class.needs.resources, path);
         for (resource, guarantee) in &queue.policy.guaranteed {
             let asked = request.get(resource);
             if asked > 0 && queue.expected(resource) + asked <= *guarantee {

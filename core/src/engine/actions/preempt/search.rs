@@ -226,7 +226,7 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
     fn rights_for(&self, lacking: &[ResourceName]) -> Rights<'a> {
         let (room, queues) = (self.room, self.room.ledger().queues());
         let scope = (self.grounds != Grounds::Order)
-            .then(|| VictimScope::of(room, self.ask.priority, lacking))
+            .then(|| VictimScope::of(room, self.ask.priority, &self.ask.resources, lacking))
             .flatten();
         let gangs = room.partition.pending().gangs().partial().filter(|(name, gang)| {
             let leaf = gang.first_class().map(|class| &class.chain.queue);
