@@ -41,6 +41,7 @@ mod fit_cache;
 pub mod invariants;
 mod lifecycle;
 pub mod manifest;
+mod meter;
 pub mod model;
 mod pod_conditions;
 pub mod recording;

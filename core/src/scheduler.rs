@@ -7,6 +7,7 @@ use crate::effect::{Effect, Effects};
 use crate::engine::{Config, Engine};
 use crate::event::{Event, Kind};
 use crate::lifecycle::{Explanation, Lifecycle, Readiness, SchedulingState, SourceState};
+use crate::meter::Meter;
 use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources, Text};
 use crate::si::{Fit, FitClass, Reply};
 
@@ -17,12 +18,14 @@ pub struct State {
     /// `None` if the engine is remote.
     engine: Option<Engine>,
     limits: Limits,
+    work_done: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// After this many units of work a step returns, and asks to be woken at once.
+    /// After this many units of work a step returns, and asks to be woken at once. Placing a pod is one unit, and work
+    /// that visits more counts as more.
     pub work_per_step: usize,
     /// Further pods wait in line, and are checked again when their turn comes.
     pub binds_in_flight: usize,
@@ -70,11 +73,10 @@ fn run(
     let mut effects = Effects::new();
     state.apply(event);
     state.exchange(&mut effects);
-    for _ in 0..state.limits.work_per_step {
-        if !state.work(observer.as_deref_mut()) {
-            break;
-        }
+    state.work_done = state.take_meter().units();
+    while state.work_done < state.limits.work_per_step && state.work(observer.as_deref_mut()) {
         state.exchange(&mut effects);
+        state.work_done += state.take_meter().units().max(1);
     }
     (state, effects)
 }
@@ -84,12 +86,17 @@ impl State {
     pub fn new() -> Self {
         let (lifecycle, engine) =
             (Lifecycle::for_built_in_engine(), Engine::new(Config::default()));
-        Self { lifecycle, engine: Some(engine), limits: Limits::default() }
+        Self { lifecycle, engine: Some(engine), limits: Limits::default(), work_done: 0 }
     }
 
     /// A follower that speaks to its engine through [`Effect::Engine`] and [`Event::EngineReplied`].
     pub fn with_remote_engine() -> Self {
-        Self { lifecycle: Lifecycle::default(), engine: None, limits: Limits::default() }
+        Self {
+            lifecycle: Lifecycle::default(),
+            engine: None,
+            limits: Limits::default(),
+            work_done: 0,
+        }
     }
 
     pub fn with_limits(self, limits: Limits) -> Self {
@@ -101,6 +108,11 @@ impl State {
         let has_work = self.is_busy() || self.lifecycle.next_status_work().is_some();
         let ours = if has_work { Some(self.lifecycle.now()) } else { self.lifecycle.next_timer() };
         ours.into_iter().chain(self.engine_wake_at()).min()
+    }
+
+    /// How many units of work the latest step took. See [`Limits::work_per_step`].
+    pub fn work_done(&self) -> usize {
+        self.work_done
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -202,7 +214,8 @@ impl State {
             self.lifecycle.work(work);
         } else if let (true, Some(engine)) = (is_due(self), &mut self.engine) {
             let (before, mut replies) = (observer.is_some().then(|| engine.clone()), Vec::new());
-            engine.advance(&mut self.lifecycle.fit(), &mut replies);
+            let slice = Meter::of_units(self.limits.work_per_step).half();
+            engine.advance_for(slice, &mut self.lifecycle.fit(), &mut replies);
             if let Some((observer, before)) = observer.zip(before.as_ref()) {
                 observer(EngineUnit { before, after: self, replies: &replies });
             }
@@ -213,6 +226,12 @@ impl State {
             return false;
         }
         true
+    }
+
+    fn take_meter(&mut self) -> Meter {
+        let mut meter = self.lifecycle.take_meter();
+        meter += self.engine.as_mut().map(Engine::take_meter).unwrap_or_default();
+        meter
     }
 
     /// Carries messages between the lifecycle and the built-in engine until both are silent.

@@ -4,6 +4,7 @@
 //! hints to try again, and why an ask waits. Each [`Stream`] keeps its own order, and nothing orders one against
 //! another.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -438,6 +439,33 @@ pub trait Fit {
     /// Whether placing a pod of this class leaves every answer about such classes as it is. `false` is always safe.
     fn is_inert(&mut self, _class: FitClass) -> bool {
         false
+    }
+}
+
+/// What only a shim in the engine's own process can tell. It saves work, and each default is always safe.
+pub(crate) trait LocalFit: Fit {
+    /// The nodes that pass the class's node selector, node affinity and tolerations, if there are at most `most`.
+    fn pool(&self, _class: FitClass, _most: usize) -> Option<BTreeSet<NodeName>> {
+        None
+    }
+
+    fn is_in_pool(&self, _class: FitClass, _node: &NodeName) -> bool {
+        true
+    }
+
+    /// Whether no [`DryRunChange`] could alter an answer about this class.
+    fn is_unaffected(&self, _class: FitClass) -> bool {
+        false
+    }
+
+    /// Whether the pod is under a PodDisruptionBudget that allows no disruption at all.
+    fn is_over_budget(&self, _victim: &AllocationKey) -> bool {
+        false
+    }
+
+    /// Goes up when [`Self::is_over_budget`] may have turned a "yes" into a "no".
+    fn budget_changes(&self) -> u64 {
+        0
     }
 }
 

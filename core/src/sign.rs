@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, SubAssign};
 
-use im::{OrdMap, OrdSet};
+use im::{OrdMap, OrdSet, Vector};
 
 /// What an ordered map or set asks of its keys.
 pub trait Key: Ord + Clone {}
@@ -98,4 +98,31 @@ pub fn replace<K: Key, V: Clone>(map: &mut OrdMap<K, V>, key: &K, value: Option<
         Some(value) => map.insert(key.clone(), value),
         None => map.remove(key),
     }
+}
+
+/// Adds to a count in a map of maps that keeps no zero, and returns the new count.
+pub fn add_nested<K: Key, L: Key>(
+    map: &mut OrdMap<K, OrdMap<L, i64>>,
+    outer: &K,
+    inner: &L,
+    change: i64,
+) -> i64 {
+    edit(map, outer, OrdMap::is_empty, |counts| add_count(counts, inner, change))
+}
+
+pub fn add_count<K: Key>(counts: &mut OrdMap<K, i64>, key: &K, change: i64) -> i64 {
+    edit(counts, key, is_default, |count| {
+        *count += change;
+        *count
+    })
+}
+
+/// Takes the least item of the first set. No set may be empty, and none is left so.
+pub fn take_first<T: Key>(sets: &mut Vector<OrdSet<T>>) -> Option<T> {
+    let first = sets.front_mut()?;
+    let item = first.remove_min();
+    if first.is_empty() {
+        sets.pop_front();
+    }
+    item
 }

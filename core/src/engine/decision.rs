@@ -98,6 +98,10 @@ impl Decision {
         if let Self::Preempt(victims, _) = self { victims } else { &[] }
     }
 
+    pub fn is_pause(&self) -> bool {
+        matches!(self, Self::Update(Update::PlacementPaused(..) | Update::RetryPaused(..)))
+    }
+
     pub fn evictions(&self) -> usize {
         self.victims().iter().filter(|(_, why)| *why != VictimReason::GivesWay).count()
     }

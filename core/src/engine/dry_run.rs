@@ -3,10 +3,11 @@
 use std::ops::Deref;
 
 use super::decision::Decision;
+use super::filters::Filters;
 use super::partition::Partition;
 use crate::bug::Checked;
 use crate::model::NodeName;
-use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
+use crate::si::{AllocationKey, DryRunChange};
 
 /// It reads as the partition would be. The copy shares all that the decisions leave alone.
 pub struct DryRun {
@@ -32,14 +33,16 @@ impl DryRun {
         self.partition.apply(decision)
     }
 
-    /// As at the end of a unit of work.
+    /// As before the next decision.
     pub fn rerank(&mut self) -> Checked {
+        self.partition.rerank()?;
+        self.partition.update_all_limits()?;
         self.partition.rerank()
     }
 
     /// The filters, as they would answer after the placements.
-    pub fn filters<'a>(&'a self, fit: &'a mut dyn Fit) -> impl Fit {
-        assuming(&self.placed, fit)
+    pub fn filters<'a>(&'a self, fit: &'a mut Filters<'_>) -> Filters<'a> {
+        fit.assuming(&self.placed)
     }
 }
 
@@ -58,36 +61,4 @@ pub fn removed(key: &AllocationKey) -> DryRunChange {
 
 pub fn placed((key, node): (&AllocationKey, &NodeName)) -> DryRunChange {
     DryRunChange::Placed { key: key.clone(), node: node.clone() }
-}
-
-/// The filters, as they would answer after these changes.
-pub fn assuming<'a>(changes: &'a [DryRunChange], fit: &'a mut dyn Fit) -> impl Fit {
-    Assuming { fit, changes }
-}
-
-struct Assuming<'a> {
-    fit: &'a mut dyn Fit,
-    changes: &'a [DryRunChange],
-}
-
-impl Fit for Assuming<'_> {
-    fn admitting(
-        &mut self,
-        of: FitClass,
-        nodes: &[NodeName],
-        more: &[DryRunChange],
-    ) -> Vec<NodeName> {
-        match more {
-            [] => self.fit.admitting(of, nodes, self.changes),
-            _ => self.fit.admitting(of, nodes, &[self.changes, more].concat()),
-        }
-    }
-
-    fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
-        self.fit.disruptions(victims)
-    }
-
-    fn is_inert(&mut self, class: FitClass) -> bool {
-        self.fit.is_inert(class)
-    }
 }

@@ -8,6 +8,7 @@ mod actions;
 mod config;
 mod decision;
 mod dry_run;
+mod filters;
 mod history;
 mod ledger;
 mod partition;
@@ -15,6 +16,7 @@ mod pending;
 mod report;
 mod room;
 mod set_aside;
+mod slice;
 mod victim_cost;
 
 use std::collections::BTreeMap;
@@ -23,18 +25,21 @@ use std::ops::Range;
 use smallvec::smallvec;
 
 use crate::bug::Checked;
+use crate::meter::{Meter, Visit};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
-use crate::si::{AllocationKey, Fit, LimitOwner, PendingReason, Reply, Request};
+use crate::si::{AllocationKey, Fit, LimitOwner, LocalFit, PendingReason, Reply, Request};
 pub use config::{Config, ConfigError, Finding};
-use decision::Decisions;
+use decision::{Decision, Decisions};
+use filters::{Filters, Remote};
 use history::History;
 pub use history::{ApplicationHistory, ApplicationStage, Counts, EventRecord, UsageSample};
-use ledger::{Ledger, Op};
+use ledger::{Change, Ledger, Op};
 use partition::Partition;
 pub use report::{
     ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeAllocation,
     NodeReport, PartitionSettings, QueueReport, QueueSettings, QueueUsage, RuleReport, UsageReport,
 };
+use slice::Slice;
 // Released names.
 pub use {
     ApplicationHistory as Story, ApplicationStage as Milestone, NodeAllocation as Resident,
@@ -48,12 +53,16 @@ pub struct Engine {
     history: History,
     /// Replies that have yet to go out. Between calls, these can only be warnings of a bug.
     unsent: Vec<Reply>,
+    meter: Meter,
 }
+
+/// The length of a slice of [`Engine::advance`], in units of work.
+const SLICE: usize = 256;
 
 impl Engine {
     pub fn new(config: Config) -> Self {
         let partition = Partition::new(Ledger::new(config));
-        Self { partition, history: History::default(), unsent: Vec::new() }
+        Self { partition, history: History::default(), unsent: Vec::new(), meter: Meter::default() }
     }
 
     /// Applications stay in their queues.
@@ -74,10 +83,47 @@ impl Engine {
         replies.append(&mut self.unsent);
     }
 
-    /// Does one unit of work, which makes at most one decision.
+    /// Does one task, which makes at most one decision. A long search pauses, and goes on at a later call.
     pub fn advance(&mut self, fit: &mut impl Fit, replies: &mut Vec<Reply>) {
-        self.do_next_task(fit);
-        replies.append(&mut self.unsent);
+        self.advance_for(Meter::of_units(SLICE), &mut Remote(fit), replies);
+    }
+
+    /// Not generic, so that the engine is compiled once.
+    pub(crate) fn advance_for(
+        &mut self,
+        mut length: Meter,
+        fit: &mut dyn LocalFit,
+        replies: &mut Vec<Reply>,
+    ) {
+        loop {
+            let (mut slice, mut meter) = (Slice::new(length), Meter::default());
+            let decisions = self.partition.next_task(&mut meter).and_then(|task| {
+                let decide = |task| {
+                    actions::decide(
+                        task,
+                        &self.partition,
+                        &mut Filters::new(fit, &mut slice),
+                        &mut meter,
+                    )
+                };
+                task.map_or(Ok(Decisions::new()), decide)
+            });
+            let is_paused =
+                decisions.as_ref().is_ok_and(|all| all.last().is_some_and(Decision::is_pause));
+            self.carry_out(decisions);
+            meter += slice.meter();
+            self.meter += meter;
+            length = length - meter;
+            // A task also pauses to have the index of candidates brought up to date, which mostly takes no time.
+            if !is_paused || length == Meter::default() {
+                return replies.append(&mut self.unsent);
+            }
+        }
+    }
+
+    /// The work since the last call.
+    pub(crate) fn take_meter(&mut self) -> Meter {
+        std::mem::take(&mut self.meter)
     }
 
     /// When [`Self::advance`] next has something to do.
@@ -85,15 +131,8 @@ impl Engine {
         self.partition.pending().wake_at(self.ledger())
     }
 
-    /// Not generic, so that the engine is compiled once.
-    fn do_next_task(&mut self, fit: &mut dyn Fit) {
-        let task = self.partition.next_task();
-        let decide = |task| actions::decide(task, &self.partition, fit);
-        self.carry_out(task.and_then(|task| task.map_or(Ok(Decisions::new()), decide)));
-    }
-
     fn carry_out(&mut self, decisions: Checked<Decisions>) {
-        let Self { partition, history, unsent } = self;
+        let Self { partition, history, unsent, meter } = self;
         let result = decisions.and_then(|decisions| {
             for decision in decisions {
                 history.note_rejection(&decision, partition.ledger());
@@ -105,7 +144,10 @@ impl Engine {
             partition.recover();
         }
         let (changes, replies, ledger) = partition.drain();
-        changes.for_each(|change| history.note_change(change, ledger));
+        for change in changes {
+            meter.charge(Visit::Change, matches!(change, Change::Counted(..)).into());
+            history.note_change(change, ledger);
+        }
         unsent.extend(replies.inspect(|reply| history.note_reply(reply, ledger)));
         result.unwrap_or_else(|bug| bug.report(|message| unsent.push(Reply::Warning(message))));
     }

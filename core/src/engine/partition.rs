@@ -3,10 +3,12 @@
 use std::vec::Drain;
 
 use super::decision::{Decision, PlacementReason, PreemptionReason, VictimReason, Victims};
+use super::filters::Filters;
 use super::ledger::AllocationState::{self, Nominated, Placed, ReplacingPlaceholder};
 use super::ledger::{Change, Ledger, NodeChange, NodeRecord, Op, PlacedState};
 use super::pending::{Pending, Reported, Requirements, Task, Update};
 use crate::bug::Checked;
+use crate::meter::Meter;
 use crate::model::{NodeName, Text};
 use crate::si::{PendingReason, Release, Reply, Termination};
 
@@ -47,18 +49,15 @@ impl Partition {
     pub fn reserved_nodes_with_room(
         &self,
         needs: &Requirements,
-    ) -> impl Iterator<Item = (&NodeName, &NodeRecord)> {
-        let nodes = self.pending.nodes().reserved().iter();
+        fit: &mut Filters<'_>,
+    ) -> Vec<(&NodeName, &NodeRecord)> {
+        let nodes = self.pending.nodes().reserved_with_room(needs, fit).into_iter();
         let nodes = nodes.filter_map(|name| self.ledger.nodes().get_key_value(name));
-        nodes.filter(|(name, node)| {
-            needs.may_use(name, node)
-                && node.nominated.is_empty()
-                && needs.resources.fits_in(&node.available())
-        })
+        nodes.filter(|(name, node)| needs.may_use(name, node)).collect()
     }
 
-    pub fn next_task(&mut self) -> Checked<Option<Task>> {
-        self.pending.next_task(&self.ledger)
+    pub fn next_task(&mut self, meter: &mut Meter) -> Checked<Option<Task>> {
+        self.pending.next_task(&self.ledger, meter)
     }
 
     pub fn apply(&mut self, decision: Decision) -> Checked {
@@ -136,6 +135,13 @@ impl Partition {
             self.pending.rerank_application(&id, &self.ledger)?;
         }
         self.pending.rerank_gangs(&self.ledger);
+        Ok(())
+    }
+
+    pub fn update_all_limits(&mut self) -> Checked {
+        while let Some(id) = self.pending.take_outdated(&self.ledger) {
+            self.record(Op::UpdateLimits(id))?;
+        }
         Ok(())
     }
 

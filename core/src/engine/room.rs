@@ -9,13 +9,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::decision::Decision;
+use super::filters::Filters;
 use super::ledger::{Ledger, Limit, LimitReached, NodeRecord, Record};
 use super::partition::Partition;
 use super::pending::{AskClass, AskRank, Demand, Gang, Grant, Holder, Place, PlaceInLine};
 use super::pending::{Reservation, Update, first_admitting};
 use super::set_aside::set_aside;
+use crate::meter::{Meter, Visit};
 use crate::model::{NodeName, Resources, Text, narrow};
-use crate::si::{Fit, PendingReason};
+use crate::si::PendingReason;
 
 pub struct Room<'a> {
     pub partition: &'a Partition,
@@ -27,6 +29,7 @@ pub struct Room<'a> {
     is_ahead_of: RefCell<BTreeMap<Holder, bool>>,
     /// The latest reservation that it has been found not to pass.
     waits_behind: Cell<Grant>,
+    meter: Cell<Meter>,
 }
 
 /// What is in use under a limit, with what is set aside there.
@@ -48,12 +51,23 @@ impl<'a> Room<'a> {
         let gang = partition.pending().gangs().of(class);
         let name = class.gang.clone().filter(|_| gang.is_some());
         let holder = name.map_or_else(|| Holder::Class(class.clone()), Holder::Gang);
-        let (place_in_line, is_ahead_of, waits_behind) = Default::default();
-        Self { partition, class, gang, holder, place_in_line, is_ahead_of, waits_behind }
+        let (place_in_line, is_ahead_of, waits_behind, meter) = Default::default();
+        Self { partition, class, gang, holder, place_in_line, is_ahead_of, waits_behind, meter }
     }
 
     pub fn ledger(&self) -> &'a Ledger {
         self.partition.ledger()
+    }
+
+    /// The work of all that it has been asked.
+    pub fn meter(&self) -> Meter {
+        self.meter.get()
+    }
+
+    pub fn charge(&self, visit: Visit, count: usize) {
+        let mut meter = self.meter.get();
+        meter.charge(visit, count);
+        self.meter.set(meter);
     }
 
     pub fn reservation(&self) -> Option<&'a Reservation> {
@@ -124,6 +138,7 @@ impl<'a> Room<'a> {
         let free = node.available().minus(&self.foreign_nominees_on(node));
         let holds = Vec::from_iter(self.respected_at(Place::Node(name.clone())));
         if let [(_, demand)] = holds.as_slice() {
+            self.charge(Visit::Node, node.allocations.len());
             let pods =
                 node.allocations.values().map(|it| &it.allocation).filter(|it| !it.is_permanent());
             return free.minus(&set_aside(
@@ -152,11 +167,12 @@ impl<'a> Room<'a> {
     }
 
     /// A reserved node that takes one ask of the class all the same.
-    pub fn reserved_node(&self, fit: &mut dyn Fit) -> Option<NodeName> {
+    pub fn reserved_node(&self, fit: &mut Filters<'_>) -> Option<NodeName> {
         let needs = &self.class.needs;
         let has_room =
             |(name, node): &(&NodeName, &NodeRecord)| needs.resources.fits_in(&self.on(name, node));
-        let nodes = self.partition.reserved_nodes_with_room(needs).filter(has_room);
+        let nodes =
+            self.partition.reserved_nodes_with_room(needs, fit).into_iter().filter(has_room);
         first_admitting(needs, nodes.map(|(name, _)| name), fit)
     }
 
@@ -188,6 +204,33 @@ impl<'a> Room<'a> {
         })
     }
 
+    pub fn is_behind_in_queue(&self, holder: &Holder) -> bool {
+        let pending = self.partition.pending();
+        let both = self.first_class().zip(pending.class_of(holder));
+        both.is_some_and(|(ours, theirs)| {
+            ours.chain.queue == theirs.chain.queue
+                && pending.backlog().first_place(theirs) < pending.backlog().first_place(ours)
+        })
+    }
+
+    /// Whether too many of its gang's members are larger than any node could ever hold.
+    pub fn is_too_large(&self) -> bool {
+        let nodes = self.partition.pending().nodes();
+        self.gang.is_some_and(|gang| {
+            let classes =
+                gang.classes.iter().filter(|(it, _)| nodes.may_ever_hold(&it.needs.resources));
+            classes.map(|(_, asks)| asks).sum::<usize>() < gang.missing()
+        })
+    }
+
+    /// The other gangs that hold room, and that would give way to it.
+    pub fn displaceable(&self) -> impl Iterator<Item = &'a Gang> {
+        let gangs = self.partition.pending().gangs().partial().filter(|(name, gang)| {
+            self.is_rival_of(name, gang) && self.may_displace(&Holder::Gang((*name).clone()), gang)
+        });
+        gangs.map(|(_, gang)| gang)
+    }
+
     /// Whether this is another gang, and one that is not about to get all its room by preemption.
     pub fn is_rival_of(&self, name: &Text, gang: &Gang) -> bool {
         self.class.gang.as_ref() != Some(name) && gang.nominated == 0
@@ -195,6 +238,7 @@ impl<'a> Room<'a> {
 
     /// Whether it may take the room that this gang's members hold, while the gang waits for the others.
     pub fn may_displace(&self, holder: &Holder, gang: &Gang) -> bool {
+        self.charge(Visit::Node, 2);
         let reservation = self.partition.pending().reservations().of(holder);
         let outranks =
             |theirs| seniority(self.class, self.reservation()) > seniority(theirs, reservation);
@@ -244,10 +288,12 @@ impl<'a> Room<'a> {
         };
         let application = || self.ask()?.allocation.application.as_ref().filter(has_originator);
         self.class.follows_originator
-            && application().is_some_and(|it| reservation.waits_for.contains(it))
+            && application()
+                .is_some_and(|it| reservation.waits_for.iter().any(|all| all.contains_key(it)))
     }
 
     fn is_before(&self, holder: &'a Holder, demand: &Demand, grant: Grant) -> bool {
+        self.charge(Visit::Node, 3);
         let (pending, ledger) = (self.partition.pending(), self.ledger());
         let (Some(ours), Some(theirs)) = (self.first_class(), pending.class_of(holder)) else {
             return true;

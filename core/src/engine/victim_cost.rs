@@ -30,6 +30,31 @@ impl VictimCost {
         }
     }
 
+    /// The lesser of each field.
+    pub fn lower(self, other: Self) -> Self {
+        Self {
+            originators: self.originators.min(other.originators),
+            over_budget: self.over_budget.min(other.over_budget),
+            opted_out: self.opted_out.min(other.opted_out),
+            highest_priority: self.highest_priority.min(other.highest_priority),
+            broken_gangs: self.broken_gangs.min(other.broken_gangs),
+            stopped: self.stopped.min(other.stopped),
+            pods: self.pods.min(other.pods),
+            sum_of_priorities: self.sum_of_priorities.min(other.sum_of_priorities),
+        }
+    }
+
+    /// The part that says what kind of pods the victims are, and not how many.
+    pub fn kind(self) -> Self {
+        Self { stopped: 0, pods: 0, sum_of_priorities: 0, ..self }
+    }
+
+    /// The part that says how many they are.
+    pub fn number(self) -> Self {
+        let Self { stopped, pods, sum_of_priorities, .. } = self;
+        Self { stopped, pods, sum_of_priorities, ..Self::default() }
+    }
+
     /// The part that comes from what makes a pod a last resort.
     pub fn protection(self) -> Self {
         let Self { originators, over_budget, opted_out, .. } = self;

@@ -3,88 +3,86 @@
 use im::OrdMap;
 use smallvec::SmallVec;
 
-use crate::model::{Labels, Operator, PodMatcher, PodTerm, Text};
-use crate::sign::{Sign, edit};
+use crate::model::{Labels, Operator, PodTerm, Requirement, Text};
+use crate::sign::{Key, edit};
 
-/// The labels that a pod must have to be selected, each with the one value that will do.
-type Anchor = SmallVec<[(Text, Text); 1]>;
+/// A label key that every selected pod has, with its value if only one will do. `None` if there is no such key.
+type Anchor = Option<(Text, Option<Text>)>;
 
-pub(super) trait Selects: Ord + Clone {
-    /// A pod is selected only if it matches all of these.
-    fn matchers(&self) -> &[PodMatcher];
-
-    fn anchor(&self) -> Anchor {
-        let selectors = self.matchers().iter().flat_map(|matcher| &matcher.labels);
-        let exact = selectors.flat_map(|it| &it.0).filter_map(|it| match &it.operator {
-            Operator::In(values) if values.len() == 1 => {
-                Some((it.key.clone(), values.first()?.clone()))
-            }
-            _ => None,
-        });
-        exact.collect()
-    }
+pub(crate) trait Selects: Key {
+    /// A pod is selected only if it meets all of these.
+    fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone;
 }
 
 impl Selects for PodTerm {
-    fn matchers(&self) -> &[PodMatcher] {
-        std::slice::from_ref(&self.pods)
+    fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
+        self.pods.requirements()
     }
 }
 
+/// Each key is under one of its anchors: the one that had the fewest keys when it came.
 #[derive(Clone)]
-pub(super) struct BySelector<K, V> {
-    buckets: OrdMap<Anchor, OrdMap<K, V>>,
-    /// Each list of label keys that an anchor has, with the number of such anchors. Jobs of one kind share a list.
-    shapes: OrdMap<Vec<Text>, usize>,
-}
+pub(crate) struct BySelector<K, V>(OrdMap<Anchor, OrdMap<K, V>>);
 
 impl<K, V> Default for BySelector<K, V> {
     fn default() -> Self {
-        Self { buckets: OrdMap::new(), shapes: OrdMap::new() }
+        Self(OrdMap::new())
     }
 }
 
 impl<K: Selects, V: Clone + Default> BySelector<K, V> {
     pub fn is_empty(&self) -> bool {
-        self.buckets.is_empty() && self.shapes.is_empty()
+        self.0.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.buckets.values().flatten()
+        self.0.values().flatten()
     }
 
     /// All that select a pod with these labels, and perhaps some that do not.
     pub fn candidates<'a>(&'a self, labels: &Labels) -> impl Iterator<Item = (&'a K, &'a V)> {
-        let anchors = self.shapes.keys().filter_map(|keys| {
-            let label = |key: &Text| Some((key.clone(), labels.get(key.as_str())?.clone()));
-            keys.iter().map(label).collect::<Option<Anchor>>()
+        let anchors = labels.iter().take_while(|_| !self.is_empty()).flat_map(|(key, value)| {
+            [Some(value.clone()), None].map(|value| Some((key.clone(), value)))
         });
-        anchors.filter_map(|anchor| self.buckets.get(&anchor)).flatten()
+        anchors.chain([None]).filter_map(|anchor| self.0.get(&anchor)).flatten()
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.buckets.get(&key.anchor())?.get(key)
+        anchors(key).iter().find_map(|anchor| self.0.get(anchor)?.get(key))
     }
 
     /// Starts from the default if the key is new.
     pub fn entry(&mut self, key: &K) -> &mut V {
-        let anchor = key.anchor();
-        if !self.buckets.contains_key(&anchor) {
-            Sign::Added.count(&mut self.shapes, &shape(&anchor));
-        }
-        self.buckets.entry(anchor).or_default().entry(key.clone()).or_default()
+        let anchor = self.anchor(key);
+        self.0.entry(anchor).or_default().entry(key.clone()).or_default()
     }
 
     pub fn remove(&mut self, key: &K) {
-        let anchor = key.anchor();
-        let was_last =
-            |bucket: &mut OrdMap<K, V>| bucket.remove(key).is_some() && bucket.is_empty();
-        if edit(&mut self.buckets, &anchor, OrdMap::is_empty, was_last) {
-            Sign::Removed.count(&mut self.shapes, &shape(&anchor));
-        }
+        let anchor = self.anchor(key);
+        edit(&mut self.0, &anchor, OrdMap::is_empty, |bucket| bucket.remove(key));
+    }
+
+    /// Where the key is, or else where it belongs.
+    fn anchor(&self, key: &K) -> Anchor {
+        let rank =
+            |it: &Anchor| self.0.get(it).map_or((true, 0), |it| (!it.contains_key(key), it.len()));
+        let mut all = anchors(key);
+        if all.len() > 1 { all.into_iter().min_by_key(rank) } else { all.pop() }.flatten()
     }
 }
 
-fn shape(anchor: &Anchor) -> Vec<Text> {
-    anchor.iter().map(|(key, _)| key.clone()).collect()
+fn anchors(key: &impl Selects) -> SmallVec<[Anchor; 2]> {
+    let only_value = |it: &Requirement| match &it.operator {
+        Operator::In(values) if values.len() == 1 => values.first().cloned(),
+        _ => None,
+    };
+    let needed = key.requirements().filter(|it| it.needs_its_key());
+    let mut all =
+        SmallVec::<[Anchor; 2]>::from_iter(needed.map(|it| Some((it.key.clone(), only_value(it)))));
+    if all.iter().flatten().any(|(_, value)| value.is_some()) {
+        all.retain(|anchor| matches!(anchor, Some((_, Some(_)))));
+    } else if all.is_empty() {
+        all.push(None);
+    }
+    all
 }

@@ -1,19 +1,15 @@
-//! Pods that no filter can tell apart share a class, and classes with equal node constraints share a bit set of nodes.
+//! Pods that no filter can tell apart share a class.
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
-use im::{OrdMap, OrdSet};
+use im::OrdMap;
 
+use super::by_label::ByLabel;
 use super::domain_counts::Query;
-use super::{NodeInfo, NodeInfos};
 use crate::bug::{Checked, OrBug};
-use crate::model::{Constraints, Labels, NamespaceName, Node, NodeConstraints};
+use crate::model::{Constraints, Labels, NamespaceName, PodMatcher, Text};
 use crate::si::FitClass;
-
-/// A node's position in the bit sets.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Slot(usize);
+use crate::sign::Sign;
 
 /// All that the filters read of a pod, its requests aside.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,37 +27,26 @@ pub(super) struct Class {
     holders: usize,
 }
 
-/// The nodes that pass one set of node constraints.
-#[derive(Clone)]
-pub(super) struct Pool {
-    nodes: Arc<FixedBitSet>,
-    classes: usize,
-}
-
-impl Pool {
-    pub fn contains(&self, slot: Slot) -> bool {
-        self.nodes.contains(slot.0)
-    }
-}
-
 #[derive(Clone, Default)]
 pub(super) struct Classes {
     by_id: OrdMap<FitClass, Class>,
     by_profile: OrdMap<Profile, FitClass>,
-    pools: OrdMap<Arc<NodeConstraints>, Pool>,
+    by_label: ByLabel<FitClass>,
+    /// How many of the pods that hold a class have each label key.
+    label_keys: OrdMap<Text, usize>,
     created: u64,
-    free_slots: OrdSet<Slot>,
-    slots: usize,
 }
 
 impl Classes {
     pub fn is_empty(&self) -> bool {
-        self.by_id.is_empty() && self.by_profile.is_empty() && self.pools.is_empty()
+        self.by_id.is_empty()
+            && self.by_profile.is_empty()
+            && self.by_label.is_empty()
+            && self.label_keys.is_empty()
     }
 
-    pub fn get(&self, class: FitClass) -> Option<(&Class, &Pool)> {
-        let class = self.by_id.get(&class)?;
-        Some((class, self.pools.get(&class.profile.constraints.node)?))
+    pub fn get(&self, class: FitClass) -> Option<&Class> {
+        self.by_id.get(&class)
     }
 
     /// The class that has this profile, or else the number that the next class will get.
@@ -69,18 +54,29 @@ impl Classes {
         self.by_profile.get(profile).copied().unwrap_or(FitClass(self.created + 1))
     }
 
-    pub fn profiles(&self) -> impl Iterator<Item = (&Profile, FitClass)> {
-        self.by_profile.iter().map(|(profile, class)| (profile, *class))
+    /// All whose pods may match, and perhaps others.
+    pub fn candidates(&self, pods: &PodMatcher) -> Vec<FitClass> {
+        match self.by_label.candidates(pods.requirements()) {
+            Some(classes) => classes.copied().collect(),
+            None => self.by_id.keys().copied().collect(),
+        }
     }
 
-    pub fn create(&mut self, profile: Profile, node_infos: &NodeInfos) -> Arc<[Arc<Query>]> {
-        let constraints = &profile.constraints.node;
-        let new_pool = || Pool { nodes: Arc::new(passing(constraints, node_infos)), classes: 0 };
-        self.pools.entry(constraints.clone()).or_insert_with(new_pool).classes += 1;
+    /// Whether pods of one class could differ, if a selector read this key.
+    pub fn may_split_by(&self, key: &Text) -> bool {
+        self.label_keys.contains_key(key)
+    }
 
+    /// Of a pod that holds a class.
+    pub fn count_labels(&mut self, labels: &Labels, sign: Sign) {
+        labels.iter().for_each(|(key, _)| sign.count(&mut self.label_keys, key));
+    }
+
+    pub fn create(&mut self, profile: Profile) -> Arc<[Arc<Query>]> {
         self.created += 1;
         let id = FitClass(self.created);
         let queries = Query::all_of(&profile);
+        self.by_label.link(&profile.labels, &id, Sign::Added);
         self.by_profile.insert(profile.clone(), id);
         self.by_id.insert(id, Class { profile, queries: queries.clone(), holders: 1 });
         queries
@@ -99,51 +95,7 @@ impl Classes {
             return Ok(None);
         }
         self.by_profile.remove(&class.profile);
-        let pool = self.pools.get_mut(&class.profile.constraints.node).or_bug()?;
-        pool.classes -= 1;
-        if pool.classes == 0 {
-            self.pools.remove(&class.profile.constraints.node);
-        }
+        self.by_label.link(&class.profile.labels, &id, Sign::Removed);
         Ok(self.by_id.remove(&id))
     }
-
-    pub fn add_node(&mut self, node: &Node) -> Slot {
-        let slot = self.free_slots.remove_min().unwrap_or_else(|| {
-            self.slots += 1;
-            Slot(self.slots - 1)
-        });
-        self.edit_pools(|key, _| key.admit(node), |nodes| nodes.grow_and_insert(slot.0));
-        slot
-    }
-
-    pub fn remove_node(&mut self, slot: Slot) {
-        self.edit_pools(|_, pool| pool.contains(slot), |nodes| nodes.remove(slot.0));
-        self.free_slots.insert(slot);
-    }
-
-    fn edit_pools(
-        &mut self,
-        concerns: impl Fn(&NodeConstraints, &Pool) -> bool,
-        edit: impl Fn(&mut FixedBitSet),
-    ) {
-        let concerned = self.pools.iter().filter(|(key, pool)| concerns(key, pool));
-        for constraints in Vec::from_iter(concerned.map(|(key, _)| key.clone())) {
-            if let Some(pool) = self.pools.get_mut(&constraints) {
-                edit(Arc::make_mut(&mut pool.nodes));
-            }
-        }
-    }
-}
-
-fn passing(constraints: &NodeConstraints, node_infos: &NodeInfos) -> FixedBitSet {
-    let mut nodes = FixedBitSet::new();
-    let try_node = |info: &NodeInfo| match &info.known {
-        Some((node, slot)) if constraints.admit(node) => nodes.grow_and_insert(slot.0),
-        _ => {}
-    };
-    match constraints.named_nodes() {
-        Some(names) => names.iter().filter_map(|name| node_infos.get(name)).for_each(try_node),
-        None => node_infos.values().for_each(try_node),
-    }
-    nodes
 }

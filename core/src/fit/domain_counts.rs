@@ -8,7 +8,8 @@ use super::Namespaces;
 use super::by_selector::Selects;
 use super::classes::Profile;
 use crate::model::{
-    Labels, NamespaceName, Node, NodeConstraints, PodMatcher, PodTerm, Selector, Spread, Text,
+    Labels, NamespaceName, Node, NodeConstraints, PodMatcher, PodTerm, Requirement, Selector,
+    Spread, Text,
 };
 use crate::si::FitClass;
 use crate::sign::Sign;
@@ -29,8 +30,8 @@ impl PodMatcher {
                 || self.namespace_selector.as_ref().is_some_and(selects_namespace))
     }
 
-    pub(super) fn label_keys(&self) -> impl Iterator<Item = &Text> {
-        self.labels.iter().flat_map(|selector| &selector.0).map(|requirement| &requirement.key)
+    pub(super) fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
+        self.labels.iter().flat_map(|selector| &selector.0)
     }
 }
 
@@ -59,8 +60,8 @@ pub(super) struct SpreadNodes {
 }
 
 impl Selects for Arc<Query> {
-    fn matchers(&self) -> &[PodMatcher] {
-        &self.pods
+    fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
+        self.pods.iter().flat_map(PodMatcher::requirements)
     }
 }
 
@@ -105,7 +106,7 @@ impl Query {
             Purpose::Spread(nodes) => {
                 nodes.keys.iter().all(|key| node.labels.get(key.as_str()).is_some())
                     && nodes.selected_by.as_ref().is_none_or(|constraints| constraints.select(node))
-                    && nodes.tolerated_by.as_ref().is_none_or(|it| it.tolerate_taints(node))
+                    && nodes.tolerated_by.as_ref().is_none_or(|it| it.tolerate_taints(&node.taints))
             }
             Purpose::Affinity | Purpose::AntiAffinity => true,
         };
@@ -144,6 +145,11 @@ struct Domain {
 }
 
 impl DomainCounts {
+    /// Its subscribers stay.
+    pub fn clear(&mut self) {
+        (self.domains, self.levels) = Default::default();
+    }
+
     pub fn pods_in(&self, domain: &Text) -> i64 {
         self.domains.get(domain).map_or(0, |domain| domain.pods)
     }

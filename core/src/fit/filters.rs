@@ -1,17 +1,20 @@
 //! Runs the filters, in kube-scheduler's order and with its words.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::classes::{Pool, Profile};
+use super::classes::{Class, Profile};
 use super::domain_counts::DomainCounts;
+use super::pools::Pool;
 use super::topology::{Counts, Helped};
 use super::volumes::{Needs, UnusableClaimReason, VolumeFilterReason};
 use super::{Cluster, NodeInfo};
 use crate::bug::Checked;
-use crate::model::{Labels, Node, NodeName, Pod, PodTerm, Request, ResourceName, Resources, Text};
+use crate::model::{
+    Labels, Node, NodeConstraints, NodeName, Pod, PodTerm, Request, ResourceName, Resources, Taint,
+    Text,
+};
 use crate::si::FitClass;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,7 +68,7 @@ impl fmt::Display for FilterReason {
 type FilterReasons = SmallVec<[FilterReason; 1]>;
 
 /// What is worked out once for a pod and then applied to each node.
-struct PreFilter<'a> {
+pub(super) struct PreFilter<'a> {
     profile: &'a Profile,
     labels: &'a Labels,
     pool: &'a Pool,
@@ -83,7 +86,11 @@ struct PreFilter<'a> {
 impl Cluster {
     /// Those of `nodes` that pass every filter but room.
     pub fn admitting(&self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
-        let Some(prefilter) = self.prefilter(class, None) else { return Vec::new() };
+        let is_counted = |it: &Class| it.queries.iter().all(|it| self.topology.is_counted(it));
+        let is_ready = self.is_counted() || self.classes.get(class).is_some_and(is_counted);
+        let Some(prefilter) = self.prefilter(class, None).filter(|_| is_ready) else {
+            return Vec::new();
+        };
         let admits = |info: &NodeInfo| prefilter.reasons(info, &Resources::default()).is_empty();
         let admitting = nodes.iter().filter(|name| self.node_infos.get(*name).is_some_and(admits));
         admitting.cloned().collect()
@@ -134,43 +141,13 @@ impl Cluster {
         prefilter.reasons(info, request).into_iter().next()
     }
 
-    /// The `0/N nodes are available` line that people and autoscalers know.
-    pub fn summary(&self, class: FitClass, request: &Resources, is_in_gang: bool) -> Text {
-        let Some(prefilter) = self.prefilter(class, None) else {
-            return FilterReason::Unreadable.to_string().into();
-        };
-        let (mut nodes, mut reserved) = (0, 0);
-        let mut counts = BTreeMap::<FilterReason, usize>::new();
-        for info in self.node_infos.values().filter(|info| info.known.is_some()) {
-            let reasons = prefilter.reasons(info, request);
-            nodes += 1;
-            // If a node passes every filter and the engine did not choose it, other pods are the reason.
-            reserved += usize::from(reasons.is_empty());
-            reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
-        }
-        if nodes == 0 {
-            return "no nodes available to schedule pods".into();
-        }
-        let mut entries = Vec::from_iter(counts.iter().map(|(why, n)| format!("{n} {why}")));
-        if reserved > 0 {
-            let why = if is_in_gang {
-                "would take this pod, but its whole gang does not fit"
-            } else {
-                "were reserved for another pod"
-            };
-            entries.push(format!("{reserved} node(s) {why}"));
-        }
-        entries.sort();
-        format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()
-    }
-
     /// A pod's own `labels` are exact even while its class is out of date.
-    fn prefilter<'a>(
+    pub(super) fn prefilter<'a>(
         &'a self,
         class: FitClass,
         labels: Option<&'a Labels>,
     ) -> Option<PreFilter<'a>> {
-        let (class, pool) = self.classes.get(class)?;
+        let (class, pool) = self.class(class)?;
         let profile = &class.profile;
         let constraints = &profile.constraints;
         let labels = labels.unwrap_or(&profile.labels);
@@ -200,7 +177,7 @@ impl Cluster {
 }
 
 impl PreFilter<'_> {
-    fn reasons(&self, info: &NodeInfo, request: &Resources) -> FilterReasons {
+    pub(super) fn reasons(&self, info: &NodeInfo, request: &Resources) -> FilterReasons {
         let Some((node, slot)) = &info.known else { return smallvec![FilterReason::NoSuchNode] };
         let constraints = &self.profile.constraints;
         let in_pool = self.pool.contains(*slot);
@@ -230,13 +207,8 @@ impl PreFilter<'_> {
 
     fn by_node_object(&self, node: &Node) -> Option<FilterReason> {
         let constraints = &self.profile.constraints.node;
-        if node.cordoned && !constraints.tolerate_cordon() {
-            Some(FilterReason::Cordoned)
-        } else if !constraints.tolerate_taints(node) {
-            Some(FilterReason::Taint)
-        } else {
-            (!constraints.select(node)).then_some(FilterReason::NodeAffinity)
-        }
+        let by_labels = || (!constraints.select(node)).then_some(FilterReason::NodeAffinity);
+        by_taints(constraints, node.cordoned, &node.taints).or_else(by_labels)
     }
 
     fn by_spread(&self, node: &Node) -> Option<FilterReason> {
@@ -272,4 +244,15 @@ impl PreFilter<'_> {
             is_kept.then_some(FilterReason::ExistingAntiAffinity)
         }
     }
+}
+
+pub(super) fn by_taints(
+    constraints: &NodeConstraints,
+    is_cordoned: bool,
+    taints: &[Taint],
+) -> Option<FilterReason> {
+    if is_cordoned && !constraints.tolerate_cordon() {
+        return Some(FilterReason::Cordoned);
+    }
+    (!constraints.tolerate_taints(taints)).then_some(FilterReason::Taint)
 }

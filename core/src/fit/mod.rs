@@ -1,25 +1,37 @@
 //! May this pod run on this node? Kubernetes' filters, and the indexes that make them cheap to ask.
 
+mod by_label;
 mod by_selector;
 mod classes;
 mod domain_counts;
 mod filters;
+mod label_groups;
 mod node_filters;
 mod node_info;
+mod pools;
+mod summary;
 mod topology;
 mod volumes;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
 use crate::bug::{Checked, OrBug};
-use crate::model::{Constraints, Namespace, NamespaceName, Node, NodeName, Pod};
+use crate::meter::{Meter, Visit};
+use crate::model::{
+    Constraints, Labels, Namespace, NamespaceName, Node, NodeName, Pod, Requirement,
+};
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
-use classes::{Classes, Profile};
+pub(crate) use by_label::ByLabel;
+pub(crate) use by_selector::{BySelector, Selects};
+use classes::{Class, Classes};
 pub(crate) use filters::FilterReason;
 pub(crate) use node_info::NodeInfo;
+use pools::{Pool, Pools};
+pub(crate) use summary::RoomCache;
 use topology::{Helped, Topology};
 use volumes::Storage;
 pub(crate) use volumes::{
@@ -38,10 +50,16 @@ pub(crate) struct Cluster {
     node_infos: NodeInfos,
     namespaces: Namespaces,
     classes: Classes,
+    pools: Pools,
     topology: Topology,
     storage: Storage,
     /// The nodes and fit classes for which a filter may have begun to pass since the last [`Self::take_openings`].
     openings: OrdSet<Scope>,
+    /// A selector has begun to read another label key, so pods of one fit class may now differ.
+    split: bool,
+    /// Goes up when a node, or what is taken of one, changes.
+    version: u64,
+    meter: Meter,
 }
 
 impl Cluster {
@@ -65,11 +83,13 @@ impl Cluster {
         self.node_infos.is_empty()
             && self.namespaces.is_empty()
             && self.classes.is_empty()
+            && self.pools.is_empty()
             && self.topology.is_empty()
             && self.storage.is_empty()
     }
 
     pub fn set_node(&mut self, name: &NodeName, node: Option<Arc<Node>>) {
+        self.version += 1;
         let mut info = self.node_infos.remove(name).unwrap_or_default();
         let old = info.known.take();
         let [was, is] = [old.as_ref().map(|(old, _)| old), node.as_ref()].map(|node| {
@@ -90,14 +110,14 @@ impl Cluster {
             info.known = node.zip(old.map(|(_, slot)| slot));
         } else {
             if let Some((old, slot)) = old {
-                self.classes.remove_node(slot);
+                self.pools.remove_node(&old, slot, &mut self.meter);
                 let helped = self.topology.count_node(&old, &info, -1, &self.namespaces);
                 self.note(helped);
             }
             if let Some(node) = node {
                 let helped = self.topology.count_node(&node, &info, 1, &self.namespaces);
                 self.note(helped);
-                let slot = self.classes.add_node(&node);
+                let slot = self.pools.add_node(&node, &mut self.meter);
                 info.known = Some((node, slot));
                 self.open_node(name);
             }
@@ -111,12 +131,17 @@ impl Cluster {
         let labels = namespace.as_ref().map(|namespace| namespace.labels.clone());
         let old = replace(&mut self.namespaces, name, namespace);
         if old.map(|old| old.labels.clone()) != labels {
-            let helped = self.topology.recount_by_namespace(&self.node_infos, &self.namespaces);
+            let helped = self.topology.recount_by_namespace(
+                &self.node_infos,
+                &self.namespaces,
+                &mut self.meter,
+            );
             self.note(helped);
         }
     }
 
     pub fn add_pod(&mut self, pod: &Arc<Pod>, node: &NodeName) {
+        self.version += 1;
         self.count_volumes(pod, node, 1);
         let info = self.node_infos.entry(node.clone()).or_default();
         info.add(pod);
@@ -125,7 +150,7 @@ impl Cluster {
         self.note(helped);
         let terms = &pod.constraints.anti_affinity;
         if !terms.is_empty() {
-            self.topology.watch(terms.iter().flat_map(|it| it.pods.label_keys()), &self.node_infos);
+            self.watch(terms.iter().flat_map(Selects::requirements));
         }
     }
 
@@ -148,6 +173,7 @@ impl Cluster {
     }
 
     fn uncount_pod(&mut self, pod: &Pod, node: &NodeName) -> Checked<Helped> {
+        self.version += 1;
         self.count_volumes(pod, node, -1);
         let info = self.node_infos.get_mut(node).or_bug()?;
         info.remove(pod);
@@ -171,16 +197,40 @@ impl Cluster {
         if self.classes.hold(class) {
             return;
         }
-        self.topology.watch_constraints(&pod.constraints, &self.node_infos);
-        let queries = self.classes.create(self.topology.profile(pod), &self.node_infos);
-        self.storage.subscribe(class, &pod.constraints.volumes, Sign::Added);
-        for query in queries.iter() {
-            self.topology.subscribe(class, query, &self.node_infos, &self.namespaces);
+        let Constraints { node, affinity, anti_affinity, spread, volumes, .. } =
+            pod.constraints.as_ref();
+        if !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty()) {
+            let of_spread =
+                spread.iter().flat_map(|it| &it.labels).flat_map(|selector| &selector.0);
+            self.watch(
+                affinity
+                    .iter()
+                    .chain(anti_affinity)
+                    .flat_map(Selects::requirements)
+                    .chain(of_spread),
+            );
         }
+        self.pools.hold(node, &self.node_infos, &mut self.meter);
+        self.storage.subscribe(class, volumes, Sign::Added);
+        for query in self.classes.create(self.topology.profile(pod)).iter() {
+            self.topology.subscribe(
+                class,
+                query,
+                &self.node_infos,
+                &self.namespaces,
+                &mut self.meter,
+            );
+        }
+    }
+
+    /// Of a pod that holds a class.
+    pub fn count_labels(&mut self, labels: &Labels, sign: Sign) {
+        self.classes.count_labels(labels, sign);
     }
 
     pub fn release_class(&mut self, class: FitClass) -> Checked {
         if let Some(ended) = self.classes.release(class)? {
+            self.pools.release(&ended.profile.constraints.node)?;
             self.storage.subscribe(class, &ended.profile.constraints.volumes, Sign::Removed);
             ended.queries.iter().for_each(|query| self.topology.unsubscribe(class, query));
         }
@@ -190,7 +240,7 @@ impl Cluster {
     /// Whether no filter that applies to its pods depends on other pods. Such pods also keep no other pod off a node.
     /// A class that has gone passes nowhere, whatever is placed, and so counts as inert.
     pub fn is_inert(&self, class: FitClass) -> bool {
-        self.classes.get(class).is_none_or(|(class, _)| {
+        self.classes.get(class).is_none_or(|class| {
             let Constraints { node: _, host_ports, affinity, anti_affinity, spread, volumes } =
                 class.profile.constraints.as_ref();
             host_ports.is_empty()
@@ -201,18 +251,76 @@ impl Cluster {
         })
     }
 
+    /// Whether no pod, wherever it is or may be placed, bears on which nodes admit the class.
+    pub fn is_unaffected(&self, class: FitClass) -> bool {
+        let is_shunned = |it: &Class| self.topology.is_shunned(&it.profile, &self.namespaces);
+        self.is_inert(class) && !self.classes.get(class).is_some_and(is_shunned)
+    }
+
+    /// Whether the pod's place bears on which nodes admit the class.
+    pub fn affects(&self, pod: &Pod, class: FitClass) -> bool {
+        self.classes.get(class).is_some_and(|Class { profile, queries, .. }| {
+            let (ours, theirs, namespaces) =
+                (&profile.constraints, &pod.constraints, &self.namespaces);
+            !(ours.host_ports.is_empty() || theirs.host_ports.is_empty())
+                || !(ours.volumes.is_empty() || theirs.volumes.is_empty())
+                || queries
+                    .iter()
+                    .any(|it| it.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces))
+                || theirs
+                    .anti_affinity
+                    .iter()
+                    .any(|it| it.pods.matches(&profile.namespace, &profile.labels, namespaces))
+        })
+    }
+
+    /// The nodes of the class's pool, if there are at most `most`.
+    pub fn pool(&self, class: FitClass, most: usize) -> Option<BTreeSet<NodeName>> {
+        let (_, pool) = self.class(class).filter(|(_, pool)| pool.size() <= most)?;
+        Some(self.pools.nodes_in(pool).cloned().collect())
+    }
+
+    pub fn is_in_pool(&self, class: FitClass, node: &NodeName) -> bool {
+        let slot = self.node_infos.get(node).and_then(|info| info.known.as_ref());
+        self.class(class).zip(slot).is_some_and(|((_, pool), (_, slot))| pool.contains(*slot))
+    }
+
+    /// Until it is, classes with a new selector pass nowhere. [`Self::catch_up`] gets it there.
+    pub fn is_counted(&self) -> bool {
+        self.topology.is_complete()
+    }
+
+    pub fn catch_up(&mut self) {
+        let helped = self.topology.catch_up(&self.node_infos, &self.namespaces, &mut self.meter);
+        self.note(helped);
+    }
+
+    pub fn take_meter(&mut self) -> Meter {
+        std::mem::take(&mut self.meter)
+    }
+
     pub fn take_openings(&mut self) -> OrdSet<Scope> {
         std::mem::take(&mut self.openings)
     }
 
     /// Whether a label has begun to matter since the last call, so that pods of one class may now differ.
     pub fn take_split(&mut self) -> bool {
-        self.topology.take_split()
+        std::mem::take(&mut self.split)
     }
 
     /// To be called when no pod is left, and so no label matters any more.
     pub fn forget_labels(&mut self) {
         self.topology = Topology::default();
+    }
+
+    fn class(&self, class: FitClass) -> Option<(&Class, &Pool)> {
+        let class = self.classes.get(class)?;
+        Some((class, self.pools.get(&class.profile.constraints.node)?))
+    }
+
+    fn watch<'a>(&mut self, requirements: impl Iterator<Item = &'a Requirement>) {
+        let new = self.topology.watch(requirements, &self.node_infos, &mut self.meter);
+        self.split |= new.into_iter().any(|key| self.classes.may_split_by(key));
     }
 
     fn open_node(&mut self, name: &NodeName) {
@@ -224,10 +332,14 @@ impl Cluster {
     fn note(&mut self, helped: Helped) {
         self.openings.extend(helped.classes.into_iter().map(Scope::Class));
         for term in helped.anti_affinities {
-            let matches =
-                |it: &Profile| term.pods.matches(&it.namespace, &it.labels, &self.namespaces);
-            let kept_away = self.classes.profiles().filter(|(profile, _)| matches(profile));
-            self.openings.extend(kept_away.map(|(_, class)| Scope::Class(class)));
+            let candidates = self.classes.candidates(&term.pods);
+            self.meter.charge(Visit::Node, candidates.len());
+            let matches = |Class { profile, .. }: &Class| {
+                term.pods.matches(&profile.namespace, &profile.labels, &self.namespaces)
+            };
+            let kept_away =
+                candidates.into_iter().filter(|it| self.classes.get(*it).is_some_and(matches));
+            self.openings.extend(kept_away.map(Scope::Class));
         }
     }
 }

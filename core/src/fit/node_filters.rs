@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, TaintEffect};
+use super::by_label::ByLabel;
+use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, Taint, TaintEffect};
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 impl NodeConstraints {
     pub(super) fn admit(&self, node: &Node) -> bool {
         (!node.cordoned || self.tolerate_cordon())
-            && self.tolerate_taints(node)
+            && self.tolerate_taints(&node.taints)
             && self.select(node)
             && self.features.iter().all(|feature| node.features.contains(feature))
     }
@@ -18,8 +19,8 @@ impl NodeConstraints {
         self.tolerate(CORDON_TAINT, "", TaintEffect::NoSchedule)
     }
 
-    pub(super) fn tolerate_taints(&self, node: &Node) -> bool {
-        node.taints.iter().all(|it| self.tolerate(it.key.as_str(), it.value.as_str(), it.effect))
+    pub(super) fn tolerate_taints(&self, taints: &[Taint]) -> bool {
+        taints.iter().all(|it| self.tolerate(it.key.as_str(), it.value.as_str(), it.effect))
     }
 
     pub(super) fn select(&self, node: &Node) -> bool {
@@ -31,16 +32,26 @@ impl NodeConstraints {
             && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(matches))
     }
 
-    /// The only nodes worth trying, if every term names its nodes, as a DaemonSet's does.
-    pub(super) fn named_nodes(&self) -> Option<BTreeSet<NodeName>> {
-        let mut named = BTreeSet::new();
-        for term in self.affinity.as_ref()? {
+    /// The only nodes worth trying, if the selector or every term says which labels or names they have.
+    pub(super) fn candidates(&self, nodes: &ByLabel<NodeName>) -> Option<BTreeSet<NodeName>> {
+        let for_term = |term: &NodeTerm| -> Option<Vec<NodeName>> {
             let mut tests = term.name.iter();
-            let names =
-                tests.find_map(|it| if let Operator::In(it) = it { Some(it) } else { None });
-            named.extend(names?.iter().cloned().map(NodeName::from));
+            match tests.find_map(|it| if let Operator::In(it) = it { Some(it) } else { None }) {
+                Some(names) => Some(names.iter().cloned().map(NodeName::from).collect()),
+                None => Some(
+                    nodes
+                        .candidates(self.selector.0.iter().chain(&term.labels.0))?
+                        .cloned()
+                        .collect(),
+                ),
+            }
+        };
+        let anywhere = [NodeTerm::default()];
+        let mut all = BTreeSet::new();
+        for term in self.affinity.as_deref().unwrap_or(&anywhere) {
+            all.extend(for_term(term)?);
         }
-        Some(named)
+        Some(all)
     }
 
     fn tolerate(&self, key: &str, value: &str, effect: TaintEffect) -> bool {

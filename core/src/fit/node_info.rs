@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use im::OrdMap;
 
-use super::classes::Slot;
+use super::pools::Slot;
 use crate::model::{HostPort, Node, Pod, PodUid, Request, Resources};
 
 #[derive(Clone, Default)]

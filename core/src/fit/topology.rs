@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
-use super::by_selector::BySelector;
+use super::by_selector::{BySelector, Selects};
 use super::classes::Profile;
-use super::domain_counts::{DomainCounts, Query};
+use super::domain_counts::{DomainCounts, Purpose, Query};
+use super::label_groups::LabelGroups;
 use super::{Namespaces, NodeInfo, NodeInfos};
-use crate::model::{Constraints, Labels, NamespaceName, Node, NodeName, Pod, PodTerm, Text};
+use crate::meter::{Meter, Visit};
+use crate::model::{Labels, Node, NodeName, Pod, PodTerm, Requirement, Text};
 use crate::si::FitClass;
+use crate::sign::add_count;
 
 /// A number of pods for each topology domain.
 pub(super) type Counts = OrdMap<Text, i64>;
@@ -21,23 +24,9 @@ pub(super) struct Topology {
     /// The anti-affinity terms of pods on nodes, with the number of such pods in each domain.
     anti_affinities: BySelector<PodTerm, Counts>,
     /// `None` until the first selector is met, so that a cluster without any pays nothing.
-    by_labels: Option<PodsByLabels>,
-    /// A selector has begun to read another label key, so pods of one fit class may now differ.
-    split: bool,
-}
-
-/// The pods on nodes, grouped by the labels that any selector reads, so that a new query visits groups and not pods.
-#[derive(Clone, Default)]
-struct PodsByLabels {
-    keys: OrdSet<Text>,
-    groups: OrdMap<LabelGroup, OrdMap<NodeName, i64>>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct LabelGroup {
-    namespace: NamespaceName,
-    labels: Labels,
-    terminating: bool,
+    groups: Option<LabelGroups>,
+    /// The queries that came while pods were being regrouped. Their counts are too low.
+    uncounted: OrdSet<Arc<Query>>,
 }
 
 /// The fit classes that may pass a filter after a change, and so should be tried again.
@@ -49,22 +38,9 @@ pub(super) struct Helped {
     pub anti_affinities: Vec<PodTerm>,
 }
 
-impl PodsByLabels {
-    fn project(&self, labels: &Labels) -> Labels {
-        let read = labels.iter().filter(|(key, _)| self.keys.contains(*key));
-        read.map(|(key, value)| (key.clone(), value.clone())).collect()
-    }
-
-    fn count(&mut self, pod: &Pod, node: &NodeName, change: i64) {
-        let (namespace, labels) = (pod.namespace.clone(), self.project(&pod.labels));
-        let group = LabelGroup { namespace, labels, terminating: pod.terminating };
-        add_nested(&mut self.groups, &group, node, change);
-    }
-}
-
 impl Topology {
     pub fn is_empty(&self) -> bool {
-        self.counts.is_empty() && self.anti_affinities.is_empty() && self.by_labels.is_none()
+        self.counts.is_empty() && self.anti_affinities.is_empty() && self.groups.is_none()
     }
 
     pub fn counts(&self, query: &Arc<Query>) -> Option<&DomainCounts> {
@@ -77,39 +53,59 @@ impl Topology {
     }
 
     pub fn profile(&self, pod: &Pod) -> Profile {
-        let labels = self.by_labels.as_ref().map(|it| it.project(&pod.labels)).unwrap_or_default();
+        let labels = self.groups.as_ref().map(|it| it.project(&pod.labels)).unwrap_or_default();
         Profile { namespace: pod.namespace.clone(), labels, constraints: pod.constraints.clone() }
     }
 
-    pub fn watch_constraints(&mut self, constraints: &Constraints, node_infos: &NodeInfos) {
-        let Constraints { affinity, anti_affinity, spread, .. } = constraints;
-        let of_terms = affinity.iter().chain(anti_affinity).flat_map(|term| term.pods.label_keys());
-        let of_spread = spread.iter().flat_map(|it| &it.labels).flat_map(|selector| &selector.0);
-        if !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty()) {
-            self.watch(of_terms.chain(of_spread.map(|requirement| &requirement.key)), node_infos);
-        }
+    /// Whether the anti-affinity of any pod, placed or waiting, matches such pods.
+    pub fn is_shunned(
+        &self,
+        Profile { namespace, labels, .. }: &Profile,
+        namespaces: &Namespaces,
+    ) -> bool {
+        self.anti_affinities(labels).any(|(it, _)| it.pods.matches(namespace, labels, namespaces))
+            || self.counts.candidates(labels).any(|(it, _)| {
+                it.purpose == Purpose::AntiAffinity
+                    && it.counts(namespace, labels, false, namespaces)
+            })
     }
 
-    /// Starts to group pods by these label keys. Only the first use of a key visits all placed pods.
-    pub fn watch<'a>(&mut self, keys: impl Iterator<Item = &'a Text>, node_infos: &NodeInfos) {
-        let known = self.by_labels.as_ref().map(|by_labels| &by_labels.keys);
-        let is_new = |key: &&Text| known.is_none_or(|known| !known.contains(*key));
-        let new: Vec<_> = keys.filter(is_new).cloned().collect();
-        if new.is_empty() && known.is_some() {
-            return;
-        }
-        let mut by_labels =
-            PodsByLabels { keys: known.cloned().unwrap_or_default(), groups: OrdMap::new() };
-        by_labels.keys.extend(new);
-        for (name, info) in node_infos {
-            info.pods().for_each(|pod| by_labels.count(pod, name, 1));
-        }
-        self.by_labels = Some(by_labels);
-        self.split = true;
+    /// Starts to group pods by the label keys of these requirements. Returns the keys that are new.
+    pub fn watch<'a>(
+        &mut self,
+        requirements: impl Iterator<Item = &'a Requirement>,
+        node_infos: &NodeInfos,
+        meter: &mut Meter,
+    ) -> Vec<&'a Text> {
+        let groups = self.groups.get_or_insert_default();
+        let new = requirements.map(|it| &it.key).filter(|key| groups.watch(key)).collect();
+        groups.regroup(node_infos, meter);
+        new
     }
 
-    pub fn take_split(&mut self) -> bool {
-        std::mem::take(&mut self.split)
+    pub fn is_counted(&self, query: &Query) -> bool {
+        !self.uncounted.contains(query)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.uncounted.is_empty() && self.groups.as_ref().is_none_or(LabelGroups::is_complete)
+    }
+
+    /// Regroups some pods or, if that is done, counts for one query.
+    pub fn catch_up(
+        &mut self,
+        node_infos: &NodeInfos,
+        namespaces: &Namespaces,
+        meter: &mut Meter,
+    ) -> Helped {
+        let mut helped = Helped::default();
+        if let Some(groups) = self.groups.as_mut().filter(|it| !it.is_complete()) {
+            groups.regroup(node_infos, meter);
+        } else if let Some(query) = self.uncounted.remove_min() {
+            self.recount(&query, node_infos, namespaces, meter);
+            helped.classes.extend(&self.counts.entry(&query).subscribers);
+        }
+        helped
     }
 
     pub fn subscribe(
@@ -118,9 +114,10 @@ impl Topology {
         query: &Arc<Query>,
         node_infos: &NodeInfos,
         namespaces: &Namespaces,
+        meter: &mut Meter,
     ) {
         if self.counts.get(query).is_none() {
-            *self.counts.entry(query) = self.count_afresh(query, node_infos, namespaces);
+            self.recount(query, node_infos, namespaces, meter);
         }
         self.counts.entry(query).subscribers.insert(class);
     }
@@ -130,6 +127,7 @@ impl Topology {
         subscribers.remove(&class);
         if subscribers.is_empty() {
             self.counts.remove(query);
+            self.uncounted.remove(query);
         }
     }
 
@@ -142,8 +140,8 @@ impl Topology {
         namespaces: &Namespaces,
     ) -> Helped {
         let mut helped = Helped::default();
-        if let Some(by_labels) = &mut self.by_labels {
-            by_labels.count(pod, name, change);
+        if let Some(groups) = &mut self.groups {
+            groups.count(pod, name, change);
         }
         if let Some(node) = node {
             self.count_in_domains(pod, node, change, namespaces, &mut helped);
@@ -173,14 +171,13 @@ impl Topology {
         &mut self,
         node_infos: &NodeInfos,
         namespaces: &Namespaces,
+        meter: &mut Meter,
     ) -> Helped {
         let mut helped = Helped::default();
         for (query, old) in self.counts.clone().iter() {
             if query.pods.iter().any(|pods| pods.namespace_selector.is_some()) {
-                let mut counts = self.count_afresh(query, node_infos, namespaces);
-                counts.subscribers = old.subscribers.clone();
-                helped.classes.extend(&counts.subscribers);
-                *self.counts.entry(query) = counts;
+                self.recount(query, node_infos, namespaces, meter);
+                helped.classes.extend(&old.subscribers);
             }
         }
         // A term may have ceased to match a class, so ask who would be matched in any namespace.
@@ -232,57 +229,42 @@ impl Topology {
         }
     }
 
-    fn count_afresh(
-        &self,
-        query: &Query,
+    fn recount(
+        &mut self,
+        query: &Arc<Query>,
         node_infos: &NodeInfos,
         namespaces: &Namespaces,
-    ) -> DomainCounts {
-        let mut counts = DomainCounts::default();
+        meter: &mut Meter,
+    ) {
+        let counts = self.counts.entry(query);
+        counts.clear();
+        let Some(groups) = self.groups.as_ref().filter(|it| it.is_complete()) else {
+            return drop(self.uncounted.insert(query.clone()));
+        };
         let domain_of = |info| query.domain(NodeInfo::node(info)?);
+        // For each domain, its nodes and its pods.
+        let mut domains = BTreeMap::<&Text, (i64, i64)>::new();
         if query.is_spread() {
-            let mut sizes = BTreeMap::<&Text, i64>::new();
-            for domain in node_infos.values().filter_map(domain_of) {
-                *sizes.entry(domain).or_default() += 1;
-            }
-            for (domain, nodes) in sizes {
-                counts.add(&query.purpose, domain, nodes, 0);
-            }
+            meter.charge(Visit::Node, node_infos.len());
+            node_infos
+                .values()
+                .filter_map(domain_of)
+                .for_each(|it| domains.entry(it).or_default().0 += 1);
         }
-        for (group, nodes) in self.by_labels.iter().flat_map(|by_labels| &by_labels.groups) {
+        for (group, nodes) in groups.candidates(query.requirements()) {
+            meter.charge(Visit::Node, 1);
             if query.counts(&group.namespace, &group.labels, group.terminating, namespaces) {
+                meter.charge(Visit::Node, nodes.len());
                 for (name, pods) in nodes {
                     if let Some(domain) = node_infos.get(name).and_then(domain_of) {
-                        counts.add(&query.purpose, domain, 0, *pods);
+                        domains.entry(domain).or_default().1 += pods;
                     }
                 }
             }
         }
-        counts
+        meter.charge(Visit::Node, domains.len());
+        for (domain, (nodes, pods)) in domains {
+            counts.add(&query.purpose, domain, nodes, pods);
+        }
     }
-}
-
-/// Adds to a count in a map of maps that keeps no zero, and returns the new count.
-pub(super) fn add_nested<K: Ord + Clone, L: Ord + Clone>(
-    map: &mut OrdMap<K, OrdMap<L, i64>>,
-    outer: &K,
-    inner: &L,
-    change: i64,
-) -> i64 {
-    let counts = map.entry(outer.clone()).or_default();
-    let count = add_count(counts, inner, change);
-    if counts.is_empty() {
-        map.remove(outer);
-    }
-    count
-}
-
-fn add_count<K: Ord + Clone>(counts: &mut OrdMap<K, i64>, key: &K, change: i64) -> i64 {
-    let count = counts.entry(key.clone()).or_default();
-    *count += change;
-    let count = *count;
-    if count == 0 {
-        counts.remove(key);
-    }
-    count
 }

@@ -58,4 +58,6 @@ catalogue! {
     LivePodsCount,
     CauseIsTrue,
     OrderIsKept,
+    ThrottledPodKeepsItsRoom,
+    ThrottledPodIsBound,
 }

@@ -24,8 +24,9 @@ use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
 use crate::event::{Attempt, Event, Kind};
 use crate::fit::Cluster;
+use crate::meter::{Meter, Visit};
 use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, Text, WorkloadId};
-use crate::si::{AllocationKey, Fit, FitClass, PendingReason, Request};
+use crate::si::{AllocationKey, FitClass, LocalFit, PendingReason, Request};
 pub use cache::SourceState;
 use cache::{Cache, ObjectId};
 use gangs::{Creation, GangView, Gangs, PodGroups};
@@ -64,6 +65,8 @@ pub enum Work {
     Prune(Kind),
     /// Pods come first, so that a node opens only after its pods are sent, and an application knows all its members.
     Pods,
+    /// Placed pods are still to be counted for a new selector.
+    Count,
     Objects,
     Timer,
     FinishRecovery,
@@ -103,6 +106,8 @@ impl Lifecycle {
             Some(Work::Prune(kind))
         } else if self.queue.next_set().is_some_and(|set| *set != PodSet::Unschedulable) {
             Some(Work::Pods)
+        } else if !self.cluster().is_counted() {
+            Some(Work::Count)
         } else if self.queue.has_objects() && self.may_register() {
             Some(Work::Objects)
         } else if self.out.next_timer().is_some_and(|due| due <= self.now()) {
@@ -132,6 +137,13 @@ impl Lifecycle {
 
     pub fn take_effects(&mut self) -> impl Iterator<Item = Effect> {
         self.out.take_effects()
+    }
+
+    /// The work since the last call.
+    pub fn take_meter(&mut self) -> Meter {
+        let mut meter = self.cache.take_meter();
+        meter += std::mem::take(self.out.meter());
+        meter
     }
 
     fn route(&mut self, event: Event) -> Checked {
@@ -218,6 +230,7 @@ impl Lifecycle {
         match work {
             Work::Prune(kind) => cache.prune(kind, out).map_or(Ok(()), |id| self.forget(id))?,
             Work::Pods => queue.next_pod().map_or(Ok(()), |task| self.reconcile(task))?,
+            Work::Count => cache.catch_up(),
             Work::Objects => queue.next_object().map_or(Ok(()), |task| self.reconcile(task))?,
             Work::Timer => out.take_timer().map_or(Ok(()), |task| self.reconcile(task))?,
             Work::FinishRecovery => self.link.finish_recovery(out),
@@ -265,6 +278,7 @@ impl Lifecycle {
     fn reconcile_pod_group(&mut self, id: WorkloadId) -> Checked {
         if self.pod_groups.has_enough_room(&id) {
             for key in self.queue.members(&PodSet::InWorkload(id.clone())) {
+                self.out.meter().charge(Visit::Pod, 1);
                 let info = self.pods.get(key).or_bug()?.clone();
                 if matches!(info.phase, Phase::WaitingOnPermit(..))
                     && let Some(why) = self.cache.objection(&info)?
@@ -343,6 +357,7 @@ impl Lifecycle {
 
     /// Hands a pod's change to every part.
     fn follow(&mut self, change: &PodChange) -> Checked {
+        self.out.meter().charge(Visit::Change, 1);
         status::announce_bound(change, self.link.role(), &mut self.out);
         let charged = self.cache.charge(change, &self.pods);
         self.gangs.count(change, &mut self.out);
@@ -404,7 +419,7 @@ impl Lifecycle {
         self.cache.cluster()
     }
 
-    pub fn fit(&self) -> impl Fit {
+    pub fn fit(&self) -> impl LocalFit {
         view::fit(view!(self), &self.removals)
     }
 

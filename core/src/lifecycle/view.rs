@@ -1,6 +1,6 @@
 //! The parts together, read-only: the facts for a pod's transition, and the answers to an engine's questions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,10 @@ use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
 use crate::fit::{Cluster, VolumePlan};
 use crate::model::{Instant, NodeName, Pod, PodUid};
-use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass};
+use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass, LocalFit};
+
+/// A dry run that is asked about more classes than this makes every change.
+const FEW_CLASSES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -80,8 +83,10 @@ struct Answers<'a> {
 #[derive(Default)]
 struct ClusterDryRun {
     cluster: Cluster,
+    /// Those that it has been asked about. It leaves out the changes that bear on none of them.
+    classes: Vec<FitClass>,
     changes: Vec<DryRunChange>,
-    /// For each change, the move that takes it back. `None` if its pod is gone.
+    /// For each change, the move that takes it back. `None` if it made no difference.
     undo: Vec<Option<(Arc<Pod>, Seat)>>,
     /// Where each pod is in the dry run, once that may differ from where it really is.
     moved: BTreeMap<PodUid, Option<NodeName>>,
@@ -92,8 +97,12 @@ type Seat = Option<(NodeName, Option<VolumePlan>)>;
 
 impl ClusterDryRun {
     /// Takes back only as much of the last question as this one does not share.
-    fn assume(&mut self, changes: &[DryRunChange], pods: &Pods) {
-        let shared = self.changes.iter().zip(changes).take_while(|(was, is)| was == is).count();
+    fn assume(&mut self, class: FitClass, changes: &[DryRunChange], pods: &Pods) {
+        let mut shared = self.changes.iter().zip(changes).take_while(|(was, is)| was == is).count();
+        if self.classes.len() <= FEW_CLASSES && !self.classes.contains(&class) {
+            self.classes.push(class);
+            shared = 0;
+        }
         self.changes.truncate(shared);
         for (pod, seat) in self.undo.split_off(shared).into_iter().rev().flatten() {
             self.unseat(&pod, None);
@@ -105,8 +114,11 @@ impl ClusterDryRun {
                 DryRunChange::Removed { key } => (&key.pod, None),
             };
             // A remote engine may ask about a pod that is gone.
-            let undo =
-                pods.find(uid).map(|it| (it.pod.clone(), self.unseat(&it.pod, it.phase.node())));
+            let info = pods.find(uid).filter(|it| {
+                self.classes.len() > FEW_CLASSES
+                    || self.classes.iter().any(|class| self.cluster.affects(&it.pod, *class))
+            });
+            let undo = info.map(|it| (it.pod.clone(), self.unseat(&it.pod, it.phase.node())));
             if let Some(((pod, _), to)) = undo.as_ref().zip(to) {
                 self.seat(pod, Some((to.clone(), self.cluster.plan(pod, to))));
             }
@@ -134,7 +146,7 @@ impl ClusterDryRun {
     }
 }
 
-pub fn fit<'a>(view: View<'a>, removals: &'a Removals) -> impl Fit {
+pub fn fit<'a>(view: View<'a>, removals: &'a Removals) -> impl LocalFit {
     Answers { view, removals, dry_run: None }
 }
 
@@ -153,7 +165,7 @@ impl Fit for Answers<'_> {
             cluster: cache.cluster().clone(),
             ..Default::default()
         });
-        run.assume(changes, pods);
+        run.assume(class, changes, pods);
         run.cluster.admitting(class, nodes)
     }
 
@@ -169,5 +181,31 @@ impl Fit for Answers<'_> {
             (!(pod.terminating || pod.finished || is_unwanted)).then_some(pod.as_ref())
         };
         self.removals.disruptions().weigh(victims.iter().map(staying), from.cache)
+    }
+}
+
+impl LocalFit for Answers<'_> {
+    fn pool(&self, class: FitClass, most: usize) -> Option<BTreeSet<NodeName>> {
+        self.view.from.cache.cluster().pool(class, most)
+    }
+
+    fn is_in_pool(&self, class: FitClass, node: &NodeName) -> bool {
+        self.view.from.cache.cluster().is_in_pool(class, node)
+    }
+
+    fn is_unaffected(&self, class: FitClass) -> bool {
+        self.view.from.cache.cluster().is_unaffected(class)
+    }
+
+    fn is_over_budget(&self, victim: &AllocationKey) -> bool {
+        let Parts { pods, cache, .. } = self.view.from;
+        let pod = cache.policies().has_budgets().then(|| pods.find(&victim.pod)).flatten();
+        pod.filter(|it| it.pod.node.is_some()).is_some_and(|it| {
+            cache.policies().budgets_charged_for(&it.pod).any(|(it, _)| it.allowed == 0)
+        })
+    }
+
+    fn budget_changes(&self) -> u64 {
+        self.view.from.cache.policies().budget_changes()
     }
 }

@@ -76,6 +76,13 @@ pub struct Requirement {
     pub operator: Operator,
 }
 
+impl Requirement {
+    /// Whether only labels that have its key can meet it.
+    pub(crate) fn needs_its_key(&self) -> bool {
+        !self.operator.accepts(None)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Operator {
     In(Vec<Text>),

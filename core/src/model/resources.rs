@@ -85,6 +85,34 @@ impl Resources {
         rest
     }
 
+    /// The lesser amount of each resource.
+    pub(crate) fn lower(&self, other: &Self) -> Self {
+        self.combine(other, Amount::min)
+    }
+
+    /// The greater amount of each resource.
+    pub(crate) fn upper(&self, other: &Self) -> Self {
+        self.combine(other, Amount::max)
+    }
+
+    /// How much `room` lacks of what is asked for.
+    pub(crate) fn beyond(&self, room: &Self) -> Self {
+        self.combine(room, |asked, room| if asked > 0 { (asked - room).max(0) } else { 0 })
+    }
+
+    fn combine(&self, other: &Self, of_both: fn(Amount, Amount) -> Amount) -> Self {
+        let mut new = Self { common: self.common, others: None };
+        new.common
+            .iter_mut()
+            .zip(other.common)
+            .for_each(|(one, other)| *one = of_both(*one, other));
+        let only_theirs = other.others().filter(|(name, _)| self.get(name) == 0);
+        for (name, _) in self.others().chain(only_theirs) {
+            new.add_other(name, of_both(self.get(name), other.get(name)));
+        }
+        new
+    }
+
     fn others(&self) -> impl Iterator<Item = (&ResourceName, Amount)> {
         self.others.iter().flat_map(|others| others.iter()).map(|(name, amount)| (name, *amount))
     }

@@ -15,7 +15,7 @@ const LAYERS: [(&str, &str); 2] = [
     ("lifecycle", "work pods cache gangs link removals view status wake"),
     (
         "engine",
-        "config ledger victim_cost pending decision partition set_aside room dry_run actions history report",
+        "config ledger victim_cost slice filters pending decision partition set_aside room dry_run actions history report",
     ),
 ];
 

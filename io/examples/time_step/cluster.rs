@@ -7,19 +7,27 @@ use std::time::{Duration, Instant};
 use alicorn_core::engine::Config;
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
 use alicorn_core::model::{self, Pod};
-use alicorn_core::{BindOutcome, Effect, Event, Kind, State, WriteOutcome, step};
-use anyhow::{Context, Result, bail};
+use alicorn_core::{BindOutcome, Effect, Event, Kind, Limits, State, WriteOutcome, step};
+use alicorn_lab::Shape;
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
+
+/// Of the cluster's clock. It covers the preemption delay, several searches, and a PodGroup's time-out.
+const SHAPE_TIME: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Cluster {
     inbox: VecDeque<Event>,
     decoder: Decoder,
     objects: u64,
+    limits: Limits,
     /// Without placeholders.
     pub bound: usize,
     pub spent: Duration,
     pub longest: Duration,
+    /// In units of work: of all steps, and of the one that did the most.
+    pub work: usize,
+    pub most_work: usize,
 }
 
 impl Cluster {
@@ -35,9 +43,19 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Fails unless just the expected number of pods is bound in the end.
+    pub fn playing(shape: &Shape, scale: usize, limits: Limits) -> Result<Self> {
+        let (queues, objects, binds) = shape.at(scale);
+        let mut cluster = Self { limits, ..Self::listing(&queues, objects)? };
+        cluster.run(|_| false, SHAPE_TIME)?;
+        ensure!(cluster.bound == binds, "{} pods were bound, and not {binds}", cluster.bound);
+        Ok(cluster)
+    }
+
     /// Until it is done and has nothing to deliver, or `time` has passed on its clock.
     pub fn run(&mut self, is_done: impl Fn(&Self) -> bool, time: Duration) -> Result<()> {
-        let (mut state, end) = (State::new(), model::Instant::default() + time);
+        let (mut state, end) =
+            (State::new().with_limits(self.limits), model::Instant::default() + time);
         while let Some(event) = self.inbox.pop_front().or_else(|| {
             state.wake_at().filter(|due| *due <= end && !is_done(self)).map(Event::Tick)
         }) {
@@ -46,6 +64,8 @@ impl Cluster {
             (state, effects) = step(state, event);
             let time = start.elapsed();
             (self.spent, self.longest) = (self.spent + time, self.longest.max(time));
+            (self.work, self.most_work) =
+                (self.work + state.work_done(), self.most_work.max(state.work_done()));
             effects.into_iter().try_for_each(|effect| self.perform(effect, &state))?;
         }
         std::mem::forget(state);

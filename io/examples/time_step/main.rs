@@ -16,26 +16,24 @@ use self::cluster::Cluster;
 #[global_allocator]
 static AS_IN_THE_DAEMON: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Of the cluster's clock. It covers the preemption delay, several searches, and a PodGroup's time-out.
-const SHAPE_TIME: Duration = Duration::from_secs(120);
-
 fn main() -> Result<()> {
     let before = Usage::of(std::process::id())?.resident_mib;
     let cluster = match &Vec::from_iter(std::env::args().skip(1))[..] {
         [workload] => drain(serde_json::from_str(workload)?)?,
         [shape, scale] => {
             let shape = Shape::ALL.iter().find(|it| it.name == shape).context("no such shape")?;
-            let (queues, objects, binds) = shape.at(scale.parse()?);
-            let mut cluster = Cluster::listing(&queues, objects)?;
-            cluster.run(|_| false, SHAPE_TIME)?;
-            ensure!(cluster.bound == binds, "{} pods were bound, and not {binds}", cluster.bound);
-            cluster
+            let scale = if scale == "largest" { shape.largest_scale() } else { scale.parse()? };
+            Cluster::playing(shape, scale, Default::default())?
         }
         _ => bail!("give a workload as JSON, or a shape and a scale"),
     };
     let mib = Usage::of(std::process::id())?.peak_mib - before;
     let [seconds, longest] = [cluster.spent, cluster.longest].map(|it| it.as_secs_f64());
-    writeln!(stdout(), "{}", json!({"seconds": seconds, "longest": longest, "mib": mib}))?;
+    writeln!(
+        stdout(),
+        "{}",
+        json!({"seconds": seconds, "longest": longest, "mib": mib, "work": cluster.work, "most_work": cluster.most_work})
+    )?;
     // Freeing it all would only take time.
     std::process::exit(0)
 }

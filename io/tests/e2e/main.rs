@@ -28,5 +28,6 @@ mod reporting;
 mod scale;
 mod simulate;
 mod sources;
+mod stalls;
 mod validate;
 mod volumes;

@@ -17,7 +17,7 @@ pub fn shrink(history: &History) -> History {
     let config = Config {
         cases: 1,
         failure_persistence: None,
-        max_shrink_iters: 100_000,
+        max_shrink_iters: Config::default().max_shrink_iters.min(100_000),
         ..Config::default()
     };
     // Without one move, another that was needed may no longer be.

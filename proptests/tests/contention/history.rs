@@ -17,6 +17,9 @@ pub struct History {
     pub moves: Vec<Move>,
     /// The queues of the short pods that come at the end, in turn.
     pub stream: Vec<usize>,
+    /// Steps this short make the searches pause.
+    #[serde(default)]
+    pub work_per_step: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -70,6 +73,8 @@ pub enum Move {
     /// It is deleted and made again, while its pods stay.
     ReplaceNode(usize),
     RefuseNextBind,
+    /// From the next bind on, the API server answers most binds with 429 for this many seconds.
+    Throttle(u64),
     /// Another scheduler nominates a pod of one core and the highest priority for it, and later gives up.
     Nominate(usize),
     Restart,
@@ -103,13 +108,15 @@ pub fn history() -> impl Strategy<Value = History> {
         crowd,
         vec(moves(), 2..12),
         vec(0..3usize, 1..3),
+        weighted(0.15, 1..4usize),
     )
-        .prop_map(|(queues, nodes, crowd, moves, stream)| History {
+        .prop_map(|(queues, nodes, crowd, moves, stream, work_per_step)| History {
             queues,
             nodes,
             crowd,
             moves,
             stream,
+            work_per_step,
         })
 }
 
@@ -161,6 +168,7 @@ fn moves() -> impl Strategy<Value = Move> {
         1 => node().prop_map(Move::AddNode),
         1 => (0..4usize).prop_map(Move::ReplaceNode),
         2 => Just(Move::RefuseNextBind),
+        2 => (1..400u64).prop_map(Move::Throttle),
         1 => (0..4usize).prop_map(Move::Nominate),
         2 => Just(Move::Restart),
     ]

@@ -8,6 +8,7 @@ mod history;
 mod judge;
 mod manifests;
 mod oracle;
+mod throttle;
 mod world;
 
 use std::cell::{Cell, RefCell};
@@ -47,7 +48,7 @@ fn generated_histories_keep_every_property() {
         cases: cases as u32,
         rng_seed: RngSeed::Fixed(first_seed),
         failure_persistence: None,
-        max_shrink_iters: 1500,
+        max_shrink_iters: Config::default().max_shrink_iters.min(1500),
         ..Config::default()
     };
     let (counts, steps) = (RefCell::new(BTreeMap::<_, usize>::new()), Cell::new(0));

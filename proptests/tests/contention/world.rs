@@ -5,14 +5,16 @@ use std::mem;
 use std::time::Duration;
 
 use alicorn_core::engine::Config;
-use alicorn_core::invariants::Checker;
 use alicorn_core::invariants::Invariant::{
     CauseIsTrue, MembersKeepTheirRoom, NobodyStarves, PreemptionEnds, RestartEquivalence,
+    ThrottledPodIsBound, ThrottledPodKeepsItsRoom,
 };
+use alicorn_core::invariants::{Checker, Invariant};
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
 use alicorn_core::model::{Instant, NodeName, Placeholder, SavedState};
 use alicorn_core::{
-    BindOutcome, Effect, Event, EventReason, Kind, SchedulingState, WaitReason, WriteOutcome, step,
+    BindOutcome, Effect, Event, EventReason, Kind, Limits, SchedulingState, WaitReason,
+    WriteOutcome, step,
 };
 use serde_json::{Value, json};
 
@@ -20,6 +22,7 @@ use crate::history::{self, History, Job, Move, Node};
 use crate::judge::{self, Verdict, require};
 use crate::manifests;
 use crate::oracle::{Cluster, Pod, State};
+use crate::throttle::{Bind, Throttle};
 
 /// Longer than a preemption delay, a search in vain and the wait for new placeholders, several times over.
 const REST: u64 = 120;
@@ -43,6 +46,10 @@ pub struct World {
     pods: BTreeMap<String, Value>,
     serial: usize,
     refuses: bool,
+    throttle: Throttle,
+    /// The binds that have met a 429 since the world was last at rest.
+    throttled: Vec<Bind>,
+    limits: Limits,
     /// The reservations and nominations, as they were last logged.
     kept: String,
     /// The running pods that have been named as victims since the last preemptor was.
@@ -58,6 +65,7 @@ pub struct World {
 impl World {
     pub fn play(&mut self, history: &History) -> Verdict {
         self.config = Config::parse(&manifests::queues(&history.queues)).unwrap();
+        self.limits.work_per_step = history.work_per_step.unwrap_or(self.limits.work_per_step);
         self.cluster.queues = history.queues.into();
         self.log.push(format!(
             "{:?}\n{:?}, and a crowd of {}",
@@ -71,7 +79,8 @@ impl World {
                 pods: vec![[1, 0]],
                 kind: history::Kind::Plain,
             });
-            self.put_on(&format!("{name}-0"), node);
+            self.edit(&format!("{name}-0"), |pod| pod["spec"]["nodeName"] = node_name(node).into());
+            self.count_on(&format!("{name}-0"), node);
         }
         history.nodes.iter().for_each(|node| self.add_node(*node));
         self.restart();
@@ -80,6 +89,7 @@ impl World {
             self.apply(step)?;
             self.rest()?;
         }
+        self.throttle = Throttle::Off;
         if history.crowd == 0 { self.stream(&history.stream) } else { Ok(()) }
     }
 
@@ -117,6 +127,9 @@ impl World {
                 self.show_node(number);
             }
             Move::RefuseNextBind => self.refuses = true,
+            Move::Throttle(seconds) => {
+                self.throttle = Throttle::Armed(Duration::from_secs(*seconds))
+            }
             Move::Nominate(number) => {
                 self.delete("critical");
                 self.cluster.nominated = None;
@@ -135,6 +148,12 @@ impl World {
 
     fn rest(&mut self) -> Verdict {
         self.run(REST)?;
+        while self.throttle.ends_at().is_some() || !self.throttled.is_empty() {
+            let throttled = mem::take(&mut self.throttled);
+            self.run(REST)?;
+            self.reach("a bind is throttled", !throttled.is_empty());
+            self.judge_throttled(&throttled, ThrottledPodIsBound, SchedulingState::Bound)?;
+        }
         for (job, spec) in self.cluster.jobs.iter().enumerate() {
             let bound = self.binds.get(&job).copied().unwrap_or(0);
             require(bound == 0 || bound >= spec.least(), MembersKeepTheirRoom, || {
@@ -244,7 +263,8 @@ impl World {
     }
 
     fn restart(&mut self) {
-        (self.state, self.checker) = Default::default();
+        (self.state, self.checker) =
+            (alicorn_core::State::new().with_limits(self.limits), Checker::default());
         // Only a pod that has been bound tells a new process that its gang has started.
         let has_run = |job: &usize| {
             let prefix = format!("j{job:03}-");
@@ -272,14 +292,21 @@ impl World {
     fn run(&mut self, seconds: u64) -> Verdict {
         let (end, mut spare) =
             (self.now + Duration::from_secs(seconds), alicorn_core::State::with_remote_engine());
-        for _ in 0..10_000 {
+        for _ in 0..10_000 * (1 + 16 / self.limits.work_per_step) {
             let event = match self.inbox.pop_front() {
                 Some(event) => event,
+                None if self.throttle.ends_at().is_some_and(|it| it <= self.now) => {
+                    self.log.push(format!("  {}: the throttling ends", self.now.0 / 1000));
+                    self.throttled = self.throttle.end();
+                    self.throttled.clone().into_iter().for_each(|bind| self.land(bind));
+                    continue;
+                }
                 None if self.now == end && self.state.wake_at().is_none_or(|due| due > end) => {
                     return Ok(());
                 }
                 None => {
-                    self.now = self.state.wake_at().map_or(end, |due| due.clamp(self.now, end));
+                    let due = self.state.wake_at().into_iter().chain(self.throttle.ends_at()).min();
+                    self.now = due.map_or(end, |due| due.clamp(self.now, end));
                     Event::Tick(self.now)
                 }
             };
@@ -288,6 +315,11 @@ impl World {
             let checked = self.checker.check(&event, &self.state, &effects);
             checked.map_err(|it| format!("{:?} is broken: {}", it.invariant, it.detail))?;
             self.log_reservations();
+            self.judge_throttled(
+                self.throttle.held(),
+                ThrottledPodKeepsItsRoom,
+                SchedulingState::Binding,
+            )?;
             let mut is_first = true;
             effects.into_iter().try_for_each(|effect| self.perform(effect, &mut is_first))?;
         }
@@ -310,7 +342,8 @@ impl World {
             Effect::Bind { attempt, pod, node } => {
                 self.log.push(format!("  {seconds}: bind {pod} to {node}"));
                 *is_first = false;
-                let (name, mut cluster) = (pod.name.as_str(), self.cluster.clone());
+                let (reference, name, mut cluster) =
+                    (pod.clone(), pod.name.as_str(), self.cluster.clone());
                 cluster.pods.retain(|it| {
                     it.node().is_some()
                         || !self.nominations.contains_key(&it.name)
@@ -331,9 +364,9 @@ impl World {
                     node_number(&node),
                     self.nominations.contains_key(name),
                 )?;
-                self.inbox
-                    .push_back(Event::BindAnswered { attempt, outcome: BindOutcome::Assigned });
-                self.put_on(name, node_number(&node));
+                self.count_on(name, node_number(&node));
+                let bind = self.throttle.pass((attempt, reference, node), self.now);
+                bind.into_iter().for_each(|bind| self.land(bind));
             }
             Effect::Announce { pod, reason: EventReason::Preempted, message } => {
                 self.log.push(format!("  {seconds}: {pod}: {message}"));
@@ -376,6 +409,22 @@ impl World {
         Ok(())
     }
 
+    /// Each of these pods that still exists must be in this state, on the node of its bind.
+    fn judge_throttled(
+        &self,
+        binds: &[Bind],
+        invariant: Invariant,
+        state: fn(NodeName) -> SchedulingState,
+    ) -> Verdict {
+        binds.iter().try_for_each(|(_, pod, node)| {
+            let is =
+                self.state.standings().find(|(it, _)| it.uid == pod.uid).map(|(_, state)| state);
+            require(is.as_ref().is_none_or(|is| *is == state(node.clone())), invariant, || {
+                format!("{pod} is {is:?}")
+            })
+        })
+    }
+
     /// The oracle knows the least harm for one pod, with nothing else under way.
     fn judge_victims(&mut self, preemptor: &str, is_first: bool) -> Verdict {
         let names = mem::take(&mut self.victims);
@@ -389,7 +438,9 @@ impl World {
             .iter()
             .all(|it| names.contains(&it.name) || !self.evicted.contains(&it.name))
             && cluster.demands().iter().all(|it| it.least == 1)
-            && self.inbox.is_empty();
+            && self.inbox.is_empty()
+            && self.throttle.held().is_empty()
+            && self.throttled.is_empty();
         if !(is_first && is_single && is_quiet) {
             return Ok(());
         }
@@ -459,9 +510,21 @@ impl World {
         self.show_node(number);
     }
 
+    fn land(&mut self, (attempt, pod, node): Bind) {
+        let exists = self
+            .pods
+            .get(pod.name.as_str())
+            .is_some_and(|it| it["metadata"]["uid"] == pod.uid.as_str());
+        let outcome =
+            if exists { BindOutcome::Assigned } else { BindOutcome::Refused("not found".into()) };
+        self.inbox.push_back(Event::BindAnswered { attempt, outcome });
+        if exists {
+            self.edit(pod.name.as_str(), |pod| pod["spec"]["nodeName"] = node.as_str().into());
+        }
+    }
+
     /// The pods stay in the order in which they began to run.
-    fn put_on(&mut self, name: &str, node: usize) {
-        self.edit(name, |pod| pod["spec"]["nodeName"] = node_name(node).into());
+    fn count_on(&mut self, name: &str, node: usize) {
         let mut pod = self
             .cluster
             .pods

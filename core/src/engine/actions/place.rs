@@ -8,15 +8,18 @@ use super::{gang, preempt, reserve, retry};
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, Decisions, PlacementReason};
 use crate::engine::dry_run::DryRun;
+use crate::engine::filters::Filters;
 use crate::engine::partition::Partition;
 use crate::engine::pending::{
     AskClass, GangState, Pending, Reported, Requirements, Update, first_admitting,
 };
 use crate::engine::room::Room;
+use crate::engine::slice::Pausable;
+use crate::meter::Meter;
 use crate::model::NodeName;
-use crate::si::{AllocationKey, Fit, PendingReason};
+use crate::si::{AllocationKey, PendingReason};
 
-pub fn first_ask(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Decisions> {
+pub fn first_ask(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> {
     let (pending, class) = (room.partition.pending(), room.class);
     // Nothing is tried or reported for a gang before all its asks have come.
     if room.gang.is_some_and(|gang| gang.state == GangState::Incomplete) {
@@ -72,9 +75,10 @@ pub fn first_ask(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Decisions> {
 }
 
 /// Some node has improved. If it is reserved, each class has to find out for itself whether it may go there.
-pub fn recheck(partition: &Partition, needs: Arc<Requirements>, fit: &mut dyn Fit) -> Decision {
+pub fn recheck(partition: &Partition, needs: Arc<Requirements>, fit: &mut Filters<'_>) -> Decision {
     let mut search = partition.pending().backlog().search(&needs);
-    let reserved = partition.reserved_nodes_with_room(&needs).map(|(name, _)| name);
+    let reserved =
+        partition.reserved_nodes_with_room(&needs, fit).into_iter().map(|(name, _)| name);
     let found = partition.pending().nodes().find(&needs, &mut search, fit);
     let has_found = found.is_some() || first_admitting(&needs, reserved, fit).is_some();
     Update::Searched(needs.clone(), search, has_found).into()
@@ -84,7 +88,7 @@ pub fn recheck(partition: &Partition, needs: Arc<Requirements>, fit: &mut dyn Fi
 type Found = (Option<NodeName>, Decision);
 
 /// Goes on from where the last search for these requirements stopped.
-pub fn search(pending: &Pending, needs: Arc<Requirements>, fit: &mut dyn Fit) -> Found {
+pub fn search(pending: &Pending, needs: Arc<Requirements>, fit: &mut Filters<'_>) -> Found {
     let mut search = pending.backlog().search(&needs);
     let node = pending.nodes().find(&needs, &mut search, fit);
     let searched = Update::Searched(needs, search, node.is_some());
@@ -92,10 +96,11 @@ pub fn search(pending: &Pending, needs: Arc<Requirements>, fit: &mut dyn Fit) ->
 }
 
 /// Says why one ask of a class that does not fit waits, or puts the class to sleep if all is said.
-pub fn report(partition: &Partition, class: AskClass) -> Checked<Decision> {
+pub fn report(partition: &Partition, class: AskClass, meter: &mut Meter) -> Checked<Decision> {
     let asks = partition.pending().backlog().asks(&class).or_bug()?;
     let room = Room::of(partition, &class);
     let (held_by, reason) = room.limit_reached().unzip();
+    *meter += room.meter();
     if let Some(((rank, ask), reason)) = asks.first(&[Reported::Unschedulable]).zip(reason) {
         return Ok(Decision::Wait(ask.clone(), class, rank, reason));
     }

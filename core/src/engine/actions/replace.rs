@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
 use crate::engine::dry_run;
+use crate::engine::filters::Filters;
 use crate::engine::ledger::AllocationState::{Pending, Placed, ReplacingPlaceholder};
 use crate::engine::ledger::{Ledger, Op, PlacedState, Record};
 use crate::model::Text;
-use crate::si::{Allocation, Fit, Release, Termination};
+use crate::si::{Allocation, Release, Termination};
 
 /// Of the placeholders on nodes that may admit the ask, this many are tried one by one.
 const MOST_TRIES: usize = 16;
 
 /// Chooses the one that the ask replaces.
-pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Checked<Decision> {
+pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut Filters<'_>) -> Checked<Decision> {
     if let Some(released) = ledger.released_for(ask) {
         let replaced =
             Placed(released.node().or_bug()?.clone(), PlacedState::ReplacedBy(ask.key.clone()));
@@ -37,7 +38,7 @@ pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Chec
     Ok(Decision::ReplacePlaceholder(ask.key.clone(), placeholder.node().or_bug()?.clone(), release))
 }
 
-fn suitable<'a>(ledger: &'a Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Option<&'a Record> {
+fn suitable<'a>(ledger: &'a Ledger, ask: &Allocation, fit: &mut Filters<'_>) -> Option<&'a Record> {
     let is_roomy = |it: &&Record| {
         let node = it.node().and_then(|node| ledger.nodes().get(node));
         let is_open = node.is_some_and(|node| node.schedulable);
@@ -49,7 +50,7 @@ fn suitable<'a>(ledger: &'a Ledger, ask: &Allocation, fit: &mut dyn Fit) -> Opti
     let mut admitting_without = |placeholders: &[&Record]| {
         let nodes = BTreeSet::from_iter(placeholders.iter().filter_map(|it| it.node().cloned()));
         let removed = Vec::from_iter(placeholders.iter().map(|it| dry_run::removed(it.key())));
-        BTreeSet::from_iter(fit.admitting(class, &Vec::from_iter(nodes), &removed))
+        BTreeSet::from_iter(fit.assuming(&removed).admitting(class, &Vec::from_iter(nodes)))
     };
     if !admitting_without(&[first]).is_empty() {
         return Some(first);

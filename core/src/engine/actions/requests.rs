@@ -37,7 +37,12 @@ pub fn answer(request: Request, partition: &Partition) -> Checked<Decisions> {
         Request::DrainNode(node) => Op::SetSchedulable(node, false).into(),
         Request::OpenNode(node) => Op::SetSchedulable(node, true).into(),
         Request::RemoveNode(node) => Op::RemoveNode(node).into(),
-        Request::Allocate(allocation) => allocate(allocation, ledger),
+        Request::Allocate(allocation) => {
+            let asker = allocation.application.as_ref().filter(|_| allocation.node.is_none());
+            let varied = asker.filter(|id| !partition.pending().may_share_more_classes(id));
+            decisions.extend(varied.map(|id| Op::StopSharingClasses(id.clone()).into()));
+            allocate(allocation, ledger)
+        }
         Request::Release(release) => Op::Release(release.key, release.termination).into(),
         Request::Reconsider(scope) => Update::Reconsider(scope).into(),
     };

@@ -3,20 +3,25 @@
 //! A holder takes its limits from the leaf up, and nodes last, and stops at the first limit that it is short of. All
 //! take them in that order, so none holds what another needs while it waits for what that one holds.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use im::OrdMap;
 
 use crate::engine::decision::Decision;
-use crate::engine::ledger::{Limit, NodeRecord, Record};
+use crate::engine::filters::{Filters, Pool};
+use crate::engine::ledger::{Limit, NodeRecord};
 use crate::engine::pending::{
     Demand, Gang, Holder, Place, Reservation, Update, all_admitting, first_admitting,
 };
 use crate::engine::room::{Room, Usage};
+use crate::meter::Visit;
 use crate::model::{NodeName, Resources};
-use crate::si::Fit;
 
 /// With this many ahead of it on nodes that it could use, an ask is far from first, and reserves none.
 const MOST_HOLDERS_AHEAD: usize = 8;
+const FEW_NODES: usize = 16;
 
 /// What the limits have to say to a demand.
 #[derive(PartialEq)]
@@ -34,16 +39,14 @@ pub struct Draft<'a> {
 }
 
 /// Gives the class a reservation that can come true, if there is one to be had, and takes any other away.
-pub fn for_one(room: &Room<'_>, fit: &mut dyn Fit) -> Decision {
-    let (needs, nodes) = (&room.class.needs, room.ledger().nodes());
+pub fn for_one(room: &Room<'_>, fit: &mut Filters<'_>) -> Decision {
+    let needs = &room.class.needs;
     let (mut draft, headroom) = Draft::under_limits(room, room.demands());
-    let could_hold =
-        |name: &&NodeName| nodes.get(*name).is_some_and(|node| could_hold(room, name, node));
     let node = (headroom == Headroom::Enough).then(|| choose_node(room, fit)).flatten();
     match node {
         Some(node) => draft.hold_node(node, needs.resources.clone()),
         None if draft.is_empty() => {}
-        None if first_admitting(needs, nodes.keys().filter(could_hold), fit).is_some() => {}
+        None if could_ever_fit(room, fit) => {}
         // No quota is kept for what no node could take.
         None => draft = Draft::new(room),
     }
@@ -82,8 +85,13 @@ impl<'a> Draft<'a> {
     pub fn hold_node(&mut self, name: NodeName, resources: Resources) {
         if let Some(node) = self.room.ledger().nodes().get(&name) {
             let pods = node.allocations.values().filter(|it| !it.allocation.is_permanent());
-            let originators = pods.filter(|it| it.allocation.is_originator);
-            self.wait_for(originators, |taken| !resources.fits_in(&node.attainable().minus(taken)));
+            let (mut room, mut applications) = (node.attainable(), OrdMap::new());
+            for first in pods.map(|it| &it.allocation).filter(|it| it.is_originator) {
+                room -= &first.resources;
+                applications.extend(first.application.clone().map(|id| (id, 1_usize)));
+            }
+            self.room.charge(Visit::Node, node.allocations.len());
+            self.reservation.waits_for.extend((!resources.fits_in(&room)).then_some(applications));
         }
         self.hold(Place::Node(name), Demand { resources, applications: 0 });
     }
@@ -94,29 +102,11 @@ impl<'a> Draft<'a> {
 
     fn hold_limit(&mut self, limit: &Limit, demand: Demand) {
         if let Some(tracker) = self.room.ledger().tracker(limit) {
-            let is_short = |taken: &_| {
-                limit.refusal(&demand.resources, None, &tracker.permanent.plus(taken)).is_some()
-            };
-            self.wait_for(tracker.originators.values(), is_short);
+            let taken = tracker.permanent.plus(&tracker.of_originators);
+            let is_short = limit.refusal(&demand.resources, None, &taken).is_some();
+            self.reservation.waits_for.extend(is_short.then(|| tracker.originators.clone()));
         }
         self.hold(Place::Limit(limit.clone()), demand);
-    }
-
-    /// A Spark driver does not end before its executors have run, so a holder that waits for it must let those pass.
-    fn wait_for<'b>(
-        &mut self,
-        originators: impl Iterator<Item = &'b Arc<Record>>,
-        is_short: impl Fn(&Resources) -> bool,
-    ) {
-        let originators = Vec::from_iter(originators);
-        let taken = originators
-            .iter()
-            .fold(Resources::default(), |sum, it| sum.plus(&it.allocation.resources));
-        if is_short(&taken) {
-            self.reservation
-                .waits_for
-                .extend(originators.iter().filter_map(|it| it.allocation.application.clone()));
-        }
     }
 
     fn hold(&mut self, place: Place, demand: Demand) {
@@ -128,14 +118,9 @@ impl<'a> Draft<'a> {
 
 /// What is in use or set aside under the limit, less the members that would give way.
 pub fn without_displaced(room: &Room<'_>, limit: &Limit) -> Usage {
-    let (mut usage, gangs) = (room.under(limit), room.partition.pending().gangs().partial());
-    let rivals = gangs.filter(|(name, gang)| {
-        room.is_rival_of(name, gang) && room.may_displace(&Holder::Gang((*name).clone()), gang)
-    });
-    let members = rivals.flat_map(|(_, gang)| gang.placed.values());
-    let under =
-        members.filter(|it| it.owner.as_ref().is_some_and(|it| it.chain.limits.contains(limit)));
-    under.for_each(|member| usage.taken -= &member.allocation.resources);
+    let (mut usage, members) =
+        (room.under(limit), room.displaceable().flat_map(|it| it.placed.values()));
+    members.filter(|it| it.is_under(limit)).for_each(|it| usage.taken -= &it.allocation.resources);
     usage
 }
 
@@ -147,19 +132,31 @@ pub fn at_best(room: &Room<'_>, limit: &Limit) -> Usage {
 
 /// Whether it is too far behind others to reserve a node. Those that do not fit must not shut small asks out of the
 /// whole cluster, so this is so once half of the nodes that it could use are reserved for them.
-pub fn is_far_behind(room: &Room<'_>, fit: &mut dyn Fit) -> bool {
-    let (needs, nodes) = (&room.class.needs, room.ledger().nodes());
-    let usable = |names: &mut dyn Iterator<Item = &NodeName>, fit: &mut dyn Fit| {
-        let roomy =
-            names.filter(|name| nodes.get(*name).is_some_and(|node| could_hold(room, name, node)));
-        all_admitting(needs, roomy.cloned().collect(), fit)
-    };
-    let mut lost = usable(&mut room.partition.pending().nodes().reserved().iter(), fit);
-    lost.retain(|node| !room.may_reserve(&Place::Node(node.clone())));
-    let reservations = room.partition.pending().reservations();
-    let holders = lost.iter().flat_map(|node| reservations.at(&Place::Node(node.clone())));
-    BTreeSet::from_iter(holders.map(|(holder, _)| holder)).len() >= MOST_HOLDERS_AHEAD
-        || (!lost.is_empty() && 2 * lost.len() >= usable(&mut nodes.keys(), fit).len())
+pub fn is_far_behind(room: &Room<'_>, fit: &mut Filters<'_>) -> bool {
+    let (pending, needs, nodes) =
+        (room.partition.pending(), &room.class.needs, room.ledger().nodes());
+    let (pool, mut lost, mut ahead) = (pool(room, fit), 0, BTreeSet::new());
+    for node in pool.among(pending.nodes().reserved()) {
+        if !nodes.get(node).is_some_and(|it| could_hold(room, node, it))
+            || !needs.is_admitted_to(node, fit)
+        {
+            continue;
+        }
+        let place = Place::Node(node.clone());
+        let (is_lost, holders) =
+            (!room.may_reserve(&place), pending.reservations().at(&place).map(|(it, _)| it));
+        // One that was overtaken passes those before it in its queue, and a whole backlog may have been.
+        ahead.extend(holders.filter(|holder| is_lost || room.is_behind_in_queue(holder)));
+        lost += usize::from(is_lost);
+        if ahead.len() >= MOST_HOLDERS_AHEAD {
+            return true;
+        }
+    }
+    let (mut all, mut count) = (roomy(room, &pool).map(|(name, _)| name.clone()).peekable(), 0);
+    while lost > 0 && count <= 2 * lost && all.peek().is_some() {
+        count += all_admitting(needs, all.by_ref().take(2 * lost + FEW_NODES).collect(), fit).len();
+    }
+    lost > 0 && count <= 2 * lost
 }
 
 /// How far the node is from having room for an ask. Other schedulers' pods seldom end, so needing that comes last.
@@ -173,13 +170,37 @@ pub fn distance(node: &NodeRecord, size: &Resources) -> (bool, i64) {
 
 fn could_hold(room: &Room<'_>, name: &NodeName, node: &NodeRecord) -> bool {
     let needs = &room.class.needs;
+    room.charge(Visit::Glance, 4);
     needs.may_use(name, node) && needs.resources.fits_in(&room.attainable(node))
 }
 
+fn pool(room: &Room<'_>, fit: &mut Filters<'_>) -> Pool {
+    let (needs, nodes) = (&room.class.needs, room.partition.pending().nodes());
+    if nodes.may_ever_hold(&needs.resources) {
+        needs.pool(room.ledger().nodes().len() / 4, fit)
+    } else {
+        Pool::of([])
+    }
+}
+
+/// The nodes that would have room for it, once every pod has left that it may wait for.
+fn roomy<'a>(
+    room: &'a Room<'a>,
+    pool: &Pool,
+) -> impl Iterator<Item = (&'a NodeName, &'a NodeRecord)> {
+    pool.entries(room.ledger().nodes()).filter(|(name, node)| could_hold(room, name, node))
+}
+
+fn could_ever_fit(room: &Room<'_>, fit: &mut Filters<'_>) -> bool {
+    let pool = pool(room, fit);
+    first_admitting(&room.class.needs, roomy(room, &pool).map(|(name, _)| name), fit).is_some()
+}
+
 /// The node that the class has already, or else the one that is nearest to having room.
-fn choose_node(room: &Room<'_>, fit: &mut dyn Fit) -> Option<NodeName> {
+fn choose_node(room: &Room<'_>, fit: &mut Filters<'_>) -> Option<NodeName> {
     let (needs, nodes) = (&room.class.needs, room.ledger().nodes());
-    let held = held_by_gangs(room, |holder, gang| !room.may_displace(holder, gang));
+    let held =
+        LazyCell::new(|| held_by_gangs(room, |holder, gang| !room.may_displace(holder, gang)));
     let could_take = |name: &&NodeName| {
         let size =
             held.get(name).map_or(needs.resources.clone(), |held| needs.resources.plus(held));
@@ -194,13 +215,13 @@ fn choose_node(room: &Room<'_>, fit: &mut dyn Fit) -> Option<NodeName> {
     } else if is_far_behind(room, fit) {
         return None;
     }
-    let reserved = room.partition.pending().nodes().reserved();
-    let roomy = nodes.iter().filter(|(name, node)| could_hold(room, name, node));
-    let ranked =
-        roomy.map(|(name, node)| (distance(node, &needs.resources), reserved.contains(name), name));
-    let mut ranked = Vec::from_iter(ranked);
-    ranked.sort();
-    first_admitting(needs, ranked.into_iter().map(|(.., name)| name).filter(could_take), fit)
+    let (reserved, pool) = (room.partition.pending().nodes().reserved(), pool(room, fit));
+    let rank =
+        |(name, node)| Reverse((distance(node, &needs.resources), reserved.contains(name), name));
+    let mut ranked = BinaryHeap::from_iter(roomy(room, &pool).map(rank));
+    room.charge(Visit::Node, ranked.len());
+    let nearest = std::iter::from_fn(|| ranked.pop()).map(|Reverse((.., name))| name);
+    first_admitting(needs, nearest.filter(could_take), fit)
 }
 
 /// What the members of its own gang hold on each node, and those of the other gangs that `stay`. They do not end by
@@ -211,6 +232,7 @@ pub fn held_by_gangs<'a>(
 ) -> BTreeMap<&'a NodeName, Resources> {
     let mut held = BTreeMap::<_, Resources>::new();
     for (name, gang) in room.partition.pending().gangs().partial() {
+        room.charge(Visit::Node, gang.placed.len());
         let holder = Holder::Gang(name.clone());
         let members =
             gang.placed.values().filter_map(|it| Some((it.node()?, &it.allocation.resources)));

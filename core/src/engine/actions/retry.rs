@@ -8,15 +8,17 @@ use super::preempt::{self, Preemption};
 use super::{gang, place, reserve};
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decisions;
+use crate::engine::filters::Filters;
 use crate::engine::pending::{GangState, RESERVATION_DELAY, Update};
 use crate::engine::room::Room;
+use crate::engine::slice::Pausable;
+use crate::meter::Visit;
 use crate::model::Instant;
-use crate::si::Fit;
 
 /// After a search for victims that found none.
 const TIME_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(15);
 
-pub fn stuck(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Decisions> {
+pub fn stuck(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> {
     let (pending, ledger, class) = (room.partition.pending(), room.ledger(), room.class);
     let (asks, now) = (pending.backlog().asks(class).or_bug()?, ledger.now());
     let mut next_attempt = asks.status.next_preemption_attempt;
@@ -83,12 +85,13 @@ pub fn preempts_at(room: &Room<'_>) -> Checked<Option<Instant>> {
     let Some(delay) = room.class.preemption_delay(ledger) else { return Ok(None) };
     let mut since = ledger.record(asks.head().or_bug()?.1)?.since;
     for member in room.gang.into_iter().flat_map(|gang| gang.asks.values()) {
+        room.charge(Visit::Node, 1);
         since = since.min(ledger.record(member)?.since);
     }
     Ok(Some(asks.status.next_preemption_attempt.max(since + delay)))
 }
 
-fn fits(room: &Room<'_>, fit: &mut dyn Fit) -> bool {
+fn fits(room: &Room<'_>, fit: &mut Filters<'_>) -> bool {
     let (pending, needs) = (room.partition.pending(), room.class.needs.clone());
     room.limit_reached().is_none()
         && (place::search(pending, needs, fit).0.is_some() || room.reserved_node(fit).is_some())

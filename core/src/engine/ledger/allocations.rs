@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::LimitChain;
+use super::{Limit, LimitChain};
 use crate::model::{ApplicationId, Instant, NodeName, Text, UnixSeconds};
 use crate::si::{Allocation, AllocationKey, PodState};
 
@@ -21,6 +21,8 @@ pub struct Record {
     pub owner: Option<Owner>,
     /// It may depend on its application's first pod, which was on a node when it came.
     pub follows_originator: bool,
+    /// As an ask, it shares its class with those of other applications.
+    pub shares_class: bool,
 }
 
 /// What a record has from its application.
@@ -65,6 +67,10 @@ impl Record {
     /// `None` for a foreign allocation.
     pub fn application(&self) -> Option<(&ApplicationId, &Owner)> {
         self.allocation.application.as_ref().zip(self.owner.as_ref())
+    }
+
+    pub fn is_under(&self, limit: &Limit) -> bool {
+        self.owner.as_ref().is_some_and(|it| it.chain.limits.contains(limit))
     }
 
     /// Where it is placed.

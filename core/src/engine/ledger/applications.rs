@@ -19,6 +19,8 @@ pub struct ApplicationRecord {
     pub owner: Owner,
     /// Its asks and allocations.
     pub keys: OrdSet<AllocationKey>,
+    /// Those of them that have yet to be moved to its present limits.
+    pub under_old_limits: OrdSet<AllocationKey>,
     /// Those that are placed and not released, by task group.
     pub placeholders: OrdMap<Text, OrdMap<AllocationKey, Arc<Record>>>,
     /// The placeholders that were released for a real pod, by that pod.
@@ -31,6 +33,8 @@ pub struct ApplicationRecord {
     pub state: Option<ApplicationState>,
     pub completes_at: Option<Instant>,
     pub run_state: RunState,
+    /// Whether its new asks share their classes with those of other applications.
+    pub shares_classes: bool,
 }
 
 /// Whether an application counts against `maxapplications`.
@@ -54,6 +58,7 @@ impl ApplicationRecord {
             application,
             owner,
             keys: OrdSet::new(),
+            under_old_limits: OrdSet::new(),
             placeholders: OrdMap::new(),
             replaced: OrdMap::new(),
             originators: OrdMap::new(),
@@ -62,6 +67,7 @@ impl ApplicationRecord {
             state: None,
             completes_at: None,
             run_state: RunState::NotRunning,
+            shares_classes: true,
         }
     }
 

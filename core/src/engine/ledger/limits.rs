@@ -6,8 +6,8 @@ use im::OrdMap;
 
 use super::{AllocationState, PlacedState, PriorityOffset, Queues, Record};
 use crate::engine::config::policy::{ANYONE, Max, groups_of};
-use crate::model::{QueuePath, Resources, Text, User, narrow};
-use crate::si::{AllocationKey, LimitOwner, PendingReason};
+use crate::model::{ApplicationId, QueuePath, Resources, Text, User, narrow};
+use crate::si::{LimitOwner, PendingReason};
 use crate::sign::Sign;
 
 /// A new max makes a new limit, so that a reload needs no path of its own.
@@ -42,8 +42,9 @@ pub struct Tracker {
     pub permanent: Resources,
     /// How many of the other allocations have each size.
     pub sizes: OrdMap<Resources, usize>,
-    /// Those of them that are their application's first pod.
-    pub originators: OrdMap<AllocationKey, Arc<Record>>,
+    /// The applications whose first pod is one of them, and what those pods take.
+    pub originators: OrdMap<ApplicationId, usize>,
+    pub of_originators: Resources,
     /// For preemptors whose victims are still there.
     pub nominated: Resources,
     pub running: u64,
@@ -129,8 +130,9 @@ impl Tracker {
             return sign.add(&mut self.permanent, size);
         }
         sign.count(&mut self.sizes, size);
-        if record.allocation.is_originator {
-            sign.put(&mut self.originators, record.key(), record);
+        if let Some((id, _)) = record.application().filter(|_| record.allocation.is_originator) {
+            sign.count(&mut self.originators, id);
+            sign.add(&mut self.of_originators, size);
         }
     }
 }

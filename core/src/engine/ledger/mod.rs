@@ -36,6 +36,8 @@ pub use queues::{Origin, Queue, Queues, ROOT};
 
 /// A victim that is still there after this long, as on a dead node, is no longer waited for.
 const VICTIM_TIMEOUT: Duration = Duration::from_secs(600);
+/// How many of an application's records one [`Op::UpdateLimits`] moves.
+const MOVED_AT_ONCE: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Ledger {
@@ -227,6 +229,9 @@ impl Ledger {
             Op::RemoveApplication(id) => self.remove_application(id),
             Op::UpdateRunState(id) => self.update_run_state(id)?,
             Op::UpdateLimits(id) => self.update_limits(&id)?,
+            Op::StopSharingClasses(id) => {
+                self.applications.get_mut(&id).or_bug()?.shares_classes = false
+            }
             Op::Allocate(allocation, state) => {
                 let old = self.allocations.get(&allocation.key).cloned();
                 let application = |id| self.applications.get(id).or_bug();
@@ -235,6 +240,7 @@ impl Ledger {
                     it.originators.values().any(|first| allocation.may_depend_on(&first.allocation))
                 });
                 let owner = application.map(|it| it.owner.clone());
+                let shares_class = application.is_none_or(|it| it.shares_classes);
                 let arrival = old.as_ref().map_or_else(|| self.next_arrival(), |old| old.arrival);
                 let new = Record {
                     allocation,
@@ -243,6 +249,7 @@ impl Ledger {
                     state,
                     owner,
                     follows_originator,
+                    shares_class,
                 };
                 self.put(old, new, true)?;
             }
@@ -408,23 +415,29 @@ impl Ledger {
         let (old, is_running) = (&record.owner, record.is_running());
         let user = &record.application.user;
         let chain = LimitChain::new(&self.queues, &old.chain.queue, user, is_running);
-        if chain == *old.chain {
-            return Ok(());
+        if chain != *old.chain {
+            let (old, new) = (old.chain.clone(), Arc::new(chain));
+            if is_running {
+                self.count_running(old, Sign::Removed);
+                self.count_running(new.clone(), Sign::Added);
+            }
+            let record = self.applications.get_mut(id).or_bug()?;
+            (record.owner.chain, record.under_old_limits) = (new, record.keys.clone());
         }
-        let (old, new) = (old.clone(), Owner { chain: chain.into(), age: old.age });
-        let records = record.keys.iter().map(|key| self.record(key).cloned());
-        let records = records.collect::<Checked<Vec<_>>>()?;
+        let record = self.applications.get_mut(id).or_bug()?;
+        let keys = Vec::from_iter(
+            std::iter::from_fn(|| record.under_old_limits.remove_min()).take(MOVED_AT_ONCE),
+        );
+        let (owner, has_more) = (Some(record.owner.clone()), !record.under_old_limits.is_empty());
+        let records =
+            Vec::from_iter(keys.iter().filter_map(|key| self.allocations.get(key).cloned()));
         records.iter().try_for_each(|record| self.count(record, Sign::Removed))?;
-        if is_running {
-            self.count_running(old.chain, Sign::Removed);
-            self.count_running(new.chain.clone(), Sign::Added);
-        }
         for record in records {
-            let record = Arc::new(Record { owner: Some(new.clone()), ..Record::clone(&record) });
+            let record = Arc::new(Record { owner: owner.clone(), ..Record::clone(&record) });
             self.allocations.insert(record.key().clone(), record.clone());
             self.count(&record, Sign::Added)?;
         }
-        self.applications.get_mut(id).or_bug()?.owner = new;
+        self.changes.extend(has_more.then(|| Change::LimitsOutdated(OrdSet::unit(id.clone()))));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use im::OrdMap;
 
-use super::{AllocationState, Record};
+use super::{AllocationState, PlacedState, Record};
 use crate::model::Resources;
 use crate::si::{AllocationKey, PodState};
 use crate::sign::Sign;
@@ -33,6 +33,20 @@ pub struct NodeRecord {
 impl NodeRecord {
     pub fn available(&self) -> Resources {
         self.capacity.minus(&self.allocated).minus(&self.occupied)
+    }
+
+    /// What will be available once the preemptions under way are over.
+    pub fn expected(&self) -> Resources {
+        let is_preempted = |it: &&Arc<Record>| {
+            matches!(it.state, AllocationState::Placed(_, PlacedState::Preempted(..)))
+        };
+        let mut room = self.available();
+        self.allocations
+            .values()
+            .filter(is_preempted)
+            .for_each(|it| room += &it.allocation.resources);
+        self.nominated.values().for_each(|it| room -= &it.allocation.resources);
+        room
     }
 
     /// What would be available if every pod left that is expected to.

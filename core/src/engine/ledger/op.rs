@@ -27,8 +27,11 @@ pub enum Op {
     RemoveApplication(ApplicationId),
     /// Works out again whether the application counts against `maxapplications`.
     UpdateRunState(ApplicationId),
-    /// Moves the application and all that it has to the limits that now apply.
+    /// Moves the application to the limits that now apply. If that leaves some of its records behind, it is
+    /// reported in [`Change::LimitsOutdated`].
     UpdateLimits(ApplicationId),
+    /// The application's further asks get classes of their own.
+    StopSharingClasses(ApplicationId),
     /// Takes the place of any record with the same key.
     Allocate(Arc<Allocation>, AllocationState),
     SetState(AllocationKey, AllocationState),

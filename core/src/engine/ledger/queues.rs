@@ -59,6 +59,14 @@ impl Queue {
         self.policy.max.resources.iter().any(|(resource, max)| self.expected(resource) > *max)
     }
 
+    /// A queue whose guarantee covers all that it uses gives no victims, whatever else its pods ask for.
+    pub fn has_surplus(&self) -> bool {
+        let mut guaranteed = self.policy.guaranteed.iter();
+        let is_covered = guaranteed.clone().any(|(resource, _)| self.expected(resource) > 0)
+            && guaranteed.all(|(resource, guarantee)| self.expected(resource) <= *guarantee);
+        !self.allocated.is_zero() && !is_covered
+    }
+
     /// What a priority within it is to its parent.
     pub fn priority_outside(&self, priority: i32) -> i32 {
         PriorityOffset::NONE.after(&self.policy.properties).apply(priority)

@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use super::reservations::Grant;
 use crate::bug::{Checked, OrBug};
+use crate::engine::filters::{Filters, Pool};
 use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, NodeRecord, Record};
 use crate::model::{Amount, Instant, NodeName, Resources, Text, UnixSeconds};
-use crate::si::{AllocationKey, Fit, FitClass, PendingReason};
+use crate::si::{AllocationKey, FitClass, PendingReason};
 use crate::sign::Sign;
 
 /// No queue sets this. It only keeps a nomination that is withdrawn from being made again in the same instant.
@@ -38,9 +39,17 @@ impl Requirements {
             && self.required_node.as_ref().is_none_or(|it| it == name)
     }
 
-    pub fn is_admitted_to(&self, node: &NodeName, fit: &mut dyn Fit) -> bool {
+    /// If it has at most `most` nodes.
+    pub fn pool(&self, most: usize, fit: &mut Filters<'_>) -> Pool {
+        match &self.required_node {
+            Some(node) => Pool::of([node.clone()]),
+            None => fit.pool(self.class, most),
+        }
+    }
+
+    pub fn is_admitted_to(&self, node: &NodeName, fit: &mut Filters<'_>) -> bool {
         let nodes = std::slice::from_ref(node);
-        self.class.is_none_or(|class| !fit.admitting(class, nodes, &[]).is_empty())
+        self.class.is_none_or(|class| !fit.admitting(class, nodes).is_empty())
     }
 }
 
@@ -53,6 +62,8 @@ pub struct AskClass {
     /// The name and size of a gang that has started, which they would join.
     pub joins: Option<(Text, usize)>,
     pub follows_originator: bool,
+    /// The one application that has asks in it, unless applications share it.
+    pub application: Option<Age>,
 }
 
 impl AskClass {
@@ -71,8 +82,10 @@ impl AskClass {
         let rank = AskRank::of(record, application);
         let joins = ask.member_of.as_ref().filter(|_| gang.is_none());
         let joins = joins.map(|gang| (gang.name.clone(), gang.size as usize));
+        let (may_preempt, application) =
+            (ask.may_preempt, (!record.shares_class).then_some(application));
         Some((
-            Self { needs, chain, may_preempt: ask.may_preempt, gang, joins, follows_originator },
+            Self { needs, chain, may_preempt, gang, joins, follows_originator, application },
             rank,
         ))
     }

@@ -10,7 +10,7 @@ use super::class::{AskClass, AskRank};
 use super::reservations::Demand;
 use crate::bug::{Checked, OrBug};
 use crate::engine::ledger::{Age, AllocationState, Limit, LimitChain, Record};
-use crate::model::{Amount, ResourceName, Resources, Text, narrow};
+use crate::model::{Amount, NodeName, ResourceName, Resources, Text, narrow};
 use crate::si::{AllocationKey, GangRef};
 use crate::sign::{Sign, edit, never};
 
@@ -117,6 +117,18 @@ impl Gangs {
     /// The gangs that hold room for some members, and wait for the others. None of those members is running.
     pub fn partial(&self) -> impl Iterator<Item = (&Text, &Gang)> {
         self.partial.iter().filter_map(|name| Some((name, self.named(name)?)))
+    }
+
+    pub fn is_partial(&self, name: &Text) -> bool {
+        self.partial.contains(name)
+    }
+
+    pub fn nodes_of(&self, name: &Text) -> impl Iterator<Item = &NodeName> + use<'_> {
+        self.by_name
+            .get(name)
+            .into_iter()
+            .flat_map(|it| it.placed.values())
+            .filter_map(|it| it.node())
     }
 
     pub fn set_gives_way(&mut self, name: &Text, gives_way: bool) {

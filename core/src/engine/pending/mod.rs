@@ -3,12 +3,17 @@
 //! Nothing here polls. A class that gets stuck is retried soon after, and from then on only if the ledger has changed.
 
 mod backlog;
+mod candidates;
 mod class;
 mod gangs;
+mod held;
 mod nodes;
 mod order;
+mod preemptions;
 mod reservations;
+mod retries;
 mod scale_up;
+mod task;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,13 +24,16 @@ use im::{OrdMap, OrdSet, Vector};
 use super::ledger::AllocationState::{
     self, ChoosingPlaceholder, ForeignNominee, Nominated, Placed,
 };
-use super::ledger::{Change, Ledger, Limit, NodeChange, PlacedState, QueueChange, Record, Timer};
+use super::ledger::{Change, Ledger, NodeChange, QueueChange, Record};
+use super::slice::Progress;
 use super::victim_cost::VictimCost;
 use crate::bug::{Checked, OrBug};
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Text};
+use crate::meter::{Meter, Visit};
+use crate::model::{ApplicationId, Instant, QueuePath, Text};
 use crate::si::{AllocationKey, Scope};
-use crate::sign::Sign;
+use crate::sign::{Sign, take_first};
 use backlog::Backlog;
+pub use candidates::{CandidateGroup, CandidateIndex, NodeCandidates, Premise, Source};
 use class::Activity::{Asleep, Ready, Reporting};
 pub use class::{AskClass, AskRank, Asks, Reported, Requirements, Share};
 pub use gangs::{Gang, GangState, Gangs};
@@ -33,16 +41,19 @@ use nodes::SortedNodes;
 pub use nodes::{NodeSearch, all_admitting, first_admitting};
 use order::Orders;
 pub use order::PlaceInLine;
+use preemptions::Preemptions;
 use reservations::Reservations;
 pub use reservations::{Demand, Grant, Holder, Place, Reservation};
+use retries::Retries;
 use scale_up::ScaleUpHeadroom;
+pub use task::{Task, Update};
 
 /// How long a class that was just served waits before it reserves again. YuniKorn waits as long.
 pub const RESERVATION_DELAY: Duration = Duration::from_secs(2);
-/// Shorter than [`RESERVATION_DELAY`], so that a class which was just served does not get its node back first.
-const RETRY_DELAY: Duration = Duration::from_secs(1);
-/// A retry may visit every node, so many classes are retried more seldom.
-const RETRY_DELAY_PER_CLASS: Duration = Duration::from_millis(50);
+/// An application's change of rank moves each class that it shares, so it shares no more than this many.
+const MOST_SHARED_CLASSES: usize = 8;
+/// Further nominations do not put off a pass of retries any longer.
+const MOST_DELAYING_NOMINATIONS: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct Pending {
@@ -53,75 +64,31 @@ pub struct Pending {
     reservations: Reservations,
     scale_up: ScaleUpHeadroom,
     /// Applications whose limits come from a policy that has changed since.
-    outdated: OrdSet<ApplicationId>,
+    outdated: Vector<OrdSet<ApplicationId>>,
     /// The asks that have yet to be given a placeholder to replace, in their order of arrival.
     replacements: OrdMap<u64, Arc<Record>>,
-    nominated: OrdMap<AllocationKey, NodeName>,
-    /// Nominated asks that may fit by now, or never.
-    nominations_to_check: OrdSet<AllocationKey>,
-    /// The victims that are still waited for.
-    preempted: OrdSet<AllocationKey>,
-    /// The next search for victims starts here, past the nodes that had nothing to give.
-    last_nominated_node: NodeName,
+    preemptions: Preemptions,
+    candidates: CandidateIndex,
     /// The least that victims can cost for the next ask of this class, at this instant.
     least_cost: Option<(AskClass, Instant, VictimCost)>,
-    /// When every sleeping class is to be retried, and those that the present pass has not reached.
-    retry_all_at: Option<Instant>,
-    to_retry: Vector<AskClass>,
+    retries: Retries,
+    paused_placement: Option<(AskClass, Progress)>,
+    paused_over_max: Option<(QueuePath, Vector<AllocationKey>)>,
     /// Whose totals have changed, so that their places in the orders must. Empty between units of work.
     changed_applications: BTreeSet<ApplicationId>,
     changed_gangs: BTreeSet<Text>,
     changed_queues: BTreeSet<QueuePath>,
 }
 
-/// One unit of work, in the order of precedence.
-pub enum Task {
-    UpdateLimits(ApplicationId),
-    CheckNomination(AllocationKey),
-    ReplacePlaceholder(Arc<Record>),
-    /// No node met these requirements, and some node has improved since.
-    Recheck(Arc<Requirements>),
-    Place(AskClass),
-    /// A limit no longer has headroom for this ask, which was reported as unschedulable.
-    WithdrawScaleUp(AllocationKey),
-    Report(AskClass),
-    Expire(Instant, Timer),
-    /// The class is stuck, and may preempt or reserve.
-    Retry(AskClass),
-}
-
-/// What an action has found out about waiting asks. None of it changes the ledger.
-#[derive(Clone)]
-pub enum Update {
-    /// How far the search for a node has come, and whether it has found one.
-    Searched(Arc<Requirements>, NodeSearch, bool),
-    /// The class does not fit, and the shim is to hear why. The limit, if any, is the one that must wake it.
-    Blocked(AskClass, Option<Limit>),
-    /// All is said.
-    Asleep(AskClass, Option<Limit>),
-    Ready(AskClass),
-    /// One of its asks has got a node, so its wait starts afresh.
-    Served(AskClass),
-    Reported(AskClass, AskRank, AllocationKey, Reported),
-    /// When the class is next retried, and the earliest time for its next search for victims.
-    RetryAt(AskClass, Option<Instant>, Instant),
-    /// Takes the place of any that the holder has.
-    Reserve(Holder, Arc<Reservation>),
-    /// The reservation with this grant has kept the class out.
-    WaitsBehind(AskClass, Grant),
-    LeastCost(AskClass, VictimCost),
-    Nominated(AllocationKey, NodeName),
-    Reconsider(Scope),
-    /// Something has happened that may give a stuck class or a preemptor a new chance.
-    RetrySoon,
-}
-
 impl Pending {
     /// All that follows from the ledger alone. Reservations, reports and waiting times start afresh.
     pub fn rebuilt(ledger: &Ledger) -> Checked<Self> {
         let mut new = Self::default();
-        ledger.nodes().keys().for_each(|node| new.nodes.update(node, true, ledger));
-        new.outdated = ledger.applications().keys().cloned().collect();
+        for node in ledger.nodes().keys() {
+            new.nodes.update(node, true, ledger);
+            new.candidates.set_node(node, Sign::Added);
+        }
+        new.outdate_all_limits(ledger);
         ledger.allocations().values().try_for_each(|it| new.count(it, Sign::Added, ledger))?;
         new.retry_soon(ledger);
         Ok(new)
@@ -188,16 +155,16 @@ impl Pending {
         self.orders.priority_of(queue)
     }
 
-    pub fn nominated(&self) -> &OrdMap<AllocationKey, NodeName> {
-        &self.nominated
+    pub fn preemptions(&self) -> &Preemptions {
+        &self.preemptions
     }
 
-    pub fn preempted(&self) -> &OrdSet<AllocationKey> {
-        &self.preempted
+    pub fn candidates(&self) -> &CandidateIndex {
+        &self.candidates
     }
 
-    pub fn last_nominated_node(&self) -> &NodeName {
-        &self.last_nominated_node
+    pub fn may_share_more_classes(&self, id: &ApplicationId) -> bool {
+        self.orders.shared_classes(id) < MOST_SHARED_CLASSES
     }
 
     pub fn is_empty(&self) -> bool {
@@ -207,9 +174,10 @@ impl Pending {
             && self.gangs.is_empty()
             && self.reservations.is_empty()
             && self.scale_up.is_empty()
-            && self.nominated.is_empty()
-            && self.preempted.is_empty()
-            && self.retry_all_at.is_none()
+            && self.preemptions.is_empty()
+            && self.candidates.is_empty()
+            && self.retries.wake_at(Instant::default()).is_none()
+            && self.paused_placement.is_none()
             && !self.is_busy()
     }
 
@@ -220,55 +188,54 @@ impl Pending {
         }
         let timer = ledger.next_timer().map(|(due, _)| *due);
         let retry = self.backlog.first_retry().map(|(due, _)| due);
-        let pass = (!self.to_retry.is_empty()).then_some(ledger.now());
-        [timer, retry, pass, self.retry_all_at].into_iter().flatten().min()
+        [timer, retry, self.retries.wake_at(ledger.now())].into_iter().flatten().min()
     }
 
     fn is_busy(&self) -> bool {
         !self.outdated.is_empty()
-            || !self.nominations_to_check.is_empty()
+            || self.preemptions.needs_checking()
             || !self.replacements.is_empty()
             || self.backlog.is_waking(self.nodes.latest_improvement())
             || self.backlog.has_awake_classes()
             || self.scale_up.needs_checking()
+            || self.paused_over_max.is_some()
     }
 
     /// `None` if this unit of work needs no decision.
-    pub fn next_task(&mut self, ledger: &Ledger) -> Checked<Option<Task>> {
+    pub fn next_task(&mut self, ledger: &Ledger, meter: &mut Meter) -> Checked<Option<Task>> {
         let is_due = |due: Instant| due <= ledger.now();
-        Ok(if let Some(id) = self.outdated.remove_min() {
-            let is_live = ledger.applications().contains_key(&id);
-            self.changed_applications.extend(is_live.then(|| id.clone()));
-            is_live.then_some(Task::UpdateLimits(id))
-        } else if let Some(ask) = self.nominations_to_check.remove_min() {
-            self.nominated.contains_key(&ask).then_some(Task::CheckNomination(ask))
+        Ok(if let Some(id) = self.take_outdated(ledger) {
+            Some(Task::UpdateLimits(id))
+        } else if let Some(ask) = self.preemptions.next_to_check(ledger) {
+            Some(Task::CheckNomination(ask))
         } else if let Some((_, ask)) = self.replacements.get_min() {
             Some(Task::ReplacePlaceholder(ask.clone()))
         } else if self.backlog.is_waking(self.nodes.latest_improvement()) {
-            self.backlog.wake_next(self.nodes.latest_improvement()).map(Task::Recheck)
+            self.backlog.wake_next(&self.nodes, meter).map(Task::Recheck)
         } else if !self.backlog.ready().is_empty() {
             let replacement = self.backlog.first_replacement(ledger);
             let first = self.orders.first_ready(ledger, &self.backlog).or_bug()?;
             let goes_first =
                 |it: &AskClass| it.needs.effective_priority >= first.needs.effective_priority;
-            Some(Task::Place(replacement.filter(goes_first).unwrap_or_else(|| first.clone())))
+            let class = replacement.filter(goes_first).unwrap_or_else(|| first.clone());
+            let progress = self.take_paused_placement(&class).unwrap_or_default();
+            Some(Task::Place(class, progress))
         } else if self.scale_up.needs_checking() {
             self.scale_up.next_excess_ask(ledger).map(Task::WithdrawScaleUp)
         } else if let Some(class) = self.backlog.first_reporting() {
             Some(Task::Report(class.clone()))
+        } else if let Some((queue, victims)) = self.paused_over_max.take() {
+            Some(Task::PreemptOverMax(queue, victims))
         } else if let Some((due, timer)) = ledger.next_timer().filter(|(due, _)| is_due(*due)) {
             Some(Task::Expire(*due, timer.clone()))
-        } else if let Some(class) = self.to_retry.pop_front() {
-            self.backlog.asks(&class).map(|_| Task::Retry(class))
-        } else if self.retry_all_at.take_if(|due| is_due(*due)).is_some() {
-            let mut asleep = Vec::from_iter(self.backlog.asleep().values());
-            asleep.sort_by_cached_key(|class| self.place_in_line(class, ledger));
-            self.to_retry = asleep.into_iter().cloned().collect();
-            self.nominations_to_check = self.nominated.keys().cloned().collect();
+        } else if let Some((class, progress)) = self.retries.take_next() {
+            self.backlog.asks(&class).map(|_| Task::Retry(class, progress))
+        } else if self.retries.is_ranking() || self.begin_retries(ledger, meter) {
+            self.retries.rank_some(|class| self.orders.place_in_line(class, ledger, &self.backlog));
             None
         } else {
             let retry = self.backlog.first_retry().filter(|(due, _)| is_due(*due));
-            retry.map(|(_, class)| Task::Retry(class.clone()))
+            retry.map(|(_, class)| Task::Retry(class.clone(), Progress::default()))
         })
     }
 
@@ -286,16 +253,18 @@ impl Pending {
             Change::Arrived(ask) => {
                 ask.allocation.gang.iter().for_each(|it| self.gangs.reopen(&it.name))
             }
-            Change::Released(record, ..) => self.check_nominations_after(record, ledger),
+            Change::Released(record, ..) => self.preemptions.check_after(record, true, ledger),
             Change::Overdue(victim) => {
-                self.check_nominations_after(victim, ledger);
+                self.preemptions.check_after(victim, false, ledger);
                 self.retry_soon(ledger);
             }
             Change::Running(chain, Sign::Added) => self.scale_up.note_usage(chain, ledger),
-            Change::Running(chain, Sign::Removed) => self.backlog.wake_held_by(&chain.limits),
+            Change::Running(chain, Sign::Removed) => {
+                self.backlog.wake_held_by(&chain.limits, ledger)
+            }
             Change::RunState(id) => drop(self.changed_applications.insert(id.clone())),
             Change::LimitsOutdated(ids) => {
-                self.outdated.extend(ids.clone());
+                self.outdated.push_back(ids.clone());
                 self.retry_soon(ledger);
             }
             Change::NodeOrder => {
@@ -303,9 +272,9 @@ impl Pending {
                 self.backlog.restart_searches(None)?;
             }
             Change::Configured => {
-                self.outdated = ledger.applications().keys().cloned().collect();
-                let leaves = ledger.applications().values().map(|it| it.owner.chain.queue.clone());
-                self.changed_queues.extend(leaves);
+                self.outdate_all_limits(ledger);
+                self.candidates.outdate_all();
+                self.paused_over_max = None;
                 self.retry_soon(ledger);
             }
             Change::Node(name, Schedulable(opens)) => self.nodes.update(name, *opens, ledger),
@@ -316,11 +285,16 @@ impl Pending {
                     self.unreserve(&holder, ledger);
                 }
                 self.nodes.update(name, !is_gone, ledger);
+                self.candidates.set_node(name, if is_gone { Sign::Removed } else { Sign::Added });
                 // Shares are measured against the cluster's capacity.
                 self.changed_queues.extend(self.backlog.ready().keys().cloned());
             }
             Change::Queue(path, Exists(_, Sign::Removed)) => self.orders.forget_queue(path),
-            Change::ApplicationAdded(_, queue) => drop(self.changed_queues.insert(queue.clone())),
+            Change::ApplicationAdded(_, queue) => {
+                // Its namespace may have given the queue another guarantee.
+                self.candidates.check_surplus(queue, ledger);
+                self.changed_queues.insert(queue.clone());
+            }
             Change::ApplicationRemoved(id, _) => self.orders.forget_application(id),
             Change::Queue(..) | Change::ApplicationState(..) => {}
         }
@@ -332,9 +306,13 @@ impl Pending {
             Update::Searched(needs, search, has_found) => {
                 self.backlog.record_search(&needs, search, has_found)?
             }
-            Update::Blocked(class, limit) => self.backlog.set_activity(&class, Reporting, limit),
+            Update::Blocked(class, limit) => {
+                self.take_paused_placement(&class);
+                self.backlog.set_activity(&class, Reporting, limit);
+            }
             Update::Ready(class) => self.backlog.set_activity(&class, Ready, None),
             Update::Asleep(class, limit) => {
+                self.take_paused_placement(&class);
                 let delay = class.preemption_delay(ledger).unwrap_or(RESERVATION_DELAY);
                 let due = ledger.now() + delay.min(RESERVATION_DELAY);
                 let sleep = |Asks { status, .. }: &mut Asks| {
@@ -388,16 +366,29 @@ impl Pending {
                     .inspect(|ask| self.orders.note_kept_out(&class.chain.queue, *ask, grant));
             }
             Update::LeastCost(class, cost) => self.least_cost = Some((class, ledger.now(), cost)),
-            Update::Nominated(ask, node) => {
-                self.nominations_to_check.insert(ask);
-                self.last_nominated_node = node;
+            Update::Nominated(ask, node) => self.preemptions.note_nomination(ask, node),
+            Update::Described(node, candidates, premises) => {
+                self.candidates.describe(node, candidates, premises)
             }
+            Update::DropPremise(premise) => self.candidates.drop_premise(&premise),
+            Update::BudgetChanges(changes) => self.candidates.set_budget_changes(changes),
+            Update::PlacementPaused(class, progress) => {
+                self.paused_placement = Some((class, progress))
+            }
+            Update::OverMaxPaused(queue, victims) => self.paused_over_max = Some((queue, victims)),
+            Update::RetryPaused(class, progress) => self.retries.pause(class, progress),
             Update::Reconsider(Scope::Node(node)) if !ledger.nodes().contains_key(&node) => {}
             Update::Reconsider(Scope::Node(node)) => self.nodes.update(&node, true, ledger),
             Update::Reconsider(Scope::Class(it)) => self.backlog.restart_searches(Some(it))?,
             Update::RetrySoon => self.retry_soon(ledger),
         }
         Ok(())
+    }
+
+    pub fn take_outdated(&mut self, ledger: &Ledger) -> Option<ApplicationId> {
+        let mut ids = std::iter::from_fn(|| take_first(&mut self.outdated));
+        ids.find(|id| ledger.applications().contains_key(id))
+            .inspect(|id| self.changed_applications.extend([id.clone()]))
     }
 
     pub fn take_changed_application(&mut self) -> Option<ApplicationId> {
@@ -407,13 +398,18 @@ impl Pending {
     pub fn rerank_application(&mut self, id: &ApplicationId, ledger: &Ledger) -> Checked {
         let moved = self.orders.rerank(id, ledger)?;
         let Some((was, is, classes)) = moved else { return Ok(()) };
+        self.backlog.rerank_own_classes(&is);
         let rerank = |asks: &mut Asks| asks.rerank(&was, is.clone());
         classes.keys().try_for_each(|class| self.backlog.edit(class, rerank).flatten().or_bug())
     }
 
     pub fn rerank_gangs(&mut self, ledger: &Ledger) {
         while let Some(name) = self.changed_gangs.pop_first() {
+            let was_partial = self.gangs.is_partial(&name);
             self.gangs.update(&name).into_iter().for_each(|classes| self.backlog.wake(classes));
+            if was_partial != self.gangs.is_partial(&name) {
+                self.gangs.nodes_of(&name).for_each(|node| self.candidates.outdate(node));
+            }
             if self
                 .gangs
                 .named(&name)
@@ -434,7 +430,9 @@ impl Pending {
     fn count(&mut self, record: &Arc<Record>, sign: Sign, ledger: &Ledger) -> Checked {
         if let Placed(node, _) | Nominated(node) | ForeignNominee(node) = &record.state {
             self.nodes.update(node, sign == Sign::Removed, ledger);
+            self.candidates.outdate(node);
         }
+        self.candidates.check_premises(record, sign, ledger);
         let Some((id, owner)) = record.application() else { return Ok(()) };
         self.changed_applications.insert(id.clone());
         self.changed_queues.insert(owner.chain.queue.clone());
@@ -445,13 +443,11 @@ impl Pending {
         match &record.state {
             AllocationState::Pending => return self.count_ask(record, sign, ledger),
             ChoosingPlaceholder => sign.put(&mut self.replacements, &record.arrival, record),
-            Nominated(node) => sign.put(&mut self.nominated, record.key(), node),
-            Placed(_, PlacedState::Preempted(..)) => sign.insert(&mut self.preempted, record.key()),
-            _ => {}
+            _ => self.preemptions.count(record, sign),
         }
         match sign {
             Sign::Added => self.scale_up.note_usage(&owner.chain, ledger),
-            Sign::Removed => self.backlog.wake_held_by(&owner.chain.limits),
+            Sign::Removed => self.backlog.wake_held_by(&owner.chain.limits, ledger),
         }
         Ok(())
     }
@@ -463,11 +459,12 @@ impl Pending {
             self.backlog.add(&class, place, record.key().clone());
             return Ok(());
         }
-        let reported = self.backlog.edit(&class, |asks| asks.remove(&place)).flatten().or_bug()?;
+        let reported = self.backlog.remove(&class, place).or_bug()?;
         if reported == Reported::Unschedulable {
             self.withdraw_scale_up(&class, rank, ledger);
         }
         if self.backlog.asks(&class).is_none() {
+            self.take_paused_placement(&class);
             self.unreserve(&Holder::Class(class), ledger);
         }
         Ok(())
@@ -477,25 +474,34 @@ impl Pending {
         self.scale_up.count(class, rank, None);
         self.scale_up.note_usage(&class.chain, ledger);
         // A smaller ask may fit in what this one leaves.
-        self.backlog.wake_held_by(&class.chain.limits);
+        self.backlog.wake_held_by(&class.chain.limits, ledger);
     }
 
-    /// The record has left its node, or is no longer expected to.
-    fn check_nominations_after(&mut self, record: &Record, ledger: &Ledger) {
-        let node = record.node().filter(|_| !self.nominated.is_empty());
-        if let Some(node) = node.and_then(|name| ledger.nodes().get(name)) {
-            self.nominations_to_check.extend(node.nominated.keys().cloned());
+    fn outdate_all_limits(&mut self, ledger: &Ledger) {
+        let all = ledger.queues().root().into_iter().flat_map(|root| ledger.queues().subtree(root));
+        self.outdated.clear();
+        for (path, leaf) in all.filter(|(_, it)| !it.applications.is_empty()) {
+            self.outdated.push_back(leaf.applications.clone());
+            self.changed_queues.insert(path.clone());
         }
-        if let Placed(_, PlacedState::Preempted(_, preemptor)) = &record.state {
-            self.nominations_to_check.extend(preemptor.clone());
-        }
+    }
+
+    fn take_paused_placement(&mut self, class: &AskClass) -> Option<Progress> {
+        self.paused_placement.take_if(|(of, _)| of == class).map(|(_, progress)| progress)
+    }
+
+    /// Returns whether a pass was due.
+    fn begin_retries(&mut self, ledger: &Ledger, meter: &mut Meter) -> bool {
+        let is_due = self.retries.begin(self.backlog.asleep(), ledger.now());
+        meter.charge(Visit::Node, if is_due { self.preemptions.check_all() } else { 0 });
+        is_due
     }
 
     fn reserve(&mut self, holder: &Holder, reservation: Arc<Reservation>, ledger: &Ledger) {
         for place in self.reservations.set(holder, reservation) {
             let is_reserved = self.reservations.at(&place).next().is_some();
             match place {
-                Place::Limit(limit) => self.backlog.wake_held_by(&[limit]),
+                Place::Limit(limit) => self.backlog.wake_held_by(&[limit], ledger),
                 Place::Node(node) => self.nodes.set_reserved(&node, is_reserved, ledger),
             }
             self.retry_soon(ledger);
@@ -509,11 +515,10 @@ impl Pending {
     }
 
     fn retry_soon(&mut self, ledger: &Ledger) {
-        let waiting = self.backlog.asleep().len() + self.nominated.len();
-        if self.retry_all_at.is_none() && (waiting > 0 || self.backlog.has_awake_classes()) {
-            let waiting = waiting.try_into().unwrap_or(u32::MAX);
-            let delay = RETRY_DELAY_PER_CLASS.saturating_mul(waiting).max(RETRY_DELAY);
-            self.retry_all_at = Some(ledger.now() + delay);
+        let nominated = self.preemptions.nominated().len().min(MOST_DELAYING_NOMINATIONS);
+        let waiting = self.backlog.asleep().len() + nominated;
+        if waiting > 0 || self.backlog.has_awake_classes() {
+            self.retries.schedule(waiting, ledger.now());
         }
     }
 }

@@ -1,14 +1,17 @@
 //! The nodes in the order in which they are tried, and the search for the first that takes an ask.
 
+use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use im::{OrdMap, OrdSet};
 
 use super::class::Requirements;
 use crate::engine::config::policy::NodeOrder;
-use crate::engine::ledger::Ledger;
-use crate::model::{NodeName, Resources};
-use crate::si::Fit;
+use crate::engine::filters::{Filters, Pool};
+use crate::engine::ledger::{Ledger, NodeRecord};
+use crate::meter::{Meter, Visit};
+use crate::model::{Amount, NodeName, ResourceName, Resources};
+use crate::sign::{Sign, edit};
 
 /// Past this many changed nodes, a search moves back to them instead of visiting them one by one.
 const FEW_CHANGES: usize = 32;
@@ -25,13 +28,23 @@ pub struct SortedNodes {
     latest_improvement: Version,
     /// The nodes on which room is set aside. Who may take that depends on the order, so no search remembers them.
     reserved: OrdSet<NodeName>,
+    /// Those of them that no preemptor is nominated for, by what is available on them.
+    reserved_by_room: OrdMap<Resources, OrdSet<NodeName>>,
+    /// Of the nodes that are not kept.
+    available: Amounts,
+    attainable: Amounts,
 }
+
+/// How many nodes have each amount of each resource, so that a size which none has takes no search.
+#[derive(Clone, Default)]
+struct Amounts(OrdMap<ResourceName, OrdMap<Amount, usize>>);
 
 #[derive(Clone, Default)]
 struct Entry {
     score: i64,
     changed: Version,
     has_reservation: bool,
+    attainable: Resources,
 }
 
 /// The least is tried first.
@@ -41,8 +54,16 @@ type Position = (i64, NodeName);
 struct Offer {
     available: Resources,
     schedulable: bool,
-    /// It is reserved, or a preemptor is nominated for it.
-    is_kept: bool,
+    kept: Kept,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    No,
+    /// Some of its room is set aside.
+    InPart,
+    /// A preemptor is nominated for it.
+    Whole,
 }
 
 /// Numbers the changes of nodes.
@@ -68,10 +89,27 @@ enum Frontier {
 }
 
 impl Offer {
+    fn has(&self, size: &Resources) -> bool {
+        self.kept != Kept::Whole && size.fits_in(&self.available)
+    }
+
     fn suits(&self, needs: &Requirements) -> bool {
         needs.resources.fits_in(&self.available)
             && (self.schedulable || needs.passes_drains())
-            && !self.is_kept
+            && self.kept == Kept::No
+    }
+}
+
+impl Amounts {
+    fn may_hold(&self, size: &Resources) -> bool {
+        let most = |resource| self.0.get(resource)?.get_max().map(|(most, _)| *most);
+        size.iter().all(|(resource, asked)| most(resource) >= Some(asked))
+    }
+
+    fn count(&mut self, room: &Resources, sign: Sign) {
+        for (resource, amount) in room.iter() {
+            edit(&mut self.0, resource, OrdMap::is_empty, |nodes| sign.count(nodes, &amount));
+        }
     }
 }
 
@@ -81,14 +119,75 @@ impl SortedNodes {
             && self.in_order.is_empty()
             && self.changes.is_empty()
             && self.reserved.is_empty()
+            && self.reserved_by_room.is_empty()
+            && self.available.0.is_empty()
+            && self.attainable.0.is_empty()
     }
 
     pub fn latest_improvement(&self) -> Version {
         self.latest_improvement
     }
 
-    pub fn in_order(&self) -> impl Iterator<Item = &NodeName> {
-        self.in_order.keys().map(|(_, node)| node)
+    /// Whether any node that has changed since then has this much available, and may give it.
+    pub fn has_changed_with_room(
+        &self,
+        since: Version,
+        size: &Resources,
+        meter: &mut Meter,
+    ) -> bool {
+        self.changes.range((Excluded(since), Unbounded)).any(|(_, node)| {
+            meter.charge(Visit::Node, 1);
+            self.offer(node).is_some_and(|(_, it)| it.has(size))
+        })
+    }
+
+    /// `false` if no node would have this much, even if every pod left that is expected to.
+    pub fn may_ever_hold(&self, size: &Resources) -> bool {
+        self.attainable.may_hold(size)
+    }
+
+    /// In order, those of the pool that have this much available, and that no preemptor is nominated for.
+    pub fn with_room(
+        &self,
+        size: &Resources,
+        pool: &Pool,
+        fit: &mut Filters<'_>,
+    ) -> Vec<&NodeName> {
+        let few = match pool.nodes() {
+            Some(nodes) => Vec::from_iter(nodes),
+            None if !self.available.may_hold(size) => self.reserved_holding(size, fit),
+            None => {
+                fit.slice.charge(Visit::Glance, self.in_order.len());
+                let roomy = self.in_order.iter().filter(|(_, offer)| offer.has(size));
+                return roomy.map(|((_, node), _)| node).collect();
+            }
+        };
+        let roomy =
+            few.into_iter().filter_map(|node| self.offer(node)).filter(|(_, it)| it.has(size));
+        BTreeSet::from_iter(roomy.map(|(position, _)| position))
+            .into_iter()
+            .map(|(_, node)| node)
+            .collect()
+    }
+
+    /// The same by name, and of the reserved nodes alone.
+    pub fn reserved_with_room(
+        &self,
+        needs: &Requirements,
+        fit: &mut Filters<'_>,
+    ) -> Vec<&NodeName> {
+        if self.reserved_by_room.is_empty() {
+            return Vec::new();
+        }
+        let pool = needs.pool(self.reserved.len().isqrt(), fit);
+        let has_room =
+            |node: &&NodeName| self.offer(node).is_some_and(|(_, it)| it.has(&needs.resources));
+        let mut nodes = match pool.nodes() {
+            Some(_) => pool.among(&self.reserved).filter(has_room).collect(),
+            None => self.reserved_holding(&needs.resources, fit),
+        };
+        nodes.sort();
+        nodes
     }
 
     pub fn reserved(&self) -> &OrdSet<NodeName> {
@@ -100,11 +199,18 @@ impl SortedNodes {
         &self,
         needs: &Requirements,
         search: &mut NodeSearch,
-        fit: &mut dyn Fit,
+        fit: &mut Filters<'_>,
     ) -> Option<NodeName> {
-        if let Some(node) = &needs.required_node {
-            let takes = self.suiting(node, needs).is_some() && needs.is_admitted_to(node, fit);
-            return takes.then(|| node.clone());
+        if !self.available.may_hold(&needs.resources) {
+            *search = NodeSearch { frontier: Frontier::End, seen: self.latest_change };
+            return None;
+        }
+        // Looking at each node of a small pool costs less than looking for one of them among all.
+        let pool = needs.pool(self.by_name.len().isqrt(), fit);
+        if let Some(nodes) = pool.nodes() {
+            let suiting =
+                BTreeSet::from_iter(nodes.iter().filter_map(|it| self.suiting(it, needs)));
+            return first_admitting(needs, suiting.into_iter().map(|(_, node)| node), fit);
         }
         if search.frontier != Frontier::Start
             && let Some(node) = self.find_behind(needs, search, fit)
@@ -117,8 +223,10 @@ impl SortedNodes {
             Frontier::At(position) => self.in_order.range(position.clone()..),
             Frontier::End => return None,
         };
-        let roomy = ahead.filter(|(_, offer)| offer.suits(needs)).map(|((_, node), _)| node);
-        let found = first_admitting(needs, roomy, fit);
+        let mut seen = 0;
+        let roomy = ahead.inspect(|_| seen += 1).filter(|(_, offer)| offer.suits(needs));
+        let found = first_admitting(needs, roomy.map(|((_, node), _)| node), fit);
+        fit.slice.charge(Visit::Glance, seen);
         search.frontier =
             found.as_ref().and_then(|it| self.position(it)).map_or(Frontier::End, Frontier::At);
         found
@@ -129,12 +237,13 @@ impl SortedNodes {
         &self,
         needs: &Requirements,
         search: &mut NodeSearch,
-        fit: &mut dyn Fit,
+        fit: &mut Filters<'_>,
     ) -> Option<NodeName> {
         let mut changed = 0;
         let changes = self.changes.range((Excluded(search.seen), Unbounded));
         let changes = changes.inspect(|_| changed += 1);
         let mut behind = Vec::from_iter(changes.filter_map(|(_, node)| self.suiting(node, needs)));
+        fit.slice.charge(Visit::Node, changed);
         behind.retain(|position| Frontier::At((*position).clone()) < search.frontier);
         behind.sort();
         let found = first_admitting(needs, behind.into_iter().map(|(_, node)| node), fit)?;
@@ -149,9 +258,20 @@ impl SortedNodes {
         Some((self.by_name.get(node)?.score, node.clone()))
     }
 
+    fn offer(&self, node: &NodeName) -> Option<(&Position, &Offer)> {
+        self.in_order.get_key_value(&self.position(node)?)
+    }
+
     fn suiting(&self, node: &NodeName, needs: &Requirements) -> Option<&Position> {
-        let (position, offer) = self.in_order.get_key_value(&self.position(node)?)?;
-        offer.suits(needs).then_some(position)
+        self.offer(node).filter(|(_, offer)| offer.suits(needs)).map(|(position, _)| position)
+    }
+
+    fn reserved_holding(&self, size: &Resources, fit: &mut Filters<'_>) -> Vec<&NodeName> {
+        let roomy = self.reserved_by_room.iter().filter(|(room, _)| size.fits_in(room));
+        let nodes = Vec::from_iter(roomy.flat_map(|(_, nodes)| nodes));
+        fit.slice.charge(Visit::Glance, self.reserved_by_room.len());
+        fit.slice.charge(Visit::Node, nodes.len());
+        nodes
     }
 
     /// The amount that is set aside on the node has changed.
@@ -169,7 +289,19 @@ impl SortedNodes {
             return self.update(name, has_improved, ledger);
         };
         let (node, old_score) = (ledger.nodes().get(name), entry.score);
-        self.in_order.remove(&(old_score, name.clone()));
+        let mut count = |offer: &Offer, sign: Sign| match offer.kept {
+            Kept::No => self.available.count(&offer.available, sign),
+            Kept::InPart => sign.link(&mut self.reserved_by_room, &offer.available, name),
+            Kept::Whole => {}
+        };
+        let old = self.in_order.remove(&(old_score, name.clone()));
+        let attainable = node.map(NodeRecord::attainable).unwrap_or_default();
+        if attainable != entry.attainable {
+            self.attainable.count(&attainable, Sign::Added);
+            self.attainable
+                .count(&std::mem::replace(&mut entry.attainable, attainable), Sign::Removed);
+        }
+        old.inspect(|old| count(old, Sign::Removed));
         let is_reserved =
             node.is_some_and(|it| entry.has_reservation || !it.foreign_nominees.is_empty());
         if is_reserved {
@@ -178,9 +310,13 @@ impl SortedNodes {
             self.reserved.remove(name);
         }
         if let Some(node) = node {
-            let is_kept = is_reserved || !node.nominated.is_empty();
-            let offer =
-                Offer { available: node.available(), schedulable: node.schedulable, is_kept };
+            let kept = match (node.nominated.is_empty(), is_reserved) {
+                (false, _) => Kept::Whole,
+                (true, true) => Kept::InPart,
+                (true, false) => Kept::No,
+            };
+            let offer = Offer { available: node.available(), schedulable: node.schedulable, kept };
+            count(&offer, Sign::Added);
             entry.score = score(&ledger.policy().node_order, &node.capacity, &offer.available);
             self.in_order.insert((entry.score, name.clone()), offer);
         }
@@ -219,7 +355,7 @@ fn score(policy: &NodeOrder, capacity: &Resources, available: &Resources) -> i64
 pub fn first_admitting<'a>(
     needs: &Requirements,
     mut candidates: impl Iterator<Item = &'a NodeName>,
-    fit: &mut dyn Fit,
+    fit: &mut Filters<'_>,
 ) -> Option<NodeName> {
     let Some(class) = needs.class else { return candidates.next().cloned() };
     let mut size = 1;
@@ -228,7 +364,7 @@ pub fn first_admitting<'a>(
         if batch.is_empty() {
             return None;
         }
-        if let Some(first) = fit.admitting(class, &batch, &[]).into_iter().next() {
+        if let Some(first) = fit.admitting(class, &batch).into_iter().next() {
             return Some(first);
         }
         size = LARGEST_QUESTION.min(size * 8);
@@ -239,8 +375,8 @@ pub fn first_admitting<'a>(
 pub fn all_admitting(
     needs: &Requirements,
     nodes: Vec<NodeName>,
-    fit: &mut dyn Fit,
+    fit: &mut Filters<'_>,
 ) -> Vec<NodeName> {
     let Some(class) = needs.class else { return nodes };
-    nodes.chunks(LARGEST_QUESTION).flat_map(|batch| fit.admitting(class, batch, &[])).collect()
+    nodes.chunks(LARGEST_QUESTION).flat_map(|batch| fit.admitting(class, batch)).collect()
 }

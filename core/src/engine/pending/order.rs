@@ -28,7 +28,7 @@ pub struct Orders {
 struct ApplicationSortState {
     /// As the backlog has its asks.
     rank: ApplicationRank,
-    /// How many of its pending asks are in each class, and have each priority.
+    /// How many of its pending asks are in each class that it shares, and have each priority.
     classes: OrdMap<AskClass, usize>,
     priorities: OrdMap<i32, usize>,
 }
@@ -70,7 +70,7 @@ struct QueueRank {
 }
 
 /// Where a class stands among all that wait, ready or not. The least goes first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PlaceInLine {
     priority: Reverse<i32>,
     is_replacement: Reverse<bool>,
@@ -79,7 +79,7 @@ pub struct PlaceInLine {
     within_leaf: SortKey,
 }
 
-/// An application's old and new rank, and the classes in which it has asks.
+/// An application's old and new rank, and the classes that it shares.
 pub type Reranked = (ApplicationRank, ApplicationRank, OrdMap<AskClass, usize>);
 
 impl Orders {
@@ -89,6 +89,10 @@ impl Orders {
 
     pub fn priority_of(&self, queue: &QueuePath) -> Option<i32> {
         self.queues.get(queue)?.place.priority
+    }
+
+    pub fn shared_classes(&self, id: &ApplicationId) -> usize {
+        self.applications.get(id).map_or(0, |it| it.classes.len())
     }
 
     pub fn first_ready<'a>(&self, ledger: &Ledger, backlog: &'a Backlog) -> Option<&'a AskClass> {
@@ -105,7 +109,7 @@ impl Orders {
         ledger: &Ledger,
         backlog: &Backlog,
     ) -> Option<PlaceInLine> {
-        let within_leaf = backlog.asks(class)?.head()?.0;
+        let within_leaf = backlog.first_place(class)?;
         let mut priority = within_leaf.1.priority.0;
         let ranks = ledger.queues().lineage(&class.chain.queue).map(|(path, queue)| {
             priority = queue.priority_outside(priority);
@@ -128,7 +132,9 @@ impl Orders {
         edit(&mut self.queues, leaf, never, |queue| sign.count(&mut queue.priorities, priority));
         edit(&mut self.applications, id, never, |application| {
             application.rank.age = *age;
-            sign.count(&mut application.classes, class);
+            if class.application.is_none() {
+                sign.count(&mut application.classes, class);
+            }
             sign.count(&mut application.priorities, priority);
             (application.rank.clone(), *rank)
         })

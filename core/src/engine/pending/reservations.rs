@@ -33,8 +33,9 @@ pub enum Place {
 #[derive(Clone, Default, PartialEq)]
 pub struct Reservation {
     pub holds: BTreeMap<Place, (Demand, Grant)>,
-    /// The applications whose first pods have to end before the holder fits.
-    pub waits_for: BTreeSet<ApplicationId>,
+    /// The applications whose first pods have to end before the holder fits, for each place where some have to.
+    /// A Spark driver does not end before its executors have run, so the holder must let those pass.
+    pub waits_for: Vec<OrdMap<ApplicationId, usize>>,
 }
 
 #[derive(Clone, Default, PartialEq)]

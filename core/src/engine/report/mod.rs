@@ -105,7 +105,10 @@ pub fn reservations(partition: &Partition) -> BTreeMap<AllocationKey, NodeName> 
     let reserved = pending.reservations().iter().filter_map(|(holder, reservation)| {
         Some((pending.ask_of(holder, partition.ledger())?.key(), reservation.nodes().next()?))
     });
-    reserved.chain(pending.nominated()).map(|(ask, node)| (ask.clone(), node.clone())).collect()
+    reserved
+        .chain(pending.preemptions().nominated())
+        .map(|(ask, node)| (ask.clone(), node.clone()))
+        .collect()
 }
 
 pub fn queues(partition: &Partition) -> QueueReport {

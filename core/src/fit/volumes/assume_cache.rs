@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use im::OrdMap;
 
-use crate::fit::topology::add_nested;
 use crate::model::{Claim, ClaimId, NodeName, PodUid, Volume, VolumeName};
+use crate::sign::add_nested;
 use crate::sign::replace;
 
 /// The volumes that were chosen for a pod's unbound claims on one node.

@@ -3,11 +3,11 @@
 use im::OrdMap;
 
 use super::{Openings, Storage};
-use crate::fit::topology::add_nested;
 use crate::model::{
     ClaimId, Device, Disk, DriverName, NodeName, Pod, StorageId, StorageObject, Text,
 };
 use crate::si::Scope;
+use crate::sign::add_nested;
 
 #[derive(Clone, Default)]
 pub(super) struct Usage {

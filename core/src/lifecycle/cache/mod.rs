@@ -15,6 +15,7 @@ use super::work::{Change, Outbox};
 use crate::bug::{Checked, OrBug};
 use crate::event::Kind;
 use crate::fit::{Cluster, FilterReason, VolumeFilterReason};
+use crate::meter::Meter;
 use crate::model::{
     Namespace, NamespaceName, Node, NodeName, Pod, Policy, Request, StorageId, StorageObject, Text,
     WorkloadId, WorkloadStatus,
@@ -206,6 +207,9 @@ impl Cache {
         if let (Some((class, Sign::Added)), Some(new)) = (classes.last(), &change.new) {
             self.cluster.hold_class(*class, &new.pod);
         }
+        for (labels, sign) in change.of(|it| it.phase.class().map(|_| &it.pod.labels)) {
+            self.cluster.count_labels(labels, sign);
+        }
         match change.of(|it| Some((&it.pod, it.phase.node()?))).as_slice() {
             [((was, from), _), ((is, to), _)] if from == to => {
                 self.cluster.update_pod(was, is, to)?
@@ -229,6 +233,14 @@ impl Cache {
             self.cluster.forget_labels();
         }
         Ok(())
+    }
+
+    pub fn catch_up(&mut self) {
+        self.cluster.catch_up();
+    }
+
+    pub fn take_meter(&mut self) -> Meter {
+        self.cluster.take_meter()
     }
 
     /// Where the filters may have turned a "no" into a "yes" since the last call.

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use im::OrdMap;
 
+use crate::fit::{BySelector, Selects};
 use crate::lifecycle::work::{Change, Outbox};
 use crate::model::{
-    Budget, BudgetName, NamespaceName, Pod, Policy, PolicyId, PriorityClassName, Text,
+    Budget, BudgetName, NamespaceName, Pod, Policy, PolicyId, PriorityClassName, Requirement,
+    Selector, Text,
 };
+use crate::sign::{edit, replace};
 
 #[derive(Clone, Default)]
 pub struct Policies {
@@ -16,6 +19,15 @@ pub struct Policies {
     has_listed_classes: bool,
     /// Each with the number of our victims that had left when it last changed.
     budgets: OrdMap<(NamespaceName, BudgetName), (Arc<Budget>, u64)>,
+    selectors: OrdMap<NamespaceName, BySelector<(BudgetName, Selector), ()>>,
+    /// How often a budget that allowed no disruption has changed or gone.
+    budget_changes: u64,
+}
+
+impl Selects for (BudgetName, Selector) {
+    fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
+        self.1.0.iter()
+    }
 }
 
 impl Policies {
@@ -32,10 +44,18 @@ impl Policies {
     }
 
     pub fn budgets_charged_for(&self, pod: &Pod) -> impl Iterator<Item = &(Arc<Budget>, u64)> {
-        (self.budgets.range((pod.namespace.clone(), BudgetName::default())..))
-            .take_while(|((namespace, _), _)| *namespace == pod.namespace)
-            .map(|(_, known)| known)
+        let selectors = self.selectors.get(&pod.namespace).into_iter();
+        (selectors.flat_map(|it| it.candidates(&pod.labels)))
+            .filter_map(|((name, _), ())| self.budgets.get(&(pod.namespace.clone(), name.clone())))
             .filter(|(budget, _)| budget.is_charged_for(pod))
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        !self.selectors.is_empty()
+    }
+
+    pub fn budget_changes(&self) -> u64 {
+        self.budget_changes
     }
 
     pub fn see(&mut self, policy: Policy, departures: u64, out: &mut Outbox) {
@@ -56,7 +76,7 @@ impl Policies {
             out.warn(format_args!("PodDisruptionBudget {budget} cannot be read in full: {fault}"));
         }
         if old != Some(&budget) {
-            self.budgets.insert(id, (budget, departures));
+            self.set_budget(id, Some((budget, departures)));
         }
     }
 
@@ -66,7 +86,7 @@ impl Policies {
                 self.classes.remove(&name);
                 out.changed(Change::PriorityClass(name));
             }
-            PolicyId::Budget(of, name) => drop(self.budgets.remove(&(of, name))),
+            PolicyId::Budget(of, name) => self.set_budget((of, name), None),
         }
     }
 
@@ -74,5 +94,15 @@ impl Policies {
         if !std::mem::replace(&mut self.has_listed_classes, true) {
             out.changed(Change::PriorityClassesListed);
         }
+    }
+
+    fn set_budget(&mut self, id: (NamespaceName, BudgetName), new: Option<(Arc<Budget>, u64)>) {
+        let key = |(it, _): &(Arc<Budget>, u64)| Some((it.name.clone(), it.selector.clone()?));
+        let (added, old) = (new.as_ref().and_then(key), replace(&mut self.budgets, &id, new));
+        self.budget_changes += u64::from(old.as_ref().is_some_and(|(it, _)| it.allowed == 0));
+        edit(&mut self.selectors, &id.0, BySelector::is_empty, |selectors| {
+            old.as_ref().and_then(key).inspect(|it| selectors.remove(it));
+            added.inspect(|it| *selectors.entry(it) = ());
+        });
     }
 }

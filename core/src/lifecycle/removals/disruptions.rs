@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use im::OrdMap;
 
+use crate::fit::ByLabel;
 use crate::lifecycle::cache::Cache;
 use crate::lifecycle::work::{Outbox, PodKey, Task};
 use crate::model::{Budget, Instant, Pod};
 use crate::si::Disruption;
+use crate::sign::Sign;
 
 /// A budget that has not changed this long after a pod left had either counted it before, or never will.
 const STATUS_LAG: Duration = Duration::from_secs(30);
@@ -18,6 +20,7 @@ const STATUS_LAG: Duration = Duration::from_secs(30);
 pub struct PendingDisruptions {
     /// The departure is `None` while the pod is still to be deleted.
     pods: OrdMap<PodKey, (Arc<Pod>, Option<Departure>)>,
+    by_label: ByLabel<PodKey>,
     departures: u64,
 }
 
@@ -29,7 +32,7 @@ struct Departure {
 
 impl PendingDisruptions {
     pub fn is_empty(&self) -> bool {
-        self.pods.is_empty()
+        self.pods.is_empty() && self.by_label.is_empty()
     }
 
     pub fn departures(&self) -> u64 {
@@ -39,16 +42,16 @@ impl PendingDisruptions {
     /// What evicting each pod would mean, if those before it are evicted too. `None` is one that is leaving already.
     pub fn weigh<'a>(
         &self,
-        victims: impl Iterator<Item = Option<&'a Pod>>,
+        victims: impl ExactSizeIterator<Item = Option<&'a Pod>>,
         cache: &Cache,
     ) -> Vec<Disruption> {
-        let mut left = BTreeMap::new();
+        let (mut left, most) = (BTreeMap::new(), self.pods.len() + victims.len());
         let weigh = |victim: Option<&'a Pod>| {
             let Some(pod) = victim else { return Disruption::Underway };
             let mut disruption = Disruption::Allowed;
             // No budget has counted a pod without a node as healthy.
             let budgets = cache.policies().budgets_charged_for(pod).filter(|_| pod.node.is_some());
-            for (budget, departures) in budgets {
+            for (budget, departures) in budgets.filter(|(it, _)| (it.allowed as usize) < most) {
                 let id = (&budget.namespace, &budget.name);
                 let left = left.entry(id).or_insert_with(|| self.left_of(budget, *departures));
                 match left.checked_sub(1) {
@@ -63,14 +66,25 @@ impl PendingDisruptions {
 
     /// What the budget allows, less our victims that had not left when it last changed.
     fn left_of(&self, budget: &Budget, departures: u64) -> usize {
-        let unshown = self.pods.values().filter(|(pod, departure)| {
+        let is_unshown = |(pod, departure): &&(Arc<Pod>, Option<Departure>)| {
             departure.is_none_or(|it| it.number > departures) && budget.is_charged_for(pod)
-        });
-        (budget.allowed as usize).saturating_sub(unshown.count())
+        };
+        let allowed = budget.allowed as usize;
+        allowed
+            - match self.by_label.candidates(budget.selector.iter().flat_map(|it| &it.0)) {
+                Some(keys) => keys
+                    .filter_map(|key| self.pods.get(key))
+                    .filter(is_unshown)
+                    .take(allowed)
+                    .count(),
+                None => self.pods.values().filter(is_unshown).take(allowed).count(),
+            }
     }
 
     /// The pod is going to be deleted.
     pub fn add(&mut self, key: PodKey, pod: &Arc<Pod>) {
+        self.remove(key);
+        self.by_label.link(&pod.labels, &key, Sign::Added);
         self.pods.insert(key, (pod.clone(), None));
     }
 
@@ -86,7 +100,13 @@ impl PendingDisruptions {
 
     pub fn forget(&mut self, key: PodKey, now: Instant) {
         if self.pods.get(&key).and_then(|(_, it)| *it).is_some_and(|it| it.forgotten_at <= now) {
-            self.pods.remove(&key);
+            self.remove(key);
         }
+    }
+
+    fn remove(&mut self, key: PodKey) {
+        self.pods
+            .remove(&key)
+            .inspect(|(pod, _)| self.by_label.link(&pod.labels, &key, Sign::Removed));
     }
 }

@@ -148,9 +148,11 @@ fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'stat
             ("WaitingForApplication", "waiting for the engine to accept its application".into())
         }
         Asked(class, Some(_)) if let Request::Exact(size) = &pod.request => {
+            let (is_in_gang, (cache, meter)) =
+                (link.allocations().awaits_gang(*key), &mut Default::default());
             return (
                 "Unschedulable",
-                from.cache.cluster().summary(*class, size, link.allocations().awaits_gang(*key)),
+                from.cache.cluster().summary(*class, size, is_in_gang, cache, meter),
             );
         }
         Asked(..) => {

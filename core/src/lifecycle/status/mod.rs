@@ -12,6 +12,7 @@ use super::pods::{Bind, BlockReason, Phase, PodChange, PodInfo};
 use super::view::View;
 use super::work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
 use crate::effect::{Effect, EventReason, WaitReason};
+use crate::fit::RoomCache;
 use crate::model::{NodeName, Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
 use explain::Cause;
@@ -31,6 +32,7 @@ pub struct Status {
     warnings: OrdMap<PodKey, Vec<Text>>,
     /// The latest `0/N nodes are available` lines, by class, size, and whether a gang waits.
     summaries: OrdMap<(FitClass, Resources, bool), Text>,
+    rooms: RoomCache,
     saved: SavedStates,
     refreshes: u64,
     is_refresh_due: bool,
@@ -107,7 +109,7 @@ impl Status {
     }
 
     pub fn expire_summaries(&mut self) {
-        self.summaries.clear();
+        (self.summaries, self.rooms) = Default::default();
     }
 
     fn report_warnings(&mut self, info @ PodInfo { key, pod, .. }: &PodInfo, out: &mut Outbox) {
@@ -132,7 +134,9 @@ impl Status {
                     out.at(out.now() + SUMMARY_LIFE, Task::ExpireSummaries);
                 }
                 let is_in_gang = view.link.allocations().awaits_gang(info.key);
-                let new = || view.from.cache.cluster().summary(*class, request, is_in_gang);
+                let cluster = view.from.cache.cluster();
+                let new =
+                    || cluster.summary(*class, request, is_in_gang, &mut self.rooms, out.meter());
                 let summary =
                     self.summaries.entry((*class, request.clone(), is_in_gang)).or_insert_with(new);
                 Some((WaitReason::Unschedulable, summary.clone()))

@@ -10,6 +10,7 @@ use im::OrdSet;
 
 use crate::effect::{Effect, EventReason};
 use crate::event::Kind;
+use crate::meter::Meter;
 use crate::model::{
     ApplicationId, ClaimId, Instant, NamespaceName, NodeName, Pod, PriorityClassName, Text,
     WorkloadId,
@@ -67,6 +68,7 @@ pub struct Outbox {
     changes: Vec<Change>,
     /// A timer need not be cancelled: reconciling what needs nothing does nothing.
     timers: OrdSet<(Instant, Task)>,
+    meter: Meter,
 }
 
 impl Outbox {
@@ -76,6 +78,11 @@ impl Outbox {
 
     pub fn set_time(&mut self, now: Instant) {
         self.now = self.now.max(now);
+    }
+
+    /// For work that visits more than a few things.
+    pub fn meter(&mut self) -> &mut Meter {
+        &mut self.meter
     }
 
     pub fn push(&mut self, effect: Effect) {

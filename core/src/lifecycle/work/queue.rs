@@ -38,8 +38,6 @@ pub enum PodSet {
     InWorkload(WorkloadId),
     /// Those that wait for the namespace to be seen.
     InUnseenNamespace(NamespaceName),
-    /// Those that have a fit class: asked, assumed or binding.
-    Classified,
     /// Own pods that are gated or waiting.
     Unasked,
     /// Those that name the claim, and wait for their volumes or have a fit class.
@@ -48,6 +46,8 @@ pub enum PodSet {
     UsingStorage,
     /// Own pods that name the class.
     InPriorityClass(PriorityClassName),
+    /// Those that have a fit class: asked, assumed or binding. After the above, so that one pass serves all their labels.
+    Classified,
     /// Last, because reconciling these only changes what users read.
     Unschedulable,
 }

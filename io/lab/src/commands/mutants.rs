@@ -67,7 +67,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let lock = File::create(scratch.join("lock"))?;
     lock.lock()?;
 
-    println!("Each run's log, with its shrunk history, goes to {}", scratch.display());
+    println!("Each run's log, with its history, goes to {}", scratch.display());
     println!("The histories must pass as the source is, or a failure would prove nothing ...");
     for histories in BTreeSet::from_iter(mutants.values().map(|it| it.caught_in)) {
         if let Verdict::Broke { property, seed } = test(&scratch, "unchanged", &[], histories)? {
@@ -143,6 +143,8 @@ fn test(scratch: &Path, name: &str, edits: &[Edit], histories: Histories) -> Res
         // The seeds and their number are those of CI.
         .env_remove("ALICORN_SEED")
         .env_remove("ALICORN_CASES")
+        // Shrinking can take ten times as long as finding.
+        .env("PROPTEST_MAX_SHRINK_ITERS", "0")
         .stdout(log.try_clone()?)
         .stderr(log)
         .status()

@@ -18,21 +18,26 @@ use crate::engine::decision::{
     Decision, Decisions, PlacementReason, PreemptionReason, VictimReason,
 };
 use crate::engine::dry_run::DryRun;
+use crate::engine::filters::Filters;
 use crate::engine::ledger::Limit;
-use crate::engine::pending::{Gang, Holder, Place, Update};
+use crate::engine::pending::{Gang, Place, Update};
 use crate::engine::room::Room;
-use crate::si::Fit;
+use crate::engine::slice::{GangFailure, Pausable};
+use crate::meter::Visit;
+use crate::model::Resources;
 use crate::sign::Sign;
 pub use search::search;
-use search::{Outcome, fill, search_in_full};
+use search::{fill, search_in_full};
 pub use space::{Member, Offer, Placements, Quotas, Space, hold_together, totals};
+
+const FEW_NODES: usize = 8;
 
 pub fn attempt(
     room: &Room<'_>,
     gang: &Gang,
     may_idle: bool,
-    fit: &mut dyn Fit,
-) -> Checked<Decisions> {
+    fit: &mut Filters<'_>,
+) -> Pausable<Decisions> {
     match start(room, gang, fit)? {
         Some(start) => Ok(smallvec![start]),
         None => reserve(room, gang, may_idle, fit),
@@ -40,16 +45,18 @@ pub fn attempt(
 }
 
 /// Gets the gang all the room that it lacks, if that takes no eviction.
-pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
-    if gang.missing() == 0 {
+pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Option<Decision>> {
+    if gang.missing() == 0 || room.is_too_large() {
         return Ok(None);
     }
     if room.limit_reached().is_none() {
         let members = Member::asks_of(gang, room.ledger())?;
-        let found = by_node_order(room, gang, &members, fit)?;
-        let found =
-            found.or_else(|| search(&members, gang.missing(), Space::now(room, gang), fit).found());
-        if let Some(placements) = found {
+        if let Some(placements) = by_node_order(room, gang, &members, fit)? {
+            return Ok(Some(place(placements)));
+        }
+        let pool = Member::pool(&members, room, fit);
+        let space = Space::now(room, gang, &pool, &Member::least(&members), fit);
+        if let Ok(placements) = search(&members, gang.missing(), space, fit)? {
             return Ok(Some(place(placements)));
         }
     }
@@ -61,8 +68,8 @@ pub fn reserve(
     room: &Room<'_>,
     gang: &Gang,
     may_idle: bool,
-    fit: &mut dyn Fit,
-) -> Checked<Decisions> {
+    fit: &mut Filters<'_>,
+) -> Pausable<Decisions> {
     let (mut draft, headroom) = Draft::under_limits(room, room.demands());
     if gang.missing() == 0 || headroom == Headroom::Never {
         return Ok(smallvec![Draft::new(room).finish()]);
@@ -70,7 +77,7 @@ pub fn reserve(
     let members = Member::asks_of(gang, room.ledger())?;
     let movable = Member::to_move(gang, room.ledger(), fit)?;
     let everyone = Vec::from_iter(members.iter().chain(movable.iter().map(|(it, _)| it)).cloned());
-    let afresh = |space: &Space<'_>, fit: &mut dyn Fit| {
+    let afresh = |space: &Space<'_>, fit: &mut Filters<'_>| {
         search_in_full(
             &everyone,
             gang.missing() + movable.len(),
@@ -79,21 +86,28 @@ pub fn reserve(
         )
     };
 
+    let (pool, least) = (Member::pool(&everyone, room, fit), Member::least(&everyone));
+    let roomy = || {
+        let nodes = pool.entries(room.ledger().nodes()).inspect(|_| room.charge(Visit::Glance, 4));
+        nodes.filter(|(_, node)| least.fits_in(&node.attainable()))
+    };
+    room.charge(Visit::Pod, everyone.len());
+
     let has_nodes = room.reservation().is_some_and(|it| it.nodes().next().is_some());
-    if headroom == Headroom::Enough && (has_nodes || !is_far_behind(room, fit)) {
-        let (now, mut later) = (
-            Space::now(room, gang),
-            Space::at_best(room, gang, |name, it| !room.may_displace(name, it)),
-        );
+    let is_too_large = room.is_too_large();
+    if !is_too_large && headroom == Headroom::Enough && (has_nodes || !is_far_behind(room, fit)) {
+        let now = Space::now(room, gang, &pool, &Resources::default(), fit);
+        let mut later =
+            Space::at_best(room, gang, roomy(), |name, it| !room.may_displace(name, it));
         later.nodes.retain(|offer| room.may_reserve(&Place::Node(offer.name.clone())));
         later.quotas = Quotas::of(gang, |limit| without_displaced(room, limit));
-        let plan = search(&members, gang.missing(), later.clone(), fit);
+        let plan = search(&members, gang.missing(), later.clone(), fit)?;
         // Its members may be in the wrong place: the gang would fit at once without them, or never with them.
-        let is_stuck = matches!(plan, Outcome::Impossible);
+        let is_stuck = matches!(plan, Err(GangFailure::Impossible));
         if !movable.is_empty() && gang.nominated == 0 {
             let rivals = rivals_in_the_way(room)?;
             let cleared = Space { quotas: now.quotas.clone(), ..now.with(&rivals, Sign::Removed) };
-            let at_once = afresh(&cleared, fit).found();
+            let at_once = afresh(&cleared, fit)?.ok();
             let leaving = at_once.iter().flat_map(|plan| {
                 let free = now.with(&movable, Sign::Removed).with(plan, Sign::Added).nodes;
                 let short = free.into_iter().filter(|it| it.room.iter().any(|(_, left)| left < 0));
@@ -101,20 +115,22 @@ pub fn reserve(
                 rivals.iter().filter(move |(_, node)| short.contains(node))
             });
             let leaving = Vec::from_iter(leaving.chain(&movable).cloned());
-            if let Some(plan) = at_once.or_else(|| is_stuck.then(|| afresh(&later, fit).found())?) {
+            let elsewhere =
+                if at_once.is_none() && is_stuck { afresh(&later, fit)?.ok() } else { at_once };
+            if let Some(plan) = elsewhere {
                 totals(&plan)
                     .into_iter()
                     .for_each(|(node, total)| draft.hold_node(node.clone(), total));
                 return Ok(smallvec![draft.finish(), release(room, &leaving)?]);
             }
         }
-        if let Outcome::Found(plan) = plan {
+        if let Ok(plan) = plan {
             let (at_once, rest) = match room.limit_reached() {
                 None => {
                     // There a member would soon have to give way, and its gang would lose its turn with it.
                     let mut now = now;
                     now.nodes.retain(|offer| !room.is_outranked_on(offer.name));
-                    split(&members, plan, &now, &later, fit)
+                    split(&members, plan, &now, &later, fit)?
                 }
                 Some(_) => (Vec::new(), plan),
             };
@@ -136,10 +152,21 @@ pub fn reserve(
     if !may_idle && draft.is_empty() {
         return Ok(smallvec![draft.finish()]);
     }
-    let Some(mut plan) = afresh(&Space::at_best(room, gang, |_, _| false), fit).found() else {
+    // Mostly a few nodes are enough to show that it could fit.
+    let few = FEW_NODES + 2 * everyone.len();
+    if gang.spare() == 0
+        && !is_too_large
+        && room.ledger().nodes().len() > few
+        && afresh(&Space::at_best(room, gang, roomy().take(few), |_, _| false), fit)?.is_ok()
+    {
+        return Ok(smallvec![draft.finish()]);
+    }
+    let at_best =
+        (!is_too_large).then(|| afresh(&Space::at_best(room, gang, roomy(), |_, _| false), fit));
+    let Some(Ok(mut plan)) = at_best.transpose()? else {
         // That shows autoscalers how much is missing, keeps them from removing the nodes, and starts its time-out.
         let idle = may_idle.then(|| {
-            let mut space = Space::now(room, gang);
+            let mut space = Space::now(room, gang, &pool, &least, fit);
             space.nodes.retain(|offer| !pending.nodes().reserved().contains(offer.name));
             fill(&members, gang.missing() - 1, space, fit)
         });
@@ -156,10 +183,9 @@ pub fn reserve(
 /// The members of other gangs that would give way to it.
 fn rivals_in_the_way(room: &Room<'_>) -> Checked<Placements> {
     let mut members = Placements::new();
-    for (name, gang) in room.partition.pending().gangs().partial() {
-        if room.is_rival_of(name, gang) && room.may_displace(&Holder::Gang(name.clone()), gang) {
-            members.extend(Member::movable_in(gang, room.ledger())?);
-        }
+    for gang in room.displaceable() {
+        room.charge(Visit::Pod, gang.placed.len());
+        members.extend(Member::movable_in(gang, room.ledger())?);
     }
     Ok(members)
 }
@@ -169,12 +195,13 @@ fn by_node_order(
     room: &Room<'_>,
     gang: &Gang,
     members: &[Member],
-    fit: &mut dyn Fit,
+    fit: &mut Filters<'_>,
 ) -> Checked<Option<Placements>> {
     let (mut run, backlog) = (DryRun::of(room.partition), room.partition.pending().backlog());
     let (mut placements, mut searches) = (Placements::new(), BTreeMap::new());
     let mut quotas = Quotas::of(gang, |limit| room.under(limit));
     for member in members.iter().take(gang.missing()) {
+        fit.slice.charge(Visit::Change, 2);
         let needs = &member.class.needs;
         let search = searches.entry(needs).or_insert_with(|| backlog.search(needs));
         let mut find =
@@ -198,8 +225,8 @@ fn split(
     plan: Placements,
     now: &Space<'_>,
     later: &Space<'_>,
-    fit: &mut dyn Fit,
-) -> (Placements, Placements) {
+    fit: &mut Filters<'_>,
+) -> Pausable<(Placements, Placements)> {
     let mut on_plan = now.clone();
     let planned = totals(&plan);
     on_plan.nodes.retain(|offer| planned.contains_key(offer.name));
@@ -211,11 +238,11 @@ fn split(
         let placed = BTreeSet::from_iter(at_once.iter().map(|(member, _)| &member.key));
         let rest = Vec::from_iter(members.iter().filter(|it| !placed.contains(&it.key)).cloned());
         let left = later.with(&at_once, Sign::Added);
-        if let Outcome::Found(rest) = search(&rest, plan.len() - at_once.len(), left, fit) {
-            return (at_once, rest);
+        if let Ok(rest) = search(&rest, plan.len() - at_once.len(), left, fit)? {
+            return Ok((at_once, rest));
         }
     }
-    (Vec::new(), plan)
+    Ok((Vec::new(), plan))
 }
 
 /// Places some members, and reserves for the rest.

@@ -7,9 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::space::{Member, Offer, Placements, Space, hold_together};
 use crate::engine::dry_run;
+use crate::engine::filters::Filters;
 use crate::engine::pending::all_admitting;
+use crate::engine::slice::GangFailure::{self, GaveUp, Impossible};
+use crate::engine::slice::Pausable;
+use crate::engine::slice::Search::ForGang;
+use crate::meter::Visit;
 use crate::model::{Amount, NodeName, Resources, fnv};
-use crate::si::Fit;
 use crate::sign::Sign;
 
 /// A search gives up after this much work, beyond what placing each member once takes. A look at a node counts as one.
@@ -19,11 +23,7 @@ const QUESTION: usize = 500;
 const NODE_IN_QUESTION: usize = 4;
 const FEW_NODES: usize = 64;
 
-pub enum Outcome {
-    Found(Placements),
-    Impossible,
-    GaveUp,
-}
+pub type Outcome = Result<Placements, GangFailure>;
 
 struct Kind<'a> {
     members: Vec<&'a Member>,
@@ -51,22 +51,27 @@ struct Search<'a> {
     /// Stands for the placements in `path`, whatever their order.
     fingerprint: u64,
     budget: usize,
-    fit: &'a mut dyn Fit,
+    fit: Filters<'a>,
 }
 
 /// Nodes for `wanted` of the members. Earlier members and earlier nodes are tried first.
-pub fn search(members: &[Member], wanted: usize, space: Space<'_>, fit: &mut dyn Fit) -> Outcome {
-    let Some(mut quick) = Search::new(members, wanted, space.clone(), fit) else {
-        return Outcome::GaveUp;
-    };
-    if !quick.has_hope(0) {
-        return Outcome::Impossible;
-    }
-    let has_found = if quick.is_inert { quick.descend(wanted) } else { quick.start_anywhere() };
-    if has_found {
-        Outcome::Found(quick.placements())
-    } else {
+pub fn search(
+    members: &[Member],
+    wanted: usize,
+    space: Space<'_>,
+    fit: &mut Filters<'_>,
+) -> Pausable<Outcome> {
+    let quick = once(fit, |fit| {
+        let mut search = Search::new(members, wanted, space.clone(), fit).ok_or(GaveUp)?;
+        search.has_hope(0).then_some(()).ok_or(Impossible)?;
+        let has_found =
+            if search.is_inert { search.descend(wanted) } else { search.start_anywhere() };
+        has_found.then(|| search.placements()).ok_or(GaveUp)
+    })?;
+    if matches!(quick, Err(GaveUp)) {
         search_in_full(members, wanted, space, fit)
+    } else {
+        Ok(quick)
     }
 }
 
@@ -76,37 +81,56 @@ pub fn search_in_full(
     members: &[Member],
     wanted: usize,
     mut space: Space<'_>,
-    fit: &mut dyn Fit,
-) -> Outcome {
-    let mut members = members.to_vec();
-    members.sort_by(|a, b| (a.size(), &a.class).cmp(&(b.size(), &b.class)));
-    if wanted == members.len() {
-        members.reverse();
+    fit: &mut Filters<'_>,
+) -> Pausable<Outcome> {
+    once(fit, |fit| {
+        let mut members = members.to_vec();
+        members.sort_by(|a, b| (a.size(), &a.class).cmp(&(b.size(), &b.class)));
+        if wanted == members.len() {
+            members.reverse();
+        }
+        space.nodes.sort_by(|a, b| (&a.room, a.name).cmp(&(&b.room, b.name)));
+        let mut search = Search::new(&members, wanted, space, fit).ok_or(GaveUp)?;
+        if (!search.is_inert && search.start_anywhere()) || search.try_all() {
+            return Ok(search.placements());
+        }
+        Err(if search.budget == 0 { GaveUp } else { Impossible })
+    })
+}
+
+/// A task may pause before each search, and does not repeat a long one that has failed.
+fn once(
+    fit: &mut Filters<'_>,
+    search: impl FnOnce(&mut Filters<'_>) -> Outcome,
+) -> Pausable<Outcome> {
+    match fit.slice.recall() {
+        Some(known @ ForGang(Some(failure))) => {
+            fit.slice.remember(known);
+            return Ok(Err(failure));
+        }
+        Some(_) => {}
+        None => {
+            fit.slice.pause_if_over()?;
+            fit.slice.note_advance();
+        }
     }
-    space.nodes.sort_by(|a, b| (&a.room, a.name).cmp(&(&b.room, b.name)));
-    let Some(mut search) = Search::new(&members, wanted, space, fit) else {
-        return Outcome::GaveUp;
-    };
-    if (!search.is_inert && search.start_anywhere()) || search.try_all() {
-        Outcome::Found(search.placements())
-    } else if search.budget == 0 {
-        Outcome::GaveUp
-    } else {
-        Outcome::Impossible
-    }
+    let start = fit.slice.meter();
+    let outcome = search(fit);
+    let failure = outcome.as_ref().err().filter(|_| fit.slice.was_costly(start));
+    fit.slice.remember(ForGang(failure.copied()));
+    Ok(outcome)
 }
 
 /// As many as fit without going back, up to `most`.
-pub fn fill(members: &[Member], most: usize, space: Space<'_>, fit: &mut dyn Fit) -> Placements {
+pub fn fill(
+    members: &[Member],
+    most: usize,
+    space: Space<'_>,
+    fit: &mut Filters<'_>,
+) -> Placements {
     let Some(mut search) = Search::new(members, 0, space, fit) else { return Vec::new() };
     search.descend(most);
     search.placements()
-}
-
-impl Outcome {
-    pub fn found(self) -> Option<Placements> {
-        if let Self::Found(placements) = self { Some(placements) } else { None }
-    }
 }
 
 impl Kind<'_> {
@@ -123,7 +147,7 @@ impl<'a> Search<'a> {
         members: &'a [Member],
         wanted: usize,
         space: Space<'a>,
-        fit: &'a mut dyn Fit,
+        fit: &'a mut Filters<'_>,
     ) -> Option<Self> {
         let (mut kinds, mut indexes) = (Vec::<Kind<'_>>::new(), BTreeMap::new());
         for member @ Member { class, starts, .. } in members {
@@ -142,26 +166,32 @@ impl<'a> Search<'a> {
             BUDGET.checked_sub(kinds.len() * space.nodes.len())? + 4 * QUESTION * members.len();
         let is_inert =
             indexes.keys().all(|(needs, ..)| needs.class.is_none_or(|it| fit.is_inert(it)));
+        let (least, mut by_class) = (Member::least(members), BTreeMap::new());
+        fit.slice.charge(Visit::Glance, 4 * kinds.len() * space.nodes.len());
         for kind in &mut kinds {
             let needs = &kind.members.first()?.class.needs;
-            let is_roomy = |it: &&Offer<'_>| {
-                needs.may_use(it.name, it.node) && needs.resources.fits_in(&it.room)
-            };
-            let mut usable =
-                Vec::from_iter(space.nodes.iter().filter(is_roomy).map(|it| it.name.clone()));
-            if is_inert {
-                usable = all_admitting(needs, usable, &mut dry_run::assuming(&space.assumed, fit));
-            }
-            let mut usable = usable.iter().peekable();
-            kind.may_use =
-                space.nodes.iter().map(|it| usable.next_if_eq(&it.name).is_some()).collect();
+            let admitted = by_class.entry(needs.class).or_insert_with(|| {
+                let roomy = space.nodes.iter().filter(|it| least.fits_in(&it.room));
+                let mut nodes = Vec::from_iter(roomy.map(|it| it.name.clone()));
+                if is_inert {
+                    nodes = all_admitting(needs, nodes, &mut fit.assuming(&space.assumed));
+                }
+                let mut nodes = nodes.iter().peekable();
+                Vec::from_iter(space.nodes.iter().map(|it| nodes.next_if_eq(&it.name).is_some()))
+            });
+            let may_use = space.nodes.iter().zip(admitted).map(|(it, is_admitted)| {
+                *is_admitted && needs.may_use(it.name, it.node) && needs.resources.fits_in(&it.room)
+            });
+            kind.may_use = may_use.collect();
             let rooms = space.nodes.iter().zip(&kind.may_use).filter(|(_, may_use)| **may_use);
             kind.slots = rooms.map(|(offer, _)| kind.slots_in(&offer.room)).sum();
         }
         // Those with the least choice go first. With members to spare, the smallest do, which need the least quota.
         if wanted == members.len() {
-            kinds.sort_by_key(|kind| kind.may_use.iter().filter(|may_use| **may_use).count());
+            kinds
+                .sort_by_cached_key(|kind| kind.may_use.iter().filter(|may_use| **may_use).count());
         }
+        let fit = fit.assuming(&[]);
         Some(Self { kinds, space, wanted, is_inert, path: Vec::new(), fingerprint: 0, budget, fit })
     }
 
@@ -187,10 +217,7 @@ impl<'a> Search<'a> {
         self.is_inert
             || self.kinds.len() == 1
             || (self.spend(QUESTION * self.path.len())
-                && hold_together(
-                    &self.placements(),
-                    &mut dry_run::assuming(&self.space.assumed, self.fit),
-                ))
+                && hold_together(&self.placements(), &mut self.fit.assuming(&self.space.assumed)))
     }
 
     fn descend(&mut self, depth: usize) -> bool {
@@ -306,7 +333,7 @@ impl<'a> Search<'a> {
             let mut names =
                 Vec::<NodeName>::from_iter(batch.iter().map(|(.., name)| (*name).clone()));
             if let Some(class) = class {
-                names = self.fit.admitting(class, &names, &self.space.assumed);
+                names = self.fit.assuming(&self.space.assumed).admitting(class, &names);
             }
             if let Some((step, node, _)) =
                 batch.into_iter().find(|(.., name)| Some(*name) == names.first())
@@ -319,11 +346,13 @@ impl<'a> Search<'a> {
     }
 
     fn spend(&mut self, work: usize) -> bool {
+        self.fit.slice.charge(Visit::Glance, work);
         self.budget = self.budget.saturating_sub(work);
         self.budget > 0
     }
 
     fn push(&mut self, choice: Choice, node: usize) {
+        self.fit.slice.charge(Visit::Node, self.kinds.len());
         self.count(choice.kind, node, Sign::Added);
         self.path.push((choice, node));
     }

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use crate::bug::{Checked, OrBug};
 use crate::engine::actions::reserve;
 use crate::engine::dry_run;
+use crate::engine::filters::{Filters, Pool};
 use crate::engine::ledger::{Age, Ledger, Limit, NodeRecord, Record};
 use crate::engine::pending::{AskClass, Demand, Gang, Holder, Requirements};
 use crate::engine::room::{Room, Usage};
+use crate::meter::Visit;
 use crate::model::{NodeName, Resources};
-use crate::si::{AllocationKey, DryRunChange, Fit, FitClass};
+use crate::si::{AllocationKey, DryRunChange, FitClass};
 use crate::sign::Sign;
 
 #[derive(Clone)]
@@ -84,7 +86,7 @@ impl Member {
 
     /// The same, for a search. The shim does not say when it gives a placed member another fit class, and the old one
     /// then admits it nowhere. Such a member is taken to have no filters, until it is asked for again.
-    pub fn to_move(gang: &Gang, ledger: &Ledger, fit: &mut dyn Fit) -> Checked<Placements> {
+    pub fn to_move(gang: &Gang, ledger: &Ledger, fit: &mut Filters<'_>) -> Checked<Placements> {
         let mut movable = Self::movable_in(gang, ledger)?;
         for (Self { key, class: AskClass { needs, .. }, .. }, node) in &mut movable {
             if !ledger.record(key)?.allocation.is_placeholder
@@ -95,6 +97,26 @@ impl Member {
             }
         }
         Ok(movable)
+    }
+
+    /// The least of each resource that any of them needs.
+    pub fn least(members: &[Self]) -> Resources {
+        members
+            .iter()
+            .map(|it| it.size().clone())
+            .reduce(|least, size| least.lower(&size))
+            .unwrap_or_default()
+    }
+
+    /// The nodes that any of them could use.
+    pub fn pool(members: &[Self], room: &Room<'_>, fit: &mut Filters<'_>) -> Pool {
+        if !room.partition.pending().nodes().may_ever_hold(&Self::least(members)) {
+            return Pool::of([]);
+        }
+        let needs = members.iter().map(|it| &it.class.needs);
+        let by_class = BTreeMap::from_iter(needs.map(|it| ((it.class, &it.required_node), it)));
+        let most = room.ledger().nodes().len() / 4;
+        by_class.into_values().fold(Pool::of([]), |all, needs| all.union(needs.pool(most, fit)))
     }
 
     pub fn size(&self) -> &Resources {
@@ -135,17 +157,27 @@ impl Quotas {
 
 impl<'a> Space<'a> {
     /// What the gang may take at this moment.
-    pub fn now(room: &Room<'a>, gang: &Gang) -> Self {
-        let (nodes, in_order) = (room.ledger().nodes(), room.partition.pending().nodes());
-        let open = in_order.in_order().filter_map(|name| nodes.get_key_value(name));
-        let offers = open.filter(|(_, node)| node.nominated.is_empty()).map(|(name, node)| {
-            let is_reserved = in_order.reserved().contains(name);
-            Offer {
-                name,
-                node,
-                room: if is_reserved { room.on(name, node) } else { node.available() },
-            }
-        });
+    ///
+    /// It leaves out the nodes that do not have `least` available.
+    pub fn now(
+        room: &Room<'a>,
+        gang: &Gang,
+        pool: &Pool,
+        least: &Resources,
+        fit: &mut Filters<'_>,
+    ) -> Self {
+        let (nodes, sorted) = (room.ledger().nodes(), room.partition.pending().nodes());
+        let open = sorted.with_room(least, pool, fit);
+        fit.slice.charge(Visit::Node, open.len());
+        let offers =
+            open.into_iter().filter_map(|name| nodes.get_key_value(name)).map(|(name, node)| {
+                let is_reserved = sorted.reserved().contains(name);
+                Offer {
+                    name,
+                    node,
+                    room: if is_reserved { room.on(name, node) } else { node.available() },
+                }
+            });
         Self {
             nodes: offers.collect(),
             quotas: Quotas::of(gang, |it| room.under(it)),
@@ -155,25 +187,26 @@ impl<'a> Space<'a> {
 
     /// What it could have once every pod has left that is expected to, with the nearest nodes first. Its own members
     /// stay, and so do those of the gangs for which `stay` says so.
-    pub fn at_best(room: &Room<'a>, gang: &Gang, stay: impl Fn(&Holder, &Gang) -> bool) -> Self {
+    pub fn at_best(
+        room: &Room<'a>,
+        gang: &Gang,
+        nodes: impl Iterator<Item = (&'a NodeName, &'a NodeRecord)>,
+        stay: impl Fn(&Holder, &Gang) -> bool,
+    ) -> Self {
         let mut held = reserve::held_by_gangs(room, stay);
-        let offers = room.ledger().nodes().iter().map(|(name, node)| {
+        let offers = nodes.map(|(name, node)| {
             let held = held.remove(name).unwrap_or_default();
             Offer { name, node, room: node.attainable().minus(&held) }
         });
         let mut nodes = Vec::from_iter(offers);
+        room.charge(Visit::Node, nodes.len());
         if let Some(((largest, _), _)) = gang.asks.get_min() {
             nodes.sort_by_cached_key(|offer| reserve::distance(offer.node, &largest.0));
         }
         let quotas = Quotas::of(gang, |limit| {
             let mut usage = reserve::at_best(room, limit);
-            let is_under = |it: &&Arc<Record>| {
-                it.owner.as_ref().is_some_and(|it| it.chain.limits.contains(limit))
-            };
-            gang.placed
-                .values()
-                .filter(is_under)
-                .for_each(|it| usage.taken += &it.allocation.resources);
+            let members = gang.placed.values().filter(|it| it.is_under(limit));
+            members.for_each(|it| usage.taken += &it.allocation.resources);
             usage
         });
         Self { nodes, quotas, assumed: Vec::new() }
@@ -198,7 +231,7 @@ impl<'a> Space<'a> {
 
 /// Whether each member still passes the filters with all the others in place, as it has to when it is bound. A later
 /// member that is not like it can spoil its spread or affinity. `fit` must assume the placements.
-pub fn hold_together(placements: &Placements, fit: &mut dyn Fit) -> bool {
+pub fn hold_together(placements: &Placements, fit: &mut Filters<'_>) -> bool {
     let by_class =
         placements.iter().map(|(member, node)| ((member.class.needs.class, node), member));
     let by_class = BTreeMap::from_iter(by_class);
@@ -206,9 +239,7 @@ pub fn hold_together(placements: &Placements, fit: &mut dyn Fit) -> bool {
     class_of(by_class.first_key_value()) == class_of(by_class.last_key_value())
         || by_class.into_iter().all(|((class, node), Member { key, class: ask_class, .. })| {
             class.is_none_or(|it| fit.is_inert(it))
-                || ask_class
-                    .needs
-                    .is_admitted_to(node, &mut dry_run::assuming(&[dry_run::removed(key)], fit))
+                || ask_class.needs.is_admitted_to(node, &mut fit.assuming(&[dry_run::removed(key)]))
         })
 }
 

@@ -2,9 +2,10 @@
 
 use super::node::NodeDryRun;
 use super::victims::Candidate;
+use crate::engine::filters::Filters;
 use crate::engine::victim_cost::VictimCost;
+use crate::meter::Visit;
 use crate::model::ResourceName;
-use crate::si::Fit;
 
 pub struct Choice<'a, 'b> {
     /// The candidates on the node, in order.
@@ -14,6 +15,8 @@ pub struct Choice<'a, 'b> {
     pub contended: &'b [ResourceName],
     /// Only what costs less is of interest.
     pub bound: Option<VictimCost>,
+    /// Nothing costs less.
+    pub least: VictimCost,
 }
 
 impl<'a> Choice<'a, '_> {
@@ -23,7 +26,7 @@ impl<'a> Choice<'a, '_> {
         mut self,
         mut run: NodeDryRun<'a>,
         retreats: &mut usize,
-        fit: &mut dyn Fit,
+        fit: &mut Filters<'_>,
     ) -> Option<NodeDryRun<'a>> {
         if !run.is_admitted(fit) {
             for blocker in self.blockers(&run, fit)? {
@@ -36,6 +39,7 @@ impl<'a> Choice<'a, '_> {
             while !run.has_room()
                 && let Some((index, victim)) = self.next(&run, from)
             {
+                fit.slice.charge(Visit::Pod, 1 + taken.len());
                 run.take(victim);
                 taken.push(index);
                 from = index + 1;
@@ -47,8 +51,12 @@ impl<'a> Choice<'a, '_> {
             {
                 (self.bound, best) = (Some(lean.victims.cost()), Some(lean));
             }
+            if best.is_some() && self.bound <= Some(self.least) {
+                return best;
+            }
             let Some((last, fewer)) = taken.pop().zip(retreats.checked_sub(1)) else { return best };
             *retreats = fewer;
+            fit.slice.charge(Visit::Glance, 2 * (self.here.len() + self.everywhere.len()));
             run.put_back();
             let is_like_last =
                 |other| self.get(other).zip(self.get(last)).is_some_and(|(a, b)| a.is_like(b));
@@ -77,13 +85,14 @@ impl<'a> Choice<'a, '_> {
     }
 
     /// The candidates that must go for the filters to admit the ask, or `None` if that is not enough.
-    fn blockers(&self, run: &NodeDryRun<'a>, fit: &mut dyn Fit) -> Option<Vec<Candidate<'a>>> {
+    fn blockers(&self, run: &NodeDryRun<'a>, fit: &mut Filters<'_>) -> Option<Vec<Candidate<'a>>> {
         let mut emptied = run.clone();
         self.here.iter().for_each(|candidate| emptied.take(*candidate));
         if self.here.is_empty() || !emptied.is_admitted(fit) {
             return None;
         }
         for candidate in self.here.iter().rev() {
+            fit.slice.charge(Visit::Node, self.here.len());
             emptied = Some(emptied.without(candidate))
                 .filter(|it| it.is_admitted(fit))
                 .unwrap_or(emptied);

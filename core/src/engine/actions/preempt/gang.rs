@@ -2,25 +2,30 @@
 //!
 //! Otherwise it would evict, time out, give the room back, and evict again.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::gang_victims::GangVictims;
+use super::index::describe;
 use super::rate_limit::EvictionRateLimit;
+use super::rights::{Grounds, Hints, Preemptor};
 use super::scope::guarantees_kept;
-use super::search::{Grounds, Hints, VictimSearch};
+use super::search::VictimSearch;
 use super::victims::{self, Candidate, Victims};
 use super::{first_ask, is_entitled, underway};
 use crate::bug::{Checked, OrBug};
 use crate::engine::actions::gang::{Member, Placements, hold_together, release, totals};
 use crate::engine::decision::{Decision, VictimReason};
 use crate::engine::dry_run::{self, DryRun};
+use crate::engine::filters::Filters;
 use crate::engine::ledger::{AllocationState, Op};
-use crate::engine::pending::{AskClass, Gang};
+use crate::engine::pending::{AskClass, Gang, Premise, Update};
 use crate::engine::room::Room;
+use crate::engine::slice::Pausable;
 use crate::engine::victim_cost::VictimCost;
+use crate::meter::Visit;
 use crate::model::{NodeName, Resources};
-use crate::si::{Allocation, Fit};
+use crate::si::Allocation;
 
 /// With no more victims than this, the gang is planned again without each of them.
 const FEW_VICTIMS: usize = 8;
@@ -32,8 +37,8 @@ pub fn plan(
     room: &Room<'_>,
     gang: &Gang,
     grounds: Grounds,
-    fit: &mut dyn Fit,
-) -> Checked<Option<Plans>> {
+    fit: &mut Filters<'_>,
+) -> Pausable<Option<Plans>> {
     let plans = cheapest(room, gang, grounds, fit)?;
     if plans.is_some()
         || grounds != Grounds::Right
@@ -45,22 +50,22 @@ pub fn plan(
         .filter(|all| all.iter().any(|it| it.evictions() > 0)))
 }
 
-fn cheapest(
-    room: &Room<'_>,
+fn cheapest<'a>(
+    room: &Room<'a>,
     gang: &Gang,
     grounds: Grounds,
-    fit: &mut dyn Fit,
-) -> Checked<Option<Plans>> {
+    fit: &mut Filters<'_>,
+) -> Pausable<Option<Plans>> {
     let members = Member::asks_of(gang, room.ledger())?;
     let (anywhere, none) =
         (Vec::from_iter(members.iter().map(|it| (it.clone(), None))), Hints::default());
     let on_nodes = |placements: Placements| {
         Vec::from_iter(placements.into_iter().map(|(it, node)| (it, Some(node))))
     };
-    let Some((mut plans, placements)) = in_turn(room, &anywhere, grounds, &none, fit)? else {
+    let Some((plans, placements)) = in_turn(room, &anywhere, grounds, &none, fit)? else {
         // The cheapest node for one member can be wrong for the gang: too full for the others, or in the wrong rack.
         let mut plans = None;
-        GangVictims::of(room, &members, grounds)?.try_each(
+        GangVictims::of(room, &members, grounds, fit)?.try_each(
             gang.missing(),
             fit,
             &mut |found, victims, fit| {
@@ -74,37 +79,38 @@ fn cheapest(
     };
     // A later victim can make earlier ones needless: by its size, or because its gang has more members to give.
     let victims = victims_of(room, &plans, fit)?;
-    let (mut least, broken) =
-        (victims.cost(), Hints { short: victims.broken_gangs().cloned().collect(), victims: None });
+    let broken = Hints { short: victims.broken_gangs().cloned().collect(), victims: None };
     let shares_nodes = victims.iter().len() > 1 && totals(&placements).len() < placements.len();
     let others = [
         shares_nodes.then(|| on_nodes(placements)),
         (!broken.short.is_empty()).then(|| anywhere.clone()),
     ];
+    let mut plan_again = |best: (Victims<'a>, Plans), turns: &[_], hints: &Hints| -> Pausable<_> {
+        let Some((plans, _)) = in_turn(room, turns, grounds, hints, fit)? else { return Ok(best) };
+        let victims = victims_of(room, &plans, fit)?;
+        Ok(if victims.cost() < best.0.cost() { (victims, plans) } else { best })
+    };
+    let mut best = (victims, plans);
     for turns in others.into_iter().flatten() {
-        if let Some((other, _)) = in_turn(room, &turns, grounds, &broken, fit)? {
-            let cost = victims_of(room, &other, fit)?.cost();
-            (least, plans) = if cost < least { (cost, other) } else { (least, plans) };
-        }
+        best = plan_again(best, &turns, &broken)?;
     }
     // The victim of a later member may have left room for an earlier one too, on another node.
-    let mut taken = Vec::from_iter(victims_of(room, &plans, fit)?.iter().copied());
+    let mut taken = Vec::from_iter(best.0.iter().copied());
     taken.sort_by_key(|victim| Reverse(victim.cost_alone()));
     for spared in taken.iter().filter(|_| (2..=FEW_VICTIMS).contains(&taken.len())) {
-        let others = plans.iter().flat_map(Decision::victims).map(|(it, _)| it.key.clone());
-        let victims = Some(others.filter(|key| *key != spared.allocation.key).collect());
-        if let Some((other, _)) =
-            in_turn(room, &anywhere, grounds, &Hints { victims, ..Hints::default() }, fit)?
-        {
-            let cost = victims_of(room, &other, fit)?.cost();
-            (least, plans) = if cost < least { (cost, other) } else { (least, plans) };
-        }
+        let others = best.0.iter().filter(|it| it.arrival != spared.arrival);
+        let victims = Some(others.map(|it| it.allocation.key.clone()).collect());
+        best = plan_again(best, &anywhere, &Hints { victims, ..Hints::default() })?;
     }
-    Ok(Some(plans))
+    Ok(Some(best.1))
 }
 
 /// Releases the members that the gang has placed, if it would have a plan without them.
-pub fn move_for_plan(room: &Room<'_>, gang: &Gang, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
+pub fn move_for_plan(
+    room: &Room<'_>,
+    gang: &Gang,
+    fit: &mut Filters<'_>,
+) -> Pausable<Option<Decision>> {
     let (movable, ledger) = (Member::to_move(gang, room.ledger(), fit)?, room.ledger());
     let may_evict =
         matches!(EvictionRateLimit::for_more(gang.missing(), ledger), EvictionRateLimit::Allows);
@@ -127,8 +133,8 @@ pub fn move_for_plan(room: &Room<'_>, gang: &Gang, fit: &mut dyn Fit) -> Checked
     if !is_entitled(&without, first_ask(&without)?) {
         return Ok(None);
     }
-    let plans = plan(&without, afresh, Grounds::Right, &mut dry_run::assuming(&removed, fit))?;
-    plans.map(|_| release(room, &movable)).transpose()
+    let plans = plan(&without, afresh, Grounds::Right, &mut fit.assuming(&removed))?;
+    Ok(plans.map(|_| release(room, &movable)).transpose()?)
 }
 
 /// Each member takes the cheapest room that the earlier ones have left: on its node if it has one, or else anywhere.
@@ -137,8 +143,8 @@ fn in_turn(
     turns: &[(Member, Option<NodeName>)],
     grounds: Grounds,
     hints: &Hints,
-    fit: &mut dyn Fit,
-) -> Checked<Option<(Plans, Placements)>> {
+    fit: &mut Filters<'_>,
+) -> Pausable<Option<(Plans, Placements)>> {
     let mut placements = Placements::new();
     let mut left = BTreeMap::<_, Resources>::new();
     // One member's victims may make room for another only if that has the same right to them.
@@ -148,7 +154,12 @@ fn in_turn(
     for (member, node) in turns {
         *left.entry((node, rights(member))).or_default() += member.size();
     }
-    let (mut run, mut changes) = (DryRun::of(room.partition), underway(room.partition));
+    let (mut run, mut changes) = (DryRun::of(room.partition), underway(room, fit));
+    for (gang, members) in
+        hints.short.iter().flat_map(|it| [(it, Ordering::Equal), (it, Ordering::Greater)])
+    {
+        run.apply(Update::DropPremise(Premise::Gang(gang.clone(), members)).into())?;
+    }
     let (wanted, mut plans) = (room.gang.or_bug()?.missing(), Plans::new());
     let (mut start, mut last) = (NodeName::default(), None::<(AskClass, Option<VictimCost>)>);
     // A gang with members to spare has its right for the least that it could need, and later members may need more.
@@ -167,18 +178,21 @@ fn in_turn(
         else {
             continue;
         };
-        let room = Room::of(&run, &class);
-        let search = VictimSearch::new(&room, &ask, grounds, hints);
-        let plan = {
-            let fit = &mut dry_run::assuming(&changes, fit);
-            match node.as_ref().map(|node| run.ledger().nodes().get_key_value(node)) {
-                Some(only) => {
-                    let later = left.entry((node, rights(member))).or_default();
-                    *later -= member.size();
-                    search.and_for(later.clone()).plan_among(only.into_iter(), least, fit)?
-                }
-                None => search.plan(&start, least, fit)?,
+        if node.is_none() {
+            for outdated in run.pending().candidates().outdated().clone() {
+                run.apply(describe(&outdated, &run, &hints.short, fit)?)?;
             }
+        }
+        let room = Room::of(&run, &class);
+        let search =
+            VictimSearch::new(Preemptor { room: &room, ask: &ask, grounds, hints }, &start);
+        let plan = match node {
+            Some(only) => {
+                let later = left.entry((node, rights(member))).or_default();
+                *later -= member.size();
+                search.and_for(later).plan_on(only, &mut fit.assuming(&changes))?
+            }
+            None => search.plan(least, &mut fit.assuming(&changes))?,
         };
         last = Some((class.clone(), plan.as_ref().map(|it| it.victims.cost().next_time())));
         let Some(plan) = plan else { continue };
@@ -192,11 +206,11 @@ fn in_turn(
         plans.push(decision.clone());
         placements.push((member.clone(), start.clone()));
         changes.extend(removed.into_iter().chain([dry_run::placed((&ask.key, &start))]));
+        fit.slice.charge(Visit::Change, 8 + 2 * decision.victims().len());
         run.apply(decision)?;
         run.rerank()?;
     }
-    let is_whole =
-        plans.len() == wanted && hold_together(&placements, &mut dry_run::assuming(&changes, fit));
+    let is_whole = plans.len() == wanted && hold_together(&placements, &mut fit.assuming(&changes));
     let is_within = guarantees.iter().all(|(path, resource, guarantee)| {
         run.ledger().queues().get(path).is_some_and(|queue| queue.expected(resource) <= *guarantee)
     });
@@ -204,7 +218,7 @@ fn in_turn(
 }
 
 /// As they are before any of the plans.
-fn victims_of<'a>(room: &Room<'a>, plans: &Plans, fit: &mut dyn Fit) -> Checked<Victims<'a>> {
+fn victims_of<'a>(room: &Room<'a>, plans: &Plans, fit: &mut Filters<'_>) -> Checked<Victims<'a>> {
     let mut all = Vec::new();
     for (victim, reason) in plans.iter().flat_map(Decision::victims) {
         let candidate =

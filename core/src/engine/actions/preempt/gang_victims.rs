@@ -4,28 +4,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::search::{Grounds, Hints, VictimSearch};
+use super::rights::{Grounds, Hints, Preemptor};
+use super::search::VictimSearch;
 use super::underway;
 use super::victims::{Candidate, QueueUsage};
 use crate::bug::{Checked, OrBug};
 use crate::engine::actions::gang::{Member, Offer, Placements, Quotas, Space, search};
+use crate::engine::filters::{Filters, Pool};
 use crate::engine::room::{Room, Usage};
-use crate::model::{ResourceName, Resources};
-use crate::si::{AllocationKey, Fit};
+use crate::engine::slice::Pausable;
+use crate::meter::Visit;
+use crate::model::{NodeName, ResourceName, Resources};
+use crate::si::AllocationKey;
 
 /// How many choices of nodes are tried as if every candidate could go.
 const MOST_TRIES: usize = 4;
 /// With no more candidates than this, their sets are then tried one by one, with so many searches for nodes in all.
 const FEW_CANDIDATES: usize = 32;
 const MOST_SEARCHES: usize = 256;
+/// Past this many pods, what a node could give is read from the index.
+const MOST_VISITED: usize = 2048;
 
 /// Is given nodes for the members, and perhaps the only victims to take. Says whether that makes a plan.
 type Attempt<'a> =
-    dyn FnMut(Placements, Option<BTreeSet<AllocationKey>>, &mut dyn Fit) -> Checked<bool> + 'a;
+    dyn FnMut(Placements, Option<BTreeSet<AllocationKey>>, &mut Filters<'_>) -> Pausable<bool> + 'a;
 
 pub struct GangVictims<'a> {
     members: &'a [Member],
-    /// The nodes with no victim taken, and the quotas with all.
+    /// The nodes with none of `candidates` taken, and the quotas with all.
     space: Space<'a>,
     /// Each with the resources that it would be taken for.
     candidates: Vec<(Candidate<'a>, Vec<ResourceName>)>,
@@ -35,27 +41,56 @@ pub struct GangVictims<'a> {
 
 impl<'a> GangVictims<'a> {
     /// The first member stands for all in what may be taken.
-    pub fn of(room: &Room<'a>, members: &'a [Member], grounds: Grounds) -> Checked<Self> {
-        let (ledger, hints) = (room.ledger(), Hints::default());
+    pub fn of(
+        room: &Room<'a>,
+        members: &'a [Member],
+        grounds: Grounds,
+        fit: &mut Filters<'_>,
+    ) -> Checked<Self> {
+        let gang = room.gang.or_bug()?;
+        let (ledger, hints, index) =
+            (room.ledger(), &Hints::default(), room.partition.pending().candidates());
         let ask = &ledger.record(&members.first().or_bug()?.key)?.allocation;
-        let mut search = VictimSearch::new(room, ask, grounds, &hints);
-        let (mut nodes, mut candidates) = (Vec::new(), Vec::new());
-        for (name, node) in ledger.nodes() {
+        let mut search =
+            VictimSearch::new(Preemptor { room, ask, grounds, hints }, &NodeName::default());
+        let (mut nodes, mut candidates, mut unnamed) =
+            (Vec::new(), Vec::new(), Resources::default());
+        // Victims on any node can free quota.
+        let pool = if gang.limits().is_empty() {
+            Member::pool(members, room, fit)
+        } else {
+            Pool::default()
+        };
+        let (least, mut visited, mut most_freed) = (Member::least(members), 0, BTreeMap::new());
+        for (name, node) in pool.entries(ledger.nodes()) {
+            fit.slice.charge(Visit::Node, 1);
+            if let Some((_, it)) = index.on(name) {
+                let freed = most_freed.entry(it).or_insert_with(|| search.most_freed(it));
+                if freed.is_zero() && !least.fits_in(&it.room) {
+                    continue;
+                } else if visited > MOST_VISITED {
+                    unnamed += freed;
+                    nodes.push(Offer { name, node, room: it.room.plus(freed) });
+                    continue;
+                }
+            }
+            visited += node.allocations.len();
             let Some((room, here, contended)) = search.offer(name, node) else { continue };
             nodes.push(Offer { name, node, room });
             candidates.extend(here.into_iter().map(|it| (it, contended.clone())));
         }
+        fit.slice.charge(Visit::Pod, visited);
         candidates.sort_by_key(|(it, _)| it.cost_alone());
-        let quotas = Quotas::of(room.gang.or_bug()?, |limit| {
+        let quotas = Quotas::of(gang, |limit| {
             let mut taken = ledger
                 .tracker(limit)
                 .map(|it| it.taken().minus(&it.preempting))
                 .unwrap_or_default();
             let under = candidates.iter().filter(|(it, _)| it.chain.limits.contains(limit));
             under.for_each(|(it, _)| taken -= &it.allocation.resources);
-            Usage { taken, running: 0 }
+            Usage { taken: taken.minus(&unnamed), running: 0 }
         });
-        let space = Space { nodes, quotas, assumed: underway(room.partition) };
+        let space = Space { nodes, quotas, assumed: underway(room, fit) };
         Ok(Self {
             members,
             space,
@@ -69,12 +104,12 @@ impl<'a> GangVictims<'a> {
     pub fn try_each(
         mut self,
         wanted: usize,
-        fit: &mut dyn Fit,
+        fit: &mut Filters<'_>,
         attempt: &mut Attempt<'_>,
-    ) -> Checked<bool> {
+    ) -> Pausable<bool> {
         let mut space = self.without(self.candidates.iter().map(|(it, _)| it));
         for _ in 0..MOST_TRIES {
-            let Some(found) = search(self.members, wanted, space.clone(), fit).found() else {
+            let Ok(found) = search(self.members, wanted, space.clone(), fit)? else {
                 break;
             };
             let first = found.first().or_bug()?.1.clone();
@@ -93,9 +128,9 @@ impl<'a> GangVictims<'a> {
         taken: &mut Vec<Candidate<'a>>,
         next: usize,
         wanted: usize,
-        fit: &mut dyn Fit,
+        fit: &mut Filters<'_>,
         attempt: &mut Attempt<'_>,
-    ) -> Checked<bool> {
+    ) -> Pausable<bool> {
         let Some(searches) = self.searches.checked_sub(1) else { return Ok(false) };
         self.searches = searches;
         let mut open = self
@@ -105,7 +140,7 @@ impl<'a> GangVictims<'a> {
             .skip(next)
             .filter(|(_, (it, of))| self.usage.can_spare(it, of));
         let at_best = self.without(taken.iter().chain(open.clone().map(|(_, (it, _))| it)));
-        let Some(found) = search(self.members, wanted, at_best, fit).found() else {
+        let Ok(found) = search(self.members, wanted, at_best, fit)? else {
             return Ok(false);
         };
         let Some((index, &(victim, _))) = open.next() else {

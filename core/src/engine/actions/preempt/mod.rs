@@ -7,10 +7,13 @@
 mod choice;
 mod gang;
 mod gang_victims;
+mod index;
 mod node;
 mod nomination;
 mod quota;
+mod ranking;
 mod rate_limit;
+mod rights;
 mod scope;
 mod search;
 mod victims;
@@ -18,20 +21,25 @@ mod victims;
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
 use crate::engine::dry_run;
+use crate::engine::filters::Filters;
 use crate::engine::ledger::Record;
-use crate::engine::partition::Partition;
-use crate::engine::pending::{Holder, Update};
+use crate::engine::pending::Update;
 use crate::engine::room::Room;
+use crate::engine::slice::Pausable;
 use crate::engine::victim_cost::VictimCost;
+use crate::meter::Visit;
 use crate::model::Instant;
-use crate::si::{DryRunChange, Fit};
+use crate::si::DryRunChange;
+use index::require_index;
+pub use index::update_index;
 pub use nomination::check_nomination;
-pub use quota::down_to_max;
+pub use quota::{down_to_max, preempt_over_max};
 use rate_limit::EvictionRateLimit::{self, Allows, Never, NotBefore};
+use rights::{Grounds, Hints, Preemptor};
 use scope::{VictimScope, victims_could_help};
-use search::{Grounds, Hints, VictimSearch};
+use search::VictimSearch;
 
-/// Each plan assumes all the others, so no search begins while there are this many.
+/// An ask whose filters look at other pods assumes all the other plans, so it does not search while there are this many.
 const MOST_NOMINATED: usize = 512;
 
 pub enum Preemption {
@@ -43,16 +51,11 @@ pub enum Preemption {
 }
 
 /// Tries to make room for the gang, or else for the first ask of the class, without evicting anything.
-pub fn displace(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Option<Decision>> {
-    let mut rivals = room
-        .partition
-        .pending()
-        .gangs()
-        .partial()
-        .filter(|(name, gang)| room.is_rival_of(name, gang));
-    if !rivals.any(|(name, gang)| room.may_displace(&Holder::Gang(name.clone()), gang)) {
+pub fn displace(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Option<Decision>> {
+    if room.displaceable().next().is_none() {
         return Ok(None);
     }
+    require_index(room.partition, fit)?;
     let plans = plan(room, Grounds::Order, VictimCost { pods: 1, ..VictimCost::default() }, fit)?;
     let plans =
         plans.map(|(plans, _)| plans).filter(|all| all.iter().any(|it| !it.victims().is_empty()));
@@ -60,13 +63,16 @@ pub fn displace(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Option<Decision>>
 }
 
 /// The same by eviction, if the ask has a right to that.
-pub fn by_right(room: &Room<'_>, fit: &mut dyn Fit) -> Checked<Preemption> {
+pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> {
     let (pending, ledger) = (room.partition.pending(), room.ledger());
     let is_entitled = is_entitled(room, first_ask(room)?);
     let may_move = room.gang.is_some_and(|gang| !gang.placed.is_empty());
-    if pending.nominated().len() >= MOST_NOMINATED || !(is_entitled || may_move) {
+    let is_crowded =
+        pending.preemptions().nominated().len() >= MOST_NOMINATED && is_affected(room, fit);
+    if is_crowded || !(is_entitled || may_move) {
         return Ok(Preemption::NotEntitled);
     }
+    require_index(room.partition, fit)?;
     let least = pending.least_cost(room.class, ledger.now());
     let plans = is_entitled.then(|| plan(room, Grounds::Right, least, fit)).transpose()?.flatten();
     let Some((mut plans, cost)) = plans else {
@@ -130,21 +136,18 @@ fn plan(
     room: &Room<'_>,
     grounds: Grounds,
     least: VictimCost,
-    fit: &mut dyn Fit,
-) -> Checked<Option<(Vec<Decision>, VictimCost)>> {
+    fit: &mut Filters<'_>,
+) -> Pausable<Option<(Vec<Decision>, VictimCost)>> {
     if let Some(gang) = room.gang {
         let plans =
             (gang.missing() > 0).then(|| gang::plan(room, gang, grounds, fit)).transpose()?;
         return Ok(plans.flatten().map(|plans| (plans, VictimCost::default())));
     }
     let (ask, changes, hints) =
-        (&first_ask(room)?.allocation, underway(room.partition), Hints::default());
-    let start = room.partition.pending().last_nominated_node();
-    let plan = VictimSearch::new(room, ask, grounds, &hints).plan(
-        start,
-        least,
-        &mut dry_run::assuming(&changes, fit),
-    )?;
+        (&first_ask(room)?.allocation, underway(room, fit), &Hints::default());
+    let start = room.partition.pending().preemptions().last_node();
+    let search = VictimSearch::new(Preemptor { room, ask, grounds, hints }, start);
+    let plan = search.plan(least, &mut fit.assuming(&changes))?;
     Ok(plan.map(|plan| (vec![plan.decision(ask, room.class)], plan.victims.cost())))
 }
 
@@ -153,8 +156,18 @@ fn first_ask<'a>(room: &Room<'a>) -> Checked<&'a Record> {
 }
 
 /// What the filters have to assume, if the preemptions under way are taken as finished.
-fn underway(partition: &Partition) -> Vec<DryRunChange> {
-    let pending = partition.pending();
-    let removed = pending.preempted().iter().map(dry_run::removed);
-    removed.chain(pending.nominated().iter().map(dry_run::placed)).collect()
+fn underway(room: &Room<'_>, fit: &mut Filters<'_>) -> Vec<DryRunChange> {
+    let all = room.partition.pending().preemptions();
+    if all.is_empty() || !is_affected(room, fit) {
+        return Vec::new();
+    }
+    fit.slice.charge(Visit::Pod, all.preempted().len() + 3 * all.nominated().len());
+    let removed = all.preempted().iter().map(dry_run::removed);
+    removed.chain(all.nominated().iter().map(dry_run::placed)).collect()
+}
+
+/// Whether other pods bear on which nodes admit the ask, or any member of its gang.
+fn is_affected(room: &Room<'_>, fit: &Filters<'_>) -> bool {
+    let mut classes = room.gang.into_iter().flat_map(|it| it.classes.keys()).chain([room.class]);
+    classes.any(|it| it.needs.class.is_some_and(|class| !fit.shim().is_unaffected(class)))
 }

@@ -2,13 +2,11 @@
 
 use super::victims::{Candidate, QueueUsage, Victims};
 use crate::engine::dry_run;
-use crate::engine::ledger::AllocationState::{Nominated, Placed};
-use crate::engine::ledger::PlacedState::Preempted;
-use crate::engine::ledger::{Limit, NodeRecord};
+use crate::engine::filters::Filters;
+use crate::engine::ledger::{Limit, NodeRecord, Queues};
 use crate::engine::pending::{AskClass, Holder, Place};
 use crate::engine::room::Room;
-use crate::model::{NodeName, ResourceName, Resources};
-use crate::si::Fit;
+use crate::model::{Amount, NodeName, QueuePath, ResourceName, Resources, narrow};
 use crate::sign::Sign;
 
 /// A dry run of only what victims change. A search makes many of these for each node, so it must be cheap.
@@ -17,10 +15,61 @@ pub struct NodeDryRun<'a> {
     class: &'a AskClass,
     pub node: &'a NodeName,
     pub room: Resources,
-    /// What is taken under each of the ask's limits.
-    taken: Vec<(&'a Limit, Resources)>,
+    pub quota: Quota<'a>,
     pub usage: QueueUsage<'a>,
     pub victims: Victims<'a>,
+}
+
+/// What would be taken under each of the ask's limits.
+#[derive(Clone)]
+pub struct Quota<'a> {
+    size: &'a Resources,
+    taken: Vec<(&'a Limit, Resources)>,
+}
+
+impl<'a> Quota<'a> {
+    pub fn of(room: &Room<'a>) -> Self {
+        let expected =
+            |limit| room.ledger().tracker(limit).map(|it| it.taken().minus(&it.preempting));
+        let taken = room.class.chain.limits.iter().map(|it| (it, expected(it).unwrap_or_default()));
+        Self { size: &room.class.needs.resources, taken: taken.collect() }
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.lacking().next().is_some()
+    }
+
+    /// Whether the ask is short of a limit of this leaf, or of a queue above it.
+    pub fn is_short_above(&self, leaf: &QueuePath, queues: &Queues) -> bool {
+        queues.lineage(leaf).any(|(path, _)| self.lacking().any(|(limit, ..)| limit.queue == *path))
+    }
+
+    pub fn is_shared_with(&self, candidate: &Candidate<'_>) -> bool {
+        self.taken.iter().any(|(limit, _)| candidate.chain.limits.contains(limit))
+    }
+
+    /// The most that it lacks of each resource under any limit.
+    pub fn lack(&self) -> Resources {
+        let lacks =
+            self.lacking().map(|(_, it, lack)| Resources::from_iter([(it.clone(), narrow(lack))]));
+        lacks.fold(Resources::default(), |most, lack| most.upper(&lack))
+    }
+
+    /// With `Removed`, the victim is put back.
+    pub fn free(&mut self, victim: &Candidate<'_>, sign: Sign) {
+        let shared = self.taken.iter_mut().filter(|(limit, _)| victim.chain.limits.contains(limit));
+        shared.for_each(|(_, taken)| sign.opposite().add(taken, &victim.allocation.resources));
+    }
+
+    fn lacking(&self) -> impl Iterator<Item = (&'a Limit, &'a ResourceName, Amount)> {
+        self.taken.iter().flat_map(move |(limit, taken)| {
+            limit.max.resources.iter().filter_map(move |(resource, max)| {
+                let asked = self.size.get(resource);
+                let lack = taken.get(resource) + asked - max;
+                (asked > 0 && lack > 0).then_some((*limit, resource, lack))
+            })
+        })
+    }
 }
 
 impl<'a> NodeDryRun<'a> {
@@ -28,18 +77,9 @@ impl<'a> NodeDryRun<'a> {
     pub fn new(of: &Room<'a>, node: &'a NodeName, record: &NodeRecord) -> Option<Self> {
         let (class, ledger) = (of.class, of.ledger());
         class.needs.may_use(node, record).then_some(())?;
-        let mut room = record.available().minus(&of.foreign_nominees_on(record));
-        for other in record.allocations.values().chain(record.nominated.values()) {
-            match other.state {
-                Placed(_, Preempted(..)) => room += &other.allocation.resources,
-                Nominated(_) => room -= &other.allocation.resources,
-                _ => {}
-            }
-        }
-        let expected = |limit| ledger.tracker(limit).map(|it| it.taken().minus(&it.preempting));
-        let taken = class.chain.limits.iter().map(|it| (it, expected(it).unwrap_or_default()));
+        let room = record.expected().minus(&of.foreign_nominees_on(record));
         let (usage, victims) = (QueueUsage::new(ledger.queues()), Victims::default());
-        Some(Self { class, node, room, taken: taken.collect(), usage, victims })
+        Some(Self { class, node, room, quota: Quota::of(of), usage, victims })
     }
 
     /// Without the room that is set aside for those of the holders that it does not pass, and that `count`.
@@ -50,7 +90,8 @@ impl<'a> NodeDryRun<'a> {
         };
         let mut run = self.clone();
         run.room -= &held_at(Place::Node(self.node.clone()));
-        run.taken
+        run.quota
+            .taken
             .iter_mut()
             .for_each(|(limit, taken)| *taken += &held_at(Place::Limit((*limit).clone())));
         run
@@ -78,11 +119,7 @@ impl<'a> NodeDryRun<'a> {
     }
 
     pub fn has_room(&self) -> bool {
-        self.has_room_on_node() && !self.lacks_quota()
-    }
-
-    pub fn lacks_quota(&self) -> bool {
-        self.lacking_under_limits().next().is_some()
+        self.has_room_on_node() && !self.quota.is_short()
     }
 
     pub fn has_room_on_node(&self) -> bool {
@@ -91,7 +128,7 @@ impl<'a> NodeDryRun<'a> {
 
     /// In order, and each once.
     pub fn lacking(&self) -> Vec<ResourceName> {
-        let under_limits = self.lacking_under_limits().map(|(_, resource)| resource);
+        let under_limits = self.quota.lacking().map(|(_, resource, _)| resource);
         let mut all = Vec::from_iter(self.lacking_on_node().chain(under_limits).cloned());
         all.sort();
         all.dedup();
@@ -104,26 +141,17 @@ impl<'a> NodeDryRun<'a> {
         match self.has_room_on_node() {
             false => self.lacking_on_node().any(has),
             true => self
-                .lacking_under_limits()
-                .any(|(limit, it)| has(it) && candidate.chain.limits.contains(limit)),
+                .quota
+                .lacking()
+                .any(|(limit, it, _)| has(it) && candidate.chain.limits.contains(limit)),
         }
     }
 
-    /// No fewer of these candidates make room on the node. `None` if all of them do not.
-    pub fn fewest_of(&self, candidates: &[Candidate<'_>]) -> Option<usize> {
-        self.lacking_on_node().try_fold(0, |most, resource| {
-            let lack = self.class.needs.resources.get(resource) - self.room.get(resource);
-            let sizes = candidates.iter().map(|it| it.allocation.resources.get(resource));
-            let largest = sizes.clone().max().filter(|_| sizes.sum::<i128>() >= lack)?;
-            Some(most.max(((lack + largest - 1) / largest) as usize))
-        })
-    }
-
     /// `fit` must assume the preemptions under way.
-    pub fn is_admitted(&self, fit: &mut dyn Fit) -> bool {
+    pub fn is_admitted(&self, fit: &mut Filters<'_>) -> bool {
         let removed =
             Vec::from_iter(self.victims.iter().map(|it| dry_run::removed(&it.allocation.key)));
-        self.class.needs.is_admitted_to(self.node, &mut dry_run::assuming(&removed, fit))
+        self.class.needs.is_admitted_to(self.node, &mut fit.assuming(&removed))
     }
 
     fn lacking_on_node(&self) -> impl Iterator<Item = &'a ResourceName> {
@@ -131,21 +159,11 @@ impl<'a> NodeDryRun<'a> {
         request.filter(|(name, asked)| *asked > self.room.get(name)).map(|(name, _)| name)
     }
 
-    fn lacking_under_limits(&self) -> impl Iterator<Item = (&'a Limit, &'a ResourceName)> {
-        self.taken.iter().flat_map(move |(limit, taken)| {
-            limit.max.resources.iter().filter_map(move |(resource, max)| {
-                let asked = self.class.needs.resources.get(resource);
-                (asked > 0 && taken.get(resource) + asked > *max).then_some((*limit, resource))
-            })
-        })
-    }
-
     fn free(&mut self, victim: &Candidate<'_>, sign: Sign) {
         let mut amount = Resources::default();
         sign.add(&mut amount, &victim.allocation.resources);
         self.usage.free(&victim.chain.queue, &amount);
-        let shared = self.taken.iter_mut().filter(|(limit, _)| victim.chain.limits.contains(limit));
-        shared.for_each(|(_, taken)| *taken -= &amount);
+        self.quota.free(victim, sign);
         if victim.node == self.node {
             self.room += &amount;
         }

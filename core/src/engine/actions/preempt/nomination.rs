@@ -4,20 +4,23 @@ use super::node::NodeDryRun;
 use super::underway;
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, PlacementReason};
-use crate::engine::dry_run::{self, DryRun};
+use crate::engine::dry_run::DryRun;
+use crate::engine::filters::Filters;
 use crate::engine::ledger::{AllocationState, Op};
 use crate::engine::partition::Partition;
 use crate::engine::pending::{AskClass, NodeSearch};
 use crate::engine::room::Room;
-use crate::si::{AllocationKey, Fit};
+use crate::meter::Visit;
+use crate::si::AllocationKey;
 
 pub fn check_nomination(
     partition: &Partition,
     ask: AllocationKey,
-    fit: &mut dyn Fit,
+    fit: &mut Filters<'_>,
 ) -> Checked<Option<Decision>> {
-    let node = partition.pending().nominated().get(&ask).or_bug()?;
+    let node = partition.pending().preemptions().nominated().get(&ask).or_bug()?;
     let (class, _) = AskClass::of_ask(&ask, partition.ledger())?;
+    fit.slice.charge(Visit::Change, 8);
     // Its own nomination must not stand in its way.
     let run = DryRun::after(partition, Op::SetState(ask.clone(), AllocationState::Pending).into())?;
     let (ledger, needs, room) = (run.ledger(), &class.needs, Room::of(&run, &class));
@@ -39,10 +42,12 @@ pub fn check_nomination(
     }
     let would_fit = |it: NodeDryRun<'_>| {
         it.has_room()
-            && ((is_inert && is_admitted)
-                || it.is_admitted(&mut dry_run::assuming(&underway(&run), fit)))
+            && ((is_inert && is_admitted) || {
+                let changes = underway(&room, fit);
+                it.is_admitted(&mut fit.assuming(&changes))
+            })
     };
-    let can_come_true = !run.pending().preempted().is_empty()
+    let can_come_true = !run.pending().preemptions().preempted().is_empty()
         && NodeDryRun::new(&room, node, record).is_some_and(would_fit);
     Ok((!can_come_true).then_some(Decision::WithdrawNomination(ask)))
 }

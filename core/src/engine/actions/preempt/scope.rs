@@ -1,16 +1,16 @@
 //! Whom an ask may preempt: guarantees, fences and priorities.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::victims::Candidate;
+use smallvec::SmallVec;
+
 use crate::engine::config::policy::PreemptionPolicy;
 use crate::engine::ledger::{Ledger, PriorityOffset, Queue, Queues, Tracker};
 use crate::engine::pending::AskClass;
 use crate::engine::room::Room;
 use crate::model::{Amount, QueuePath, ResourceName, Resources, narrow};
 use crate::si::{LimitOwner, PendingReason};
-
-type Leaves<'a> = BTreeMap<&'a QueuePath, LeafScope>;
 
 pub enum VictimScope<'a> {
     /// Whatever is on the required node, up to this priority.
@@ -19,9 +19,17 @@ pub enum VictimScope<'a> {
     InLeaves(&'a QueuePath, Leaves<'a>),
 }
 
+/// The leaves that the ask may take from. There may be thousands, so each is looked at only when it comes up.
+pub struct Leaves<'a> {
+    queues: &'a Queues,
+    /// The queues above the ask whose siblings it may take from, each with the ask's priority outside it.
+    own: SmallVec<[(&'a QueuePath, &'a Queue, i32); 4]>,
+    known: RefCell<BTreeMap<QueuePath, Option<LeafScope>>>,
+}
+
 /// Between the ask and one leaf. Priorities are compared in the lowest queue that holds both.
 #[derive(Clone, Copy)]
-pub struct LeafScope {
+struct LeafScope {
     ask_priority: i32,
     offset: PriorityOffset,
     /// The queues from the leaf up to just below that one.
@@ -45,9 +53,9 @@ impl<'a> VictimScope<'a> {
             return refusal.is_none().then_some(Self::OnNode(priority));
         }
         victims_could_help(ledger, class).then_some(())?;
-        let (queues, mut leaves) = (ledger.queues(), BTreeMap::new());
+        let (queues, mut own) = (ledger.queues(), SmallVec::new());
         let (mut ask_priority, mut guaranteed_in) = (priority, None);
-        for (path, queue @ Queue { policy, parent, .. }) in queues.lineage(&class.chain.queue) {
+        for (path, queue @ Queue { policy, .. }) in queues.lineage(&class.chain.queue) {
             let request = request_in(room, member, path);
             let asked = |(it, _): &(&ResourceName, &Amount)| request.get(it) > 0;
             let exceeds = |(it, bound): (_, &Amount)| queue.expected(it) + request.get(it) > *bound;
@@ -62,20 +70,9 @@ impl<'a> VictimScope<'a> {
             // A guarantee holds against what is outside the queue. Between its children it would decide nothing.
             guaranteed_in = guaranteed_in.or(guarantees().any(|it| !exceeds(it)).then_some(path));
             ask_priority = queue.priority_outside(ask_priority);
-            let Some(parent) = parent.as_ref().and_then(|it| queues.get(it)) else { break };
-            for sibling in
-                parent.children.iter().filter(|it| guaranteed_in.is_some() && *it != path)
-            {
-                let scope = LeafScope { ask_priority, offset: PriorityOffset::NONE, depth: 0 };
-                add_leaves(queues, sibling, scope, &mut leaves);
-            }
+            own.extend(guaranteed_in.map(|_| (path, queue, ask_priority)));
         }
-        Some(Self::InLeaves(guaranteed_in?, leaves))
-    }
-
-    pub fn leaves(&self) -> impl Iterator<Item = &'a QueuePath> {
-        let leaves = if let Self::InLeaves(_, leaves) = self { Some(leaves) } else { None };
-        leaves.into_iter().flat_map(BTreeMap::keys).copied()
+        Some(Self::InLeaves(guaranteed_in?, Leaves { queues, own, known: RefCell::default() }))
     }
 
     /// Whether its right holds against what only waits in this leaf, and against the room that is kept for that.
@@ -86,16 +83,45 @@ impl<'a> VictimScope<'a> {
         }
     }
 
-    pub fn includes<'b>(&self, candidate: Candidate<'b>) -> Option<Candidate<'b>> {
-        let priority = candidate.allocation.priority;
+    /// If it includes such a pod: how many queues, from the leaf up, have their guarantee respected.
+    pub fn guarded(&self, leaf: &QueuePath, priority: i32) -> Option<usize> {
         match self {
-            Self::OnNode(highest) => (priority <= *highest).then_some(candidate),
+            Self::OnNode(highest) => (priority <= *highest).then_some(0),
             Self::InLeaves(_, leaves) => {
-                let LeafScope { ask_priority, offset, depth } =
-                    *leaves.get(&candidate.chain.queue)?;
-                (offset.apply(priority) <= ask_priority).then(|| candidate.guarded_by(depth))
+                let LeafScope { ask_priority, offset, depth } = leaves.get(leaf)?;
+                (offset.apply(priority) <= ask_priority).then_some(depth)
             }
         }
+    }
+}
+
+impl Leaves<'_> {
+    fn get(&self, leaf: &QueuePath) -> Option<LeafScope> {
+        let known = self.known.borrow().get(leaf).copied();
+        known.unwrap_or_else(|| {
+            *self.known.borrow_mut().entry(leaf.clone()).or_insert(self.find(leaf))
+        })
+    }
+
+    fn find(&self, leaf: &QueuePath) -> Option<LeafScope> {
+        let policy = self.queues.get(leaf)?.policy.properties.preemption;
+        (policy != PreemptionPolicy::Disabled).then_some(())?;
+        let mut below = SmallVec::<[_; 4]>::new();
+        for (path, queue) in self.queues.lineage(leaf).take_while(|(_, it)| it.has_surplus()) {
+            below.push(&queue.policy.properties);
+            if let Some(&(own, _, ask_priority)) =
+                self.own.iter().find(|(_, it, _)| it.parent == queue.parent)
+            {
+                let offset =
+                    below.iter().rev().fold(PriorityOffset::NONE, |offset, it| offset.after(it));
+                return (own != path).then_some(LeafScope {
+                    ask_priority,
+                    offset,
+                    depth: below.len(),
+                });
+            }
+        }
+        None
     }
 }
 
@@ -129,23 +155,4 @@ pub fn guarantees_kept(room: &Room<'_>) -> Vec<(QueuePath, ResourceName, Amount)
 pub fn victims_could_help(ledger: &Ledger, class: &AskClass) -> bool {
     let mut refusals = ledger.refusals(&class.chain, &class.needs.resources, Tracker::taken);
     refusals.all(|(_, it)| matches!(it, PendingReason::Quota { holder: LimitOwner::Queue, .. }))
-}
-
-fn add_leaves<'a>(queues: &'a Queues, path: &'a QueuePath, above: LeafScope, to: &mut Leaves<'a>) {
-    let Some(queue) = queues.get(path).filter(|queue| has_surplus(queue)) else { return };
-    let properties = &queue.policy.properties;
-    let offset = above.offset.after(properties);
-    let scope = LeafScope { offset, depth: above.depth + 1, ..above };
-    if !queue.applications.is_empty() && properties.preemption != PreemptionPolicy::Disabled {
-        to.insert(path, scope);
-    }
-    queue.children.iter().for_each(|child| add_leaves(queues, child, scope, to));
-}
-
-/// A queue whose guarantee covers all that it uses is left alone, whatever else its pods ask for.
-fn has_surplus(queue: &Queue) -> bool {
-    let mut guaranteed = queue.policy.guaranteed.iter();
-    let is_covered = guaranteed.clone().any(|(resource, _)| queue.expected(resource) > 0)
-        && guaranteed.all(|(resource, guarantee)| queue.expected(resource) <= *guarantee);
-    !queue.allocated.is_zero() && !is_covered
 }

@@ -1,44 +1,35 @@
 //! The search for the node, and the victims, that make room for an ask at the least cost in the whole cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::choice::Choice;
-use super::node::NodeDryRun;
-use super::scope::VictimScope;
+use super::index::merge_alike;
+use super::node::{NodeDryRun, Quota};
+use super::ranking::{Ranking, least_cost};
+use super::rights::{Grounds, Preemptor, Rights};
 use super::victims::{self, Candidate, Victims};
 use crate::bug::{Checked, OrBug};
-use crate::engine::decision::{Decision, PreemptionReason, VictimReason};
-use crate::engine::ledger::{NodeRecord, Record};
-use crate::engine::pending::{AskClass, Holder};
-use crate::engine::room::Room;
+use crate::engine::decision::{Decision, PreemptionReason};
+use crate::engine::filters::{Filters, Pool};
+use crate::engine::ledger::NodeRecord;
+use crate::engine::pending::{AskClass, Holder, NodeCandidates};
+use crate::engine::slice::{Pausable, Search, VictimProgress};
 use crate::engine::victim_cost::VictimCost;
-use crate::model::{NodeName, ResourceName, Resources, Text};
-use crate::si::{Allocation, AllocationKey, Fit, PendingReason};
+use crate::meter::Visit;
+use crate::model::{NodeName, ResourceName, Resources};
+use crate::si::{Allocation, PendingReason};
 
 /// How often a search may go back on its choice of a victim: on one node, and on all together.
 const RETREATS_ON_NODE: usize = 256;
 const RETREATS: usize = 8192;
-
-/// On what grounds the ask takes room.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Grounds {
-    /// It takes only from gangs that give way to it.
-    Order,
-    /// It has waited for its delay, and may also evict: within its guarantee, or as a DaemonSet's pod.
-    Right,
-    /// The same for a member of a gang that evicts in any case. No reservation is in its way.
-    Eviction,
-}
-
-/// What the plan for a whole gang has settled beforehand.
-#[derive(Default)]
-pub struct Hints {
-    /// Gangs that are taken to be short of members already.
-    pub short: BTreeSet<Text>,
-    /// No others are taken.
-    pub victims: Option<BTreeSet<AllocationKey>>,
-}
+/// Once it has a plan, a search visits at most this many more nodes.
+const FURTHER_NODES: usize = 1024;
+/// A node counts as this many if its victims could only be fewer, and not less protected or of a lower priority.
+const IF_ONLY_FEWER: usize = 16;
 
 pub struct Plan<'a> {
     pub node: &'a NodeName,
@@ -53,96 +44,65 @@ impl Plan<'_> {
     }
 }
 
-/// Whom the ask may take where it lacks certain resources.
-struct Rights<'a> {
-    scope: Option<VictimScope<'a>>,
-    /// The gangs whose members give way to it.
-    displaced: BTreeSet<&'a Text>,
-    /// The candidates on all nodes, in order. Only an ask that lacks quota needs them.
-    everywhere: Option<Vec<Candidate<'a>>>,
-}
-
 pub struct VictimSearch<'a, 'b> {
-    room: &'b Room<'a>,
-    ask: &'b Allocation,
-    grounds: Grounds,
-    hints: &'b Hints,
-    rights: BTreeMap<Vec<ResourceName>, Rights<'a>>,
+    of: Preemptor<'a, 'b>,
+    /// What it and later members of its gang need on the same node.
+    size: Resources,
+    /// Of nodes that tie, the first from here on is taken.
+    start: NodeName,
+    /// This and the next: by the resources that the ask lacks.
+    rights: BTreeMap<Vec<ResourceName>, Rc<Rights<'a, 'b>>>,
+    everywhere: BTreeMap<Vec<ResourceName>, Rc<[Candidate<'a>]>>,
     retreats: usize,
-    /// What later members of its gang need on the same node.
-    besides: Resources,
 }
 
 impl<'a, 'b> VictimSearch<'a, 'b> {
-    pub fn new(
-        room: &'b Room<'a>,
-        ask: &'b Allocation,
-        grounds: Grounds,
-        hints: &'b Hints,
-    ) -> Self {
+    pub fn new(of: Preemptor<'a, 'b>, start: &NodeName) -> Self {
+        let (rights, everywhere) = Default::default();
         Self {
-            room,
-            ask,
-            grounds,
-            hints,
-            rights: BTreeMap::new(),
+            of,
+            size: of.ask.resources.clone(),
+            start: start.clone(),
+            rights,
+            everywhere,
             retreats: RETREATS,
-            besides: Resources::default(),
         }
     }
 
     /// The victims are to make room for this much more, since one large victim may do for several members.
-    pub fn and_for(self, besides: Resources) -> Self {
-        Self { besides, ..self }
+    pub fn and_for(self, besides: &Resources) -> Self {
+        Self { size: self.size.plus(besides), ..self }
     }
 
-    /// Visits the nodes by name, from `start` on and around. It stops early at a plan that costs no more than `least`.
-    pub fn plan(
-        self,
-        start: &NodeName,
-        least: VictimCost,
-        fit: &mut dyn Fit,
-    ) -> Checked<Option<Plan<'a>>> {
-        let all = self.room.ledger().nodes();
-        match &self.room.class.needs.required_node {
-            Some(node) => self.plan_among(all.get_key_value(node).into_iter(), least, fit),
-            None => self.plan_among(
-                all.range(start.clone()..).chain(all.range(..start.clone())),
-                least,
-                fit,
-            ),
+    /// On any node. It stops early at a plan that costs no more than `least`.
+    pub fn plan(mut self, least: VictimCost, fit: &mut Filters<'_>) -> Pausable<Option<Plan<'a>>> {
+        if let Some(node) = &self.of.room.class.needs.required_node {
+            return Ok(self.plan_on(node, fit)?);
         }
+        let mut progress = match fit.slice.recall() {
+            Some(Search::ForVictims(ask, progress)) if ask == self.of.ask.key => progress,
+            _ => VictimProgress::default(),
+        };
+        let mut best =
+            progress.best.as_ref().map(|node| self.plan_on(node, fit)).transpose()?.flatten();
+        // The cluster has changed since the last slice, and the node that was best will not do any more.
+        if best.is_none() && progress.best.is_some() {
+            progress = VictimProgress::default();
+        }
+        let outcome = if progress.is_done {
+            Ok(())
+        } else {
+            self.improve(&mut best, &mut progress, least, fit)
+        };
+        (progress.best, progress.is_done) =
+            (best.as_ref().map(|it| it.node.clone()), outcome.is_ok());
+        progress.visited = if progress.is_done { Default::default() } else { progress.visited };
+        fit.slice.remember(Search::ForVictims(self.of.ask.key.clone(), progress));
+        outcome.map(|()| best)
     }
 
-    pub fn plan_among(
-        mut self,
-        nodes: impl Iterator<Item = (&'a NodeName, &'a NodeRecord)>,
-        least: VictimCost,
-        fit: &mut dyn Fit,
-    ) -> Checked<Option<Plan<'a>>> {
-        let (ledger, class) = (self.room.ledger(), self.room.class);
-        // No victim frees a place under `maxapplications`.
-        let mut refusals =
-            ledger.refusals(&class.chain, &class.needs.resources, |_| Default::default());
-        if refusals.any(|(_, reason)| matches!(reason, PendingReason::Applications { .. })) {
-            return Ok(None);
-        }
-        let mut best: Option<Plan<'a>> = None;
-        for (name, node) in nodes {
-            let bound = best.as_ref().map(|plan| plan.victims.cost());
-            if bound.is_some_and(|bound| bound <= least) {
-                break;
-            }
-            let Some(run) = self.on(name, node, bound, fit)? else { continue };
-            // A budget is charged only for those that are really taken.
-            let mut chosen = Vec::from_iter(run.victims.iter().copied());
-            victims::weigh(&mut chosen, fit);
-            let plan = Plan { node: name, victims: chosen.into_iter().collect() };
-            if bound.is_none_or(|bound| plan.victims.cost() < bound) {
-                best = Some(plan);
-            }
-        }
-        Ok(best)
+    pub fn plan_on(&mut self, node: &NodeName, fit: &mut Filters<'_>) -> Checked<Option<Plan<'a>>> {
+        self.cheaper_than(None, VictimCost::default(), node, fit)
     }
 
     /// The room on the node, all that the ask may take there, and the resources that it would take them for.
@@ -151,148 +111,223 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         name: &'a NodeName,
         node: &'a NodeRecord,
     ) -> Option<(Resources, Vec<Candidate<'a>>, Vec<ResourceName>)> {
-        let (run, contended) = self.start(name, node)?;
-        Some((run.room.clone(), self.candidates_on(node, &run, &contended), contended))
+        let (run, rights) = self.begin(name, node)?;
+        let candidates = node.allocations.values().filter_map(|it| rights.candidate(it));
+        Some((run.room, candidates.collect(), rights.contended.clone()))
     }
 
-    fn on(
+    /// The most that the ask could free on such a node, as far as the index tells.
+    pub fn most_freed(&mut self, node: &NodeCandidates) -> Resources {
+        let rights =
+            self.rights_where(&self.size.beyond(&node.room).upper(&Quota::of(self.of.room).lack()));
+        rights.groups(node).fold(Resources::default(), |sum, (group, _)| sum.plus(&group.total))
+    }
+
+    /// Visits the nodes with the most promise first, until none that is left could do better.
+    fn improve(
         &mut self,
-        name: &'a NodeName,
-        node: &'a NodeRecord,
+        best: &mut Option<Plan<'a>>,
+        progress: &mut VictimProgress,
+        least: VictimCost,
+        fit: &mut Filters<'_>,
+    ) -> Pausable {
+        let (room, quota) = (self.of.room, Quota::of(self.of.room));
+        let (needs, index, over) =
+            (&room.class.needs, room.partition.pending().candidates(), quota.lack());
+        if self.lacks_a_place_to_start() {
+            return Ok(());
+        }
+        let Some(floor) = self.least_for(&quota, fit)? else { return Ok(()) };
+        let cost = |best: &Option<Plan<'_>>| best.as_ref().map(|it| it.victims.cost());
+        let is_enough =
+            |best: &Option<Plan<'_>>| cost(best).is_some_and(|it| it <= least.max(floor));
+        // Mostly the node that the last such ask got has as much to give again.
+        if least != VictimCost::default() && progress.visited.insert(self.start.clone()).is_none() {
+            *best = self.plan_on(&self.start.clone(), fit)?;
+            fit.slice.note_advance();
+        }
+        if is_enough(best) {
+            return Ok(());
+        }
+        let pool = needs.pool(room.ledger().nodes().len().div_ceil(8), fit);
+        let mut nodes = self.ranking(&pool);
+        fit.slice.charge(Visit::Node, pool.nodes().map_or(index.alike().len(), |it| it.len()));
+        while !is_enough(best)
+            && let Some((bound, node)) = nodes.next(cost(best), |it| self.least_on(it, &over))
+        {
+            fit.slice.charge(Visit::Node, 1);
+            if progress.visited.contains(node)
+                || needs.class.is_some_and(|it| !fit.shim().is_in_pool(it, node))
+            {
+                continue;
+            } else if progress.spent >= FURTHER_NODES {
+                break;
+            }
+            fit.slice.pause_if_over()?;
+            let bound = bound.max(floor);
+            let rank = |cost: VictimCost| (cost.protection(), cost.highest_priority);
+            progress.spent +=
+                cost(best).map_or(0, |it| if rank(it) == rank(bound) { IF_ONLY_FEWER } else { 1 });
+            *best = self.cheaper_than(cost(best), bound, node, fit)?.or(best.take());
+            progress.visited.insert(node.clone());
+            fit.slice.note_advance();
+        }
+        Ok(())
+    }
+
+    fn ranking(&self, pool: &Pool) -> Ranking<'a> {
+        let (ledger, only) = (self.of.room.ledger(), self.of.hints.victims.as_ref());
+        let mut nodes = Ranking::new(
+            self.of.room.partition.pending().candidates(),
+            pool,
+            &self.start,
+            |node| {
+                let all = node.all.as_ref().filter(|_| only.is_none());
+                least_cost(all.as_slice(), &self.size.beyond(&node.room))
+            },
+        );
+        let victims =
+            only.into_iter().flatten().filter_map(|key| ledger.allocations().get(key)?.node());
+        victims.for_each(|node| nodes.put_first(node));
+        nodes
+    }
+
+    /// `over` is what the ask lacks under its limits.
+    fn least_on(&mut self, node: &NodeCandidates, over: &Resources) -> Option<VictimCost> {
+        let lack = self.size.beyond(&node.room);
+        if lack.is_zero() {
+            return Some(VictimCost::default());
+        }
+        let rights = self.rights_where(&lack.upper(over));
+        least_cost(
+            &SmallVec::<[_; 8]>::from_iter(rights.groups(node).map(|(group, _)| group)),
+            &lack,
+        )
+    }
+
+    /// What it costs at least to get the quota, on whichever node.
+    fn least_for(
+        &mut self,
+        quota: &Quota<'a>,
+        fit: &mut Filters<'_>,
+    ) -> Checked<Option<VictimCost>> {
+        if !quota.is_short() {
+            return Ok(Some(VictimCost::default()));
+        }
+        let rights = self.rights_where(&quota.lack());
+        let groups = merge_alike(
+            self.everywhere(&rights, quota, fit)?.iter().map(|it| (it.as_group(fit), ())),
+        );
+        Ok(least_cost(&Vec::from_iter(groups.iter().map(|(group, ())| group)), &quota.lack()))
+    }
+
+    /// No victim frees a place under `maxapplications`.
+    fn lacks_a_place_to_start(&self) -> bool {
+        let AskClass { chain, needs, .. } = self.of.room.class;
+        let mut refusals =
+            self.of.room.ledger().refusals(chain, &needs.resources, |_| Default::default());
+        refusals.any(|(_, reason)| matches!(reason, PendingReason::Applications { .. }))
+    }
+
+    /// No plan on the node costs less than `least`.
+    fn cheaper_than(
+        &mut self,
         bound: Option<VictimCost>,
-        fit: &mut dyn Fit,
-    ) -> Checked<Option<NodeDryRun<'a>>> {
-        let Some((run, contended)) = self.start(name, node) else { return Ok(None) };
-        let mut here = self.candidates_on(node, &run, &contended);
-        let Some(fewest) = run.fewest_of(&here) else { return Ok(None) };
-        if fewest > 0 && bound.is_some_and(|bound| victims::least_cost(&here, fewest) >= bound) {
+        least: VictimCost,
+        node: &NodeName,
+        fit: &mut Filters<'_>,
+    ) -> Checked<Option<Plan<'a>>> {
+        let found = self
+            .of
+            .room
+            .ledger()
+            .nodes()
+            .get_key_value(node)
+            .filter(|_| !self.lacks_a_place_to_start());
+        let Some((name, node)) = found else { return Ok(None) };
+        fit.slice.charge(Visit::Pod, 2 + node.allocations.len());
+        let Some((run, rights)) = self.begin(name, node) else { return Ok(None) };
+        let mut here =
+            Vec::from_iter(node.allocations.values().filter_map(|it| rights.candidate(it)));
+        let at_best =
+            here.iter().fold(run.room.clone(), |room, it| room.plus(&it.allocation.resources));
+        if !self.of.ask.resources.fits_in(&at_best) {
             return Ok(None);
         }
         victims::sort(&mut here, fit);
-        if run.lacks_quota() && self.rights.get(&contended).or_bug()?.everywhere.is_none() {
-            let all = self.all_candidates(self.rights.get(&contended).or_bug()?, fit)?;
-            self.rights.get_mut(&contended).or_bug()?.everywhere = Some(all);
-        }
         let everywhere =
-            self.rights.get(&contended).or_bug()?.everywhere.as_deref().unwrap_or_default();
+            run.quota.is_short().then(|| self.everywhere(&rights, &run.quota, fit)).transpose()?;
+        let everywhere = everywhere.as_deref().unwrap_or_default();
         let allowed = self.retreats.min(RETREATS_ON_NODE);
         let mut left = allowed;
-        let found = Choice { here: &here, everywhere, contended: &contended, bound }
+        let found = Choice { here: &here, everywhere, contended: &rights.contended, bound, least }
             .cheapest(run, &mut left, fit);
         self.retreats -= allowed - left;
         // Room that is free needs no nomination, unless a right gives it to the ask, or its gang needs all at once.
-        let is_needless = |run: &NodeDryRun<'_>| {
-            let has_right = self.rights.get(&contended).is_some_and(|it| it.scope.is_some());
-            run.victims.iter().len() == 0 && !has_right && self.room.gang.is_none()
+        let may_be_free = rights.scope.is_some() || self.of.room.gang.is_some();
+        let Some(run) = found.filter(|run| may_be_free || run.victims.iter().len() > 0) else {
+            return Ok(None);
         };
-        Ok(found.filter(|run| !is_needless(run)))
+        // A budget is charged only for those that are really taken.
+        let mut chosen = Vec::from_iter(run.victims.iter().copied());
+        victims::weigh(&mut chosen, fit);
+        let plan = Plan { node: name, victims: chosen.into_iter().collect() };
+        Ok(bound.is_none_or(|bound| plan.victims.cost() < bound).then_some(plan))
     }
 
-    /// The node before any victim is taken, and the resources that the ask lacks there.
-    fn start(
+    /// The node before any victim is taken, and the ask's rights there.
+    fn begin(
         &mut self,
         name: &'a NodeName,
         node: &NodeRecord,
-    ) -> Option<(NodeDryRun<'a>, Vec<ResourceName>)> {
-        let (room, pending) = (self.room, self.room.partition.pending());
+    ) -> Option<(NodeDryRun<'a>, Rc<Rights<'a, 'b>>)> {
+        let (room, pending) = (self.of.room, self.of.room.partition.pending());
         let mut run = NodeDryRun::new(room, name, node)?;
-        run.room -= &self.besides;
-        let respectful = if pending.reservations().is_empty() {
-            None
-        } else {
-            Some(run.respecting(room, |_| true))
-        };
+        run.room -= &self.size.minus(&self.of.ask.resources);
+        let respectful =
+            (!pending.reservations().is_empty()).then(|| run.respecting(room, |_| true));
         let contended =
             if run.has_room() { respectful.as_ref().unwrap_or(&run) } else { &run }.lacking();
-        if !self.rights.contains_key(&contended) {
-            self.rights.insert(contended.clone(), self.rights_for(&contended));
-        }
-        let Some(scope) = &self.rights.get(&contended)?.scope else {
-            return Some((respectful.unwrap_or(run), contended));
-        };
+        let rights = self.rights(contended);
+        let Some(scope) = &rights.scope else { return Some((respectful.unwrap_or(run), rights)) };
         // Room that its victims free is its own. But it does not just take what is set aside under its own guarantee.
         let is_rival = |holder: &Holder| {
             pending
                 .class_of(holder)
                 .is_some_and(|it| !scope.prevails_over(&it.chain.queue, room.ledger().queues()))
         };
-        let is_kept_out = self.grounds == Grounds::Right
+        let is_kept_out = self.of.grounds == Grounds::Right
             && respectful.is_some()
             && run.has_room()
             && !run.respecting(room, is_rival).has_room();
-        (!is_kept_out).then_some((run, contended))
+        (!is_kept_out).then_some((run, rights))
     }
 
-    fn rights_for(&self, lacking: &[ResourceName]) -> Rights<'a> {
-        let (room, queues) = (self.room, self.room.ledger().queues());
-        let scope = (self.grounds != Grounds::Order)
-            .then(|| VictimScope::of(room, self.ask.priority, &self.ask.resources, lacking))
-            .flatten();
-        let gangs = room.partition.pending().gangs().partial().filter(|(name, gang)| {
-            let leaf = gang.first_class().map(|class| &class.chain.queue);
-            let prevails =
-                scope.as_ref().zip(leaf).is_some_and(|(it, leaf)| it.prevails_over(leaf, queues));
-            room.is_rival_of(name, gang)
-                && (prevails || room.may_displace(&Holder::Gang((*name).clone()), gang))
-        });
-        Rights { displaced: gangs.map(|(name, _)| name).collect(), scope, everywhere: None }
+    fn rights_where(&mut self, lack: &Resources) -> Rc<Rights<'a, 'b>> {
+        let mut contended = Vec::from_iter(lack.iter().map(|(resource, _)| resource.clone()));
+        contended.sort();
+        self.rights(contended)
     }
 
-    fn candidates_on(
-        &self,
-        node: &'a NodeRecord,
-        run: &NodeDryRun<'a>,
-        contended: &[ResourceName],
-    ) -> Vec<Candidate<'a>> {
-        let Some(rights) = self.rights.get(contended) else { return Vec::new() };
-        let here = node.allocations.values().filter_map(|record| self.candidate(record, rights));
-        here.filter(|it| run.usage.can_spare(it, contended)).collect()
+    fn rights(&mut self, contended: Vec<ResourceName>) -> Rc<Rights<'a, 'b>> {
+        self.rights
+            .entry(contended)
+            .or_insert_with_key(|it| Rights::new(self.of, it.clone()).into())
+            .clone()
     }
 
-    fn candidate(&self, record: &'a Record, rights: &Rights<'a>) -> Option<Candidate<'a>> {
-        let (allocation, ledger) = (&record.allocation, self.room.ledger());
-        self.hints.victims.as_ref().is_none_or(|only| only.contains(record.key())).then_some(())?;
-        if allocation.gang.as_ref().is_some_and(|gang| rights.displaced.contains(&gang.name)) {
-            return Some(Candidate::of(record, ledger)?.free(VictimReason::GivesWay));
+    fn everywhere(
+        &mut self,
+        rights: &Rights<'a, 'b>,
+        quota: &Quota<'a>,
+        fit: &mut Filters<'_>,
+    ) -> Checked<Rc<[Candidate<'a>]>> {
+        if !self.everywhere.contains_key(&rights.contended) {
+            self.everywhere.insert(
+                rights.contended.clone(),
+                rights.everywhere(quota, &self.start, fit)?.into(),
+            );
         }
-        // Taking a member of the ask's own gang would bring that no nearer to being whole.
-        let is_own = self
-            .ask
-            .member_of
-            .as_ref()
-            .zip(allocation.member_of.as_ref())
-            .is_some_and(|(a, b)| a.name == b.name);
-        let scope = rights
-            .scope
-            .as_ref()
-            .filter(|_| !is_own && !allocation.is_in_gang(&self.room.class.gang))?;
-        Some(
-            scope
-                .includes(Candidate::of(record, ledger)?)?
-                .given_that(|gang| self.hints.short.contains(gang)),
-        )
-    }
-
-    fn all_candidates(
-        &self,
-        rights: &Rights<'a>,
-        fit: &mut dyn Fit,
-    ) -> Checked<Vec<Candidate<'a>>> {
-        let (ledger, gangs) = (self.room.ledger(), self.room.partition.pending().gangs());
-        let mut keys = BTreeSet::new();
-        for name in &rights.displaced {
-            keys.extend(gangs.named(name).or_bug()?.placed.keys());
-        }
-        for leaf in rights.scope.iter().flat_map(VictimScope::leaves) {
-            for id in &ledger.queues().get(leaf).or_bug()?.applications {
-                keys.extend(&ledger.applications().get(id).or_bug()?.keys);
-            }
-        }
-        let mut all = Vec::new();
-        for key in keys {
-            all.extend(self.candidate(ledger.record(key)?, rights));
-        }
-        victims::sort(&mut all, fit);
-        Ok(all)
+        self.everywhere.get(&rights.contended).cloned().or_bug()
     }
 }

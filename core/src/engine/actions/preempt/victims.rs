@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::VictimReason;
+use crate::engine::filters::Filters;
 use crate::engine::ledger::{Ledger, LimitChain, Queues, Record};
+use crate::engine::pending::CandidateGroup;
 use crate::engine::victim_cost::VictimCost;
 use crate::model::{Amount, NodeName, QueuePath, ResourceName, Resources, Text};
-use crate::si::{Allocation, Disruption, Fit, PodState};
+use crate::si::{Allocation, Disruption, PodState};
 
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
@@ -82,7 +84,7 @@ impl<'a> FromIterator<Candidate<'a>> for Victims<'a> {
 }
 
 /// Asks what evicting each would mean, if those before it are evicted too.
-pub fn weigh(candidates: &mut [Candidate<'_>], fit: &mut dyn Fit) {
+pub fn weigh(candidates: &mut [Candidate<'_>], fit: &mut Filters<'_>) {
     let mut real =
         Vec::from_iter(candidates.iter_mut().filter(|it| it.reason != VictimReason::GivesWay));
     let keys = Vec::from_iter(real.iter().map(|it| it.allocation.key.clone()));
@@ -96,20 +98,11 @@ pub fn weigh(candidates: &mut [Candidate<'_>], fit: &mut dyn Fit) {
 }
 
 /// The least cost first, and then the newest.
-pub fn sort(candidates: &mut [Candidate<'_>], fit: &mut dyn Fit) {
-    candidates.sort_by_key(|it| (it.cost_alone(), Reverse((it.allocation.created, it.arrival))));
+pub fn sort(candidates: &mut [Candidate<'_>], fit: &mut Filters<'_>) {
+    candidates
+        .sort_by_cached_key(|it| (it.cost_alone(), Reverse((it.allocation.created, it.arrival))));
     weigh(candidates, fit);
-    candidates.sort_by_key(Candidate::cost_alone);
-}
-
-/// No `count` of the candidates cost less than this.
-pub fn least_cost(candidates: &[Candidate<'_>], count: usize) -> VictimCost {
-    let cheapest = candidates.iter().map(Candidate::cost_alone).min().unwrap_or_default();
-    let adds_up = candidates.iter().all(|it| it.gang.is_none() && it.cost.stopped == 1);
-    let further = VictimCost { originators: 0, opted_out: 0, ..cheapest };
-    let lowest = candidates.iter().map(|it| it.cost.sum_of_priorities).min().unwrap_or(0);
-    let further = VictimCost { sum_of_priorities: lowest, ..further };
-    (1..if adds_up { count } else { 1 }).fold(cheapest, |sum, _| sum.plus(further))
+    candidates.sort_by_cached_key(Candidate::cost_alone);
 }
 
 impl<'a> Candidate<'a> {
@@ -190,6 +183,16 @@ impl<'a> Candidate<'a> {
         self.cost_after(0)
     }
 
+    /// As the index has it. Only a budget that allows nothing counts, since that holds whichever others are taken.
+    pub fn as_group(&self, fit: &Filters<'_>) -> CandidateGroup {
+        let is_evicted = self.cost.highest_priority.is_some();
+        let over_budget = (is_evicted && fit.shim().is_over_budget(&self.allocation.key)).into();
+        let [alone, further] =
+            [self.cost_alone(), self.cost].map(|it| VictimCost { over_budget, ..it });
+        let [smallest, largest, total] = [(); 3].map(|()| self.allocation.resources.clone());
+        CandidateGroup { alone, further, smallest, largest, total }
+    }
+
     /// Whether a search gains nothing by trying the one in place of the other.
     pub fn is_like(&self, other: &Self) -> bool {
         let traits = |it: &Self| (it.cost, it.gang, it.node, &it.allocation.resources, it.chain);
@@ -245,18 +248,36 @@ impl<'a> QueueUsage<'a> {
         }
     }
 
+    /// `false` if the leaf can spare no pod of at least this size.
+    pub fn may_spare(
+        &self,
+        leaf: &QueuePath,
+        guarded: usize,
+        size: &Resources,
+        contended: &[ResourceName],
+    ) -> bool {
+        self.queues.lineage(leaf).take(guarded).all(|(path, queue)| {
+            let mut guarantees = queue
+                .policy
+                .guaranteed
+                .iter()
+                .filter(|(it, _)| contended.contains(it) && size.get(it) > 0);
+            guarantees.all(|(it, guarantee)| self.get(path, it) - size.get(it) >= *guarantee)
+        })
+    }
+
     /// Whether each guarded queue would still have its guarantee: of all that is contended, and of something at least.
     ///
     /// Asking for all of every resource would let a queue that uses little memory hold on to any number of cores.
     pub fn can_spare(&self, victim: &Candidate<'_>, contended: &[ResourceName]) -> bool {
         let size = &victim.allocation.resources;
         self.queues.lineage(&victim.chain.queue).take(victim.guarded).all(|(path, queue)| {
-            let touched = || queue.policy.guaranteed.iter().filter(|(name, _)| size.get(name) > 0);
+            let mut touched =
+                queue.policy.guaranteed.iter().filter(|(name, _)| size.get(name) > 0).peekable();
             let is_kept = |(resource, guarantee): (&ResourceName, &Amount)| {
                 self.get(path, resource) - size.get(resource) >= *guarantee
             };
-            (touched().next().is_none() || touched().any(is_kept))
-                && touched().filter(|(resource, _)| contended.contains(resource)).all(is_kept)
-        })
+            touched.peek().is_none() || touched.any(is_kept)
+        }) && self.may_spare(&victim.chain.queue, victim.guarded, size, contended)
     }
 }

@@ -64,6 +64,8 @@ enum Suite {
     Step,
     /// The step function on clusters that are made to be costly, and on ten times each
     Growth,
+    /// The longest step on each of those, at 5,000 nodes or 150,000 pods
+    Longest,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
@@ -131,6 +133,10 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 let scales = if options.tiny { &step::SCALES[..1] } else { &step::SCALES };
                 (0..rounds)
                     .try_for_each(|_| step::measure_growth(programs, scales, &mut figures))?;
+            }
+            Suite::Longest => {
+                let scales = if options.tiny { &[][..] } else { &[step::LARGEST] };
+                step::measure_growth(programs, scales, &mut figures)?;
             }
             Suite::Step => {
                 let workloads = Vec::from_iter(patterns.iter().map(|it| sized(*it, 5000, 150_000)));

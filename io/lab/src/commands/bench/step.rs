@@ -55,6 +55,7 @@ pub(super) fn measure(
 
 /// Of a [`Shape`].
 pub(super) const SCALES: [&str; 2] = ["1", "10"];
+pub(super) const LARGEST: &str = "largest";
 
 pub(super) fn shape_case(shape: &Shape, scale: &str) -> String {
     format!("{}, × {scale}", shape.name)

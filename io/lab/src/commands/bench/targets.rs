@@ -77,6 +77,8 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
         let [base, grown] =
             step::SCALES.map(|scale| ours(&step::shape_case(shape, scale), StepsMs));
         add(&format!("{}: cost of ten times as much", shape.name), grown, base, AtMost(15.0));
+        let longest = ours(&step::shape_case(shape, step::LARGEST), LongestStepMs);
+        add(&format!("{}: longest step to 50 ms", shape.name), longest, Some(50.0), AtMost(1.0));
     }
     let [grown, base] = [step::TEN_TIMES_THE_PODS, step::BASE].map(|it| ours(it, BytesPerPod));
     add("step, 10 × pods: memory per pod to the base's", grown, base, AtMost(1.0));
