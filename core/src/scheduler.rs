@@ -40,7 +40,7 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self::new(512, 128)
+        Self::new(256, 128)
     }
 }
 

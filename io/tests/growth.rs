@@ -29,3 +29,12 @@ fn steps_stay_short_and_ten_times_the_input_is_at_most_fifteen_times_the_work() 
     });
     assert_eq!(Vec::from_iter(faults), [""; 0]);
 }
+
+/// They are more than can be nominated at once, or than one step can place.
+#[test]
+fn preemptors_that_wait_for_each_other_all_get_their_room_soon() {
+    for name in ["preemptors that keep apart", "preemptors under a parent's max"] {
+        let shape = Shape::ALL.iter().find(|it| it.name == name).unwrap();
+        assert!(Cluster::playing(shape, 40, Limits::default()).expect(name).bound > 512);
+    }
+}

@@ -57,7 +57,7 @@ pub struct Engine {
 }
 
 /// The length of a slice of [`Engine::advance`], in units of work.
-const SLICE: usize = 256;
+const SLICE: usize = 128;
 
 impl Engine {
     pub fn new(config: Config) -> Self {

@@ -75,6 +75,68 @@ fn the_work_for_one_event_does_not_grow_with_the_cluster() {
     assert_eq!(units_of_work(40), units_of_work(2));
 }
 
+#[test]
+fn a_new_selector_counts_all_the_pods_that_run_already() {
+    for work_per_step in [1, 256] {
+        let mut world = World::new(Engine::BuiltIn, work_per_step);
+        for node in 0..8 {
+            let label = if node == 6 { "label.tier=web" } else { "label.tier=db" };
+            world.run(&format!("node n{node} cpu=99 label.host=n{node}"));
+            world.run(&format!(
+                "pod {} foreign on=n{node} {label} label.zone=z{node}",
+                names(&format!("n{node}-"), 50)
+            ));
+        }
+        // The emptiest node is the last whose pods are counted.
+        world.run("node n7 cpu=999");
+        assert_eq!(world.run("pod apart avoid=tier=db/host"), ["bind apart to n6"]);
+        assert_eq!(world.run("pod beside near=zone=z5/host"), ["bind beside to n5"]);
+        world.wind_up();
+    }
+}
+
+#[test]
+fn quota_preemption_takes_the_lowest_priorities_of_a_large_queue_a_few_at_a_time() {
+    for (cap, word) in [("", "mark low"), ("alicorn.evictions.per.minute=0", "event on low")] {
+        let mut world = World::new(Engine::BuiltIn, 8);
+        world.run(&format!(
+            "preemption quotapreemptionenabled=true; queue root {cap}; node n1 cpu=999 pods=999"
+        ));
+        world.run("queue root.q quota.preemption.delay=10s");
+        world.run(&format!("pod {} queue=q on=n1 owner=job priority=-1", names("low", 120)));
+        world.run(&format!("pod {} queue=q on=n1 owner=job", names("high", 280)));
+        let lines = world.run("queue root.q max.vcore=300; wait 10s");
+        assert_eq!(lines.iter().filter(|it| it.contains(word)).count(), 100);
+        assert!(!lines.iter().any(|it| it.contains("high")));
+    }
+}
+
+#[test]
+fn a_large_application_is_under_its_new_max_before_its_next_pod_is_placed() {
+    let mut world = World::new(Engine::BuiltIn, 1);
+    world.run(&format!(
+        "queue root.q max.vcore=200; node n1 cpu=999 pods=999; pod {} queue=q on=n1",
+        names("p", 200)
+    ));
+    world.run("pod a,b queue=q");
+    let lines = world.run("queue root.q max.vcore=201");
+    assert_eq!(Vec::from_iter(lines.iter().filter(|it| it.starts_with("bind"))), ["bind a to n1"]);
+}
+
+#[test]
+fn applications_with_many_sizes_take_turns_in_a_fair_queue() {
+    let mut world = World::new(Engine::BuiltIn, 256);
+    world.run("queue root.q application.sort.policy=fair");
+    for (application, size) in
+        ["a", "b"].into_iter().flat_map(|it| (10..30).map(move |size| (it, size)))
+    {
+        world.run(&format!("pod {application}{size} app={application} queue=q memory={size}"));
+    }
+    let lines = world.run("node n1 cpu=99 memory=1Gi");
+    let turns = (10..30).flat_map(|size| ["a", "b"].map(|it| format!("bind {it}{size} to n1")));
+    assert_eq!(lines, Vec::from_iter(turns));
+}
+
 /// Admits the nodes whose number is at least `first_admitted`, and counts what it is asked.
 #[derive(Default)]
 struct CountingFit {

@@ -61,9 +61,7 @@ pub fn decide(
         }
         Task::WithdrawScaleUp(ask) => place::withdraw_scale_up(partition, ask)?,
         Task::Report(class) => place::report(partition, class, meter)?,
-        Task::PreemptOverMax(queue, victims) => {
-            return preempt::preempt_over_max(ledger, queue, victims);
-        }
+        Task::PreemptOverMax(progress) => return preempt::preempt_over_max(ledger, progress, fit),
         Task::Expire(due, Timer::QuotaPreemption(queue)) => {
             let mut decisions = preempt::down_to_max(ledger, queue.clone(), fit)?;
             decisions.insert(0, Op::Expire(due, Timer::QuotaPreemption(queue)).into());

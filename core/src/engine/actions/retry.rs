@@ -55,6 +55,9 @@ pub fn stuck(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> {
             }
             Preemption::RateLimitedUntil(until) => preempts_at = Some(until),
             Preemption::NotEntitled => {}
+            Preemption::TooManyUnderWay => {
+                decisions.push(Update::WaitsForNominations(class.clone()).into())
+            }
             Preemption::InVain(report) => {
                 decisions.extend(report.map(|report| *report));
                 next_attempt = now + TIME_BETWEEN_ATTEMPTS;

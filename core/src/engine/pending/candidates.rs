@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 
+use super::amounts::Amounts;
 use crate::engine::ledger::{Ledger, Queue, Record};
 use crate::engine::victim_cost::VictimCost;
 use crate::model::{ApplicationId, NodeName, QueuePath, Resources, Text};
@@ -17,6 +18,7 @@ use crate::sign::Sign;
 pub struct CandidateIndex {
     by_node: OrdMap<NodeName, (Arc<NodeCandidates>, BTreeSet<Premise>)>,
     alike: OrdMap<Arc<NodeCandidates>, OrdSet<NodeName>>,
+    rooms: Amounts,
     /// All the other nodes.
     outdated: OrdSet<NodeName>,
     by_premise: OrdMap<Premise, OrdSet<NodeName>>,
@@ -25,10 +27,12 @@ pub struct CandidateIndex {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeCandidates {
-    /// Once the preemptions under way are over.
-    pub room: Resources,
+    /// With this, nodes sort by their cheapest candidate.
+    pub has_none: bool,
     /// The cheapest first.
     pub groups: Vec<(CandidateGroup, Source)>,
+    /// Once the preemptions under way are over.
+    pub room: Resources,
     /// The groups as one.
     pub all: Option<CandidateGroup>,
 }
@@ -90,6 +94,11 @@ impl CandidateIndex {
         &self.alike
     }
 
+    /// `false` if it takes a victim on every node to make this much room.
+    pub fn may_have_room(&self, size: &Resources) -> bool {
+        self.rooms.may_hold(size)
+    }
+
     pub fn outdated(&self) -> &OrdSet<NodeName> {
         &self.outdated
     }
@@ -130,7 +139,7 @@ impl CandidateIndex {
 
     pub fn outdate_all(&mut self) {
         self.outdated.extend(self.by_node.keys().cloned());
-        (self.by_node, self.alike, self.by_premise) = Default::default();
+        (self.by_node, self.alike, self.rooms, self.by_premise) = Default::default();
     }
 
     pub fn drop_premise(&mut self, premise: &Premise) {
@@ -169,6 +178,7 @@ impl CandidateIndex {
         premises: &BTreeSet<Premise>,
         sign: Sign,
     ) {
+        self.rooms.count(&candidates.room, sign);
         sign.link(&mut self.alike, candidates, node);
         premises.iter().for_each(|premise| sign.link(&mut self.by_premise, premise, node));
     }

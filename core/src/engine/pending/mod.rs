@@ -2,6 +2,7 @@
 //!
 //! Nothing here polls. A class that gets stuck is retried soon after, and from then on only if the ledger has changed.
 
+mod amounts;
 mod backlog;
 mod candidates;
 mod class;
@@ -9,6 +10,7 @@ mod gangs;
 mod held;
 mod nodes;
 mod order;
+mod over_max;
 mod preemptions;
 mod reservations;
 mod retries;
@@ -30,7 +32,7 @@ use super::victim_cost::VictimCost;
 use crate::bug::{Checked, OrBug};
 use crate::meter::{Meter, Visit};
 use crate::model::{ApplicationId, Instant, QueuePath, Text};
-use crate::si::{AllocationKey, Scope};
+use crate::si::Scope;
 use crate::sign::{Sign, take_first};
 use backlog::Backlog;
 pub use candidates::{CandidateGroup, CandidateIndex, NodeCandidates, Premise, Source};
@@ -41,6 +43,7 @@ use nodes::SortedNodes;
 pub use nodes::{NodeSearch, all_admitting, first_admitting};
 use order::Orders;
 pub use order::PlaceInLine;
+pub use over_max::{OverMax, VictimRank};
 use preemptions::Preemptions;
 use reservations::Reservations;
 pub use reservations::{Demand, Grant, Holder, Place, Reservation};
@@ -52,8 +55,6 @@ pub use task::{Task, Update};
 pub const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 /// An application's change of rank moves each class that it shares, so it shares no more than this many.
 const MOST_SHARED_CLASSES: usize = 8;
-/// Further nominations do not put off a pass of retries any longer.
-const MOST_DELAYING_NOMINATIONS: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct Pending {
@@ -73,7 +74,7 @@ pub struct Pending {
     least_cost: Option<(AskClass, Instant, VictimCost)>,
     retries: Retries,
     paused_placement: Option<(AskClass, Progress)>,
-    paused_over_max: Option<(QueuePath, Vector<AllocationKey>)>,
+    paused_over_max: Option<Box<OverMax>>,
     /// Whose totals have changed, so that their places in the orders must. Empty between units of work.
     changed_applications: BTreeSet<ApplicationId>,
     changed_gangs: BTreeSet<Text>,
@@ -176,7 +177,7 @@ impl Pending {
             && self.scale_up.is_empty()
             && self.preemptions.is_empty()
             && self.candidates.is_empty()
-            && self.retries.wake_at(Instant::default()).is_none()
+            && self.retries.wake_at(Instant::default(), &self.preemptions).is_none()
             && self.paused_placement.is_none()
             && !self.is_busy()
     }
@@ -188,7 +189,10 @@ impl Pending {
         }
         let timer = ledger.next_timer().map(|(due, _)| *due);
         let retry = self.backlog.first_retry().map(|(due, _)| due);
-        [timer, retry, self.retries.wake_at(ledger.now())].into_iter().flatten().min()
+        [timer, retry, self.retries.wake_at(ledger.now(), &self.preemptions)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn is_busy(&self) -> bool {
@@ -224,11 +228,11 @@ impl Pending {
             self.scale_up.next_excess_ask(ledger).map(Task::WithdrawScaleUp)
         } else if let Some(class) = self.backlog.first_reporting() {
             Some(Task::Report(class.clone()))
-        } else if let Some((queue, victims)) = self.paused_over_max.take() {
-            Some(Task::PreemptOverMax(queue, victims))
+        } else if let Some(progress) = self.paused_over_max.take() {
+            Some(Task::PreemptOverMax(progress))
         } else if let Some((due, timer)) = ledger.next_timer().filter(|(due, _)| is_due(*due)) {
             Some(Task::Expire(*due, timer.clone()))
-        } else if let Some((class, progress)) = self.retries.take_next() {
+        } else if let Some((class, progress)) = self.retries.take_next(&self.preemptions) {
             self.backlog.asks(&class).map(|_| Task::Retry(class, progress))
         } else if self.retries.is_ranking() || self.begin_retries(ledger, meter) {
             self.retries.rank_some(|class| self.orders.place_in_line(class, ledger, &self.backlog));
@@ -367,6 +371,10 @@ impl Pending {
             }
             Update::LeastCost(class, cost) => self.least_cost = Some((class, ledger.now(), cost)),
             Update::Nominated(ask, node) => self.preemptions.note_nomination(ask, node),
+            Update::NominatedShortOf(ask, limit) => self.preemptions.note_shortage(&ask, &limit),
+            Update::WaitsForNominations(class) => {
+                self.retries.put_off(self.backlog.first_place(&class).or_bug()?.1, class)
+            }
             Update::Described(node, candidates, premises) => {
                 self.candidates.describe(node, candidates, premises)
             }
@@ -375,7 +383,7 @@ impl Pending {
             Update::PlacementPaused(class, progress) => {
                 self.paused_placement = Some((class, progress))
             }
-            Update::OverMaxPaused(queue, victims) => self.paused_over_max = Some((queue, victims)),
+            Update::OverMaxPaused(progress) => self.paused_over_max = Some(progress),
             Update::RetryPaused(class, progress) => self.retries.pause(class, progress),
             Update::Reconsider(Scope::Node(node)) if !ledger.nodes().contains_key(&node) => {}
             Update::Reconsider(Scope::Node(node)) => self.nodes.update(&node, true, ledger),
@@ -515,8 +523,7 @@ impl Pending {
     }
 
     fn retry_soon(&mut self, ledger: &Ledger) {
-        let nominated = self.preemptions.nominated().len().min(MOST_DELAYING_NOMINATIONS);
-        let waiting = self.backlog.asleep().len() + nominated;
+        let waiting = self.backlog.asleep().len() + self.preemptions.nominated().len();
         if waiting > 0 || self.backlog.has_awake_classes() {
             self.retries.schedule(waiting, ledger.now());
         }

@@ -5,13 +5,14 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use im::{OrdMap, OrdSet};
 
+use super::amounts::Amounts;
 use super::class::Requirements;
 use crate::engine::config::policy::NodeOrder;
 use crate::engine::filters::{Filters, Pool};
 use crate::engine::ledger::{Ledger, NodeRecord};
 use crate::meter::{Meter, Visit};
-use crate::model::{Amount, NodeName, ResourceName, Resources};
-use crate::sign::{Sign, edit};
+use crate::model::{NodeName, Resources};
+use crate::sign::Sign;
 
 /// Past this many changed nodes, a search moves back to them instead of visiting them one by one.
 const FEW_CHANGES: usize = 32;
@@ -34,10 +35,6 @@ pub struct SortedNodes {
     available: Amounts,
     attainable: Amounts,
 }
-
-/// How many nodes have each amount of each resource, so that a size which none has takes no search.
-#[derive(Clone, Default)]
-struct Amounts(OrdMap<ResourceName, OrdMap<Amount, usize>>);
 
 #[derive(Clone, Default)]
 struct Entry {
@@ -100,19 +97,6 @@ impl Offer {
     }
 }
 
-impl Amounts {
-    fn may_hold(&self, size: &Resources) -> bool {
-        let most = |resource| self.0.get(resource)?.get_max().map(|(most, _)| *most);
-        size.iter().all(|(resource, asked)| most(resource) >= Some(asked))
-    }
-
-    fn count(&mut self, room: &Resources, sign: Sign) {
-        for (resource, amount) in room.iter() {
-            edit(&mut self.0, resource, OrdMap::is_empty, |nodes| sign.count(nodes, &amount));
-        }
-    }
-}
-
 impl SortedNodes {
     pub fn is_empty(&self) -> bool {
         self.by_name.is_empty()
@@ -120,8 +104,8 @@ impl SortedNodes {
             && self.changes.is_empty()
             && self.reserved.is_empty()
             && self.reserved_by_room.is_empty()
-            && self.available.0.is_empty()
-            && self.attainable.0.is_empty()
+            && self.available.is_empty()
+            && self.attainable.is_empty()
     }
 
     pub fn latest_improvement(&self) -> Version {
@@ -146,20 +130,24 @@ impl SortedNodes {
         self.attainable.may_hold(size)
     }
 
-    /// In order, those of the pool that have this much available, and that no preemptor is nominated for.
+    /// In order, the first `most` of the pool that have this much available, and that no preemptor is nominated for.
     pub fn with_room(
         &self,
         size: &Resources,
         pool: &Pool,
+        most: usize,
         fit: &mut Filters<'_>,
     ) -> Vec<&NodeName> {
         let few = match pool.nodes() {
             Some(nodes) => Vec::from_iter(nodes),
             None if !self.available.may_hold(size) => self.reserved_holding(size, fit),
             None => {
-                fit.slice.charge(Visit::Glance, self.in_order.len());
-                let roomy = self.in_order.iter().filter(|(_, offer)| offer.has(size));
-                return roomy.map(|((_, node), _)| node).collect();
+                let seen = self.in_order.iter().inspect(|_| fit.slice.charge(Visit::Glance, 1));
+                return seen
+                    .filter(|(_, offer)| offer.has(size))
+                    .map(|((_, node), _)| node)
+                    .take(most)
+                    .collect();
             }
         };
         let roomy =
@@ -167,6 +155,7 @@ impl SortedNodes {
         BTreeSet::from_iter(roomy.map(|(position, _)| position))
             .into_iter()
             .map(|(_, node)| node)
+            .take(most)
             .collect()
     }
 

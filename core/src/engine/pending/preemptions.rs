@@ -3,10 +3,12 @@
 use im::{OrdMap, OrdSet};
 
 use crate::engine::ledger::AllocationState::{Nominated, Placed};
-use crate::engine::ledger::{Ledger, PlacedState, Record};
+use crate::engine::ledger::{Ledger, Limit, PlacedState, Record};
 use crate::model::NodeName;
 use crate::si::AllocationKey;
 use crate::sign::Sign;
+
+const MANY_NOMINATED: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct Preemptions {
@@ -16,6 +18,10 @@ pub struct Preemptions {
     /// The next search for victims starts here.
     last_node: NodeName,
     to_check: OrdMap<AllocationKey, Check>,
+    /// The nominated asks that lack headroom under a limit. It may come from the victim of another, on any node.
+    short_of: OrdMap<Limit, OrdSet<AllocationKey>>,
+    /// Those of these limits that may have headroom by now.
+    freed: OrdSet<Limit>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,11 +34,16 @@ enum Check {
 
 impl Preemptions {
     pub fn is_empty(&self) -> bool {
-        self.nominated.is_empty() && self.preempted.is_empty()
+        self.nominated.is_empty() && self.preempted.is_empty() && self.short_of.is_empty()
     }
 
     pub fn nominated(&self) -> &OrdMap<AllocationKey, NodeName> {
         &self.nominated
+    }
+
+    /// An ask whose filters look at other pods has to assume them all, so it does not search meanwhile.
+    pub fn are_many(&self) -> bool {
+        self.nominated.len() >= MANY_NOMINATED
     }
 
     pub fn preempted(&self) -> &OrdSet<AllocationKey> {
@@ -44,12 +55,17 @@ impl Preemptions {
     }
 
     pub fn needs_checking(&self) -> bool {
-        !self.to_check.is_empty()
+        !self.to_check.is_empty() || !self.freed.is_empty()
     }
 
     pub fn count(&mut self, record: &Record, sign: Sign) {
         match &record.state {
-            Nominated(node) => sign.put(&mut self.nominated, record.key(), node),
+            Nominated(node) => {
+                sign.put(&mut self.nominated, record.key(), node);
+                for limit in limits_of(record).filter(|_| sign == Sign::Removed) {
+                    sign.link(&mut self.short_of, limit, record.key());
+                }
+            }
             Placed(_, PlacedState::Preempted(..)) => sign.insert(&mut self.preempted, record.key()),
             _ => {}
         }
@@ -60,6 +76,10 @@ impl Preemptions {
         self.last_node = node;
     }
 
+    pub fn note_shortage(&mut self, ask: &AllocationKey, limit: &Limit) {
+        Sign::Added.link(&mut self.short_of, limit, ask);
+    }
+
     /// Returns how many there are.
     pub fn check_all(&mut self) -> usize {
         self.to_check = self.nominated.keys().map(|ask| (ask.clone(), Check::InAnyCase)).collect();
@@ -68,6 +88,7 @@ impl Preemptions {
 
     /// The record has left its node, or is no longer expected to.
     pub fn check_after(&mut self, record: &Record, has_left: bool, ledger: &Ledger) {
+        self.freed.extend(limits_of(record).filter(|it| self.short_of.contains_key(*it)).cloned());
         let mut is_harmless = false;
         if let Placed(_, PlacedState::Preempted(_, preemptor)) = &record.state {
             self.to_check.extend(preemptor.clone().map(|ask| (ask, Check::InAnyCase)));
@@ -101,6 +122,22 @@ impl Preemptions {
                 return Some(ask);
             }
         }
+        while let Some(limit) = self.freed.get_min() {
+            let first =
+                self.short_of.get(limit).and_then(|asks| ledger.allocations().get(asks.get_min()?));
+            let used = ledger.tracker(limit).map(|it| it.allocated.clone()).unwrap_or_default();
+            if let Some(ask) =
+                first.filter(|it| limit.refusal(&it.allocation.resources, None, &used).is_none())
+            {
+                Sign::Removed.link(&mut self.short_of, limit, ask.key());
+                return Some(ask.key().clone());
+            }
+            self.freed.remove_min();
+        }
         None
     }
+}
+
+fn limits_of(record: &Record) -> impl Iterator<Item = &Limit> {
+    record.owner.iter().flat_map(|it| &it.chain.limits)
 }

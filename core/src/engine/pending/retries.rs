@@ -6,13 +6,14 @@ use im::OrdMap;
 
 use super::class::{AskClass, AskRank};
 use super::order::PlaceInLine;
+use super::preemptions::Preemptions;
 use crate::engine::slice::Progress;
 use crate::model::Instant;
 
 /// Shorter than the reservation delay, so that a class which was just served does not get its node back first.
 const DELAY: Duration = Duration::from_secs(1);
 /// A retry may visit every node, so many classes are retried more seldom.
-const DELAY_PER_CLASS: Duration = Duration::from_millis(50);
+const DELAY_PER_CLASS: Duration = Duration::from_millis(5);
 const RANKED_IN_ONE_UNIT: usize = 8;
 
 #[derive(Clone, Default)]
@@ -22,11 +23,16 @@ pub struct Retries {
     unranked: OrdMap<AskRank, AskClass>,
     ranked: OrdMap<(Option<PlaceInLine>, AskRank), AskClass>,
     paused: Option<(AskClass, Progress)>,
+    /// These wait until fewer asks are nominated.
+    put_off: OrdMap<AskRank, AskClass>,
 }
 
 impl Retries {
-    pub fn wake_at(&self, now: Instant) -> Option<Instant> {
-        let is_under_way = self.paused.is_some() || self.is_ranking() || !self.ranked.is_empty();
+    pub fn wake_at(&self, now: Instant, preemptions: &Preemptions) -> Option<Instant> {
+        let is_under_way = self.paused.is_some()
+            || !(self.put_off.is_empty() || preemptions.are_many())
+            || self.is_ranking()
+            || !self.ranked.is_empty();
         is_under_way.then_some(now).or(self.next_pass)
     }
 
@@ -61,10 +67,21 @@ impl Retries {
         self.paused = Some((class, progress));
     }
 
-    pub fn take_next(&mut self) -> Option<(AskClass, Progress)> {
-        self.paused.take().or_else(|| {
-            let (place, _) = self.ranked.get_min().filter(|_| !self.is_ranking())?.clone();
-            Some((self.ranked.remove(&place)?, Progress::default()))
-        })
+    pub fn put_off(&mut self, rank: AskRank, class: AskClass) {
+        self.put_off.insert(rank, class);
+    }
+
+    pub fn take_next(&mut self, preemptions: &Preemptions) -> Option<(AskClass, Progress)> {
+        if self.paused.is_some() {
+            return self.paused.take();
+        }
+        let class =
+            if let Some(&(rank, _)) = self.put_off.get_min().filter(|_| !preemptions.are_many()) {
+                self.put_off.remove(&rank)
+            } else {
+                let (place, _) = self.ranked.get_min().filter(|_| !self.is_ranking())?.clone();
+                self.ranked.remove(&place)
+            };
+        Some((class?, Progress::default()))
     }
 }

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use im::Vector;
-
 use super::candidates::{NodeCandidates, Premise};
 use super::class::{AskClass, AskRank, Reported, Requirements};
 use super::nodes::NodeSearch;
+use super::over_max::OverMax;
 use super::reservations::{Grant, Holder, Reservation};
 use crate::engine::ledger::{Limit, Record, Timer};
 use crate::engine::slice::Progress;
 use crate::engine::victim_cost::VictimCost;
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath};
+use crate::model::{ApplicationId, Instant, NodeName};
 use crate::si::{AllocationKey, Scope};
 
 /// One unit of work, in the order of precedence.
@@ -26,8 +25,7 @@ pub enum Task {
     /// A limit no longer has headroom for this ask, which was reported as unschedulable.
     WithdrawScaleUp(AllocationKey),
     Report(AskClass),
-    /// These victims of quota preemption are still to go.
-    PreemptOverMax(QueuePath, Vector<AllocationKey>),
+    PreemptOverMax(Box<OverMax>),
     Expire(Instant, Timer),
     /// The class is stuck, and may preempt or reserve.
     Retry(AskClass, Progress),
@@ -54,12 +52,15 @@ pub enum Update {
     WaitsBehind(AskClass, Grant),
     LeastCost(AskClass, VictimCost),
     Nominated(AllocationKey, NodeName),
+    NominatedShortOf(AllocationKey, Limit),
+    /// The class is to be retried as soon as fewer asks are nominated.
+    WaitsForNominations(AskClass),
     Described(NodeName, Arc<NodeCandidates>, BTreeSet<Premise>),
     DropPremise(Premise),
     BudgetChanges(u64),
     PlacementPaused(AskClass, Progress),
     RetryPaused(AskClass, Progress),
-    OverMaxPaused(QueuePath, Vector<AllocationKey>),
+    OverMaxPaused(Box<OverMax>),
     Reconsider(Scope),
     /// Something has happened that may give a stuck class or a preemptor a new chance.
     RetrySoon,

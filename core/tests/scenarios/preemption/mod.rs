@@ -2,6 +2,7 @@
 
 mod daemons;
 mod gangs;
+mod index;
 mod nominations;
 mod quotas;
 mod rights;

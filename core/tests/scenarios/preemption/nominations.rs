@@ -90,3 +90,17 @@ fn a_pod_past_its_grace_period_is_not_waited_for() {
           => at 30s, mark b: Preempted by default/a of queue root.a: no unprotected pods of a lower priority would do
     "#]]);
 }
+
+#[test]
+fn a_preemptor_whose_quota_went_to_another_gets_that_of_the_others_victim_at_once() {
+    check(expect![[r#"
+        given queue root.p max.vcore=2; queue root.p.a min.vcore=2; queue root.p.b; node n1,n2 cpu=9
+        given pod b1 app=b1 queue=root.p.b on=n1 priority=-1; pod b2 app=b2 queue=root.p.b on=n2
+        given pod z app=z queue=root.p.a select=pool=two; wait 1s; pod a app=a queue=root.p.a select=pool=one
+        given node n1 label.pool=one; node n3 label.pool=two; wait 40s
+        delete pod b1
+          => bind a to n1
+        delete pod b2
+          => bind z to n3
+    "#]]);
+}

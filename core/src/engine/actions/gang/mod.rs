@@ -55,7 +55,13 @@ pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Op
             return Ok(Some(place(placements)));
         }
         let pool = Member::pool(&members, room, fit);
-        let space = Space::now(room, gang, &pool, &Member::least(&members), fit);
+        let nodes = room.partition.pending().nodes().with_room(
+            &Member::least(&members),
+            &pool,
+            usize::MAX,
+            fit,
+        );
+        let space = Space::now(room, gang, nodes);
         if let Ok(placements) = search(&members, gang.missing(), space, fit)? {
             return Ok(Some(place(placements)));
         }
@@ -74,7 +80,7 @@ pub fn reserve(
     if gang.missing() == 0 || headroom == Headroom::Never {
         return Ok(smallvec![Draft::new(room).finish()]);
     }
-    let members = Member::asks_of(gang, room.ledger())?;
+    let (pending, members) = (room.partition.pending(), Member::asks_of(gang, room.ledger())?);
     let movable = Member::to_move(gang, room.ledger(), fit)?;
     let everyone = Vec::from_iter(members.iter().chain(movable.iter().map(|(it, _)| it)).cloned());
     let afresh = |space: &Space<'_>, fit: &mut Filters<'_>| {
@@ -96,7 +102,11 @@ pub fn reserve(
     let has_nodes = room.reservation().is_some_and(|it| it.nodes().next().is_some());
     let is_too_large = room.is_too_large();
     if !is_too_large && headroom == Headroom::Enough && (has_nodes || !is_far_behind(room, fit)) {
-        let now = Space::now(room, gang, &pool, &Resources::default(), fit);
+        let now = Space::now(
+            room,
+            gang,
+            pending.nodes().with_room(&Resources::default(), &pool, usize::MAX, fit),
+        );
         let mut later =
             Space::at_best(room, gang, roomy(), |name, it| !room.may_displace(name, it));
         later.nodes.retain(|offer| room.may_reserve(&Place::Node(offer.name.clone())));
@@ -138,7 +148,6 @@ pub fn reserve(
         }
     }
     // It has no turn on the nodes, or they could never hold it.
-    let pending = room.partition.pending();
     let is_wanted = |limit: &Limit| {
         pending
             .reservations()
@@ -164,12 +173,7 @@ pub fn reserve(
     let at_best =
         (!is_too_large).then(|| afresh(&Space::at_best(room, gang, roomy(), |_, _| false), fit));
     let Some(Ok(mut plan)) = at_best.transpose()? else {
-        // That shows autoscalers how much is missing, keeps them from removing the nodes, and starts its time-out.
-        let idle = may_idle.then(|| {
-            let mut space = Space::now(room, gang, &pool, &least, fit);
-            space.nodes.retain(|offer| !pending.nodes().reserved().contains(offer.name));
-            fill(&members, gang.missing() - 1, space, fit)
-        });
+        let idle = may_idle.then(|| idle_room(room, gang, &members, fit));
         return Ok(place_some(room, Draft::new(room), idle.unwrap_or_default()));
     };
     if gang.spare() > 0 {
@@ -178,6 +182,28 @@ pub fn reserve(
         draft = quota_for(room, &plan);
     }
     Ok(smallvec![draft.finish()])
+}
+
+/// For a gang that the nodes could never hold. Taking that shows autoscalers how much is missing, keeps them from
+/// removing the nodes, and starts its time-out.
+fn idle_room(
+    room: &Room<'_>,
+    gang: &Gang,
+    members: &[Member],
+    fit: &mut Filters<'_>,
+) -> Placements {
+    let nodes = room.partition.pending().nodes();
+    let members =
+        Vec::from_iter(members.iter().filter(|it| nodes.may_ever_hold(it.size())).cloned());
+    let (pool, most) = (Member::pool(&members, room, fit), members.len().min(gang.missing() - 1));
+    let mut on_first = |count| {
+        let mut open = nodes.with_room(&Member::least(&members), &pool, count, fit);
+        let are_all = open.len() < count;
+        open.retain(|it| !nodes.reserved().contains(*it));
+        Some(fill(&members, most, Space::now(room, gang, open), fit))
+            .filter(|it| are_all || it.len() == most)
+    };
+    on_first(FEW_NODES + 2 * members.len()).or_else(|| on_first(usize::MAX)).unwrap_or_default()
 }
 
 /// The members of other gangs that would give way to it.

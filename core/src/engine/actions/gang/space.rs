@@ -156,19 +156,10 @@ impl Quotas {
 }
 
 impl<'a> Space<'a> {
-    /// What the gang may take at this moment.
-    ///
-    /// It leaves out the nodes that do not have `least` available.
-    pub fn now(
-        room: &Room<'a>,
-        gang: &Gang,
-        pool: &Pool,
-        least: &Resources,
-        fit: &mut Filters<'_>,
-    ) -> Self {
+    /// What the gang may take at this moment, of these nodes.
+    pub fn now(room: &Room<'a>, gang: &Gang, open: Vec<&NodeName>) -> Self {
         let (nodes, sorted) = (room.ledger().nodes(), room.partition.pending().nodes());
-        let open = sorted.with_room(least, pool, fit);
-        fit.slice.charge(Visit::Node, open.len());
+        room.charge(Visit::Node, open.len());
         let offers =
             open.into_iter().filter_map(|name| nodes.get_key_value(name)).map(|(name, node)| {
                 let is_reserved = sorted.reserved().contains(name);

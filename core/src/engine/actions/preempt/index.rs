@@ -83,7 +83,8 @@ pub fn describe(
     }
     let groups = merge_alike(found);
     let all = groups.iter().map(|(group, _)| group.clone()).reduce(|all, group| all.merge(&group));
-    let candidates = NodeCandidates { room: node.expected(), groups, all };
+    let candidates =
+        NodeCandidates { has_none: groups.is_empty(), room: node.expected(), groups, all };
     Ok(Update::Described(name.clone(), candidates.into(), premises).into())
 }
 

@@ -39,13 +39,11 @@ use rights::{Grounds, Hints, Preemptor};
 use scope::{VictimScope, victims_could_help};
 use search::VictimSearch;
 
-/// An ask whose filters look at other pods assumes all the other plans, so it does not search while there are this many.
-const MOST_NOMINATED: usize = 512;
-
 pub enum Preemption {
     Go(Vec<Decision>),
     RateLimitedUntil(Instant),
     NotEntitled,
+    TooManyUnderWay,
     /// With a report to the victims, if only the rate limit is in the way.
     InVain(Option<Box<Decision>>),
 }
@@ -67,10 +65,10 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     let (pending, ledger) = (room.partition.pending(), room.ledger());
     let is_entitled = is_entitled(room, first_ask(room)?);
     let may_move = room.gang.is_some_and(|gang| !gang.placed.is_empty());
-    let is_crowded =
-        pending.preemptions().nominated().len() >= MOST_NOMINATED && is_affected(room, fit);
-    if is_crowded || !(is_entitled || may_move) {
+    if !(is_entitled || may_move) {
         return Ok(Preemption::NotEntitled);
+    } else if pending.preemptions().are_many() && is_affected(room, fit) {
+        return Ok(Preemption::TooManyUnderWay);
     }
     require_index(room.partition, fit)?;
     let least = pending.least_cost(room.class, ledger.now());

@@ -8,10 +8,10 @@ use crate::engine::dry_run::DryRun;
 use crate::engine::filters::Filters;
 use crate::engine::ledger::{AllocationState, Op};
 use crate::engine::partition::Partition;
-use crate::engine::pending::{AskClass, NodeSearch};
+use crate::engine::pending::{AskClass, NodeSearch, Update};
 use crate::engine::room::Room;
 use crate::meter::Visit;
-use crate::si::AllocationKey;
+use crate::si::{AllocationKey, PendingReason};
 
 pub fn check_nomination(
     partition: &Partition,
@@ -49,5 +49,9 @@ pub fn check_nomination(
     };
     let can_come_true = !run.pending().preemptions().preempted().is_empty()
         && NodeDryRun::new(&room, node, record).is_some_and(would_fit);
-    Ok((!can_come_true).then_some(Decision::WithdrawNomination(ask)))
+    if !can_come_true {
+        return Ok(Some(Decision::WithdrawNomination(ask)));
+    }
+    let short = refusal.filter(|(_, reason)| matches!(reason, PendingReason::Quota { .. }));
+    Ok(short.map(|(limit, _)| Update::NominatedShortOf(ask, limit.clone()).into()))
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::iter::Peekable;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use im::OrdSet;
@@ -11,13 +12,30 @@ use crate::engine::pending::{CandidateGroup, CandidateIndex, NodeCandidates};
 use crate::engine::victim_cost::VictimCost;
 use crate::model::{Amount, NodeName, Resources};
 
+/// How many kinds of node are given a rough bound at a time.
+const BATCH: usize = 64;
+
+type Rough<'a> = dyn Fn(&NodeCandidates) -> Option<VictimCost> + 'a;
+type Unranked<'a> = dyn Iterator<Item = (&'a NodeCandidates, &'a OrdSet<NodeName>)> + 'a;
+
 /// Nodes that tie come by name, from `start` on and around.
 ///
 /// A node first gets a rough bound, from all its candidates. Only when that comes up is it held against the ask's rights.
 pub struct Ranking<'a> {
     start: NodeName,
+    rough: Box<Rough<'a>>,
     heap: BinaryHeap<Reverse<(VictimCost, bool, &'a NodeName, usize)>>,
     entries: Vec<Entry<'a>>,
+    /// With the cheapest candidate first. None of them has a lower bound than that candidate's cost.
+    unranked: Peekable<Box<Unranked<'a>>>,
+    visited: usize,
+}
+
+/// Whether there may be a node on which it takes no victim.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FreeRoom {
+    Possible,
+    Nowhere,
 }
 
 struct Entry<'a> {
@@ -33,28 +51,35 @@ impl<'a> Ranking<'a> {
         index: &'a CandidateIndex,
         pool: &Pool,
         start: &NodeName,
-        rough: impl Fn(&NodeCandidates) -> Option<VictimCost>,
+        free: FreeRoom,
+        rough: impl Fn(&NodeCandidates) -> Option<VictimCost> + 'a,
     ) -> Self {
-        let mut new = Self { start: start.clone(), heap: BinaryHeap::new(), entries: Vec::new() };
-        pool.among(index.outdated()).for_each(|node| new.put_first(node));
-        let mut add = |node, candidates, alike| {
-            rough(candidates).inspect(|bound| {
-                new.add(*bound, node, Entry { unchecked: Some(candidates), alike })
-            });
+        let is_for_all = pool.nodes().is_none();
+        let all = index.alike().iter().map(|(candidates, nodes)| (candidates.as_ref(), nodes));
+        let all: Box<Unranked<'a>> =
+            Box::new(all.take_while(move |(it, _)| {
+                is_for_all && (free == FreeRoom::Possible || !it.has_none)
+            }));
+        let (heap, entries, unranked) = (BinaryHeap::new(), Vec::new(), all.peekable());
+        let mut new = Self {
+            start: start.clone(),
+            rough: Box::new(rough),
+            heap,
+            entries,
+            unranked,
+            visited: 0,
         };
-        match pool.nodes() {
-            Some(nodes) => nodes
-                .iter()
-                .filter_map(|it| index.on(it))
-                .for_each(|(node, it)| add(node, it, None)),
-            None => {
-                for (candidates, nodes) in index.alike() {
-                    let first = nodes.get_next(start).or(nodes.get_min());
-                    first.inspect(|node| add(node, candidates, Some(nodes)));
-                }
-            }
+        pool.among(index.outdated()).for_each(|node| new.put_first(node));
+        for (node, candidates) in pool.nodes().into_iter().flatten().filter_map(|it| index.on(it)) {
+            new.rank(node, candidates, None);
         }
+        new.rank_more(if free == FreeRoom::Possible { usize::MAX } else { BATCH });
         new
+    }
+
+    /// How many rough bounds it has worked out since the last call.
+    pub fn take_visited(&mut self) -> usize {
+        std::mem::take(&mut self.visited)
     }
 
     /// For a node about which the index says nothing of use.
@@ -69,6 +94,18 @@ impl<'a> Ranking<'a> {
         mut check: impl FnMut(&'a NodeCandidates) -> Option<VictimCost>,
     ) -> Option<(VictimCost, &'a NodeName)> {
         loop {
+            let best = self
+                .heap
+                .peek()
+                .map(|Reverse((bound, ..))| *bound)
+                .into_iter()
+                .chain(too_much)
+                .min();
+            let cheapest = self.unranked.peek().and_then(|(it, _)| it.groups.first());
+            if cheapest.is_some_and(|(it, _)| best.is_none_or(|best| it.alone < best)) {
+                self.rank_more(BATCH);
+                continue;
+            }
             let Reverse((bound, _, node, number)) = self.heap.pop()?;
             too_much.is_none_or(|it| bound < it).then_some(())?;
             let entry = self.entries.get_mut(number)?;
@@ -81,6 +118,26 @@ impl<'a> Ranking<'a> {
                 .and_then(|nodes| self.after(node, nodes))
                 .inspect(|next| self.push(bound, next, number));
             return Some((bound, node));
+        }
+    }
+
+    fn rank_more(&mut self, count: usize) {
+        for _ in 0..count {
+            let Some((candidates, nodes)) = self.unranked.next() else { return };
+            let first = nodes.get_next(&self.start).or(nodes.get_min());
+            first.inspect(|node| self.rank(node, candidates, Some(nodes)));
+        }
+    }
+
+    fn rank(
+        &mut self,
+        node: &'a NodeName,
+        candidates: &'a NodeCandidates,
+        alike: Option<&'a OrdSet<NodeName>>,
+    ) {
+        self.visited += 1;
+        if let Some(bound) = (self.rough)(candidates) {
+            self.add(bound, node, Entry { unchecked: Some(candidates), alike });
         }
     }
 

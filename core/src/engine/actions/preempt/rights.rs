@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::node::Quota;
-use super::ranking::Ranking;
+use super::ranking::{FreeRoom, Ranking};
 use super::scope::VictimScope;
 use super::victims::{self, Candidate, QueueUsage};
 use crate::bug::{Checked, OrBug};
@@ -127,9 +127,9 @@ impl<'a, 'b> Rights<'a, 'b> {
                 });
                 groups.next().map(|(group, _)| group.alone)
             };
-            fit.slice.charge(Visit::Node, index.alike().len());
-            let mut nodes =
-                Ranking::new(index, &Pool::default(), start, |it| Some(it.groups.first()?.0.alone));
+            let mut nodes = Ranking::new(index, &Pool::default(), start, FreeRoom::Nowhere, |it| {
+                Some(it.groups.first()?.0.alone)
+            });
             let (mut left, mut usage) = (quota.clone(), self.usage.clone());
             while (all.len() < FEW_CANDIDATES || left.is_short())
                 && let Some((_, node)) = nodes.next(None, cheapest)
@@ -144,6 +144,7 @@ impl<'a, 'b> Rights<'a, 'b> {
                     all.push(it);
                 }
             }
+            fit.slice.charge(Visit::Node, nodes.take_visited());
         }
         victims::sort(&mut all, fit);
         Ok(all)

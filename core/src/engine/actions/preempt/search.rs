@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::choice::Choice;
 use super::index::merge_alike;
 use super::node::{NodeDryRun, Quota};
-use super::ranking::{Ranking, least_cost};
+use super::ranking::{FreeRoom, Ranking, least_cost};
 use super::rights::{Grounds, Preemptor, Rights};
 use super::victims::{self, Candidate, Victims};
 use crate::bug::{Checked, OrBug};
@@ -132,8 +132,7 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         fit: &mut Filters<'_>,
     ) -> Pausable {
         let (room, quota) = (self.of.room, Quota::of(self.of.room));
-        let (needs, index, over) =
-            (&room.class.needs, room.partition.pending().candidates(), quota.lack());
+        let (needs, over) = (&room.class.needs, quota.lack());
         if self.lacks_a_place_to_start() {
             return Ok(());
         }
@@ -151,11 +150,10 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         }
         let pool = needs.pool(room.ledger().nodes().len().div_ceil(8), fit);
         let mut nodes = self.ranking(&pool);
-        fit.slice.charge(Visit::Node, pool.nodes().map_or(index.alike().len(), |it| it.len()));
         while !is_enough(best)
             && let Some((bound, node)) = nodes.next(cost(best), |it| self.least_on(it, &over))
         {
-            fit.slice.charge(Visit::Node, 1);
+            fit.slice.charge(Visit::Node, 1 + 2 * nodes.take_visited());
             if progress.visited.contains(node)
                 || needs.class.is_some_and(|it| !fit.shim().is_in_pool(it, node))
             {
@@ -172,20 +170,21 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
             progress.visited.insert(node.clone());
             fit.slice.note_advance();
         }
+        fit.slice.charge(Visit::Node, 2 * nodes.take_visited());
         Ok(())
     }
 
     fn ranking(&self, pool: &Pool) -> Ranking<'a> {
         let (ledger, only) = (self.of.room.ledger(), self.of.hints.victims.as_ref());
-        let mut nodes = Ranking::new(
-            self.of.room.partition.pending().candidates(),
-            pool,
-            &self.start,
-            |node| {
-                let all = node.all.as_ref().filter(|_| only.is_none());
-                least_cost(all.as_slice(), &self.size.beyond(&node.room))
-            },
-        );
+        let (index, size, takes_any) =
+            (self.of.room.partition.pending().candidates(), self.size.clone(), only.is_none());
+        let free = if index.may_have_room(&size) { FreeRoom::Possible } else { FreeRoom::Nowhere };
+        let none = Pool::of([]);
+        let pool = if takes_any || free == FreeRoom::Possible { pool } else { &none };
+        let mut nodes = Ranking::new(index, pool, &self.start, free, move |node| {
+            least_cost(node.all.as_ref().filter(|_| takes_any).as_slice(), &size.beyond(&node.room))
+        });
+        index.outdated().iter().filter(|_| !takes_any).for_each(|node| nodes.put_first(node));
         let victims =
             only.into_iter().flatten().filter_map(|key| ledger.allocations().get(key)?.node());
         victims.for_each(|node| nodes.put_first(node));

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::bug::{Checked, OrBug};
 use crate::engine::decision::VictimReason;
 use crate::engine::filters::Filters;
 use crate::engine::ledger::{Ledger, LimitChain, Queues, Record};
@@ -150,17 +149,6 @@ impl<'a> Candidate<'a> {
         } else {
             it
         })
-    }
-
-    /// Among the queue's own applications.
-    pub fn all_in(leaf: &QueuePath, ledger: &'a Ledger) -> Checked<Vec<Self>> {
-        let mut all = Vec::new();
-        for id in &ledger.queues().get(leaf).or_bug()?.applications {
-            for key in &ledger.applications().get(id).or_bug()?.keys {
-                all.extend(Self::of(ledger.record(key)?, ledger));
-            }
-        }
-        Ok(all)
     }
 
     /// For one that does no work.
