@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::effect::{Effect, Effects};
 use crate::engine::{Config, Engine};
 use crate::event::{Event, Kind};
+use crate::fit::RoomCache;
 use crate::lifecycle::{Explanation, Lifecycle, Readiness, SchedulingState, SourceState};
 use crate::meter::Meter;
 use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources, Text};
@@ -155,8 +156,23 @@ impl State {
 
     /// Why a pod waits, or where it runs. It may visit every node. `None` also for a foreign pod that has no node.
     pub fn explain(&self, namespace: &NamespaceName, name: &PodName) -> Option<Explanation> {
+        self.explainer()(namespace, name)
+    }
+
+    /// [`Self::explain`] for many pods, which then share their visits to the nodes.
+    pub fn explainer(&self) -> impl FnMut(&NamespaceName, &PodName) -> Option<Explanation> {
+        let mut rooms = RoomCache::default();
+        move |namespace, name| self.explain_with(namespace, name, &mut rooms)
+    }
+
+    fn explain_with(
+        &self,
+        namespace: &NamespaceName,
+        name: &PodName,
+        rooms: &mut RoomCache,
+    ) -> Option<Explanation> {
         let mut circumstances = Vec::new();
-        let mut explanation = self.lifecycle.explain(namespace, name, |key| {
+        let mut explanation = self.lifecycle.explain(namespace, name, rooms, |key| {
             circumstances = self.engine()?.circumstances(key);
             self.engine()?.shortage(key)
         })?;

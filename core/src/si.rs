@@ -442,11 +442,44 @@ pub trait Fit {
     }
 }
 
+/// The changes of a dry run.
+#[derive(Clone, Copy)]
+pub(crate) struct Assumed<'a> {
+    pub parts: &'a [&'a [DryRunChange]],
+    /// At least this many of the first changes are those of the last dry run.
+    pub same: usize,
+}
+
 /// What only a shim in the engine's own process can tell. It saves work, and each default is always safe.
 pub(crate) trait LocalFit: Fit {
     /// The nodes that pass the class's node selector, node affinity and tolerations, if there are at most `most`.
     fn pool(&self, _class: FitClass, _most: usize) -> Option<BTreeSet<NodeName>> {
         None
+    }
+
+    /// [`Fit::admitting`], under these changes one after another.
+    fn admitting_after(
+        &mut self,
+        class: FitClass,
+        nodes: &[NodeName],
+        changes: Assumed<'_>,
+    ) -> Vec<NodeName> {
+        self.admitting(class, nodes, &changes.parts.concat())
+    }
+
+    /// The only nodes that the class's pod affinity allows under these changes, if there are at most `most`.
+    fn near(
+        &mut self,
+        _class: FitClass,
+        _most: usize,
+        _changes: Assumed<'_>,
+    ) -> Option<BTreeSet<NodeName>> {
+        None
+    }
+
+    /// Whether taking pods off the node could alter an answer about this class.
+    fn is_affected_on(&self, _class: FitClass, _node: &NodeName) -> bool {
+        true
     }
 
     fn is_in_pool(&self, _class: FitClass, _node: &NodeName) -> bool {

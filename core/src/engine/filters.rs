@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use im::{OrdMap, OrdSet};
 use smallvec::SmallVec;
 
-use super::slice::Slice;
+use super::slice::{Serials, Slice};
 use crate::meter::Visit;
 use crate::model::NodeName;
-use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass, LocalFit};
+use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit};
 
 pub struct Filters<'a> {
     fit: &'a mut dyn LocalFit,
     assumed: SmallVec<[&'a [DryRunChange]; 4]>,
+    /// One for each of `assumed`.
+    serials: Serials,
     pub slice: &'a mut Slice,
 }
 
@@ -25,13 +27,18 @@ pub struct Remote<'a>(pub &'a mut dyn Fit);
 
 impl<'a> Filters<'a> {
     pub fn new(fit: &'a mut dyn LocalFit, slice: &'a mut Slice) -> Self {
-        Self { fit, assumed: SmallVec::new(), slice }
+        Self { fit, assumed: SmallVec::new(), serials: Serials::new(), slice }
     }
 
     /// As they would answer after these further changes.
     pub fn assuming<'b>(&'b mut self, changes: &'b [DryRunChange]) -> Filters<'b> {
-        let all = self.assumed.iter().copied().chain([changes]).filter(|it| !it.is_empty());
-        Filters { assumed: all.collect(), fit: &mut *self.fit, slice: self.slice }
+        let (mut assumed, mut serials) =
+            (SmallVec::from_iter(self.assumed.iter().copied()), self.serials.clone());
+        if !changes.is_empty() {
+            assumed.push(changes);
+            serials.push(self.slice.next_serial());
+        }
+        Filters { assumed, serials, fit: &mut *self.fit, slice: self.slice }
     }
 
     pub fn admitting(&mut self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
@@ -39,11 +46,27 @@ impl<'a> Filters<'a> {
         if self.assumed.is_empty() || self.fit.is_unaffected(class) {
             return self.fit.admitting(class, nodes, &[]);
         }
-        self.slice.charge(Visit::Glance, self.assumed.iter().map(|it| 2 * it.len()).sum());
-        match self.assumed.as_slice() {
-            [only] => self.fit.admitting(class, nodes, only),
-            several => self.fit.admitting(class, nodes, &several.concat()),
-        }
+        let same = self.same_as_last();
+        self.fit.admitting_after(class, nodes, Assumed { parts: &self.assumed, same })
+    }
+
+    /// The nodes that pod affinity leaves it, if there are at most `most`.
+    pub fn near(&mut self, class: Option<FitClass>, most: usize) -> Pool {
+        let Some(class) = class.filter(|it| !self.fit.is_inert(*it)) else {
+            return Pool::default();
+        };
+        let same = self.same_as_last();
+        let nodes = self.fit.near(class, most, Assumed { parts: &self.assumed, same });
+        self.slice.charge(Visit::Node, 2 + nodes.as_ref().map_or(0, BTreeSet::len));
+        Pool(nodes)
+    }
+
+    /// Whether the node refuses the class, whichever of its pods leave.
+    pub fn refuses_in_any_case(&mut self, class: FitClass, node: &NodeName) -> bool {
+        self.slice.charge(Visit::Node, 3);
+        !self.fit.is_in_pool(class, node)
+            || !(self.fit.is_unaffected(class) || self.fit.is_affected_on(class, node))
+                && self.admitting(class, std::slice::from_ref(node)).is_empty()
     }
 
     pub fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
@@ -65,6 +88,20 @@ impl<'a> Filters<'a> {
     /// For the questions that no dry run bears on.
     pub fn shim(&self) -> &dyn LocalFit {
         self.fit
+    }
+
+    /// For a dry run that is about to be asked for.
+    fn same_as_last(&mut self) -> usize {
+        let (parts, last) =
+            (self.assumed.iter().zip(&self.serials), self.slice.swap_assumed(self.serials.clone()));
+        let same = parts
+            .zip(&last)
+            .take_while(|((_, is), was)| is == was)
+            .map(|((part, _), _)| part.len())
+            .sum();
+        self.slice
+            .charge(Visit::Glance, self.assumed.iter().map(|it| it.len()).sum::<usize>() - same);
+        same
     }
 }
 

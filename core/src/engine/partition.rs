@@ -156,7 +156,10 @@ impl Partition {
     fn preempt(&mut self, victims: Victims, reason: PreemptionReason) -> Checked {
         let nominee = match &reason {
             PreemptionReason::ForAsk(ask, _, node) => Some((ask.key.clone(), node.clone())),
-            PreemptionReason::OverMax(_) | PreemptionReason::ToMove(_) => None,
+            PreemptionReason::OverMax(_) => None,
+            PreemptionReason::ToMove(gang) => {
+                self.update(Update::GangMoved(gang.clone())).map(|()| None)?
+            }
         };
         for (victim, why) in victims {
             let (key, application) = (victim.key.clone(), victim.application.clone());

@@ -305,7 +305,11 @@ impl<'a> Room<'a> {
         }
         // Who gives way to whom goes by the earlier reservation. If this did not, two could wait for each other.
         let their_gang = pending.gangs().of(theirs);
-        if self.gang.into_iter().chain(their_gang).any(|gang| !gang.placed.is_empty())
+        if self
+            .gang
+            .into_iter()
+            .chain(their_gang)
+            .any(|gang| gang.has_moved || !gang.placed.is_empty())
             && self
                 .reservation()
                 .and_then(Reservation::grant_of_nodes)

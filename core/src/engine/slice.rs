@@ -4,6 +4,7 @@
 //! each of its searches recalls how far it had come. So what it decides in the end is never out of date.
 
 use im::OrdSet;
+use smallvec::SmallVec;
 
 use crate::bug::Bug;
 use crate::meter::{Meter, Visit};
@@ -56,6 +57,9 @@ pub enum GangFailure {
     GaveUp,
 }
 
+/// Each stands for one list of changes that is assumed.
+pub type Serials = SmallVec<[usize; 4]>;
+
 /// One run of a task.
 pub struct Slice {
     meter: Meter,
@@ -66,6 +70,9 @@ pub struct Slice {
     has_advanced: bool,
     progress: Progress,
     next_search: usize,
+    serial: usize,
+    /// What the last dry run assumed.
+    assumed: Serials,
 }
 
 impl From<Bug> for Halt {
@@ -76,8 +83,17 @@ impl From<Bug> for Halt {
 
 impl Slice {
     pub fn new(length: Meter) -> Self {
-        let (meter, repeated, progress) = Default::default();
-        Self { meter, length, repeated, has_advanced: false, progress, next_search: 0 }
+        let (meter, repeated, progress, assumed) = Default::default();
+        Self {
+            meter,
+            length,
+            repeated,
+            has_advanced: false,
+            progress,
+            next_search: 0,
+            serial: 0,
+            assumed,
+        }
     }
 
     pub fn resume(&mut self, progress: Progress) {
@@ -99,6 +115,15 @@ impl Slice {
     /// Whether it would be worth remembering the outcome of the work since `start`.
     pub fn was_costly(&self, start: Meter) -> bool {
         self.meter - start >= self.length.half().half()
+    }
+
+    pub fn next_serial(&mut self) -> usize {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn swap_assumed(&mut self, serials: Serials) -> Serials {
+        std::mem::replace(&mut self.assumed, serials)
     }
 
     pub fn note_advance(&mut self) {

@@ -44,6 +44,11 @@ impl VictimCost {
         }
     }
 
+    /// The part that comes from protection and priority.
+    pub fn rank(self) -> Self {
+        Self { highest_priority: self.highest_priority, ..self.protection() }
+    }
+
     /// The part that says what kind of pods the victims are, and not how many.
     pub fn kind(self) -> Self {
         Self { stopped: 0, pods: 0, sum_of_priorities: 0, ..self }

@@ -158,6 +158,10 @@ impl DomainCounts {
         self.domains.len()
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.domains.keys()
+    }
+
     pub fn least(&self) -> i64 {
         self.levels.get_min().map_or(0, |(pods, _)| *pods)
     }

@@ -21,13 +21,14 @@ use im::{OrdMap, OrdSet};
 use crate::bug::{Checked, OrBug};
 use crate::meter::{Meter, Visit};
 use crate::model::{
-    Constraints, Labels, Namespace, NamespaceName, Node, NodeName, Pod, Requirement,
+    Constraints, Labels, Namespace, NamespaceName, Node, NodeName, Operator, Pod, Requirement,
 };
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
 pub(crate) use by_label::ByLabel;
 pub(crate) use by_selector::{BySelector, Selects};
 use classes::{Class, Classes};
+use domain_counts::Purpose;
 pub(crate) use filters::FilterReason;
 pub(crate) use node_info::NodeInfo;
 use pools::{Pool, Pools};
@@ -272,6 +273,27 @@ impl Cluster {
                     .iter()
                     .any(|it| it.pods.matches(&profile.namespace, &profile.labels, namespaces))
         })
+    }
+
+    pub fn is_affected_on(&self, class: FitClass, node: &NodeName) -> bool {
+        self.node_infos.get(node).is_some_and(|it| it.pods().any(|pod| self.affects(pod, class)))
+    }
+
+    /// The nodes in the domains that hold a pod which one of its affinity terms matches, if there are at most `most`.
+    pub fn near(&self, class: FitClass, most: usize) -> Option<BTreeSet<NodeName>> {
+        let queries =
+            self.classes.get(class)?.queries.iter().filter(|it| it.purpose == Purpose::Affinity);
+        let near = queries.filter_map(|query| {
+            // With no such pod anywhere, it may be the first of its kind.
+            let counts =
+                self.topology.counts(query).filter(|it| (1..=most).contains(&it.domains()))?;
+            let (key, operator) =
+                (query.topology_key.clone(), Operator::In(counts.names().cloned().collect()));
+            let domains = [Requirement { key, operator }];
+            let nodes = self.pools.by_label().candidates(domains.iter())?.take(most + 1);
+            Some(BTreeSet::from_iter(nodes.cloned())).filter(|it| it.len() <= most)
+        });
+        near.min_by_key(BTreeSet::len)
     }
 
     /// The nodes of the class's pool, if there are at most `most`.

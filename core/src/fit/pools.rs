@@ -59,6 +59,10 @@ impl Pools {
         pool.nodes.ones().filter_map(|slot| self.names.get(&Slot(slot)))
     }
 
+    pub fn by_label(&self) -> &ByLabel<NodeName> {
+        &self.by_label
+    }
+
     pub fn taints(&self) -> &OrdMap<(bool, Vec<Taint>), usize> {
         &self.taints
     }

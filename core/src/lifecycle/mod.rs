@@ -23,7 +23,7 @@ use std::sync::Arc;
 use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
 use crate::event::{Attempt, Event, Kind};
-use crate::fit::Cluster;
+use crate::fit::{Cluster, RoomCache};
 use crate::meter::{Meter, Visit};
 use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, Text, WorkloadId};
 use crate::si::{AllocationKey, FitClass, LocalFit, PendingReason, Request};
@@ -447,11 +447,12 @@ impl Lifecycle {
         &self,
         namespace: &NamespaceName,
         name: &PodName,
+        rooms: &mut RoomCache,
         live: impl FnOnce(&AllocationKey) -> Option<PendingReason>,
     ) -> Option<Explanation> {
         let info = PodInfo::clone(self.pods.named(namespace, name)?);
         let reported = self.status.message(info.key);
-        Some(status::explain(info, reported, view!(self), live))
+        Some(status::explain(info, reported, view!(self), rooms, live))
     }
 
     pub fn is_empty(&self) -> bool {

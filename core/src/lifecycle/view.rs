@@ -9,7 +9,7 @@ use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
 use crate::fit::{Cluster, VolumePlan};
 use crate::model::{Instant, NodeName, Pod, PodUid};
-use crate::si::{AllocationKey, Disruption, DryRunChange, Fit, FitClass, LocalFit};
+use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit};
 
 /// A dry run that is asked about more classes than this makes every change.
 const FEW_CLASSES: usize = 4;
@@ -97,8 +97,10 @@ type Seat = Option<(NodeName, Option<VolumePlan>)>;
 
 impl ClusterDryRun {
     /// Takes back only as much of the last question as this one does not share.
-    fn assume(&mut self, class: FitClass, changes: &[DryRunChange], pods: &Pods) {
-        let mut shared = self.changes.iter().zip(changes).take_while(|(was, is)| was == is).count();
+    fn assume(&mut self, class: FitClass, Assumed { parts, same }: Assumed<'_>, pods: &Pods) {
+        let changes = parts.iter().copied().flatten();
+        let further = self.changes.iter().skip(same).zip(changes.clone().skip(same));
+        let mut shared = same + further.take_while(|(was, is)| was == is).count();
         if self.classes.len() <= FEW_CLASSES && !self.classes.contains(&class) {
             self.classes.push(class);
             shared = 0;
@@ -108,7 +110,7 @@ impl ClusterDryRun {
             self.unseat(&pod, None);
             self.seat(&pod, seat);
         }
-        for change in changes.iter().skip(shared) {
+        for change in changes.skip(shared) {
             let (uid, to) = match change {
                 DryRunChange::Placed { key, node } => (&key.pod, Some(node)),
                 DryRunChange::Removed { key } => (&key.pod, None),
@@ -150,6 +152,16 @@ pub fn fit<'a>(view: View<'a>, removals: &'a Removals) -> impl LocalFit {
     Answers { view, removals, dry_run: None }
 }
 
+impl Answers<'_> {
+    fn after(&mut self, class: FitClass, changes: Assumed<'_>) -> &Cluster {
+        let Parts { pods, cache, .. } = self.view.from;
+        let new = || ClusterDryRun { cluster: cache.cluster().clone(), ..Default::default() };
+        let run = self.dry_run.get_or_insert_with(new);
+        run.assume(class, changes, pods);
+        &run.cluster
+    }
+}
+
 impl Fit for Answers<'_> {
     fn admitting(
         &mut self,
@@ -157,16 +169,10 @@ impl Fit for Answers<'_> {
         nodes: &[NodeName],
         changes: &[DryRunChange],
     ) -> Vec<NodeName> {
-        let Parts { pods, cache, .. } = self.view.from;
         if changes.is_empty() {
-            return cache.cluster().admitting(class, nodes);
+            return self.view.from.cache.cluster().admitting(class, nodes);
         }
-        let run = self.dry_run.get_or_insert_with(|| ClusterDryRun {
-            cluster: cache.cluster().clone(),
-            ..Default::default()
-        });
-        run.assume(class, changes, pods);
-        run.cluster.admitting(class, nodes)
+        self.admitting_after(class, nodes, Assumed { parts: &[changes], same: 0 })
     }
 
     fn is_inert(&mut self, class: FitClass) -> bool {
@@ -187,6 +193,28 @@ impl Fit for Answers<'_> {
 impl LocalFit for Answers<'_> {
     fn pool(&self, class: FitClass, most: usize) -> Option<BTreeSet<NodeName>> {
         self.view.from.cache.cluster().pool(class, most)
+    }
+
+    fn admitting_after(
+        &mut self,
+        class: FitClass,
+        nodes: &[NodeName],
+        changes: Assumed<'_>,
+    ) -> Vec<NodeName> {
+        self.after(class, changes).admitting(class, nodes)
+    }
+
+    fn near(
+        &mut self,
+        class: FitClass,
+        most: usize,
+        changes: Assumed<'_>,
+    ) -> Option<BTreeSet<NodeName>> {
+        self.after(class, changes).near(class, most)
+    }
+
+    fn is_affected_on(&self, class: FitClass, node: &NodeName) -> bool {
+        self.view.from.cache.cluster().is_affected_on(class, node)
     }
 
     fn is_in_pool(&self, class: FitClass, node: &NodeName) -> bool {

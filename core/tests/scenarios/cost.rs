@@ -137,6 +137,21 @@ fn applications_with_many_sizes_take_turns_in_a_fair_queue() {
     assert_eq!(lines, Vec::from_iter(turns));
 }
 
+#[test]
+fn a_backlog_that_one_small_pod_has_overtaken_does_not_reserve_every_node() {
+    let mut world = World::new(Engine::BuiltIn, 256);
+    for number in 0..30 {
+        world.run(&format!(
+            "node n{number} memory=99; pod running{number} on=n{number} cpu=3 owner=job"
+        ));
+    }
+    for size in 1..=20 {
+        world.run(&format!("pod large{size} app=large{size} cpu=4 memory={size}"));
+    }
+    world.run("pod small app=small; wait 5s");
+    assert_eq!(world.run("show nodes").iter().filter(|it| it.contains("is kept for")).count(), 8);
+}
+
 /// Admits the nodes whose number is at least `first_admitted`, and counts what it is asked.
 #[derive(Default)]
 struct CountingFit {

@@ -26,6 +26,8 @@ use crate::throttle::{Bind, Throttle};
 
 /// Longer than a preemption delay, a search in vain and the wait for new placeholders, several times over.
 const REST: u64 = 120;
+/// Between two moves. Only a scheduler that goes round in circles does this many units.
+const MOST_WORK: usize = 100_000;
 
 #[derive(Default)]
 pub struct World {
@@ -292,7 +294,8 @@ impl World {
     fn run(&mut self, seconds: u64) -> Verdict {
         let (end, mut spare) =
             (self.now + Duration::from_secs(seconds), alicorn_core::State::with_remote_engine());
-        for _ in 0..10_000 * (1 + 16 / self.limits.work_per_step) {
+        let mut work = 0;
+        while work < MOST_WORK {
             let event = match self.inbox.pop_front() {
                 Some(event) => event,
                 None if self.throttle.ends_at().is_some_and(|it| it <= self.now) => {
@@ -312,6 +315,7 @@ impl World {
             };
             let (state, effects) = step(mem::replace(&mut self.state, spare), event.clone());
             (spare, self.steps) = (mem::replace(&mut self.state, state), self.steps + 1);
+            work += 1 + self.state.work_done();
             let checked = self.checker.check(&event, &self.state, &effects);
             checked.map_err(|it| format!("{:?} is broken: {}", it.invariant, it.detail))?;
             self.log_reservations();

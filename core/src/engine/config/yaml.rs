@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
 
@@ -18,6 +18,8 @@ const MAX_DEPTH: usize = 36;
 const MAX_NODES: usize = 1_000_000;
 /// What all aliases together stand for. A merge key costs many times as much as a plain one.
 const MAX_REPEATED: usize = 400_000;
+/// No mapping has a use for anything like this many.
+const MAX_KEYS: usize = 50_000;
 
 /// A text with nothing in it but comments is null, and so is one that cannot be read.
 pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
@@ -176,6 +178,11 @@ impl<'de> Visitor<'de> for ShapeVisitor {
     fn visit_map<M: MapAccess<'de>>(self, mut mapping: M) -> Result<Shape, M::Error> {
         let mut entries = Vec::new();
         while let Some(key) = mapping.next_key::<Spanned<String>>()? {
+            if entries.len() == MAX_KEYS {
+                return Err(M::Error::custom(format_args!(
+                    "a mapping has more than {MAX_KEYS} keys"
+                )));
+            }
             let (line, key) = (key.referenced.line(), key.value);
             entries.push(Raw { key, line, ..mapping.next_value()? });
         }

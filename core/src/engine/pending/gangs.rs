@@ -14,11 +14,16 @@ use crate::model::{Amount, NodeName, ResourceName, Resources, Text, narrow};
 use crate::si::{AllocationKey, GangRef};
 use crate::sign::{Sign, edit, never};
 
+/// A move changes what others reserve, and can so undo its own plan. That must not go on for ever.
+const MOST_MOVES: usize = 4;
+
 #[derive(Clone, Default)]
 pub struct Gangs {
     by_name: OrdMap<Text, Gang>,
     /// Those that have both members on nodes and asks.
     partial: OrdSet<Text>,
+    /// How often each has moved since a pod last ended, or a node changed.
+    moves: OrdMap<Text, usize>,
 }
 
 #[derive(Clone, Default)]
@@ -37,6 +42,8 @@ pub struct Gang {
     pub state: GangState,
     /// It was tried and got no nodes reserved, so it has no claim to the room of its members either.
     pub gives_way: bool,
+    /// It has given up its members' room for a plan, which counted on the reservations that it passed with them.
+    pub has_moved: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -131,6 +138,25 @@ impl Gangs {
             .filter_map(|it| it.node())
     }
 
+    pub fn may_move(&self, class: &AskClass) -> bool {
+        class
+            .gang
+            .as_ref()
+            .and_then(|it| self.moves.get(it))
+            .is_none_or(|moves| *moves < MOST_MOVES)
+    }
+
+    pub fn forget_moves(&mut self) {
+        if !self.moves.is_empty() {
+            self.moves.clear();
+        }
+    }
+
+    pub fn note_move(&mut self, name: &Text) {
+        Sign::Added.count(&mut self.moves, name);
+        self.by_name.get_mut(name).into_iter().for_each(|gang| gang.has_moved = true);
+    }
+
     pub fn set_gives_way(&mut self, name: &Text, gives_way: bool) {
         self.by_name.get_mut(name).into_iter().for_each(|gang| gang.gives_way = gives_way);
     }
@@ -188,6 +214,7 @@ impl Gangs {
         let woken = wakes.then(|| gang.classes.keys().cloned().collect());
         if gang.placed.is_empty() && gang.nominated == 0 && gang.asks.is_empty() {
             self.by_name.remove(name);
+            self.moves.remove(name);
         }
         woken
     }

@@ -32,7 +32,7 @@ use super::victim_cost::VictimCost;
 use crate::bug::{Checked, OrBug};
 use crate::meter::{Meter, Visit};
 use crate::model::{ApplicationId, Instant, QueuePath, Text};
-use crate::si::Scope;
+use crate::si::{Scope, Termination};
 use crate::sign::{Sign, take_first};
 use backlog::Backlog;
 pub use candidates::{CandidateGroup, CandidateIndex, NodeCandidates, Premise, Source};
@@ -246,6 +246,7 @@ impl Pending {
     /// The engine's table of what wakes what. `ledger` is as the whole operation has left it.
     pub fn follow(&mut self, change: &Change, ledger: &Ledger) -> Checked {
         use {NodeChange::Schedulable, QueueChange::Exists};
+        self.preemptions.note_change();
         match change {
             Change::Counted(record, sign) => self.count(record, *sign, ledger)?,
             Change::Arrived(record) if record.node().is_some() => {
@@ -257,7 +258,12 @@ impl Pending {
             Change::Arrived(ask) => {
                 ask.allocation.gang.iter().for_each(|it| self.gangs.reopen(&it.name))
             }
-            Change::Released(record, ..) => self.preemptions.check_after(record, true, ledger),
+            Change::Released(record, termination, _) => {
+                if *termination == Termination::StoppedByShim && record.node().is_some() {
+                    self.gangs.forget_moves();
+                }
+                self.preemptions.check_after(record, true, ledger);
+            }
             Change::Overdue(victim) => {
                 self.preemptions.check_after(victim, false, ledger);
                 self.retry_soon(ledger);
@@ -283,6 +289,7 @@ impl Pending {
             }
             Change::Node(name, Schedulable(opens)) => self.nodes.update(name, *opens, ledger),
             Change::Node(name, change) => {
+                self.gangs.forget_moves();
                 let is_gone = matches!(change, NodeChange::Removed);
                 let holders = self.reservations.at(&Place::Node(name.clone())).filter(|_| is_gone);
                 for holder in Vec::from_iter(holders.map(|(holder, _)| holder.clone())) {
@@ -375,6 +382,8 @@ impl Pending {
             Update::WaitsForNominations(class) => {
                 self.retries.put_off(self.backlog.first_place(&class).or_bug()?.1, class)
             }
+            Update::GangMoved(name) => self.gangs.note_move(&name),
+            Update::InVain(class, priority) => self.preemptions.note_in_vain(class, priority),
             Update::Described(node, candidates, premises) => {
                 self.candidates.describe(node, candidates, premises)
             }
@@ -523,6 +532,7 @@ impl Pending {
     }
 
     fn retry_soon(&mut self, ledger: &Ledger) {
+        self.preemptions.note_change();
         let waiting = self.backlog.asleep().len() + self.preemptions.nominated().len();
         if waiting > 0 || self.backlog.has_awake_classes() {
             self.retries.schedule(waiting, ledger.now());

@@ -2,6 +2,7 @@
 
 use im::{OrdMap, OrdSet};
 
+use super::class::{AskClass, Requirements};
 use crate::engine::ledger::AllocationState::{Nominated, Placed};
 use crate::engine::ledger::{Ledger, Limit, PlacedState, Record};
 use crate::model::NodeName;
@@ -9,6 +10,7 @@ use crate::si::AllocationKey;
 use crate::sign::Sign;
 
 const MANY_NOMINATED: usize = 512;
+const MOST_IN_VAIN: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Preemptions {
@@ -22,6 +24,8 @@ pub struct Preemptions {
     short_of: OrdMap<Limit, OrdSet<AllocationKey>>,
     /// Those of these limits that may have headroom by now.
     freed: OrdSet<Limit>,
+    /// The latest searches that have failed since anything changed, each with its ask's priority.
+    in_vain: Vec<(AskClass, i32)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +78,37 @@ impl Preemptions {
     pub fn note_nomination(&mut self, ask: AllocationKey, node: NodeName) {
         self.to_check.insert(ask, Check::InAnyCase);
         self.last_node = node;
+    }
+
+    /// Whether a search has just failed for an ask that was no larger, and had no less of a right.
+    pub fn is_in_vain(&self, class: &AskClass, priority: i32) -> bool {
+        let rest = |it: &AskClass| {
+            let Requirements { class, required_node, tolerates_drain, resources, .. } =
+                it.needs.as_ref();
+            let names = Vec::from_iter(resources.iter().map(|(name, _)| name.clone()));
+            (
+                *class,
+                required_node.clone(),
+                *tolerates_drain,
+                names,
+                it.chain.clone(),
+                it.joins.clone(),
+            )
+        };
+        self.in_vain.iter().any(|(other, theirs)| {
+            priority <= *theirs
+                && other.needs.resources.fits_in(&class.needs.resources)
+                && rest(other) == rest(class)
+        })
+    }
+
+    pub fn note_in_vain(&mut self, class: AskClass, priority: i32) {
+        self.in_vain.truncate(MOST_IN_VAIN - 1);
+        self.in_vain.insert(0, (class, priority));
+    }
+
+    pub fn note_change(&mut self) {
+        self.in_vain.clear();
     }
 
     pub fn note_shortage(&mut self, ask: &AllocationKey, limit: &Limit) {

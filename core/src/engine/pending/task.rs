@@ -11,7 +11,7 @@ use super::reservations::{Grant, Holder, Reservation};
 use crate::engine::ledger::{Limit, Record, Timer};
 use crate::engine::slice::Progress;
 use crate::engine::victim_cost::VictimCost;
-use crate::model::{ApplicationId, Instant, NodeName};
+use crate::model::{ApplicationId, Instant, NodeName, Text};
 use crate::si::{AllocationKey, Scope};
 
 /// One unit of work, in the order of precedence.
@@ -55,6 +55,9 @@ pub enum Update {
     NominatedShortOf(AllocationKey, Limit),
     /// The class is to be retried as soon as fewer asks are nominated.
     WaitsForNominations(AskClass),
+    GangMoved(Text),
+    /// A search for victims for an ask of this class and priority has failed, and would for any larger ask.
+    InVain(AskClass, i32),
     Described(NodeName, Arc<NodeCandidates>, BTreeSet<Premise>),
     DropPremise(Premise),
     BudgetChanges(u64),

@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::effect::WaitReason::{self, *};
+use crate::fit::RoomCache;
 use crate::fit::UnusableClaimReason::Migrated;
 use crate::lifecycle::link::Readiness;
 use crate::lifecycle::pods::BlockReason::*;
 use crate::lifecycle::pods::Phase::*;
 use crate::lifecycle::pods::{Bind, PodInfo, RemovalReason};
 use crate::lifecycle::view::View;
+use crate::meter::Meter;
 use crate::model::{ApplicationId, IneligibleReason, NodeName, PodRef, QueuePath, Request, Text};
 use crate::si::{AllocationKey, PendingReason};
 
@@ -40,6 +42,7 @@ pub fn explain(
     mut info: PodInfo,
     reported: Option<&Text>,
     view: View<'_>,
+    rooms: &mut RoomCache,
     live: impl FnOnce(&AllocationKey) -> Option<PendingReason>,
 ) -> Explanation {
     let key = view.link.allocations().key(&info);
@@ -47,7 +50,7 @@ pub fn explain(
         *reason = key.and_then(|key| live(&key)).unwrap_or(reason.clone());
     }
     let cause = cause(&info, view).map(|(reason, message)| (reason.as_str(), message));
-    let (reason, message) = cause.unwrap_or_else(|| situation(&info, reported, view));
+    let (reason, message) = cause.unwrap_or_else(|| situation(&info, reported, view, rooms));
     Explanation {
         pod: info.pod.reference(),
         reason: reason.into(),
@@ -99,7 +102,12 @@ pub fn cause(info: &PodInfo, View { from, link, .. }: View<'_>) -> Option<Cause>
 }
 
 /// For a pod that has no [`cause`].
-fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'static str, Text) {
+fn situation(
+    info: &PodInfo,
+    reported: Option<&Text>,
+    view: View<'_>,
+    rooms: &mut RoomCache,
+) -> (&'static str, Text) {
     let (PodInfo { key, pod, phase, removal, .. }, View { now, from, link }) = (info, view);
     let readiness = link.readiness(from.cache);
     let (reason, message) = match phase {
@@ -148,11 +156,10 @@ fn situation(info: &PodInfo, reported: Option<&Text>, view: View<'_>) -> (&'stat
             ("WaitingForApplication", "waiting for the engine to accept its application".into())
         }
         Asked(class, Some(_)) if let Request::Exact(size) = &pod.request => {
-            let (is_in_gang, (cache, meter)) =
-                (link.allocations().awaits_gang(*key), &mut Default::default());
+            let (is_in_gang, meter) = (link.allocations().awaits_gang(*key), &mut Meter::default());
             return (
                 "Unschedulable",
-                from.cache.cluster().summary(*class, size, is_in_gang, cache, meter),
+                from.cache.cluster().summary(*class, size, is_in_gang, rooms, meter),
             );
         }
         Asked(..) => {

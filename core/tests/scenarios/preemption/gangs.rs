@@ -109,3 +109,18 @@ fn a_gang_of_which_a_member_has_succeeded_is_not_taken_for_lost() {
         );
     }
 }
+
+#[test]
+fn a_gang_for_one_rack_does_not_follow_its_first_member_to_protected_pods() {
+    check(expect![[r#"
+        given queue root.a min.vcore=9; queue root.b; budget db select=tier=db allows=0; podgroup g min=2
+        given node n1,n2 cpu=1 label.rack=one; node n3,n4 cpu=1 label.rack=two
+        given pod cheap app=b queue=b owner=job on=n1 priority=-2; pod db app=b queue=b owner=job on=n2 priority=-2 label.tier=db
+        given pod w3 app=b queue=b owner=job on=n3 priority=-1; pod w4 app=b queue=b owner=job on=n4 priority=-1
+        given pod g1,g2 app=g queue=a podgroup=g label.gang=g near=gang=g/rack; wait 30s
+        delete pod w3,w4
+          => g1 waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
+          => bind g1 to n3
+          => bind g2 to n4
+    "#]]);
+}

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::objects;
 
 pub(super) const HOST: &str = "kubernetes.io/hostname";
+const RACK: &str = "rack";
 
 #[derive(Default)]
 pub(super) struct Builder {
@@ -23,11 +24,16 @@ impl Builder {
         self.queues.push(queue);
     }
 
-    /// Of 32 cores.
+    /// Of 32 cores, four to a rack.
     pub fn nodes(&mut self, count: usize) {
-        for name in (0..count).map(|number| format!("n{number}")) {
+        for (number, name) in (0..count).map(|number| (number, format!("n{number}"))) {
             let mut node = objects::node(&name, "32", "1Ti");
-            set(&mut node, "metadata", "labels", json!({HOST: name}));
+            set(
+                &mut node,
+                "metadata",
+                "labels",
+                json!({HOST: name, RACK: (number / 4).to_string()}),
+            );
             self.objects.push(node);
         }
     }
@@ -138,4 +144,16 @@ pub(super) fn join(pod: &mut Value, gang: &str) {
     for key in ["applicationId", "scheduling.x-k8s.io/pod-group"] {
         label(pod, key, gang);
     }
+}
+
+pub(super) fn in_one_rack(pod: &mut Value, key: &str, value: usize) {
+    label(pod, key, value);
+    let term =
+        json!({"topologyKey": RACK, "labelSelector": {"matchLabels": {key: value.to_string()}}});
+    set(
+        pod,
+        "spec",
+        "affinity",
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}),
+    );
 }

@@ -4,7 +4,7 @@ mod builder;
 
 use serde_json::{Value, json};
 
-use builder::{Builder, HOST, apart, join, label, object, own_size, run_on, set};
+use builder::{Builder, HOST, apart, in_one_rack, join, label, object, own_size, run_on, set};
 
 pub struct Shape {
     pub name: &'static str,
@@ -328,6 +328,39 @@ impl Shape {
                     set(pod, "metadata", "ownerReferences", json!([{"kind": "DaemonSet"}]));
                     label(pod, "applicationId", "daemon");
                 });
+            },
+        },
+        Self {
+            name: "a gang for the last rack",
+            build: |it, n| {
+                it.queue("a", json!({}));
+                it.fill(100 * n, 4, "a", |pod, k| {
+                    set(pod, "spec", "priority", json!(i32::from(k % 16 == 0 && k < 400 * n - 16)));
+                });
+                it.queue("b", json!({"resources": {"guaranteed": {"vcore": 1_000_000}}}));
+                it.binds = it.gangs(1, "b", 32_000, |pod, _| in_one_rack(pod, "gang", 0));
+            },
+        },
+        Self {
+            name: "preemptors with affinity",
+            build: |it, n| {
+                it.full(8 * n, 16);
+                it.preemptors(32 * n, |pod, k| {
+                    in_one_rack(pod, "four", k);
+                    label(pod, "four", "none");
+                });
+            },
+        },
+        Self {
+            name: "victims just above their guarantee",
+            build: |it, n| {
+                it.queue("a", json!({"resources": {"guaranteed": {"vcore": 160 * n - 1}}}));
+                it.fill(5 * n, 32, "a", |_, _| ());
+                it.preemptors(40 * n, |pod, k| {
+                    own_size(pod, k);
+                    set(pod, "spec/containers/0/resources/requests", "cpu", json!("2"));
+                });
+                it.binds = 0;
             },
         },
         Self {

@@ -63,6 +63,7 @@ pub(super) struct Node {
 impl Report {
     pub fn new(cluster: &Cluster, skipped: BTreeMap<String, usize>) -> Self {
         let Cluster { state, store, placed, removed_pods, .. } = cluster;
+        let mut explain = state.explainer();
         let present = store.pods.values().map(|(pod, _)| {
             let kind = match (&pod.node, &pod.submission) {
                 (Some(_), _) if placed.contains(&pod.uid) => Outcome::Placed,
@@ -71,7 +72,7 @@ impl Report {
                 (None, None) => Outcome::Ignored,
             };
             let mut outcome = PodOutcome::new(pod, kind);
-            if let Some(explanation) = state.explain(&pod.namespace, &pod.name) {
+            if let Some(explanation) = explain(&pod.namespace, &pod.name) {
                 outcome.queue = explanation.queue;
                 let why =
                     (kind == Outcome::Waiting).then_some((explanation.reason, explanation.message));

@@ -69,7 +69,27 @@ impl ObjectStore {
             list.extend(finding.filter(|finding| list.last() != Some(finding)));
         }
         store.storage.reconcile();
+        let count = store.placeholders_wanted();
+        if count > workloads::MOST_PODS {
+            findings.faults.push(format!(
+                "the task groups would make {count} placeholders, which is more than {}",
+                workloads::MOST_PODS
+            ));
+        }
         store
+    }
+
+    /// At most, for the gangs that have a pod without a node.
+    fn placeholders_wanted(&self) -> u64 {
+        let waiting = self.pods.values().filter(|(pod, _)| pod.node.is_none());
+        let gangs = waiting.filter_map(|(pod, _)| {
+            let own = pod.submission.as_ref()?;
+            Some((
+                &own.application,
+                own.task_groups.as_ref()?.groups.iter().map(|it| u64::from(it.size)).sum::<u64>(),
+            ))
+        });
+        BTreeMap::from_iter(gangs).values().sum()
     }
 
     pub fn start(&self) -> Instant {

@@ -10,7 +10,10 @@ use super::Findings;
 use super::input::{Object, Role};
 use super::json::{Manifest, dotted};
 
-const MOST_PODS: u64 = 200_000;
+pub(super) const MOST_PODS: u64 = 200_000;
+const MOST_CLAIMS: u64 = 400_000;
+/// In all that workloads make. A short value such as `{}` takes far more memory than text.
+const MOST_VALUES: u64 = 20_000_000;
 /// Of the pods and claims that all workloads make, as JSON.
 const MOST_MEBIBYTES: u64 = 256;
 
@@ -30,6 +33,8 @@ struct Existing {
     taken: BTreeSet<Key>,
     made: u64,
     made_bytes: u64,
+    made_claims: u64,
+    made_values: u64,
 }
 
 /// Puts in each workload's place what it makes, and leaves out pods that have ended or are about to.
@@ -93,14 +98,25 @@ impl Existing {
         }
         let template = json.at("/spec/template").filter(|template| template.at("/spec").is_some());
         let template = template.ok_or("spec.template.spec: it is missing")?;
-        let templates = json.list("/spec/volumeClaimTemplates").iter().chain([template]);
-        let size = templates.map(|it| it.to_string().len() as u64).sum::<u64>();
-        let made_bytes = self.made_bytes + lacking * size;
-        if made_bytes > MOST_MEBIBYTES << 20 {
-            let outcome = format!("workloads would make more than {MOST_MEBIBYTES} MiB");
-            return Err(format!("with its {lacking} pods of {size} bytes each, {outcome}"));
+        let claims = json.list("/spec/volumeClaimTemplates");
+        let sum = |size: fn(&Value) -> usize| {
+            claims.iter().chain([template]).map(size).sum::<usize>() as u64
+        };
+        let totals = [
+            (self.made_bytes, sum(|it| it.to_string().len()), "bytes", MOST_MEBIBYTES << 20),
+            (self.made_values, sum(values_in), "JSON values", MOST_VALUES),
+            (self.made_claims, claims.len() as u64, "claims", MOST_CLAIMS),
+        ];
+        if let Some((_, each, unit, most)) =
+            totals.iter().find(|(made, each, _, most)| made + lacking * each > *most)
+        {
+            return Err(format!(
+                "with its {lacking} pods of {each} {unit} each, workloads would make more than {most} {unit}"
+            ));
         }
-        (self.made, self.made_bytes) = (self.made + lacking, made_bytes);
+        [self.made_bytes, self.made_values, self.made_claims] =
+            totals.map(|(made, each, ..)| made + lacking * each);
+        self.made += lacking;
 
         let first = number(json, "/spec/ordinals/start")?.unwrap_or(0);
         let names = (first..).map(|ordinal| format!("{}-{ordinal}", workload.name()));
@@ -135,6 +151,14 @@ impl Existing {
             made.push(object(Kind::Pods, pod));
         }
         Ok(made)
+    }
+}
+
+fn values_in(json: &Value) -> usize {
+    1 + match json {
+        Value::Array(items) => items.iter().map(values_in).sum(),
+        Value::Object(fields) => fields.values().map(values_in).sum(),
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => 0,
     }
 }
 

@@ -10,6 +10,9 @@ use crate::ConfigMap;
 use crate::config_map::Bytes;
 use crate::queue_file::{self, MAP_NAMES, Selection};
 
+/// What all aliases of a manifest may stand for. Its queue file is one text, and has limits of its own.
+const MAX_REPEATED: usize = 50_000;
+
 /// How the lines of a queue file relate to those of the user's file.
 pub(super) enum Lines {
     /// They are the same, after this many others.
@@ -76,7 +79,11 @@ fn config_maps(file: &str) -> Result<Option<Vec<Object>>, String> {
 }
 
 fn documents<T: DeserializeOwned>(file: &str) -> Result<Vec<T>, String> {
-    let options = serde_saphyr::options! { emit_comments: false, with_snippet: false };
+    let options = serde_saphyr::options! {
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_REPEATED },
+        emit_comments: false,
+        with_snippet: false,
+    };
     serde_saphyr::from_str_multiple_with_options(file, options).map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
         format!("line {line}: {}", UserMessageFormatter.format_message(&error))

@@ -119,3 +119,52 @@ fn what_is_not_used_is_counted_and_names_stay_text() {
     "#]]
     .assert_eq(&printed(&["-"], &input.concat()));
 }
+
+#[test]
+fn small_inputs_that_stand_for_too_much_are_refused() {
+    let workload = |kind, rest: &str, pod: &str| {
+        object(kind, "w", &format!("spec: {{{rest}, template: {{{}}}}}", spec(pod)))
+    };
+    let groups =
+        json!([{"name": "g", "minMember": 25_000, "minResource": {"cpu": "1"}}]).to_string();
+    let member = |number| {
+        let annotations = json!({"yunikorn.apache.org/task-groups": groups});
+        object(
+            "Pod",
+            &format!("p{number}, labels: {{applicationId: a{number}}}, annotations: {annotations}"),
+            &spec(""),
+        )
+    };
+    let inputs = [
+        workload(
+            "batch/v1 Job",
+            "parallelism: 190000",
+            &format!("schedulingGates: [{{name: {}}}]", "x".repeat(20_000)),
+        ),
+        workload(
+            "batch/v1 Job",
+            "parallelism: 190000",
+            &format!("tolerations: [{}]", "{},".repeat(250)),
+        ),
+        workload(
+            "apps/v1 StatefulSet",
+            &format!("replicas: 5000, volumeClaimTemplates: [{}]", "{},".repeat(500)),
+            "",
+        ),
+        (0..9).map(member).collect(),
+    ];
+    expect![[r#"
+        error: standard input, document 1 (Job w): with its 190000 pods of 20119 bytes each, workloads would make more than 268435456 bytes
+        error: the input cannot be simulated: 1 fault
+        exit 1
+        error: standard input, document 1 (Job w): with its 190000 pods of 259 JSON values each, workloads would make more than 20000000 JSON values
+        error: the input cannot be simulated: 1 fault
+        exit 1
+        error: standard input, document 1 (StatefulSet w): with its 5000 pods of 500 claims each, workloads would make more than 400000 claims
+        error: the input cannot be simulated: 1 fault
+        exit 1
+        error: the task groups would make 225000 placeholders, which is more than 200000
+        error: the input cannot be simulated: 1 fault
+        exit 1
+    "#]].assert_eq(&inputs.map(|input| printed(&["-"], &input)).concat());
+}

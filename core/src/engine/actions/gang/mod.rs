@@ -114,7 +114,7 @@ pub fn reserve(
         let plan = search(&members, gang.missing(), later.clone(), fit)?;
         // Its members may be in the wrong place: the gang would fit at once without them, or never with them.
         let is_stuck = matches!(plan, Err(GangFailure::Impossible));
-        if !movable.is_empty() && gang.nominated == 0 {
+        if !movable.is_empty() && gang.nominated == 0 && pending.gangs().may_move(room.class) {
             let rivals = rivals_in_the_way(room)?;
             let cleared = Space { quotas: now.quotas.clone(), ..now.with(&rivals, Sign::Removed) };
             let at_once = afresh(&cleared, fit)?.ok();

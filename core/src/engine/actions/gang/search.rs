@@ -22,6 +22,10 @@ const BUDGET: usize = 1_000_000;
 const QUESTION: usize = 500;
 const NODE_IN_QUESTION: usize = 4;
 const FEW_NODES: usize = 64;
+/// With no more nodes than this, each is simply tried.
+const SOME_NODES: usize = 8;
+/// Larger domains are few, and listing one for each member would cost more than it saves.
+const LARGEST_DOMAIN: usize = 256;
 
 pub type Outcome = Result<Placements, GangFailure>;
 
@@ -52,6 +56,10 @@ struct Search<'a> {
     fingerprint: u64,
     budget: usize,
     fit: Filters<'a>,
+    /// The index of each node, once pod affinity has called for that.
+    indexes: BTreeMap<&'a NodeName, usize>,
+    /// It has found out that no domain has room for the members, who must share one.
+    lacks_a_domain: bool,
 }
 
 /// Nodes for `wanted` of the members. Earlier members and earlier nodes are tried first.
@@ -66,7 +74,11 @@ pub fn search(
         search.has_hope(0).then_some(()).ok_or(Impossible)?;
         let has_found =
             if search.is_inert { search.descend(wanted) } else { search.start_anywhere() };
-        has_found.then(|| search.placements()).ok_or(GaveUp)
+        has_found.then(|| search.placements()).ok_or(if search.lacks_a_domain {
+            Impossible
+        } else {
+            GaveUp
+        })
     })?;
     if matches!(quick, Err(GaveUp)) {
         search_in_full(members, wanted, space, fit)
@@ -192,25 +204,78 @@ impl<'a> Search<'a> {
                 .sort_by_cached_key(|kind| kind.may_use.iter().filter(|may_use| **may_use).count());
         }
         let fit = fit.assuming(&[]);
-        Some(Self { kinds, space, wanted, is_inert, path: Vec::new(), fingerprint: 0, budget, fit })
+        Some(Self {
+            kinds,
+            space,
+            wanted,
+            is_inert,
+            path: Vec::new(),
+            fingerprint: 0,
+            budget,
+            fit,
+            indexes: BTreeMap::new(),
+            lacks_a_domain: false,
+        })
     }
 
     /// Starts on each node in turn, and never goes back further. A gang that must share a rack so tries each rack once.
     fn start_anywhere(&mut self) -> bool {
-        let (mut from, mut covered) = (Choice::default(), BTreeSet::new());
+        let (mut from, mut covered, mut has_tried) = (Choice::default(), BTreeSet::new(), false);
+        let mut budget = self.budget;
         while let Some((choice, node)) =
             self.next(from, |kind, node| covered.contains(&(kind, node)))
         {
             self.push(choice, node);
-            if self.descend(self.wanted) && self.holds_together() {
+            if let Some(domain) = self.too_small_domain(choice.kind) {
+                covered.extend(domain.into_iter().map(|node| (choice.kind, node)));
+                // There are no more domains than nodes, so ruling them out needs no budget.
+                self.budget = budget;
+            } else if self.descend(self.wanted) && self.holds_together() {
                 return true;
+            } else {
+                has_tried = true;
             }
             while let Some((choice, node)) = self.pop() {
                 covered.insert((choice.kind, node));
             }
-            from = Choice { step: choice.step + 1, ..choice };
+            (from, budget) = (Choice { step: choice.step + 1, ..choice }, self.budget);
         }
+        self.lacks_a_domain = !has_tried && self.kinds.len() == 1 && self.budget > 0;
         false
+    }
+
+    /// The nodes that pod affinity leaves the other members of this kind, if those have too little room for them.
+    fn too_small_domain(&mut self, kind: usize) -> Option<Vec<usize>> {
+        let members: usize = self.kinds.iter().map(|it| it.members.len()).sum();
+        let (near, kind) = (self.near(kind)?, self.kinds.get(kind)?);
+        let usable = near.iter().filter(|node| kind.may_use.get(**node) == Some(&true));
+        let slots: usize = usable
+            .filter_map(|node| self.space.nodes.get(*node))
+            .map(|it| kind.slots_in(&it.room))
+            .sum();
+        (kind.placed + slots + (members - kind.members.len()) < self.wanted).then_some(near)
+    }
+
+    /// The nodes that pod affinity leaves the next member of this kind, if they are a small part of many.
+    fn near(&mut self, kind: usize) -> Option<Vec<usize>> {
+        let nodes = self.space.nodes.len();
+        let class = self
+            .kinds
+            .get(kind)
+            .filter(|_| !self.is_inert && nodes > SOME_NODES)?
+            .members
+            .first()?
+            .class
+            .needs
+            .class;
+        let near =
+            self.fit.assuming(&self.space.assumed).near(class, LARGEST_DOMAIN.min(nodes / 2));
+        let near = near.nodes()?;
+        self.spend(NODE_IN_QUESTION * near.len());
+        if self.indexes.is_empty() {
+            self.indexes = self.space.nodes.iter().map(|it| it.name).zip(0..).collect();
+        }
+        Some(near.iter().filter_map(|it| self.indexes.get(it).copied()).collect())
     }
 
     fn holds_together(&mut self) -> bool {
@@ -231,6 +296,9 @@ impl<'a> Search<'a> {
     }
 
     fn try_all(&mut self) -> bool {
+        if self.lacks_a_domain {
+            return false;
+        }
         let (mut from, mut failed) = (Choice::default(), BTreeSet::new());
         while self.path.len() < self.wanted || !self.holds_together() {
             let has_room =
@@ -315,9 +383,17 @@ impl<'a> Search<'a> {
         let member = *kind.members.get(kind.placed).filter(|it| self.space.quotas.allow(it))?;
         let last = self.path.last().filter(|(choice, _)| choice.kind == from.kind);
         let (origin, count) = (last.map_or(0, |(_, node)| *node), self.space.nodes.len());
-        let mut steps = from.step..if self.is_inert { count - origin } else { count };
+        let mut steps: Box<dyn ExactSizeIterator<Item = usize>> = match self.near(from.kind) {
+            Some(nodes) => {
+                let mut steps = BTreeSet::from_iter(
+                    nodes.into_iter().map(|node| (node + count - origin) % count),
+                );
+                Box::new(steps.split_off(&from.step).into_iter())
+            }
+            None => Box::new(from.step..if self.is_inert { count - origin } else { count }),
+        };
         let mut size = 1;
-        while !steps.is_empty() {
+        while steps.len() > 0 {
             let (kind, before) = (self.kinds.get(from.kind)?, steps.len());
             let roomy = steps.by_ref().filter_map(|step| {
                 let node = (origin + step) % count;

@@ -12,8 +12,8 @@ use super::rights::{Grounds, Hints, Preemptor};
 use super::scope::guarantees_kept;
 use super::search::VictimSearch;
 use super::victims::{self, Candidate, Victims};
-use super::{first_ask, is_entitled, underway};
-use crate::bug::{Checked, OrBug};
+use super::{first_ask, is_affected, is_entitled, underway};
+use crate::bug::{Bug, Checked, OrBug};
 use crate::engine::actions::gang::{Member, Placements, hold_together, release, totals};
 use crate::engine::decision::{Decision, VictimReason};
 use crate::engine::dry_run::{self, DryRun};
@@ -29,9 +29,13 @@ use crate::si::Allocation;
 
 /// With no more victims than this, the gang is planned again without each of them.
 const FEW_VICTIMS: usize = 8;
+/// How often a gang looks for nodes with victims of a lower rank than it has found.
+const MOST_RANKS: usize = 4;
 
 /// A preemption for each member. Some may have no victims.
 type Plans = Vec<Decision>;
+/// A member, with its node if that is settled.
+type Turn = (Member, Option<NodeName>);
 
 pub fn plan(
     room: &Room<'_>,
@@ -50,8 +54,8 @@ pub fn plan(
         .filter(|all| all.iter().any(|it| it.evictions() > 0)))
 }
 
-fn cheapest<'a>(
-    room: &Room<'a>,
+fn cheapest(
+    room: &Room<'_>,
     gang: &Gang,
     grounds: Grounds,
     fit: &mut Filters<'_>,
@@ -59,13 +63,9 @@ fn cheapest<'a>(
     let members = Member::asks_of(gang, room.ledger())?;
     let (anywhere, none) =
         (Vec::from_iter(members.iter().map(|it| (it.clone(), None))), Hints::default());
-    let on_nodes = |placements: Placements| {
-        Vec::from_iter(placements.into_iter().map(|(it, node)| (it, Some(node))))
-    };
-    let Some((plans, placements)) = in_turn(room, &anywhere, grounds, &none, fit)? else {
-        // The cheapest node for one member can be wrong for the gang: too full for the others, or in the wrong rack.
+    let as_a_whole = |below, fit: &mut Filters<'_>| -> Pausable<Option<Plans>> {
         let mut plans = None;
-        GangVictims::of(room, &members, grounds, fit)?.try_each(
+        GangVictims::of(room, &members, grounds, below, fit)?.try_each(
             gang.missing(),
             fit,
             &mut |found, victims, fit| {
@@ -75,15 +75,55 @@ fn cheapest<'a>(
                 Ok(plans.is_some())
             },
         )?;
-        return Ok(plans);
+        Ok(plans)
     };
+    // The cheapest node for one member can be wrong for the gang: too full for the others, or in the wrong rack.
+    let mut best = match in_turn(room, &anywhere, grounds, &none, fit)? {
+        Some((plans, placements)) => {
+            without_needless(room, plans, &anywhere, placements, grounds, fit)?
+        }
+        None => match as_a_whole(None, fit)? {
+            Some(plans) => (victims_of(room, &plans, fit)?, plans),
+            None => return Ok(None),
+        },
+    };
+    // It can also tie the others to a rack whose pods are dear.
+    let index = room.partition.pending().candidates().alike();
+    let lowest =
+        index.get_min().and_then(|(it, _)| it.groups.first()).map(|(it, _)| it.alone.rank());
+    for _ in 0..if is_affected(room, fit) { MOST_RANKS } else { 0 } {
+        let dearest = best.0.iter().map(|it| it.cost_alone().rank()).max();
+        let plans = (lowest < dearest).then(|| as_a_whole(dearest, fit)).transpose()?.flatten();
+        let other =
+            plans.map(|plans| Ok::<_, Bug>((victims_of(room, &plans, fit)?, plans))).transpose()?;
+        let Some(other) = other.filter(|(victims, _)| victims.cost() < best.0.cost()) else {
+            break;
+        };
+        best = other;
+    }
+    Ok(Some(best.1))
+}
+
+fn on_nodes(placements: Placements) -> Vec<Turn> {
+    placements.into_iter().map(|(member, node)| (member, Some(node))).collect()
+}
+
+/// Plans again where that may spare a victim, and keeps the cheapest.
+fn without_needless<'a>(
+    room: &Room<'a>,
+    plans: Plans,
+    anywhere: &[Turn],
+    placements: Placements,
+    grounds: Grounds,
+    fit: &mut Filters<'_>,
+) -> Pausable<(Victims<'a>, Plans)> {
     // A later victim can make earlier ones needless: by its size, or because its gang has more members to give.
     let victims = victims_of(room, &plans, fit)?;
     let broken = Hints { short: victims.broken_gangs().cloned().collect(), victims: None };
     let shares_nodes = victims.iter().len() > 1 && totals(&placements).len() < placements.len();
     let others = [
         shares_nodes.then(|| on_nodes(placements)),
-        (!broken.short.is_empty()).then(|| anywhere.clone()),
+        (!broken.short.is_empty()).then(|| anywhere.to_vec()),
     ];
     let mut plan_again = |best: (Victims<'a>, Plans), turns: &[_], hints: &Hints| -> Pausable<_> {
         let Some((plans, _)) = in_turn(room, turns, grounds, hints, fit)? else { return Ok(best) };
@@ -100,9 +140,9 @@ fn cheapest<'a>(
     for spared in taken.iter().filter(|_| (2..=FEW_VICTIMS).contains(&taken.len())) {
         let others = best.0.iter().filter(|it| it.arrival != spared.arrival);
         let victims = Some(others.map(|it| it.allocation.key.clone()).collect());
-        best = plan_again(best, &anywhere, &Hints { victims, ..Hints::default() })?;
+        best = plan_again(best, anywhere, &Hints { victims, ..Hints::default() })?;
     }
-    Ok(Some(best.1))
+    Ok(best)
 }
 
 /// Releases the members that the gang has placed, if it would have a plan without them.
@@ -114,7 +154,8 @@ pub fn move_for_plan(
     let (movable, ledger) = (Member::to_move(gang, room.ledger(), fit)?, room.ledger());
     let may_evict =
         matches!(EvictionRateLimit::for_more(gang.missing(), ledger), EvictionRateLimit::Allows);
-    if movable.is_empty() || gang.nominated > 0 || !may_evict {
+    let may_move = room.partition.pending().gangs().may_move(room.class);
+    if movable.is_empty() || gang.nominated > 0 || !(may_evict && may_move) {
         return Ok(None);
     }
     let mut run = DryRun::of(room.partition);
@@ -140,7 +181,7 @@ pub fn move_for_plan(
 /// Each member takes the cheapest room that the earlier ones have left: on its node if it has one, or else anywhere.
 fn in_turn(
     room: &Room<'_>,
-    turns: &[(Member, Option<NodeName>)],
+    turns: &[Turn],
     grounds: Grounds,
     hints: &Hints,
     fit: &mut Filters<'_>,

@@ -13,6 +13,7 @@ use crate::engine::actions::gang::{Member, Offer, Placements, Quotas, Space, sea
 use crate::engine::filters::{Filters, Pool};
 use crate::engine::room::{Room, Usage};
 use crate::engine::slice::Pausable;
+use crate::engine::victim_cost::VictimCost;
 use crate::meter::Visit;
 use crate::model::{NodeName, ResourceName, Resources};
 use crate::si::AllocationKey;
@@ -40,11 +41,13 @@ pub struct GangVictims<'a> {
 }
 
 impl<'a> GangVictims<'a> {
-    /// The first member stands for all in what may be taken.
+    /// The first member stands for all in what may be taken. With `below`, it looks only for nodes, on which pods of a
+    /// lower [rank](VictimCost::rank) would do.
     pub fn of(
         room: &Room<'a>,
         members: &'a [Member],
         grounds: Grounds,
+        below: Option<VictimCost>,
         fit: &mut Filters<'_>,
     ) -> Checked<Self> {
         let gang = room.gang.or_bug()?;
@@ -65,10 +68,10 @@ impl<'a> GangVictims<'a> {
         for (name, node) in pool.entries(ledger.nodes()) {
             fit.slice.charge(Visit::Node, 1);
             if let Some((_, it)) = index.on(name) {
-                let freed = most_freed.entry(it).or_insert_with(|| search.most_freed(it));
+                let freed = most_freed.entry(it).or_insert_with(|| search.most_freed(it, below));
                 if freed.is_zero() && !least.fits_in(&it.room) {
                     continue;
-                } else if visited > MOST_VISITED {
+                } else if visited > MOST_VISITED || below.is_some() {
                     unnamed += freed;
                     nodes.push(Offer { name, node, room: it.room.plus(freed) });
                     continue;

@@ -32,6 +32,7 @@ use crate::model::Instant;
 use crate::si::DryRunChange;
 use index::require_index;
 pub use index::update_index;
+use node::Quota;
 pub use nomination::check_nomination;
 pub use quota::{down_to_max, preempt_over_max};
 use rate_limit::EvictionRateLimit::{self, Allows, Never, NotBefore};
@@ -44,7 +45,7 @@ pub enum Preemption {
     RateLimitedUntil(Instant),
     NotEntitled,
     TooManyUnderWay,
-    /// With a report to the victims, if only the rate limit is in the way.
+    /// With a report to the victims, if only the rate limit is in the way, or with what later searches should know.
     InVain(Option<Box<Decision>>),
 }
 
@@ -70,12 +71,25 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     } else if pending.preemptions().are_many() && is_affected(room, fit) {
         return Ok(Preemption::TooManyUnderWay);
     }
+    let priority = first_ask(room)?.allocation.priority;
+    if room.gang.is_none() && pending.preemptions().is_in_vain(room.class, priority) {
+        return Ok(Preemption::InVain(None));
+    }
     require_index(room.partition, fit)?;
     let least = pending.least_cost(room.class, ledger.now());
     let plans = is_entitled.then(|| plan(room, Grounds::Right, least, fit)).transpose()?.flatten();
     let Some((mut plans, cost)) = plans else {
-        let release =
-            room.gang.map(|gang| gang::move_for_plan(room, gang, fit)).transpose()?.flatten();
+        let Some(gang) = room.gang else {
+            // Where an ask lacks no room, or lacks quota, a larger one can have other rights.
+            let index = pending.candidates();
+            let lacks_only_room = index.outdated().is_empty()
+                && !index.may_have_room(&room.class.needs.resources)
+                && !Quota::of(room).is_short();
+            let note = lacks_only_room
+                .then(|| Box::new(Update::InVain(room.class.clone(), priority).into()));
+            return Ok(Preemption::InVain(note));
+        };
+        let release = gang::move_for_plan(room, gang, fit)?;
         return Ok(release.map_or(Preemption::InVain(None), |it| Preemption::Go(vec![it])));
     };
     let (mut evictions, mut allowed) = (0, 0);

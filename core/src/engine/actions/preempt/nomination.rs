@@ -42,7 +42,7 @@ pub fn check_nomination(
     }
     let would_fit = |it: NodeDryRun<'_>| {
         it.has_room()
-            && ((is_inert && is_admitted) || {
+            && (is_admitted || {
                 let changes = underway(&room, fit);
                 it.is_admitted(&mut fit.assuming(&changes))
             })

@@ -116,11 +116,13 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         Some((run.room, candidates.collect(), rights.contended.clone()))
     }
 
-    /// The most that the ask could free on such a node, as far as the index tells.
-    pub fn most_freed(&mut self, node: &NodeCandidates) -> Resources {
+    /// The most that the ask could free on such a node, as far as the index tells, with victims of a lower rank.
+    pub fn most_freed(&mut self, node: &NodeCandidates, below: Option<VictimCost>) -> Resources {
         let rights =
             self.rights_where(&self.size.beyond(&node.room).upper(&Quota::of(self.of.room).lack()));
-        rights.groups(node).fold(Resources::default(), |sum, (group, _)| sum.plus(&group.total))
+        let groups =
+            rights.groups(node).filter(|(it, _)| below.is_none_or(|below| it.alone.rank() < below));
+        groups.fold(Resources::default(), |sum, (group, _)| sum.plus(&group.total))
     }
 
     /// Visits the nodes with the most promise first, until none that is left could do better.
@@ -141,31 +143,36 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         let is_enough =
             |best: &Option<Plan<'_>>| cost(best).is_some_and(|it| it <= least.max(floor));
         // Mostly the node that the last such ask got has as much to give again.
-        if least != VictimCost::default() && progress.visited.insert(self.start.clone()).is_none() {
+        let refuses = |node: &NodeName, fit: &mut Filters<'_>| {
+            needs.class.is_some_and(|it| fit.refuses_in_any_case(it, node))
+        };
+        if least != VictimCost::default()
+            && progress.visited.insert(self.start.clone()).is_none()
+            && !refuses(&self.start, fit)
+        {
             *best = self.plan_on(&self.start.clone(), fit)?;
             fit.slice.note_advance();
         }
         if is_enough(best) {
             return Ok(());
         }
-        let pool = needs.pool(room.ledger().nodes().len().div_ceil(8), fit);
+        let most = room.ledger().nodes().len().div_ceil(8);
+        let pool = Some(fit.near(needs.class, most)).filter(|it| it.nodes().is_some());
+        let pool = pool.unwrap_or_else(|| needs.pool(most, fit));
         let mut nodes = self.ranking(&pool);
         while !is_enough(best)
             && let Some((bound, node)) = nodes.next(cost(best), |it| self.least_on(it, &over))
         {
             fit.slice.charge(Visit::Node, 1 + 2 * nodes.take_visited());
-            if progress.visited.contains(node)
-                || needs.class.is_some_and(|it| !fit.shim().is_in_pool(it, node))
-            {
+            if progress.visited.contains(node) || refuses(node, fit) {
                 continue;
             } else if progress.spent >= FURTHER_NODES {
                 break;
             }
             fit.slice.pause_if_over()?;
             let bound = bound.max(floor);
-            let rank = |cost: VictimCost| (cost.protection(), cost.highest_priority);
-            progress.spent +=
-                cost(best).map_or(0, |it| if rank(it) == rank(bound) { IF_ONLY_FEWER } else { 1 });
+            progress.spent += cost(best)
+                .map_or(0, |it| if it.rank() == bound.rank() { IF_ONLY_FEWER } else { 1 });
             *best = self.cheaper_than(cost(best), bound, node, fit)?.or(best.take());
             progress.visited.insert(node.clone());
             fit.slice.note_advance();

@@ -188,6 +188,7 @@ fn input_past_a_limit_is_refused() {
         in_partition(&format!("placementrules: [{}]", numbered(1001, "{name: user}"))),
         in_partition("placementrules: [{name: user, filter: {users: ['(a{999}){999}']}}]"),
         matching(200, "(a{99}){9}"),
+        format!("{{{}}}", numbered(50_001, "k#: 1")),
     ];
     expect![[r#"
         line 1: the file is larger than 16 MiB
@@ -199,6 +200,7 @@ fn input_past_a_limit_is_refused() {
         line 3: there are more than 1000 placement rules
         line 3: `(a{999}){999}` is not a regular expression: compiled regex exceeded size limit
         line 3: the regular expressions take more than 32 MiB together
+        line 1: a mapping has more than 50000 keys
     "#]]
     .assert_eq(&refusals.map(|text| findings(&text) + "\n").concat());
 }
