@@ -344,7 +344,10 @@ impl Shape {
         Self {
             name: "preemptors with affinity",
             build: |it, n| {
-                it.full(8 * n, 16);
+                it.queue("a", json!({}));
+                it.fill(8 * n, 16, "a", |pod, k| {
+                    set(pod, "spec", "priority", json!(i32::from(k % 4 == 0)))
+                });
                 it.preemptors(32 * n, |pod, k| {
                     in_one_rack(pod, "four", k);
                     label(pod, "four", "none");
