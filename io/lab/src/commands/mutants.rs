@@ -16,6 +16,11 @@ use crate::cargo;
 const TEST: &str = "generated_histories_keep_every_property";
 /// All that cargo needs to load the workspace.
 const SOURCES: [&str; 6] = ["Cargo.toml", "Cargo.lock", "core", "fuzz", "io", "proptests"];
+/// Most mutants are caught by the first few histories, and optimising one takes minutes.
+const UNOPTIMISED: [&str; 2] = [
+    "--config=profile.test.package.alicorn-core.opt-level=0",
+    "--config=profile.test.package.alicorn-proptests.opt-level=0",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -139,6 +144,7 @@ fn test(scratch: &Path, name: &str, edits: &[Edit], histories: Histories) -> Res
     cargo::command("test")
         .current_dir(&source)
         .args(["--package=alicorn-proptests", program, "--target-dir=../build"])
+        .args(if edits.is_empty() { &[][..] } else { &UNOPTIMISED })
         .args(["--", "--exact", TEST])
         // The seeds and their number are those of CI.
         .env_remove("ALICORN_SEED")

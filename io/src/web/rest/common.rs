@@ -128,7 +128,10 @@ pub(super) fn view(render: fn(&Engine, &RestRequest) -> Answer) -> MethodRouter<
             return Err(Failure::not_found("Partition"));
         }
         let snapshot = async { Ok(server.source.engine().await?) };
-        server.answers.compute(snapshot, move |engine| render(&engine, &request)).await
+        server
+            .answers
+            .compute_for(uri.path(), snapshot, move |engine| render(&engine, &request))
+            .await
     })
 }
 

@@ -295,7 +295,11 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         let contended =
             if run.has_room() { respectful.as_ref().unwrap_or(&run) } else { &run }.lacking();
         let rights = self.rights(contended);
-        let Some(scope) = &rights.scope else { return Some((respectful.unwrap_or(run), rights)) };
+        let Some(scope) = &rights.scope else {
+            // It needs no right of its own for free room, if its gang has one for what it really lacks.
+            let passes = self.of.grounds == Grounds::Eviction && run.has_room();
+            return Some((respectful.filter(|_| !passes).unwrap_or(run), rights));
+        };
         // Room that its victims free is its own. But it does not just take what is set aside under its own guarantee.
         let is_rival = |holder: &Holder| {
             pending
