@@ -38,3 +38,12 @@ fn preemptors_that_wait_for_each_other_all_get_their_room_soon() {
         assert!(Cluster::playing(shape, 40, Limits::default()).expect(name).bound > 512);
     }
 }
+
+/// The index does not know which budgets earlier victims have used up, and their nodes fill a batch of its ranking.
+#[test]
+fn searches_do_not_return_to_the_nodes_whose_budgets_are_used_up() {
+    let shape = Shape::ALL.iter().find(|it| it.name == "budgets that allow one").unwrap();
+    let [small, large] =
+        [6, 60].map(|it| Cluster::playing(shape, it, Limits::default()).unwrap().work);
+    assert!(large <= 15 * small, "{small} units, then {large}");
+}

@@ -102,7 +102,11 @@ impl<'a> Ranking<'a> {
                 .chain(too_much)
                 .min();
             let cheapest = self.unranked.peek().and_then(|(it, _)| it.groups.first());
-            if cheapest.is_some_and(|(it, _)| best.is_none_or(|best| it.alone < best)) {
+            // Once a node has cost more than its bound, those near it in the index may too. Then ties go by name.
+            let ties_count = too_much.is_some() && best < too_much;
+            let may_be_first =
+                |alone| best.is_none_or(|it| alone < it || (ties_count && alone == it));
+            if cheapest.is_some_and(|(it, _)| may_be_first(it.alone)) {
                 self.rank_more(BATCH);
                 continue;
             }
