@@ -13,6 +13,9 @@ yunikornDefaults: {}
 # "[::]" on an IPv6 cluster.
 listenHost: 0.0.0.0
 
+# `text` or `json`, for the scheduler and the webhook.
+logFormat: text
+
 # The scheduler. One replica leads, and the others stand by.
 replicaCount: 2
 resources:
@@ -37,6 +40,11 @@ service:
   type: ClusterIP
   port: 9080
   portWeb: 9889
+
+# Serves REST and metrics over TLS, to callers whom RBAC allows. Not with enableWebService.
+access:
+  enabled: false
+  tlsSecret: ""  # a Secret with tls.crt, tls.key and ca.crt, valid for yunikorn-service.NAMESPACE.svc
 
 # An engine in another process, in place of the built-in one.
 engine:
@@ -84,3 +92,8 @@ ingress:
 prometheusRule:
   enabled: false
   labels: {}
+
+# files/dashboard.json as a ConfigMap, for Grafana's sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

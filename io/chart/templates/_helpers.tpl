@@ -98,3 +98,14 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- $defaults := dict "readOnlyRootFilesystem" true "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL")) -}}
 securityContext: {{ mergeOverwrite $defaults . | toJson }}
 {{- end }}
+
+{{/* Takes labels or annotations. `--set` makes a number of `1`, and Kubernetes takes only strings. */}}
+{{- define "alicorn.strings" -}}
+{{- $strings := dict }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $_ := set $strings $key (ternary $value (toJson $value) (kindIs "string" $value)) }}
+{{- end }}
+{{- end }}
+{{- toJson $strings }}
+{{- end }}

@@ -9,6 +9,9 @@
             - admission
             - --namespace={{ .Release.Namespace }}
             - --listen={{ .Values.listenHost }}:9089
+            {{- if eq (toString .Values.logFormat) "json" }}
+            - --log-format=json
+            {{- end }}
           ports:
             - {name: webhook-api, containerPort: 9089, protocol: TCP}
           readinessProbe:

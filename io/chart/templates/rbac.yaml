@@ -17,12 +17,18 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  {{- if (.Values.access).enabled }}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: alicorn, namespace: {{ quote .Release.Namespace }}}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [yunikorn-configs, yunikorn-defaults], verbs: [list, watch]}
+  # It writes this by server-side apply, which names the object, so that `create` can be limited too.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [alicorn-last-good], verbs: [get, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [alicorn], verbs: [get, update]}
 {{- $accounts := list "alicorn" }}

@@ -1,4 +1,6 @@
 {{- $it := dict "root" . "component" "yunikorn-scheduler" "values" .Values "account" "alicorn" "security" .Values.podSecurityContext }}
+{{- $access := (.Values.access).enabled }}
+{{- $scheme := ternary "HTTPS" "HTTP" (not (empty $access)) }}
 {{- include "alicorn.deployment" $it }}
       containers:
         - name: alicorn
@@ -8,6 +10,15 @@
             - --namespace={{ .Release.Namespace }}
             - --listen={{ .Values.listenHost }}:9080
             - --leader-elect
+            {{- if eq (toString .Values.logFormat) "json" }}
+            - --log-format=json
+            {{- end }}
+            {{- if $access }}
+            - --check-access
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
+            - --tls-ca=/tls/ca.crt
+            {{- end }}
             {{- with .Values.engine.url }}
             - {{ print "--engine=" . | quote }}
             {{- end }}
@@ -15,8 +26,13 @@
             - --engine-ca=/engine/ca.crt
             - --engine-cert=/engine/tls.crt
             - --engine-key=/engine/tls.key
+            {{- end }}
           volumeMounts:
+            {{- if .Values.engine.tlsSecret }}
             - {name: engine, mountPath: /engine, readOnly: true}
+            {{- end }}
+            {{- if $access }}
+            - {name: tls, mountPath: /tls, readOnly: true}
             {{- end }}
           env:
             - name: POD_IP
@@ -25,11 +41,11 @@
           ports:
             - {name: http1, containerPort: 9080, protocol: TCP}
           readinessProbe:
-            httpGet: {path: /readyz, port: http1}
+            httpGet: {scheme: {{ $scheme }}, path: /readyz, port: http1}
             periodSeconds: 5
             timeoutSeconds: 12
           livenessProbe:
-            httpGet: {path: /healthz, port: http1}
+            httpGet: {scheme: {{ $scheme }}, path: /healthz, port: http1}
             periodSeconds: 15
             timeoutSeconds: 12
             failureThreshold: 4
@@ -44,11 +60,15 @@
           resources: {{ toJson .Values.web.resources }}
           {{- include "alicorn.containerSecurity" .Values.webSecurityContext | nindent 10 }}
         {{- end }}
-      {{- with .Values.engine.tlsSecret }}
       volumes:
+        {{- with .Values.engine.tlsSecret }}
         - name: engine
           secret: {secretName: {{ quote . }}}
-      {{- end }}
+        {{- end }}
+        {{- if $access }}
+        - name: tls
+          secret: {secretName: {{ quote .Values.access.tlsSecret }}}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service

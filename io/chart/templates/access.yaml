@@ -1,0 +1,21 @@
+{{- if (.Values.access).enabled }}
+{{- if not .Values.access.tlsSecret }}
+{{- fail "access.enabled needs access.tlsSecret, the name of a Secret with tls.crt, tls.key and ca.crt" }}
+{{- end }}
+{{- if .Values.enableWebService }}
+{{- fail "access.enabled cannot be combined with enableWebService, because yunikorn-web sends no token" }}
+{{- end -}}
+# For callers. The chart binds them to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: alicorn-metrics-reader}
+rules:
+  - {nonResourceURLs: [/metrics, /ws/v1/metrics], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: alicorn-reader}
+rules:
+  - {nonResourceURLs: [/ws/v1/*], verbs: [get]}
+  - {nonResourceURLs: [/ws/v1/validate-conf], verbs: [post]}
+{{- end }}
