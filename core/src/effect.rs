@@ -43,6 +43,8 @@ pub enum Effect {
     Nominate { pod: PodRef, node: Option<NodeName> },
     /// Set or clear the pod's annotation [`SavedState::ANNOTATION`], together with its condition or its bind.
     Save { pod: PodRef, state: Option<Arc<SavedState>> },
+    /// For the log. The message names the PodGroup, and its pods get it as their condition.
+    PodGroupTimedOut(Text),
 }
 
 /// What the volume controller, or a provisioner, waits for. It may land only on the object with `uid` and `version`.

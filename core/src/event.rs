@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Config;
+use crate::engine::{Config, SavedQueues};
 use crate::model::{
     Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, Policy, PolicyId,
     StorageId, StorageObject, Text, WorkloadId, WorkloadStatus,
@@ -27,6 +27,9 @@ pub enum Event {
     /// Stop writing, and go on observing.
     Follow,
     Configured(Config),
+    /// What [`State::saved_queues`](crate::State::saved_queues) last gave, in any process. It belongs right after
+    /// [`Self::Lead`].
+    QueuesRestored(Arc<SavedQueues>),
     /// The process is about to end. No bind, volume write, eviction or placeholder is started after this.
     ShuttingDown,
 

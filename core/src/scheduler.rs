@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::effect::{Effect, Effects};
-use crate::engine::{Config, Engine};
+use crate::engine::{Config, Engine, SavedQueues};
 use crate::event::{Event, Kind};
 use crate::fit::RoomCache;
 use crate::lifecycle::{Explanation, Lifecycle, Readiness, SchedulingState, SourceState};
@@ -130,6 +130,12 @@ impl State {
         self.engine.as_ref()
     }
 
+    /// What the next leader needs, to go on draining queues. `None` unless this is a leader that has recovered, with
+    /// the built-in engine.
+    pub fn saved_queues(&self) -> Option<SavedQueues> {
+        self.engine().filter(|_| self.readiness() == Readiness::Ready)?.saved_queues()
+    }
+
     /// Answers a remote engine's questions.
     pub fn fit(&self) -> impl Fit {
         self.lifecycle.fit()
@@ -212,6 +218,7 @@ impl State {
         match &event {
             Event::EngineConnected | Event::EngineLost | Event::EngineReplied(_) => return,
             Event::Configured(config) => engine.configure(config.clone()),
+            Event::QueuesRestored(saved) => engine.restore_queues(saved.clone()),
             Event::Lead | Event::Follow => *engine = Engine::new(engine.config().clone()),
             _ => {}
         }

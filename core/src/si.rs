@@ -366,6 +366,12 @@ impl fmt::Display for PendingReason {
         };
         match self {
             Self::Nodes => f.write_str("no node takes this pod"),
+            Self::Quota { queue, holder: LimitOwner::Queue, resource, max: 0, .. }
+            | Self::Gang { queue, holder: LimitOwner::Queue, resource, max: 0, .. }
+                if resource.as_str() == "pods" =>
+            {
+                write!(f, "queue {queue} is stopped, and starts no pods")
+            }
             Self::Quota { queue, holder, resource, max, lacking } => {
                 let (max, lacking) = (resource.quantity(*max), resource.quantity(*lacking));
                 let subject = subject(queue, holder);

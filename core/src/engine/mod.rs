@@ -21,6 +21,7 @@ mod victim_cost;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::smallvec;
 
@@ -33,6 +34,7 @@ use decision::{Decision, Decisions};
 use filters::{Filters, Remote};
 use history::History;
 pub use history::{ApplicationHistory, ApplicationStage, Counts, EventRecord, UsageSample};
+pub use ledger::SavedQueues;
 use ledger::{Change, Ledger, Op};
 use partition::Partition;
 pub use report::{
@@ -68,6 +70,16 @@ impl Engine {
     /// Applications stay in their queues.
     pub fn configure(&mut self, config: Config) {
         self.carry_out(Ok(smallvec![Op::Configure(config).into()]));
+    }
+
+    pub(crate) fn restore_queues(&mut self, saved: Arc<SavedQueues>) {
+        self.carry_out(Ok(smallvec![Op::RestoreQueues(saved).into()]));
+    }
+
+    /// `None` until the restored queues have their applications back.
+    pub(crate) fn saved_queues(&self) -> Option<SavedQueues> {
+        let ledger = self.ledger();
+        ledger.restored().is_none().then(|| SavedQueues::of(ledger.config(), ledger.queues()))
     }
 
     pub fn set_time(&mut self, now: Instant) {
@@ -136,6 +148,7 @@ impl Engine {
         let result = decisions.and_then(|decisions| {
             for decision in decisions {
                 history.note_rejection(&decision, partition.ledger());
+                history.note_preemption(&decision, partition.ledger());
                 partition.apply(decision)?;
             }
             partition.rerank()
@@ -217,7 +230,8 @@ impl Engine {
         report::application(&self.partition, self.history.applications().live().get(id)?)
     }
 
-    pub(crate) fn queue_of(&self, id: &ApplicationId) -> Option<&QueuePath> {
+    /// Of a live application.
+    pub fn queue_of(&self, id: &ApplicationId) -> Option<&QueuePath> {
         Some(&self.ledger().applications().get(id)?.owner.chain.queue)
     }
 

@@ -60,4 +60,7 @@ catalogue! {
     OrderIsKept,
     ThrottledPodKeepsItsRoom,
     ThrottledPodIsBound,
+    DrainingQueueKeepsItsApplications,
+    DrainedQueueGoes,
+    StoppedQueueStartsNothing,
 }

@@ -204,6 +204,7 @@ impl Witness {
                 | Effect::Save { .. }
                 | Effect::Announce { .. }
                 | Effect::Warn(_)
+                | Effect::PodGroupTimedOut(_)
                 | Effect::Engine(_)
         );
         require!(
@@ -275,7 +276,7 @@ impl Witness {
                 self.record.check_target(pod)
             }
             Effect::Announce { pod, .. } => self.record.check_target(pod),
-            Effect::Warn(_) => Ok(()),
+            Effect::Warn(_) | Effect::PodGroupTimedOut(_) => Ok(()),
             Effect::Engine(request) => {
                 if let Request::Release(release) = request {
                     self.victims.release(release, &self.record, &self.binds)?;

@@ -152,6 +152,7 @@ impl Lifecycle {
         match event {
             Tick(now) => out.set_time(now),
             Configured(_) => link.retry_rejected_applications(out),
+            QueuesRestored(_) => {}
             ShuttingDown => link.shut_down(),
             Lead | Follow | EngineConnected | EngineLost => {
                 if event == Lead {

@@ -20,6 +20,7 @@ mod pod_groups;
 mod pods;
 mod preemption;
 mod protocol;
+mod queue_states;
 mod queues;
 mod recovery;
 mod reservations;

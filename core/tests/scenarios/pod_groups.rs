@@ -41,6 +41,7 @@ fn a_group_gives_its_room_up_after_its_time_out() {
     check(expect![[r#"
         given node n1 cpu=2; pod busy app=busy on=n1; podgroup g min=2 timeout=10; pod a,b podgroup=g; pod other app=other
         wait 10s
+          => at 10s, log: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 10s, nominate a for no node
           => at 10s, a waits, WaitingForGang: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 10s, b waits, WaitingForGang: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some

@@ -98,12 +98,14 @@ fn a_pod_group_gives_up_at_its_first_deadline_and_then_has_twice_the_time() {
         given node n1 cpu=1; podgroup g min=2 timeout=10; pod a,b podgroup=g; wait 6s
         given restart; lead; list
         wait 25s
+          => at 10s, log: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 10s, nominate a for no node
           => at 10s, a waits, WaitingForGang: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 10s, b waits, WaitingForGang: PodGroup default/g gave up its room: after 10 s, 1 of 2 pods had some
           => at 11s, nominate a for n1
           => at 11s, a waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
           => at 11s, b waits, Unschedulable: 0/1 nodes are available: 1 Insufficient cpu.
+          => at 31s, log: PodGroup default/g gave up its room: after 20 s, 1 of 2 pods had some
           => at 31s, nominate a for no node
           => at 31s, a waits, WaitingForGang: PodGroup default/g gave up its room: after 20 s, 1 of 2 pods had some
           => at 31s, b waits, WaitingForGang: PodGroup default/g gave up its room: after 20 s, 1 of 2 pods had some

@@ -173,7 +173,7 @@ impl World {
             Effect::Warn(message) if message.as_str().starts_with("a bug in Alicorn") => {
                 return Err(Failure::new(Property::NothingPanics, message.to_string()));
             }
-            Effect::Announce { .. } | Effect::Warn(_) => {}
+            Effect::Announce { .. } | Effect::Warn(_) | Effect::PodGroupTimedOut(_) => {}
             Effect::Engine(request) => match &mut self.connection {
                 Some(connection) => connection.send(request),
                 None => {

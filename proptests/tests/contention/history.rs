@@ -26,7 +26,23 @@ pub struct History {
 pub struct Queue {
     pub guarantee: [Option<i32>; 2],
     pub max: [Option<i32>; 2],
+    #[serde(default)]
+    pub state: QueueState,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum QueueState {
+    #[default]
+    Active,
+    Stopped,
+    /// By its property.
+    Draining,
+    /// From the file, so that it drains too.
+    Removed,
+}
+
+/// The queue that never drains. It gets the jobs of those that do.
+pub const LAST_QUEUE: usize = 2;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Node {
@@ -78,6 +94,20 @@ pub enum Move {
     /// Another scheduler nominates a pod of one core and the highest priority for it, and later gives up.
     Nominate(usize),
     Restart,
+    /// The job's queue is stopped, the job is submitted, and later the queue is started again.
+    SubmitWhileStopped(Job),
+    /// `while_down`: between the end of one process and the start of the next.
+    Drain {
+        queue: usize,
+        by_removal: bool,
+        while_down: bool,
+    },
+}
+
+impl Queue {
+    pub fn drains(&self) -> bool {
+        matches!(self.state, QueueState::Draining | QueueState::Removed)
+    }
 }
 
 impl Job {
@@ -124,7 +154,7 @@ fn queue() -> impl Strategy<Value = Queue> {
     let guarantee = [weighted(0.5, 1..=6), weighted(0.25, 1..=3)];
     (guarantee, [weighted(0.3, 2..=6), weighted(0.1, 1..=3)]).prop_map(|(guarantee, max)| {
         let max = [0, 1].map(|at| max[at].map(|max: i32| max.max(guarantee[at].unwrap_or(0))));
-        Queue { guarantee, max }
+        Queue { guarantee, max, state: QueueState::Active }
     })
 }
 
@@ -171,5 +201,8 @@ fn moves() -> impl Strategy<Value = Move> {
         2 => (1..400u64).prop_map(Move::Throttle),
         1 => (0..4usize).prop_map(Move::Nominate),
         2 => Just(Move::Restart),
+        1 => job().prop_map(Move::SubmitWhileStopped),
+        1 => (0..LAST_QUEUE, any::<bool>(), any::<bool>())
+            .prop_map(|(queue, by_removal, while_down)| Move::Drain { queue, by_removal, while_down }),
     ]
 }

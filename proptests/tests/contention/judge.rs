@@ -1,8 +1,9 @@
 //! Holds what the scheduler does against what the oracle finds.
 
+use alicorn_core::engine::Engine;
 use alicorn_core::invariants::Invariant::{self, *};
 
-use crate::history::Kind;
+use crate::history::{Kind, QueueState};
 use crate::oracle::{Cluster, Demand, Pod, State};
 
 pub type Verdict = Result<(), String>;
@@ -28,6 +29,9 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
                 format!("{} could evict {}", pods(), names(victims))
             })?;
         }
+        require(!cluster.lacks_only_held_room(demand), GuaranteeIsHonoured, || {
+            format!("{} waits for room that another queue's gang only holds", pods())
+        })?;
         // Room may be set aside for another, but only for one that waits for more of it.
         let is_excuse = |other: &&Demand<'_>| {
             !cluster.fits(other) && cluster.jobs[other.job].priority >= priority
@@ -41,11 +45,34 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
     Ok(())
 }
 
+/// Long after the last change.
+pub fn queues(cluster: &Cluster, engine: &Engine) -> Verdict {
+    // The application of a task group is rejected if that is too large for its queue.
+    let has_application = |pod: &&Pod| pod.runs() || cluster.jobs[pod.job].kind != Kind::TaskGroup;
+    for pod in cluster.pods.iter().filter(has_application) {
+        let (id, queue) = (format!("j{:03}", pod.job), cluster.queue_of(pod));
+        let is_in = engine.queue_of(&id.as_str().into());
+        let drains = cluster.queues[queue].drains();
+        let invariant = if drains { DrainingQueueKeepsItsApplications } else { RestartEquivalence };
+        let holds = is_in.is_some_and(|it| it.as_str() == format!("root.q{queue}"));
+        require(holds, invariant, || format!("{id} is in {is_in:?}"))?;
+    }
+    for (number, queue) in cluster.queues.iter().enumerate() {
+        let is_empty = cluster.pods.iter().all(|pod| cluster.queue_of(pod) != number);
+        let exists = engine.queue_settings(&format!("root.q{number}").into()).is_some();
+        let lingers = queue.state == QueueState::Removed && is_empty && exists;
+        require(!lingers, DrainedQueueGoes, || format!("q{number} is empty, and stays"))?;
+    }
+    Ok(())
+}
+
 /// `cluster` is as it was before. `is_nominated`: the pod has preempted, or is one of a gang.
 pub fn bind(cluster: &Cluster, pod: &Pod, node: usize, is_nominated: bool) -> Verdict {
     let (job, is_other) = (&cluster.jobs[pod.job], |it: &Pod| {
         it.name != pod.name && (it.runs() || it.is_placeholder)
     });
+    let is_stopped = cluster.queues[job.queue].state == QueueState::Stopped;
+    require(!is_stopped, StoppedQueueStartsNothing, || format!("{} is bound", pod.name))?;
     let (used, max) = (cluster.usage(job.queue, is_other), cluster.queues[job.queue].max);
     let is_within = (0..2)
         .all(|at| pod.size[at] == 0 || max[at].is_none_or(|max| used[at] + pod.size[at] <= max));

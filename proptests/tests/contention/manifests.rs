@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::history::{Job, Kind, Node, Queue, Rule, Size};
+use crate::history::{Job, Kind, Node, Queue, QueueState, Rule, Size};
 
 /// No gang of a history reaches it.
 const TIMEOUT: u32 = 1_000_000;
@@ -12,8 +12,15 @@ pub fn queues(queues: &[Queue]) -> String {
         let given = [("vcore", cores), ("example.com/gpu", gpus)].into_iter();
         Value::from_iter(given.filter_map(|(name, amount)| Some((name, amount?))))
     };
-    let leaves = queues.iter().enumerate().map(|(number, queue)| {
-        json!({"name": format!("q{number}"), "resources": {"guaranteed": amounts(queue.guarantee), "max": amounts(queue.max)}})
+    let leaves = queues.iter().enumerate().filter_map(|(number, queue)| {
+        let state = match queue.state {
+            QueueState::Active => "active",
+            QueueState::Stopped => "stopped",
+            QueueState::Draining => "draining",
+            QueueState::Removed => return None,
+        };
+        let resources = json!({"guaranteed": amounts(queue.guarantee), "max": amounts(queue.max)});
+        Some(json!({"name": format!("q{number}"), "resources": resources, "properties": {"alicorn.state": state}}))
     });
     let root = json!({"name": "root", "submitacl": "*", "properties": {"preemption.delay": "10s"}, "queues": Vec::from_iter(leaves)});
     json!({"partitions": [{"name": "default", "placementrules": [{"name": "provided"}], "queues": [root]}]}).to_string()

@@ -158,6 +158,20 @@ impl Cluster {
         all
     }
 
+    /// Whether a single pod is within its guarantee, and would fit but for what other queues' gangs of no higher
+    /// priority hold. It needs no victim for that.
+    pub fn lacks_only_held_room(&self, demand: &Demand<'_>) -> bool {
+        let Job { queue, priority, .. } = self.jobs[demand.job];
+        let stays = |pod: &Pod| {
+            pod.runs() || self.queue_of(pod) == queue || self.jobs[pod.job].priority > priority
+        };
+        demand.pods.len() == 1
+            && self.assignments(demand, &stays).any(|it| {
+                self.is_within_guarantee(queue, &it, &stays)
+                    && self.has_room(demand, &it, &stays, true)
+            })
+    }
+
     pub fn harm(&self, victims: &[&Pod]) -> Harm {
         let others = |of: &Pod| {
             Vec::from_iter(self.pods.iter().filter(|pod| pod.job == of.job && !pod.is_stuck()))

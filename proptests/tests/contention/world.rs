@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use alicorn_core::engine::Config;
 use alicorn_core::invariants::Invariant::{
-    CauseIsTrue, MembersKeepTheirRoom, NobodyStarves, PreemptionEnds, RestartEquivalence,
-    ThrottledPodIsBound, ThrottledPodKeepsItsRoom,
+    CauseIsTrue, MembersKeepTheirRoom, NobodyStarves, PreemptionEnds, ThrottledPodIsBound,
+    ThrottledPodKeepsItsRoom,
 };
 use alicorn_core::invariants::{Checker, Invariant};
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
@@ -18,7 +18,7 @@ use alicorn_core::{
 };
 use serde_json::{Value, json};
 
-use crate::history::{self, History, Job, Move, Node};
+use crate::history::{self, History, Job, LAST_QUEUE, Move, Node, QueueState};
 use crate::judge::{self, Verdict, require};
 use crate::manifests;
 use crate::oracle::{Cluster, Pod, State};
@@ -144,8 +144,33 @@ impl World {
                 self.create(pod);
             }
             Move::Restart => self.restart(),
+            Move::SubmitWhileStopped(job) => {
+                let queue = self.open_queue(job.queue);
+                self.set_queue_state(queue, QueueState::Stopped);
+                self.submit(job);
+                self.run(REST)?;
+                self.set_queue_state(queue, QueueState::Active);
+            }
+            &Move::Drain { queue, by_removal, while_down } if self.open_queue(queue) == queue => {
+                let state = if by_removal { QueueState::Removed } else { QueueState::Draining };
+                self.set_queue_state(queue, state);
+                if while_down {
+                    self.restart();
+                }
+            }
+            Move::Drain { .. } => {}
         }
         Ok(())
+    }
+
+    fn set_queue_state(&mut self, queue: usize, state: QueueState) {
+        self.cluster.queues[queue].state = state;
+        self.config = Config::parse(&manifests::queues(&self.cluster.queues)).unwrap();
+        self.inbox.push_back(Event::Configured(self.config.clone()));
+    }
+
+    fn open_queue(&self, queue: usize) -> usize {
+        if self.cluster.queues[queue].drains() { LAST_QUEUE } else { queue }
     }
 
     fn rest(&mut self) -> Verdict {
@@ -192,15 +217,7 @@ impl World {
             ),
         ];
         cases.into_iter().for_each(|(case, is_reached)| self.reach(case, is_reached));
-        for application in self.state.engine().unwrap().applications() {
-            let job = &self.cluster.jobs
-                [application.id.as_str().trim_start_matches('j').parse::<usize>().unwrap()];
-            require(
-                application.queue.as_str() == format!("root.q{}", job.queue),
-                RestartEquivalence,
-                || format!("{} is in {}", application.id, application.queue),
-            )?;
-        }
+        judge::queues(&self.cluster, self.state.engine().unwrap())?;
         for pod in self.cluster.pods.iter().filter(|pod| pod.waits()) {
             let explanation = self.state.explain(&"ns".into(), &pod.name.as_str().into()).unwrap();
             judge::cause(&self.cluster, pod, explanation.message.as_str())?;
@@ -212,6 +229,7 @@ impl World {
     fn stream(&mut self, queues: &[usize]) -> Verdict {
         self.delete("critical");
         self.cluster.nominated = None;
+        let queues = Vec::from_iter(queues.iter().map(|it| self.open_queue(*it)));
         let jobs = self.cluster.jobs.len();
         let starving = |cluster: &Cluster| {
             cluster
@@ -265,6 +283,9 @@ impl World {
     }
 
     fn restart(&mut self) {
+        let saved = self.state.saved_queues();
+        let drains = |pod: &Pod| self.cluster.queues[self.cluster.queue_of(pod)].drains();
+        self.reach("a draining queue outlasts a restart", self.cluster.pods.iter().any(drains));
         (self.state, self.checker) =
             (alicorn_core::State::new().with_limits(self.limits), Checker::default());
         // Only a pod that has been bound tells a new process that its gang has started.
@@ -279,6 +300,7 @@ impl World {
         self.cluster.started.retain(has_run);
         self.inbox =
             [Event::Tick(self.now), Event::Configured(self.config.clone()), Event::Lead].into();
+        self.inbox.extend(saved.map(|it| Event::QueuesRestored(it.into())));
         let kinds = || [Kind::PodGroups].iter().chain(Kind::REQUIRED).copied();
         self.inbox.extend(kinds().map(Event::ListStarted));
         let namespace = self.decoder.namespace(r#"{"metadata":{"name":"ns","uid":"ns"}}"#).unwrap();
@@ -469,6 +491,7 @@ impl World {
 
     fn submit(&mut self, job: &Job) -> String {
         let (number, name) = (self.cluster.jobs.len(), format!("j{:03}", self.cluster.jobs.len()));
+        let job = &Job { queue: self.open_queue(job.queue), ..job.clone() };
         self.cluster.jobs.push(job.clone());
         if let history::Kind::PodGroup { .. } = job.kind {
             self.pod_groups.push(manifests::pod_group(&name, job));

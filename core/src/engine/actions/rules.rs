@@ -1,6 +1,7 @@
 //! Placement rules: which queue an application goes to.
 
-use crate::engine::config::policy::{self, DEEPEST_PATH, RECOVERY, Rule, RuleSource, prefixes};
+use crate::engine::config::policy::{self, DEEPEST_PATH, RECOVERY, prefixes};
+use crate::engine::config::policy::{QueueState, Rule, RuleSource};
 use crate::engine::ledger::{Ledger, Origin, Queues, ROOT};
 use crate::model::{QueuePath, Text};
 use crate::si::Application;
@@ -19,37 +20,61 @@ enum Miss {
 struct Placement<'a> {
     application: &'a Application,
     queues: &'a Queues,
+    /// Whether a queue that the file marks as draining takes it all the same.
+    was_admitted: bool,
 }
 
 pub fn place(application: &Application, ledger: &Ledger) -> Result<QueuePath, Text> {
-    let placement = Placement { application, queues: ledger.queues() };
-    let mut misses = Vec::new();
-    let mut is_hopeless = false;
-    for rule in &ledger.policy().rules {
-        match placement.resolve(rule).and_then(|path| placement.admit(path, rule.create)) {
-            Ok(path) => return Ok(path),
-            Err(Silent) => {}
-            Err(Skip(why)) => misses.push(why),
-            Err(Fatal(why)) => {
-                misses.push(why);
-                is_hopeless = true;
-                break;
-            }
-        }
-    }
-    if !is_hopeless && let Ok(path) = placement.admit(LAST_RESORT.into(), false) {
+    if let Some(path) = restored_queue(application, ledger) {
         return Ok(path);
     }
-    // After the last resort, or a restart would move a running application out from under its quota.
-    if application.forced {
-        return Ok(RECOVERY.into());
+    let (rules, queues) = (&ledger.policy().rules, ledger.queues());
+    let placement = Placement { application, queues, was_admitted: false };
+    match placement.by(rules) {
+        // After the last resort, or a restart would move a running application out from under its quota.
+        Err(_) if application.forced => {
+            let placement = Placement { was_admitted: true, ..placement };
+            Ok(placement.by(rules).unwrap_or_else(|_| RECOVERY.into()))
+        }
+        outcome => outcome,
     }
-    misses.dedup();
-    let why = if misses.is_empty() { "it names no queue".into() } else { misses.join("; ") };
-    Err(Text::message(format_args!("no placement rule matched: {why}")))
+}
+
+/// The queue that the application had before a restart, if that drains now.
+fn restored_queue(application: &Application, ledger: &Ledger) -> Option<QueuePath> {
+    let restored = ledger.restored()?;
+    let by_previous_file = || {
+        let (file, queues) = restored.previous()?;
+        Placement { application, queues, was_admitted: false }.by(&file.policy().rules).ok()
+    };
+    let path = restored.queue_of(&application.id).or_else(by_previous_file)?;
+    ledger.queues().is_draining(&path).then_some(path)
 }
 
 impl Placement<'_> {
+    fn by(&self, rules: &[Rule]) -> Result<QueuePath, Text> {
+        let mut misses = Vec::new();
+        let mut is_hopeless = false;
+        for rule in rules {
+            match self.resolve(rule).and_then(|path| self.admit(path, rule.create)) {
+                Ok(path) => return Ok(path),
+                Err(Silent) => {}
+                Err(Skip(why)) => misses.push(why),
+                Err(Fatal(why)) => {
+                    misses.push(why);
+                    is_hopeless = true;
+                    break;
+                }
+            }
+        }
+        if !is_hopeless && let Ok(path) = self.admit(LAST_RESORT.into(), false) {
+            return Ok(path);
+        }
+        misses.dedup();
+        let why = if misses.is_empty() { "it names no queue".into() } else { misses.join("; ") };
+        Err(Text::message(format_args!("no placement rule matched: {why}")))
+    }
+
     /// The path that a rule and its parent rules give, whether or not there is such a queue.
     fn resolve(&self, rule: &Rule) -> Result<QueuePath, Miss> {
         use RuleSource::{Fixed, Provided, Tag, User};
@@ -89,7 +114,7 @@ impl Placement<'_> {
         if prefixes(&path).any(|prefix| prefix == RECOVERY) {
             return Err(Skip(format!("queue {RECOVERY} takes only applications that already run")));
         }
-        let nearest = prefixes(&path).find_map(|prefix| self.queues.lineage(&prefix.into()).next());
+        let nearest = self.queues.nearest(&path);
         let Some((nearest, queue)) = nearest.filter(|(it, _)| create || **it == path) else {
             return Err(Skip(format!("queue {path} does not exist")));
         };
@@ -97,7 +122,9 @@ impl Placement<'_> {
         let lineage = || self.queues.lineage(nearest).map(|(_, queue)| queue);
         if exists && queue.policy.is_parent {
             Err(Skip(format!("queue {path} is a parent, and only leaves take applications")))
-        } else if lineage().any(|queue| queue.origin == Origin::Draining) {
+        } else if lineage().any(|queue| queue.origin == Origin::Draining)
+            || (!self.was_admitted && self.queues.has_state(nearest, QueueState::Draining))
+        {
             Err(Skip(format!("queue {path} is draining")))
         } else if !lineage().any(|queue| queue.policy.submitters.admits(user)) {
             Err(Skip(format!("user {} may not submit to queue {path}", user.name)))

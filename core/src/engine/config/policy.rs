@@ -81,6 +81,8 @@ pub(crate) struct Properties {
     pub preemption_delay: Duration,
     /// Without one, a queue that is over its max is left alone.
     pub quota_preemption_delay: Option<Duration>,
+    /// It holds for all the queues below too.
+    pub state: QueueState,
 }
 
 impl Default for Properties {
@@ -93,8 +95,18 @@ impl Default for Properties {
             preemption: PreemptionPolicy::Default,
             preemption_delay: Duration::from_secs(30),
             quota_preemption_delay: None,
+            state: QueueState::Active,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum QueueState {
+    Active,
+    /// It takes no new applications.
+    Draining,
+    /// None of its pods start.
+    Stopped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use super::findings::Findings;
 use super::node::Node;
-use super::policy::{ApplicationOrder, PreemptionPolicy, Properties};
+use super::policy::{ApplicationOrder, PreemptionPolicy, Properties, QueueState};
 use super::values::duration;
 use crate::model::Text;
 
 pub(super) type PropertyMap = BTreeMap<Text, Text>;
 
 const EVICTIONS_PER_MINUTE: &str = "alicorn.evictions.per.minute";
+const STATE: &str = "alicorn.state";
 /// An unknown key that begins with one of these is more likely a typo than the user's own note.
 const FAMILIES: [&str; 4] = ["application.", "preemption.", "priority.", "quota."];
 
@@ -22,7 +23,7 @@ struct Property {
 }
 
 const DURATION: &str = "a positive duration, such as 30s or 1h30m";
-const KNOWN: [Property; 7] = [
+const KNOWN: [Property; 8] = [
     Property {
         key: "application.sort.policy",
         takes: "`fifo` or `fair`",
@@ -79,6 +80,19 @@ const KNOWN: [Property; 7] = [
         takes: DURATION,
         apply: |it, value, _| duration(value).map(|delay| it.quota_preemption_delay = Some(delay)),
     },
+    Property {
+        key: STATE,
+        takes: "`active`, `draining` or `stopped`",
+        apply: |properties, _, lower| {
+            properties.state = match lower {
+                "active" => QueueState::Active,
+                "draining" => QueueState::Draining,
+                "stopped" => QueueState::Stopped,
+                _ => return None,
+            };
+            Some(())
+        },
+    },
 ];
 
 impl Property {
@@ -99,12 +113,12 @@ pub(super) fn parse(map: &PropertyMap) -> Properties {
     properties
 }
 
-/// What a configured queue starts with. An offset or a fence acts once, at the queue that sets it.
+/// What a configured queue starts with. An offset, a fence or a state acts once, at the queue that sets it.
 pub(super) fn inherited(parent: &PropertyMap) -> PropertyMap {
     let pass_down = |(key, value): (&Text, &Text)| {
         let is_disabled = || value.as_str().trim().eq_ignore_ascii_case("disabled");
         let value = match key.as_str() {
-            EVICTIONS_PER_MINUTE => return None,
+            EVICTIONS_PER_MINUTE | STATE => return None,
             "priority.offset" => "0".into(),
             "preemption.policy" if is_disabled() => value.clone(),
             "preemption.policy" | "priority.policy" => "default".into(),
@@ -130,7 +144,7 @@ pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> Prop
     for entry in listed.entries(findings).unwrap_or_default() {
         let Some(value) = entry.text(findings) else { continue };
         if entry.key.to_ascii_lowercase().starts_with("alicorn.") {
-            if let Err(cause) = check_rate_limit(&entry.key, value, is_top) {
+            if let Err(cause) = check_own(&entry.key, value, is_top) {
                 findings.fault(entry.line, cause);
             }
         } else if let Some(warning) = warning(&entry.key, value) {
@@ -141,10 +155,15 @@ pub(super) fn read(listed: &Node, is_top: bool, findings: &mut Findings) -> Prop
     properties
 }
 
-/// A mistake here is a fault and not a warning, because the eviction rate limit must not be lost silently.
-fn check_rate_limit(key: &str, value: &str, is_top: bool) -> Result<(), String> {
-    if key != EVICTIONS_PER_MINUTE {
-        Err(format!("unknown property `{key}`; Alicorn's only one is `{EVICTIONS_PER_MINUTE}`"))
+/// A mistake in one of Alicorn's own is a fault and not a warning, because a limit or a stop must not be lost silently.
+fn check_own(key: &str, value: &str, is_top: bool) -> Result<(), String> {
+    if let Some(known) = KNOWN.iter().find(|known| known.key == key) {
+        let set = known.set(&mut Properties::default(), value);
+        set.ok_or_else(|| format!("`{key}: {value}` must be {}", known.takes))
+    } else if key != EVICTIONS_PER_MINUTE {
+        Err(format!(
+            "unknown property `{key}`; Alicorn's are `{EVICTIONS_PER_MINUTE}` and `{STATE}`"
+        ))
     } else if !is_top {
         Err(format!("`{key}` belongs on the root queue of partition `default`"))
     } else if parse_rate_limit(value).is_none() {

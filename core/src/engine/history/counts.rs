@@ -23,6 +23,12 @@ pub struct Counts {
     pub rejected_applications: u64,
     pub completed_applications: u64,
     pub failed_applications: u64,
+    /// Victims of a pod that is within its queue's guarantee. Each victim counts in its own queue.
+    pub preempted_for_guarantee: u64,
+    pub preempted_for_daemon_set: u64,
+    pub preempted_over_max: u64,
+    /// Placeholders and unbound pods that gave up the room which they held for a gang.
+    pub gave_way: u64,
     pub removed_nodes: u64,
     pub rejected_nodes: u64,
 }

@@ -7,7 +7,7 @@ mod samples;
 #[cfg(test)]
 pub mod tests;
 
-use super::decision::Decision;
+use super::decision::{Decision, PreemptionReason, VictimReason};
 use super::ledger::PlacedState::{Overdue, Preempted};
 use super::ledger::{AllocationState, Change, Ledger, NodeChange, Queues};
 use crate::model::{ApplicationId, Instant, QueuePath};
@@ -89,6 +89,27 @@ impl History {
                 self.log(EngineEvent::Rejected(application.id.clone(), reason.clone()), ledger);
             }
             _ => {}
+        }
+    }
+
+    /// The ledger hears who the victims are, but not why.
+    pub fn note_preemption(&mut self, decision: &Decision, ledger: &Ledger) {
+        use PreemptionReason::{ForAsk, OverMax, ToMove};
+        if let Decision::ForGang(decisions) = decision {
+            decisions.iter().for_each(|it| self.note_preemption(it, ledger));
+        }
+        let Decision::Preempt(victims, reason) = decision else { return };
+        for (victim, why) in victims {
+            let counter: Counter = match (reason, why) {
+                (ToMove(_), _) | (_, VictimReason::GivesWay) => |it| &mut it.gave_way,
+                (OverMax(_), _) => |it| &mut it.preempted_over_max,
+                (ForAsk(ask, ..), _) if ask.required_node.is_some() => {
+                    |it| &mut it.preempted_for_daemon_set
+                }
+                (ForAsk(..), _) => |it| &mut it.preempted_for_guarantee,
+            };
+            let owner = victim.application.as_ref().and_then(|id| self.applications.live().get(id));
+            self.counters.count(counter, owner.map(|it| &it.queue), ledger.queues());
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use im::OrdMap;
 
 use super::{AllocationState, PlacedState, PriorityOffset, Queues, Record};
-use crate::engine::config::policy::{ANYONE, Max, groups_of};
+use crate::engine::config::policy::{ANYONE, Max, QueueState, groups_of};
 use crate::model::{ApplicationId, QueuePath, Resources, Text, User, narrow};
 use crate::si::{LimitOwner, PendingReason};
 use crate::sign::Sign;
@@ -62,6 +62,11 @@ impl LimitChain {
             let mut add = |owner, max: &Arc<Max>| {
                 limits.push(Limit { queue: path.clone(), owner, max: max.clone() })
             };
+            if policy.properties.state == QueueState::Stopped {
+                // Every pod asks for one of these.
+                let no_pods = Max { resources: [("pods".into(), 0)].into(), applications: None };
+                add(LimitOwner::Queue, &no_pods.into());
+            }
             if *policy.max != Max::default() {
                 add(LimitOwner::Queue, &policy.max);
             }

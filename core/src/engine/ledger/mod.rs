@@ -10,6 +10,7 @@ mod nodes;
 mod op;
 mod priority;
 mod queues;
+mod saved;
 #[cfg(test)]
 mod tests;
 
@@ -33,6 +34,8 @@ pub use nodes::NodeRecord;
 pub use op::{Change, Changes, NodeChange, Op, QueueChange, Timer};
 pub use priority::PriorityOffset;
 pub use queues::{Origin, Queue, Queues, ROOT};
+use saved::Restored;
+pub use saved::SavedQueues;
 
 /// A victim that is still there after this long, as on a dead node, is no longer waited for.
 const VICTIM_TIMEOUT: Duration = Duration::from_secs(600);
@@ -47,6 +50,7 @@ pub struct Ledger {
     /// Of all nodes.
     capacity: Resources,
     queues: Queues,
+    restored: Option<Restored>,
     /// Of the limits under which anything is in use.
     trackers: OrdMap<Limit, Tracker>,
     applications: OrdMap<ApplicationId, ApplicationRecord>,
@@ -66,9 +70,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(config: Config) -> Self {
-        let mut queues = Queues::default();
-        queues.configure(config.policy());
-        Self { config, queues, ..Self::default() }
+        Self { queues: Queues::new(&config), config, ..Self::default() }
     }
 
     pub fn now(&self) -> Instant {
@@ -93,6 +95,10 @@ impl Ledger {
 
     pub fn queues(&self) -> &Queues {
         &self.queues
+    }
+
+    pub fn restored(&self) -> Option<&Restored> {
+        self.restored.as_ref()
     }
 
     pub fn tracker(&self, limit: &Limit) -> Option<&Tracker> {
@@ -164,6 +170,7 @@ impl Ledger {
         self.nodes.is_empty()
             && self.capacity.is_zero()
             && self.queues.are_unused()
+            && self.restored.is_none()
             && self.trackers.is_empty()
             && self.applications.is_empty()
             && self.allocations.is_empty()
@@ -185,12 +192,18 @@ impl Ledger {
             Op::SetTime(now) => self.now = self.now.max(now),
             Op::Configure(config) => {
                 let before = self.queues.clone();
-                self.queues.configure(config.policy());
+                self.queues.configure(&config, &self.config);
                 self.changes.extend(self.queues.changes_since(&before));
                 let sorts_anew = config.policy().node_order != self.policy().node_order;
                 self.changes.extend(sorts_anew.then_some(Change::NodeOrder));
                 self.changes.push(Change::Configured);
                 self.config = config;
+            }
+            Op::RestoreQueues(saved) => {
+                let before = self.queues.clone();
+                self.restored = Some(Restored::new(saved, &self.config, &mut self.queues));
+                self.changes.extend(self.queues.changes_since(&before));
+                self.move_timer(None, Some(self.now), Timer::EndRecovery);
             }
             Op::AddNode(name, capacity) => {
                 self.capacity += &capacity;
@@ -293,6 +306,10 @@ impl Ledger {
                 self.changes.push(Change::Overdue(victim));
             }
             Timer::QuotaPreemption(queue) => self.set_quota_timer(queue, None),
+            Timer::EndRecovery => {
+                self.restored = None;
+                self.queues.prune_all(&mut self.changes);
+            }
         }
         Ok(())
     }

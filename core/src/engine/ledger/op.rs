@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use im::OrdSet;
 
-use super::{AllocationState, LimitChain, Origin, Record};
+use super::{AllocationState, LimitChain, Origin, Record, SavedQueues};
 use crate::engine::config::Config;
 use crate::engine::config::policy::QueuePolicy;
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources};
@@ -17,6 +17,8 @@ pub enum Op {
     SetTime(Instant),
     /// Applications stay in their queues, and under their old limits until [`Op::UpdateLimits`].
     Configure(Config),
+    /// Comes before the first application.
+    RestoreQueues(Arc<SavedQueues>),
     AddNode(NodeName, Resources),
     ResizeNode(NodeName, Resources),
     SetSchedulable(NodeName, bool),
@@ -54,6 +56,8 @@ pub enum Timer {
     StopRunning(ApplicationId),
     VictimOverdue(AllocationKey),
     QuotaPreemption(QueuePath),
+    /// Due at once, since the engine does no task until it has been sent every application.
+    EndRecovery,
 }
 
 pub type Changes = Vec<Change>;

@@ -7,7 +7,8 @@ use im::{OrdMap, OrdSet};
 use super::AllocationState::{self, Nominated, Orphan, Placed};
 use super::PlacedState::{Overdue, Preempted};
 use super::{Change, Changes, PriorityOffset, QueueChange, dynamic};
-use crate::engine::config::policy::{Policy, QueuePolicy, RECOVERY};
+use crate::engine::config::Config;
+use crate::engine::config::policy::{QueuePolicy, QueueState, RECOVERY, prefixes};
 use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources};
 use crate::si::Application;
 use crate::sign::Sign;
@@ -28,6 +29,8 @@ pub struct Queue {
     pub children: OrdSet<QueuePath>,
     pub policy: Arc<QueuePolicy>,
     pub origin: Origin,
+    /// The last file that listed it, if the one in force does not.
+    pub removed_from: Option<Config>,
     /// Its own.
     pub applications: OrdSet<ApplicationId>,
     pub running: u64,
@@ -99,6 +102,12 @@ impl Queue {
 }
 
 impl Queues {
+    pub fn new(config: &Config) -> Self {
+        let mut queues = Self::default();
+        queues.configure(config, config);
+        queues
+    }
+
     pub fn root(&self) -> Option<&QueuePath> {
         self.by_path.get_min().map(|(path, _)| path)
     }
@@ -112,6 +121,24 @@ impl Queues {
         let parent =
             |(_, queue): &NamedQueue<'_>| self.by_path.get_key_value(queue.parent.as_ref()?);
         std::iter::successors(self.by_path.get_key_value(path), parent)
+    }
+
+    /// The queue, or else the nearest one above where it would be.
+    pub fn nearest(&self, path: &QueuePath) -> Option<NamedQueue<'_>> {
+        prefixes(path).find_map(|prefix| self.by_path.get_key_value(&QueuePath::from(prefix)))
+    }
+
+    /// Whether the file gives this state to the queue, or to one above it.
+    pub fn has_state(&self, path: &QueuePath, state: QueueState) -> bool {
+        self.lineage(path).any(|(_, queue)| queue.policy.properties.state == state)
+    }
+
+    /// Whether a queue of this path takes no new applications, or would not if it were created.
+    pub fn is_draining(&self, path: &QueuePath) -> bool {
+        self.nearest(path).is_some_and(|(path, _)| {
+            self.has_state(path, QueueState::Draining)
+                || self.lineage(path).any(|(_, queue)| queue.origin == Origin::Draining)
+        })
     }
 
     /// The queue and all below it, parents first.
@@ -147,19 +174,34 @@ impl Queues {
         self.by_path.values().all(Queue::is_unused)
     }
 
-    pub fn configure(&mut self, policy: &Policy) {
-        for (path, settings) in &policy.queues {
+    pub fn configure(&mut self, config: &Config, previous: &Config) {
+        let listed = &config.policy().queues;
+        for (path, settings) in listed {
             let queue = self.ensure(path, QueuePolicy::default, &mut Vec::new());
             queue.policy = Arc::new(settings.clone());
-            queue.origin = Origin::Configured;
+            (queue.origin, queue.removed_from) = (Origin::Configured, None);
         }
-        for path in self.by_path.clone().keys().filter(|path| !policy.queues.contains_key(*path)) {
+        for path in self.by_path.clone().keys().filter(|path| !listed.contains_key(*path)) {
             let dropped = self.by_path.get_mut(path).filter(|it| it.origin == Origin::Configured);
             if let Some(queue) = dropped {
-                queue.origin = Origin::Draining;
+                (queue.origin, queue.removed_from) = (Origin::Draining, Some(previous.clone()));
             }
             self.prune(path, &mut Vec::new());
         }
+    }
+
+    /// Brings back a queue of an earlier file, to drain. It stays, even if it is empty, until [`Self::prune_all`].
+    pub fn restore(&mut self, path: &QueuePath, file: &Config) {
+        let has_parent = prefixes(path).nth(1).is_some_and(|it| self.get(&it.into()).is_some());
+        let policy = file.policy().queues.get(path);
+        if let Some(policy) = policy.filter(|_| has_parent && self.get(path).is_none()) {
+            let queue = self.ensure(path, || policy.clone(), &mut Vec::new());
+            (queue.origin, queue.removed_from) = (Origin::Draining, Some(file.clone()));
+        }
+    }
+
+    pub fn prune_all(&mut self, changes: &mut Changes) {
+        self.by_path.clone().keys().for_each(|path| self.prune(path, changes));
     }
 
     /// Adds an application to a leaf, creating it and its parents where they are missing.

@@ -9,6 +9,7 @@ mod usage;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::config::policy::QueueState;
 use super::ledger::{Origin, Queue, ROOT, Record};
 use super::partition::Partition;
 use super::pending::Place;
@@ -58,8 +59,10 @@ pub struct QueueReport {
     pub is_leaf: bool,
     /// It comes from queues.yaml, not from a placement rule.
     pub is_managed: bool,
-    /// It was dropped from queues.yaml, and takes no new applications.
+    /// It takes no new applications, because queues.yaml has dropped it or says so.
     pub is_draining: bool,
+    /// None of its pods start, because queues.yaml says so.
+    pub is_stopped: bool,
     /// For `root`, the capacity of all nodes.
     pub max: BTreeMap<ResourceName, Amount>,
     pub guaranteed: BTreeMap<ResourceName, Amount>,
@@ -118,12 +121,14 @@ pub fn queues(partition: &Partition) -> QueueReport {
 }
 
 fn subtree(partition: &Partition, path: &QueuePath) -> Option<QueueReport> {
-    let queue @ Queue { policy, origin, children, .. } = partition.ledger().queues().get(path)?;
+    let queues = partition.ledger().queues();
+    let queue @ Queue { policy, origin, children, .. } = queues.get(path)?;
     Some(QueueReport {
         path: path.clone(),
         is_leaf: !policy.is_parent && children.is_empty(),
         is_managed: *origin != Origin::Dynamic,
-        is_draining: *origin == Origin::Draining,
+        is_draining: *origin == Origin::Draining || queues.has_state(path, QueueState::Draining),
+        is_stopped: queues.has_state(path, QueueState::Stopped),
         max: policy.max.resources.clone(),
         guaranteed: policy.guaranteed.clone(),
         max_applications: policy.max.applications,

@@ -11,6 +11,7 @@ use super::finished::FinishedMembers;
 use super::next::GangPhase::{self, BackingOff, Idle, Ordinary, Reserving};
 use super::next::IdleReason::{self, Blocked, NoGang, TooFewPods};
 use super::next::{GangFacts, HeldRoom, Wanted, next};
+use crate::effect::Effect;
 use crate::event::Kind;
 use crate::lifecycle::cache::Cache;
 use crate::lifecycle::cache::SourceState::{Absent, Failed, Listing, Ready};
@@ -175,7 +176,8 @@ impl PodGroups {
         out.move_timer(group.timer, timer, Task::PodGroup(id.clone()));
         group.timer = timer;
         if phase != group.phase {
-            if matches!(phase, BackingOff { .. }) {
+            if let BackingOff { why, .. } = &phase {
+                out.push(Effect::PodGroupTimedOut(why.clone()));
                 group.timeouts.next_delay();
             }
             group.deadline.follow(&phase);

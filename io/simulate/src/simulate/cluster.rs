@@ -129,6 +129,7 @@ impl Cluster {
             Announce { .. }
             | Effect::MarkUnscheduled { .. }
             | Effect::Nominate { .. }
+            | Effect::PodGroupTimedOut(_)
             | Effect::Save { .. } => {}
             Effect::ReadPod { .. } | Effect::Engine(_) | _ => bail!("cannot simulate {effect:?}"),
         }

@@ -100,7 +100,11 @@ fn queue(engine: &Engine, report: &QueueReport, above: &Headroom, with_children:
     let limits = report.max.iter().map(|(resource, max)| (resource, *max));
     Queue {
         queuename: report.path.clone(),
-        status: if report.is_draining { "Draining" } else { "Active" },
+        status: match (report.is_stopped, report.is_draining) {
+            (true, _) => "Stopped",
+            (false, true) => "Draining",
+            (false, false) => "Active",
+        },
         partition: "",
         is_leaf: report.is_leaf,
         is_managed: report.is_managed,

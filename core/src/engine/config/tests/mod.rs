@@ -22,6 +22,7 @@ fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
             preemption,
             preemption_delay,
             quota_preemption_delay,
+            state,
         } = &queue.properties;
         [
             format!("max {:?}", queue.max.resources),
@@ -32,6 +33,7 @@ fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
             format!("groups {:?}", queue.group_limits),
             format!("{:?}", queue.property_map),
             format!("{application_order:?}, priority first: {priority_first}"),
+            format!("{state:?}"),
             format!("priority fence: {is_priority_fence}, offset {priority_offset}"),
             format!(
                 "preemption {preemption:?} after {preemption_delay:?}, {quota_preemption_delay:?}"
