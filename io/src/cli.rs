@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use alicorn_simulate::SimulateOptions;
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum};
 
 /// A Kubernetes batch scheduler with queues and quotas
 #[derive(Parser)]
 #[command(name = "alicorn", version)]
 pub(crate) enum Command {
     /// Schedule the pods that have `schedulerName: yunikorn`
-    Run(RunOptions),
+    Run(Logged<RunOptions>),
     /// Serve the built-in engine over gRPC, for `alicorn run --engine` or another shim
-    Engine(EngineOptions),
+    Engine(Logged<EngineOptions>),
     /// Serve the admission webhook, which sends pods to the scheduler and says who submitted them
-    Admission(AdmissionOptions),
+    Admission(Logged<AdmissionOptions>),
     /// Schedule manifests or a dump of a cluster, with no cluster
     Simulate(SimulateOptions),
     /// Check a queues.yaml, and report every fault with its line and cause
@@ -29,6 +29,22 @@ pub(crate) enum Command {
         /// What `alicorn run --record` wrote
         file: PathBuf,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct Logged<T: Args> {
+    #[command(flatten)]
+    pub options: T,
+
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args)]
@@ -63,6 +79,28 @@ pub(crate) struct RunOptions {
 
     #[command(flatten)]
     pub remote: RemoteOptions,
+
+    #[command(flatten)]
+    pub access: AccessOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct AccessOptions {
+    /// Have the API server check each caller of metrics and the REST API. The probes stay open
+    #[arg(long, requires = "tls_cert")]
+    pub check_access: bool,
+
+    /// Serve HTTPS with this certificate (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The key of --tls-cert (PEM)
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// The authority that signed the other replicas' certificates, for yunikorn-service.NS.svc (PEM) [default: --tls-cert]
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_ca: Option<PathBuf>,
 }
 
 #[derive(Args, Default)]
@@ -134,6 +172,18 @@ pub(crate) struct ExplainOptions {
     /// Where `alicorn run` listens
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:9080", value_parser = server)]
     pub server: http::Uri,
+
+    /// The bearer token for a scheduler that runs with --check-access
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+
+    /// The authority that signed an https:// server's certificate (PEM) [default: this machine's]
+    #[arg(long, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+
+    /// The name in that certificate, if it is not the host of --server, as with a forwarded port
+    #[arg(long, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
 }
 
 fn pod(text: &str) -> Result<String, &'static str> {

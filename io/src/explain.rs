@@ -1,24 +1,28 @@
 //! `alicorn explain`, which asks a running scheduler.
 
+use std::fs;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use alicorn_core::Explanation;
 use alicorn_simulate::printable;
-use anyhow::{Context, Result, anyhow, bail};
+use alicorn_simulate::queue_file::read_text;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::{Body, Bytes, to_bytes};
-use http::{Request, StatusCode, Uri};
+use http::{Request, StatusCode};
 use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::cli::ExplainOptions;
+use crate::web::read_certificates;
 
 const TIME_LIMIT: Duration = Duration::from_secs(40);
 const SIZE_LIMIT: usize = 1 << 20;
 
-pub(crate) fn explain(ExplainOptions { pod, server }: ExplainOptions) -> Result<()> {
+pub(crate) fn explain(options: ExplainOptions) -> Result<()> {
+    let (config, ExplainOptions { pod, server, .. }) = (client_config(&options)?, options);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let fetched = runtime.block_on(async { timeout(TIME_LIMIT, fetch(&server, &pod)).await? });
+    let fetched = runtime.block_on(async { timeout(TIME_LIMIT, fetch(config, &pod)).await? });
     let (status, body) = fetched.map_err(|cause| {
         let advice = "give its address with --server, or forward a port to it with kubectl";
         anyhow!("cannot reach Alicorn at {server}: {}; {advice}", cause.root_cause())
@@ -44,12 +48,29 @@ pub(crate) fn explain(ExplainOptions { pod, server }: ExplainOptions) -> Result<
     Ok(())
 }
 
-/// Kubernetes' client serves as one for plain HTTP too. It is given no credentials.
-async fn fetch(server: &Uri, pod: &str) -> Result<(StatusCode, Bytes)> {
-    let mut config = kube::Config::new(server.clone());
+/// Kubernetes' client serves as one for any HTTP server. It is given no credentials but the token.
+fn client_config(options: &ExplainOptions) -> Result<kube::Config> {
+    let mut config = kube::Config::new(options.server.clone());
     config.default_retry = false;
-    // Without TLS, a machine that has no root certificates will do.
-    config.root_cert = (server.scheme_str() == Some("http")).then(Vec::new);
+    config.tls_server_name.clone_from(&options.tls_server_name);
+    let is_plain = options.server.scheme_str() == Some("http");
+    config.root_cert = match &options.tls_ca {
+        Some(path) => Some(read_certificates(path)?.iter().map(|it| it.to_vec()).collect()),
+        // Without TLS, a machine that has no root certificates will do.
+        None => is_plain.then(Vec::new),
+    };
+    if let Some(path) = &options.token_file {
+        ensure!(!is_plain, "a token is sent only to an https:// server; give one with --server");
+        let token = read_text(
+            fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
+        );
+        let token = token.map_err(|cause| anyhow!("cannot read {}: {cause}", path.display()))?;
+        config.auth_info.token = Some(token.trim().into());
+    }
+    Ok(config)
+}
+
+async fn fetch(config: kube::Config, pod: &str) -> Result<(StatusCode, Bytes)> {
     let request = Request::get(format!("/ws/v1/explain/{pod}")).body(Vec::new().into())?;
     let (head, body) = kube::Client::try_from(config)?.send(request).await?.into_parts();
     Ok((head.status, to_bytes(Body::new(body), SIZE_LIMIT).await?))

@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutStream;
+use tokio_rustls::TlsAcceptor;
 use tracing::debug;
 
 /// For a client to read anything at all of what is waiting for it.
@@ -40,6 +41,18 @@ const REST: Limits = Limits { connections: 100, head: Duration::from_secs(20) };
 
 pub(crate) async fn serve_rest(listener: TcpListener, routes: Router) {
     serve(listener, routes, REST, |stream| async { Some(stream) }, std::future::pending()).await
+}
+
+pub(crate) async fn serve_rest_over_tls(
+    listener: TcpListener,
+    routes: Router,
+    acceptor: impl Fn() -> TlsAcceptor,
+) {
+    let handshake = |stream| {
+        let handshake = timeout(REST.head, acceptor().accept(stream));
+        async { handshake.await.ok()?.ok() }
+    };
+    serve(listener, routes, REST, handshake, std::future::pending()).await
 }
 
 /// Returns once `stop` has, and the requests under way have been answered.

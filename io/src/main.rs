@@ -29,15 +29,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     tls::install();
-    exit_code(match Command::parse() {
-        Command::Run(options) => daemon::run(options),
-        Command::Engine(options) => daemon::on_runtime(grpc::serve_engine(options)),
-        Command::Admission(options) => daemon::on_runtime(admission::serve(options)),
-        Command::Simulate(options) => simulate(&options),
-        Command::Validate { file } => validate(&file),
-        Command::Explain(options) => explain::explain(options),
-        Command::Replay { file } => recording::replay(&file),
-    })
+    match Command::parse() {
+        Command::Run(it) => logging::around(it.log_format, || daemon::run(it.options)),
+        Command::Engine(it) => {
+            logging::around(it.log_format, || daemon::on_runtime(grpc::serve_engine(it.options)))
+        }
+        Command::Admission(it) => {
+            logging::around(it.log_format, || daemon::on_runtime(admission::serve(it.options)))
+        }
+        Command::Simulate(options) => exit_code(simulate(&options)),
+        Command::Validate { file } => exit_code(validate(&file)),
+        Command::Explain(options) => exit_code(explain::explain(options)),
+        Command::Replay { file } => exit_code(recording::replay(&file)),
+    }
 }
 
 /// Ignores poisoning: no lock here guards data that a panic could leave half-changed.

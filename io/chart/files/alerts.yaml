@@ -15,7 +15,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Alicorn has refused an edit of its ConfigMaps.
-          description: The previous configuration is in force, but no replica can start. An Event on the ConfigMap has the cause.
+          description: An earlier configuration is in force. The scheduler's log and its health report have the cause.
       - alert: AlicornPodWaitsTooLong
         expr: max(alicorn_oldest_waiting_pod_age_seconds) > 3600
         for: 5m

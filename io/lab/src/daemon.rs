@@ -65,6 +65,10 @@ impl Daemon {
         Ok(Self { process, agent: config.timeout_global(Some(PATIENCE)).build().into() })
     }
 
+    pub(crate) fn agent(&self) -> &Agent {
+        &self.agent
+    }
+
     /// The base URL of its HTTP server, once it listens.
     pub fn url(&mut self) -> Result<String> {
         let address = self.process.wait_for("it listened", |it| listening_address(&it.log()))?;

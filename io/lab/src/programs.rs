@@ -9,8 +9,11 @@ use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
 /// Programs that come alone: each with its package and version.
-const TOOLS: [(&str, &str, &str); 2] =
-    [("grpcurl", "grpcurl", "1.9.3"), ("helm", "kubernetes-helm", "4.2.0")];
+const TOOLS: [(&str, &str, &str); 3] = [
+    ("grpcurl", "grpcurl", "1.9.3"),
+    ("helm", "kubernetes-helm", "4.2.0"),
+    ("prometheus", "prometheus", "2.34.0"),
+];
 
 /// Packages that are installed together.
 struct Bundle {

@@ -1,6 +1,6 @@
 //! queues.yaml and the other settings, from YuniKorn's two ConfigMaps.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use alicorn_core::engine::Config;
 use alicorn_simulate::queue_file::{self, MAP_NAMES, Selection};
@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tracing::{error, info, warn};
 
 use super::api_health::Impact;
+use super::last_good::{self, LastGood, Saved, Settings};
 use super::watch::{Change, Collection, Observer, Watch};
 use super::{Api, KubeEvent, StatusWriter, WriteFence};
 use crate::daemon::Tasks;
@@ -42,6 +43,8 @@ pub(crate) struct QueueSettings {
     slots: watch::Receiver<[Slot; 2]>,
     /// What was last looked at, valid or not.
     contents: Option<Contents>,
+    /// Those that go with the queue file in force.
+    in_force: Settings,
     first_keys: Option<Keys>,
     reloads: bool,
     /// Those that have been logged, and still apply.
@@ -75,6 +78,7 @@ impl QueueSettings {
             namespace: namespace.into(),
             slots,
             contents: None,
+            in_force: Settings::new(),
             first_keys: None,
             reloads: true,
             warnings: BTreeSet::new(),
@@ -88,11 +92,29 @@ impl QueueSettings {
         self.report.subscribe()
     }
 
-    /// Waits until both maps have been looked for.
-    pub async fn first(&mut self) -> Result<(Config, Keys)> {
+    pub fn in_force(&self) -> Settings {
+        self.in_force.clone()
+    }
+
+    /// Waits until both maps have been looked for. If they are invalid, the last good configuration applies.
+    pub async fn first(&mut self, last_good: &LastGood) -> Result<(Config, Keys)> {
         let is_known = |slot: &Slot| !matches!(slot, Slot::Unlisted);
-        let contents = select(&*self.slots.wait_for(|slots| slots.iter().all(is_known)).await?);
-        let (config, keys) = self.adopt(contents).map_err(|fault| anyhow!(fault.cause))?;
+        let slots = self.slots.wait_for(|slots| slots.iter().all(is_known)).await?.clone();
+        let (config, keys) = match self.adopt(&slots) {
+            Ok(both) => both,
+            Err(fault) => {
+                let saved = last_good.read().await.and_then(|saved| self.adopt_saved(saved));
+                let both = saved.ok_or_else(|| anyhow!(fault.cause.clone()))?;
+                let name = format!("{}/{}", self.namespace, last_good::NAME);
+                self.reject(
+                    fault,
+                    &format!(
+                        "scheduling by the last good configuration, from the ConfigMap {name}"
+                    ),
+                );
+                both
+            }
+        };
         self.report.send_modify(|report| report.cluster_id.clone_from(&keys.cluster_id));
         Ok((config, keys))
     }
@@ -100,42 +122,53 @@ impl QueueSettings {
     /// Waits for a change that leaves a valid configuration, and reports those that do not.
     pub async fn next_valid(&mut self) -> Config {
         while self.slots.changed().await.is_ok() {
-            let contents = select(&self.slots.borrow_and_update());
-            if Some(&contents) == self.contents.as_ref() {
+            let slots = self.slots.borrow_and_update().clone();
+            if Some(&select(&slots)) == self.contents.as_ref() {
                 continue;
             }
             if !self.reloads {
                 warn!("service.enableConfigHotRefresh is off, so edits wait for the next start");
                 break;
             }
-            let outcome = self.adopt(contents);
-            let rejection = outcome.as_ref().err().map(|fault| fault.cause.clone());
-            self.report.send_modify(|report| report.rejection = rejection);
-            match outcome {
+            match self.adopt(&slots) {
                 Ok((config, _)) => return config,
-                Err(fault) => self.report_rejection(fault),
+                Err(fault) => self.reject(fault, "the previous configuration stays in force"),
             }
         }
         std::future::pending().await
     }
 
     /// If any part is invalid, none takes effect.
-    fn adopt(&mut self, contents: Contents) -> Result<(Config, Keys), Fault> {
-        let (selection, keys) = &*self.contents.insert(contents);
+    fn adopt(&mut self, slots: &[Slot; 2]) -> Result<(Config, Keys), Fault> {
+        let (selection, keys) = &*self.contents.insert(select(slots));
         let keys = keys.clone()?;
         let config = load(selection.as_ref(), &self.namespace)?;
+        self.put_in_force(&keys, settings(&present(slots)));
+        self.report.send_modify(|report| report.rejection = None);
+        Ok((config, keys))
+    }
+
+    fn adopt_saved(&mut self, Saved { settings, queues }: Saved) -> Option<(Config, Keys)> {
+        let mut map = ConfigMap::default();
+        map.data = Some(settings.clone());
+        let keys = Keys::read(&[&map], None).ok()?;
+        self.put_in_force(&keys, settings);
+        Some((queues.config().clone(), keys))
+    }
+
+    fn put_in_force(&mut self, keys: &Keys, settings: Settings) {
         let first = self.first_keys.get_or_insert_with(|| keys.clone());
         let warnings = keys.warnings.iter().cloned().chain(keys.changes_that_take_a_restart(first));
         let warnings = BTreeSet::from_iter(warnings);
         warnings.difference(&self.warnings).for_each(|warning| warn!("{warning}"));
-        (self.warnings, self.reloads) = (warnings, keys.reloads);
+        (self.warnings, self.reloads, self.in_force) = (warnings, keys.reloads, settings);
         logging::set_level(keys.log_level);
-        Ok((config, keys))
     }
 
-    fn report_rejection(&self, Fault { map_name, map_uid, cause }: Fault) {
-        let note = format!("the previous configuration stays in force: {cause}");
-        error!("{note}");
+    fn reject(&self, Fault { map_name, map_uid, cause }: Fault, consequence: &str) {
+        let note = format!("{consequence}: {cause}");
+        error!(event = %"reload", "{note}");
+        self.report.send_modify(|report| report.rejection = Some(cause));
         // Another replica's Event would wait until it leads, and be stale by then.
         if !self.fence.leader_state().is_leading() {
             return;
@@ -156,7 +189,7 @@ impl QueueSettings {
 fn load(selection: Option<&Selection>, namespace: &str) -> Result<Config, Fault> {
     let Some(Selection { map_name, map_uid, key, text }) = selection else {
         let maps = MAP_NAMES.join(" or ");
-        info!("no queue file in {maps} in namespace {namespace}; each namespace gets a queue");
+        info!(event = %"reload", "no queue file in {maps} in namespace {namespace}; each namespace gets a queue");
         return Ok(Config::default());
     };
     let origin = format!("{key} in ConfigMap {namespace}/{map_name}");
@@ -166,18 +199,36 @@ fn load(selection: Option<&Selection>, namespace: &str) -> Result<Config, Fault>
         map_uid: map_uid.clone(),
         cause: format!("invalid {origin}: {cause}"),
     })?;
-    info!("loaded {origin}");
+    info!(event = %"reload", "loaded {origin}");
     for warning in config.warnings().iter().take(LOGGED_WARNINGS) {
         warn!("{origin}: {warning}");
     }
     Ok(config)
 }
 
-fn select(slots: &[Slot; 2]) -> Contents {
-    let maps = Vec::from_iter(slots.iter().filter_map(|slot| match slot {
+fn present(slots: &[Slot; 2]) -> Vec<&ConfigMap> {
+    Vec::from_iter(slots.iter().filter_map(|slot| match slot {
         Slot::Present(map) => Some(&**map),
         Slot::Unlisted | Slot::Absent => None,
-    }));
+    }))
+}
+
+fn settings(maps: &[&ConfigMap]) -> Settings {
+    let of = |map: &&ConfigMap| {
+        let packed = map.binary_data.iter().flat_map(BTreeMap::keys);
+        let packed = packed.map(|key| key.strip_suffix(".gz").unwrap_or(key));
+        let plain = map.data.iter().flat_map(BTreeMap::keys).map(String::as_str);
+        let keys = plain.chain(packed).filter(|key| !key.ends_with(".yaml"));
+        Vec::from_iter(
+            keys.filter_map(|key| Some((key.into(), queue_file::value(map, key)?.ok()?))),
+        )
+    };
+    // The first map wins.
+    maps.iter().rev().flat_map(of).collect()
+}
+
+fn select(slots: &[Slot; 2]) -> Contents {
+    let maps = present(slots);
     let selection = queue_file::select(&maps);
     let keys = Keys::read(&maps, selection.as_ref().map(|selection| selection.key.as_str()));
     (selection, keys)

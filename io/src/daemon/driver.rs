@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alicorn_core::model::Instant;
-use alicorn_core::{Effect, Event, Readiness, State, step};
+use alicorn_core::{Effect, Event, EventReason, State, step};
 use tokio::sync::mpsc;
-use tracing::{debug, error, info, warn};
+use tracing::{debug, error, warn};
 
 use super::Input;
 use super::clock::Clock;
+use super::decision_log::{DecisionLog, application_and_queue};
 use crate::cluster::{Binds, Evictions, KubeEvent, Placeholders, StatusWriter, VolumeWrites};
 use crate::grpc::RequestSender;
 use crate::live_metrics::LiveMetrics;
@@ -29,6 +30,7 @@ pub(super) struct Driver {
     pub status_writer: StatusWriter,
     pub recorder: Option<Recorder>,
     pub metrics: Arc<LiveMetrics>,
+    pub log: DecisionLog,
     /// `Some` while a remote engine is connected.
     pub engine: Option<Box<RequestSender>>,
     /// When a slow step was last logged.
@@ -39,7 +41,6 @@ impl Driver {
     pub async fn run(mut self, mut state: State, mut inputs: mpsc::Receiver<Input>) {
         let clock = Clock::start();
         let mut ticked = Instant::default();
-        let mut was_ready = false;
         let mut batch = Vec::with_capacity(BATCH);
         loop {
             tokio::select! {
@@ -85,10 +86,7 @@ impl Driver {
                 self.metrics.observe_cycle(began.elapsed());
             }
             self.engine.iter_mut().for_each(|engine| engine.pause_or_resume(&state));
-            let is_ready = state.readiness() == Readiness::Ready;
-            if !std::mem::replace(&mut was_ready, is_ready) && is_ready {
-                info!("every running pod is charged; scheduling");
-            }
+            self.log.note_readiness(&state);
         }
     }
 
@@ -104,8 +102,20 @@ impl Driver {
             self.warned = Some(began);
             warn!("one step took {} ms; check that Alicorn is not short of CPU", time.as_millis());
         }
-        effects.into_iter().for_each(|effect| self.perform(effect));
+        for effect in effects {
+            self.log.note(&effect, &state);
+            self.observe_wait(&effect, &state);
+            self.perform(effect);
+        }
         state
+    }
+
+    fn observe_wait(&self, effect: &Effect, state: &State) {
+        if let Effect::Announce { pod, reason: EventReason::Scheduled, .. } = effect
+            && let Some(bound) = state.pod(&pod.uid).filter(|it| !it.is_placeholder())
+        {
+            self.metrics.observe_wait(application_and_queue(pod, state).1, bound.created);
+        }
     }
 
     /// Never waits: the state task must not be held up by the API server.
@@ -138,6 +148,7 @@ impl Driver {
                 self.status_writer.record_event(KubeEvent::about_pod(pod, reason, message));
             }
             Effect::Warn(message) => warn!("{message}"),
+            Effect::PodGroupTimedOut(message) => warn!(event = %"gang-timeout", "{message}"),
             // With no engine it is dropped, since the next one is sent the whole state.
             Effect::Engine(request) => {
                 if let Some(engine) = &mut self.engine {

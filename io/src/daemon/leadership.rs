@@ -8,12 +8,13 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::{Inbox, Input, Tasks, first_failure};
-use crate::cluster::{LeaderState, WriteFence};
+use crate::cluster::{LastGood, LeaderState, WriteFence};
 use crate::grpc::RemoteEngine;
 
 pub(super) async fn track(
     fence: &WriteFence,
     inbox: &Inbox,
+    last_good: &LastGood,
     remote: Option<(RemoteEngine, watch::Receiver<Config>)>,
     start_watches: impl Fn(&mut Tasks),
 ) -> anyhow::Error {
@@ -28,6 +29,11 @@ pub(super) async fn track(
             // A leader needs lists that show all that its predecessor wrote.
             watches.shutdown().await;
             inbox.send(Input::Event(Event::Lead)).await;
+            if remote.is_none()
+                && let Some(saved) = last_good.read().await
+            {
+                inbox.send(Input::Event(Event::QueuesRestored(saved.queues.into()))).await;
+            }
         }
         if watches.is_empty() {
             start_watches(&mut watches);

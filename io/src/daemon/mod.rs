@@ -1,6 +1,7 @@
 //! `alicorn run`: starts the parts, and stops them in order.
 
 mod clock;
+mod decision_log;
 mod driver;
 mod inbox;
 mod leadership;
@@ -24,13 +25,12 @@ use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
 use crate::cluster::{
-    self, Api, Binds, Evictions, LeaderElector, Placeholders, QueueSettings, StatusWriter,
-    VolumeWrites, WriteFence, YuniKornDetector,
+    self, Api, Binds, Evictions, LastGood, LeaderElector, Placeholders, QueueSettings,
+    StatusWriter, VolumeWrites, WriteFence, YuniKornDetector,
 };
 use crate::grpc::RemoteEngine;
 use crate::recording::Recorder;
-use crate::web::Sources;
-use crate::{logging, web};
+use crate::web::{self, Access, Sources};
 
 /// How long a shutdown waits for binds in flight, and then again for pod conditions and Events.
 const GRACE: Duration = Duration::from_secs(8);
@@ -44,13 +44,12 @@ pub(crate) fn run(options: RunOptions) -> Result<()> {
     run_beside(Builder::new_multi_thread().worker_threads(1), serve(options))
 }
 
-/// Runs a server's main task on this thread, with logs, and its other tasks on a thread for each core.
+/// Runs a server's main task on this thread, and its other tasks on a thread for each core.
 pub(crate) fn on_runtime(main: impl Future<Output = Result<()>>) -> Result<()> {
     run_beside(&mut Builder::new_multi_thread(), main)
 }
 
 fn run_beside(workers: &mut Builder, main: impl Future<Output = Result<()>>) -> Result<()> {
-    logging::start();
     let runtime = workers.enable_all().build().context("cannot start threads")?;
     let outcome = runtime.block_on(main);
     runtime.shutdown_background();
@@ -83,6 +82,7 @@ async fn serve(options: RunOptions) -> Result<()> {
     };
 
     let api = Api::connect(options.kubeconfig.as_deref()).await?;
+    let access = Access::new(options.access, api.clone(), &options.namespace)?;
     let listener = listen(&options.listen).await?;
     info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
 
@@ -105,7 +105,7 @@ async fn serve(options: RunOptions) -> Result<()> {
     let settings =
         QueueSettings::watch(&api, &namespace, status_writer.clone(), fence.clone(), &mut tasks);
     let sources = Sources::new(inbox.clone(), api.clone(), fence.clone(), settings.report());
-    tasks.spawn(web::serve(listener, sources));
+    tasks.spawn(web::serve(listener, sources, access));
 
     let driver = Driver {
         binds: binds.clone(),
@@ -115,6 +115,7 @@ async fn serve(options: RunOptions) -> Result<()> {
         status_writer: status_writer.clone(),
         recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
         metrics: api.metrics.clone(),
+        log: Default::default(),
         engine: None,
         warned: None,
     };
@@ -163,7 +164,8 @@ impl Replica {
         remote: Option<RemoteEngine>,
     ) -> anyhow::Error {
         let Self { namespace, api, inbox, status_writer, fence, elector } = self;
-        let (config, keys) = match settings.first().await {
+        let last_good = LastGood::new(api.clone(), &namespace);
+        let (config, keys) = match settings.first(&last_good).await {
             Ok(both) => both,
             Err(error) => return error,
         };
@@ -175,6 +177,8 @@ impl Replica {
             let inbox = inbox.clone();
             tasks.spawn(async move { elector.run(inbox).await });
         }
+        let (in_force, to_save) = watch::channel((config.clone(), settings.in_force()));
+        tasks.spawn(last_good.clone().keep(inbox.clone(), fence.clone(), to_save));
         let start_watches = |tasks: &mut Tasks| {
             let detector = YuniKornDetector::new(namespace.as_str().into(), fence.clone());
             cluster::watch_all_kinds(&api, &inbox, &status_writer, &keys, detector, tasks);
@@ -191,13 +195,14 @@ impl Replica {
             loop {
                 let config = settings.next_valid().await;
                 match is_remote {
-                    true => drop(remote_config.send_replace(config)),
-                    false => inbox.send(Input::Event(Event::Configured(config))).await,
+                    true => drop(remote_config.send_replace(config.clone())),
+                    false => inbox.send(Input::Event(Event::Configured(config.clone()))).await,
                 }
+                in_force.send_replace((config, settings.in_force()));
             }
         };
         tokio::select! {
-            error = leadership::track(&fence, &inbox, remote, start_watches) => error,
+            error = leadership::track(&fence, &inbox, &last_good, remote, start_watches) => error,
             error = first_failure(&mut tasks) => error,
             error = reload => error,
         }

@@ -1,5 +1,8 @@
 //! Health checks, metrics and the REST API. Every answer comes from a snapshot, so no reader holds up scheduling.
 
+mod access;
+mod certificates;
+mod compression;
 mod metrics;
 mod relay;
 mod rest;
@@ -18,12 +21,16 @@ use futures::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 
+pub(crate) use self::access::Access;
+pub(crate) use self::certificates::read_certificates;
 use self::relay::Relay;
 use self::rest::{Answer, Check, Failure, Turns, limit_and_allow_origins};
 pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
 use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
+use crate::listener;
 
 /// A state task that takes longer than this to answer counts as dead.
 pub(crate) const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -72,19 +79,31 @@ impl EngineSource for Sources {
     }
 }
 
-pub(crate) async fn serve(listener: TcpListener, sources: Sources) -> anyhow::Error {
-    let relay = Relay::new(sources.fence.clone());
+pub(crate) async fn serve(
+    listener: TcpListener,
+    sources: Sources,
+    access: Access,
+) -> anyhow::Error {
+    let relay = Relay::new(sources.fence.clone(), access.tls.clone());
     let routes = Router::new()
         .route("/ws/v1/explain/{namespace}/{pod}", get(explain))
         .route(HEALTH_REPORT, get(health_report))
         .merge(rest::engine_views(sources.clone()))
         .route_layer(middleware::from_fn_with_state(relay, relay::to_leader))
         .merge(metrics::routes(get(scrape)))
+        .route_layer(middleware::from_fn_with_state(access.clone(), access::check))
         .route_layer(middleware::from_fn(limit_and_allow_origins))
+        .route_layer(compression::layer())
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .with_state(sources);
-    crate::listener::serve_rest(listener, routes).await;
+    match access.tls {
+        None => listener::serve_rest(listener, routes).await,
+        Some(tls) => {
+            let acceptor = || TlsAcceptor::from(tls.certificates.borrow().server.clone());
+            listener::serve_rest_over_tls(listener, routes, acceptor).await
+        }
+    }
     anyhow::anyhow!("the HTTP server stopped")
 }
 

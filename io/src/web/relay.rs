@@ -4,14 +4,16 @@ use std::net::SocketAddr;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::ACCEPT;
+use axum::http::header::{ACCEPT, AUTHORIZATION};
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
+use super::access::Tls;
 use super::{Failure, HEALTH_REPORT};
 use crate::cluster::{Holder, LeaderState, WriteFence};
 
@@ -22,12 +24,13 @@ const RELAYED: &str = "x-alicorn-relayed";
 pub(super) struct Relay {
     fence: WriteFence,
     client: Client<HttpConnector, Body>,
+    tls: Option<Tls>,
 }
 
 impl Relay {
-    pub fn new(fence: WriteFence) -> Self {
+    pub fn new(fence: WriteFence, tls: Option<Tls>) -> Self {
         let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(4).build_http();
-        Self { fence, client }
+        Self { fence, client, tls }
     }
 
     /// The answer is passed on as it comes, so an event stream works too.
@@ -37,11 +40,27 @@ impl Relay {
         request: &Request,
     ) -> impl Future<Output = anyhow::Result<Response>> + use<> {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        let mut relayed = Request::get(format!("http://{leader}{path}")).header(RELAYED, "1");
-        for types in request.headers().get_all(ACCEPT) {
-            relayed = relayed.header(ACCEPT, types);
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let mut relayed = Request::get(format!("{scheme}://{leader}{path}")).header(RELAYED, "1");
+        // The leader checks the caller again. A token never travels in plain text.
+        for name in [ACCEPT].into_iter().chain(self.tls.as_ref().map(|_| AUTHORIZATION)) {
+            for value in request.headers().get_all(&name) {
+                relayed = relayed.header(&name, value);
+            }
         }
-        let response = relayed.body(Body::empty()).map(|relayed| self.client.request(relayed));
+        let response = relayed.body(Body::empty()).map(|relayed| match &self.tls {
+            None => self.client.request(relayed),
+            // A client for each request, so that it trusts the authority of the moment.
+            Some(Tls { certificates, name }) => {
+                let connector = HttpsConnectorBuilder::new()
+                    .with_tls_config(certificates.borrow().client.clone())
+                    .https_only()
+                    .with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
+                Client::builder(TokioExecutor::new())
+                    .build(connector.enable_http1().build())
+                    .request(relayed)
+            }
+        });
         async { Ok(response?.await?.map(Body::new)) }
     }
 }

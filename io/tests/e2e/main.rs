@@ -5,6 +5,7 @@
 
 mod harness;
 
+mod access;
 mod admission;
 mod api_server;
 mod bad_input;
@@ -19,6 +20,8 @@ mod faults;
 mod filters;
 mod gangs;
 mod handover;
+mod last_good;
+mod monitoring;
 mod operation;
 mod ordering;
 mod policy;

@@ -47,7 +47,7 @@ fn queues_share_by_guarantee_through_a_reload_and_a_restart_without_one() {
     cluster.kill_alicorn();
     cluster.edit_queues(&file(json!([leaf("b", 3)])));
     cluster.start_alicorn();
-    eventually(7000, || cluster.queue_cpu("root.@recovery@", "allocatedResource"));
+    eventually(7000, || cluster.queue_cpu("root.a", "allocatedResource"));
     cluster.assert_waits("b-15", "Unschedulable", &["2 Insufficient cpu"]);
     assert_eq!((census(&cluster, "a"), census(&cluster, "b")), ((16, 7), (16, 7)));
 }

@@ -107,12 +107,26 @@ fn queue(scrape: &mut Scrape, report: &QueueReport, live: &ApplicationCounts<'_>
 }
 
 fn queue_counts(scrape: &mut Scrape, path: &QueuePath, counts: alicorn_core::engine::Counts) {
-    let ended =
-        scrape.counter("yunikorn_queue_app_total", "A queue's applications that have ended");
     let queue = ("queue", path.as_str());
-    ended.add(&[queue, ("state", "completed")], counts.completed_applications as f64);
-    ended.add(&[queue, ("state", "failed")], counts.failed_applications as f64);
-    ended.add(&[queue, ("state", "rejected")], counts.rejected_applications as f64);
+    for (state, count) in [
+        ("completed", counts.completed_applications),
+        ("failed", counts.failed_applications),
+        ("rejected", counts.rejected_applications),
+    ] {
+        let labels = [queue, ("state", state)];
+        let help = "A queue's applications that have ended";
+        scrape.counter("yunikorn_queue_app_total", help).add(&labels, count as f64);
+        scrape.gauge("yunikorn_queue_app", "A queue's applications").add(&labels, count as f64);
+    }
+    let victims = scrape.counter("alicorn_preemptions_total", "Victims, by their own queue");
+    for (reason, count) in [
+        ("guarantee", counts.preempted_for_guarantee),
+        ("daemonset", counts.preempted_for_daemon_set),
+        ("quota", counts.preempted_over_max),
+        ("gang", counts.gave_way),
+    ] {
+        victims.add(&[queue, ("reason", reason)], count as f64);
+    }
     let allocations =
         scrape.counter(&format!("yunikorn_{path}_queue_container"), "A queue's allocations");
     allocations.add(&[("state", "allocated")], counts.allocated as f64);

@@ -1,13 +1,14 @@
 //! Alicorn's own series.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use alicorn_core::SchedulingState::{Ended, Gated, Orphan};
 use alicorn_core::State;
+use alicorn_core::model::{QueuePath, UnixSeconds};
 
 use super::{Scrape, of_engine};
 use crate::cluster::LeaderState;
+use crate::live_metrics::age;
 use crate::web::Sources;
 
 /// Only the leader reports pods and queues, so that a sum over all replicas counts each once.
@@ -27,6 +28,9 @@ pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Scrape {
     let help = "Whether the latest edit of the ConfigMaps was refused";
     flag("alicorn_configuration_rejected", help, settings.borrow().rejection.is_some());
 
+    let build = scrape.gauge("alicorn_build_info", "Always 1, with the release as a label");
+    build.add(&[("version", env!("CARGO_PKG_VERSION"))], 1.0);
+
     let (ages, problems) = (api.metrics.watch_ages(), api.health.problems());
     let family = scrape.gauge("alicorn_watch_age_seconds", "The time since a watch was last heard");
     ages.iter()
@@ -44,19 +48,31 @@ pub(in crate::web) fn of_daemon(sources: &Sources, state: &State) -> Scrape {
 }
 
 fn pods(scrape: &mut Scrape, state: &State) {
-    let (mut waiting, mut orphans, mut oldest) = (0.0, 0.0, f64::INFINITY);
+    let mut orphans = 0.0;
+    // How many wait, and when the oldest was created. `None` is for pods whose queue is not known.
+    let mut waiting = BTreeMap::<Option<&QueuePath>, (f64, UnixSeconds)>::new();
     for (pod, scheduling_state) in state.standings() {
         if matches!(scheduling_state, Orphan(_)) {
             orphans += 1.0;
         } else if pod.node.is_none() && !matches!(scheduling_state, Gated | Ended) {
-            waiting += 1.0;
-            oldest = oldest.min(pod.created.0 as f64);
+            let own = pod.submission.as_ref();
+            let queue = own.and_then(|own| state.engine()?.queue_of(&own.application));
+            let (count, oldest) = waiting.entry(queue).or_insert((0.0, pod.created));
+            (*count, *oldest) = (*count + 1.0, pod.created.min(*oldest));
         }
     }
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as f64;
     let mut gauge = |name, help, value| scrape.gauge(name, help).add(&[], value);
-    gauge("alicorn_waiting_pods", "Pods that have neither a node nor gates", waiting);
+    let count = waiting.values().fold(0.0, |sum, (count, _)| sum + count);
+    gauge("alicorn_waiting_pods", "Pods that have neither a node nor gates", count);
+    let oldest = waiting.values().map(|(_, oldest)| *oldest).min();
     let help = "The age of the oldest waiting pod, or 0";
-    gauge("alicorn_oldest_waiting_pod_age_seconds", help, (now - oldest).max(0.0));
+    gauge("alicorn_oldest_waiting_pod_age_seconds", help, oldest.map_or(0.0, age));
     gauge("alicorn_orphan_pods", "Pods on nodes that do not exist", orphans);
+    for (queue, (count, oldest)) in waiting.into_iter().filter_map(|(it, pods)| Some((it?, pods))) {
+        let mut gauge =
+            |name, help, value| scrape.gauge(name, help).add(&[("queue", queue.as_str())], value);
+        gauge("alicorn_queue_waiting_pods", "A queue's waiting pods", count);
+        let help = "The age of a queue's oldest waiting pod";
+        gauge("alicorn_queue_oldest_waiting_pod_age_seconds", help, age(oldest));
+    }
 }

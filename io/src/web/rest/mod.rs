@@ -31,7 +31,7 @@ pub(super) use self::common::{Answer, Failure, limit_and_allow_origins};
 use self::common::{answer, view};
 pub(super) use self::nodes::nodes_by_tenths;
 pub(super) use self::turns::Turns;
-use super::{HEALTH_REPORT, UNRESPONSIVE, metrics};
+use super::{HEALTH_REPORT, UNRESPONSIVE, compression, metrics};
 
 /// Gives snapshots of the engine.
 pub(crate) trait EngineSource: Send + Sync + 'static {
@@ -82,6 +82,7 @@ pub(crate) fn engine_routes(source: impl EngineSource) -> Router {
         .route(HEALTH_REPORT, view(cluster::health))
         .merge(metrics::routes(view(|engine, _| metrics::of_engine(engine).answer())))
         .route_layer(middleware::from_fn(limit_and_allow_origins))
+        .route_layer(compression::layer())
         .with_state(Server::new(source))
 }
 
