@@ -28,6 +28,17 @@ affinity: {}
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
+rollingUpdate: {}  # maxSurge and maxUnavailable, laid over the defaults
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Each scheduler records what it sees, for `alicorn replay`, in /recordings/POD.jsonl.
+recording:
+  enabled: false
+  limit: 1Gi  # of one file
+  volume: {}  # a volume without its name, such as `persistentVolumeClaim: {claimName: recordings}`; else an emptyDir
 
 # Laid over the defaults, which meet the `restricted` Pod Security Standard.
 podSecurityContext: {}
@@ -39,7 +50,7 @@ admissionContainerSecurityContext: {}
 service:
   type: ClusterIP
   port: 9080
-  portWeb: 9889
+  portWeb: 9889  # leads to yunikorn-web, or else to the same as `port`
 
 # Serves REST and metrics over TLS, to callers whom RBAC allows. Not with enableWebService.
 access:
@@ -65,6 +76,11 @@ admissionController:
   priorityClassName: ""
   podLabels: {}
   podAnnotations: {}
+  rollingUpdate: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   service:
     type: ClusterIP
 
@@ -87,6 +103,22 @@ ingress:
   hosts: []  # each with `host` and a list of `paths`
   pathType: Prefix
   tls: []
+
+# Keeps the Lease's requests apart from the binds in API Priority and Fairness.
+flowSchema:
+  enabled: true
+
+# Limits who can connect to the pods. Both lists hold NetworkPolicy peers.
+networkPolicy:
+  enabled: false
+  from: []  # to REST, metrics and yunikorn-web; the scheduler's replicas always can
+  webhookFrom: []  # the API server's addresses; if empty, anyone
+
+# For the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: ""  # Prometheus' own
 
 # files/alerts.yaml, for the Prometheus Operator.
 prometheusRule:

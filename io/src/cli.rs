@@ -162,6 +162,10 @@ pub(crate) struct AdmissionOptions {
     /// Where to serve HTTPS. The API server is sent to a loopback address directly, and otherwise to the Service
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9089")]
     pub listen: String,
+
+    /// Send the API server to the Service even so, where a proxy leads from that to the loopback address
+    #[arg(long)]
+    pub through_service: bool,
 }
 
 #[derive(Args)]

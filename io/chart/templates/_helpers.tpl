@@ -1,5 +1,5 @@
 {{/*
-Each takes a dict of `root`, and the `component` and `values` of one Deployment.
+Each takes a dict of `root`, and the `component` and `values` of the scheduler or the webhook.
 
 The selector is YuniKorn's, since an upgrade cannot change it. `app: yunikorn` also keeps either webhook from sending
 these pods to the scheduler, and `app.kubernetes.io/name` is how Alicorn tells its pods from YuniKorn's.
@@ -15,31 +15,48 @@ release: {{ .root.Release.Name | quote }}
 app.kubernetes.io/name: alicorn
 {{- end }}
 
-{{/* A Deployment as far as its pod's containers. It also takes `account` and `security`. */}}
+{{/*
+The names of a component's Deployments. It also takes `account`.
+
+The first has YuniKorn's name and never more than one replica. If an upgrade raised that number, Kubernetes would scale
+YuniKorn's ReplicaSet up before it started ours. So the other replicas are in a second, named like the account.
+*/}}
+{{- define "alicorn.deployments" -}}
+{{ .component }}{{ if gt (int .values.replicaCount) 1 }} {{ .account }}{{ end }}
+{{- end }}
+
+{{/* One of those, as far as its pod's containers. It also takes `name` and `security`. */}}
 {{- define "alicorn.deployment" -}}
+{{- $isFirst := eq .name .component }}
+{{- $count := dig "replicaCount" 1 (pick .values "replicaCount") | int }}
+{{- $distinction := ternary dict (dict "alicorn/deployment" .name) $isFirst -}}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "alicorn.metadata" (list .root .component) }}
+{{ include "alicorn.metadata" (list .root .name) }}
 spec:
-  replicas: {{ .values.replicaCount }}
+  replicas: {{ ternary (min $count 1) (sub $count 1) $isFirst }}
   {{- /* Spelt out: server-side apply keeps the API server's defaults, and they forbid YuniKorn's `Recreate`. */}}
   strategy:
     type: RollingUpdate
+    {{- /* The first keeps its pod until the next is Ready. The second makes way where pods compete for a host port. */}}
+    {{- $surge := ternary 0 1 (and (not $isFirst) (not (empty .values.hostNetwork))) }}
+    {{- $update := .values.rollingUpdate | default dict }}
     rollingUpdate:
-      maxSurge: {{ ternary 0 1 .values.hostNetwork }}
-      maxUnavailable: {{ ternary 1 0 .values.hostNetwork }}
+      maxSurge: {{ dig "maxSurge" $surge $update | toJson }}
+      maxUnavailable: {{ dig "maxUnavailable" (sub 1 $surge) $update | toJson }}
   selector:
-    matchLabels: {{- include "alicorn.selector" . | nindent 6 }}
+    matchLabels: {{- merge (include "alicorn.selector" . | fromYaml) $distinction | toYaml | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "alicorn.ownPods" . | fromYaml) .values.podLabels | toYaml | nindent 8 }}
+      {{- $labels := include "alicorn.strings" .values.podLabels | fromJson }}
+      labels: {{- merge (include "alicorn.ownPods" . | fromYaml) $distinction $labels | toYaml | nindent 8 }}
       {{- with .values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      annotations: {{ include "alicorn.strings" . }}
       {{- end }}
     spec:
       serviceAccountName: {{ .account }}
       {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
-      securityContext: {{- mergeOverwrite $security .security | toYaml | nindent 8 }}
+      securityContext: {{- mergeOverwrite $security (.security | default dict) | toYaml | nindent 8 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -86,17 +103,15 @@ metadata:
 {{- end }}
 
 {{- define "alicorn.image" -}}
-{{- if hasSuffix "apache/yunikorn" .Values.image.repository }}
-{{- fail "image.repository names YuniKorn's image: set image.repository and image.tag to those of Alicorn's" }}
-{{- end -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+image: {{ print .Values.image.repository ":" (ternary $tag (toJson $tag) (kindIs "string" $tag)) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
 {{/* Takes what the user lays over the defaults. */}}
 {{- define "alicorn.containerSecurity" -}}
 {{- $defaults := dict "readOnlyRootFilesystem" true "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL")) -}}
-securityContext: {{ mergeOverwrite $defaults . | toJson }}
+securityContext: {{ mergeOverwrite $defaults (. | default dict) | toJson }}
 {{- end }}
 
 {{/* Takes labels or annotations. `--set` makes a number of `1`, and Kubernetes takes only strings. */}}

@@ -1,10 +1,4 @@
-{{- if (.Values.access).enabled }}
-{{- if not .Values.access.tlsSecret }}
-{{- fail "access.enabled needs access.tlsSecret, the name of a Secret with tls.crt, tls.key and ca.crt" }}
-{{- end }}
-{{- if .Values.enableWebService }}
-{{- fail "access.enabled cannot be combined with enableWebService, because yunikorn-web sends no token" }}
-{{- end -}}
+{{- if (.Values.access).enabled -}}
 # For callers. The chart binds them to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,7 +1,16 @@
 {{- if .Values.embedAdmissionController }}
 {{- $it := dict "root" . "component" "yunikorn-admission-controller" "values" .Values.admissionController "account" "alicorn-admission" "security" .Values.admissionPodSecurityContext }}
 {{- $service := get .Values.yunikornDefaults "admissionController.webHook.amServiceName" | default "yunikorn-admission-controller-service" }}
-{{- include "alicorn.deployment" $it }}
+{{- range $name := include "alicorn.deployments" $it | splitList " " }}
+{{- with $ }}
+{{- /*
+A pod goes on answering until the Service has let go of it. Those of the second Deployment stay for longer: a rollback to
+YuniKorn's `Recreate` ends the first one's pod before it starts YuniKorn's, and a Service with no Ready pod falls back on
+those that are terminating.
+*/}}
+{{- $sleep := ternary 5 90 (eq $name $it.component) }}
+{{ include "alicorn.deployment" (set $it "name" $name) }}
+      terminationGracePeriodSeconds: {{ add $sleep 25 }}
       containers:
         - name: alicorn
           {{- include "alicorn.image" . | nindent 10 }}
@@ -12,6 +21,13 @@
             {{- if eq (toString .Values.logFormat) "json" }}
             - --log-format=json
             {{- end }}
+            {{- with .Values.admissionController.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- with .Values.admissionController.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
+          {{- with .Values.admissionController.extraVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: webhook-api, containerPort: 9089, protocol: TCP}
           readinessProbe:
@@ -23,19 +39,24 @@
             periodSeconds: 15
             timeoutSeconds: 5
             failureThreshold: 8
-          # It goes on answering until the Service has let go of it.
           lifecycle:
             preStop:
-              sleep: {seconds: 5}
+              sleep: {seconds: {{ $sleep }}}
           resources: {{ toJson .Values.admissionController.resources }}
           {{- include "alicorn.containerSecurity" .Values.admissionContainerSecurityContext | nindent 10 }}
+      {{- with .Values.admissionController.extraVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
 ---
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: Service
 {{ include "alicorn.metadata" (list . $service) }}
 spec:
   type: {{ .Values.admissionController.service.type }}
-  selector: {{- include "alicorn.ownPods" $it | nindent 4 }}
+  # It takes in YuniKorn's pods too, which answer until ours are Ready.
+  selector: {{- include "alicorn.selector" $it | nindent 4 }}
   ports:
     - {port: 443, targetPort: webhook-api, protocol: TCP}
 ---
@@ -43,6 +64,13 @@ spec:
 apiVersion: v1
 kind: Secret
 {{ include "alicorn.metadata" (list . "alicorn-admission") }}
+type: Opaque
+---
+# YuniKorn's. It is here so that an upgrade does not delete it: YuniKorn's pods cannot start without it, and the
+# authorities in it let the API server trust both webhooks at once.
+apiVersion: v1
+kind: Secret
+{{ include "alicorn.metadata" (list . "admission-controller-secrets") }}
 type: Opaque
 ---
 {{ include "alicorn.budget" $it }}

@@ -4,6 +4,6 @@ kind: PrometheusRule
 metadata:
   name: alicorn
   namespace: {{ quote .Release.Namespace }}
-  labels: {{ toJson .Values.prometheusRule.labels }}
+  labels: {{ include "alicorn.strings" .Values.prometheusRule.labels }}
 spec: {{- .Files.Get "files/alerts.yaml" | required "files/alerts.yaml is missing" | nindent 2 }}
 {{- end }}

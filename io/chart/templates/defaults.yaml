@@ -1,10 +1,3 @@
-{{- $removed := pick .Values "configuration" "placeHolderImage" }}
-{{- $removed = merge $removed (pick .Values.admissionController "processNamespaces" "bypassNamespaces" "labelNamespaces" "noLabelNamespaces") }}
-{{- range $name, $value := $removed }}
-{{- if $value }}
-{{- fail (printf "the value `%s` is no longer read: move it into yunikornDefaults" $name) }}
-{{- end }}
-{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 {{ include "alicorn.metadata" (list . "yunikorn-defaults") }}

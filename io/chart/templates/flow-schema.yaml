@@ -1,4 +1,4 @@
-{{- if .Capabilities.APIVersions.Has "flowcontrol.apiserver.k8s.io/v1" }}
+{{- if dig "enabled" true (.Values.flowSchema | default dict) }}
 # Without this the Lease's renewals would queue behind Alicorn's own binds on a busy API server.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

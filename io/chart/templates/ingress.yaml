@@ -1,11 +1,8 @@
-{{- if .Values.ingress.enabled }}
-{{- if not .Values.enableWebService }}
-{{- fail "the Ingress leads to yunikorn-web: set enableWebService to true" }}
-{{- end -}}
+{{- if .Values.ingress.enabled -}}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 {{ include "alicorn.metadata" (list . "yunikorn-ingress") }}
-  annotations: {{ toJson .Values.ingress.annotations }}
+  annotations: {{ include "alicorn.strings" .Values.ingress.annotations }}
 spec:
   {{- with .Values.ingress.ingressClassName }}
   ingressClassName: {{ quote . }}

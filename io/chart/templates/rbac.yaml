@@ -45,7 +45,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [yunikorn-admission-controller-mutations, yunikorn-admission-controller-validations]
-    verbs: [create, patch]
+    verbs: [list, watch, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -53,6 +53,7 @@ metadata: {name: alicorn-admission, namespace: {{ quote .Release.Namespace }}}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [yunikorn-configs, yunikorn-defaults], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [alicorn-admission], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [admission-controller-secrets], verbs: [list, watch]}
 {{- end }}
 {{- $namespace := quote .Release.Namespace }}
 {{- range $accounts }}

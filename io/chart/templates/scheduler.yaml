@@ -1,7 +1,10 @@
 {{- $it := dict "root" . "component" "yunikorn-scheduler" "values" .Values "account" "alicorn" "security" .Values.podSecurityContext }}
 {{- $access := (.Values.access).enabled }}
 {{- $scheme := ternary "HTTPS" "HTTP" (not (empty $access)) }}
-{{- include "alicorn.deployment" $it }}
+{{- $recording := .Values.recording | default dict }}
+{{- range $name := include "alicorn.deployments" $it | splitList " " }}
+{{- with $ }}
+{{ include "alicorn.deployment" (set $it "name" $name) }}
       containers:
         - name: alicorn
           {{- include "alicorn.image" . | nindent 10 }}
@@ -27,6 +30,13 @@
             - --engine-cert=/engine/tls.crt
             - --engine-key=/engine/tls.key
             {{- end }}
+            {{- if $recording.enabled }}
+            - --record=/recordings/$(POD_NAME).jsonl
+            {{- with $recording.limit }}
+            - {{ print "--record-limit=" (ternary . (toJson .) (kindIs "string" .)) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
           volumeMounts:
             {{- if .Values.engine.tlsSecret }}
             - {name: engine, mountPath: /engine, readOnly: true}
@@ -34,10 +44,20 @@
             {{- if $access }}
             - {name: tls, mountPath: /tls, readOnly: true}
             {{- end }}
+            {{- if $recording.enabled }}
+            - {name: recordings, mountPath: /recordings}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
           env:
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            {{- if $recording.enabled }}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            {{- end }}
+            {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: http1, containerPort: 9080, protocol: TCP}
           readinessProbe:
@@ -69,7 +89,13 @@
         - name: tls
           secret: {secretName: {{ quote .Values.access.tlsSecret }}}
         {{- end }}
+        {{- if $recording.enabled }}
+        - {{ merge (dict "name" "recordings") ($recording.volume | default (dict "emptyDir" dict)) | toJson }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: Service
 {{ include "alicorn.metadata" (list . "yunikorn-service") }}
@@ -78,8 +104,12 @@ spec:
   selector: {{- include "alicorn.selector" $it | nindent 4 }}
   ports:
     - {name: yunikorn-core, port: {{ .Values.service.port }}, targetPort: http1, protocol: TCP}
-    {{- if .Values.enableWebService }}
-    - {name: yunikorn-service, port: {{ .Values.service.portWeb }}, targetPort: http2, protocol: TCP}
+    {{- /* YuniKorn's documented ServiceMonitor scrapes /ws/v1/metrics here, so the port stays without the web UI. */}}
+    {{- if and .Values.service.portWeb (ne (int .Values.service.portWeb) (int .Values.service.port)) }}
+    - name: yunikorn-service
+      port: {{ .Values.service.portWeb }}
+      targetPort: {{ if .Values.enableWebService }}http2{{ else }}http1{{ end }}
+      protocol: TCP
     {{- end }}
 ---
 {{ include "alicorn.budget" $it }}

@@ -32,6 +32,7 @@ pub struct Lab {
     etcd: Option<Process>,
     api: Api,
     credentials: Credentials,
+    api_server_flags: Vec<String>,
     api_port: Port,
     etcd_port: Port,
     etcd_peer_port: Port,
@@ -43,6 +44,11 @@ pub struct Lab {
 impl Lab {
     /// Starts etcd and the API server, and creates the chart's accounts and their rights.
     pub fn start() -> Result<Self> {
+        Self::start_with(Vec::new())
+    }
+
+    /// The same, with more flags for the API server.
+    pub fn start_with(api_server_flags: Vec<String>) -> Result<Self> {
         let (cleanup, directory) = Cleanup::with_directory()?;
         let credentials = Credentials::generate(&directory)?;
         let api_port = Port::reserve()?;
@@ -56,6 +62,7 @@ impl Lab {
             etcd: None,
             api: Api::new(url, &certificate, credentials.token(User::Admin))?,
             credentials,
+            api_server_flags,
             api_port,
             etcd_port: Port::reserve()?,
             etcd_peer_port: Port::reserve()?,
@@ -190,6 +197,7 @@ impl Lab {
             .arg(path_flag("--tls-private-key-file", key))
             .arg(path_flag("--token-auth-file", tokens))
             .arg("--authorization-mode=RBAC")
+            .args(&self.api_server_flags)
             .arg(format!("--service-account-issuer={}", self.url()))
             .arg(path_flag("--service-account-key-file", certificate))
             .arg(path_flag("--service-account-signing-key-file", key))

@@ -49,7 +49,13 @@ impl Daemon {
         Self::of(&mut command, lab.new_file("yunikorn", "log"))
     }
 
-    fn spawn_with(lab: &Lab, program: &Path, kubeconfig: &Path, words: &[&str]) -> Result<Self> {
+    /// Starts any command of `program` that takes `--namespace`, `--listen` and `--kubeconfig`.
+    pub fn spawn_with(
+        lab: &Lab,
+        program: &Path,
+        kubeconfig: &Path,
+        words: &[&str],
+    ) -> Result<Self> {
         let mut command = Command::new(program);
         command.args(words).args(["--namespace", NAMESPACE, "--listen", "127.0.0.1:0"]);
         command.arg("--kubeconfig").arg(kubeconfig);

@@ -38,7 +38,7 @@ mod workload;
 pub use api::{Api, Change, List};
 pub use arrivals::Arrivals;
 pub use burst::Burst;
-pub use chart::helm;
+pub use chart::{helm, helm_with_chart};
 pub use control_plane::Lab;
 pub use credentials::{KeyPair, User};
 pub use daemon::Daemon;

@@ -9,9 +9,10 @@ use anyhow::{Context, Result, ensure};
 
 const KUBERNETES: &str = "1.34.3";
 /// Programs that come alone: each with its package and version.
-const TOOLS: [(&str, &str, &str); 3] = [
+const TOOLS: [(&str, &str, &str); 4] = [
     ("grpcurl", "grpcurl", "1.9.3"),
     ("helm", "kubernetes-helm", "4.2.0"),
+    ("openssl", "openssl", "3"),
     ("prometheus", "prometheus", "2.34.0"),
 ];
 

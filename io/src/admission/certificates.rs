@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
-use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
+use rcgen::{Certificate, CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::{RootCertStore, ServerConfig};
 
+use super::authority::Authority;
 use crate::tls::provider;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// A certificate that has less than this left is taken out of use.
 const MARGIN: Duration = DAY.saturating_mul(30);
 const LIFE: Duration = DAY.saturating_mul(365);
@@ -48,13 +49,35 @@ pub(super) fn renew(data: &Data, hosts: &[String], now: Duration) -> Result<Data
 }
 
 /// What the API server is to trust.
-pub(super) fn bundle(data: &Data) -> ByteString {
-    let parts = ["tls.crt", "next.crt", "previous.crt"].into_iter().filter_map(|key| data.get(key));
+pub(super) fn bundle(data: &Data, authorities: &[Authority]) -> ByteString {
+    let own = ["tls.crt", "next.crt", "previous.crt"].into_iter().filter_map(|key| data.get(key));
+    let parts = own.chain(authorities.iter().map(Authority::certificate));
     ByteString(parts.flat_map(|pem| pem.0.iter().chain(b"\n")).copied().collect())
 }
 
 pub(super) fn server_config(data: &Data) -> Result<ServerConfig> {
     Pair::read(data, "tls").context("the Secret has no certificate")?.server_config()
+}
+
+/// With a new certificate, which is stored nowhere and lasts as long as `authority` does.
+pub(super) fn server_config_signed_by(
+    authority: &Authority,
+    hosts: &[String],
+    now: Duration,
+) -> Result<ServerConfig> {
+    let params = params(hosts, now, authority.expiry().saturating_sub(now))?;
+    let key = KeyPair::generate()?;
+    Pair::new(&authority.sign(params, &key)?, &key).server_config()
+}
+
+fn params(hosts: &[String], now: Duration, life: Duration) -> Result<CertificateParams> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name.push(DnType::CommonName, "Alicorn's admission webhook");
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    let now = rcgen::date_time_ymd(1970, 1, 1) + now;
+    // The API server's clock may be behind.
+    (params.not_before, params.not_after) = (now - DAY, now + life);
+    Ok(params)
 }
 
 /// Both in PEM.
@@ -69,16 +92,14 @@ impl Pair {
         Some(Self { certificate: part("crt")?, key: part("key")? })
     }
 
+    fn new(certificate: &Certificate, key: &KeyPair) -> Self {
+        let [certificate, key] = [certificate.pem(), key.serialize_pem()];
+        Self { certificate: ByteString(certificate.into()), key: ByteString(key.into()) }
+    }
+
     fn generate(hosts: &[String], now: Duration, life: Duration) -> Result<Self> {
-        let mut params = CertificateParams::new(hosts)?;
-        params.distinguished_name.push(DnType::CommonName, "Alicorn's admission webhook");
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let now = rcgen::date_time_ymd(1970, 1, 1) + now;
-        // The API server's clock may be behind.
-        (params.not_before, params.not_after) = (now - DAY, now + life);
         let key = KeyPair::generate()?;
-        let certificate = ByteString(params.self_signed(&key)?.pem().into());
-        Ok(Self { certificate, key: ByteString(key.serialize_pem().into()) })
+        Ok(Self::new(&params(hosts, now, life)?.self_signed(&key)?, &key))
     }
 
     fn certificate(&self) -> Result<CertificateDer<'static>> {
@@ -120,7 +141,7 @@ mod tests {
 
     fn trusts(data: &Data, certificate: &ByteString) -> bool {
         let certificate = CertificateDer::from_pem_slice(&certificate.0).unwrap();
-        CertificateDer::pem_slice_iter(&bundle(data).0).any(|it| it.unwrap() == certificate)
+        CertificateDer::pem_slice_iter(&bundle(data, &[]).0).any(|it| it.unwrap() == certificate)
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! `alicorn admission`. [`mutation`] and [`validation`] decide, as pure functions; the rest feeds and serves them.
 
+mod authority;
 mod cache;
 mod certificates;
+mod configurations;
 mod mutation;
 mod registration;
 mod review;
@@ -35,7 +37,8 @@ pub(crate) async fn serve(options: AdmissionOptions) -> Result<()> {
         cache = ClusterCache::watch(&api, &options.namespace, &mut tasks) => cache,
     };
     let (tls, identities) = watch::channel(None);
-    let registrar = Registrar::new(api, &cache, address, &mut tasks);
+    let loopback = (address.ip().is_loopback() && !options.through_service).then_some(address);
+    let registrar = Registrar::new(api, &cache, loopback, &mut tasks);
     tasks.spawn(registrar.run(tls));
     tokio::select! {
         () = server::serve(listener, identities, cache, signalled) => Ok(()),

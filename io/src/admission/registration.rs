@@ -5,38 +5,45 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::params::Patch;
 use rustls::ServerConfig;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::authority::{self, Authority};
 use super::cache::ClusterCache;
 use super::certificates::{self, Data};
+use super::configurations::{Configuration, Location};
 use crate::cluster::{Api, Backoff, Reflector};
 use crate::daemon::Tasks;
 
 const SECRET: &str = "alicorn-admission";
-const GROUP: &str = "admissionregistration.k8s.io/v1";
-const MUTATIONS: &str = "yunikorn-admission-controller-mutations";
-const VALIDATIONS: &str = "yunikorn-admission-controller-validations";
 const TIME_BETWEEN_CHECKS: Duration = Duration::from_secs(60 * 60);
+/// For the lists to which the first release's chart gave no right. The webhook can register without them.
+const OPTIONAL_LISTS_LIMIT: Duration = Duration::from_secs(10);
 
 /// `None` until the API server knows of the webhook.
 pub(super) type Identity = Option<Arc<ServerConfig>>;
 
 pub(super) struct Registrar {
     api: Api,
-    namespace: String,
-    service: String,
-    /// Set if the webhook listens on loopback, where no Service leads.
-    loopback: Option<SocketAddr>,
+    location: Location,
     secret: Reflector<Secret>,
+    yunikorn_secret: Reflector<Secret>,
+    configurations: [(Configuration, Reflector<Value>); 2],
     /// The configurations are written only when this changes, so a replica never fights a YuniKorn that has returned.
-    registered: Data,
+    registered: Certificates,
+    /// What has signed the certificate in use, unless that is our own.
+    issuer: Option<Authority>,
+}
+
+#[derive(Default, PartialEq)]
+struct Certificates {
+    own: Data,
+    authorities: Vec<Authority>,
 }
 
 enum Progress {
@@ -45,25 +52,46 @@ enum Progress {
 }
 
 impl Registrar {
-    pub fn new(api: Api, cache: &ClusterCache, address: SocketAddr, tasks: &mut Tasks) -> Self {
-        let secrets = format!("/api/v1/namespaces/{}/secrets", cache.own_namespace);
+    /// `loopback` is where the API server is to call, if not the Service.
+    pub fn new(
+        api: Api,
+        cache: &ClusterCache,
+        loopback: Option<SocketAddr>,
+        tasks: &mut Tasks,
+    ) -> Self {
+        let namespace = cache.own_namespace.to_string();
+        let secrets = format!("/api/v1/namespaces/{namespace}/secrets");
         Self {
             secret: Reflector::start(&api, &secrets, Some(SECRET), tasks),
+            yunikorn_secret: Reflector::start(&api, &secrets, Some(authority::SECRET), tasks),
+            configurations: Configuration::ALL
+                .map(|it| (it, Reflector::start(&api, &it.collection(), Some(it.name()), tasks))),
             api,
-            namespace: cache.own_namespace.to_string(),
-            service: cache.settings().service.clone(),
-            loopback: address.ip().is_loopback().then_some(address),
-            registered: Data::new(),
+            location: Location { namespace, service: cache.settings().service.clone(), loopback },
+            registered: Certificates::default(),
+            issuer: None,
         }
     }
 
     pub async fn run(mut self, identity: watch::Sender<Identity>) -> anyhow::Error {
         self.secret.listed().await;
+        let optional_lists = async {
+            self.yunikorn_secret.listed().await;
+            for (_, stored) in &mut self.configurations {
+                stored.listed().await;
+            }
+        };
+        let _ = timeout(OPTIONAL_LISTS_LIMIT, optional_lists).await;
         let mut backoff = Backoff::new();
         loop {
             match self.reconcile(&identity).await {
                 Ok(Progress::Done) => {
-                    drop(timeout(TIME_BETWEEN_CHECKS, self.secret.changed()).await)
+                    backoff = Backoff::new();
+                    tokio::select! {
+                        () = self.secret.changed() => {}
+                        () = self.yunikorn_secret.changed() => {}
+                        () = sleep(TIME_BETWEEN_CHECKS) => {}
+                    }
                 }
                 Ok(Progress::Retry) => backoff.pause().await,
                 Err(error) => return error.context("cannot make a certificate"),
@@ -72,90 +100,65 @@ impl Registrar {
     }
 
     async fn reconcile(&mut self, identity: &watch::Sender<Identity>) -> Result<Progress> {
-        let Self { api, namespace, service, .. } = &*self;
+        let namespace = &self.location.namespace;
         let Some(Secret { metadata, data, .. }) = self.secret.get(SECRET) else {
             warn!(
                 "the Secret for the certificates is missing: kubectl create secret generic {SECRET} -n {namespace}"
             );
             return Ok(Progress::Done);
         };
-        let data = data.unwrap_or_default();
-        let mut hosts = vec![format!("{service}.{namespace}.svc")];
-        hosts.extend(self.loopback.map(|address| address.ip().to_string()));
-        let renewed = certificates::renew(&data, &hosts, UNIX_EPOCH.elapsed()?)?;
-        if renewed != data {
+        let (own, now) = (data.unwrap_or_default(), UNIX_EPOCH.elapsed()?);
+        let renewed = certificates::renew(&own, &self.location.hosts(), now)?;
+        if renewed != own {
             // Of several replicas one wins, and all use what the watch then shows.
             let patch = json!({ "metadata": { "resourceVersion": metadata.resource_version }, "data": renewed });
             let secrets = format!("/api/v1/namespaces/{namespace}/secrets");
-            if !api.patch(&secrets, SECRET, Patch::Merge(patch)).await {
+            if !self.api.patch(&secrets, SECRET, Patch::Merge(patch)).await {
                 return Ok(Progress::Retry);
             }
             info!("renewed the certificates in the Secret {namespace}/{SECRET}");
-        } else if data != self.registered {
-            let bundle = certificates::bundle(&data);
-            for (resource, name, configuration) in self.configurations(&bundle) {
-                let path = format!("/apis/{GROUP}/{resource}");
-                if !api.patch(&path, name, Patch::Apply(configuration)).await {
-                    return Ok(Progress::Retry);
-                }
+            return Ok(Progress::Done);
+        }
+
+        let of_yunikorn = self.yunikorn_secret.get(authority::SECRET).and_then(|it| it.data);
+        let authorities = Authority::all_in(&of_yunikorn.unwrap_or_default(), now);
+        let wanted = Certificates { own, authorities };
+        if wanted != self.registered {
+            if let Progress::Retry = self.register(&wanted).await {
+                return Ok(Progress::Retry);
             }
-            identity.send_replace(Some(certificates::server_config(&data)?.into()));
+            self.registered = wanted;
+            identity.send_replace(Some(self.choose_certificate(now)?.into()));
             info!("the webhook is registered");
-            self.registered = data;
         }
         Ok(Progress::Done)
     }
 
-    /// They have YuniKorn's names, so that each webhook replaces the other.
-    fn configurations(&self, bundle: &ByteString) -> [(&'static str, &'static str, Value); 2] {
-        let Self { namespace, service, .. } = self;
-        let client = |path: &str| match self.loopback {
-            Some(address) => {
-                json!({ "caBundle": bundle, "url": format!("https://{address}{path}") })
+    async fn register(&self, wanted: &Certificates) -> Progress {
+        // Another replica may not yet have given up an authority that has just gone.
+        let gone = self.registered.authorities.iter().filter(|it| !wanted.authorities.contains(it));
+        let authorities = Vec::from_iter(wanted.authorities.iter().chain(gone).cloned());
+        let bundle = certificates::bundle(&wanted.own, &authorities);
+        for (configuration, stored) in &self.configurations {
+            let name = configuration.name();
+            let patch = configuration.patch(stored.get(name).as_ref(), &self.location, &bundle);
+            if !self.api.patch(&configuration.collection(), name, patch).await {
+                return Progress::Retry;
             }
-            None => json!({
-                "caBundle": bundle,
-                "service": { "namespace": namespace, "name": service, "path": path },
-            }),
-        };
-        let rule = |group: &str, resources: &[&str]| {
-            json!({
-                "operations": ["CREATE", "UPDATE"],
-                "apiGroups": [group],
-                "apiVersions": ["v1"],
-                "resources": resources,
-            })
-        };
-        let configuration = |kind: &str, name: &str, (hook, path), rules, namespaces| {
-            json!({
-                "apiVersion": GROUP,
-                "kind": format!("{kind}WebhookConfiguration"),
-                "metadata": { "name": name, "labels": { "app": "yunikorn" } },
-                "webhooks": [{
-                    "name": format!("admission-webhook.yunikorn.{hook}"),
-                    "clientConfig": client(path),
-                    "rules": rules,
-                    "namespaceSelector": namespaces,
-                    "admissionReviewVersions": ["v1"],
-                    "failurePolicy": "Ignore",
-                    "sideEffects": "None",
-                }],
-            })
-        };
-        let workloads = json!([
-            rule("", &["pods"]),
-            rule("apps", &["deployments", "replicasets", "statefulsets", "daemonsets"]),
-            rule("batch", &["jobs", "cronjobs"]),
-        ]);
-        let maps = json!([rule("", &["configmaps"])]);
-        let own_namespace = json!({ "matchLabels": { "kubernetes.io/metadata.name": namespace } });
-        let hook = ("mutate-pods", "/mutate");
-        let mutating = configuration("Mutating", MUTATIONS, hook, workloads, json!({}));
-        let hook = ("validate-conf", "/validate-conf");
-        let validating = configuration("Validating", VALIDATIONS, hook, maps, own_namespace);
-        [
-            ("mutatingwebhookconfigurations", MUTATIONS, mutating),
-            ("validatingwebhookconfigurations", VALIDATIONS, validating),
-        ]
+        }
+        Progress::Done
+    }
+
+    /// It stays with its authority for as long as it can, since the API server may not yet know of a newer one.
+    fn choose_certificate(&mut self, now: Duration) -> Result<ServerConfig> {
+        let Certificates { own, authorities } = &self.registered;
+        let kept = self.issuer.take().filter(|issuer| authorities.contains(issuer));
+        self.issuer = kept.or_else(|| authorities.first().cloned());
+        let Some(issuer) = &self.issuer else { return certificates::server_config(own) };
+        info!(
+            "the certificate is signed by YuniKorn's authority in the Secret {}",
+            authority::SECRET
+        );
+        certificates::server_config_signed_by(issuer, &self.location.hosts(), now)
     }
 }

@@ -1,6 +1,7 @@
 //! HTTPS, with limits on size and time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::body::{Bytes, HttpBody};
@@ -12,11 +13,12 @@ use axum::{Json, Router};
 use futures::TryFutureExt;
 use futures::future::OptionFuture;
 use http::StatusCode;
+use http::header::{CONNECTION, HeaderValue};
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tracing::info;
 
@@ -37,6 +39,9 @@ const LIMITS: Limits = Limits {
 };
 /// Requests of at least so many bytes wait their turn, so that together they hold no more than two of the largest.
 const LARGE: u64 = 128 << 10;
+/// Before it stops, each answer ends its connection for so long. Closing a busy one could cut off a request on its way,
+/// which the API server would then admit unchanged.
+const DRAIN: Duration = Duration::from_secs(1);
 
 /// Returns once `stop` has, and the requests under way have been answered.
 pub(super) async fn serve(
@@ -49,7 +54,9 @@ pub(super) async fn serve(
         .route("/health", get("OK\n"))
         .route("/mutate", post(|cache, body| decide(cache, body, ClusterCache::mutate)))
         .route("/validate-conf", post(|cache, body| decide(cache, body, ClusterCache::validate)));
-    let routes = limited(routes.with_state(cache), TIME_LIMIT);
+    let is_draining = Arc::new(AtomicBool::new(false));
+    let routes = limited(routes.with_state(cache), TIME_LIMIT)
+        .layer(middleware::map_response_with_state(is_draining.clone(), close_if_draining));
     let handshake = |stream| {
         let mut identity = identity.clone();
         let handshake = async move {
@@ -61,8 +68,20 @@ pub(super) async fn serve(
     let stop = async {
         stop.await;
         info!("shutting down");
+        is_draining.store(true, Ordering::Relaxed);
+        sleep(DRAIN).await;
     };
     listener::serve(listener, routes, LIMITS, handshake, stop).await;
+}
+
+async fn close_if_draining(
+    is_draining: State<Arc<AtomicBool>>,
+    mut response: Response,
+) -> Response {
+    if is_draining.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 pub(super) fn limited(routes: Router, time: Duration) -> Router {

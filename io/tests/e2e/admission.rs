@@ -2,12 +2,17 @@
 
 use std::path::Path;
 
-use alicorn_lab::{Api, Daemon, PATIENCE, User, wait_for};
+use alicorn_lab::{Api, Daemon, Lab, PATIENCE, User, wait_for};
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use crate::chart;
 use crate::harness::{Cluster, Engine, Manifest, PROGRAM, eventually, foreign_pod, node, queues};
 
+pub const CONFIGURATIONS: [&str; 2] = [
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/yunikorn-admission-controller-mutations",
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/yunikorn-admission-controller-validations",
+];
 const CONFIGS: &str = "/api/v1/namespaces/yunikorn/configmaps/yunikorn-configs";
 const SECRET: &str = "/api/v1/namespaces/yunikorn/secrets/alicorn-admission";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/default/deployments/web";
@@ -76,6 +81,87 @@ fn the_installed_webhook_routes_signs_and_guards_and_renews_its_certificate() {
         replica.terminate().unwrap();
         assert!(replica.wait_for_exit(PATIENCE).unwrap().success(), "{}", replica.log());
     }
+}
+
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_loopback_webhook_replaces_yunikorns_and_each_start_keeps_what_an_operator_has_set() {
+    let lab = Lab::start().unwrap();
+    let api = lab.api();
+    let junk = ByteString(b"junk".into());
+    api.create_all(&yunikorn_configurations(&junk)).unwrap();
+    let secrets = SECRET.trim_end_matches("/alicorn-admission");
+    api.post(secrets, &json!({"metadata": {"name": "alicorn-admission"}})).unwrap();
+    let unusable = json!({"cacert1.pem": junk, "cakey1.pem": junk, "cacert2.pem": ""});
+    let name = json!({"name": "admission-controller-secrets"});
+    api.post(secrets, &json!({"metadata": name, "data": unusable})).unwrap();
+    let start = || {
+        let mut replica = Daemon::spawn_webhook(&lab, Path::new(PROGRAM)).unwrap();
+        replica.wait_for_log(&["the webhook is registered"]).unwrap();
+        replica
+    };
+    let scheduler_of =
+        |pod: Manifest| try_pod(api, &pod).ok().map(|mut pod| pod["spec"]["schedulerName"].take());
+    let mut replica = start();
+    replica.wait_for_log(&["WARN", "ignoring cacert1.pem"]).unwrap();
+    eventually(Some(json!("yunikorn")), || scheduler_of(foreign_pod("p", "1")));
+
+    let absent = |key| json!({"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]});
+    let stored = || CONFIGURATIONS.map(|path| api.get::<Value>(path).unwrap()["webhooks"].take());
+    for (path, webhooks) in CONFIGURATIONS.into_iter().zip(stored()) {
+        let ours = json!({
+            "name": webhooks[0]["name"],
+            "namespaceSelector": absent("system"),
+            "objectSelector": absent("exempt"),
+            "matchConditions": [{"name": "no-guests", "expression": "request.userInfo.username != 'guest'"}],
+            "failurePolicy": "Fail",
+            "timeoutSeconds": 29,
+        });
+        let mut theirs = webhooks[0].clone();
+        (theirs["name"], theirs["rules"]) = ("audit.example.com".into(), json!([]));
+        api.patch(path, &json!({"webhooks": [ours, theirs]})).unwrap();
+    }
+    let mut expected = stored();
+    assert_eq!(
+        expected[1][0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"],
+        "yunikorn"
+    );
+
+    drop(replica);
+    let mut replica = start();
+    let url = replica.url().unwrap().replace("http:", "https:");
+    expected[0][0]["clientConfig"]["url"] = format!("{url}/mutate").into();
+    expected[1][0]["clientConfig"]["url"] = format!("{url}/validate-conf").into();
+    assert_eq!(stored(), expected);
+    eventually(Some(json!("yunikorn")), || scheduler_of(foreign_pod("p", "1")));
+    let exempt = foreign_pod("p", "1").label("exempt", "yes");
+    assert_eq!(scheduler_of(exempt), Some(json!("default-scheduler")));
+}
+
+/// As YuniKorn's webhook writes them, in the order of [`CONFIGURATIONS`].
+pub fn yunikorn_configurations(bundle: &ByteString) -> [Value; 2] {
+    [
+        ("Mutating", "mutations", "mutate-pods", "/mutate", "pods"),
+        ("Validating", "validations", "validate-conf", "/validate-conf", "configmaps"),
+    ]
+    .map(|(kind, suffix, webhook, path, resource)| {
+        let service = json!({"namespace": "yunikorn", "name": "yunikorn-admission-controller-service", "path": path});
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": format!("{kind}WebhookConfiguration"),
+            "metadata": {"name": format!("yunikorn-admission-controller-{suffix}"), "labels": {"app": "yunikorn"}},
+            "webhooks": [{
+                "name": format!("admission-webhook.yunikorn.{webhook}"),
+                "clientConfig": {"service": service, "caBundle": bundle},
+                "rules": [{
+                    "operations": ["CREATE", "UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource],
+                }],
+                "admissionReviewVersions": ["v1"],
+                "failurePolicy": "Ignore",
+                "sideEffects": "None",
+            }],
+        })
+    })
 }
 
 fn guest_may_do_anything() -> Manifest {

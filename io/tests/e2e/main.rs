@@ -32,5 +32,6 @@ mod scale;
 mod simulate;
 mod sources;
 mod stalls;
+mod switch;
 mod validate;
 mod volumes;

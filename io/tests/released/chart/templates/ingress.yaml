@@ -1,0 +1,28 @@
+{{- if .Values.ingress.enabled }}
+{{- if not .Values.enableWebService }}
+{{- fail "the Ingress leads to yunikorn-web: set enableWebService to true" }}
+{{- end -}}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+{{ include "alicorn.metadata" (list . "yunikorn-ingress") }}
+  annotations: {{ toJson .Values.ingress.annotations }}
+spec:
+  {{- with .Values.ingress.ingressClassName }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  tls: {{ toJson .Values.ingress.tls }}
+  rules:
+    {{- range .Values.ingress.hosts }}
+    - host: {{ quote .host }}
+      http:
+        paths:
+          {{- range .paths | default (list "/") }}
+          - path: {{ quote . }}
+            pathType: {{ $.Values.ingress.pathType }}
+            backend:
+              service:
+                name: yunikorn-service
+                port: {number: {{ $.Values.service.portWeb }}}
+          {{- end }}
+    {{- end }}
+{{- end }}
