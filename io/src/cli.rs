@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use alicorn_simulate::SimulateOptions;
+use alicorn_simulate::{SimulateOptions, ValidateOptions};
 use clap::{Args, Parser, ValueEnum};
 
 /// A Kubernetes batch scheduler with queues and quotas
@@ -17,11 +17,8 @@ pub(crate) enum Command {
     Admission(Logged<AdmissionOptions>),
     /// Schedule manifests or a dump of a cluster, with no cluster
     Simulate(SimulateOptions),
-    /// Check a queues.yaml, and report every fault with its line and cause
-    Validate {
-        /// A queues.yaml, or a manifest of the ConfigMap that holds one; `-` is standard input
-        file: PathBuf,
-    },
+    /// Check queues and settings, and report every fault with its cause
+    Validate(ValidateOptions),
     /// Ask a running scheduler why a pod waits, or where it runs
     Explain(ExplainOptions),
     /// Run a recording again, and check its effects and the invariants

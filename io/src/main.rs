@@ -38,7 +38,7 @@ fn main() -> ExitCode {
             logging::around(it.log_format, || daemon::on_runtime(admission::serve(it.options)))
         }
         Command::Simulate(options) => exit_code(simulate(&options)),
-        Command::Validate { file } => exit_code(validate(&file)),
+        Command::Validate(options) => exit_code(validate(&options)),
         Command::Explain(options) => exit_code(explain::explain(options)),
         Command::Replay { file } => exit_code(recording::replay(&file)),
     }

@@ -15,6 +15,11 @@ impl NodeConstraints {
             && self.features.iter().all(|feature| node.features.contains(feature))
     }
 
+    /// Whether the node is selected and its taints are tolerated, which is all that a DaemonSet asks of it.
+    pub fn select_and_tolerate(&self, node: &Node) -> bool {
+        self.select(node) && self.tolerate_taints(&node.taints)
+    }
+
     pub(crate) fn tolerate_cordon(&self) -> bool {
         self.tolerate(CORDON_TAINT, "", TaintEffect::NoSchedule)
     }

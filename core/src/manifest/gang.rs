@@ -22,7 +22,39 @@ pub(super) const LONGEST_COPY: usize = 4 << 10;
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 type Object = serde_json::Map<String, Value>;
-type Strings = BTreeMap<String, String>;
+
+/// Every field within tolerations, affinity and spread constraints, as Kubernetes spells it.
+const FIELDS: &[&str] = &[
+    "effect",
+    "key",
+    "labelSelector",
+    "matchExpressions",
+    "matchFields",
+    "matchLabelKeys",
+    "matchLabels",
+    "maxSkew",
+    "minDomains",
+    "mismatchLabelKeys",
+    "namespaceSelector",
+    "namespaces",
+    "nodeAffinity",
+    "nodeAffinityPolicy",
+    "nodeSelectorTerms",
+    "nodeTaintsPolicy",
+    "operator",
+    "podAffinity",
+    "podAffinityTerm",
+    "podAntiAffinity",
+    "preference",
+    "preferredDuringSchedulingIgnoredDuringExecution",
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "tolerationSeconds",
+    "topologyKey",
+    "value",
+    "values",
+    "weight",
+    "whenUnsatisfiable",
+];
 
 /// YuniKorn 1.9 wrote the older annotation and the label. Either counts only on a pod that names a task group, since
 /// `placeholder` is a common label.
@@ -113,16 +145,36 @@ fn group(group: &Caseless<'_>) -> Result<TaskGroup, String> {
 
 /// The API server validates what is inside these fields.
 fn template(group: &Caseless<'_>) -> Result<Value, String> {
+    // Go reads a null as the empty string.
+    let strings = |key| {
+        let entries = group.get::<BTreeMap<String, Option<String>>>(key)?.into_iter();
+        Ok::<_, String>(Value::from_iter(entries.map(|(key, it)| (key, it.unwrap_or_default()))))
+    };
+    let list = |key| group.get::<Vec<Object>>(key).map(|list| respelt(list.into()));
     Ok(json!({
-        "metadata": {
-            "labels": group.get::<Strings>("labels")?,
-            "annotations": group.get::<Strings>("annotations")?,
-        },
+        "metadata": { "labels": strings("labels")?, "annotations": strings("annotations")? },
         "spec": {
-            "nodeSelector": group.get::<Strings>("nodeSelector")?,
-            "tolerations": group.get::<Vec<Object>>("tolerations")?,
-            "affinity": group.get::<Option<Object>>("affinity")?,
-            "topologySpreadConstraints": group.get::<Vec<Object>>("topologySpreadConstraints")?,
+            "nodeSelector": strings("nodeSelector")?,
+            "tolerations": list("tolerations")?,
+            "affinity": respelt(group.get::<Option<Object>>("affinity")?.into()),
+            "topologySpreadConstraints": list("topologySpreadConstraints")?,
         },
     }))
+}
+
+/// YuniKorn reads these fields in any case, but the API server drops one that is not spelt exactly.
+fn respelt(value: Value) -> Value {
+    let field = |(key, value): (String, Value)| {
+        match FIELDS.iter().find(|field| field.eq_ignore_ascii_case(&key)) {
+            // Its keys are the user's.
+            Some(&field @ "matchLabels") => (field.into(), value),
+            Some(&field) => (field.into(), respelt(value)),
+            None => (key, value),
+        }
+    };
+    match value {
+        Value::Array(items) => items.into_iter().map(respelt).collect(),
+        Value::Object(fields) => fields.into_iter().map(field).collect(),
+        scalar => scalar,
+    }
 }

@@ -76,13 +76,33 @@ pub(super) fn nullable<'de, T: Default + Deserialize<'de>, D: Deserializer<'de>>
 }
 
 /// An object whose keys ignore case, as they do where Go reads the JSON in an annotation.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(super) struct Caseless<'a>(#[serde(borrow)] Map<'a, &'a RawValue>);
+pub(super) struct Caseless<'a>(Vec<(Str<'a>, &'a RawValue)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Caseless<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Entries;
+
+        impl<'de> de::Visitor<'de> for Entries {
+            type Value = Caseless<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map")
+            }
+
+            fn visit_map<M: de::MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+                let entries = std::iter::from_fn(|| map.next_entry().transpose());
+                entries.collect::<Result<_, _>>().map(Caseless)
+            }
+        }
+
+        deserializer.deserialize_map(Entries)
+    }
+}
 
 impl<'a> Caseless<'a> {
+    /// Of several spellings of one key, the last counts.
     pub fn get<T: Default + Deserialize<'a>>(&self, key: &str) -> Result<T, String> {
-        let found = self.0.iter().find(|(candidate, _)| candidate.eq_ignore_ascii_case(key));
+        let found = self.0.iter().rfind(|(candidate, _)| candidate.eq_ignore_ascii_case(key));
         let value = found.map_or(Ok(None), |(_, value)| parse(value.get()));
         value.map(Option::unwrap_or_default).map_err(|cause| format!("{key}: {cause}"))
     }

@@ -31,6 +31,7 @@ use std::sync::Arc;
 use crate::model::{Constraints, Labels, NodeConstraints, TaskMetadata, Text};
 use json::{Map, Str};
 pub use placeholder::PlaceholderSettings;
+pub use pod::unsupported_feature;
 use pool::{Names, Pool};
 pub use quantity::{QuantityError, parse_quantity};
 

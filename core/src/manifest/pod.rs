@@ -52,3 +52,9 @@ impl Decoder {
         })
     }
 }
+
+/// What would keep this pod, or the pods of this template, waiting as `Unsupported`. Its claims are not looked at.
+pub fn unsupported_feature(json: &str) -> Option<Text> {
+    let raw::Pod { spec, .. } = json::parse(json).ok()?;
+    constraints::unsupported_feature(&spec).filter(|_| spec.node_name.is_empty())
+}

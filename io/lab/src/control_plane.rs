@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -104,6 +104,11 @@ impl Lab {
     pub fn api_as(&self, user: User) -> Result<Api> {
         let certificate = fs::read(&self.credentials.certificate)?;
         Api::new(self.url(), &certificate, self.credentials.token(user))
+    }
+
+    /// The address of the API server, and the file with the certificate to trust.
+    pub(crate) fn endpoint(&self) -> (SocketAddr, &Path) {
+        (self.api_port.address, &self.credentials.certificate)
     }
 
     /// Once, at the start, so that a kubeconfig can be written while the API server is down.

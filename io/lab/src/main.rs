@@ -23,6 +23,10 @@ enum Command {
     Engines(commands::engines::Options),
     /// Fuzz the simulated cluster and the parsers, and keep what fails as a regression
     Fuzz(commands::fuzz::Options),
+    /// Build the image as an OCI archive, with no container daemon
+    Image(commands::dist::Options),
+    /// Install from the release archive, the image and a git URL, outside the checkout, and see each bind a pod
+    Install(commands::install::Options),
     /// Put known faults back into a copy of the source, and show that generated histories catch each
     Mutants(commands::mutants::Options),
     /// Run every test, end-to-end tests included
@@ -39,6 +43,8 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Dist(options) => commands::dist::run(&options),
         Command::Engines(options) => commands::engines::run(&options),
         Command::Fuzz(options) => commands::fuzz::run(&options),
+        Command::Image(options) => commands::image::run(&options),
+        Command::Install(options) => commands::install::run(&options),
         Command::Mutants(options) => commands::mutants::run(&options),
         Command::Test(options) => commands::test::run(&options),
         Command::Conformance(options) => commands::conformance::run(&options),

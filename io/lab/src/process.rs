@@ -5,11 +5,21 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cleanup::Cleanup;
 use crate::wait::{PATIENCE, wait_for};
+
+/// Runs a program to its end, and returns what it prints. If it fails, the error holds its complaints.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot start {name}"))?;
+    let (status, log) = (output.status, String::from_utf8_lossy(&output.stderr));
+    ensure!(status.success(), "{name} ended with {status}:\n{log}");
+    Ok(String::from_utf8(output.stdout)?)
+}
 
 /// Killed when dropped.
 pub(crate) struct Process {

@@ -1,13 +1,18 @@
 //! Finds the programs that the lab runs, installing them if need be.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+
+use crate::process::output_of;
 
 const KUBERNETES: &str = "1.34.3";
+/// Names another version of Kubernetes, which then counts for more than what is on `PATH`.
+const OTHER_KUBERNETES: &str = "ALICORN_KUBERNETES";
 /// Programs that come alone: each with its package and version.
 const TOOLS: [(&str, &str, &str); 4] = [
     ("grpcurl", "grpcurl", "1.9.3"),
@@ -15,9 +20,18 @@ const TOOLS: [(&str, &str, &str); 4] = [
     ("openssl", "openssl", "3"),
     ("prometheus", "prometheus", "2.34.0"),
 ];
+/// Not crun, which refuses a machine that has both versions of cgroups.
+const CONTAINER_TOOLS: [&str; 2] = ["runc", "umoci"];
+
+#[derive(Clone, Copy)]
+enum Source {
+    CondaForge,
+    Debian,
+}
 
 /// Packages that are installed together.
 struct Bundle {
+    source: Source,
     directory: String,
     packages: Vec<String>,
     /// What a user would have to install by hand.
@@ -28,42 +42,58 @@ impl Bundle {
     fn with(program: &str) -> Self {
         if let Some((_, package, version)) = TOOLS.into_iter().find(|tool| tool.0 == program) {
             return Self {
+                source: Source::CondaForge,
                 directory: format!("{program}-{version}"),
                 packages: vec![format!("{package}={version}")],
                 contents: format!("{program} {version}"),
             };
         }
-        let kubernetes = |part| format!("kubernetes-{part}={KUBERNETES}");
+        if CONTAINER_TOOLS.contains(&program) {
+            return Self {
+                source: Source::Debian,
+                directory: CONTAINER_TOOLS.join("-"),
+                packages: CONTAINER_TOOLS.map(Into::into).into(),
+                contents: CONTAINER_TOOLS.join(" and "),
+            };
+        }
+        let version = env::var(OTHER_KUBERNETES).unwrap_or_else(|_| KUBERNETES.into());
+        let kubernetes = |part| format!("kubernetes-{part}={version}");
         Self {
-            directory: format!("kubernetes-{KUBERNETES}"),
+            source: Source::CondaForge,
+            directory: format!("kubernetes-{version}"),
             packages: vec!["etcd".into(), kubernetes("server"), kubernetes("client")],
             contents: format!(
                 "etcd (3.4 or later) and the kube-apiserver, kube-controller-manager, \
-                 kube-scheduler and kubectl of Kubernetes {KUBERNETES}"
+                 kube-scheduler and kubectl of Kubernetes {version}"
             ),
         }
     }
 }
 
-/// The path of `grpcurl`, `helm`, `etcd`, `kubectl` or another part of Kubernetes: on `PATH` if it is
-/// there, or else in the user's cache, which the first caller fills from conda-forge.
+/// The path of `runc`, `umoci`, `grpcurl`, `helm`, `etcd`, `kubectl` or another part of Kubernetes: on `PATH` if it
+/// is there, or else in the user's cache, which the first caller fills from conda-forge or Debian.
 pub fn find(program: &str) -> Result<PathBuf> {
-    if let Ok(path) = which::which(program) {
+    let is_chosen = program.starts_with("kube") && env::var_os(OTHER_KUBERNETES).is_some();
+    if let Some(path) = which::which(program).ok().filter(|_| !is_chosen) {
         return Ok(path);
     }
     let cache = dirs::cache_dir().context("no cache directory: set HOME")?.join("alicorn-lab");
     let bundle = Bundle::with(program);
+    let installer = match bundle.source {
+        Source::CondaForge => "micromamba or conda",
+        Source::Debian => "apt-get",
+    };
     let prefix = install_once(&cache, &bundle).with_context(|| {
         format!(
-            "{program} is not on PATH and could not be installed. Either put micromamba or conda \
+            "{program} is not on PATH and could not be installed. Either put {installer} \
              on PATH, or put there {}",
             bundle.contents
         )
     })?;
-    let path = prefix.join("bin").join(program);
-    let cache = cache.display();
-    ensure!(path.exists(), "{} is missing: remove {cache} and try again", path.display());
-    Ok(path)
+    let mut paths =
+        ["bin", "usr/bin", "usr/sbin"].map(|bin| prefix.join(bin).join(program)).into_iter();
+    let missing = || format!("{program} is missing: remove {} and try again", prefix.display());
+    paths.find(|path| path.exists()).with_context(missing)
 }
 
 fn install_once(cache: &Path, bundle: &Bundle) -> Result<PathBuf> {
@@ -77,22 +107,44 @@ fn install_once(cache: &Path, bundle: &Bundle) -> Result<PathBuf> {
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        install(&prefix, &bundle.packages)?;
+        // Not `eprintln!`, which a test run would swallow while seeming to hang.
+        writeln!(stderr(), "Installing {} into {}", bundle.packages.join(" "), prefix.display())?;
+        match bundle.source {
+            Source::CondaForge => install_from_conda_forge(&prefix, &bundle.packages)?,
+            Source::Debian => unpack_from_debian(&prefix, &bundle.packages)?,
+        }
         File::create(complete)?;
     }
     Ok(prefix)
 }
 
-fn install(prefix: &Path, packages: &[String]) -> Result<()> {
+fn install_from_conda_forge(prefix: &Path, packages: &[String]) -> Result<()> {
     let installer = which::which("micromamba").or_else(|_| which::which("conda"));
     let installer = installer.ok().context("neither micromamba nor conda is on PATH")?;
-    // Not `eprintln!`, which a test run would swallow while seeming to hang.
-    writeln!(stderr(), "Installing {} into {}", packages.join(" "), prefix.display())?;
     let mut command = Command::new(&installer);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
-    let output = command.arg("--prefix").arg(prefix).args(packages).stdin(Stdio::null()).output();
-    let output = output.with_context(|| format!("cannot start {}", installer.display()))?;
-    let (status, log) = (output.status, String::from_utf8_lossy(&output.stderr));
-    ensure!(status.success(), "{} ended with {status}:\n{log}", installer.display());
+    output_of(command.arg("--prefix").arg(prefix).args(packages)).map(drop)
+}
+
+/// With package lists of its own, so that it needs no root and changes nothing of the system's.
+fn unpack_from_debian(prefix: &Path, packages: &[String]) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let [state, downloads] = ["state", "downloads"].map(|name| scratch.path().join(name));
+    for directory in [&state.join("partial"), &downloads, prefix] {
+        fs::create_dir_all(directory)?;
+    }
+    let apt = |verb| {
+        let mut command = Command::new("apt-get");
+        for option in ["Dir::State::Lists", "Dir::Cache"] {
+            command.arg("--option").arg(format!("{option}={}", state.display()));
+        }
+        command.arg(verb).current_dir(&downloads);
+        command
+    };
+    output_of(&mut apt("update"))?;
+    output_of(apt("download").args(packages))?;
+    for package in fs::read_dir(&downloads)? {
+        output_of(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(prefix))?;
+    }
     Ok(())
 }

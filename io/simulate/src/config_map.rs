@@ -26,6 +26,23 @@ pub struct ConfigMap {
     immutable: Option<bool>,
 }
 
+impl ConfigMap {
+    /// Each key, without any `.gz`, and a map of the same name that holds only that entry. Packed entries come first.
+    pub(crate) fn split_by_key(&self) -> impl Iterator<Item = (&str, Self)> {
+        let empty = || Self {
+            metadata: Metadata { name: self.metadata.name.clone(), ..Metadata::default() },
+            ..Self::default()
+        };
+        let packed = self.binary_data.iter().flatten().map(move |(key, bytes)| {
+            let binary_data = Some([(key.clone(), bytes.clone())].into());
+            (key.strip_suffix(".gz").unwrap_or(key), Self { binary_data, ..empty() })
+        });
+        packed.chain(self.data.iter().flatten().map(move |(key, text)| {
+            (key.as_str(), Self { data: Some([(key.clone(), text.clone())].into()), ..empty() })
+        }))
+    }
+}
+
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "ObjectMeta")]
 pub struct Metadata {
@@ -52,10 +69,11 @@ pub struct Metadata {
 pub struct Bytes(pub(crate) Vec<u8>);
 
 impl TryFrom<Option<String>> for Bytes {
-    type Error = base64::DecodeError;
+    type Error = String;
 
     fn try_from(digits: Option<String>) -> Result<Self, Self::Error> {
-        BASE64_STANDARD.decode(digits.unwrap_or_default()).map(Self)
+        let bytes = BASE64_STANDARD.decode(digits.unwrap_or_default());
+        bytes.map(Self).map_err(|why| format!("it is not base64: {why}"))
     }
 }
 

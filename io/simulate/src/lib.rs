@@ -6,10 +6,16 @@
 // The core's enums will grow. A variant that is not handled here must fail the lints, not vanish into a `_`.
 #![deny(clippy::wildcard_enum_match_arm)]
 
+pub mod admission;
 mod config_map;
 mod decode;
+mod documents;
+mod findings;
+mod helm_values;
+mod json;
 mod keys;
 pub mod queue_file;
+mod scheduler_maps;
 mod simulate;
 mod terminal;
 mod validate;
@@ -19,4 +25,4 @@ pub use decode::decode;
 pub use keys::{Fault, Keys, boolean};
 pub use simulate::{SimulateOptions, simulate};
 pub use terminal::{exit_code, printable};
-pub use validate::validate;
+pub use validate::{ValidateOptions, validate};

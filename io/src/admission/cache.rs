@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
+use alicorn_simulate::admission::review::{Object, Request, Submitted, Verdict};
+use alicorn_simulate::admission::{Context, Maps, Settings, mutate, validate};
 use alicorn_simulate::queue_file::MAP_NAMES;
 use alicorn_simulate::{ConfigMap, Keys};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::mutation::{Context, mutate};
-use super::review::{Object, Request, Verdict};
-use super::settings::Settings;
-use super::validation::{Maps, validate};
 use crate::cluster::{Api, Reflector};
 use crate::daemon::Tasks;
 use crate::logging;
@@ -60,11 +58,11 @@ impl ClusterCache {
         self.settings.borrow().clone()
     }
 
-    pub fn mutate(&self, request: &Request<Object>) -> Verdict {
+    pub fn mutate(&self, request: &Request<Submitted>) -> Verdict {
         let annotations = |reflector: &Reflector<Object>, name| {
             reflector.get(name).and_then(|it| it.metadata).unwrap_or_default().annotations
         };
-        let class = &request.object.spec.priority_class_name;
+        let class = &request.object.fields.spec.priority_class_name;
         let context = Context {
             settings: &self.settings(),
             own_namespace: &self.own_namespace,

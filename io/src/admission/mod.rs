@@ -1,18 +1,15 @@
-//! `alicorn admission`. [`mutation`] and [`validation`] decide, as pure functions; the rest feeds and serves them.
+//! `alicorn admission`. The rules are in [`alicorn_simulate::admission`]; this feeds and serves them.
 
 mod authority;
 mod cache;
 mod certificates;
 mod configurations;
-mod mutation;
 mod registration;
-mod review;
 mod server;
-mod settings;
 #[cfg(test)]
 mod tests;
-mod validation;
 
+use alicorn_simulate::admission::review;
 use anyhow::Result;
 use tokio::sync::watch;
 use tracing::info;

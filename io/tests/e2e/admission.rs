@@ -42,6 +42,10 @@ fn the_installed_webhook_routes_signs_and_guards_and_renews_its_certificate() {
     let forgery = foreign_pod("forged", "1").user_info(FORGED);
     eventually(true, || denial(try_pod(&guest, &forgery)).contains("guest is not allowed to set"));
 
+    let volumes = json!([{"name": "v", "portworxVolume": {"volumeID": "v"}}]);
+    let unsupported = try_pod(&guest, &foreign_pod("left", "1").spec("volumes", volumes)).unwrap();
+    assert_eq!(unsupported["spec"]["schedulerName"], "default-scheduler");
+
     let template = foreign_pod("web", "1").label("role", "web").0;
     let spec = json!({"selector": {"matchLabels": {"role": "web"}}, "template": {
         "metadata": {"labels": template["metadata"]["labels"]},

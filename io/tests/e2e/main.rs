@@ -20,6 +20,7 @@ mod faults;
 mod filters;
 mod gangs;
 mod handover;
+mod image;
 mod last_good;
 mod monitoring;
 mod operation;

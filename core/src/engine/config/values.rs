@@ -34,16 +34,44 @@ pub(super) fn switch(node: &Node, findings: &mut Findings) -> Option<bool> {
 
 /// Zero if it is not set, and `None` if it is at fault.
 pub(super) fn count(node: &Node, findings: &mut Findings) -> Option<u64> {
-    scalar(node, findings, |text| match text {
-        "" => Ok(0),
-        _ => text.parse().map_err(|_| "must be a whole number, 0 or more"),
-    })
+    let mut looks_octal = false;
+    let count = scalar(node, findings, |text| {
+        looks_octal = text.starts_with('0') && text.parse::<u64>().is_ok_and(|count| count > 9);
+        // Above 2^53, a float no longer says which whole number was meant.
+        let is_whole = |it: &f64| it.fract() == 0.0 && (0.0..=2_f64.powi(53)).contains(it);
+        let count = integer(text).or_else(|| number(text).filter(is_whole).map(|it| it as u64));
+        count.or(text.is_empty().then_some(0)).ok_or("must be a whole number, 0 or more")
+    });
+    if looks_octal {
+        let cause =
+            format!("`{}` is read as decimal; to YuniKorn a leading 0 means octal", node.key);
+        findings.warn(node.line, cause);
+    }
+    count
+}
+
+/// As YuniKorn's YAML reader spells one, such as `1_000` or `0x10`.
+fn integer(text: &str) -> Option<u64> {
+    let digits = without_separators(text).to_ascii_lowercase();
+    let digits = digits.strip_prefix('+').unwrap_or(&digits);
+    let prefixed = |(prefix, radix)| Some((digits.strip_prefix(prefix)?, radix));
+    let found = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(prefixed);
+    let (digits, radix) = found.unwrap_or((digits, 10));
+    u64::from_str_radix(digits, radix).ok()
+}
+
+fn number(text: &str) -> Option<f64> {
+    integer(text).map(|whole| whole as f64).or_else(|| without_separators(text).parse().ok())
+}
+
+fn without_separators(text: &str) -> String {
+    if text.starts_with('_') { text.into() } else { text.replace('_', "") }
 }
 
 pub(super) fn weight(node: &Node, findings: &mut Findings) -> Option<f64> {
     warn_of_cpu(node, findings);
     scalar(node, findings, |text| {
-        let weight = text.parse().ok().filter(|weight: &f64| weight.is_finite() && *weight >= 0.0);
+        let weight = number(text).filter(|weight| weight.is_finite() && *weight >= 0.0);
         weight.ok_or("must be a number, 0 or more")
     })
 }

@@ -48,8 +48,18 @@ pub(super) fn read(text: &str, findings: &mut Findings) -> Node {
     };
     // Spans count from after the byte-order mark.
     let text = text.trim_start_matches('\u{feff}');
-    match serde_saphyr::from_str_with_options::<Option<Raw>>(text, options) {
-        Ok(raw) => raw.map(|raw| raw.into_node(text, findings)).unwrap_or_default(),
+    // Empty documents, as after a last `---`, are passed over.
+    match serde_saphyr::from_str_multiple_with_options::<Raw, Vec<_>>(text, options) {
+        Ok(documents) => {
+            let mut documents = documents.into_iter();
+            let first = documents.next();
+            // YuniKorn would drop it without a word, and its quotas with it.
+            if let Some(second) = documents.next() {
+                findings
+                    .fault(second.line, "only single YAML document expected but multiple found");
+            }
+            first.map(|raw| raw.into_node(text, findings)).unwrap_or_default()
+        }
         Err(error) => {
             findings.fault(error.location().map_or(1, |location| location.line()), cause(&error));
             Node::default()

@@ -30,6 +30,25 @@ fn policy_parameters() {
 }
 
 #[test]
+fn fields_of_a_task_group_ignore_case_at_every_depth_and_labels_do_not() {
+    let read = |rest: &str| {
+        let task = declaring(&VALID.replace("}}", &format!("}}, {rest}}}")), "");
+        task.task_groups.as_ref().unwrap().groups[0].clone()
+    };
+    let exact = r#""nodeSelector": {"Key": ""}, "tolerations": [{"key": "A", "operator": "Exists"}],
+        "topologySpreadConstraints": [{"maxSkew": 1, "labelSelector": {"matchLabels": {"Key": "B"}}}],
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution":
+            {"nodeSelectorTerms": [{"matchExpressions": [{"key": "C", "values": ["Value"]}]}]}}}"#;
+    let loose = r#""NodeSelector": {"Key": null}, "Tolerations": [{"Key": "A", "OPERATOR": "Exists"}],
+        "topologyspreadconstraints": [{"MaxSkew": 1, "LabelSelector": {"MatchLabels": {"Key": "B"}}}],
+        "Affinity": {"NodeAffinity": {"RequiredDuringSchedulingIgnoredDuringExecution":
+            {"nodeselectorterms": [{"MatchExpressions": [{"Key": "C", "Values": ["Value"]}]}]}}}"#;
+    assert_eq!(read(loose), read(exact));
+    assert!(read(loose).template.as_str().contains(r#""matchLabels":{"Key":"B"}"#));
+    assert_eq!(read(r#""minmember": 3"#).size, 3);
+}
+
+#[test]
 fn invalid_task_groups_hold_a_hard_gang_and_only_warn_of_a_soft_one() {
     let group = VALID.trim_matches(['[', ']']);
     let invalid = [

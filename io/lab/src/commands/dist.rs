@@ -1,68 +1,75 @@
 //! `cargo lab dist`
 
-use std::collections::BTreeSet;
 use std::env::consts::{ARCH, OS};
 use std::fs;
 use std::io::{Write, stdout};
-use std::process::{Command, ExitCode, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use alicorn_lab::{license_files, output_of};
+use anyhow::{Context, Result};
 
 use crate::cargo;
 
 /// They keep their paths, so that the commands and links in the manual hold in the archive too.
-const CONTENTS: [&str; 7] =
-    ["LICENSE", "README.md", "docs", "io/Containerfile", "io/chart", "io/example.yaml", "io/proto"];
+const CONTENTS: [&str; 6] =
+    ["README.md", "docs", "io/Containerfile", "io/chart", "io/example.yaml", "io/proto"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// The Cargo profile to build with
     #[arg(long, default_value = "release")]
-    profile: String,
+    pub profile: String,
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    // Only the last link differs, so no target needs installing and no dependency is built twice.
-    let mut build = cargo::command("rustc");
-    build.args(["--locked", "--package", "alicorn", "--profile", &options.profile]);
-    let flags = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
-    let program = cargo::build(&mut build, &flags)?;
-
-    let stage = tempfile::tempdir()?;
-    fs::copy(&program, stage.path().join("alicorn"))?;
-    fs::write(stage.path().join("DEPENDENCIES"), dependencies()?)?;
-    let directory = program.ancestors().nth(2).context("no target directory")?.join("dist");
-    fs::create_dir_all(&directory)?;
-    let stem = format!("alicorn-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
-    let name = format!("{stem}.tar.gz");
-    let archive = directory.join(&name);
-
-    let mut tar = Command::new("tar");
-    tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--numeric-owner"]);
-    tar.args(["--mode=u=rwX,go=rX", &format!("--transform=s,^,{stem}/,"), "--file"]).arg(&archive);
-    tar.arg("--directory").arg(stage.path()).args(["alicorn", "DEPENDENCIES"]);
-    output(tar.arg("--directory").arg(cargo::root()).args(CONTENTS))?;
-    let sum = output(Command::new("sha256sum").arg(&name).current_dir(&directory))?;
-    fs::write(directory.join(format!("{name}.sha256")), sum)?;
-    writeln!(stdout(), "{}", archive.display())?;
+    writeln!(stdout(), "{}", write_archive(&static_program(options)?)?.display())?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// What is linked into the program, and under which licence.
-fn dependencies() -> Result<String> {
-    let mut tree = cargo::command("tree");
-    tree.args(["--locked", "--package=alicorn", "--edges=normal,no-proc-macro", "--prefix=none"]);
-    let tree = output(tree.arg("--format={p}: {l}"))?;
-    let crates = tree.lines().filter(|line| !line.starts_with("alicorn"));
-    let crates = BTreeSet::from_iter(crates.map(|line| line.trim_end_matches(" (*)")));
-    let others = ["Rust's standard library: MIT OR Apache-2.0", "GNU C Library: LGPL-2.1-or-later"];
-    Ok(others.into_iter().chain(crates).map(|line| format!("{line}\n")).collect())
+pub(super) fn static_program(options: &Options) -> Result<PathBuf> {
+    // Only the last crate differs, so no target needs installing and no dependency is built twice.
+    let mut build = cargo::command("rustc");
+    build.args(["--locked", "--package", "alicorn", "--profile", &options.profile]);
+    // Messages of panics name generated files, and would otherwise say where the checkout is.
+    let remap = format!("--remap-path-prefix={}=", cargo::root().display());
+    cargo::build(&mut build, &["-C", "target-feature=+crt-static", "-C", "strip=symbols", &remap])
 }
 
-fn output(command: &mut Command) -> Result<String> {
-    let name = command.get_program().display().to_string();
-    let output = command.stderr(Stdio::inherit()).output();
-    let output = output.with_context(|| format!("cannot start {name}"))?;
-    ensure!(output.status.success(), "{name} ended with {}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
+pub(super) fn target_directory(program: &Path) -> Result<&Path> {
+    program.ancestors().nth(2).context("no target directory")
+}
+
+/// The name of this release, without an extension.
+pub(super) fn stem() -> String {
+    format!("alicorn-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"))
+}
+
+/// Where to write the file of this release that has this extension.
+pub(super) fn destination(program: &Path, extension: &str) -> Result<PathBuf> {
+    let directory = target_directory(program)?.join("dist");
+    fs::create_dir_all(&directory)?;
+    Ok(directory.join(format!("{}.{extension}", stem())))
+}
+
+pub(super) fn write_archive(program: &Path) -> Result<PathBuf> {
+    let stage = tempfile::tempdir()?;
+    fs::copy(program, stage.path().join("alicorn"))?;
+    for (name, text) in license_files()? {
+        let path = stage.path().join(name);
+        fs::create_dir_all(path.with_file_name(""))?;
+        fs::write(path, text)?;
+    }
+    let archive = destination(program, "tar.gz")?;
+    let mut tar = Command::new("tar");
+    tar.args(["--create", "--gzip", "--sort=name", "--owner=0", "--group=0", "--numeric-owner"]);
+    tar.args(["--mtime=@0", "--mode=u=rwX,go=rX", &format!("--transform=s,^,{}/,", stem())]);
+    tar.arg("--file").arg(&archive).arg("--directory").arg(stage.path());
+    tar.args(["alicorn", "DEPENDENCIES", "LICENSE", "third-party"]);
+    output_of(tar.arg("--directory").arg(cargo::root()).args(CONTENTS))?;
+
+    let mut sum = Command::new("sha256sum");
+    sum.args(archive.file_name()).current_dir(archive.with_file_name(""));
+    fs::write(archive.with_added_extension("sha256"), output_of(&mut sum)?)?;
+    Ok(archive)
 }

@@ -7,5 +7,7 @@ pub(crate) mod demo;
 pub(crate) mod dist;
 pub(crate) mod engines;
 pub(crate) mod fuzz;
+pub(crate) mod image;
+pub(crate) mod install;
 pub(crate) mod mutants;
 pub(crate) mod test;

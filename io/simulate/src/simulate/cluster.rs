@@ -10,12 +10,12 @@ use alicorn_core::EventReason::{
 };
 use alicorn_core::model::{Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Text};
 use alicorn_core::{BindOutcome, Event, Kind, State, VolumeWrite, WriteOutcome, step};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
 use super::input::watched_kinds;
-use super::json::Manifest;
 use super::store::ObjectStore;
+use crate::json::Manifest;
 
 /// A pod that the scheduler got rid of.
 pub(super) struct RemovedPod {
@@ -137,11 +137,7 @@ impl Cluster {
     }
 
     fn bind(&mut self, pod: &PodRef, node: &NodeName) -> Result<()> {
-        let (_, json) =
-            self.store.pods.get(&pod.uid).with_context(|| format!("{pod} is bound, and gone"))?;
-        let mut json: Value = serde_json::from_str(json)?;
-        json.set("/spec/nodeName", node.as_str());
-        self.store.put(Kind::Pods, json.to_string()).map_err(|cause| anyhow!("{pod}: {cause}"))?;
+        self.store.bind(&pod.uid, node.as_str()).map_err(|cause| anyhow!("{pod}: {cause}"))?;
         self.placed.insert(pod.uid.clone());
         self.show(&pod.uid);
         Ok(())

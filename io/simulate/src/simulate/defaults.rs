@@ -7,8 +7,8 @@ use alicorn_core::manifest::parse_quantity;
 use serde_json::{Value, json};
 
 use super::input::Object;
-use super::json::{Manifest, dotted, escaped};
 use super::workloads::instance;
+use crate::json::{Manifest, dotted, escaped};
 
 const IS_DEFAULT: &str = "/metadata/annotations/storageclass.kubernetes.io~1is-default-class";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use alicorn_core::Kind;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use self::Role::Watched;
 use self::Scope::{Cluster, Namespace};
-use super::Findings;
-use super::json::Manifest;
+use crate::documents::Documents;
+use crate::findings::Findings;
+use crate::helm_values;
+use crate::json::Manifest;
 use crate::queue_file::MAP_NAMES;
+use crate::scheduler_maps::Candidate;
 
 /// Keys and values that aliases may add to a file.
 const ALIASED_NODES: usize = 1_000_000;
@@ -41,6 +43,7 @@ const KINDS: &[(&str, &str, Scope, Role)] = &[
     ("", "PersistentVolumeClaim", Namespace, Watched(Kind::Claims)),
     ("", "PersistentVolume", Cluster, Watched(Kind::Volumes)),
     ("", "ConfigMap", Namespace, Role::Settings),
+    ("apps", "DaemonSet", Namespace, Role::Workload),
     ("apps", "Deployment", Namespace, Role::Workload),
     ("apps", "ReplicaSet", Namespace, Role::Workload),
     ("apps", "StatefulSet", Namespace, Role::Workload),
@@ -93,14 +96,20 @@ impl Object {
 #[derive(Default)]
 pub(super) struct Input {
     pub objects: Vec<Object>,
+    /// The ConfigMaps that have the names of the scheduler's.
+    pub maps: Vec<Candidate>,
     /// How many objects of each kind were of no use.
     pub skipped: BTreeMap<String, usize>,
     positions: BTreeMap<(&'static str, String, String), usize>,
 }
 
 impl Input {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.maps.is_empty() && self.skipped.is_empty()
+    }
+
     pub fn read(&mut self, file: &str, text: &str, findings: &mut Findings) {
-        match documents(text.trim_start_matches('\u{feff}')) {
+        match Documents::parse(text, ALIASED_NODES).map(|documents| documents.values) {
             Ok(documents) if documents.is_empty() => {
                 findings.warnings.push(format!("{file} is empty"))
             }
@@ -141,6 +150,16 @@ impl Input {
         if kind.is_empty() && json.get("partitions").is_some() {
             bail!("this is a queues.yaml: give it with --queues");
         }
+        let mut of_values = Findings::default();
+        if kind.is_empty()
+            && let Some(json) = helm_values::config_map(&json, &mut of_values)
+        {
+            let placed = |finding| format!("{place}: {finding}");
+            findings.faults.extend(of_values.faults.iter().map(placed));
+            findings.warnings.extend(of_values.warnings.iter().map(placed));
+            self.maps.push(Candidate { place: format!("{place} (Helm values)"), json });
+            return Ok(());
+        }
         ensure!(!kind.is_empty(), "kind: it is missing, so this is no Kubernetes object");
         ensure!(!version.is_empty(), "apiVersion: it is missing");
         let group = version.rsplit_once('/').map_or("", |(group, _)| group);
@@ -165,6 +184,11 @@ impl Input {
             *self.skipped.entry(name).or_default() += 1;
             return Ok(());
         };
+        if role == Role::Settings {
+            let place = format!("{place} ({kind} {})", json.text("/metadata/name"));
+            self.maps.push(Candidate { place, json });
+            return Ok(());
+        }
         if let Some(Value::String(stem)) = json.at("/metadata/generateName") {
             let name = format!("{stem}{}", self.objects.len());
             json.fill("/metadata/name", name);
@@ -195,36 +219,4 @@ impl Input {
         }
         Ok(())
     }
-}
-
-/// JSON, one value after another, or else YAML. Empty documents do not count.
-fn documents(text: &str) -> Result<Vec<Value>, String> {
-    if let Ok(documents) = serde_json::Deserializer::from_str(text).into_iter().collect() {
-        return Ok(documents);
-    }
-    // No file without aliases has more nodes than bytes.
-    let nodes = text.len() + ALIASED_NODES;
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_nodes: nodes,
-            max_events: 4 * nodes,
-            max_documents: nodes,
-            max_aliases: nodes,
-            max_anchors: nodes,
-            max_merge_keys: nodes,
-            max_total_scalar_bytes: text.len() + (64 << 20),
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIASED_NODES },
-        legacy_octal_numbers: true,
-        emit_comments: false,
-        with_snippet: false,
-    };
-    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        match error.budget_breach() {
-            Some(_) => format!("line {line}: it nests too deeply, or its aliases expand too far"),
-            None => format!("line {line}: {}", UserMessageFormatter.format_message(&error)),
-        }
-    })
 }

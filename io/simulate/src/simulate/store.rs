@@ -5,19 +5,23 @@ use std::sync::Arc;
 
 use alicorn_core::engine::Config;
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
-use alicorn_core::model::{IneligibleReason, Instant, Pod, PodUid, Policy, Request, Text};
+use alicorn_core::model::{
+    IneligibleReason, Instant, Pod, PodUid, Policy, Request, Resources, Text,
+};
 use alicorn_core::{Event, Kind};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Findings;
+use super::daemon_sets::DaemonSets;
 use super::defaults::{Defaults, ephemeral_claims};
 use super::input::{Object, Role};
-use super::json::Manifest;
 use super::storage::Storage;
+use super::webhook::Webhook;
 use super::workloads;
-use crate::queue_file::{self, MAP_NAMES, Selection};
-use crate::{ConfigMap, Keys, decode};
+use crate::findings::Findings;
+use crate::json::Manifest;
+use crate::queue_file::{self, Selection};
+use crate::{ConfigMap, Keys, decode, scheduler_maps};
 
 const CREATED: &str = "/metadata/creationTimestamp";
 
@@ -37,37 +41,45 @@ pub(super) struct ObjectStore {
 
 impl ObjectStore {
     /// `queues` takes the place of the queue file in the ConfigMaps.
-    pub fn new(objects: Vec<Object>, queues: Option<Config>, findings: &mut Findings) -> Self {
-        let (maps, objects): (Vec<_>, _) =
-            objects.into_iter().partition(|it| it.role == Role::Settings);
-        let maps = config_maps(maps, findings);
-        let maps = Vec::from_iter(&maps);
-        let keys = Keys::read(&maps, None).map_err(|fault| findings.faults.push(fault.cause));
-        let keys = keys.unwrap_or_default();
+    pub fn new(
+        objects: Vec<Object>,
+        maps: &[&ConfigMap],
+        queues: Option<Config>,
+        webhook: Option<Webhook>,
+        findings: &mut Findings,
+    ) -> Self {
+        findings.faults.extend(scheduler_maps::check_keys(maps).faults);
+        let keys = Keys::read(maps, None).unwrap_or_default();
         let mut decoder = keys.decoder();
         let finished = finished_members(&objects, &mut decoder);
-        let objects = workloads::expand(objects, findings);
+        let defaults = Defaults::new(&objects);
+        let daemon_sets = DaemonSets::new(&objects, &defaults);
+        let objects = workloads::expand(objects, &daemon_sets, webhook.as_ref(), findings);
         let times = objects.iter().filter_map(|it| it.json.text(CREATED).parse::<Timestamp>().ok());
         let mut store = Self {
-            config: queues.unwrap_or_else(|| config(&maps, findings)),
+            config: queues.unwrap_or_else(|| config(maps, findings)),
             pods: BTreeMap::new(),
             storage: Storage::default(),
             others: finished,
             decoder,
             placeholders: keys.placeholders,
-            defaults: Defaults::new(&objects),
+            defaults,
             newest: times.map(|time| time.as_second()).max().unwrap_or(0),
         };
+        let mut daemons = Vec::new();
         for object in missing_namespaces(&objects).into_iter().chain(objects) {
             let (place, is_stored) = (object.place.clone(), object.is_stored());
             let Role::Watched(kind) = object.role else { continue };
             // The daemon would meet a stored object as it is. Any other, the API server would refuse.
             let list = if is_stored { &mut findings.warnings } else { &mut findings.faults };
-            let finding =
-                store.create(kind, object.json).err().map(|cause| format!("{place}: {cause}"));
+            let node = super::daemon_sets::node_of(&object.json).map(str::to_owned);
+            let outcome = store.create(kind, object.json);
+            daemons.extend(outcome.clone().ok().zip(node).filter(|_| !is_stored));
+            let finding = outcome.err().map(|cause| format!("{place}: {cause}"));
             // The pods of one workload share their faults.
             list.extend(finding.filter(|finding| list.last() != Some(finding)));
         }
+        store.bind_foreign_daemons(daemons);
         store.storage.reconcile();
         let count = store.placeholders_wanted();
         if count > workloads::MOST_PODS {
@@ -77,6 +89,41 @@ impl ObjectStore {
             ));
         }
         store
+    }
+
+    /// Another scheduler has no choice of node for a DaemonSet's pod, so it is known which room that pod will take.
+    fn bind_foreign_daemons(&mut self, daemons: Vec<(String, String)>) {
+        let mut free = BTreeMap::<String, Resources>::new();
+        for event in self.others.iter().filter(|_| !daemons.is_empty()) {
+            if let Event::NodeSeen(node) = event {
+                free.insert(node.name.to_string(), node.allocatable.clone());
+            }
+        }
+        for (pod, _) in self.pods.values() {
+            let room = pod.node.as_ref().and_then(|node| free.get_mut(node.as_str()));
+            if let (Some(room), Request::Exact(request)) = (room, &pod.request) {
+                *room -= request;
+            }
+        }
+        for (uid, node) in daemons {
+            let uid = PodUid::from(uid);
+            if let (Some((pod, _)), Some(room)) = (self.pods.get(&uid), free.get_mut(&node))
+                && let (None, None, Request::Exact(request)) =
+                    (&pod.submission, &pod.node, &pod.request)
+                && request.iter().all(|(resource, amount)| amount <= room.get(resource))
+            {
+                *room -= request;
+                // Any flaw of the pod was reported when it was created.
+                let _ = self.bind(&uid, &node);
+            }
+        }
+    }
+
+    pub fn bind(&mut self, uid: &PodUid, node: &str) -> Result<(), String> {
+        let (_, json) = self.pods.get(uid).ok_or("it is bound, and gone")?;
+        let mut json: Value = serde_json::from_str(json).map_err(|cause| cause.to_string())?;
+        json.set("/spec/nodeName", node);
+        self.put(Kind::Pods, json.to_string())
     }
 
     /// At most, for the gangs that have a pod without a node.
@@ -126,7 +173,7 @@ impl ObjectStore {
         self.put(kind, json.to_string()).map(|()| uid)
     }
 
-    pub fn put(&mut self, kind: Kind, json: String) -> Result<(), String> {
+    fn put(&mut self, kind: Kind, json: String) -> Result<(), String> {
         let event = decode(kind, &mut self.decoder, &json)?;
         let flaw = flaw(&event).map(Text::to_string);
         if let Event::PodSeen(pod) = event {
@@ -177,38 +224,6 @@ fn missing_namespaces(objects: &[Object]) -> Vec<Object> {
         json: json!({ "metadata": { "name": name } }),
     };
     missing.into_iter().map(namespace).collect()
-}
-
-/// In the order of [`MAP_NAMES`].
-fn config_maps(mut maps: Vec<Object>, findings: &mut Findings) -> Vec<ConfigMap> {
-    maps.sort_by_key(|map| MAP_NAMES.iter().position(|name| *name == map.name()));
-    if let Some([one, other]) = maps.array_windows().find(|[one, other]| one.name() == other.name())
-    {
-        let (one, other) = (&one.place, &other.place);
-        let fault = format!("{one} and {other} are in different namespaces: leave one out");
-        findings.faults.push(fault);
-    }
-    let read = |Object { place, mut json, .. }: Object| {
-        for field in ["data", "binaryData"] {
-            let entries = json.get_mut(field).and_then(Value::as_object_mut);
-            for (key, value) in entries.into_iter().flatten() {
-                match value {
-                    // The API server, too, takes the line breaks that `base64` puts in.
-                    Value::String(digits) if field == "binaryData" => {
-                        digits.retain(|it| !"\r\n".contains(it))
-                    }
-                    Value::String(_) => {}
-                    Value::Null => *value = "".into(),
-                    Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
-                        return Err(format!("{place}: {field}.{key}: it is not a string"));
-                    }
-                }
-            }
-        }
-        serde_path_to_error::deserialize(json).map_err(|cause| format!("{place}: {cause}"))
-    };
-    let maps = maps.into_iter().map(read);
-    maps.filter_map(|map| map.map_err(|cause| findings.faults.push(cause)).ok()).collect()
 }
 
 fn config(maps: &[&ConfigMap], findings: &mut Findings) -> Config {

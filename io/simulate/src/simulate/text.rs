@@ -7,8 +7,8 @@ use std::mem;
 use alicorn_core::model::{Amount, ResourceName};
 
 use super::report::{Outcome, PodOutcome, Queue, Report};
+use crate::findings::counted;
 use crate::printable;
-use crate::validate::counted;
 
 const BAR: Amount = 10;
 

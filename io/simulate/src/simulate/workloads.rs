@@ -6,9 +6,11 @@ use std::sync::Arc;
 use alicorn_core::Kind;
 use serde_json::{Value, json};
 
-use super::Findings;
+use super::daemon_sets::{self, DaemonSets};
 use super::input::{Object, Role};
-use super::json::{Manifest, dotted};
+use super::webhook::Webhook;
+use crate::findings::Findings;
+use crate::json::{Manifest, dotted};
 
 pub(super) const MOST_PODS: u64 = 200_000;
 const MOST_CLAIMS: u64 = 400_000;
@@ -38,18 +40,40 @@ struct Existing {
 }
 
 /// Puts in each workload's place what it makes, and leaves out pods that have ended or are about to.
-pub(super) fn expand(objects: Vec<Object>, findings: &mut Findings) -> Vec<Object> {
+pub(super) fn expand(
+    objects: Vec<Object>,
+    daemon_sets: &DaemonSets,
+    webhook: Option<&Webhook>,
+    findings: &mut Findings,
+) -> Vec<Object> {
     let mut existing = Existing::default();
     objects.iter().for_each(|object| existing.count(object));
     let mut expanded = Vec::new();
-    for object in objects {
-        if object.role == Role::Workload {
-            match existing.make(&object) {
-                Ok(made) => expanded.extend(made),
-                Err(cause) => findings.faults.push(format!("{}: {cause}", object.place)),
-            }
-        } else if !object.is(Kind::Pods) || is_live(&object.json) {
+    let mut submit = |mut object: Object| {
+        // The pods of one workload share their warnings.
+        let mut warnings = BTreeSet::new();
+        if let Some(webhook) = webhook {
+            warnings.extend(webhook.admit(&mut object)?);
+        }
+        if object.role != Role::Workload {
             expanded.push(object);
+            return Ok(warnings);
+        }
+        for mut made in existing.make(&object, daemon_sets)? {
+            if let Some(webhook) = webhook.filter(|_| made.is(Kind::Pods)) {
+                warnings.extend(webhook.admit_made(&mut made, object.json.text("/kind"))?);
+            }
+            expanded.push(made);
+        }
+        Ok::<_, String>(warnings)
+    };
+    for object in objects.into_iter().filter(|it| !it.is(Kind::Pods) || is_live(&it.json)) {
+        let place = object.place.clone();
+        match submit(object) {
+            Ok(warnings) => {
+                findings.warnings.extend(warnings.iter().map(|it| format!("{place}: {it}")))
+            }
+            Err(cause) => findings.faults.push(format!("{place}: {cause}")),
         }
     }
     expanded
@@ -86,17 +110,26 @@ impl Existing {
         }
     }
 
-    fn make(&mut self, workload: &Object) -> Result<Vec<Object>, String> {
+    fn make(&mut self, workload: &Object, daemon_sets: &DaemonSets) -> Result<Vec<Object>, String> {
         let json = &workload.json;
         let kind = json.text("/kind");
         let count =
             self.owned.get(&key(workload, kind, workload.name())).copied().unwrap_or_default();
-        let lacking = wanted(json, count)?.saturating_sub(count.live);
+        let template = json.at("/spec/template").filter(|template| template.at("/spec").is_some());
+        let nodes = match template {
+            Some(template) if kind == "DaemonSet" && is_live(json) => {
+                daemon_sets.lacking(workload, template)?
+            }
+            _ => Vec::new(),
+        };
+        let lacking = match kind {
+            "DaemonSet" => nodes.len() as u64,
+            _ => wanted(json, count)?.saturating_sub(count.live),
+        };
         if self.made.saturating_add(lacking) > MOST_PODS {
             let outcome = format!("workloads would make more than {MOST_PODS}");
             return Err(format!("with its {lacking} pods, {outcome}"));
         }
-        let template = json.at("/spec/template").filter(|template| template.at("/spec").is_some());
         let template = template.ok_or("spec.template.spec: it is missing")?;
         let claims = json.list("/spec/volumeClaimTemplates");
         let sum = |size: fn(&Value) -> usize| {
@@ -124,9 +157,11 @@ impl Existing {
         let place = Arc::<str>::from(format!("{}, in its template", workload.place));
         let object = |kind, json| Object { role: Role::Watched(kind), place: place.clone(), json };
         let mut made = Vec::new();
-        for name in Vec::from_iter(names.take(lacking as usize)) {
+        for (index, name) in Vec::from_iter(names.take(lacking as usize)).into_iter().enumerate() {
             let mut pod = instance(template, workload.namespace(), &name);
-            if kind == "Job" {
+            if let Some(node) = nodes.get(index) {
+                daemon_sets::assign(&mut pod, workload, node);
+            } else if kind == "Job" {
                 pod.fill("/metadata/labels/job-name", workload.name());
                 pod.fill("/metadata/labels/batch.kubernetes.io~1job-name", workload.name());
             } else if kind == "StatefulSet" {

@@ -1,129 +1,126 @@
-//! ConfigMaps as people keep them in files: alone, among other objects, in a list, or only their `data`.
+//! ConfigMaps as people keep them in files: alone, among other objects, in a list, as only their `data`, or as Helm
+//! values.
 
-use std::collections::BTreeMap;
+use serde_json::{Map, Value, json};
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_saphyr::{MessageFormatter, Spanned, UserMessageFormatter};
+use crate::findings::Findings;
+use crate::helm_values;
+use crate::json::Manifest;
+use crate::queue_file::MAP_NAMES;
+use crate::scheduler_maps::Candidate;
 
-use crate::ConfigMap;
-use crate::config_map::Bytes;
-use crate::queue_file::{self, MAP_NAMES, Selection};
+/// How the keys of settings begin.
+const SECTIONS: [&str; 8] = [
+    "admissionController.",
+    "alicorn.",
+    "event.",
+    "health.",
+    "kubernetes.",
+    "log.",
+    "queues.yaml",
+    "service.",
+];
 
-/// What all aliases of a manifest may stand for. Its queue file is one text, and has limits of its own.
-const MAX_REPEATED: usize = 50_000;
-
-/// How the lines of a queue file relate to those of the user's file.
-pub(super) enum Lines {
-    /// They are the same, after this many others.
-    After(u64),
-    /// It is packed, quoted or folded under this key.
-    Within(String),
-}
-
-type Entries = BTreeMap<String, Spanned<Option<String>>>;
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Object {
-    kind: Option<String>,
-    metadata: Option<Metadata>,
-    data: Option<Entries>,
-    binary_data: Option<Entries>,
-    items: Option<Vec<Object>>,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: Option<String>,
-}
-
-/// `None` if the file is no manifest, and so is to be read as a queue file itself.
-pub(super) fn queue_file(file: &str) -> Result<Option<(String, Lines)>, String> {
-    let Some(mut objects) = config_maps(file)? else { return Ok(None) };
-    // A map of another name counts only where neither of YuniKorn's has the key.
-    objects
-        .sort_by_key(|map| MAP_NAMES.iter().take_while(|name| Some(**name) != map.name()).count());
-    let maps = objects.iter().map(Object::to_config_map).collect::<Result<Vec<_>, _>>()?;
-    let Selection { key, text, .. } = queue_file::select(&Vec::from_iter(&maps))
-        .ok_or("no ConfigMap in it has the key `queues.yaml` or `queues.yaml.gz`")?;
-    let text = text.map_err(|cause| format!("{key}: {cause}"))?;
-    let mut entries = objects.iter().filter_map(|map| map.data.as_ref()?.get(&key));
-    let entry = entries.find(|entry| entry.value.as_ref() == Some(&text));
-    let offset = entry.and_then(|entry| offset(&text, file, entry.defined.line()));
-    Ok(Some((text, offset.map_or(Lines::Within(key), Lines::After))))
-}
-
-fn config_maps(file: &str) -> Result<Option<Vec<Object>>, String> {
-    // What cannot be read this far gets its message from the reader of queue files.
-    let outlines = documents::<BTreeMap<String, IgnoredAny>>(file).unwrap_or_default();
-    let has = |is_wanted: fn(&str) -> bool| {
-        outlines.iter().flat_map(BTreeMap::keys).any(|key| is_wanted(key))
-    };
-    if has(|key| key == "partitions") {
-        Ok(None)
-    } else if has(|key| matches!(key, "kind" | "data" | "binaryData")) {
-        let mut objects = documents::<Object>(file)?;
-        let items = objects.iter_mut().flat_map(|list| list.items.take().unwrap_or_default());
-        let items = Vec::from_iter(items);
-        objects.extend(items);
-        objects.retain(|object| object.kind.as_ref().is_none_or(|kind| kind == "ConfigMap"));
-        Ok(Some(objects))
-    } else if has(|key| key.ends_with(".yaml") || key.ends_with(".yaml.gz")) {
-        let entries = documents::<Entries>(file)?.into_iter().flatten();
-        let (packed, plain) = entries.partition(|(key, _)| key.ends_with(".gz"));
-        Ok(Some(vec![Object { data: Some(plain), binary_data: Some(packed), ..Object::default() }]))
-    } else {
-        Ok(None)
+/// `None` if the documents are no manifests, and so are to be read as a queue file.
+pub(super) fn candidates(documents: Vec<Value>, findings: &mut Findings) -> Option<Vec<Candidate>> {
+    if documents.iter().any(|document| document.get("partitions").is_some()) {
+        return None;
     }
-}
-
-fn documents<T: DeserializeOwned>(file: &str) -> Result<Vec<T>, String> {
-    let options = serde_saphyr::options! {
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_REPEATED },
-        emit_comments: false,
-        with_snippet: false,
-    };
-    serde_saphyr::from_str_multiple_with_options(file, options).map_err(|error| {
-        let line = error.location().map_or(1, |location| location.line());
-        format!("line {line}: {}", UserMessageFormatter.format_message(&error))
-    })
-}
-
-impl Object {
-    fn name(&self) -> Option<&str> {
-        self.metadata.as_ref()?.name.as_deref()
+    let mut found = Found::default();
+    documents.into_iter().for_each(|document| found.take(document, findings));
+    let Found { mut named, others, has_objects } = found;
+    if !has_objects {
+        return None;
     }
+    // A template or Kustomize may name a ConfigMap later. But one of another name must not hide the scheduler's.
+    if !named.iter().any(|map| keys(&map.json).any(is_queue_file)) {
+        let is_wanted = if named.is_empty() { is_setting } else { is_queue_file };
+        for other in others.into_iter().filter(|map| keys(&map.json).any(is_wanted)) {
+            let names = MAP_NAMES.join(" or ");
+            findings
+                .warnings
+                .push(format!("{} takes effect only under the name {names}", other.place));
+            named.push(other);
+        }
+    }
+    named.iter_mut().for_each(|map| quote_scalars(map, findings));
+    Some(named)
+}
 
-    fn to_config_map(&self) -> Result<ConfigMap, String> {
-        let plain = self.data.iter().flatten();
-        let plain =
-            plain.map(|(key, entry)| (key.clone(), entry.value.clone().unwrap_or_default()));
-        let binary = self.binary_data.iter().flatten().map(|(key, entry)| {
-            // The API server, too, takes the line breaks that `base64` puts in.
-            let digits = entry.value.as_deref().unwrap_or_default().replace(['\r', '\n'], "");
-            let line = entry.referenced.line();
-            match Bytes::try_from(Some(digits)) {
-                Ok(bytes) => Ok((key.clone(), bytes)),
-                Err(why) => Err(format!("line {line}: `{key}` is not base64: {why}")),
+#[derive(Default)]
+struct Found {
+    /// With one of [`MAP_NAMES`], or with no name.
+    named: Vec<Candidate>,
+    others: Vec<Candidate>,
+    has_objects: bool,
+}
+
+impl Found {
+    fn take(&mut self, mut json: Value, findings: &mut Findings) {
+        let kind = json.text("/kind").to_owned();
+        let is_bare = kind.is_empty();
+        if json.is_array() || (kind.ends_with("List") || is_bare) && json.get("items").is_some() {
+            self.has_objects |= !json.is_array();
+            for item in json.list_mut(if json.is_array() { "" } else { "/items" }) {
+                // The API server's own lists say it only once.
+                item.fill("/kind", kind.trim_end_matches("List"));
+                self.take(item.take(), findings);
             }
+        } else if kind == "ConfigMap" || is_bare && keys(&json).next().is_some() {
+            self.keep(json);
+        } else if let Some(map) = helm_values::config_map(&json, findings) {
+            self.keep(map);
+        } else if let Some(entries) = json.as_object().filter(|it| is_bare && is_data(it)) {
+            let (packed, plain): (Map<_, _>, Map<_, _>) = helm_values::as_data(entries)
+                .into_iter()
+                .partition(|(key, _)| key.ends_with(".gz"));
+            self.keep(json!({ "data": plain, "binaryData": packed }));
+        } else {
+            self.has_objects |= !is_bare;
+        }
+    }
+
+    fn keep(&mut self, json: Value) {
+        let [configs, _] = MAP_NAMES;
+        let name = Some(json.text("/metadata/name")).filter(|it| !it.is_empty()).unwrap_or(configs);
+        let list = if MAP_NAMES.contains(&name) { &mut self.named } else { &mut self.others };
+        let place = format!("ConfigMap {name}");
+        // The rest is not Alicorn's to judge.
+        let json = json!({
+            "metadata": { "name": name, "namespace": json.text("/metadata/namespace") },
+            "data": json.get("data"),
+            "binaryData": json.get("binaryData"),
         });
-        let mut map = ConfigMap::default();
-        map.metadata.name = self.name().map(Into::into);
-        map.data = Some(plain.collect());
-        map.binary_data = Some(binary.collect::<Result<_, _>>()?);
-        Ok(map)
+        list.push(Candidate { place, json });
+        self.has_objects = true;
     }
 }
 
-/// How many lines of `file` precede `text`, if it stands there line for line, from about the line `near`.
-fn offset(text: &str, file: &str, near: u64) -> Option<u64> {
-    let near = usize::try_from(near).ok()?;
-    let blank = text.lines().take_while(|line| line.trim().is_empty()).count();
-    let stands_after = |offset: &usize| {
-        let mut lines = file.lines().skip(*offset).map(str::trim);
-        text.lines().all(|line| lines.next() == Some(line.trim()))
-    };
-    let candidates = [near.checked_sub(blank + 1), near.checked_sub(1), Some(near)];
-    candidates.into_iter().flatten().find(stands_after).map(|offset| offset as u64)
+fn keys(map: &Value) -> impl Iterator<Item = &str> {
+    let entries =
+        ["data", "binaryData"].into_iter().filter_map(|field| map.get(field)?.as_object());
+    entries.flat_map(Map::keys).map(String::as_str)
+}
+
+fn is_data(entries: &Map<String, Value>) -> bool {
+    entries.keys().any(|key| is_setting(key) || key.trim_end_matches(".gz").ends_with(".yaml"))
+}
+
+fn is_setting(key: &str) -> bool {
+    SECTIONS.iter().any(|section| key.starts_with(section))
+}
+
+fn is_queue_file(key: &str) -> bool {
+    matches!(key.trim_end_matches(".gz"), "queues.yaml" | "service.policyGroup")
+}
+
+fn quote_scalars(Candidate { place, json }: &mut Candidate, findings: &mut Findings) {
+    for (key, value) in json.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
+        if value.is_boolean() || value.is_number() {
+            let warning =
+                format!("{place}: data.{key}: the API server takes {value} only in quotes");
+            findings.warnings.push(warning);
+            *value = value.to_string().into();
+        }
+    }
 }

@@ -4,7 +4,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use expect_test::expect;
 
 fn judge(file: &str) -> Result<Vec<String>, Vec<String>> {
-    super::judge(file).map(|(_, warnings)| warnings)
+    let (_, findings) = super::judge(file, None);
+    if findings.faults.is_empty() { Ok(findings.warnings) } else { Err(findings.faults) }
+}
+
+/// Its warnings and faults, and a line that says whether it has queues.
+fn findings(file: &str, namespace: Option<&str>) -> String {
+    let (contents, findings) = super::judge(file, namespace);
+    let lines = [("warning", findings.warnings), ("error", findings.faults)]
+        .map(|(label, all)| String::from_iter(all.iter().map(|it| format!("{label}: {it}\n"))));
+    lines.concat() + if contents.queues.is_some() { "queues\n\n" } else { "no queues\n\n" }
 }
 
 /// Its fault is on its fourth line.
@@ -45,6 +54,15 @@ fn a_fault_has_the_line_of_the_users_file_where_it_has_one() {
         (format!("\u{feff}{}", config_map("mine", &data(FAULTY)).replace('\n', "\r\n")), "line 9"),
         (both.join("---\n"), "line 19"),
         (format!("service.policyGroup: own\n{}", block("own.yaml", FAULTY)), "line 6"),
+        (
+            format!("replicaCount: 1\nyunikornDefaults:\n  {}", block("queues.yaml", FAULTY)),
+            "line 7",
+        ),
+        (format!("{{}}\n{in_json:#}"), "queues.yaml, line 4"),
+        (
+            "yunikornDefaults: {queues.yaml: {partitions: [{queues: [{name: a.b}]}]}}".into(),
+            "queues.yaml",
+        ),
         (in_json.to_string(), "queues.yaml, line 4"),
         (format!("kind: List\nitems: [{in_json}]"), "queues.yaml, line 4"),
         (format!("binaryData: {{queues.yaml.gz: {digits}}}"), "queues.yaml, line 4"),
@@ -57,7 +75,7 @@ fn a_fault_has_the_line_of_the_users_file_where_it_has_one() {
 #[test]
 fn a_manifest_without_a_readable_queue_file_is_refused() {
     let causes = [
-        "data: {queue.yaml: ''}",
+        "data: {queues.yaml: ''}\ndata: {log.level: INFO}",
         "data:\n  queues.yaml:\n    partitions: []",
         "data: {service.policyGroup: own, queues.yaml: ''}",
         "binaryData: {queues.yaml.gz: '?'}",
@@ -66,12 +84,121 @@ fn a_manifest_without_a_readable_queue_file_is_refused() {
     ]
     .map(|rest| judge(&config_map("yunikorn-configs", rest)).unwrap_err().concat() + "\n");
     expect![[r#"
-        no ConfigMap in it has the key `queues.yaml` or `queues.yaml.gz`
-        line 6: expected string scalar
+        line 5: duplicate mapping key `data` is not allowed here
+        ConfigMap yunikorn-configs: data.queues.yaml: it is not a string
         own.yaml: service.policyGroup names it, and there is no such key
-        line 4: `queues.yaml.gz` is not base64: Invalid symbol 63, offset 0.
+        ConfigMap yunikorn-configs: binaryData.queues.yaml.gz: it is not base64: Invalid symbol 63, offset 0.
         queues.yaml: its .gz form cannot be unpacked: invalid gzip header
         line 4: unclosed bracket '['
     "#]]
     .assert_eq(&causes.concat());
+}
+
+#[test]
+fn settings_are_checked_in_every_form_and_each_fault_is_named() {
+    let faulty = "data:
+  service.disableGangScheduling: maybe
+  service.placeholderRunAsUser: root
+  kubernetes.qps: '5'
+  admissionController.filtering.defaultQueue: root.sandbox
+  admissionController.filtering.bypassNamespaces: (
+  queues.yaml: 'partitions: [{queues: [{name: a.b}]}]'";
+    let overridden = [
+        config_map("yunikorn-defaults", "data: {service.disableGangScheduling: maybe}\n"),
+        config_map("yunikorn-configs", "data: {service.disableGangScheduling: 'true'}\n"),
+    ];
+    let runs = [
+        &config_map("yunikorn-configs", faulty),
+        &overridden.join("---\n"),
+        &config_map("yunikorn-configs", "data: {log.level: INFO}"),
+        &config_map(
+            "yunikorn-configs",
+            "data: {queue.yaml: '', service.disableGangScheduling: true}",
+        ),
+        "service.enableConfigHotRefresh: sometimes",
+        "USER-SUPPLIED VALUES:\nyunikornDefaults: {service.placeholderFsGroup: 1e6, log.level: null}",
+        "yunikorn: {yunikornDefaults: {service.disableGangScheduling: 2}}",
+        "image: {tag: mine}\nreplicaCount: 1",
+        "configuration: 'partitions: []'",
+        "name: root\nresources: {}",
+    ];
+    expect![[r#"
+        warning: the setting kubernetes.qps has no effect: Alicorn limits its requests in flight; to limit their rate, use API Priority and Fairness
+        warning: admissionController.filtering.defaultQueue sends pods that name no queue to root.sandbox; YuniKorn ignores it
+        error: invalid service.disableGangScheduling in ConfigMap yunikorn-configs: `maybe` is not true or false
+        error: invalid service.placeholderRunAsUser in ConfigMap yunikorn-configs: `root` is not an id
+        error: invalid admissionController.filtering.bypassNamespaces: `(`: found open group without closing ')'
+        error: queues.yaml: a queue's name is 1 to 64 letters, digits or `_:#/@-`, which `a.b` is not
+        no queues
+
+        no queues
+
+        no queues
+
+        warning: ConfigMap yunikorn-configs: data.service.disableGangScheduling: the API server takes true only in quotes
+        warning: the setting queue.yaml has no effect: service.policyGroup does not name this file
+        no queues
+
+        error: invalid service.enableConfigHotRefresh in ConfigMap yunikorn-configs: `sometimes` is not true or false
+        no queues
+
+        no queues
+
+        error: invalid service.disableGangScheduling in ConfigMap yunikorn-defaults: `2` is not true or false
+        no queues
+
+        warning: these Helm values have no yunikornDefaults, and so no queues or settings
+        no queues
+
+        warning: these Helm values have no yunikornDefaults, and so no queues or settings
+        error: the value `configuration` is no longer read: move it into yunikornDefaults
+        no queues
+
+        error: line 1: `partitions` must list the partition `default`
+        error: line 1: unknown key `name`; the keys here are partitions, checksum
+        error: line 2: unknown key `resources`; the keys here are partitions, checksum
+        no queues
+
+    "#]].assert_eq(&runs.map(|file| findings(file, None)).concat());
+}
+
+#[test]
+fn only_the_schedulers_config_maps_count() {
+    let map = |name: &str, namespace: &str, queues: &str| {
+        let data = format!("data: {{queues.yaml: '{queues}'}}\n---\n");
+        config_map(&format!("{name}, namespace: {namespace}"), &data)
+    };
+    let tenants = map("yunikorn-configs", "tenant", "nonsense");
+    let runs = [
+        (map("yunikorn-defaults", "yunikorn", "") + &tenants, None),
+        (map("yunikorn-defaults", "batch", "") + &tenants, None),
+        (map("yunikorn-defaults", "batch", "") + &tenants, Some("batch")),
+        (map("yunikorn-defaults", "batch", "") + &map("copy", "batch", "nonsense"), None),
+        (tenants.clone(), Some("batch")),
+        (config_map("kube-root-ca.crt", "data: {ca.crt: ''}"), None),
+        ("{kind: SecretList, items: [{data: {queues.yaml: ''}}]}".into(), None),
+    ];
+    expect![[r#"
+        warning: ConfigMap yunikorn-configs is skipped: it is in namespace tenant, and the scheduler in yunikorn (see --namespace)
+        queues
+
+        error: the scheduler's ConfigMaps may be those in batch or tenant: name its namespace with --namespace
+        no queues
+
+        warning: ConfigMap yunikorn-configs is skipped: it is in namespace tenant, and the scheduler in batch (see --namespace)
+        queues
+
+        queues
+
+        warning: ConfigMap yunikorn-configs is skipped: it is in namespace tenant, and the scheduler in batch (see --namespace)
+        error: it has no ConfigMap yunikorn-configs or yunikorn-defaults for the scheduler
+        no queues
+
+        error: it has no ConfigMap yunikorn-configs or yunikorn-defaults for the scheduler
+        no queues
+
+        error: it has no ConfigMap yunikorn-configs or yunikorn-defaults for the scheduler
+        no queues
+
+    "#]].assert_eq(&runs.map(|(file, namespace)| findings(&file, namespace)).concat());
 }

@@ -66,8 +66,7 @@ fn first_sentence(message: &str) -> &str {
 /// As the manual says to make one.
 fn dump(cluster: &Cluster) -> String {
     let kubeconfig = cluster.lab.kubeconfig(User::Admin, &cluster.lab.url()).unwrap();
-    let kinds =
-        "nodes,namespaces,pods,jobs,configmaps,priorityclasses,pdb,pvc,pv,storageclasses,csinodes";
+    let kinds = "nodes,namespaces,pods,jobs,daemonsets,configmaps,priorityclasses,pdb,pvc,pv,storageclasses,csinodes";
     let mut kubectl = Command::new(find_program("kubectl").unwrap());
     kubectl.env_clear().env("HOME", kubeconfig.parent().unwrap()).env("KUBECONFIG", &kubeconfig);
     let output = kubectl.args(["get", kinds, "--all-namespaces", "-o", "yaml"]).output().unwrap();

@@ -1,9 +1,12 @@
 //! What it reads, and what it says of the rest.
 
+use std::process::Command;
+
+use alicorn_lab::{find_program, output_of};
 use expect_test::expect;
 use serde_json::json;
 
-use super::{node, object, printed, report, spec};
+use super::{fates, node, object, printed, report, spec};
 
 #[test]
 fn every_form_of_a_file_means_the_same() {
@@ -20,6 +23,45 @@ fn every_form_of_a_file_means_the_same() {
     ] {
         assert_eq!(report(&["-"], &form), expected, "{form}");
     }
+}
+
+#[test]
+#[ignore = "needs kubectl: run `cargo lab test`"]
+fn a_string_stays_the_same_however_kubectl_prints_it() {
+    let strings = "12e4567 13e4567 -1e999 oN yEs nO tRUE nULL on y N true null ~ inf NaN Infinity .inf .nAn +.NAN 1e3 1_000 \
+        1__0 007 089 0o7 0x1F 0x123456789abcdef012 0b2 123456789012345678901234567890 1. .5 1:30 2026-01-01 = << - é";
+    let strings = Vec::from_iter(strings.split_whitespace());
+    let labelled = |text: &&str| json!({"value": text, *text: "key"});
+    let nodes = strings.iter().enumerate().map(|(number, text)| {
+        let metadata = json!({"name": format!("n{number}"), "labels": labelled(text)});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"capacity": {"cpu": "1"}}})
+    });
+    let home = tempfile::tempdir().unwrap();
+    let [given, dump] = ["nodes.json", "nodes.yaml"].map(|name| home.path().join(name));
+    std::fs::write(
+        &given,
+        String::from_iter(nodes.map(|it| it.to_string().replace(r#""<<":"key","#, ""))),
+    )
+    .unwrap();
+    let mut kubectl = Command::new(find_program("kubectl").unwrap());
+    kubectl.env_clear().env("HOME", home.path());
+    kubectl.args(["annotate", "--local", "seen=yes", "-o", "yaml", "-f"]).arg(given);
+    std::fs::write(&dump, output_of(&mut kubectl).unwrap()).unwrap();
+
+    let pods = strings.iter().enumerate().map(|(number, text)| {
+        let selector = format!("nodeSelector: {}", labelled(text)).replace(r#""<<":"key","#, "");
+        object("Pod", &format!("p{number}"), &spec(&selector))
+    });
+    let expected = (0..strings.len()).map(|number| format!("p{number} Placed n{number}\n"));
+    let fates = fates(&[dump.to_str().unwrap(), "-"], &String::from_iter(pods));
+    assert_eq!(fates, String::from_iter(expected));
+}
+
+#[test]
+fn yes_is_true_as_it_is_to_kubectl() {
+    let cordoned = object("Node", "n1", "spec: {unschedulable: Yes}, status: {capacity: {cpu: 1}}");
+    let fates = fates(&["-"], &(cordoned + &object("Pod", "p", &spec(""))));
+    assert!(fates.contains("were unschedulable"), "{fates}");
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! `alicorn simulate`.
 
 mod agreement;
+mod daemon_sets;
 mod input;
 mod outcomes;
+mod settings;
+mod webhook;
 
 use serde_json::Value;
 

@@ -9,12 +9,32 @@ use super::{Config, FULL, check_findings, findings, in_partition, in_queue};
 #[test]
 fn the_way_a_file_is_saved_changes_nothing() {
     let clean = Config::parse(FULL).unwrap();
-    for text in [FULL.replace('\n', "\r\n"), format!("\u{feff}{FULL}"), format!("---\n{FULL}...\n")]
-    {
+    for text in [
+        FULL.replace('\n', "\r\n"),
+        format!("\u{feff}{FULL}"),
+        format!("---\n{FULL}...\n"),
+        format!("{FULL}---"),
+        format!("---\n---\n{FULL}---\n# the end\n---\n"),
+    ] {
         assert_eq!(Config::parse(&text).unwrap().policy(), clean.policy(), "{text:?}");
     }
     let faulty = in_queue("maxapplications: x");
     assert_eq!(findings(&format!("\u{feff}{}", faulty.replace('\n', "\r\n"))), findings(&faulty));
+}
+
+#[test]
+fn a_count_may_be_written_as_any_whole_number() {
+    let read = |count| Config::parse(&in_queue(&format!("maxapplications: {count}")));
+    let ten = read("10").unwrap();
+    for count in ["10.0", "10.", "1e1", "+10", "1_0", "0xA", "0o12", "0b1010", "010"] {
+        let config = read(count).unwrap();
+        assert_eq!(config.policy(), ten.policy(), "{count}");
+        assert_eq!(config.document(|key| key), ten.document(|key| key), "{count}");
+        assert_eq!(config.warnings().len(), usize::from(count == "010"), "{count}");
+    }
+    for count in ["10.5", "0.5", "-1", "-1.0", "1e30", ".inf", "nan", "_1", "0x"] {
+        assert!(read(count).is_err(), "{count}");
+    }
 }
 
 #[test]

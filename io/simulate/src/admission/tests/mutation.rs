@@ -18,6 +18,7 @@ const BOB: &str = r#"{"user":"bob"}"#;
 /// | `by:USER`, `in:NAMESPACE` | who asks, and where |
 /// | `label:K=V`, `note:K=V` | a label or annotation of the pod or template |
 /// | `user:JSON`, `was:JSON` | its `user.info`, and that before an update (`was:` for none) |
+/// | `spec:JSON` | the `spec` of the pod or template |
 /// | `had:K=V` | a pod's annotation before an update |
 /// | `ns:K=V`, `class:K=V` | an annotation of the namespace or PriorityClass |
 /// | `set:K=V` | a setting, without `admissionController.` |
@@ -32,7 +33,9 @@ fn verdict(line: &str) -> String {
     let object = |user: Option<&str>| {
         let mut annotations = pairs("note:", "");
         annotations.extend(user.map(|it| ("yunikorn.apache.org/user.info".into(), it.into())));
-        let pod = json!({"metadata": {"labels": pairs("label:", ""), "annotations": annotations}});
+        let spec: Value = serde_json::from_str(all("spec:").next().unwrap_or("{}")).unwrap();
+        let metadata = json!({"labels": pairs("label:", ""), "annotations": annotations});
+        let pod = json!({"metadata": metadata, "spec": spec});
         match kind {
             "Pod" => pod,
             "CronJob" => json!({"spec": {"jobTemplate": {"spec": {"template": pod}}}}),
@@ -54,11 +57,12 @@ fn verdict(line: &str) -> String {
     };
     let request = request(kind, namespace, user, object(all("user:").next()), Value::from(old));
     let said = match mutate(&request, &context) {
-        Verdict::Allow { .. } => "unchanged".into(),
+        Verdict::Allow { warnings } => format!("unchanged{}", warnings.concat()),
         Verdict::Deny(cause) => format!("denied: {}", cause.split(';').next().unwrap()),
-        Verdict::Change(additions) => {
+        Verdict::Change { additions, warnings } => {
             Vec::from_iter(additions.iter().map(|(path, value)| format!("{path}={value}")))
                 .join(" ")
+                + &warnings.concat()
         }
     };
     said.replace("yunikorn.apache.org/", "Y/").replace(['"', '\\'], "")
@@ -111,6 +115,21 @@ fn settings_and_annotations_choose_the_namespaces() {
         ("Job in:kube-system", "unchanged"),
         ("Job set:filtering.noLabelNamespaces=dev", "unchanged"),
         ("Job set:filtering.noLabelNamespaces=dev label:applicationId=a", "user:ann"),
+    ]);
+}
+
+#[test]
+fn a_pod_that_alicorn_could_never_place_stays_with_its_scheduler() {
+    check(&[
+        (r#"Pod spec:{"resourceClaims":[{}]}"#, "unchangedleft to default-scheduler"),
+        (r#"Pod spec:{"workloadRef":{},"schedulerName":"mine"}"#, "unchangedleft to mine"),
+        (r#"Pod spec:{"volumes":[{"cinder":{}}]}"#, "does not support inline cinder volumes"),
+        (r#"Pod spec:{"resourceClaims":[{}]} user:BOB"#, "is not allowed to set"),
+        (r#"Pod spec:{"resourceClaims":[{}]} in:kube-system"#, "!left to"),
+        (r#"Pod spec:{"resourceClaims":[{}],"schedulerName":"yunikorn"}"#, "autogen"),
+        (r#"Pod spec:{"resourceClaims":[{}],"nodeName":"n1"}"#, "schedulerName=yunikorn"),
+        (r#"Pod spec:{"resourceClaims":[],"volumes":[{"emptyDir":{}}]}"#, "schedulerName=yunikorn"),
+        (r#"CronJob spec:{"resourceClaims":[{}]}"#, "groups:[anns]}}left to default-scheduler"),
     ]);
 }
 

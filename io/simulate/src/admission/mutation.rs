@@ -1,12 +1,14 @@
 //! What becomes of a pod or a workload that is created or updated.
 
+use alicorn_core::manifest::unsupported_feature;
 use alicorn_core::model::SavedState;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::review::{Metadata, Object, Request, Requester, Strings, Verdict};
+use super::review::{Metadata, Object, Request, Requester, Strings, Submitted, Verdict};
 use super::settings::{Settings, label_value};
 
+const SCHEDULER: &str = "yunikorn";
 const APPLICATION: &str = "yunikorn.apache.org/app-id";
 const QUEUE: &str = "yunikorn.apache.org/queue";
 const USER_INFO: &str = "yunikorn.apache.org/user.info";
@@ -17,7 +19,7 @@ const GENERATE_ID: &str = "yunikorn.apache.org/namespace.generateAppId";
 type Additions = Vec<(String, Value)>;
 
 /// All that a verdict depends on, besides the request.
-pub(super) struct Context<'a> {
+pub struct Context<'a> {
     pub settings: &'a Settings,
     /// Alicorn's own namespace.
     pub own_namespace: &'a str,
@@ -27,23 +29,27 @@ pub(super) struct Context<'a> {
     pub priority_class: &'a Strings,
 }
 
-pub(super) fn mutate(request: &Request<Object>, context: &Context) -> Verdict {
+pub fn mutate(request: &Request<Submitted>, context: &Context) -> Verdict {
     let kind = request.kind.kind.as_str();
-    let Some((path, pod)) = pod_within(kind, &request.object) else { return Verdict::ALLOW };
-    let old = request.old_object.as_ref().map(|old| {
+    let (object, old_object) =
+        (&request.object.fields, request.old_object.as_ref().map(|it| &it.fields));
+    let Some((path, pod)) = pod_within(kind, object) else { return Verdict::ALLOW };
+    let old = old_object.map(|old| {
         let metadata = pod_within(kind, old).and_then(|(_, pod)| pod.metadata.as_ref());
         metadata.and_then(|it| it.annotations.get(USER_INFO))
     });
     let mutation = Mutation { request, context };
     let mut metadata = pod.metadata.clone().unwrap_or_default();
     let mut additions = Vec::new();
+    let is_claimed = old.is_none() && mutation.is_processed(&metadata);
+    let reason_to_leave = is_claimed.then(|| mutation.reason_to_leave(path, pod)).flatten();
     let outcome = match (kind, old) {
+        ("Pod", None) if reason_to_leave.is_some() => mutation.check_user_info(&metadata),
         ("Pod", None) => mutation.create_pod(&mut metadata, &mut additions),
         // It can name a user too. Alicorn writes it through subresources, which do not come here.
         ("Pod", Some(_))
-            if saved_state(&request.object).is_some_and(|new| {
-                request.old_object.as_ref().and_then(saved_state) != Some(new)
-            }) =>
+            if saved_state(object)
+                .is_some_and(|new| old_object.and_then(saved_state) != Some(new)) =>
         {
             Err(format!(
                 "the annotation {} is Alicorn's own; it can be removed, but not changed",
@@ -58,10 +64,11 @@ pub(super) fn mutate(request: &Request<Object>, context: &Context) -> Verdict {
         (_, Some(old)) => mutation.update_workload(old, &mut metadata),
     };
     additions.extend(difference(path, pod.metadata.as_ref(), &metadata));
+    let warnings = Vec::from_iter(reason_to_leave);
     match outcome {
         Err(cause) => Verdict::Deny(cause),
-        Ok(()) if additions.is_empty() => Verdict::ALLOW,
-        Ok(()) => Verdict::Change(additions),
+        Ok(()) if additions.is_empty() => Verdict::Allow { warnings },
+        Ok(()) => Verdict::Change { additions, warnings },
     }
 }
 
@@ -96,17 +103,28 @@ fn difference(path: &str, old: Option<&Metadata>, new: &Metadata) -> Additions {
 }
 
 struct Mutation<'a> {
-    request: &'a Request<Object>,
+    request: &'a Request<Submitted>,
     context: &'a Context<'a>,
 }
 
 impl Mutation<'_> {
+    /// Alicorn would never place such a pod, while the scheduler that it names may.
+    fn reason_to_leave(&self, path: &str, pod: &Object) -> Option<String> {
+        let scheduler = match pod.spec.scheduler_name.as_str() {
+            SCHEDULER => return None,
+            "" => "default-scheduler",
+            other => other,
+        };
+        let feature = unsupported_feature(self.request.object.json_at(path)?)?;
+        Some(format!("left to {scheduler}, outside all queues: Alicorn does not support {feature}"))
+    }
+
     fn create_pod(&self, pod: &mut Metadata, additions: &mut Additions) -> Result<(), String> {
         self.check_user_info(pod)?;
         if !self.is_processed(pod) {
             return Ok(());
         }
-        additions.push(("/spec/schedulerName".into(), "yunikorn".into()));
+        additions.push(("/spec/schedulerName".into(), SCHEDULER.into()));
         self.add_user_info(pod);
         if self.is_labelled() {
             self.label(pod);

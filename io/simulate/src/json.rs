@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-pub(super) trait Manifest {
+pub(crate) trait Manifest {
     /// Null counts as missing.
     fn at(&self, path: &str) -> Option<&Value>;
 
@@ -62,11 +62,11 @@ impl Manifest for Value {
 }
 
 /// A key as part of a pointer.
-pub(super) fn escaped(key: &str) -> String {
+pub(crate) fn escaped(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
 /// A pointer as people write it.
-pub(super) fn dotted(path: &str) -> String {
+pub(crate) fn dotted(path: &str) -> String {
     path.trim_start_matches('/').replace('/', ".").replace("~1", "/")
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::ByteString;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub(super) type Strings = BTreeMap<String, String>;
+pub type Strings = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
 struct Review<T> {
@@ -16,8 +17,8 @@ struct Review<T> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Request<T> {
-    uid: String,
+pub struct Request<T> {
+    pub(crate) uid: String,
     pub kind: Kind,
     #[serde(default)]
     pub namespace: String,
@@ -29,49 +30,79 @@ pub(super) struct Request<T> {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Kind {
+pub struct Kind {
     pub kind: String,
 }
 
 /// Whom the API server authenticated.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Requester {
+pub struct Requester {
     pub username: String,
     pub groups: Vec<String>,
+}
+
+/// A pod or workload under review.
+#[derive(Deserialize)]
+#[serde(try_from = "Box<RawValue>")]
+pub struct Submitted {
+    pub fields: Object,
+    json: Box<RawValue>,
+}
+
+impl TryFrom<Box<RawValue>> for Submitted {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Box<RawValue>) -> Result<Self, Self::Error> {
+        Ok(Self { fields: serde_json::from_str(json.get())?, json })
+    }
+}
+
+impl Submitted {
+    /// The JSON of the part at this pointer.
+    pub(super) fn json_at(&self, pointer: &str) -> Option<&str> {
+        pointer.split('/').skip(1).try_fold(self.json.get(), |json, key| {
+            let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok()?;
+            Some(fields.get(key)?.get())
+        })
+    }
 }
 
 /// A pod, a workload or a template within one.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Object {
+pub struct Object {
     pub metadata: Option<Metadata>,
     pub spec: Spec,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Metadata {
+pub struct Metadata {
     pub labels: Strings,
     pub annotations: Strings,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Spec {
+pub struct Spec {
+    pub scheduler_name: String,
     pub priority_class_name: String,
     pub template: Option<Box<Object>>,
     pub job_template: Option<Box<Object>>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub enum Verdict {
     /// The warnings are shown to whoever made the request.
     Allow {
         warnings: Vec<String>,
     },
     /// Allow, with each value added at its JSON pointer.
-    Change(Vec<(String, Value)>),
+    Change {
+        additions: Vec<(String, Value)>,
+        warnings: Vec<String>,
+    },
     Deny(String),
 }
 
@@ -80,7 +111,7 @@ impl Verdict {
 }
 
 /// Fails only if the body is no review. An object that cannot be read is denied: an error would let it pass unchecked.
-pub(super) fn answer<T: DeserializeOwned>(
+pub fn answer<T: DeserializeOwned>(
     body: &[u8],
     decide: impl FnOnce(&Request<T>) -> Verdict,
 ) -> serde_json::Result<Value> {
@@ -93,11 +124,16 @@ pub(super) fn answer<T: DeserializeOwned>(
     };
     let response = match verdict {
         Verdict::Allow { warnings } => json!({ "uid": uid, "allowed": true, "warnings": warnings }),
-        Verdict::Change(additions) => {
+        Verdict::Change { additions, warnings } => {
             let add = |(path, value)| json!({ "op": "add", "path": path, "value": value });
-            let patch =
-                ByteString(Value::from_iter(additions.into_iter().map(add)).to_string().into());
-            json!({ "uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch })
+            let patch = Value::from_iter(additions.into_iter().map(add)).to_string();
+            json!({
+                "uid": uid,
+                "allowed": true,
+                "warnings": warnings,
+                "patchType": "JSONPatch",
+                "patch": BASE64_STANDARD.encode(patch),
+            })
         }
         Verdict::Deny(cause) => {
             json!({ "uid": uid, "allowed": false, "status": { "code": 400, "message": cause } })

@@ -1,19 +1,20 @@
 //! Whether an edit of YuniKorn's ConfigMaps is allowed.
 
 use alicorn_core::engine::Config;
-use alicorn_simulate::queue_file::{self, MAP_NAMES, Selection};
-use alicorn_simulate::{ConfigMap, Keys};
 
 use super::review::{Request, Verdict};
 use super::settings::Settings;
+use crate::findings::Findings;
+use crate::queue_file::{self, MAP_NAMES, Selection};
+use crate::{ConfigMap, scheduler_maps};
 
 const SHOWN_WARNINGS: usize = 10;
 
 /// In the order of [`MAP_NAMES`].
-pub(super) type Maps = [Option<ConfigMap>; 2];
+pub type Maps = [Option<ConfigMap>; 2];
 
 /// Only a fault that the edit brings in counts, or two faulty maps could not be mended one after the other.
-pub(super) fn validate(request: &Request<ConfigMap>, namespace: &str, present: Maps) -> Verdict {
+pub fn validate(request: &Request<ConfigMap>, namespace: &str, present: Maps) -> Verdict {
     let name = request.object.metadata.name.as_deref().unwrap_or_default();
     let is_ours = request.namespace == namespace && MAP_NAMES.contains(&name);
     if request.kind.kind != "ConfigMap" || !is_ours {
@@ -33,19 +34,18 @@ pub(super) fn validate(request: &Request<ConfigMap>, namespace: &str, present: M
     if faults.is_empty() { Verdict::Allow { warnings } } else { Verdict::Deny(faults.join("; ")) }
 }
 
-struct Findings {
-    faults: Vec<String>,
-    warnings: Vec<String>,
+/// What the scheduler and the webhook would say of everything but the queue file.
+pub(crate) fn check_settings(maps: &[&ConfigMap]) -> Findings {
+    let Settings { faults, notes, .. } = Settings::read(maps);
+    let mut findings = scheduler_maps::check_keys(maps);
+    findings.faults.extend(faults);
+    findings.warnings.extend(notes);
+    findings
 }
 
 fn examine(maps: &[&ConfigMap]) -> Findings {
-    let Settings { mut faults, notes: mut warnings, .. } = Settings::read(maps);
-    let selection = queue_file::select(maps);
-    match Keys::read(maps, selection.as_ref().map(|it| it.key.as_str())) {
-        Ok(keys) => warnings.extend(keys.warnings),
-        Err(fault) => faults.push(fault.cause),
-    }
-    if let Some(Selection { map_name, key, text, .. }) = selection {
+    let Findings { mut faults, mut warnings } = check_settings(maps);
+    if let Some(Selection { map_name, key, text, .. }) = queue_file::select(maps) {
         match text.and_then(|text| Config::parse(&text).map_err(|error| error.to_string())) {
             Ok(config) => {
                 warnings.extend(config.warnings().iter().map(|it| format!("{key}: {it}")))

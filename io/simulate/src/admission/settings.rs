@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use alicorn_simulate::{ConfigMap, boolean, queue_file};
 use regex_lite::Regex;
+
+use crate::{ConfigMap, boolean, queue_file};
 
 const PREFIX: &str = "admissionController.";
 const DEFAULT_SERVICE: &str = "yunikorn-admission-controller-service";
 const DEFAULT_SYSTEM_USERS: &str = "^system:serviceaccount:kube-system:";
 
-pub(super) struct Settings {
+pub struct Settings {
     /// Only its value at the start counts.
     pub service: String,
     pub processed: Namespaces,
@@ -24,11 +25,11 @@ pub(super) struct Settings {
     pub external_groups: Patterns,
     /// Values that could not be read. Each has its default.
     pub faults: Vec<String>,
-    /// Keys that have no effect.
+    /// Keys that have no effect, or another than in YuniKorn.
     pub notes: Vec<String>,
 }
 
-pub(super) struct Namespaces {
+pub struct Namespaces {
     /// Empty for all.
     included: Patterns,
     excluded: Patterns,
@@ -42,7 +43,7 @@ impl Namespaces {
 
 /// Regular expressions, separated by commas and not anchored.
 #[derive(Default)]
-pub(super) struct Patterns(Vec<Regex>);
+pub struct Patterns(Vec<Regex>);
 
 impl Patterns {
     fn parse(list: &str) -> Result<Self, String> {
@@ -65,7 +66,7 @@ impl Settings {
         });
         let unread = keys.filter_map(|key| key.trim_end_matches(".gz").strip_prefix(PREFIX));
         let mut reader = Reader { maps, unread: unread.collect(), faults: Vec::new() };
-        Self {
+        let mut settings = Self {
             service: reader.get("webHook.amServiceName", DEFAULT_SERVICE, service_name),
             processed: Namespaces {
                 included: reader.patterns("filtering.processNamespaces", ""),
@@ -84,7 +85,14 @@ impl Settings {
             external_groups: reader.patterns("accessControl.externalGroups", ""),
             faults: reader.faults,
             notes: reader.unread.iter().map(|key| format!("{PREFIX}{key} has no effect")).collect(),
+        };
+        if !settings.default_queue.is_empty() {
+            settings.notes.push(format!(
+                "{PREFIX}filtering.defaultQueue sends pods that name no queue to {}; YuniKorn ignores it",
+                settings.default_queue
+            ));
         }
+        settings
     }
 }
 

@@ -17,7 +17,7 @@ fn verdict(path: &str, data: &Value, old: &Value, other: &Value) -> String {
     match validate(&request, "yunikorn", [other.clone(), other]) {
         Verdict::Allow { warnings } => format!("allowed {warnings:?}"),
         Verdict::Deny(cause) => format!("denied: {cause}"),
-        change @ Verdict::Change(_) => panic!("{change:?}"),
+        change @ Verdict::Change { .. } => panic!("{change:?}"),
     }
 }
 
