@@ -115,13 +115,24 @@ pub enum EventReason {
     TimedOut,
     /// It would have been preempted, but for the cap on evictions.
     Spared,
-    /// This and the rest are about a gang, and go to its originator.
+    /// This and the next four are about a gang, and go to its originator.
     CreatingPlaceholders,
     PlaceholderCreateFailed,
     GangReservationComplete,
     PlaceholderTimeOut,
     /// A Soft gang has timed out.
     GangSchedulingFailed,
+    /// A placeholder is deleted, since a member cannot take its place.
+    PlaceholderUnusable,
+    /// This and the rest are YuniKorn's, and are only for pods with [`has_all_events`](crate::model::TaskMetadata).
+    Scheduling,
+    TaskGroupMatch,
+    PodUnschedulable,
+    PodBindSuccessful,
+    PlaceholderAllocated,
+    ApplicationFailed,
+    /// Its pod may be gone.
+    TaskCompleted,
 }
 
 impl EventReason {
@@ -139,17 +150,48 @@ impl EventReason {
             Self::GangReservationComplete => "GangReservationComplete",
             Self::PlaceholderTimeOut => "PlaceholderTimeOut",
             Self::GangSchedulingFailed => "GangSchedulingFailed",
+            Self::PlaceholderUnusable => "PlaceholderUnusable",
+            Self::Scheduling => "Scheduling",
+            Self::TaskGroupMatch => "TaskGroupMatch",
+            Self::PodUnschedulable => "PodUnschedulable",
+            Self::PodBindSuccessful => "PodBindSuccessful",
+            Self::PlaceholderAllocated => "PlaceholderAllocated",
+            Self::ApplicationFailed => "ApplicationFailed",
+            Self::TaskCompleted => "TaskCompleted",
         }
     }
 
     /// As in YuniKorn, all Events about gangs have one reason. The rest have their action's name.
     pub fn reason(self) -> &'static str {
-        if self >= Self::CreatingPlaceholders { "GangScheduling" } else { self.as_str() }
+        use EventReason::*;
+        match self {
+            CreatingPlaceholders
+            | PlaceholderCreateFailed
+            | GangReservationComplete
+            | PlaceholderTimeOut
+            | GangSchedulingFailed
+            | PlaceholderUnusable
+            | TaskGroupMatch
+            | PlaceholderAllocated => "GangScheduling",
+            _ => self.as_str(),
+        }
     }
 
     pub fn is_warning(self) -> bool {
         use EventReason::*;
-        let is_gang_progress = matches!(self, CreatingPlaceholders | GangReservationComplete);
-        !is_gang_progress && !matches!(self, Scheduled | BindingVolumes | Preempted)
+        match self {
+            FailedScheduling | InvalidPod | TimedOut | Spared | ApplicationFailed => true,
+            PlaceholderCreateFailed
+            | PlaceholderTimeOut
+            | GangSchedulingFailed
+            | PlaceholderUnusable => true,
+            Scheduled
+            | BindingVolumes
+            | Preempted
+            | CreatingPlaceholders
+            | GangReservationComplete => false,
+            Scheduling | TaskGroupMatch | PodUnschedulable | PodBindSuccessful
+            | PlaceholderAllocated | TaskCompleted => false,
+        }
     }
 }

@@ -39,7 +39,7 @@ impl FitCache {
             _ => {}
         }
         match request {
-            Request::AddApplication(_) => {}
+            Request::AddApplication(_) | Request::GangTimedOut { .. } => {}
             Request::Allocate(ask) if ask.node.is_none() => {}
             Request::Reconsider(Scope::Class(class)) => drop(self.classes.remove(class)),
             _ => self.clear(),

@@ -160,6 +160,11 @@ impl State {
         self.lifecycle.cluster().node(name)
     }
 
+    /// Which filters refuse the pod on how many nodes, if its condition says so. It costs no visit to the nodes.
+    pub fn unschedulable_message(&self, uid: &PodUid) -> Option<&Text> {
+        self.lifecycle.summary(uid)
+    }
+
     /// Why a pod waits, or where it runs. It may visit every node. `None` also for a foreign pod that has no node.
     pub fn explain(&self, namespace: &NamespaceName, name: &PodName) -> Option<Explanation> {
         self.explainer()(namespace, name)

@@ -55,6 +55,11 @@ pub enum Request {
     Release(Release),
     /// An earlier "no" from [`Fit`] may now be a "yes".
     Reconsider(Scope),
+    /// The application's placeholders have had their time, and are being removed. This only changes what is reported.
+    GangTimedOut {
+        application: ApplicationId,
+        kind: GangTimeOut,
+    },
 }
 
 impl Request {
@@ -64,9 +69,21 @@ impl Request {
             Self::DrainNode(_) | Self::OpenNode(_) | Self::RemoveNode(_) => Stream::Node,
             Self::AddApplication(_) | Self::RemoveApplication(_) => Stream::Application,
             Self::Allocate(_) | Self::Release(_) => Stream::Allocation,
-            Self::Reconsider(_) => Stream::Companion,
+            Self::Reconsider(_) | Self::GangTimedOut { .. } => Stream::Companion,
         }
     }
+}
+
+/// Which of a gang's time-outs has run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum GangTimeOut {
+    /// It was not satisfied, and its members fail.
+    Hard,
+    /// It was not satisfied, and its members are scheduled one by one.
+    Soft,
+    /// It was satisfied, and has left placeholders unused.
+    Unused,
 }
 
 /// From the engine to the shim. Replies name no request, so the shim matches them by key.
@@ -128,6 +145,10 @@ impl Reply {
 
 /// What the reason for a rejected allocation contains if its application is unknown. `si.v1` has no error codes.
 pub const UNKNOWN_APPLICATION: &str = "failed to find application";
+
+/// How the message of a [`Termination::Timeout`] begins if nothing has timed out, and the placeholder is only of no use
+/// to a member. Apache's core has the same words.
+pub(crate) const UNUSABLE_PLACEHOLDER: &str = "cancel placeholder";
 
 /// Names one allocation, and is never used for another.
 ///

@@ -106,6 +106,8 @@ situations! {
     FirstPodIsRecovered,
     DeadlineIsRecovered,
     BuiltInEnginePreempts,
+    PartlyPlacedGangIsAccepted,
+    ApplicationIsFailing,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

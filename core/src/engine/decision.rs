@@ -21,7 +21,8 @@ pub enum Decision {
     Record(Op),
     Update(Update),
     RejectNode(NodeName, Text),
-    RejectApplication(Arc<Application>, Text),
+    /// With its queue, if the rules got as far as choosing one.
+    RejectApplication(Arc<Application>, Option<QueuePath>, Text),
     RejectAllocation(AllocationKey, Text),
     Place(AllocationKey, NodeName, PlacementReason),
     /// Decisions for the members of a gang, all in one unit of work.

@@ -33,7 +33,10 @@ pub use config::{Config, ConfigError, Finding};
 use decision::{Decision, Decisions};
 use filters::{Filters, Remote};
 use history::History;
-pub use history::{ApplicationHistory, ApplicationStage, Counts, EventRecord, UsageSample};
+pub use history::{
+    ApplicationHistory, ApplicationStage, Counts, EndedApplications, EventRecord, PlaceholderData,
+    UsageSample,
+};
 pub use ledger::SavedQueues;
 use ledger::{Change, Ledger, Op};
 use partition::Partition;
@@ -91,6 +94,7 @@ impl Engine {
     }
 
     pub fn handle(&mut self, request: Request, replies: &mut Vec<Reply>) {
+        self.history.note_request(&request, self.partition.ledger());
         self.carry_out(actions::answer(request, &self.partition));
         replies.append(&mut self.unsent);
     }
@@ -147,8 +151,8 @@ impl Engine {
         let Self { partition, history, unsent, meter } = self;
         let result = decisions.and_then(|decisions| {
             for decision in decisions {
-                history.note_rejection(&decision, partition.ledger());
                 history.note_preemption(&decision, partition.ledger());
+                history.note_decision(&decision, partition.ledger());
                 partition.apply(decision)?;
             }
             partition.rerank()
@@ -175,9 +179,7 @@ impl Engine {
 
     /// Whether it holds nothing but its configuration, counters and history of a fixed size.
     pub fn is_vacant(&self) -> bool {
-        self.ledger().is_empty()
-            && self.partition.pending().is_empty()
-            && self.history.applications().live().is_empty()
+        self.ledger().is_empty() && self.partition.pending().is_empty() && self.history.is_vacant()
     }
 
     /// What holds an ask at this moment, or `None` if it is no ask.
@@ -196,7 +198,7 @@ impl Engine {
     }
 
     pub fn node(&self, name: &NodeName) -> Option<NodeReport> {
-        report::node(&self.partition, name)
+        report::node(&self.partition, &self.history, name)
     }
 
     /// The node that is kept for each ask that has one, by a reservation or a nomination.
@@ -225,9 +227,9 @@ impl Engine {
         Some(self.ledger().queues().get(queue)?.applications.iter())
     }
 
-    /// Of a live application.
+    /// Of a live application. One that has failed is not live, until it has a pod again.
     pub fn application(&self, id: &ApplicationId) -> Option<ApplicationDetail> {
-        report::application(&self.partition, self.history.applications().live().get(id)?)
+        report::application(&self.partition, &self.history, id)
     }
 
     /// Of a live application.
@@ -269,6 +271,11 @@ impl Engine {
 
     pub fn queue_counts(&self) -> impl Iterator<Item = (&QueuePath, &Counts)> {
         self.history.counters().by_queue().iter()
+    }
+
+    /// Unlike [`Self::queue_counts`], these go when the queue does.
+    pub fn ended_applications(&self, queue: &QueuePath) -> EndedApplications {
+        self.history.counters().ended_in(queue)
     }
 
     /// Of the events that are still kept. Ids count from 0, with no gaps.

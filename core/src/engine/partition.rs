@@ -70,7 +70,7 @@ impl Partition {
             Decision::Record(op) => self.record(op)?,
             Decision::Update(update) => self.update(update)?,
             Decision::RejectNode(node, reason) => self.reply(Reply::NodeRejected { node, reason }),
-            Decision::RejectApplication(it, reason) => {
+            Decision::RejectApplication(it, _, reason) => {
                 self.reply(Reply::ApplicationRejected { application: it.id.clone(), reason })
             }
             Decision::RejectAllocation(key, reason) => {

@@ -63,4 +63,6 @@ catalogue! {
     DrainingQueueKeepsItsApplications,
     DrainedQueueGoes,
     StoppedQueueStartsNothing,
+
+    ApplicationStatesAreTrue,
 }

@@ -122,6 +122,10 @@ impl Gangs {
         }
     }
 
+    pub fn may_have_timed_out(&self, id: &ApplicationId, is_hard: bool, now: Instant) -> bool {
+        self.by_application.get(id).is_some_and(|gang| gang.has_timed_out(is_hard, now))
+    }
+
     pub fn check_bind(&mut self, pod: &Pod, record: &Record) -> Verdict {
         let Some(id) = gang_of(pod).filter(|_| !pod.is_placeholder()) else { return Ok(()) };
         let Some(gang) = self.by_application.get_mut(id).filter(|gang| !gang.has_started) else {

@@ -3,6 +3,7 @@
 //! The checker keeps its own plain record of the events and effects, and recomputes from that. It never calls the logic
 //! that it checks. The invariants that hold once faults stop need the whole cluster, so the simulation judges them.
 
+mod application_states;
 mod audit;
 mod binds;
 mod catalogue;
@@ -20,7 +21,7 @@ mod wire;
 
 use std::fmt;
 
-use crate::effect::{Effect, Effects};
+use crate::effect::{Effect, Effects, EventReason};
 use crate::event::Event;
 pub use crate::scheduler::{EngineUnit, step_observed};
 use crate::scheduler::{State, step};
@@ -153,6 +154,7 @@ impl Checker {
         judged.extend(
             [ParentsFirst, VictimsKeepTheirRoom].iter().filter(|_| state.engine().is_none()),
         );
+        judged.extend(state.engine().map(|_| ApplicationStatesAreTrue));
         judged.extend((self.witness.record.size() < OBJECTS_PER_STEP).then_some(FiltersAgree));
         judged
     }
@@ -275,6 +277,9 @@ impl Witness {
                 );
                 self.record.check_target(pod)
             }
+            Effect::Announce { pod, reason: EventReason::TaskCompleted, .. } => {
+                self.record.check_ended(pod)
+            }
             Effect::Announce { pod, .. } => self.record.check_target(pod),
             Effect::Warn(_) | Effect::PodGroupTimedOut(_) => Ok(()),
             Effect::Engine(request) => {
@@ -292,7 +297,9 @@ impl Witness {
             true => filters::check(state, &self.record, self.steps as usize),
             false => Ok(()),
         };
+        let check_states = |engine| application_states::audit(engine, &self.gangs, self.record.now);
         audit::audit(state, &self.record, &self.binds, &self.wire)
+            .and_then(|()| state.engine().map_or(Ok(()), check_states))
             .and_then(|()| compare_filters())
             .map_err(|broken| self.violation(event, broken))
     }

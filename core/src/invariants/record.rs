@@ -115,6 +115,15 @@ impl Record {
         Ok(())
     }
 
+    /// For the one Event that may follow a pod's deletion.
+    pub fn check_ended(&self, target: &PodRef) -> Verdict {
+        require!(self.is_leading, NoBindFromAPartialPicture, "a follower writes to {target}");
+        let lives =
+            self.pods.get(&target.uid).is_some_and(|it| is_live(it) && it.submission.is_some());
+        require!(!lives, WritesNameAUid, "{target} is said to have ended, and has not");
+        Ok(())
+    }
+
     pub fn check_target(&self, target: &PodRef) -> Verdict {
         require!(self.is_leading, NoBindFromAPartialPicture, "a follower writes to {target}");
         let is_right = match self.pods.get(&target.uid) {

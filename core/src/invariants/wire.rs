@@ -105,6 +105,14 @@ impl Wire {
                     self.allocations.remove(&release.key.pod);
                 }
             }
+            Request::GangTimedOut { application, .. } => {
+                let is_accepted = self.applications.get(application) == Some(&Accepted);
+                require!(
+                    is_accepted,
+                    ParentsFirst,
+                    "{request:?} is sent before its application is accepted"
+                );
+            }
             Request::Reconsider(_) => {}
         }
         Ok(())

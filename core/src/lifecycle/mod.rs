@@ -359,7 +359,7 @@ impl Lifecycle {
     /// Hands a pod's change to every part.
     fn follow(&mut self, change: &PodChange) -> Checked {
         self.out.meter().charge(Visit::Change, 1);
-        status::announce_bound(change, self.link.role(), &mut self.out);
+        status::announce_bound(change, view!(self), &mut self.out);
         let charged = self.cache.charge(change, &self.pods);
         self.gangs.count(change, &mut self.out);
         self.pod_groups.count(change, &mut self.out);
@@ -430,6 +430,10 @@ impl Lifecycle {
 
     pub fn pods(&self) -> impl Iterator<Item = (&Arc<Pod>, SchedulingState)> {
         self.pods.iter().map(|it| (&it.pod, it.phase.for_readers()))
+    }
+
+    pub fn summary(&self, uid: &PodUid) -> Option<&Text> {
+        self.status.summary(self.pods.find(uid)?.key)
     }
 
     /// The pods that the engine is finding a node for.

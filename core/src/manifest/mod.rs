@@ -43,6 +43,7 @@ pub use quantity::{QuantityError, parse_quantity};
 pub struct Decoder {
     unique_application_ids: bool,
     ignores_gangs: bool,
+    has_all_events: bool,
     names: Names,
     labels: Pool<Labels>,
     constraints: Pool<Arc<Constraints>>,
@@ -61,6 +62,12 @@ impl Decoder {
     #[must_use]
     pub fn ignoring_gangs(self, ignores_gangs: bool) -> Self {
         Self { ignores_gangs, ..self }
+    }
+
+    /// Sets [`TaskMetadata::has_all_events`] for every own pod.
+    #[must_use]
+    pub fn with_all_events(self, has_all_events: bool) -> Self {
+        Self { has_all_events, ..self }
     }
 
     fn shared<T: From<Text>>(&mut self, name: &str) -> T {

@@ -84,6 +84,7 @@ impl Decoder {
             workload,
             run,
             warnings: warnings.into_iter().map(Text::message).collect(),
+            has_all_events: self.has_all_events,
         }
     }
 

@@ -160,6 +160,9 @@ pub struct TaskMetadata {
     /// Flaws that do not stop the pod, such as a malformed user annotation. Each becomes an Event.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Text>,
+    /// It also gets the Events with which YuniKorn follows each pod from its arrival to its end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_all_events: bool,
 }
 
 impl TaskMetadata {

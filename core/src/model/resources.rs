@@ -73,6 +73,13 @@ impl Resources {
             && (self.others.is_none() || self.others().all(|(name, asked)| asked <= room.get(name)))
     }
 
+    /// Of the first resource that does not fit in `room`: how much is asked for, and how much there is.
+    pub(crate) fn describe_excess(&self, room: &Self) -> Option<(String, String)> {
+        let (name, asked) = self.iter().find(|(name, asked)| *asked > room.get(name))?;
+        let describe = |amount| format!("{} {name}", name.quantity(narrow(amount)));
+        Some((describe(asked), describe(room.get(name))))
+    }
+
     pub(crate) fn plus(&self, other: &Self) -> Self {
         let mut sum = self.clone();
         sum += other;

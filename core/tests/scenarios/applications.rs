@@ -13,8 +13,10 @@ fn an_application_is_added_once_with_its_first_pods_settings() {
         engine accepts
           => engine: ask first of job cpu=1 class=1
           => engine: ask second of job cpu=1 class=1
+          => event on second, InvalidPod: the queue `root.b` is ignored: the first pod of application job decides, and named `root.a`
         pod third in=team queue=root.c
           => engine: ask third of job cpu=1 class=1
+          => event on third, InvalidPod: the queue `root.c` is ignored: the first pod of application job decides, and named `root.a`
     "#]]);
 }
 
@@ -262,6 +264,7 @@ fn a_gated_pod_can_be_the_oldest_but_keeps_no_application_alive() {
         pod driver gated queue=root.drivers; pod executor queue=root.executors; engine accepts
           => engine: add app job queue=root.drivers
           => engine: ask executor of job cpu=1 class=1
+          => event on executor, InvalidPod: the queue `root.executors` is ignored: the first pod of application job decides, and named `root.drivers`
         delete pod executor; wait 100s
           => engine: release executor of job
           => at 60s, engine: remove app job

@@ -92,6 +92,7 @@ fn each_flaw_is_announced_once() {
         pod p label.a=b; list
         pod p queue=a label.queue=b
           => event on p, InvalidPod: the queue is `a`, from label yunikorn.apache.org/queue; `b`, from label queue, is ignored
+          => event on p, InvalidPod: the queue `a` is ignored: the first pod of application job decides, and named none
     "#]]);
 }
 

@@ -196,6 +196,7 @@ fn a_time_out_outlasts_the_engine() {
           => engine: open n1
         wait 4s
           => at 10s, event on p, PlaceholderTimeOut: after 10 s, 1 of the 2 placeholders of application job were bound; its pods fail
+          => at 10s, engine: Hard time-out of job
           => at 10s, engine: release w1 of job
           => at 10s, delete w1
           => at 10s, delete w0

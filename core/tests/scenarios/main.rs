@@ -1,6 +1,7 @@
 //! What the scheduler does, written as scenarios. [`fixture`] explains how to read and write one.
 #![cfg(test)]
 
+mod application_states;
 mod applications;
 mod binds;
 mod conditions;
@@ -13,6 +14,7 @@ mod filters;
 mod fixture;
 mod gangs;
 mod limits;
+mod mismatches;
 mod nodes;
 mod ordering;
 mod placeholders;
@@ -27,6 +29,8 @@ mod reservations;
 mod saved_state;
 mod shares;
 mod sources;
+mod task_events;
 mod victims;
 mod volume_binding;
 mod volume_filters;
+mod yunikorn_suite;

@@ -12,6 +12,7 @@ const RELOADS: &str = "service.enableConfigHotRefresh";
 const LOG_LEVEL: &str = "log.level";
 const UNIQUE_IDS: &str = "admissionController.filtering.generateUniqueAppId";
 const NO_GANGS: &str = "service.disableGangScheduling";
+const ALL_EVENTS: &str = "alicorn.allPodEvents";
 const PLACEHOLDER_IMAGE: &str = "service.placeholderImage";
 const PLACEHOLDER_USER: &str = "service.placeholderRunAsUser";
 const PLACEHOLDER_GROUP: &str = "service.placeholderRunAsGroup";
@@ -22,6 +23,7 @@ const READ_AT_START: &[&str] = &[
     CLUSTER_ID,
     UNIQUE_IDS,
     NO_GANGS,
+    ALL_EVENTS,
     PLACEHOLDER_IMAGE,
     PLACEHOLDER_USER,
     PLACEHOLDER_GROUP,
@@ -33,6 +35,7 @@ pub struct Keys {
     pub cluster_id: Option<String>,
     has_unique_application_ids: bool,
     ignores_gangs: bool,
+    has_all_events: bool,
     pub placeholders: PlaceholderSettings,
     pub reloads: bool,
     pub log_level: Option<LevelFilter>,
@@ -57,6 +60,7 @@ impl Keys {
             cluster_id: text(CLUSTER_ID)?,
             has_unique_application_ids: parse(maps, UNIQUE_IDS, boolean)?.unwrap_or(false),
             ignores_gangs: parse(maps, NO_GANGS, boolean)?.unwrap_or(false),
+            has_all_events: parse(maps, ALL_EVENTS, boolean)?.unwrap_or(false),
             reloads: parse(maps, RELOADS, boolean)?.unwrap_or(true),
             ..Self::default()
         };
@@ -89,6 +93,7 @@ impl Keys {
 
     pub fn decoder(&self) -> Decoder {
         let decoder = Decoder::default().ignoring_gangs(self.ignores_gangs);
+        let decoder = decoder.with_all_events(self.has_all_events);
         decoder.with_unique_application_ids(self.has_unique_application_ids)
     }
 

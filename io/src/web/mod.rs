@@ -68,9 +68,15 @@ impl Sources {
 
 impl EngineSource for Sources {
     fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>> {
+        Box::pin(async { Ok(self.engine_and_state().await?.0) })
+    }
+
+    fn engine_and_state(
+        &self,
+    ) -> BoxFuture<'_, Result<(Engine, Option<State>), EngineUnavailable>> {
         Box::pin(async {
             let state = self.snapshot().await.ok_or(EngineUnavailable::Unresponsive)?;
-            state.engine().cloned().ok_or(EngineUnavailable::Remote)
+            Ok((state.engine().cloned().ok_or(EngineUnavailable::Remote)?, Some(state)))
         })
     }
 

@@ -23,14 +23,16 @@ partitions:
 fn task_groups_reserve_swap_and_time_out() {
     let mut settings = objects::queue_config("yunikorn-configs", QUEUES);
     settings["data"]["service.placeholderImage"] = "our-pause".into();
+    settings["data"]["alicorn.allPodEvents"] = "true".into();
     let mut cluster = Cluster::start([Manifest(settings)]);
 
     a_restart_while_half_the_placeholders_exist(&mut cluster);
     a_driver_creates_its_executors_later(&cluster);
     nodes_arrive_one_by_one(&cluster);
     a_placeholder_that_has_failed_is_made_again(&cluster);
-    time_runs_out(&cluster);
+    time_runs_out(&mut cluster);
     bad_gangs_say_why(&cluster);
+    a_limit_range_is_named(&cluster);
     two_jobs_that_each_need_most_of_the_nodes_take_turns(&mut cluster);
 }
 
@@ -67,7 +69,11 @@ fn a_restart_while_half_the_placeholders_exist(cluster: &mut Cluster) {
     cluster.api().patch(&format!("{QUOTA}/status"), &status).unwrap();
     let half = member("half", "half").declaring(&[("w", 6)], "");
     eventually(true, || cluster.api().create(&half.0).is_ok());
-    cluster.assert_waits("half", "WaitingForGang", &["cannot be created", "exceeded quota"]);
+    cluster.assert_waits(
+        "half",
+        "WaitingForGang",
+        &["cannot be created", "exceeded quota", "twice"],
+    );
     cluster.assert_event("half", "Warning", "GangScheduling", &["exceeded quota"]);
     eventually(3, || placeholders(cluster, "half").len());
 
@@ -99,6 +105,14 @@ fn a_driver_creates_its_executors_later(cluster: &Cluster) {
     cluster.create(spark("driver", "driver").declaring(&[("driver", 1), ("executor", 2)], ""));
     cluster.node_of("driver");
     cluster.assert_event("driver", "Normal", "GangScheduling", &["all 3 placeholders"]);
+    cluster.assert_event("driver", "Normal", "Scheduling", &["is queued"]);
+    cluster.assert_event(
+        "driver",
+        "Normal",
+        "GangScheduling",
+        &["belongs to the taskGroup driver"],
+    );
+    cluster.assert_event("driver", "Normal", "PodBindSuccessful", &["spark-0"]);
     let left = placeholders(cluster, "Spark_1");
     assert_eq!(left.len(), 2);
     assert_eq!(left[0]["spec"]["containers"][0]["image"], "our-pause");
@@ -144,7 +158,7 @@ fn a_placeholder_that_has_failed_is_made_again(cluster: &Cluster) {
     cluster.node_of("again");
 }
 
-fn time_runs_out(cluster: &Cluster) {
+fn time_runs_out(cluster: &mut Cluster) {
     for (name, style) in [("hard", "Hard"), ("soft", "Soft")] {
         let policy = format!("placeholderTimeoutInSeconds=2 gangSchedulingStyle={style}");
         cluster.create(in_pool(name, 0, "1"));
@@ -157,7 +171,50 @@ fn time_runs_out(cluster: &Cluster) {
         json!([pod["status"]["phase"], pod["status"]["reason"], pod["spec"]["nodeName"]])
     });
     cluster.assert_event("hard", "Warning", "GangScheduling", &["its pods fail"]);
+    cluster.assert_event("hard", "Warning", "ApplicationFailed", &["ResourceReservationTimeout"]);
+    cluster.assert_event("hard", "Normal", "TaskCompleted", &[]);
     eventually([0, 0], || ["hard", "soft"].map(|name| placeholders(cluster, name).len()));
+
+    let timed_out = json!([{"taskGroupName": "w", "count": 2, "minResource": {"vcore": 1000, "pods": 1}, "timedout": 2}]);
+    for (list, name, states) in [
+        ("completed", "hard", ["Accepted", "Failing", "Failed"].as_slice()),
+        ("active", "soft", &["Accepted", "Resuming", "Accepted", "Running"]),
+    ] {
+        eventually(Some(json!([states, timed_out])), || {
+            let all = cluster.rest(&format!("applications/{list}"));
+            let it = all.as_array()?.iter().find(|it| it["applicationID"] == name)?;
+            let log = it["stateLog"].as_array()?.iter().map(|entry| &entry["applicationState"]);
+            Some(json!([Vec::from_iter(log), it["placeholderData"]]))
+        });
+    }
+}
+
+/// The pod itself is within the range, and its placeholder is not.
+fn a_limit_range_is_named(cluster: &Cluster) {
+    cluster.create(Manifest(json!({
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"name": "small", "namespace": "default"},
+        "spec": {"limits": [{"type": "Container", "max": {"cpu": "500m"}}]},
+    })));
+    let too_large = || {
+        cluster
+            .api()
+            .post("/api/v1/namespaces/default/pods?dryRun=All", &pod("probe", "1").0)
+            .is_err()
+    };
+    eventually(true, too_large);
+    let within =
+        member("ranged", "ranged").container("resources", json!({"requests": {"cpu": "500m"}}));
+    cluster.create(within.declaring(&[("w", 1)], ""));
+    cluster.assert_waits(
+        "ranged",
+        "WaitingForGang",
+        &["maximum cpu usage per Container", "LimitRange"],
+    );
+    cluster.api().delete("/api/v1/namespaces/default/limitranges/small").unwrap();
+    eventually(false, too_large);
+    cluster.delete_pod("ranged");
 }
 
 fn bad_gangs_say_why(cluster: &Cluster) {

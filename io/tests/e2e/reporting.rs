@@ -71,6 +71,17 @@ fn the_routes_and_explain_show_the_cluster_and_a_refused_edit_gets_an_event() {
         assert_eq!(body.pointer(pointer), Some(&expected), "{path}: {body}");
     }
 
+    // A remote engine does not know the filters.
+    let why = if cluster.engine_flags().is_empty() {
+        "0/1 nodes are available: 1 Insufficient cpu."
+    } else {
+        "no node takes this pod"
+    };
+    assert_eq!(
+        cluster.rest("application/train")["requests"][0]["allocationLog"][0]["message"],
+        why
+    );
+
     let server = cluster.alicorn().url().unwrap();
     eventually(json!("Bound"), || get(&mut cluster, "explain/default/runs")["reason"].take());
     let answers =

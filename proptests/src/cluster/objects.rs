@@ -100,6 +100,7 @@ pub(super) fn pod(slot: Slot, serial: u32, traits: &[PodTrait]) -> Pod {
     pod.request = request(1);
     let mut submission = TaskMetadata::default();
     submission.application = application_id(0);
+    submission.has_all_events = serial.is_multiple_of(4);
     pod.submission = Some(Arc::new(submission));
     traits.iter().for_each(|addition| add_trait(&mut pod, *addition));
     if pod.node.is_some() {

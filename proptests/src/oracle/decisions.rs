@@ -76,6 +76,7 @@ impl Referee {
         if placed.is_empty() && preemptions.is_empty() {
             return Ok(());
         }
+        decision.check_starts(journal)?;
         let mut ledger = Ledger::of(decision.after);
         let replaced = ledger.residents.iter().filter(|(_, it)| self.replaced.contains(&it.key));
         let replaced = Vec::from_iter(replaced.map(|(_, it)| it.key.pod.clone()));

@@ -8,6 +8,7 @@ mod gangs;
 mod limits;
 mod progress;
 mod queues;
+mod states;
 
 use alicorn_core::model::{Node, NodeName, Pod, Request, Resources, TaskMetadata};
 use alicorn_core::{SchedulingState, State};
@@ -18,6 +19,7 @@ pub(crate) use decisions::{Decision, Referee};
 pub(crate) use queues::{
     applications_are_uniform, check_recovered_applications, check_same_applications,
 };
+pub(crate) use states::check_failure;
 
 /// A cluster at rest.
 pub(crate) struct Scene<'a> {

@@ -80,6 +80,7 @@ impl World {
         let scene = Scene { api: &self.api, state: &self.process.state, ledger: &ledger, regime };
         scene.check_convergence(&mut self.journal)?;
         scene.check_placeholders(&mut self.journal)?;
+        scene.check_states()?;
         scene.check_progress(&mut self.journal)
     }
 

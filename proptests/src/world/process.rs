@@ -13,7 +13,7 @@ use crate::cluster::Call;
 use crate::failure::{Failure, Property, Verdict, demand};
 use crate::history::{EngineMode, Setup};
 use crate::journal::Situation;
-use crate::oracle::{Decision, Referee};
+use crate::oracle::{self, Decision, Referee};
 
 pub(super) struct Process {
     pub state: State,
@@ -155,6 +155,16 @@ impl World {
             }
             Effect::Announce { reason: EventReason::GangSchedulingFailed, .. } => {
                 self.journal.reach(Situation::SoftGangTimesOut)
+            }
+            Effect::Announce { pod, reason: EventReason::PlaceholderTimeOut, message }
+                if self.rigour == Rigour::Checked
+                    && message.as_str().ends_with("its pods fail") =>
+            {
+                let state = &self.process.state;
+                let own = state.pod(&pod.uid).and_then(|pod| pod.submission.as_ref());
+                if let Some((engine, own)) = state.engine().zip(own) {
+                    oracle::check_failure(engine, &own.application, self.now, &mut self.journal)?;
+                }
             }
             Effect::MarkUnscheduled { pod, reason, message } => {
                 let gave_up = message.as_str().starts_with("gave up after");

@@ -9,7 +9,7 @@ use crate::engine::filters::Filters;
 use crate::engine::ledger::AllocationState::{Pending, Placed, ReplacingPlaceholder};
 use crate::engine::ledger::{Ledger, Op, PlacedState, Record};
 use crate::model::Text;
-use crate::si::{Allocation, Release, Termination};
+use crate::si::{Allocation, Release, Termination, UNUSABLE_PLACEHOLDER};
 
 /// Of the placeholders on nodes that may admit the ask, this many are tried one by one.
 const MOST_TRIES: usize = 16;
@@ -29,7 +29,11 @@ pub fn placeholder(ledger: &Ledger, ask: &Allocation, fit: &mut Filters<'_>) -> 
         (it, Termination::PlaceholderReplaced, format!("Replaced by {pod}"))
     } else if let Some(it) = ledger.placeholders_for(ask).next() {
         // One that is of no use to the ask goes all the same, or the member would hold room twice.
-        (it, Termination::Timeout, format!("Released: {pod} does not fit in its place"))
+        let why = match ask.resources.describe_excess(&it.allocation.resources) {
+            Some((asked, held)) => format!("{pod} asks for {asked}, and it holds {held}"),
+            None => format!("{pod} may not run on its node"),
+        };
+        (it, Termination::Timeout, format!("{UNUSABLE_PLACEHOLDER}: {why}"))
     } else {
         return Ok(Op::SetState(ask.key.clone(), Pending).into());
     };

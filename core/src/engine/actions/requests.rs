@@ -23,6 +23,7 @@ pub fn answer(request: Request, partition: &Partition) -> Checked<Decisions> {
     let last = match request {
         // An application that has no ask yet gives nobody a new chance.
         Request::AddApplication(it) => return Ok(smallvec![admit(it, partition)?]),
+        Request::GangTimedOut { .. } => return Ok(Decisions::new()),
         Request::RemoveApplication(id) => {
             let keys = ledger.applications().get(&id).into_iter().flat_map(|it| &it.keys);
             let releases = keys.map(|key| Op::Release(key.clone(), Termination::StoppedByShim));
@@ -52,13 +53,14 @@ pub fn answer(request: Request, partition: &Partition) -> Checked<Decisions> {
 
 fn admit(application: Arc<Application>, partition: &Partition) -> Checked<Decision> {
     let ledger = partition.ledger();
-    let reject = |reason| Ok(Decision::RejectApplication(application.clone(), reason));
+    let reject =
+        |queue, reason| Ok(Decision::RejectApplication(application.clone(), queue, reason));
     if ledger.applications().contains_key(&application.id) {
-        return reject("an application with this id exists".into());
+        return reject(None, "an application with this id exists".into());
     }
     let add = match rules::place(&application, ledger) {
         Ok(queue) => Decision::Record(Op::AddApplication(application.clone(), queue)),
-        Err(reason) => return reject(reason),
+        Err(reason) => return reject(None, reason),
     };
     let Some(gang) = application.placeholders.as_ref().filter(|_| !application.forced) else {
         return Ok(add);
@@ -67,7 +69,9 @@ fn admit(application: Arc<Application>, partition: &Partition) -> Checked<Decisi
     let run = DryRun::after(partition, add.clone())?;
     let chain = &run.ledger().applications().get(&application.id).or_bug()?.owner.chain;
     match chain.limits.iter().find_map(|it| it.refusal(&gang.total, None, &Resources::default())) {
-        Some(reason) => reject(Text::message(reason.for_gang(&gang.total))),
+        Some(reason) => {
+            reject(Some(chain.queue.clone()), Text::message(reason.for_gang(&gang.total)))
+        }
         None => Ok(add),
     }
 }

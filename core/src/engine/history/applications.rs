@@ -1,4 +1,4 @@
-//! Each application's past: kept while it lives, and for the latest that have completed or were rejected.
+//! Each application's past: kept while it lives, and for the latest that have completed, failed or were rejected.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet, Vector};
 
+use super::PlaceholderData;
 use crate::model::{Amount, ApplicationId, Instant, QueuePath, ResourceName, Resources, Text};
-use crate::si::{Application, ApplicationState};
+use crate::si::{Allocation, Application, ApplicationState};
 
 /// Of the completed, and again of the rejected.
 pub(super) const ENDED_KEPT: usize = 1000;
 /// One application can go between `Running` and `Completing` for ever.
 pub(super) const STAGES_KEPT: usize = 16;
+/// As many as one gang can have. An application can have one gang after another.
+const TASK_GROUPS_KEPT: usize = 256;
 
 /// It prints as YuniKorn's name for the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +41,7 @@ pub struct ApplicationHistory {
     pub application: Arc<Application>,
     /// For a rejected application, the one that it asked for.
     pub queue: QueuePath,
+    /// When its oldest pod was created, as far as that is known.
     pub submitted: Instant,
     /// When it first ran.
     pub started: Option<Instant>,
@@ -50,6 +54,10 @@ pub struct ApplicationHistory {
     pub spent: BTreeMap<ResourceName, Amount>,
     /// The part of `spent` that ended in preemption.
     pub preempted: BTreeMap<ResourceName, Amount>,
+    /// The part of `spent` that placeholders held, unless they were preempted.
+    pub reserved: BTreeMap<ResourceName, Amount>,
+    /// By task group.
+    pub placeholders: BTreeMap<Text, PlaceholderData>,
 }
 
 impl ApplicationHistory {
@@ -64,6 +72,8 @@ impl ApplicationHistory {
             peak: BTreeMap::new(),
             spent: BTreeMap::new(),
             preempted: BTreeMap::new(),
+            reserved: BTreeMap::new(),
+            placeholders: BTreeMap::new(),
         }
     }
 
@@ -96,13 +106,41 @@ impl ApplicationHistory {
         }
     }
 
-    pub(super) fn spend(&mut self, held: &Resources, seconds: u64, was_preempted: bool) {
-        let preempted = was_preempted.then_some(&mut self.preempted);
-        for sums in std::iter::once(&mut self.spent).chain(preempted) {
-            for (resource, amount) in held.iter() {
+    pub(super) fn spend(&mut self, ended: &Allocation, seconds: u64, was_preempted: bool) {
+        let part = (was_preempted.then_some(&mut self.preempted))
+            .or(ended.is_placeholder.then_some(&mut self.reserved));
+        for sums in std::iter::once(&mut self.spent).chain(part) {
+            for (resource, amount) in ended.resources.iter() {
                 let sum = sums.entry(resource.clone()).or_default();
                 *sum = sum.saturating_add(amount.saturating_mul(seconds.into()));
             }
+        }
+    }
+
+    pub(super) fn add_placeholder(&mut self, placeholder: &Allocation) {
+        let Allocation { key, task_group, resources, .. } = placeholder;
+        if self.placeholders.len() < TASK_GROUPS_KEPT {
+            self.placeholders.entry(task_group.clone()).or_default();
+        }
+        let Some(data) = self.placeholders.get_mut(task_group) else { return };
+        data.resources = resources.clone();
+        // The shim sends a pod again by releasing it, and then using its next key.
+        if key.round > 0 && data.timed_out > 0 {
+            data.timed_out -= 1;
+        } else {
+            data.count += 1;
+        }
+    }
+
+    pub(super) fn end_placeholder(&mut self, task_group: &Text, is_replaced: bool) {
+        if let Some(data) = self.placeholders.get_mut(task_group) {
+            *if is_replaced { &mut data.replaced } else { &mut data.timed_out } += 1;
+        }
+    }
+
+    pub(super) fn time_out_placeholders(&mut self) {
+        for data in self.placeholders.values_mut() {
+            data.timed_out = data.count.saturating_sub(data.replaced);
         }
     }
 }
@@ -126,6 +164,10 @@ impl ApplicationHistories {
         &self.live
     }
 
+    pub(super) fn stage(&self, id: &ApplicationId) -> Option<ApplicationStage> {
+        Some(self.live.get(id)?.state())
+    }
+
     pub(super) fn live_mut(&mut self, id: &ApplicationId) -> Option<&mut ApplicationHistory> {
         self.live.get_mut(id).map(Arc::make_mut)
     }
@@ -135,12 +177,15 @@ impl ApplicationHistories {
         self.live.insert(history.application.id.clone(), history.into());
     }
 
-    /// One that the shim has removed before its end is forgotten, as in YuniKorn.
-    pub(super) fn end(&mut self, id: &ApplicationId) {
-        self.completed.extend(self.live.remove(id).filter(|history| history.finished().is_some()));
+    /// One that the shim has removed before its end is forgotten, as in YuniKorn. Returns its queue.
+    pub(super) fn end(&mut self, id: &ApplicationId) -> Option<QueuePath> {
+        let history = self.live.remove(id)?;
+        let queue = history.queue.clone();
+        self.completed.extend(history.finished().map(|_| history));
         if self.completed.len() > ENDED_KEPT {
             self.completed.pop_front();
         }
+        Some(queue)
     }
 
     /// Returns whether this is news.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::ApplicationStage;
-use crate::engine::config::policy::Bounds;
+use crate::engine::config::policy::{Bounds, QueuePolicy};
 use crate::engine::ledger::{NodeChange, Origin, QueueChange};
 use crate::model::{self, Amount, ApplicationId, Instant, NodeName, QueuePath, ResourceName, Text};
-use crate::si::{Allocation, ApplicationState, PendingReason, Termination};
+use crate::si::{Allocation, ApplicationState, LimitOwner, PendingReason, Termination};
 use crate::sign::Sign;
 
 /// A pod that comes, runs and goes makes five.
@@ -28,6 +28,7 @@ pub enum EngineEvent {
     Node(NodeName, NodeChange),
     OnNode(Arc<Allocation>, NodeName, Sign),
     Ask(Arc<Allocation>, Sign),
+    AskTimedOut(Arc<Allocation>),
     Placed(Arc<Allocation>),
     Released(Arc<Allocation>, Termination),
     Waits(Arc<Allocation>, Arc<PendingReason>),
@@ -35,8 +36,24 @@ pub enum EngineEvent {
     Application(ApplicationId, ApplicationStage),
     Rejected(ApplicationId, Text),
     ApplicationRemoved(ApplicationId),
+    /// `maxapplications` has begun to hold the application back, or has ceased to.
+    HeldBack(ApplicationId, LimitKind, Sign),
+    /// With the number of victims.
+    QuotaPreemption(QueuePath, Arc<QueuePolicy>, usize),
     Queue(QueuePath, QueueChange),
     InQueue(QueuePath, ApplicationId, Sign),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LimitKind {
+    Queue,
+    UserOrGroup,
+}
+
+impl LimitKind {
+    pub fn of(owner: &LimitOwner) -> Self {
+        if *owner == LimitOwner::Queue { Self::Queue } else { Self::UserOrGroup }
+    }
 }
 
 impl Events {
@@ -107,6 +124,7 @@ mod code {
     pub const REMOVE: u16 = 3;
 
     pub const REQUEST_CANCEL: u16 = 100;
+    pub const REQUEST_TIMEOUT: u16 = 102;
     pub const APP_ALLOC: u16 = 200;
     pub const APP_REQUEST: u16 = 201;
     pub const APP_REJECT: u16 = 202;
@@ -119,6 +137,10 @@ mod code {
     pub const APP_FAILED: u16 = 210;
     pub const APP_RESUMING: u16 = 211;
     pub const APP_EXPIRED: u16 = 212;
+    pub const APP_CANNOTRUN_QUEUE: u16 = 213;
+    pub const APP_RUNNABLE_QUEUE: u16 = 214;
+    pub const APP_CANNOTRUN_QUOTA: u16 = 215;
+    pub const APP_RUNNABLE_QUOTA: u16 = 216;
     pub const NODE_DECOMISSION: u16 = 300;
     pub const NODE_SCHEDULABLE: u16 = 302;
     pub const NODE_ALLOC: u16 = 303;
@@ -127,6 +149,7 @@ mod code {
     pub const QUEUE_MAX: u16 = 403;
     pub const QUEUE_GUARANTEED: u16 = 404;
     pub const QUEUE_APP: u16 = 405;
+    pub const QUEUE_PREEMPTION: u16 = 407;
     pub const ALLOC_CANCEL: u16 = 500;
     pub const ALLOC_PREEMPT: u16 = 501;
     pub const ALLOC_TIMEOUT: u16 = 502;
@@ -162,26 +185,45 @@ impl EngineEvent {
         };
         match self {
             Self::Node(node, how) => match how {
-                Added(capacity) => of_node(node, ADD, NONE).sized(capacity.iter()),
+                Added(capacity) => of_node(node, ADD, NONE)
+                    .sized(capacity.iter())
+                    .saying("Node added to the scheduler"),
                 Resized(capacity) => of_node(node, SET, NODE_CAPACITY).sized(capacity.iter()),
                 Schedulable(is_open) => {
                     of_node(node, SET, NODE_SCHEDULABLE).saying(format!("schedulable: {is_open}"))
                 }
-                Removed => of_node(node, REMOVE, NODE_DECOMISSION),
+                Removed => of_node(node, REMOVE, NODE_DECOMISSION)
+                    .saying("Node removed from the scheduler"),
             },
             Self::OnNode(it, node, sign) => of_node(node, change(sign), NODE_ALLOC).about(it),
             Self::Ask(ask, Sign::Added) => of_owner(ask, ADD, APP_REQUEST),
             Self::Ask(ask, Sign::Removed) => of_owner(ask, REMOVE, REQUEST_CANCEL),
+            Self::AskTimedOut(ask) => of_owner(ask, REMOVE, REQUEST_TIMEOUT),
             Self::Placed(allocation) => of_owner(allocation, ADD, APP_ALLOC),
             Self::Released(it, why) => of_owner(it, REMOVE, termination_detail(*why)),
-            Self::Waits(ask, reason) => of_request(ask).saying(reason),
+            Self::Waits(ask, reason) => of_request(ask).saying(describe_wait(ask, reason)),
             Self::Remark(allocation, message) => of_request(allocation).saying(message),
             Self::Application(id, stage) => {
                 let change = if *stage == ApplicationStage::New { ADD } else { SET };
-                new(APP, id.as_str(), change, stage_detail(*stage))
+                let detail = stage_detail(*stage);
+                let is_time_out = matches!(detail, APP_FAILING | APP_RESUMING);
+                let cause = if is_time_out { "ResourceReservationTimeout" } else { "" };
+                new(APP, id.as_str(), change, detail).saying(cause)
             }
             Self::Rejected(id, reason) => new(APP, id.as_str(), SET, APP_REJECT).saying(reason),
             Self::ApplicationRemoved(id) => new(APP, id.as_str(), REMOVE, NONE),
+            Self::HeldBack(id, kind, sign) => {
+                let detail = match (kind, sign) {
+                    (LimitKind::Queue, Sign::Added) => APP_CANNOTRUN_QUEUE,
+                    (LimitKind::Queue, Sign::Removed) => APP_RUNNABLE_QUEUE,
+                    (LimitKind::UserOrGroup, Sign::Added) => APP_CANNOTRUN_QUOTA,
+                    (LimitKind::UserOrGroup, Sign::Removed) => APP_RUNNABLE_QUOTA,
+                };
+                new(APP, id.as_str(), NONE, detail)
+            }
+            Self::QuotaPreemption(path, policy, victims) => of_queue(path, SET, QUEUE_PREEMPTION)
+                .bounded(&policy.max.resources)
+                .saying(format!("Quota Preemption results summary: preempted victims: {victims}")),
             Self::Queue(path, how) => match how {
                 Exists(Origin::Dynamic, sign) => of_queue(path, change(sign), QUEUE_DYNAMIC),
                 Exists(_, sign) => of_queue(path, change(sign), NONE),
@@ -212,6 +254,25 @@ impl EventRecord {
         let quantity = |amount| Quantity { value: model::narrow(amount) };
         let resources = amounts.map(|(name, amount)| (name.clone(), quantity(amount))).collect();
         Self { resource: Some(Resource { resources }), ..self }
+    }
+}
+
+/// It begins as YuniKorn's message does, since scripts look for those words.
+fn describe_wait(Allocation { key, .. }: &Allocation, reason: &PendingReason) -> String {
+    use PendingReason::{Applications, Gang, Nodes, Quota, SetAside, Victims};
+    match reason {
+        Nodes => format!("Unschedulable request '{key}': {reason}"),
+        Quota { queue, holder, .. }
+        | Gang { queue, holder, .. }
+        | SetAside { queue, holder, .. } => match LimitKind::of(holder) {
+            LimitKind::Queue => {
+                format!("Request '{key}' does not fit in queue '{queue}': {reason}")
+            }
+            LimitKind::UserOrGroup => {
+                format!("Request '{key}' exceeds the available user quota: {reason}")
+            }
+        },
+        Applications { .. } | Victims { .. } => reason.to_string(),
     }
 }
 

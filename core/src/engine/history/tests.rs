@@ -107,7 +107,7 @@ fn an_applications_life_leaves_its_events_and_its_history() {
     let events = bench.engine.events(0).map(|event| serde_json::to_string(&event).unwrap() + "\n");
     expect![[r#"
         {type:4,objectID:root,timestampNano:1s,eventChangeType:2}
-        {type:3,objectID:n,timestampNano:1s,eventChangeType:2,resource:{resources:{vcore:{value:3000}}}}
+        {type:3,objectID:n,message:Node added to the scheduler,timestampNano:1s,eventChangeType:2,resource:{resources:{vcore:{value:3000}}}}
         {type:3,objectID:n,message:schedulable: true,timestampNano:1s,eventChangeType:1,eventChangeDetail:302}
         {type:4,objectID:root.q,timestampNano:1s,eventChangeType:2,eventChangeDetail:401}
         {type:2,objectID:a,timestampNano:1s,eventChangeType:2,eventChangeDetail:203}
@@ -118,7 +118,7 @@ fn an_applications_life_leaves_its_events_and_its_history() {
         {type:2,objectID:a,timestampNano:2s,eventChangeType:2,eventChangeDetail:200,referenceID:runs,resource:{resources:{vcore:{value:2000}}}}
         {type:2,objectID:a,timestampNano:2s,eventChangeType:1,eventChangeDetail:206}
         {type:2,objectID:a,timestampNano:2s,eventChangeType:2,eventChangeDetail:201,referenceID:waits,resource:{resources:{vcore:{value:4000}}}}
-        {type:1,objectID:waits,message:no node takes this pod,timestampNano:2s,referenceID:a,resource:{resources:{vcore:{value:4000}}}}
+        {type:1,objectID:waits,message:Unschedulable request 'waits': no node takes this pod,timestampNano:2s,referenceID:a,resource:{resources:{vcore:{value:4000}}}}
         {type:2,objectID:a,timestampNano:12s,eventChangeType:3,eventChangeDetail:100,referenceID:waits,resource:{resources:{vcore:{value:4000}}}}
         {type:3,objectID:n,timestampNano:12s,eventChangeType:3,eventChangeDetail:303,referenceID:runs,resource:{resources:{vcore:{value:2000}}}}
         {type:2,objectID:a,timestampNano:12s,eventChangeType:3,eventChangeDetail:500,referenceID:runs,resource:{resources:{vcore:{value:2000}}}}
@@ -130,7 +130,7 @@ fn an_applications_life_leaves_its_events_and_its_history() {
         {type:4,objectID:root.b,timestampNano:42s,eventChangeType:2}
         {type:4,objectID:root.b,timestampNano:42s,eventChangeType:1,eventChangeDetail:403,resource:{resources:{vcore:{value:2000}}}}
         {type:2,objectID:a,message:no placement rule matched: queue root.q does not exist,timestampNano:42s,eventChangeType:1,eventChangeDetail:202}
-        {type:3,objectID:n,timestampNano:42s,eventChangeType:3,eventChangeDetail:300}
+        {type:3,objectID:n,message:Node removed from the scheduler,timestampNano:42s,eventChangeType:3,eventChangeDetail:300}
     "#]].assert_eq(&String::from_iter(events).replace("000000000", "s").replace('"', ""));
     let stories = bench.engine.stories().map(|story| {
         let (started, finished) = (story.started, story.finished());

@@ -31,6 +31,8 @@ pub struct ApplicationRecord {
     pub nominated: Resources,
     /// `None` before its first ask.
     pub state: Option<ApplicationState>,
+    /// It has been `Running` at some time.
+    pub has_run: bool,
     pub completes_at: Option<Instant>,
     pub run_state: RunState,
     /// Whether its new asks share their classes with those of other applications.
@@ -65,6 +67,7 @@ impl ApplicationRecord {
             allocated: Resources::default(),
             nominated: Resources::default(),
             state: None,
+            has_run: false,
             completes_at: None,
             run_state: RunState::NotRunning,
             shares_classes: true,
@@ -92,15 +95,32 @@ impl ApplicationRecord {
         self.run_state != RunState::NotRunning
     }
 
-    /// Its new state, if one of its keys has come or was placed (`arrived`), or else was released.
-    pub fn next_state(&self, arrived: Option<&Record>) -> Option<ApplicationState> {
+    /// Its new state, if one of its keys has come or was placed (`arrived`), or else was released. `members` says how
+    /// many hold a place in each gang.
+    pub fn next_state(
+        &self,
+        arrived: Option<&Record>,
+        members: &OrdMap<Text, usize>,
+    ) -> Option<ApplicationState> {
         use ApplicationState::{Accepted, Completing, Running};
         match (arrived, self.state) {
             (None, _) => self.keys.is_empty().then_some(Completing),
             (Some(_), Some(Running)) => None,
-            (Some(it), state) if it.is_allocated() || state == Some(Completing) => Some(Running),
-            (Some(_), state) => state.is_none().then_some(Accepted),
+            (Some(it), _) if self.is_started_by(it, members) => Some(Running),
+            (Some(it), Some(Completing)) if self.has_run && !it.allocation.is_placeholder => {
+                Some(Running)
+            }
+            (Some(_), state) => (state != Some(Accepted)).then_some(Accepted),
         }
+    }
+
+    /// Placeholders start it only once all of them are placed. Another shim gives their total, and names no gang.
+    fn is_started_by(&self, record: &Record, members: &OrdMap<Text, usize>) -> bool {
+        let is_satisfied = || match (&record.allocation.member_of, &self.application.placeholders) {
+            (Some(gang), _) => members.get(&gang.name).is_some_and(|it| *it >= gang.size as usize),
+            (None, wanted) => wanted.as_ref().is_some_and(|it| it.total.fits_in(&self.allocated)),
+        };
+        record.is_allocated() && (!record.allocation.is_placeholder || is_satisfied())
     }
 
     pub fn next_run_state(&self, now: Instant) -> RunState {

@@ -23,7 +23,7 @@ use super::config::Config;
 use super::config::policy::Policy;
 use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources, Text};
-use crate::si::ApplicationState::{Completed, Completing};
+use crate::si::ApplicationState::{Completed, Completing, Running};
 use crate::si::{Allocation, AllocationKey, PendingReason, Termination};
 use crate::sign::{Sign, edit, replace};
 use AllocationState::{ForeignNominee, Nominated, Orphan, Pending, Placed, ReplacingPlaceholder};
@@ -331,6 +331,9 @@ impl Ledger {
         if placed_since.is_none() && (is_sent || new.node().is_some()) {
             self.changes.push(Change::Arrived(new.clone()));
             self.update_state(&new, Sign::Added)?;
+        } else if is_sent && new.allocation.is_placeholder {
+            // After a restart, the shim may learn the size of its gang only now.
+            self.update_state(&new, Sign::Added)?;
         }
         Ok(())
     }
@@ -394,9 +397,12 @@ impl Ledger {
         let Some(id) = &record.allocation.application else { return Ok(()) };
         let owner = self.applications.get_mut(id).or_bug()?;
         sign.insert(&mut owner.keys, record.key());
-        if let Some(state) = owner.next_state((sign == Sign::Added).then_some(record)) {
+        if let Some(state) =
+            owner.next_state((sign == Sign::Added).then_some(record), &self.members)
+        {
             let due = (state == Completing).then(|| self.now + COMPLETING);
             owner.state = Some(state);
+            owner.has_run |= state == Running;
             let was_due = std::mem::replace(&mut owner.completes_at, due);
             self.move_timer(was_due, due, Timer::Complete(id.clone()));
             self.changes.push(Change::ApplicationState(id.clone(), state));
@@ -407,7 +413,7 @@ impl Ledger {
     fn remove_application(&mut self, id: ApplicationId) {
         if let Some(ApplicationRecord { owner, completes_at, .. }) = self.applications.remove(&id) {
             self.move_timer(completes_at, None, Timer::Complete(id.clone()));
-            self.changes.push(Change::ApplicationRemoved(id.clone(), owner.chain.queue.clone()));
+            self.changes.push(Change::ApplicationRemoved(id.clone()));
             self.queues.leave(&owner.chain.queue, &id, &mut self.changes);
         }
     }

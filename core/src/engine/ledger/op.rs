@@ -85,7 +85,7 @@ pub enum Change {
     Queue(QueuePath, QueueChange),
     ApplicationAdded(Arc<Application>, QueuePath),
     ApplicationState(ApplicationId, ApplicationState),
-    ApplicationRemoved(ApplicationId, QueuePath),
+    ApplicationRemoved(ApplicationId),
 }
 
 #[derive(Clone)]

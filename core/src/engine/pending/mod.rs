@@ -306,7 +306,7 @@ impl Pending {
                 self.candidates.check_surplus(queue, ledger);
                 self.changed_queues.insert(queue.clone());
             }
-            Change::ApplicationRemoved(id, _) => self.orders.forget_application(id),
+            Change::ApplicationRemoved(id) => self.orders.forget_application(id),
             Change::Queue(..) | Change::ApplicationState(..) => {}
         }
         Ok(())

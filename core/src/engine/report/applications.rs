@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{NodeAllocation, on_node};
-use crate::engine::history::ApplicationHistory;
+use crate::engine::history::{ApplicationHistory, History};
 use crate::engine::ledger::{AllocationState, Ledger, Record};
 use crate::engine::partition::Partition;
 use crate::engine::pending::{AskClass, Reported};
@@ -52,13 +52,18 @@ pub fn applications(ledger: &Ledger) -> impl Iterator<Item = ApplicationReport> 
     })
 }
 
-pub fn application(partition: &Partition, past: &ApplicationHistory) -> Option<ApplicationDetail> {
+pub fn application(
+    partition: &Partition,
+    history: &History,
+    id: &ApplicationId,
+) -> Option<ApplicationDetail> {
     let (ledger, mut asks, mut allocations) = (partition.ledger(), Vec::new(), Vec::new());
-    let (owner, mut story) = (ledger.applications().get(&past.application.id)?, past.clone());
+    let owner = ledger.applications().get(id)?;
+    let mut story = ApplicationHistory::clone(history.applications().live().get(id)?);
     story.raise_peak(&owner.allocated);
     for record in owner.keys.iter().filter_map(|key| ledger.allocations().get(key)) {
         if let Some(node) = record.node().or(record.allocation.node.as_ref()) {
-            allocations.push((node.clone(), on_node(record)));
+            allocations.push((node.clone(), on_node(record, history)));
         } else {
             let reason = pending_reason(partition, record).filter(|(_, was_tried)| *was_tried);
             let shortage = reason.map(|(reason, _)| (ledger.now(), reason));

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::config::policy::QueueState;
+use super::history::History;
 use super::ledger::{Origin, Queue, ROOT, Record};
 use super::partition::Partition;
 use super::pending::Place;
@@ -50,6 +51,7 @@ pub struct NodeAllocation {
     pub since: Instant,
     /// The engine has released it, and waits for the shim to confirm.
     pub is_preempted: bool,
+    pub has_replaced_a_placeholder: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,16 +79,17 @@ pub struct QueueReport {
     pub children: Vec<QueueReport>,
 }
 
-fn on_node(record: &Record) -> NodeAllocation {
+fn on_node(record: &Record, history: &History) -> NodeAllocation {
     let allocation = record.allocation.clone();
     NodeAllocation {
         allocation,
         since: record.since,
         is_preempted: record.node().is_some() && !record.is_active(),
+        has_replaced_a_placeholder: history.has_replaced_a_placeholder(record.key()),
     }
 }
 
-pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
+pub fn node(partition: &Partition, history: &History, name: &NodeName) -> Option<NodeReport> {
     let (ledger, pending) = (partition.ledger(), partition.pending());
     let holder = pending.reservations().at(&Place::Node(name.clone())).next();
     let holder = holder.and_then(|(holder, _)| pending.ask_of(holder, ledger));
@@ -97,7 +100,7 @@ pub fn node(partition: &Partition, name: &NodeName) -> Option<NodeReport> {
         occupied: node.occupied.clone(),
         available: node.available(),
         schedulable: node.schedulable,
-        residents: node.allocations.values().map(|record| on_node(record)).collect(),
+        residents: node.allocations.values().map(|record| on_node(record, history)).collect(),
         reserved_for: holder.map(|record| record.allocation.clone()),
         claimants: node.nominated.values().map(|record| record.allocation.clone()).collect(),
     })

@@ -22,9 +22,10 @@ use crate::effect::Effect;
 use crate::effect::EventReason::{CreatingPlaceholders, PlaceholderCreateFailed};
 use crate::event::Attempt;
 use crate::model::{
-    ApplicationId, GangDeadline, Instant, Placeholder, TaskGroups, TaskMetadata, Text, WorkloadId,
+    ApplicationId, GangDeadline, Instant, Placeholder, Pod, TaskGroups, TaskMetadata, Text,
+    WorkloadId,
 };
-use crate::si::GangRef;
+use crate::si::{GangRef, Request};
 use crate::sign::{Sign, edit, never};
 use finished::FinishedMembers;
 use members::Membership;
@@ -96,6 +97,25 @@ impl Gangs {
     pub fn reference(&self, id: &ApplicationId) -> Option<GangRef> {
         let gang = self.by_application.get(id).filter(|it| !it.has_succeeded_member)?;
         Some(GangRef { size: gang.size?, name: gang.name.clone() })
+    }
+
+    pub fn originator<'a>(&self, id: &ApplicationId, pods: &'a Pods) -> Option<&'a Pod> {
+        Some(&self.by_application.get(id)?.originator(pods)?.pod)
+    }
+
+    /// The task groups that count for the application.
+    pub fn declared<'a>(&'a self, id: &ApplicationId, pods: &'a Pods) -> Option<&'a TaskGroups> {
+        match &self.by_application.get(id)?.phase {
+            Satisfied { wanted, .. } => Some(wanted),
+            _ => self.originator(id, pods)?.submission.as_ref()?.task_groups.as_deref(),
+        }
+    }
+
+    /// One of the placeholders of the member's task group.
+    pub fn placeholder_for<'a>(&self, member: &TaskMetadata, pods: &'a Pods) -> Option<&'a Pod> {
+        let groups = self.by_application.get(&member.application)?.members.by_group();
+        let (_, key) = groups.get(&member.task_group)?.placeholders.get_min()?;
+        Some(&pods.get(*key)?.pod)
     }
 
     /// One pod is enough to save it on, and the originator stays for as long as the placeholders do.
@@ -203,6 +223,9 @@ impl Gangs {
         let phase = gang.next_phase(view, has_started, now);
         if phase != gang.phase {
             gang.announce_phase(&phase, view, has_started, out);
+            // After a restart, a Hard gang can have failed its members before the engine has its application.
+            let earlier = gang.unsent_time_out.filter(|_| matches!(phase, Idle(_)));
+            gang.unsent_time_out = gang.time_out(&phase, has_started, now).or(earlier);
             gang.deadline.follow(&phase);
             gang.size = match (&gang.phase, &phase) {
                 (_, Reserving { wanted, .. }) => Some(wanted.size()),
@@ -219,6 +242,9 @@ impl Gangs {
             if gang.ask_again_at.take_if(|due| *due <= now && is_quiet).is_some() {
                 decision.ask_again = gang.members.all().clone();
             }
+        }
+        if let Some(kind) = gang.unsent_time_out.take_if(|_| view.is_accepted) {
+            out.send(Request::GangTimedOut { application: id.clone(), kind });
         }
         let timer = gang.next_timer(now);
         out.move_timer(std::mem::replace(&mut gang.timer, timer), timer, Task::Gang(id.clone()));
@@ -258,9 +284,9 @@ impl Gangs {
         self.creations.answered(attempt);
         let id = self.creating.remove(&attempt.serial)?;
         let gang = self.by_application.get_mut(&id)?;
-        let was_failing = gang.batch.failure().is_some();
+        let earlier = gang.batch.failure().cloned();
         gang.batch.answered(attempt.serial, outcome, may_write, out.now())?;
-        if gang.batch.failure().is_some() != was_failing {
+        if gang.batch.failure() != earlier.as_ref() {
             if let Some(((_, why), originator)) = gang.batch.failure().zip(gang.originator(pods)) {
                 out.announce(&originator.pod, PlaceholderCreateFailed, why.clone());
             }

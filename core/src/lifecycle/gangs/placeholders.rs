@@ -45,6 +45,41 @@ impl From<WriteOutcome> for Creation {
     }
 }
 
+/// A policy of the namespace that treats placeholders in a way which the gang's owner may not expect.
+#[derive(Clone, Copy, PartialEq)]
+enum Policy {
+    QuotaIsUsedUp,
+    QuotaNeedsAResource,
+    LimitRange,
+}
+
+impl Policy {
+    /// The API server gives all of them the same code and reason, so only its words tell.
+    fn behind(cause: &Text) -> Option<Self> {
+        let phrases = [
+            ("exceeded quota: ", Self::QuotaIsUsedUp),
+            (": must specify ", Self::QuotaNeedsAResource),
+            (" usage per ", Self::LimitRange),
+            (" limit to request ratio per ", Self::LimitRange),
+        ];
+        phrases.into_iter().find(|(it, _)| cause.as_str().contains(it)).map(|(_, policy)| policy)
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::QuotaIsUsedUp => {
+                "the ResourceQuota must hold the gang's placeholders as well as its waiting pods, so up to twice the gang"
+            }
+            Self::QuotaNeedsAResource => {
+                "a placeholder has only its task group's minResource, so add what the ResourceQuota requires there"
+            }
+            Self::LimitRange => {
+                "a placeholder has its task group's minResource in one container, and the LimitRange must allow that"
+            }
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct CreationBatch {
     unsent: OrdSet<Slot>,
@@ -53,8 +88,10 @@ pub struct CreationBatch {
     /// When the next batch may start. `None` before the first.
     next: Option<Instant>,
     backoff: Backoff,
-    /// Since when every batch has failed, and how the first did.
+    /// Since when every batch has failed, and why.
     failing: Option<(Instant, Text)>,
+    /// The cause is kept while this stays the same. Its amounts and names can differ with each request.
+    policy: Option<Policy>,
 }
 
 impl CreationBatch {
@@ -101,8 +138,14 @@ impl CreationBatch {
             self.unsent.clear();
         }
         if let Creation::Failed(cause) | Creation::Postponed(cause) = outcome {
-            let why = || Text::message(format_args!("a placeholder cannot be created: {cause}"));
-            self.failing = self.failing.take().or_else(|| counts.then(|| (now, why())));
+            let policy = Policy::behind(&cause);
+            let is_news = self.failing.is_none() || (policy.is_some() && policy != self.policy);
+            if counts && is_news {
+                let why = Text::message(format_args!("a placeholder cannot be created: {cause}"));
+                let why = policy.map_or(why.clone(), |it| format!("{why}; {}", it.advice()).into());
+                let since = self.failure().map_or(now, |(since, _)| *since);
+                (self.failing, self.policy) = (Some((since, why)), policy);
+            }
             self.has_failed = true;
         }
         if self.is_over() && self.has_failed {

@@ -16,6 +16,7 @@ use crate::lifecycle::cache::Cache;
 use crate::lifecycle::pods::{PodInfo, Pods, RemovalReason};
 use crate::lifecycle::work::{Outbox, PodKey};
 use crate::model::{ApplicationId, Instant, Pod, TaskGroups, Text, WorkloadId, WorkloadStatus};
+use crate::si::GangTimeOut;
 
 /// It exists for as long as it has a member or a placeholder.
 #[derive(Clone, Default)]
@@ -35,6 +36,8 @@ pub struct Gang {
     /// Set after a replacement that could not be confirmed.
     pub ask_again_at: Option<Instant>,
     pub timer: Option<Instant>,
+    /// Its latest time-out, until the engine has its application and can be told.
+    pub unsent_time_out: Option<GangTimeOut>,
 }
 
 /// What a gang reads when it is reconciled.
@@ -108,6 +111,21 @@ impl Gang {
             describe_timeout: &|wanted| self.describe_timeout(view.id, wanted),
         };
         next(&self.phase, &facts)
+    }
+
+    /// The time-out that leads to the next phase, if one does. After a restart it may have passed long ago.
+    pub fn time_out(
+        &self,
+        next: &GangPhase,
+        has_started: bool,
+        now: Instant,
+    ) -> Option<GangTimeOut> {
+        match (&self.phase, next) {
+            (_, Failing { .. }) => Some(GangTimeOut::Hard),
+            (Idle(_) | Reserving { .. }, Ordinary) if !has_started => Some(GangTimeOut::Soft),
+            (Satisfied { until, .. }, _) if *until <= now => Some(GangTimeOut::Unused),
+            _ => None,
+        }
     }
 
     pub fn announce_phase(

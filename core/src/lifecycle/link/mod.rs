@@ -283,6 +283,9 @@ impl Link {
         }
         let (reason, unexplained) = match termination {
             Preempted => (EventReason::Preempted, "preempted by the engine"),
+            _ if message.as_str().starts_with(si::UNUSABLE_PLACEHOLDER) => {
+                (EventReason::PlaceholderUnusable, "")
+            }
             _ => (EventReason::TimedOut, "timed out by the engine"),
         };
         let message = if message.is_empty() { unexplained.into() } else { Text::message(message) };

@@ -1,7 +1,9 @@
 //! Tells users why a pod waits, in its condition and its Events, and writes nothing twice.
 
 mod explain;
+mod mismatches;
 mod saved;
+mod task_events;
 
 use std::time::Duration;
 
@@ -17,7 +19,9 @@ use crate::model::{NodeName, Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
 use explain::Cause;
 pub use explain::{Explanation, explain};
+use mismatches::Mismatches;
 use saved::SavedStates;
+use task_events::TaskEvents;
 
 /// A summary visits every node, so pods that get stuck together share one for this long.
 const SUMMARY_LIFE: Duration = Duration::from_secs(1);
@@ -34,6 +38,8 @@ pub struct Status {
     summaries: OrdMap<(FitClass, Resources, bool), Text>,
     rooms: RoomCache,
     saved: SavedStates,
+    mismatches: Mismatches,
+    task_events: TaskEvents,
     refreshes: u64,
     is_refresh_due: bool,
 }
@@ -53,15 +59,28 @@ impl Status {
             && self.warnings.is_empty()
             && self.summaries.is_empty()
             && self.saved.is_empty()
+            && self.mismatches.is_empty()
+            && self.task_events.is_empty()
     }
 
     pub fn message(&self, key: PodKey) -> Option<&Text> {
         self.conditions.get(&key).map(|condition| &condition.message)
     }
 
+    /// The message of the pod's condition, if that says `Unschedulable`.
+    pub fn summary(&self, key: PodKey) -> Option<&Text> {
+        let condition = self.conditions.get(&key)?;
+        (condition.reason == WaitReason::Unschedulable).then_some(&condition.message)
+    }
+
     pub fn report(&mut self, change: &PodChange, view: View<'_>, out: &mut Outbox) {
         let (key, role) = (&change.key, view.link.role());
+        if role == Role::Leading {
+            task_events::announce_end(change, out);
+        }
         let Some(info) = &change.new else {
+            self.mismatches.forget(*key);
+            self.task_events.forget(*key);
             self.warnings.remove(key);
             self.saved.forget(*key);
             return drop(self.conditions.remove(key));
@@ -71,8 +90,11 @@ impl Status {
             self.conditions.remove(key);
         }
         if role == Role::Leading {
-            self.saved.update(info, view, out);
+            let saved = self.saved.update(info, view, out);
             self.report_warnings(info, out);
+            let first_pod = saved.as_ref().and_then(|it| it.first_pod.as_ref());
+            self.mismatches.report(info, first_pod, view.from, out);
+            self.task_events.report(info, out);
             self.cause(info, view, out).inspect(|(reason, why)| self.mark(info, *reason, why, out));
         }
         // A pod that has since become unfit to schedule has just been given a better reason.
@@ -166,6 +188,7 @@ impl Status {
         if has_moved {
             out.push(Effect::Nominate { pod: info.pod.reference(), node: node.cloned() });
         }
+        let has_new_reason = old.as_ref().is_none_or(|old| old.reason != reason);
         if has_moved || old.is_none_or(|old| (old.reason, &old.message) != (reason, message)) {
             let event = match reason {
                 WaitReason::InvalidPod => EventReason::InvalidPod,
@@ -176,16 +199,21 @@ impl Status {
             out.push(Effect::MarkUnscheduled { pod, reason, message: message.clone() });
             out.announce(&info.pod, event, message.clone());
         }
+        if has_new_reason {
+            task_events::announce_wait(&info.pod, reason, out);
+        }
     }
 }
 
 /// Our bind has landed, if the pod is seen on the node that it was sent to.
-pub fn announce_bound(PodChange { old, new, .. }: &PodChange, role: Role, out: &mut Outbox) {
+pub fn announce_bound(PodChange { old, new, .. }: &PodChange, view: View<'_>, out: &mut Outbox) {
+    let role = view.link.role();
     if let Some((old, new)) = old.as_ref().zip(new.as_ref()).filter(|_| role != Role::Following)
         && let Phase::Binding(_, node, _) = &old.phase
         && new.pod.node.as_ref() == Some(node)
     {
         let message = format!("Successfully assigned {} to {node}", new.pod.reference());
         out.announce(&new.pod, EventReason::Scheduled, message.into());
+        task_events::announce_bound(&new.pod, view.from, out);
     }
 }

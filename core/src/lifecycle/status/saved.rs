@@ -23,9 +23,15 @@ impl SavedStates {
         self.0.remove(&key);
     }
 
-    pub fn update(&mut self, info: &PodInfo, View { from, link, .. }: View<'_>, out: &mut Outbox) {
+    /// Returns what the pod is to have, unless it is past saving anything.
+    pub fn update(
+        &mut self,
+        info: &PodInfo,
+        View { from, link, .. }: View<'_>,
+        out: &mut Outbox,
+    ) -> Option<Arc<SavedState>> {
         let PodInfo { key, pod, phase, .. } = info;
-        let Some(own) = info.metadata().filter(|_| !phase.is_running()) else { return };
+        let own = info.metadata().filter(|_| !phase.is_running())?;
         // The watch lags behind our writes. To follow it would be to write two states in turn, for ever.
         let saved = self.0.get(key).unwrap_or(&pod.saved);
         let kept = saved.as_deref().filter(|it| it.application == own.application);
@@ -42,7 +48,8 @@ impl SavedStates {
         });
         if state != *saved {
             self.0.insert(*key, state.clone());
-            out.push(Effect::Save { pod: pod.reference(), state });
+            out.push(Effect::Save { pod: pod.reference(), state: state.clone() });
         }
+        state
     }
 }

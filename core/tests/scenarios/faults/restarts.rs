@@ -27,6 +27,7 @@ fn f21_an_application_is_described_by_its_oldest_pod() {
         missed pod b-executor queue=executors user=bob created=20 on=n1
         missed pod c-driver queue=drivers user=ann created=10 on=n1
         restart; lead; list
+          => event on a-pending, InvalidPod: the queue `executors` is ignored: the first pod of application job decides, and named `drivers`
           => bind a-pending to n1
         show apps nodes
           => job of ann in root.drivers

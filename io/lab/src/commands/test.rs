@@ -23,9 +23,16 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     // If these cannot be had, say so once now, not once for each test after a long build.
-    for program in
-["etcd", "kube-apiserver", "kube-controller-manager", "grpcurl", "helm", "prometheus", "runc", "umoci"]
-    {
+    for program in [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "grpcurl",
+        "helm",
+        "prometheus",
+        "runc",
+        "umoci",
+    ] {
         find_program(program)?;
     }
     // Every run selects the whole workspace, so that all of them share one build of the dependencies.

@@ -1,7 +1,9 @@
 //! `alicorn.v1`, both ways. alicorn.proto says what each message means.
 
 use alicorn_core::model::QueuePath;
-use alicorn_core::si::{FitClass, LimitOwner, PendingReason, Reply, Request, Scope, Stream};
+use alicorn_core::si::{
+    FitClass, GangTimeOut, LimitOwner, PendingReason, Reply, Request, Scope, Stream,
+};
 
 use super::questions::{read_answer, read_question, write_answer, write_question};
 use super::{Answer, Question, read_key, unless_empty};
@@ -9,6 +11,12 @@ use crate::grpc::proto::alicorn as v1;
 use v1::engine_message::Kind as EngineKind;
 use v1::shim_message::Kind as ShimKind;
 use v1::stuck::Cause;
+
+pub(super) const TIME_OUTS: [(GangTimeOut, v1::GangTimeOut); 3] = [
+    (GangTimeOut::Hard, v1::GangTimeOut::Hard),
+    (GangTimeOut::Soft, v1::GangTimeOut::Soft),
+    (GangTimeOut::Unused, v1::GangTimeOut::Unused),
+];
 
 /// A `Request` is one of [`Stream::Companion`].
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +75,14 @@ impl FromShim {
                 };
                 ShimKind::Reconsider(v1::Reconsider { scope })
             }
+            Self::Request(Request::GangTimedOut { application, kind }) => {
+                let kind =
+                    TIME_OUTS.iter().find(|(ours, _)| *ours == kind).map_or(0, |it| it.1.into());
+                ShimKind::GangTimedOut(v1::GangTimedOut {
+                    application_id: application.to_string(),
+                    kind,
+                })
+            }
             Self::Request(_) => return v1::ShimMessage::default(),
             Self::Configure(config) => ShimKind::Configure(v1::Configure { config }),
             Self::Heartbeat => ShimKind::Heartbeat(v1::Heartbeat {}),
@@ -84,6 +100,10 @@ impl FromShim {
                 v1::reconsider::Scope::Node(node) => Scope::Node(node.into()),
                 v1::reconsider::Scope::Class(class) => Scope::Class(FitClass(class)),
             })),
+            ShimKind::GangTimedOut(it) => {
+                let (kind, _) = TIME_OUTS.into_iter().find(|(_, theirs)| *theirs == it.kind())?;
+                Self::Request(Request::GangTimedOut { application: it.application_id.into(), kind })
+            }
             ShimKind::Configure(configure) => Self::Configure(configure.config),
             ShimKind::Heartbeat(_) => Self::Heartbeat,
         })

@@ -73,7 +73,7 @@ impl Lists {
                 }
                 Request::Allocate(new) => lists.allocations.push(write_allocation(new)),
                 Request::Release(release) => lists.releases.push(write_release(release)),
-                Request::Reconsider(_) | _ => {}
+                Request::Reconsider(_) | Request::GangTimedOut { .. } | _ => {}
             }
         }
         lists

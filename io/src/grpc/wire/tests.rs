@@ -168,6 +168,10 @@ fn companion_messages_survive() {
     ] {
         assert_eq!(FromShim::read(over_the_wire(message.clone().write())), Some(message));
     }
+    for (kind, _) in super::companion::TIME_OUTS {
+        let message = FromShim::Request(Request::GangTimedOut { application: "app".into(), kind });
+        assert_eq!(FromShim::read(over_the_wire(message.clone().write())), Some(message));
+    }
 
     let supposing = vec![
         DryRunChange::Removed { key: key(1) },

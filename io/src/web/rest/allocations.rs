@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use alicorn_core::State;
 use alicorn_core::engine::{AskReport, NodeAllocation};
 use alicorn_core::model::{ApplicationId, NodeName, Resources, Text};
 use alicorn_core::si::PendingReason::{Gang, Quota, SetAside};
@@ -29,6 +30,7 @@ bodies! {
         allocation_delay: i64,
         preempted: bool,
         preemptable: bool,
+        placeholder_used: bool,
     }
 
     Ask {
@@ -56,12 +58,20 @@ pub(super) fn allocation(node: &NodeName, placed: &NodeAllocation) -> Allocation
         allocation_delay: if is_foreign { 0 } else { delay },
         preempted: placed.is_preempted,
         preemptable: is_foreign && !placed.allocation.is_static,
+        placeholder_used: placed.has_replaced_a_placeholder,
     }
 }
 
-pub(super) fn ask(AskReport { allocation, shortage: reason, .. }: &AskReport) -> Ask {
+pub(super) fn ask(
+    AskReport { allocation, shortage: reason, .. }: &AskReport,
+    state: Option<&State>,
+) -> Ask {
+    let filters = state.and_then(|state| state.unschedulable_message(&allocation.key.pod));
     let log = reason.iter().map(|(at, reason)| LogEntry {
-        message: format!("{}{reason}", heading(reason)),
+        message: match (reason, filters) {
+            (PendingReason::Nodes, Some(filters)) => filters.to_string(),
+            _ => format!("{}{reason}", heading(reason)),
+        },
         last_occurrence: nanoseconds(*at),
         count: 1,
     });

@@ -1,7 +1,8 @@
-//! Applications: live, completed and rejected.
+//! Applications: live, completed, failed and rejected.
 
 use std::collections::BTreeMap;
 
+use alicorn_core::State;
 use alicorn_core::engine::{ApplicationDetail, ApplicationHistory, ApplicationStage, Engine};
 use alicorn_core::model::{
     Amount, ApplicationId, NodeName, QueuePath, ResourceName, Resources, Text,
@@ -41,6 +42,16 @@ bodies! {
         reservations: Vec<String>,
         requests: Vec<Ask>,
         allocations: Vec<Allocation>,
+        placeholder_data: Vec<Placeholders>,
+    }
+
+    Placeholders {
+        always {}
+        task_group_name: Text,
+        count: u64,
+        min_resource: Resources,
+        replaced: u64,
+        timedout: u64,
     }
 
     StateChange {
@@ -51,6 +62,7 @@ bodies! {
         always {}
         resource_usage: BTreeMap<&'static str, Amounts>,
         preempted_resource: BTreeMap<&'static str, Amounts>,
+        placeholder_resource: BTreeMap<&'static str, Amounts>,
     }
 }
 
@@ -62,7 +74,7 @@ pub(super) fn one(engine: &Engine, request: &RestRequest) -> Answer {
     let is_in_queue = members(engine, request)?.is_none_or(|members| members.contains(&&id));
     let detail = engine.application(&id).filter(|_| is_in_queue);
     let detail = detail.ok_or_else(|| Failure::not_found("Application"))?;
-    answer(live(&detail, &engine.reservations()))
+    answer(live(&detail, &engine.reservations(), request.state.as_ref()))
 }
 
 pub(super) fn list(engine: &Engine, request: &RestRequest) -> Answer {
@@ -75,8 +87,11 @@ pub(super) fn list(engine: &Engine, request: &RestRequest) -> Answer {
                 let message = format!("Only following active statuses are allowed: {allowed}");
                 return Err(Failure::bad_request(message));
             }
-            let mut all =
-                active(engine, members.unwrap_or_else(|| engine.application_ids().collect()));
+            let mut all = active(
+                engine,
+                members.unwrap_or_else(|| engine.application_ids().collect()),
+                request,
+            );
             all.retain(|it| {
                 status.is_empty() || it.application_state.eq_ignore_ascii_case(&status)
             });
@@ -94,8 +109,8 @@ pub(super) fn list(engine: &Engine, request: &RestRequest) -> Answer {
     answer(Vec::from_iter(chosen.map(past)))
 }
 
-pub(super) fn all(engine: &Engine) -> Vec<Application> {
-    let mut all = active(engine, engine.application_ids().collect());
+pub(super) fn all(engine: &Engine, request: &RestRequest) -> Vec<Application> {
+    let mut all = active(engine, engine.application_ids().collect(), request);
     all.extend(ended(engine).map(past));
     all
 }
@@ -111,12 +126,18 @@ fn ended(engine: &Engine) -> impl Iterator<Item = &ApplicationHistory> {
     engine.stories().filter(|history| history.finished().is_some())
 }
 
-fn active(engine: &Engine, ids: Ids<'_>) -> Vec<Application> {
-    let reservations = engine.reservations();
-    ids.into_iter().filter_map(|id| Some(live(&engine.application(id)?, &reservations))).collect()
+fn active(engine: &Engine, ids: Ids<'_>, request: &RestRequest) -> Vec<Application> {
+    let (reservations, state) = (engine.reservations(), request.state.as_ref());
+    ids.into_iter()
+        .filter_map(|id| Some(live(&engine.application(id)?, &reservations, state)))
+        .collect()
 }
 
-fn live(detail: &ApplicationDetail, reservations: &Reservations) -> Application {
+fn live(
+    detail: &ApplicationDetail,
+    reservations: &Reservations,
+    state: Option<&State>,
+) -> Application {
     let ApplicationDetail { story: history, asks, allocations, .. } = detail;
     let mut body = past(history);
     for report in asks {
@@ -124,7 +145,7 @@ fn live(detail: &ApplicationDetail, reservations: &Reservations) -> Application 
         body.reservations.extend(reservations.get(key).map(|node| format!("{node}|{key}")));
         body.pending_resource += &report.allocation.resources;
         body.max_request_priority = body.max_request_priority.max(report.allocation.priority);
-        body.requests.push(ask(report));
+        body.requests.push(ask(report, state));
     }
     for (node, placed) in allocations {
         body.used_resource += &placed.allocation.resources;
@@ -141,13 +162,27 @@ fn past(history: &ApplicationHistory) -> Application {
         time: nanoseconds(*at),
         application_state: state.to_string(),
     });
+    let placeholders = history.placeholders.iter().map(|(group, data)| Placeholders {
+        task_group_name: group.clone(),
+        count: data.count,
+        min_resource: data.resources.clone(),
+        replaced: data.replaced,
+        timedout: data.timed_out,
+    });
+    // In YuniKorn the three sums do not overlap.
+    let mut used = history.spent.clone();
+    for (resource, amount) in history.preempted.iter().chain(&history.reserved) {
+        used.entry(resource.clone()).and_modify(|sum| *sum -= amount);
+    }
+    used.retain(|_, sum| *sum != 0);
     Application {
         application_id: history.application.id.clone(),
         partition: PARTITION,
         queue_name: history.queue.clone(),
         resource_history: ResourceHistory {
-            resource_usage: by_instance_type(&history.spent),
+            resource_usage: by_instance_type(&used),
             preempted_resource: by_instance_type(&history.preempted),
+            placeholder_resource: by_instance_type(&history.reserved),
         },
         application_state: history.state().to_string(),
         user: history.application.user.name.clone(),
@@ -157,6 +192,7 @@ fn past(history: &ApplicationHistory) -> Application {
         finished_time: history.finished().map(nanoseconds),
         rejected_message: history.rejection.clone(),
         state_log: changes.collect(),
+        placeholder_data: placeholders.collect(),
         max_used_resource: amounts(&history.peak),
         max_request_priority: i32::MIN,
         ..Application::default()

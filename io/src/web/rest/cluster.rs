@@ -115,7 +115,7 @@ pub(super) fn dump(engine: &Engine, request: &RestRequest) -> Answer {
     answer(Dump {
         timestamp: nanoseconds(now),
         partitions: vec![partition(engine, request)],
-        applications: applications::all(engine),
+        applications: applications::all(engine, request),
         app_history: engine.censuses(now).map(applications_then).collect(),
         container_history: engine.censuses(now).map(containers_then).collect(),
         nodes: vec![Nodes { partition_name: PARTITION, nodes_info: nodes::all(engine) }],

@@ -85,6 +85,16 @@ impl Parameters {
         self.0.get(name).map(String::as_str)
     }
 
+    /// The value as it is, and then unescaped once more. YuniKorn's clients escape the names of queues, users and
+    /// groups as for a query, and then again as part of the path.
+    pub fn spellings(&self, name: &str) -> impl Iterator<Item = String> {
+        self.get(name).into_iter().flat_map(|value| {
+            let query = format!("={}", value.replace('&', "%26"));
+            let unescaped = form_urlencoded::parse(query.as_bytes()).map(|(_, value)| value);
+            [value.to_owned(), unescaped.collect()]
+        })
+    }
+
     pub fn number(&self, name: &str) -> Result<Option<u64>, Failure> {
         let refuse =
             |_| Failure::bad_request(format!("`{name}` must be a whole number, 0 or more"));
@@ -100,13 +110,15 @@ pub(super) struct RestRequest {
     pub now: Instant,
     pub instance: Instance,
     pub cluster_id: String,
+    /// The one that the engine is part of, if any.
+    pub state: Option<alicorn_core::State>,
 }
 
 impl RestRequest {
     /// The one that the path names, if it names one.
     pub fn queue(&self) -> Result<Option<QueuePath>, Failure> {
-        let read =
-            |name| QueuePath::parse(name).ok_or_else(|| Failure::bad_request("Invalid queue name"));
+        let path = || self.path.spellings("queue").find_map(|name| QueuePath::parse(&name));
+        let read = |_| path().ok_or_else(|| Failure::bad_request("Invalid queue name"));
         self.path.get("queue").map(read).transpose()
     }
 }
@@ -123,14 +135,17 @@ pub(super) fn view(render: fn(&Engine, &RestRequest) -> Answer) -> MethodRouter<
             now: Clock::start().now(),
             instance: server.instance.clone(),
             cluster_id: server.source.cluster_id().unwrap_or_else(|| DEFAULT_CLUSTER_ID.into()),
+            state: None,
         };
         if request.path.get("partition").is_some_and(|name| !name.eq_ignore_ascii_case(PARTITION)) {
             return Err(Failure::not_found("Partition"));
         }
-        let snapshot = async { Ok(server.source.engine().await?) };
+        let snapshot = async { Ok(server.source.engine_and_state().await?) };
         server
             .answers
-            .compute_for(uri.path(), snapshot, move |engine| render(&engine, &request))
+            .compute_for(uri.path(), snapshot, move |(engine, state)| {
+                render(&engine, &RestRequest { state, ..request })
+            })
             .await
     })
 }

@@ -18,6 +18,7 @@ mod usage;
 
 use std::sync::Arc;
 
+use alicorn_core::State;
 use alicorn_core::engine::Engine;
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
@@ -36,6 +37,13 @@ use super::{HEALTH_REPORT, UNRESPONSIVE, compression, metrics};
 /// Gives snapshots of the engine.
 pub(crate) trait EngineSource: Send + Sync + 'static {
     fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>>;
+
+    /// With the state that it is part of, if the shim is in this process. Only the shim knows the filters.
+    fn engine_and_state(
+        &self,
+    ) -> BoxFuture<'_, Result<(Engine, Option<State>), EngineUnavailable>> {
+        Box::pin(async { Ok((self.engine().await?, None)) })
+    }
 
     /// The setting `service.clusterId`, if the source knows it.
     fn cluster_id(&self) -> Option<String> {

@@ -47,9 +47,34 @@ impl EngineSource for Source {
     }
 }
 
+/// As in the daemon, where the shim is at hand.
+struct WithShim(State);
+
+impl EngineSource for WithShim {
+    fn engine(&self) -> BoxFuture<'_, Result<Engine, EngineUnavailable>> {
+        Box::pin(async { Ok(self.0.engine().unwrap().clone()) })
+    }
+
+    fn engine_and_state(
+        &self,
+    ) -> BoxFuture<'_, Result<(Engine, Option<State>), EngineUnavailable>> {
+        Box::pin(async { Ok((self.engine().await?, Some(self.0.clone()))) })
+    }
+}
+
 /// Each pod but a foreign one is an application of its name's first letter.
 fn pod(name: &str, queue: &str, cpu: &str, node: Option<&str>) -> Event {
-    let pod = json!({
+    edited_pod(name, queue, cpu, node, |_| {})
+}
+
+fn edited_pod(
+    name: &str,
+    queue: &str,
+    cpu: &str,
+    node: Option<&str>,
+    edit: impl FnOnce(&mut Value),
+) -> Event {
+    let mut pod = json!({
         "metadata": {
             "namespace": "ns", "name": name, "uid": name, "creationTimestamp": "1970-01-01T00:00:01Z",
             "labels": { "queue": queue, "applicationId": name.get(..1) },
@@ -60,6 +85,7 @@ fn pod(name: &str, queue: &str, cpu: &str, node: Option<&str>) -> Event {
             "containers": [{ "name": "c", "resources": { "requests": { "cpu": cpu } } }],
         },
     });
+    edit(&mut pod);
     Event::PodSeen(Arc::new(Decoder::default().pod(&pod.to_string()).unwrap()))
 }
 
@@ -67,23 +93,31 @@ pub(in crate::web) fn busy_engine() -> Engine {
     source().0.lock().unwrap().clone()
 }
 
-/// `a` runs and is short of quota, `b` has reserved the node, `c` has completed, and `r` was rejected.
-fn source() -> Source {
+/// A leader that starts at this millisecond, with the namespace `ns` and the node `n`.
+fn after(start: u64, queues: &str, history: impl IntoIterator<Item = Event>) -> State {
     let mut decoder = Decoder::default();
     let namespace = decoder.namespace(r#"{"metadata":{"name":"ns","uid":"u"}}"#).unwrap();
     let node =
         r#"{"metadata":{"name":"n","uid":"u"},"status":{"allocatable":{"cpu":"4","pods":"10"}}}"#;
     let start = [
-        Event::Tick(Instant(3000)),
-        Event::Configured(Config::parse(QUEUES).unwrap()),
+        Event::Tick(Instant(start)),
+        Event::Configured(Config::parse(queues).unwrap()),
         Event::Lead,
     ];
     let lists = Kind::REQUIRED
         .iter()
         .flat_map(|kind| [Event::ListStarted(*kind), Event::ListFinished(*kind)]);
-    let history = [
+    let objects = [
         Event::NamespaceSeen(Arc::new(namespace)),
         Event::NodeSeen(Arc::new(decoder.node(node).unwrap())),
+    ];
+    let events = start.into_iter().chain(lists).chain(objects).chain(history);
+    events.fold(State::new(), |state, event| step(state, event).0)
+}
+
+/// `a` runs and is short of quota, `b` has reserved the node, `c` has completed, and `r` was rejected.
+fn source() -> Source {
+    let history = [
         pod("theirs", "", "1", Some("n")),
         pod("a1", "busy", "1", Some("n")),
         pod("a2", "busy", "2", None),
@@ -94,9 +128,7 @@ fn source() -> Source {
         Event::Tick(Instant(50_000)),
         pod("r1", "missing", "1", None),
     ];
-    let events = start.into_iter().chain(lists).chain(history);
-    let state = events.fold(State::new(), |state, event| step(state, event).0);
-    Source(Arc::new(Mutex::new(state.engine().unwrap().clone())))
+    Source(Arc::new(Mutex::new(after(3000, QUEUES, history).engine().unwrap().clone())))
 }
 
 async fn call(routes: &Router, method: &str, path: &str, body: impl Into<Body>) -> Response {
@@ -171,6 +203,85 @@ async fn narrower_routes_give_parts_of_the_wider_ones() {
     let latest = &get(&routes, "/ws/v1/history/apps").await[1439];
     assert_eq!(latest["totalApplications"], "1");
     assert!(Clock::start().now().0 - latest["timestamp"].as_u64().unwrap() / 1_000_000 < 120_000);
+}
+
+#[tokio::test]
+async fn names_may_be_escaped_twice() {
+    let queue = "a_#_/_@dom:ain";
+    let file = format!(
+        "partitions: [{{queues: [{{name: '{queue}', submitacl: '*', limits: [{{groups: ['g:1'], maxapplications: 9}}]}}]}}]"
+    );
+    let as_user = |name, user: &str| {
+        edited_pod(name, "", "1", Some("n"), |pod| {
+            pod["spec"]["schedulerName"] = "yunikorn".into();
+            pod["metadata"]["annotations"] = json!({
+                "yunikorn.apache.org/queue": queue,
+                "yunikorn.apache.org/user.info": json!({ "user": user, "groups": ["g:1"] }).to_string(),
+            });
+        })
+    };
+    let state = after(3000, &file, [as_user("a", "u#/@x"), as_user("b", "a+b&c%41")]);
+    let routes = engine_routes(WithShim(state));
+    for (path, pointer, expected) in [
+        ("queue/root.a_%23_%2F_%40dom%3Aain", "/queuename", "root.a_#_/_@dom:ain"),
+        ("queue/root.a_%2523_%252F_%2540dom%253Aain", "/queuename", "root.a_#_/_@dom:ain"),
+        ("queue/root.a_%2523_%252F_%2540dom%253Aain/applications", "/0/applicationID", "a"),
+        ("queue/root.a_%2523_%252F_%2540dom%253Aain/application/b", "/applicationID", "b"),
+        ("usage/user/u%2523%252F%2540x", "/userName", "u#/@x"),
+        ("usage/user/a+b&c%2541", "/userName", "a+b&c%41"),
+        ("usage/user/a%252Bb%2526c%252541", "/userName", "a+b&c%41"),
+        ("usage/group/g%253A1", "/groupName", "g:1"),
+    ] {
+        let body = get(&routes, &format!("/ws/v1/partition/default/{path}")).await;
+        assert_eq!(body.pointer(pointer), Some(&json!(expected)), "{path}: {body}");
+    }
+}
+
+#[tokio::test]
+async fn the_allocation_log_names_the_filter_and_a_restart_keeps_the_submission_time() {
+    let picky = edited_pod("p", "roomy", "1", None, |pod| {
+        pod["spec"]["nodeSelector"] = json!({ "a": "b" })
+    });
+    for start in [3000, 90_000] {
+        let routes = engine_routes(WithShim(after(start, QUEUES, [picky.clone()])));
+        let body = get(&routes, "/ws/v1/partition/default/application/p").await;
+        assert_eq!(
+            body["requests"][0]["allocationLog"][0]["message"],
+            "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector."
+        );
+        assert_eq!(body["submissionTime"], 1_000_000_000);
+    }
+}
+
+#[tokio::test]
+async fn a_replaced_placeholder_shows_in_its_group_its_member_and_the_history() {
+    let groups = r#"[{"name": "w", "minMember": 2, "minResource": {"cpu": "1"}}]"#;
+    let in_gang = |name, node, key: &str, value: &str| {
+        edited_pod(name, "roomy", "1", node, |pod| {
+            let annotations = &mut pod["metadata"]["annotations"];
+            annotations["yunikorn.apache.org/task-group-name"] = "w".into();
+            annotations[format!("yunikorn.apache.org/{key}")] = value.into();
+        })
+    };
+    let events = [
+        in_gang("g", None, "task-groups", groups),
+        in_gang("g0", Some("n"), "placeholder", "true"),
+        in_gang("g1", Some("n"), "placeholder", "true"),
+        Event::Tick(Instant(5000)),
+        Event::PodGone("g0".into()),
+    ];
+    let routes = engine_routes(WithShim(after(3000, QUEUES, events)));
+    let body = get(&routes, "/ws/v1/partition/default/application/g").await;
+    assert_eq!(
+        body["placeholderData"],
+        json!([{ "taskGroupName": "w", "count": 2, "minResource": { "vcore": 1000, "pods": 1 }, "replaced": 1 }])
+    );
+    let used = [0, 1].map(|index| &body["allocations"][index]["placeholderUsed"]);
+    assert_eq!(used, [&json!(true), &Value::Null], "{body}");
+    assert_eq!(
+        body["resourceHistory"],
+        json!({ "placeholderResource": { "UNKNOWN": { "vcore": 2000, "pods": 2 } } })
+    );
 }
 
 #[tokio::test]

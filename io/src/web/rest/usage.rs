@@ -41,15 +41,21 @@ pub(super) fn groups(engine: &Engine, _: &RestRequest) -> Answer {
 }
 
 pub(super) fn user(engine: &Engine, request: &RestRequest) -> Answer {
-    let owner = LimitOwner::User(request.path.get("user").unwrap_or_default().into());
-    let found = engine.usage().remove_entry(&owner).and_then(as_user);
-    answer(found.ok_or_else(|| Failure::not_found("User"))?)
+    let owners = request.path.spellings("user").map(|name| LimitOwner::User(name.into()));
+    answer(find(engine, owners).and_then(as_user).ok_or_else(|| Failure::not_found("User"))?)
 }
 
 pub(super) fn group(engine: &Engine, request: &RestRequest) -> Answer {
-    let owner = LimitOwner::Group(request.path.get("group").unwrap_or_default().into());
-    let found = engine.usage().remove_entry(&owner).and_then(as_group);
-    answer(found.ok_or_else(|| Failure::not_found("Group"))?)
+    let owners = request.path.spellings("group").map(|name| LimitOwner::Group(name.into()));
+    answer(find(engine, owners).and_then(as_group).ok_or_else(|| Failure::not_found("Group"))?)
+}
+
+fn find(
+    engine: &Engine,
+    mut owners: impl Iterator<Item = LimitOwner>,
+) -> Option<(LimitOwner, UsageReport)> {
+    let mut usage = engine.usage();
+    owners.find_map(|owner| usage.remove_entry(&owner))
 }
 
 fn as_user((owner, report): (LimitOwner, UsageReport)) -> Option<User> {
