@@ -34,8 +34,7 @@ use decision::{Decision, Decisions};
 use filters::{Filters, Remote};
 use history::History;
 pub use history::{
-    ApplicationHistory, ApplicationStage, Counts, EndedApplications, EventRecord, PlaceholderData,
-    UsageSample,
+    ApplicationHistory, ApplicationStage, Counts, EventRecord, PlaceholderData, UsageSample,
 };
 pub use ledger::SavedQueues;
 use ledger::{Change, Ledger, Op};
@@ -271,11 +270,6 @@ impl Engine {
 
     pub fn queue_counts(&self) -> impl Iterator<Item = (&QueuePath, &Counts)> {
         self.history.counters().by_queue().iter()
-    }
-
-    /// Unlike [`Self::queue_counts`], these go when the queue does.
-    pub fn ended_applications(&self, queue: &QueuePath) -> EndedApplications {
-        self.history.counters().ended_in(queue)
     }
 
     /// Of the events that are still kept. Ids count from 0, with no gaps.

@@ -183,16 +183,12 @@ fn quota_preemption_is_recorded() {
 }
 
 #[test]
-fn a_queue_counts_its_applications_for_as_long_as_it_exists() {
+fn a_queue_counts_its_applications_that_have_ended() {
     check(expect![[r#"
         given node n1; queue root.q max.vcore=1; queue root.closed; pod done app=done queue=q on=n1; delete pod done
         given pod large app=large queue=q groups=w:2 group=w; pod lost app=lost queue=missing; wait 40s
         show ended
           => all: 1 completed, 0 failed, 2 rejected
           => root.q: 1 completed, 0 failed, 1 rejected
-        given delete pod large; delete queue root.q; queue root.q
-        show ended
-          => all: 1 completed, 0 failed, 2 rejected
-          => root.q: 0 completed, 0 failed, 0 rejected
     "#]]);
 }

@@ -33,15 +33,6 @@ pub struct Counts {
     pub rejected_nodes: u64,
 }
 
-/// Of one queue without those below it, since the queue was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EndedApplications {
-    pub completed: u64,
-    pub failed: u64,
-    pub rejected: u64,
-}
-
 pub type Counter = fn(&mut Counts) -> &mut u64;
 
 #[derive(Clone, Default)]
@@ -49,8 +40,6 @@ pub struct Counters {
     all: Counts,
     by_queue: OrdMap<QueuePath, Counts>,
     after_pruning: usize,
-    /// Only of queues that exist.
-    ended: OrdMap<QueuePath, EndedApplications>,
 }
 
 impl Counters {
@@ -60,18 +49,6 @@ impl Counters {
 
     pub fn by_queue(&self) -> &OrdMap<QueuePath, Counts> {
         &self.by_queue
-    }
-
-    pub fn ended_in(&self, queue: &QueuePath) -> EndedApplications {
-        self.ended.get(queue).copied().unwrap_or_default()
-    }
-
-    pub fn ended_mut(&mut self, queue: &QueuePath) -> &mut EndedApplications {
-        self.ended.entry(queue.clone()).or_default()
-    }
-
-    pub fn forget_ended(&mut self, queue: &QueuePath) {
-        self.ended.remove(queue);
     }
 
     pub fn count(&mut self, counter: Counter, queue: Option<&QueuePath>, existing: &Queues) {

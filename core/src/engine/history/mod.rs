@@ -1,8 +1,4 @@
 //! What has happened in the engine, for readers of a snapshot. No decision depends on it, and all of it is bounded.
-//!
-//! An application is reported in the ledger's state, except after its gang has timed out. It is then `Failing` or
-//! `Resuming` until that gang's placeholders have gone. `Failed` ends its history, though the ledger still has it. If it
-//! has or gets further pods, they begin a new history.
 
 mod applications;
 mod counts;
@@ -11,24 +7,23 @@ mod placeholders;
 mod samples;
 #[cfg(test)]
 pub mod tests;
+mod time_outs;
 
 use im::{OrdMap, OrdSet};
 
 use super::decision::{Decision, PreemptionReason, VictimReason};
 use super::ledger::AllocationState::{ForeignNominee, Orphan, Placed};
-use super::ledger::PlacedState::{Overdue, Preempted, ReplacedBy};
-use super::ledger::{Change, Ledger, NodeChange, QueueChange, Queues, ROOT, Record};
+use super::ledger::PlacedState::{Overdue, Preempted};
+use super::ledger::{Change, Ledger, NodeChange, Queues, ROOT, Record};
 use crate::model::{ApplicationId, Instant, QueuePath, Resources};
-use crate::si::ApplicationState::{self, Accepted, Completed, Failed, Failing, Resuming};
-use crate::si::{
-    AllocationKey, Application, GangTimeOut, PendingReason, Release, Reply, Request, Termination,
-};
+use crate::si::ApplicationState::{self, Accepted, Completed, Failed};
+use crate::si::{AllocationKey, Application, PendingReason, Release, Reply, Termination};
 use crate::sign::Sign;
 use ApplicationStage::{New, State};
 use applications::ApplicationHistories;
 pub use applications::{ApplicationHistory, ApplicationStage};
+pub use counts::Counts;
 use counts::{Counter, Counters};
-pub use counts::{Counts, EndedApplications};
 pub use events::EventRecord;
 use events::{EngineEvent, Events, LimitKind};
 pub use placeholders::PlaceholderData;
@@ -104,29 +99,6 @@ impl History {
         }
     }
 
-    /// A gang's time-out changes nothing in the ledger.
-    pub fn note_request(&mut self, request: &Request, ledger: &Ledger) {
-        let Request::GangTimedOut { application: id, kind } = request else { return };
-        let Some(record) = ledger.applications().get(id) else { return };
-        let runs_a_pod = || {
-            let mut records = record.keys.iter().filter_map(|key| ledger.allocations().get(key));
-            records.any(|it| it.is_allocated() && !it.allocation.is_placeholder)
-        };
-        self.placeholders.time_out(id);
-        self.applications.live_mut(id).into_iter().for_each(|it| it.time_out_placeholders());
-        let state = match kind {
-            GangTimeOut::Unused => return,
-            _ if runs_a_pod() => return,
-            GangTimeOut::Hard => Failing,
-            GangTimeOut::Soft => Resuming,
-        };
-        self.begin_again(id, ledger);
-        self.follow(id, state, ledger);
-        if !self.placeholders.has_timed_out_ones(id) {
-            self.end_time_out(id, ledger);
-        }
-    }
-
     /// What the changes of the ledger do not show of a decision.
     pub fn note_decision(&mut self, decision: &Decision, ledger: &Ledger) {
         use Decision::{Preempt, RejectAllocation, RejectApplication, RejectNode};
@@ -139,7 +111,6 @@ impl History {
                     let queue = queue.clone().or_else(|| named_queue(application, queues));
                     let queue = queue.as_ref().filter(|it| queues.get(it).is_some());
                     counters.count(|it| &mut it.rejected_applications, queue, queues);
-                    queue.inspect(|queue| counters.ended_mut(queue).rejected += 1);
                 }
                 self.log(EngineEvent::Rejected(application.id.clone(), reason.clone()), ledger);
             }
@@ -177,12 +148,7 @@ impl History {
     pub fn note_change(&mut self, change: Change, ledger: &Ledger) {
         match change {
             Change::Node(node, change) => self.log(EngineEvent::Node(node, change), ledger),
-            Change::Queue(path, change) => {
-                if matches!(change, QueueChange::Exists(_, Sign::Removed)) {
-                    self.counters.forget_ended(&path);
-                }
-                self.log(EngineEvent::Queue(path, change), ledger);
-            }
+            Change::Queue(path, change) => self.log(EngineEvent::Queue(path, change), ledger),
             Change::Arrived(record) => self.note_arrival(&record, ledger),
             Change::Released(record, how, held) => self.note_release(&record, how, &held, ledger),
             Change::ApplicationAdded(application, queue) => {
@@ -287,67 +253,11 @@ impl History {
         }
     }
 
-    /// Counts what has become of a placeholder. Returns whether it is one that had timed out, and was counted then.
-    fn count_end(&mut self, record: &Record, how: Termination, ledger: &Ledger) -> bool {
-        let it = &record.allocation;
-        if !it.task_group.is_empty() {
-            self.placeholders.set_replacement(&it.key, Sign::Removed);
-        }
-        let Some(id) = it.application.as_ref().filter(|_| it.is_placeholder) else { return false };
-        if self.placeholders.remove(id, &it.key) {
-            return true;
-        }
-        let is_replaced = how == Termination::PlaceholderReplaced;
-        if let Placed(_, ReplacedBy(member)) = &record.state
-            && let Some(member) = ledger.allocations().get(member).filter(|_| is_replaced)
-            && member.node().is_some()
-        {
-            self.placeholders.set_replacement(member.key(), Sign::Added);
-        }
-        let history = self.applications.live_mut(id);
-        history.into_iter().for_each(|all| all.end_placeholder(&it.task_group, is_replaced));
-        false
-    }
-
-    /// The placeholders that timed out have gone, or new ones have come.
-    fn end_time_out(&mut self, id: &ApplicationId, ledger: &Ledger) {
-        let record = ledger.applications().get(id);
-        match self.applications.stage(id) {
-            Some(State(Failing)) => {
-                self.reach(id, Failed, ledger);
-                self.end(id, ledger);
-                self.failed.insert(id.clone());
-                if record.is_some_and(|it| !it.keys.is_empty()) {
-                    self.begin_again(id, ledger);
-                }
-            }
-            Some(State(Resuming)) => {
-                self.reach(id, Accepted, ledger);
-                record.and_then(|it| it.state).inspect(|state| self.follow(id, *state, ledger));
-            }
-            _ => {}
-        }
-    }
-
     fn begin(&mut self, history: ApplicationHistory, ledger: &Ledger) {
         let (id, queue) = (history.application.id.clone(), history.queue.clone());
         self.applications.begin(history);
         self.log(EngineEvent::Application(id.clone(), New), ledger);
         self.log(EngineEvent::InQueue(queue, id, Sign::Added), ledger);
-    }
-
-    /// If the application has failed.
-    fn begin_again(&mut self, id: &ApplicationId, ledger: &Ledger) {
-        if self.failed.contains(id)
-            && let Some(record) = ledger.applications().get(id)
-        {
-            self.failed.remove(id);
-            let (application, queue) =
-                (record.application.clone(), record.owner.chain.queue.clone());
-            self.begin(ApplicationHistory::new(application, queue, ledger.now()), ledger);
-            let state = record.state.filter(|_| !record.keys.is_empty());
-            state.inspect(|state| self.follow(id, *state, ledger));
-        }
     }
 
     fn end(&mut self, id: &ApplicationId, ledger: &Ledger) {
@@ -357,22 +267,10 @@ impl History {
         }
     }
 
-    /// Takes the ledger's state, unless a time-out is being reported.
-    fn follow(&mut self, id: &ApplicationId, state: ApplicationState, ledger: &Ledger) {
-        if !matches!(self.applications.stage(id), Some(State(Failing | Resuming))) {
-            self.reach(id, state, ledger);
-        }
-    }
-
     fn reach(&mut self, id: &ApplicationId, state: ApplicationState, ledger: &Ledger) {
         let history = self.applications.live_mut(id).filter(|it| it.state() != State(state));
         let Some(history) = history else { return };
         history.reach(State(state), ledger.now());
-        match state {
-            Completed => self.counters.ended_mut(&history.queue).completed += 1,
-            Failed => self.counters.ended_mut(&history.queue).failed += 1,
-            _ => {}
-        }
         self.log(EngineEvent::Application(id.clone(), State(state)), ledger);
     }
 
