@@ -50,7 +50,7 @@ fn a_hard_gang_fails_once_its_placeholders_have_gone() {
         wait 100s; show states ended
           => job: Accepted > Failing > Failed; 2 of w, 0 replaced, 2 timed out
           => all: 0 completed, 1 failed, 0 rejected
-          => root.default: 0 completed, 0 failed, 0 rejected
+          => root.default: 0 completed, 1 failed, 0 rejected
     "#]]);
 }
 

@@ -60,7 +60,7 @@ fn a_start_after_a_refused_edit_goes_by_the_last_good_configuration() {
 fn a_removed_queue_keeps_its_limits_through_a_failover_and_a_restart() {
     let mut cluster = full_queue();
     cluster.lab.start_kubelet();
-    let flags = ["--leader-elect", "--lease-duration=3600"];
+    let flags = ["--leader-elect", "--lease-duration=30"];
     let kubeconfig = cluster.lab.kubeconfig(User::Scheduler, &cluster.lab.url()).unwrap();
     let mut leader = Daemon::spawn(&cluster.lab, PROGRAM.as_ref(), &kubeconfig, &flags).unwrap();
     wait_for_saves(&mut leader, 1);

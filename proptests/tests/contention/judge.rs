@@ -47,8 +47,10 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
 
 /// Long after the last change.
 pub fn queues(cluster: &Cluster, engine: &Engine) -> Verdict {
-    // The application of a task group is rejected if that is too large for its queue.
-    let has_application = |pod: &&Pod| pod.runs() || cluster.jobs[pod.job].kind != Kind::TaskGroup;
+    // A stuck pod has left its queue. The application of a task group is rejected if that is too large for its queue.
+    let has_application = |pod: &&Pod| {
+        !pod.is_stuck() && (pod.runs() || cluster.jobs[pod.job].kind != Kind::TaskGroup)
+    };
     for pod in cluster.pods.iter().filter(has_application) {
         let (id, queue) = (format!("j{:03}", pod.job), cluster.queue_of(pod));
         let is_in = engine.queue_of(&id.as_str().into());

@@ -2,8 +2,12 @@
 
 use im::OrdMap;
 
-use crate::engine::ledger::Queues;
-use crate::model::QueuePath;
+use super::ApplicationStage::{New, State};
+use super::events::EngineEvent;
+use crate::engine::decision::{PreemptionReason, VictimReason};
+use crate::engine::ledger::{NodeChange, Queues};
+use crate::model::{ApplicationId, QueuePath};
+use crate::si::ApplicationState::{Accepted, Completed, Failed};
 
 /// A dynamic queue goes with its last application, so its counts outlive it. They are dropped once there are this
 /// many more than twice the queues that existed when that was last done.
@@ -60,6 +64,33 @@ impl Counters {
             self.after_pruning = self.by_queue.len();
         }
         *counter(self.by_queue.entry(queue.clone()).or_default()) += 1;
+    }
+}
+
+/// With the application in whose queue it counts.
+pub fn of_event(event: &EngineEvent) -> Option<(Option<&ApplicationId>, Counter)> {
+    use EngineEvent::{Application, Node, Placed, Released};
+    Some(match event {
+        Placed(it) => (it.application.as_ref(), |it| &mut it.allocated),
+        Released(it, _) => (it.application.as_ref(), |it| &mut it.released),
+        Node(_, NodeChange::Removed) => (None, |it| &mut it.removed_nodes),
+        Application(id, New) => (Some(id), |it| &mut it.new_applications),
+        Application(id, State(Accepted)) => (Some(id), |it| &mut it.accepted_applications),
+        Application(id, State(Completed)) => (Some(id), |it| &mut it.completed_applications),
+        Application(id, State(Failed)) => (Some(id), |it| &mut it.failed_applications),
+        _ => return None,
+    })
+}
+
+pub fn of_victim(reason: &PreemptionReason, why: &VictimReason) -> Counter {
+    use PreemptionReason::{ForAsk, OverMax, ToMove};
+    match (reason, why) {
+        (ToMove(_), _) | (_, VictimReason::GivesWay) => |it| &mut it.gave_way,
+        (OverMax(_), _) => |it| &mut it.preempted_over_max,
+        (ForAsk(ask, ..), _) if ask.required_node.is_some() => {
+            |it| &mut it.preempted_for_daemon_set
+        }
+        (ForAsk(..), _) => |it| &mut it.preempted_for_guarantee,
     }
 }
 

@@ -1,4 +1,8 @@
 //! What has happened in the engine, for readers of a snapshot. No decision depends on it, and all of it is bounded.
+//!
+//! An application is reported in the ledger's state, except after its gang has timed out. It is then `Failing` or
+//! `Resuming` until that gang's placeholders have gone. `Failed` ends its history, though the ledger still has it. If it
+//! has or gets further pods, they begin a new history.
 
 mod applications;
 mod counts;
@@ -7,23 +11,24 @@ mod placeholders;
 mod samples;
 #[cfg(test)]
 pub mod tests;
-mod time_outs;
 
 use im::{OrdMap, OrdSet};
 
-use super::decision::{Decision, PreemptionReason, VictimReason};
+use super::decision::{Decision, PreemptionReason};
 use super::ledger::AllocationState::{ForeignNominee, Orphan, Placed};
-use super::ledger::PlacedState::{Overdue, Preempted};
-use super::ledger::{Change, Ledger, NodeChange, Queues, ROOT, Record};
+use super::ledger::PlacedState::{Overdue, Preempted, ReplacedBy};
+use super::ledger::{Change, Ledger, Queues, ROOT, Record};
 use crate::model::{ApplicationId, Instant, QueuePath, Resources};
-use crate::si::ApplicationState::{self, Accepted, Completed, Failed};
-use crate::si::{AllocationKey, Application, PendingReason, Release, Reply, Termination};
+use crate::si::ApplicationState::{self, Accepted, Failed, Failing, Resuming};
+use crate::si::{
+    AllocationKey, Application, GangTimeOut, PendingReason, Release, Reply, Request, Termination,
+};
 use crate::sign::Sign;
 use ApplicationStage::{New, State};
 use applications::ApplicationHistories;
 pub use applications::{ApplicationHistory, ApplicationStage};
+use counts::Counters;
 pub use counts::Counts;
-use counts::{Counter, Counters};
 pub use events::EventRecord;
 use events::{EngineEvent, Events, LimitKind};
 pub use placeholders::PlaceholderData;
@@ -126,20 +131,12 @@ impl History {
 
     /// The ledger hears who the victims are, but not why.
     pub fn note_preemption(&mut self, decision: &Decision, ledger: &Ledger) {
-        use PreemptionReason::{ForAsk, OverMax, ToMove};
         if let Decision::ForGang(decisions) = decision {
             decisions.iter().for_each(|it| self.note_preemption(it, ledger));
         }
         let Decision::Preempt(victims, reason) = decision else { return };
         for (victim, why) in victims {
-            let counter: Counter = match (reason, why) {
-                (ToMove(_), _) | (_, VictimReason::GivesWay) => |it| &mut it.gave_way,
-                (OverMax(_), _) => |it| &mut it.preempted_over_max,
-                (ForAsk(ask, ..), _) if ask.required_node.is_some() => {
-                    |it| &mut it.preempted_for_daemon_set
-                }
-                (ForAsk(..), _) => |it| &mut it.preempted_for_guarantee,
-            };
+            let counter = counts::of_victim(reason, why);
             let owner = victim.application.as_ref().and_then(|id| self.applications.live().get(id));
             self.counters.count(counter, owner.map(|it| &it.queue), ledger.queues());
         }
@@ -253,6 +250,92 @@ impl History {
         }
     }
 
+    /// A gang's time-out changes nothing in the ledger.
+    pub fn note_request(&mut self, request: &Request, ledger: &Ledger) {
+        let Request::GangTimedOut { application: id, kind } = request else { return };
+        let Some(record) = ledger.applications().get(id) else { return };
+        let runs_a_pod = || {
+            let mut records = record.keys.iter().filter_map(|key| ledger.allocations().get(key));
+            records.any(|it| it.is_allocated() && !it.allocation.is_placeholder)
+        };
+        self.placeholders.time_out(id);
+        self.applications.live_mut(id).into_iter().for_each(|it| it.time_out_placeholders());
+        let state = match kind {
+            GangTimeOut::Unused => return,
+            _ if runs_a_pod() => return,
+            GangTimeOut::Hard => Failing,
+            GangTimeOut::Soft => Resuming,
+        };
+        self.begin_again(id, ledger);
+        self.follow(id, state, ledger);
+        if !self.placeholders.has_timed_out_ones(id) {
+            self.end_time_out(id, ledger);
+        }
+    }
+
+    /// Counts what has become of a placeholder. Returns whether it is one that had timed out, and was counted then.
+    fn count_end(&mut self, record: &Record, how: Termination, ledger: &Ledger) -> bool {
+        let it = &record.allocation;
+        if !it.task_group.is_empty() {
+            self.placeholders.set_replacement(&it.key, Sign::Removed);
+        }
+        let Some(id) = it.application.as_ref().filter(|_| it.is_placeholder) else { return false };
+        if self.placeholders.remove(id, &it.key) {
+            return true;
+        }
+        let is_replaced = how == Termination::PlaceholderReplaced;
+        if let Placed(_, ReplacedBy(member)) = &record.state
+            && let Some(member) = ledger.allocations().get(member).filter(|_| is_replaced)
+            && member.node().is_some()
+        {
+            self.placeholders.set_replacement(member.key(), Sign::Added);
+        }
+        let history = self.applications.live_mut(id);
+        history.into_iter().for_each(|all| all.end_placeholder(&it.task_group, is_replaced));
+        false
+    }
+
+    /// The placeholders that timed out have gone, or new ones have come.
+    fn end_time_out(&mut self, id: &ApplicationId, ledger: &Ledger) {
+        let record = ledger.applications().get(id);
+        match self.applications.stage(id) {
+            Some(State(Failing)) => {
+                self.reach(id, Failed, ledger);
+                self.end(id, ledger);
+                self.failed.insert(id.clone());
+                if record.is_some_and(|it| !it.keys.is_empty()) {
+                    self.begin_again(id, ledger);
+                }
+            }
+            Some(State(Resuming)) => {
+                self.reach(id, Accepted, ledger);
+                record.and_then(|it| it.state).inspect(|state| self.follow(id, *state, ledger));
+            }
+            _ => {}
+        }
+    }
+
+    /// If the application has failed.
+    fn begin_again(&mut self, id: &ApplicationId, ledger: &Ledger) {
+        if self.failed.contains(id)
+            && let Some(record) = ledger.applications().get(id)
+        {
+            self.failed.remove(id);
+            let (application, queue) =
+                (record.application.clone(), record.owner.chain.queue.clone());
+            self.begin(ApplicationHistory::new(application, queue, ledger.now()), ledger);
+            let state = record.state.filter(|_| !record.keys.is_empty());
+            state.inspect(|state| self.follow(id, *state, ledger));
+        }
+    }
+
+    /// Takes the ledger's state, unless a time-out is being reported.
+    fn follow(&mut self, id: &ApplicationId, state: ApplicationState, ledger: &Ledger) {
+        if !matches!(self.applications.stage(id), Some(State(Failing | Resuming))) {
+            self.reach(id, state, ledger);
+        }
+    }
+
     fn begin(&mut self, history: ApplicationHistory, ledger: &Ledger) {
         let (id, queue) = (history.application.id.clone(), history.queue.clone());
         self.applications.begin(history);
@@ -279,7 +362,7 @@ impl History {
         if self.started.is_none() {
             return;
         }
-        if let Some((application, counter)) = counter_of(&event) {
+        if let Some((application, counter)) = counts::of_event(&event) {
             let history = application.and_then(|id| self.applications.live().get(id));
             self.counters.count(counter, history.map(|it| &it.queue), ledger.queues());
         }
@@ -292,19 +375,4 @@ fn named_queue(application: &Application, queues: &Queues) -> Option<QueuePath> 
     let name = application.queue.as_str();
     let paths = [name, &format!("{ROOT}.{name}")].map(QueuePath::parse);
     paths.into_iter().flatten().find(|path| queues.get(path).is_some())
-}
-
-/// With the application in whose queue it counts.
-fn counter_of(event: &EngineEvent) -> Option<(Option<&ApplicationId>, Counter)> {
-    use EngineEvent::{Application, Node, Placed, Released};
-    Some(match event {
-        Placed(it) => (it.application.as_ref(), |it| &mut it.allocated),
-        Released(it, _) => (it.application.as_ref(), |it| &mut it.released),
-        Node(_, NodeChange::Removed) => (None, |it| &mut it.removed_nodes),
-        Application(id, New) => (Some(id), |it| &mut it.new_applications),
-        Application(id, State(Accepted)) => (Some(id), |it| &mut it.accepted_applications),
-        Application(id, State(Completed)) => (Some(id), |it| &mut it.completed_applications),
-        Application(id, State(Failed)) => (Some(id), |it| &mut it.failed_applications),
-        _ => return None,
-    })
 }

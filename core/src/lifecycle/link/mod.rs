@@ -395,11 +395,12 @@ impl Link {
         let is_settled = is_victim
             || (is_placeholder && held.is_some_and(|it| it.member_of.is_some()))
             || (!phase.is_running() && phase.node().is_some());
-        let (member_of, state) =
-            match held.filter(|held| is_settled && held.place == place && !is_overdue) {
-                Some(held) => (held.member_of.clone(), held.state),
-                None => (own.and_then(|own| from.gang_of(pod, own)), state),
-            };
+        let stays = |held: &&EngineView| held.place == place && held.gang == gang;
+        let (member_of, state) = match held.filter(|held| is_settled && stays(held) && !is_overdue)
+        {
+            Some(held) => (held.member_of.clone(), held.state),
+            None => (own.and_then(|own| from.gang_of(pod, own)), state),
+        };
         (!resources.is_zero()).then_some(EngineView {
             member_of,
             state,
