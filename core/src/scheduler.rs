@@ -130,7 +130,7 @@ impl State {
         self.engine.as_ref()
     }
 
-    /// What the next leader needs, to go on draining queues. `None` unless this is a leader that has recovered, with
+    /// What the next leader needs, to keep each application in its queue. `None` unless this is a leader that has recovered, with
     /// the built-in engine.
     pub fn saved_queues(&self) -> Option<SavedQueues> {
         self.engine().filter(|_| self.readiness() == Readiness::Ready)?.saved_queues()

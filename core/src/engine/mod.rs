@@ -81,7 +81,11 @@ impl Engine {
     /// `None` until the restored queues have their applications back.
     pub(crate) fn saved_queues(&self) -> Option<SavedQueues> {
         let ledger = self.ledger();
-        ledger.restored().is_none().then(|| SavedQueues::of(ledger.config(), ledger.queues()))
+        let would_move = |id: &_, path: &_| actions::would_move(id, path, ledger);
+        ledger
+            .restored()
+            .is_none()
+            .then(|| SavedQueues::of(ledger.config(), ledger.queues(), would_move))
     }
 
     pub fn set_time(&mut self, now: Instant) {

@@ -96,3 +96,45 @@ fn queues_of_different_files_drain_side_by_side() {
           => x2 waits, QuotaExceeded: queue root.p.x is 1 vcore short for this pod, under its max of 2
     "#]]);
 }
+
+#[test]
+fn a_stopped_queue_admits_a_gang_and_says_why_nothing_preempts() {
+    check(expect![[r#"
+        given queue root.a min.vcore=2 alicorn.state=stopped; node n1; pod m app=m queue=root.a groups=w:1 group=w
+        created; show apps
+          => w0 waits, QuotaExceeded: queue root.a is stopped, and starts no pods
+          => m of nobody in root.a
+        given pod p app=p queue=root.a; wait 40s
+        explain p
+          => p in root.a is QuotaExceeded: queue root.a is stopped, and starts no pods. It does not preempt, since its queue is stopped.
+    "#]]);
+}
+
+#[test]
+fn no_edit_moves_an_application_at_the_next_restart() {
+    check(expect![[r#"
+        given queue root.a max.vcore=1; queue root.default; node n1; pod runs app=a queue=root.a; bound; pod waits app=w queue=root.a
+        given queue root.a.child
+        save queues; restart; lead; restore queues; list; show apps
+          => waits waits, QuotaExceeded: queue root.a is 1 vcore short for this pod, under its max of 1
+          => a of nobody in root.a
+          => w of nobody in root.a
+        save queues; restart; lead; restore queues; list; show apps
+          => waits waits, QuotaExceeded: queue root.a is 1 vcore short for this pod, under its max of 1
+          => a of nobody in root.a
+          => w of nobody in root.a
+    "#]]);
+}
+
+#[test]
+fn nor_does_an_edit_between_two_processes_move_one_that_runs() {
+    check(expect![[r#"
+        given queue root.a max.vcore=1; queue root.default; node n1; pod runs app=a queue=root.a; bound; pod waits app=a queue=root.a
+        given save queues; restart; queue root.a.child; pod new app=new queue=root.a
+        lead; restore queues; list; show apps
+          => bind new to n1
+          => waits waits, QuotaExceeded: queue root.a is 1 vcore short for this pod, under its max of 1
+          => a of nobody in root.a
+          => new of nobody in root.default
+    "#]]);
+}

@@ -125,6 +125,11 @@ impl Job {
         self.kind == Kind::Plain && self.pods.len() == 3 && pod.ends_with("-0")
     }
 
+    /// Pods of one size make one.
+    pub fn task_group_of([cores, gpus]: Size) -> String {
+        format!("c{cores}g{gpus}")
+    }
+
     pub fn rule(&self) -> Rule {
         if let Kind::PodGroup { rule, .. } = self.kind { rule } else { Rule::Anywhere }
     }
@@ -182,7 +187,7 @@ fn job() -> impl Strategy<Value = Job> {
         4 => size().prop_map(|size| (Kind::Plain, vec![size])),
         2 => alike().prop_map(|pods| (Kind::Plain, pods)),
         4 => pod_group,
-        1 => alike().prop_map(|pods| (Kind::TaskGroup, pods)),
+        1 => prop_oneof![alike(), vec(size(), 2..=3)].prop_map(|pods| (Kind::TaskGroup, pods)),
     ];
     (0..3usize, prop_oneof![2 => Just(0), 1 => -1..=1], shape)
         .prop_map(|(queue, priority, (kind, pods))| Job { queue, priority, pods, kind })

@@ -1,5 +1,7 @@
 //! The objects of a history as Kubernetes would show them, for the real decoder.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::history::{Job, Kind, Node, Queue, QueueState, Rule, Size};
@@ -62,10 +64,12 @@ pub fn pod(name: &str, size: Size, application: &str, job: &Job) -> Value {
             pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = application.into()
         }
         Kind::TaskGroup => {
-            let groups =
-                json!([{"name": "all", "minMember": job.least(), "minResource": resources(size)}]);
+            let groups = Value::from_iter(BTreeSet::from_iter(&job.pods).into_iter().map(|size| {
+                let count = job.pods.iter().filter(|it| *it == size).count();
+                json!({"name": Job::task_group_of(*size), "minMember": count, "minResource": resources(*size)})
+            }));
             pod["metadata"]["annotations"] = json!({
-                "yunikorn.apache.org/task-group-name": "all",
+                "yunikorn.apache.org/task-group-name": Job::task_group_of(size),
                 "yunikorn.apache.org/task-groups": groups.to_string(),
                 "yunikorn.apache.org/schedulingPolicyParameters": format!("placeholderTimeoutInSeconds={TIMEOUT}"),
             });

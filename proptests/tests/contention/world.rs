@@ -516,8 +516,12 @@ impl World {
             serde_json::from_str(&PlaceholderSettings::default().manifest(placeholder)).unwrap();
         json["spec"]["priority"] = placeholder.originator.priority.into();
         let model = self.pod_mut(placeholder.originator.name.as_str()).unwrap().clone();
+        let group = &json["metadata"]["annotations"]["yunikorn.apache.org/task-group-name"];
+        let mut sizes = self.cluster.jobs[model.job].pods.iter();
+        let size = *sizes.find(|it| *group == Job::task_group_of(**it)).unwrap();
         self.cluster.pods.push(Pod {
             name: placeholder.name.to_string(),
+            size,
             is_placeholder: true,
             ..model
         });

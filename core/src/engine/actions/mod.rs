@@ -22,6 +22,7 @@ use crate::bug::Checked;
 use crate::meter::Meter;
 pub use preempt::why_not;
 pub use requests::answer;
+pub use rules::would_move;
 
 type Action = fn(&Room<'_>, &mut Filters<'_>) -> Pausable<Decisions>;
 

@@ -68,7 +68,8 @@ fn admit(application: Arc<Application>, partition: &Partition) -> Checked<Decisi
     // Its placeholders must fit in its queue, whose limits may come from a template or from its own tags.
     let run = DryRun::after(partition, add.clone())?;
     let chain = &run.ledger().applications().get(&application.id).or_bug()?.owner.chain;
-    match chain.limits.iter().find_map(|it| it.refusal(&gang.total, None, &Resources::default())) {
+    let mut lasting = chain.limits.iter().filter(|it| !it.is_stop());
+    match lasting.find_map(|it| it.refusal(&gang.total, None, &Resources::default())) {
         Some(reason) => {
             reject(Some(chain.queue.clone()), Text::message(reason.for_gang(&gang.total)))
         }

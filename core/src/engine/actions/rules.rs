@@ -3,7 +3,7 @@
 use crate::engine::config::policy::{self, DEEPEST_PATH, RECOVERY, prefixes};
 use crate::engine::config::policy::{QueueState, Rule, RuleSource};
 use crate::engine::ledger::{Ledger, Origin, Queues, ROOT};
-use crate::model::{QueuePath, Text};
+use crate::model::{ApplicationId, QueuePath, Text};
 use crate::si::Application;
 use Miss::{Fatal, Silent, Skip};
 
@@ -40,15 +40,25 @@ pub fn place(application: &Application, ledger: &Ledger) -> Result<QueuePath, Te
     }
 }
 
-/// The queue that the application had before a restart, if that drains now.
+/// Whether the rules in force would put the application anywhere but in this queue. One that no rule has taken may
+/// find a queue at the next start.
+pub fn would_move(id: &ApplicationId, path: &QueuePath, ledger: &Ledger) -> bool {
+    let Some(record) = ledger.applications().get(id) else { return false };
+    let (application, queues) = (&record.application, ledger.queues());
+    let placement = Placement { application, queues, was_admitted: false };
+    path.as_str() != RECOVERY && placement.by(&ledger.policy().rules).ok().as_ref() != Some(path)
+}
+
+/// The queue that the application had before a restart.
 fn restored_queue(application: &Application, ledger: &Ledger) -> Option<QueuePath> {
     let restored = ledger.restored()?;
-    let by_previous_file = || {
+    restored.queue_of(&application.id).or_else(|| {
         let (file, queues) = restored.previous()?;
-        Placement { application, queues, was_admitted: false }.by(&file.policy().rules).ok()
-    };
-    let path = restored.queue_of(&application.id).or_else(by_previous_file)?;
-    ledger.queues().is_draining(&path).then_some(path)
+        let placement = Placement { application, queues, was_admitted: false };
+        // One that only waits may have come after the edit.
+        let stays = |path: &QueuePath| application.forced || ledger.queues().is_draining(path);
+        placement.by(&file.policy().rules).ok().filter(stays)
+    })
 }
 
 impl Placement<'_> {

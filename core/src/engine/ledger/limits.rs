@@ -63,9 +63,7 @@ impl LimitChain {
                 limits.push(Limit { queue: path.clone(), owner, max: max.clone() })
             };
             if policy.properties.state == QueueState::Stopped {
-                // Every pod asks for one of these.
-                let no_pods = Max { resources: [("pods".into(), 0)].into(), applications: None };
-                add(LimitOwner::Queue, &no_pods.into());
+                add(LimitOwner::Queue, &no_pods().into());
             }
             if *policy.max != Max::default() {
                 add(LimitOwner::Queue, &policy.max);
@@ -83,7 +81,17 @@ impl LimitChain {
     }
 }
 
+/// What a stopped queue may use. Every pod asks for one of these.
+fn no_pods() -> Max {
+    Max { resources: [("pods".into(), 0)].into(), applications: None }
+}
+
 impl Limit {
+    /// Whether it stands for a queue that is stopped.
+    pub fn is_stop(&self) -> bool {
+        self.owner == LimitOwner::Queue && *self.max == no_pods()
+    }
+
     /// The reason of an ask that has to leave the headroom to this pod.
     pub fn set_aside_for(&self, pod: Text) -> PendingReason {
         PendingReason::SetAside { queue: self.queue.clone(), holder: self.owner.clone(), pod }

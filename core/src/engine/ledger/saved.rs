@@ -1,5 +1,5 @@
-//! What lets a queue go on draining in a new process. The cluster's objects say neither what limits a removed queue
-//! had, nor which applications were in it.
+//! What lets a new process go on after edits of the queues. The cluster's objects say neither what limits a removed
+//! queue had, nor where earlier rules put an application.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::model::{ApplicationId, QueuePath};
 pub struct SavedQueues {
     file: Config,
     removed: Vec<RemovedQueues>,
-    /// Those of all queues that drain.
+    /// Those that `file` would not put where they are.
     applications: BTreeMap<ApplicationId, QueuePath>,
 }
 
@@ -47,7 +47,11 @@ impl SavedQueues {
         &self.file
     }
 
-    pub(in crate::engine) fn of(config: &Config, queues: &Queues) -> Self {
+    pub(in crate::engine) fn of(
+        config: &Config,
+        queues: &Queues,
+        would_move: impl Fn(&ApplicationId, &QueuePath) -> bool,
+    ) -> Self {
         let mut saved = Self::from(config.clone());
         for (path, queue) in queues.subtree(&ROOT.into()) {
             if let Some(file) = &queue.removed_from {
@@ -58,10 +62,8 @@ impl SavedQueues {
                         .push(RemovedQueues { file: file.clone(), queues: [path.clone()].into() }),
                 }
             }
-            if !queue.applications.is_empty() && queues.is_draining(path) {
-                let applications = queue.applications.iter();
-                saved.applications.extend(applications.map(|id| (id.clone(), path.clone())));
-            }
+            let moving = queue.applications.iter().filter(|id| would_move(id, path));
+            saved.applications.extend(moving.map(|id| (id.clone(), path.clone())));
         }
         saved
     }
@@ -89,7 +91,7 @@ impl Restored {
         Self { saved, previous }
     }
 
-    /// The draining queue that the application was in.
+    /// The queue that the application was in, if the saved file would not put it there.
     pub fn queue_of(&self, id: &ApplicationId) -> Option<QueuePath> {
         // Anyone with the right to edit ConfigMaps can have written this.
         let path = QueuePath::parse(self.saved.applications.get(id)?.as_str())?;

@@ -26,6 +26,9 @@ pub fn circumstances(partition: &Partition, ask: &AllocationKey) -> Option<Vec<T
         all.push(format!("Its gang, {name}, lacks room for {} of its pods", gang.missing()));
     }
     let limit = room.limit_reached().map(|(limit, _)| limit);
+    if limit.is_some() && !pending.nodes().may_ever_hold(&class.needs.resources) {
+        all.push("No node is large enough for it either".into());
+    }
     let what = if limit.is_some() { "quota" } else { "room" };
     all.extend(
         largest_users(&room, limit.as_ref()).map(|it| format!("The {what} is used by {it}")),

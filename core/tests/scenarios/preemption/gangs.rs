@@ -124,3 +124,55 @@ fn a_gang_for_one_rack_does_not_follow_its_first_member_to_protected_pods() {
           => bind g2 to n4
     "#]]);
 }
+
+#[test]
+fn it_evicts_nothing_if_the_rate_limit_would_never_allow_the_victims_of_one_member() {
+    check(expect![[r#"
+        given queue root.a min.vcore=8; queue root.b; queue root alicorn.evictions.per.minute=2; node n1,n2
+        given pod b1,b2,b3,b4 app=b queue=b on=n1; pod large app=large queue=b cpu=4 on=n2
+        given podgroup g min=2; pod a1,a2 app=a queue=a cpu=4 podgroup=g
+        wait 30s
+          => at 30s, event on b4, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+          => at 30s, event on b3, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+          => at 30s, event on b2, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+          => at 30s, event on b1, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+    "#]]);
+}
+
+#[test]
+fn a_task_group_that_is_whole_moves_to_let_another_preempt() {
+    check(expect![[r#"
+        given queue root.a min.vcore=5; queue root.b; node n1,n2; node n3 cpu=1
+        given pod b1 app=b1 queue=b cpu=3 on=n1; pod high app=high queue=b cpu=4 priority=9 on=n2; pod b3 app=b3 queue=b on=n3
+        given pod m app=m queue=a groups=d:1,w:1:4 group=d
+        created
+          => bind d0 to n1
+          => w0 waits, Unschedulable: 0/3 nodes are available: 3 Insufficient cpu.
+        given bound
+        wait 30s
+          => at 30s, event on d0, Preempted: Preempted to move application m to other nodes: it only held room for a gang that cannot start yet
+          => at 30s, delete d0
+        given gone; wait 5s; created; wait 31s; gone; bound
+        show queues
+          => root has cpu=9, wants cpu=1
+          => root.a has cpu=5, wants cpu=1
+          => root.b has cpu=4, wants nothing
+    "#]]);
+}
+
+#[test]
+fn it_takes_room_that_is_only_reserved_before_it_evicts() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4; queue root.b; node n1; node n2 cpu=8
+        given pod b1 app=b1 queue=b on=n1; pod b2 app=b2 queue=b cpu=3 on=n2; pod whole app=whole queue=b cpu=8; wait 3s
+        given podgroup g min=2; pod large app=a queue=a cpu=3 podgroup=g; pod small app=a queue=a podgroup=g select=host=n1
+        wait 31s
+          => at 33s, nominate small for n1
+          => at 33s, small waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 33s, nominate large for n2
+          => at 33s, large waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 33s, large waits, WaitingForGang: this pod has room, and is bound once 2 pods of PodGroup default/g have
+          => at 33s, bind large to n2
+          => at 33s, bind small to n1
+    "#]]);
+}

@@ -223,3 +223,24 @@ fn a_guarantee_takes_room_that_is_set_aside_for_another_queue() {
           => at 30s, bind a to n1
     "#]]);
 }
+
+#[test]
+fn the_victims_are_few_enough_for_the_cap_or_else_are_told() {
+    check(expect![[r#"
+        given queue root.a min.vcore=8; queue root.b; queue root alicorn.evictions.per.minute=2; node n1,n2
+        given pod b1,b2,b3,b4 app=b queue=b on=n1; pod large app=large queue=b cpu=4 priority=1 on=n2
+        given pod a1,a2 app=a queue=a cpu=4 priority=2
+        wait 30s
+          => at 30s, event on large, Preempted: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, nominate a1 for n2
+          => at 30s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 30s, mark large: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 30s, event on b4, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+          => at 30s, event on b3, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+          => at 30s, event on b2, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+          => at 30s, event on b1, Spared: Would be preempted by default/a2 of queue root.a, but for the cap of 2 evictions a minute
+        given gone; bound; wait 70s
+        explain a2
+          => a2 in root.a is Unschedulable: 0/2 nodes are available: 2 Insufficient cpu. The room is used by a in root.a, b in root.b. Room is set aside for it on n1 as it frees. It does not preempt, since no pods that it may evict within its guarantee and the eviction rate limit would make room.
+    "#]]);
+}

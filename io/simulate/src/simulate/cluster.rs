@@ -147,6 +147,9 @@ impl Cluster {
         let mut json: Value = serde_json::from_str(&self.store.placeholders.manifest(placeholder))?;
         // It has its originator's PriorityClass, which the input may leave out.
         json.set("/spec/priority", placeholder.originator.priority);
+        if placeholder.originator.submission.as_ref().is_some_and(|it| it.never_preempts) {
+            json.set("/spec/preemptionPolicy", "Never");
+        }
         Ok(match self.store.create(Kind::Pods, json) {
             Ok(uid) => {
                 self.show(&uid.into());

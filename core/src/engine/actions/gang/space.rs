@@ -8,7 +8,7 @@ use crate::engine::actions::reserve;
 use crate::engine::dry_run;
 use crate::engine::filters::{Filters, Pool};
 use crate::engine::ledger::{Age, Ledger, Limit, NodeRecord, Record};
-use crate::engine::pending::{AskClass, Demand, Gang, Holder, Requirements};
+use crate::engine::pending::{AskClass, Demand, Gang, Holder};
 use crate::engine::room::{Room, Usage};
 use crate::meter::Visit;
 use crate::model::{NodeName, Resources};
@@ -63,25 +63,36 @@ impl Member {
     }
 
     /// The placed members that could be asked for again, each with its node.
-    ///
-    /// The shim forgets the filters of a pod once that is bound, so a placeholder borrows those of its task group.
     pub fn movable_in(gang: &Gang, ledger: &Ledger) -> Checked<Placements> {
+        Ok(Self::placed_in(gang, ledger)?.0)
+    }
+
+    /// The other placed members, as if they had no filters.
+    pub fn of_unknown_filters(gang: &Gang, ledger: &Ledger) -> Checked<Placements> {
+        Ok(Self::placed_in(gang, ledger)?.1)
+    }
+
+    /// Those whose filters are known, and the others. The shim forgets the filters of a pod once that is bound. So a
+    /// placeholder borrows those of its task group, or keeps its own if an ask of the gang has the same.
+    fn placed_in(gang: &Gang, ledger: &Ledger) -> Checked<(Placements, Placements)> {
         let mut by_group = BTreeMap::new();
         for ask in gang.asks.values() {
             let ask = &ledger.record(ask)?.allocation;
             by_group.insert(&ask.task_group, ask.class);
         }
-        let mut movable = Placements::new();
+        let (mut known, mut unknown) = (Placements::new(), Placements::new());
         for record in gang.placed.values() {
             let (mut member, allocation) = (Self::of(record)?, &record.allocation);
+            let mut list = &mut known;
             if allocation.is_placeholder {
-                let Some(&class) = by_group.get(&allocation.task_group) else { continue };
-                member.class.needs =
-                    Arc::new(Requirements { class, ..Requirements::clone(&member.class.needs) });
+                let shared = || by_group.values().find(|it| **it == allocation.class);
+                let class = by_group.get(&allocation.task_group).or_else(shared);
+                Arc::make_mut(&mut member.class.needs).class = class.copied().flatten();
+                list = if class.is_some() { list } else { &mut unknown };
             }
-            movable.push((member, record.node().or_bug()?.clone()));
+            list.push((member, record.node().or_bug()?.clone()));
         }
-        Ok(movable)
+        Ok((known, unknown))
     }
 
     /// The same, for a search. The shim does not say when it gives a placed member another fit class, and the old one

@@ -2,6 +2,7 @@
 
 use super::node::NodeDryRun;
 use super::victims::Candidate;
+use crate::engine::decision::VictimReason;
 use crate::engine::filters::Filters;
 use crate::engine::victim_cost::VictimCost;
 use crate::meter::Visit;
@@ -17,6 +18,8 @@ pub struct Choice<'a, 'b> {
     pub bound: Option<VictimCost>,
     /// Nothing costs less.
     pub least: VictimCost,
+    /// No more than so many may be evicted.
+    pub most: Option<usize>,
 }
 
 impl<'a> Choice<'a, '_> {
@@ -47,6 +50,7 @@ impl<'a> Choice<'a, '_> {
             // The ask may need a victim to stay, by affinity.
             if let Some(lean) = run.has_room().then(|| without_needless(&run, blockers))
                 && self.is_within_bound(lean.victims.cost())
+                && self.most.is_none_or(|most| lean.victims.evictions() <= most)
                 && lean.is_admitted(fit)
             {
                 (self.bound, best) = (Some(lean.victims.cost()), Some(lean));
@@ -72,8 +76,10 @@ impl<'a> Choice<'a, '_> {
     fn next(&self, run: &NodeDryRun<'a>, from: usize) -> Option<(usize, Candidate<'a>)> {
         let (here, all) = (self.here.len(), self.here.len() + self.everywhere.len());
         let indexes = if run.has_room_on_node() { from.max(here)..all } else { from..here };
+        let may_evict = self.most.is_none_or(|most| run.victims.evictions() < most);
         indexes.filter_map(|index| Some((index, *self.get(index)?))).find(|(_, it)| {
-            self.is_within_bound(run.victims.cost_with(it))
+            (may_evict || it.reason == VictimReason::GivesWay)
+                && self.is_within_bound(run.victims.cost_with(it))
                 && run.is_helped_by(it)
                 && !run.has(it)
                 && run.usage.can_spare(it, self.contended)

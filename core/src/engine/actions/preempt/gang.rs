@@ -87,13 +87,21 @@ fn cheapest(
             None => return Ok(None),
         },
     };
-    // It can also tie the others to a rack whose pods are dear.
+    // It can also tie the others to a rack whose pods are dear, or take the room that only another size could use.
+    let is_tied = is_affected(room, fit)
+        || members.windows(2).any(|it| matches!(it, [a, b] if a.size() != b.size()));
     let index = room.partition.pending().candidates().alike();
     let lowest =
         index.get_min().and_then(|(it, _)| it.groups.first()).map(|(it, _)| it.alone.rank());
-    for _ in 0..if is_affected(room, fit) { MOST_RANKS } else { 0 } {
+    for _ in 0..if is_tied { MOST_RANKS } else { 0 } {
         let dearest = best.0.iter().map(|it| it.cost_alone().rank()).max();
-        let plans = (lowest < dearest).then(|| as_a_whole(dearest, fit)).transpose()?.flatten();
+        // Room that is only set aside for others costs less than any victim.
+        let may_be_free = dearest > Some(VictimCost::default())
+            && !room.partition.pending().reservations().is_empty();
+        let plans = (lowest < dearest || may_be_free)
+            .then(|| as_a_whole(dearest, fit))
+            .transpose()?
+            .flatten();
         let other =
             plans.map(|plans| Ok::<_, Bug>((victims_of(room, &plans, fit)?, plans))).transpose()?;
         let Some(other) = other.filter(|(victims, _)| victims.cost() < best.0.cost()) else {
@@ -151,7 +159,9 @@ pub fn move_for_plan(
     gang: &Gang,
     fit: &mut Filters<'_>,
 ) -> Pausable<Option<Decision>> {
-    let (movable, ledger) = (Member::to_move(gang, room.ledger(), fit)?, room.ledger());
+    let (mut movable, ledger) = (Member::to_move(gang, room.ledger(), fit)?, room.ledger());
+    // Its guarantee is at stake, so it is worth a move to find out.
+    movable.extend(Member::of_unknown_filters(gang, ledger)?);
     let may_evict =
         matches!(EvictionRateLimit::for_more(gang.missing(), ledger), EvictionRateLimit::Allows);
     let may_move = room.partition.pending().gangs().may_move(room.class);

@@ -22,7 +22,7 @@ use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
 use crate::engine::dry_run;
 use crate::engine::filters::Filters;
-use crate::engine::ledger::Record;
+use crate::engine::ledger::{Limit, Record};
 use crate::engine::pending::Update;
 use crate::engine::room::Room;
 use crate::engine::slice::Pausable;
@@ -36,6 +36,7 @@ use node::Quota;
 pub use nomination::check_nomination;
 pub use quota::{down_to_max, preempt_over_max};
 use rate_limit::EvictionRateLimit::{self, Allows, Never, NotBefore};
+use rate_limit::most_at_once;
 use rights::{Grounds, Hints, Preemptor};
 use scope::{VictimScope, victims_could_help};
 use search::VictimSearch;
@@ -79,6 +80,9 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     let least = pending.least_cost(room.class, ledger.now());
     let plans = is_entitled.then(|| plan(room, Grounds::Right, least, fit)).transpose()?.flatten();
     let Some((mut plans, cost)) = plans else {
+        if is_entitled && let Some(report) = spared(room, fit)? {
+            return Ok(Preemption::InVain(Some(Box::new(report))));
+        }
         let Some(gang) = room.gang else {
             // Where an ask lacks no room, or lacks quota, a larger one can have other rights.
             let index = pending.candidates();
@@ -112,10 +116,22 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     Ok(Preemption::Go(vec![Decision::ForGang(plans), least.into()]))
 }
 
+/// Tells the pods that would be evicted, if one preemption could take more than the rate limit allows in a minute.
+fn spared(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Option<Decision>> {
+    let Some(cap) = most_at_once(room.ledger()) else { return Ok(None) };
+    let plans = plan(room, Grounds::Report, VictimCost::default(), fit)?;
+    Ok(plans.into_iter().flat_map(|(plans, _)| plans).find_map(|plan| match plan {
+        Decision::Preempt(..) if plan.evictions() <= cap => None,
+        Decision::Preempt(victims, reason) => Some(Decision::WouldPreempt(victims, reason, cap)),
+        _ => None,
+    }))
+}
+
 /// Why the ask, which waits, evicts nothing.
 pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
     let (ledger, class) = (room.ledger(), room.class);
     match class.preemption_delay(ledger) {
+        _ if class.chain.limits.iter().any(Limit::is_stop) => "its queue is stopped",
         _ if !class.may_preempt => "its preemptionPolicy is Never",
         None if !ledger.policy().preemption.between_queues => "preemption is disabled",
         None => "its queue has no guarantee",
@@ -130,6 +146,9 @@ pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
         }
         _ if !matches!(EvictionRateLimit::for_more(1, ledger), Allows) => {
             "the eviction rate limit is reached"
+        }
+        _ if ledger.policy().preemption.evictions_per_minute.is_some() => {
+            "no pods that it may evict within its guarantee and the eviction rate limit would make room"
         }
         _ => "no pods that it may evict within its guarantee would make room",
     }

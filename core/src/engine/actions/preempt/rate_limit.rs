@@ -24,3 +24,8 @@ impl EvictionRateLimit {
         frees_at.filter(|due| *due > ledger.now()).map_or(Self::Allows, Self::NotBefore)
     }
 }
+
+/// The most victims that one ask may have. A cap of 0 is there to show what preemption would do, so it limits no search.
+pub fn most_at_once(ledger: &Ledger) -> Option<usize> {
+    ledger.policy().preemption.evictions_per_minute.filter(|cap| *cap > 0)
+}

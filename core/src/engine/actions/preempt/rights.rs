@@ -29,6 +29,8 @@ pub enum Grounds {
     Right,
     /// The same for a member of a gang that evicts in any case. No reservation is in its way.
     Eviction,
+    /// As with a right, but whatever the eviction rate limit allows. Such a plan is only reported.
+    Report,
 }
 
 /// What the plan for a whole gang has settled beforehand.

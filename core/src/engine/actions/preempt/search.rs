@@ -10,6 +10,7 @@ use super::choice::Choice;
 use super::index::merge_alike;
 use super::node::{NodeDryRun, Quota};
 use super::ranking::{FreeRoom, Ranking, least_cost};
+use super::rate_limit::most_at_once;
 use super::rights::{Grounds, Preemptor, Rights};
 use super::victims::{self, Candidate, Victims};
 use crate::bug::{Checked, OrBug};
@@ -266,8 +267,11 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
         let everywhere = everywhere.as_deref().unwrap_or_default();
         let allowed = self.retreats.min(RETREATS_ON_NODE);
         let mut left = allowed;
-        let found = Choice { here: &here, everywhere, contended: &rights.contended, bound, least }
-            .cheapest(run, &mut left, fit);
+        let most =
+            most_at_once(self.of.room.ledger()).filter(|_| self.of.grounds != Grounds::Report);
+        let found =
+            Choice { here: &here, everywhere, contended: &rights.contended, bound, least, most }
+                .cheapest(run, &mut left, fit);
         self.retreats -= allowed - left;
         // Room that is free needs no nomination, unless a right gives it to the ask, or its gang needs all at once.
         let may_be_free = rights.scope.is_some() || self.of.room.gang.is_some();

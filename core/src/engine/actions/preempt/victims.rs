@@ -51,6 +51,11 @@ impl<'a> Victims<'a> {
         self.taken.last().map(|(_, cost)| *cost).unwrap_or_default()
     }
 
+    /// As the eviction rate limit counts them.
+    pub fn evictions(&self) -> usize {
+        self.iter().filter(|it| it.reason != VictimReason::GivesWay).count()
+    }
+
     pub fn cost_with(&self, more: &Candidate<'_>) -> VictimCost {
         let taken = more.gang.and_then(|gang| self.by_gang.get(gang.name));
         self.cost().plus(more.cost_after(taken.copied().unwrap_or(0)))
