@@ -1,6 +1,6 @@
 {{- if .Values.embedAdmissionController }}
 {{- $it := dict "root" . "component" "yunikorn-admission-controller" "values" .Values.admissionController "account" "alicorn-admission" "security" .Values.admissionPodSecurityContext }}
-{{- $service := get .Values.yunikornDefaults "admissionController.webHook.amServiceName" | default "yunikorn-admission-controller-service" }}
+{{- $service := get (.Values.yunikornDefaults | default dict) "admissionController.webHook.amServiceName" | default "yunikorn-admission-controller-service" }}
 {{- range $name := include "alicorn.deployments" $it | splitList " " }}
 {{- with $ }}
 {{- /*

@@ -6,7 +6,9 @@ kind: ConfigMap
 {{- with .Values.yunikornDefaults }}
 data:
   {{- range $key, $value := . }}
+  {{- if not (kindIs "invalid" $value) }}
   {{- /* As JSON, a large number keeps its digits, and a queues.yaml that was written as a map is still YAML. */}}
   {{ quote $key }}: {{ ternary $value (toJson $value) (kindIs "string" $value) | toJson }}
+  {{- end }}
   {{- end }}
 {{- end }}

@@ -39,7 +39,8 @@ impl Documents {
     pub fn parse(text: &str, aliased: usize) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}');
         let mut embedded_files = Vec::new();
-        if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect() {
+        let json = serde_json::Deserializer::from_str(text).into_iter();
+        if let Ok(values) = json.filter(|it| !matches!(it, Ok(Value::Null))).collect() {
             return Ok(Self { values, embedded_files });
         }
         let nodes = yaml(text, aliased)?.into_iter();

@@ -153,6 +153,8 @@ impl QueueSettings {
         map.data = Some(settings.clone());
         let keys = Keys::read(&[&map], None).ok()?;
         self.put_in_force(&keys, settings);
+        // The edit that mends the maps applies, even if the saved settings say that none does.
+        self.reloads = true;
         Some((queues.config().clone(), keys))
     }
 

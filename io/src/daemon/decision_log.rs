@@ -1,8 +1,8 @@
 //! One line of the log for each decision that an operator may be asked about.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use alicorn_core::model::{ApplicationId, PodRef, QueuePath, Text};
+use alicorn_core::model::{ApplicationId, PodRef, PodUid, QueuePath, Text};
 use alicorn_core::{Effect, EventReason, Readiness, State, WaitReason};
 use tracing::{info, warn};
 
@@ -14,8 +14,9 @@ const NAMED: usize = 10;
 
 #[derive(Default)]
 pub(super) struct DecisionLog {
-    /// Every pod of a rejected application is told, and each time that it is tried again.
-    rejections: BTreeSet<(ApplicationId, Text)>,
+    /// Every pod of a rejected application is told, and each time that it is tried again. A rejection is news again once
+    /// the pod with which it was logged has gone.
+    rejections: BTreeMap<(ApplicationId, Text), PodUid>,
     was_ready: bool,
 }
 
@@ -29,7 +30,9 @@ impl DecisionLog {
             if self.rejections.len() >= MOST_REJECTIONS {
                 self.rejections.clear();
             }
-            if self.rejections.insert((application.clone(), message.clone())) {
+            let key = (application.clone(), message.clone());
+            if self.rejections.get(&key).is_none_or(|uid| state.pod(uid).is_none()) {
+                self.rejections.insert(key, pod.uid.clone());
                 warn!(event = %"rejection", %pod, %application, "{message}");
             }
         } else if let Effect::Announce { pod, reason, message } = effect {

@@ -11,6 +11,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::warn;
+use x509_parser::parse_x509_certificate;
 
 use crate::tls::provider;
 
@@ -32,6 +33,14 @@ impl Files {
     /// Fails unless they can be used now. Later, the last that could be used stay in force.
     pub fn watch(self) -> Result<watch::Receiver<Certificates>> {
         let (sender, receiver) = watch::channel(self.read()?);
+        let is_authority =
+            |it: &CertificateDer<'_>| parse_x509_certificate(it).is_ok_and(|(_, it)| it.is_ca());
+        if read_certificates(&self.certificate)?.first().is_some_and(is_authority) {
+            let file = self.certificate.display();
+            warn!(
+                "{file} is an authority's certificate, which standbys and `alicorn explain` refuse from a server; make one with `basicConstraints=CA:FALSE`"
+            );
+        }
         tokio::spawn(async move {
             let mut has_warned = false;
             loop {

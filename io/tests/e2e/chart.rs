@@ -114,6 +114,23 @@ fn values_that_cannot_be_meant_are_refused_with_the_cause() {
 
 #[test]
 #[ignore = "needs helm: run `cargo lab test`"]
+fn a_default_without_a_value_is_left_out() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (values, data) in [
+        (
+            "yunikornDefaults:\n  service.clusterId:\n  log.level: WARN",
+            json!({"log.level": "WARN"}),
+        ),
+        ("yunikornDefaults:\n  # log.level: WARN", Value::Null),
+    ] {
+        fs::write(&file, values).unwrap();
+        let manifests = render(&["--values", file.path().to_str().unwrap()]);
+        assert_eq!(find(&manifests, "ConfigMap", "yunikorn-defaults")["data"], data);
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run `cargo lab test`"]
 fn values_that_were_saved_from_yunikorn_are_read() {
     let saved = "\u{feff}COMPUTED VALUES:
 admissionController:

@@ -98,6 +98,8 @@ pub(super) struct Input {
     pub objects: Vec<Object>,
     /// The ConfigMaps that have the names of the scheduler's.
     pub maps: Vec<Candidate>,
+    /// Which of `maps` stands for the Helm values.
+    helm_values: Option<usize>,
     /// How many objects of each kind were of no use.
     pub skipped: BTreeMap<String, usize>,
     positions: BTreeMap<(&'static str, String, String), usize>,
@@ -151,12 +153,19 @@ impl Input {
             bail!("this is a queues.yaml: give it with --queues");
         }
         let mut of_values = Findings::default();
-        if kind.is_empty()
-            && let Some(json) = helm_values::config_map(&json, &mut of_values)
+        if ["", "HelmRelease", "Application"].contains(&kind)
+            && let Some(mut json) = helm_values::config_map(&json, &mut of_values)
         {
             let placed = |finding| format!("{place}: {finding}");
             findings.faults.extend(of_values.faults.iter().map(placed));
             findings.warnings.extend(of_values.warnings.iter().map(placed));
+            // Helm merges its values files, key by key.
+            let earlier = self.helm_values.take().map(|at| self.maps.remove(at).json);
+            let entries =
+                earlier.iter().chain([&json]).filter_map(|it| it.get("data")?.as_object());
+            let data = Value::from_iter(entries.flatten().map(|(key, it)| (key, it.clone())));
+            json.set("/data", data);
+            self.helm_values = Some(self.maps.len());
             self.maps.push(Candidate { place: format!("{place} (Helm values)"), json });
             return Ok(());
         }

@@ -67,6 +67,11 @@ impl Found {
                 self.take(item.take(), findings);
             }
         } else if kind == "ConfigMap" || is_bare && keys(&json).next().is_some() {
+            for (key, _) in
+                json.as_object().into_iter().flatten().filter(|(key, _)| is_setting(key))
+            {
+                findings.faults.push(format!("`{key}` is beside `data`: indent it to be within"));
+            }
             self.keep(json);
         } else if let Some(map) = helm_values::config_map(&json, findings) {
             self.keep(map);

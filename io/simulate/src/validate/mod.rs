@@ -68,6 +68,10 @@ fn read(file: &str, namespace: Option<&str>, findings: &mut Findings) -> Result<
     let as_queue_file = |findings: &mut Findings| {
         Ok(Contents { queues: parse(file, Finding::to_string, findings), maps: Vec::new() })
     };
+    if file.is_empty() {
+        // That is also what a command leaves in a pipe when it fails.
+        findings.warnings.push("it is empty, so each namespace would get a queue".into());
+    }
     // The reader of queue files has its own limits, and says more about a fault.
     if file.lines().any(|line| line.trim_start_matches('\u{feff}').starts_with("partitions:")) {
         return as_queue_file(findings);

@@ -121,6 +121,10 @@ fn settings_are_checked_in_every_form_and_each_fault_is_named() {
         "image: {tag: mine}\nreplicaCount: 1",
         "configuration: 'partitions: []'",
         "name: root\nresources: {}",
+        "",
+        "enableSchedulerPlugin: false\nserviceAccount: admin\nreplicaCont: 2",
+        "kind: Application\nspec: {sources: [{helm: {values: 'yunikornDefaults: {log.level: [1]}'}}]}",
+        &config_map("yunikorn-configs", "data:\nqueues.yaml: ''"),
     ];
     expect![[r#"
         warning: the setting kubernetes.qps has no effect: Alicorn limits its requests in flight; to limit their rate, use API Priority and Fairness
@@ -157,6 +161,19 @@ fn settings_are_checked_in_every_form_and_each_fault_is_named() {
         error: line 1: `partitions` must list the partition `default`
         error: line 1: unknown key `name`; the keys here are partitions, checksum
         error: line 2: unknown key `resources`; the keys here are partitions, checksum
+        no queues
+
+        warning: it is empty, so each namespace would get a queue
+        queues
+
+        warning: Alicorn's chart has no value `replicaCont`, and refuses it
+        warning: these Helm values have no yunikornDefaults, and so no queues or settings
+        no queues
+
+        warning: ignoring an invalid log.level in ConfigMap yunikorn-defaults: `[1]` is not DEBUG, INFO, WARN, ERROR or a number
+        no queues
+
+        error: `queues.yaml` is beside `data`: indent it to be within
         no queues
 
     "#]].assert_eq(&runs.map(|file| findings(file, None)).concat());

@@ -77,3 +77,13 @@ fn helm_values_give_queues_and_settings_as_a_file_or_by_the_flag() {
     assert_eq!(outcome("--queues=", &both), ("root.new".into(), true));
     assert_eq!(outcome("--queues=", &json!({unique: true})), ("root.old".into(), true));
 }
+
+#[test]
+fn helm_values_are_merged_as_helm_merges_them() {
+    let values = json!({"yunikornDefaults": {"queues.yaml": only_queue("first")}});
+    let release = json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "spec": {"values": values}});
+    let input =
+        format!("{release}\n---\nyunikornDefaults: {{log.level: WARN}}\n---\n{}", cluster());
+    let (stderr, stdout, _) = run(&["simulate", "-"], input.as_bytes());
+    assert!(stdout.contains("root.first") && stderr.is_empty(), "{stderr}{stdout}");
+}
