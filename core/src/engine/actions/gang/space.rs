@@ -88,7 +88,9 @@ impl Member {
                 let shared = || by_group.values().find(|it| **it == allocation.class);
                 let class = by_group.get(&allocation.task_group).or_else(shared);
                 Arc::make_mut(&mut member.class.needs).class = class.copied().flatten();
-                list = if class.is_some() { list } else { &mut unknown };
+                // One that a new process has found on its node never had any here. It costs one move to learn them.
+                let is_known = class.is_some() || allocation.class.is_none();
+                list = if is_known { list } else { &mut unknown };
             }
             list.push((member, record.node().or_bug()?.clone()));
         }
