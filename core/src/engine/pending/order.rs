@@ -16,6 +16,9 @@ use crate::engine::ledger::{Ledger, Queue};
 use crate::model::{ApplicationId, QueuePath, ResourceName, Resources};
 use crate::sign::{Sign, edit, never};
 
+/// A queue remembers at most this many of the reservations that have kept its asks out.
+const MOST_KEPT_OUT: usize = 8;
+
 #[derive(Clone, Default)]
 pub struct Orders {
     applications: OrdMap<ApplicationId, ApplicationSortState>,
@@ -45,8 +48,9 @@ struct QueueSortState {
     /// Of its own applications' asks.
     last_placed: Option<AskRank>,
     place: QueuePlace,
-    /// The latest reservation that has kept one of its own asks out, and the first such ask.
-    kept_out: Option<(Grant, Reverse<AskRank>)>,
+    /// The latest reservations that have kept its own asks out, each under the first such ask. A later ask is listed
+    /// only for a later reservation.
+    kept_out: OrdMap<AskRank, Grant>,
 }
 
 /// What a queue shows its parent.
@@ -152,15 +156,22 @@ impl Orders {
     }
 
     pub fn note_kept_out(&mut self, leaf: &QueuePath, ask: AskRank, by: Grant) {
-        edit(&mut self.queues, leaf, never, |queue| {
-            queue.kept_out = queue.kept_out.max(Some((by, Reverse(ask))))
+        if self.kept_out_before(leaf, ask) >= Some(by) {
+            return;
+        }
+        edit(&mut self.queues, leaf, never, |QueueSortState { kept_out, .. }| {
+            let all = std::mem::take(kept_out).into_iter();
+            *kept_out = all.filter(|(other, grant)| *other < ask || *grant > by).collect();
+            kept_out.insert(ask, by);
+            if kept_out.len() > MOST_KEPT_OUT {
+                *kept_out = kept_out.without_min().1;
+            }
         });
     }
 
-    /// The latest reservation that has kept out an ask of the leaf, if that is no later than this one.
+    /// The latest reservation that has kept out an ask of the leaf that is no later than this one.
     pub fn kept_out_before(&self, leaf: &QueuePath, ask: AskRank) -> Option<Grant> {
-        let (grant, Reverse(first)) = self.queues.get(leaf)?.kept_out?;
-        (first <= ask).then_some(grant)
+        self.queues.get(leaf)?.kept_out.get_prev(&ask).map(|(_, grant)| *grant)
     }
 
     pub fn forget_application(&mut self, id: &ApplicationId) {
