@@ -504,6 +504,15 @@ pub(crate) trait LocalFit: Fit {
         None
     }
 
+    /// The node labels in one of whose domains the class's gang must or would like to be, with the narrowest first.
+    fn topology_levels(&self, _class: FitClass) -> Vec<Text> {
+        Vec::new()
+    }
+
+    fn node_label(&self, _node: &NodeName, _key: &Text) -> Option<&Text> {
+        None
+    }
+
     /// Whether taking pods off the node could alter an answer about this class.
     fn is_affected_on(&self, _class: FitClass, _node: &NodeName) -> bool {
         true

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use alicorn_simulate::{SimulateOptions, ValidateOptions};
+use alicorn_simulate::{SchedulerNames, SimulateOptions, ValidateOptions};
 use clap::{Args, Parser, ValueEnum};
 
 /// A Kubernetes batch scheduler with queues and quotas
@@ -57,6 +57,9 @@ pub(crate) struct RunOptions {
     /// Where to serve health checks, metrics and the REST API
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9080")]
     pub listen: String,
+
+    #[command(flatten)]
+    pub scheduler_names: SchedulerNames,
 
     /// Run as one of several replicas, of which the holder of the Lease `alicorn` schedules
     #[arg(long)]

@@ -66,7 +66,8 @@ impl Selects for Arc<Query> {
 }
 
 impl Query {
-    /// One per spread constraint, then per affinity term, then per anti-affinity term, each in the pod's order.
+    /// One per spread constraint, then per affinity term, then per anti-affinity term, each in the pod's order. The
+    /// last is for its gang's required topology.
     pub fn all_of(profile: &Profile) -> Arc<[Arc<Self>]> {
         let constraints = &profile.constraints;
         let spread = |spread: &Spread| Self {
@@ -92,10 +93,12 @@ impl Query {
             pods: vec![term.pods.clone()],
             purpose: Purpose::AntiAffinity,
         };
+        let of_gang = |term| Self { purpose: Purpose::Affinity, ..anti_affinity(term) };
         let spreads = constraints.spread.iter().map(spread);
         spreads
             .chain(constraints.affinity.iter().map(affinity))
             .chain(constraints.anti_affinity.iter().map(anti_affinity))
+            .chain(constraints.required_topology().map(of_gang))
             .map(Arc::new)
             .collect()
     }

@@ -33,6 +33,9 @@ pub(crate) enum FilterReason {
     AntiAffinity,
     ExistingAntiAffinity,
     Features,
+    /// This and the next: with the label of the gang's topology.
+    TopologyLabel(Text),
+    Topology(Text),
 }
 
 impl fmt::Display for FilterReason {
@@ -60,6 +63,10 @@ impl fmt::Display for FilterReason {
                 "node(s) didn't satisfy existing pods anti-affinity rules"
             }
             Self::Features => "node(s) didn't match Pod's required features",
+            Self::TopologyLabel(key) => {
+                return write!(f, "node(s) lacked the label {key} of its gang's topology");
+            }
+            Self::Topology(key) => return write!(f, "node(s) had another {key} than its gang"),
         })
     }
 }
@@ -77,6 +84,8 @@ pub(super) struct PreFilter<'a> {
     spread: Vec<&'a DomainCounts>,
     affinity: Vec<&'a DomainCounts>,
     anti_affinity: Vec<&'a DomainCounts>,
+    /// Where the members are that it must share a domain with.
+    gang: Option<&'a DomainCounts>,
     /// No placed pod matches its affinity terms, and it matches them itself. Kubernetes lets such a pod start.
     is_first_of_its_kind: bool,
     /// The topology keys and domains in which a pod's anti-affinity matches this one.
@@ -156,6 +165,7 @@ impl Cluster {
         let spread = take(constraints.spread.len())?;
         let affinity = take(constraints.affinity.len())?;
         let anti_affinity = take(constraints.anti_affinity.len())?;
+        let gang = take(constraints.required_topology().iter().len())?.pop();
         let matches = |it: &PodTerm| it.pods.matches(&profile.namespace, labels, &self.namespaces);
         let is_first_of_its_kind = affinity.iter().all(|counts| counts.domains() == 0)
             && constraints.affinity.iter().all(matches);
@@ -170,6 +180,7 @@ impl Cluster {
             spread,
             affinity,
             anti_affinity,
+            gang,
             is_first_of_its_kind,
             kept_from,
         })
@@ -182,6 +193,9 @@ impl PreFilter<'_> {
         let constraints = &self.profile.constraints;
         let in_pool = self.pool.contains(*slot);
         if !in_pool && let Some(reason) = self.by_node_object(node) {
+            return smallvec![reason];
+        }
+        if let Some(reason) = self.by_topology(node) {
             return smallvec![reason];
         }
         if !info.has_free(&constraints.host_ports) {
@@ -209,6 +223,20 @@ impl PreFilter<'_> {
         let constraints = &self.profile.constraints.node;
         let by_labels = || (!constraints.select(node)).then_some(FilterReason::NodeAffinity);
         by_taints(constraints, node.cordoned, &node.taints).or_else(by_labels)
+    }
+
+    fn by_topology(&self, node: &Node) -> Option<FilterReason> {
+        let topology = self.profile.constraints.topology.as_ref()?;
+        let (required, domain) = (topology.required().map(|it| &it.topology_key), |key: &Text| {
+            node.labels.get(key.as_str())
+        });
+        if let Some(key) =
+            required.into_iter().chain(topology.preferred()).find(|key| domain(key).is_none())
+        {
+            return Some(FilterReason::TopologyLabel(key.clone()));
+        }
+        let (key, members) = required.zip(self.gang.filter(|it| it.domains() > 0))?;
+        (members.pods_in(domain(key)?) == 0).then(|| FilterReason::Topology(key.clone()))
     }
 
     fn by_spread(&self, node: &Node) -> Option<FilterReason> {

@@ -21,7 +21,7 @@ use im::{OrdMap, OrdSet};
 use crate::bug::{Checked, OrBug};
 use crate::meter::{Meter, Visit};
 use crate::model::{
-    Constraints, Labels, Namespace, NamespaceName, Node, NodeName, Operator, Pod, Requirement,
+    Constraints, Labels, Namespace, NamespaceName, Node, NodeName, Operator, Pod, Requirement, Text,
 };
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
@@ -200,13 +200,19 @@ impl Cluster {
         }
         let Constraints { node, affinity, anti_affinity, spread, volumes, .. } =
             pod.constraints.as_ref();
-        if !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty()) {
+        let of_gang = pod.constraints.required_topology();
+        if !(affinity.is_empty()
+            && anti_affinity.is_empty()
+            && spread.is_empty()
+            && of_gang.is_none())
+        {
             let of_spread =
                 spread.iter().flat_map(|it| &it.labels).flat_map(|selector| &selector.0);
             self.watch(
                 affinity
                     .iter()
                     .chain(anti_affinity)
+                    .chain(of_gang)
                     .flat_map(Selects::requirements)
                     .chain(of_spread),
             );
@@ -242,13 +248,21 @@ impl Cluster {
     /// A class that has gone passes nowhere, whatever is placed, and so counts as inert.
     pub fn is_inert(&self, class: FitClass) -> bool {
         self.classes.get(class).is_none_or(|class| {
-            let Constraints { node: _, host_ports, affinity, anti_affinity, spread, volumes } =
-                class.profile.constraints.as_ref();
+            let Constraints {
+                node: _,
+                host_ports,
+                affinity,
+                anti_affinity,
+                spread,
+                volumes,
+                topology,
+            } = class.profile.constraints.as_ref();
             host_ports.is_empty()
                 && affinity.is_empty()
                 && anti_affinity.is_empty()
                 && spread.is_empty()
                 && volumes.is_empty()
+                && topology.as_ref().is_none_or(|it| it.required().is_none())
         })
     }
 
@@ -294,6 +308,12 @@ impl Cluster {
             Some(BTreeSet::from_iter(nodes.cloned())).filter(|it| it.len() <= most)
         });
         near.min_by_key(BTreeSet::len)
+    }
+
+    pub fn topology_levels(&self, class: FitClass) -> Vec<Text> {
+        let topology =
+            self.classes.get(class).and_then(|it| it.profile.constraints.topology.as_ref());
+        topology.into_iter().flat_map(|it| it.levels()).cloned().collect()
     }
 
     /// The nodes of the class's pool, if there are at most `most`.

@@ -63,6 +63,9 @@ catalogue! {
     DrainingQueueKeepsItsApplications,
     DrainedQueueGoes,
     StoppedQueueStartsNothing,
+    GangStaysInItsDomain,
+    GangGetsADomain,
+    GpusArePacked,
 
     ApplicationStatesAreTrue,
 }

@@ -81,6 +81,7 @@ impl<'a> Scene<'a> {
             ("a lack of room", has_room(pod, node, &neighbours)),
             ("topology spread", spread.iter().all(|spread| self.is_even(pod, spread, node))),
             ("pod affinity", self.has_company(pod, node)),
+            ("its gang's topology", self.is_with_its_gang(pod, node)),
             ("anti-affinity", !self.is_repelled(pod, node)),
         ];
         let failed = filters.into_iter().find(|(_, passes)| !passes);
@@ -125,6 +126,23 @@ impl<'a> Scene<'a> {
         let has_enough_domains = at_most.len() >= spread.min_domains as usize;
         let least = at_most.values().min().filter(|_| has_enough_domains).unwrap_or(&0);
         here + i64::from(is_selected(pod)) - least <= spread.max_skew.into()
+    }
+
+    fn is_with_its_gang(&self, pod: &Pod, node: &Node) -> bool {
+        let Some(topology) = &pod.constraints.topology else { return true };
+        let is_near = |term: &PodTerm| {
+            let members = |pods| {
+                let all =
+                    self.others(pods, pod).filter(|(other, _)| self.matches(&term.pods, other));
+                all.filter(|(_, at)| label(at, &term.topology_key).is_some())
+            };
+            let mut all = members(&self.placed).chain(members(&self.perhaps));
+            label(node, &term.topology_key).is_some()
+                && (members(&self.placed).next().is_none()
+                    || all.any(|(_, at)| share_domain(node, at, term)))
+        };
+        topology.preferred().is_none_or(|key| label(node, key).is_some())
+            && topology.required().is_none_or(is_near)
     }
 
     fn has_company(&self, pod: &Pod, node: &Node) -> bool {

@@ -8,7 +8,7 @@ use super::link::{Link, Parts, Role};
 use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
 use crate::fit::{Cluster, VolumePlan};
-use crate::model::{Instant, NodeName, Pod, PodUid};
+use crate::model::{Instant, NodeName, Pod, PodUid, Text};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit};
 
 /// A dry run that is asked about more classes than this makes every change.
@@ -211,6 +211,14 @@ impl LocalFit for Answers<'_> {
         changes: Assumed<'_>,
     ) -> Option<BTreeSet<NodeName>> {
         self.after(class, changes).near(class, most)
+    }
+
+    fn topology_levels(&self, class: FitClass) -> Vec<Text> {
+        self.view.from.cache.cluster().topology_levels(class)
+    }
+
+    fn node_label(&self, node: &NodeName, key: &Text) -> Option<&Text> {
+        self.view.from.cache.cluster().node(node)?.labels.get(key.as_str())
     }
 
     fn is_affected_on(&self, class: FitClass, node: &NodeName) -> bool {

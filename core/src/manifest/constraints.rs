@@ -20,6 +20,7 @@ pub(super) fn of_bound(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constraints
         affinity: Vec::new(),
         anti_affinity: sorted(terms.iter().filter_map(|term| pod_term(pod, term).ok())),
         spread: Vec::new(),
+        topology: None,
     }
 }
 

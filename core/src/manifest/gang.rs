@@ -121,10 +121,11 @@ pub(super) fn groups(annotation: &str, inherited: usize) -> Result<Vec<TaskGroup
 
 fn group(group: &Caseless<'_>) -> Result<TaskGroup, String> {
     let name = group.get::<Str<'_>>("name")?;
-    let size = u32::try_from(group.get::<i32>("minMember")?).unwrap_or(0);
+    let size = group.get::<Option<i32>>("minMember")?.and_then(|it| u32::try_from(it).ok());
     let resources = group.get::<Option<ResourceList<'_>>>("minResource")?;
-    let Some(resources) = resources.filter(|_| size > 0 && !name.is_empty()) else {
-        return Err("each group needs a name, a positive minMember and a minResource".into());
+    let resources = resources.or_else(|| (size == Some(0)).then(Default::default));
+    let Some((size, resources)) = size.zip(resources).filter(|_| !name.is_empty()) else {
+        return Err("each group needs a name, a minMember of 0 or more, and a minResource".into());
     };
     let lists = |resource| resources.contains_key::<str>(resource);
     if lists("pods") || (lists("cpu") && lists("vcore")) {

@@ -22,6 +22,7 @@ mod storage;
 mod task_metadata;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod volumes;
 mod workload;
 
@@ -34,6 +35,7 @@ pub use placeholder::PlaceholderSettings;
 pub use pod::unsupported_feature;
 use pool::{Names, Pool};
 pub use quantity::{QuantityError, parse_quantity};
+pub use selector::check_label_key;
 
 /// Decodes objects, and lets those with equal names, labels or constraints share one copy of them.
 ///
@@ -44,6 +46,8 @@ pub struct Decoder {
     unique_application_ids: bool,
     ignores_gangs: bool,
     has_all_events: bool,
+    other_scheduler_names: Vec<Text>,
+    topology_levels: Vec<Text>,
     names: Names,
     labels: Pool<Labels>,
     constraints: Pool<Arc<Constraints>>,
@@ -68,6 +72,18 @@ impl Decoder {
     #[must_use]
     pub fn with_all_events(self, has_all_events: bool) -> Self {
         Self { has_all_events, ..self }
+    }
+
+    /// Pods with one of these as their `schedulerName` are own pods too.
+    #[must_use]
+    pub fn with_scheduler_names(self, other_scheduler_names: Vec<Text>) -> Self {
+        Self { other_scheduler_names, ..self }
+    }
+
+    /// The node labels through which a gang's preferred topology widens, with the widest first.
+    #[must_use]
+    pub fn with_topology_levels(self, topology_levels: Vec<Text>) -> Self {
+        Self { topology_levels, ..self }
     }
 
     fn shared<T: From<Text>>(&mut self, name: &str) -> T {

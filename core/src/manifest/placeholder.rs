@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::gang::{LONGEST_COPY, POLICY_PARAMETERS, TASK_GROUPS};
 use super::selector::is_name;
 use super::task_metadata::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
+use super::topology::{PREFERRED, REQUIRED};
 use crate::model::{Placeholder, Resources, TaskMetadata};
 
 /// What YuniKorn's `service.placeholder…` settings choose.
@@ -45,6 +46,16 @@ impl PlaceholderSettings {
         for (key, value) in inherited(&task, group.name.as_str()) {
             annotations.remove(key);
             annotations.extend(value.filter(|it| !it.is_empty()).map(|value| (key.into(), value)));
+        }
+        // A task group that names a topology of its own keeps that.
+        if let Some(it) = &originator.constraints.topology
+            && [REQUIRED, PREFERRED].iter().all(|key| !annotations.contains_key(*key))
+        {
+            let asked =
+                [(REQUIRED, it.required().map(|it| &it.topology_key)), (PREFERRED, it.preferred())];
+            annotations.extend(
+                asked.into_iter().filter_map(|(key, it)| Some((key.into(), it?.to_string()))),
+            );
         }
         let secrets = task.application_tags.get(PULL_SECRETS);
         let secrets = secrets.into_iter().flat_map(|names| names.as_str().split(','));

@@ -14,12 +14,20 @@ impl Decoder {
 
     fn convert_pod(&mut self, pod: &raw::Pod, fault: Option<Text>) -> Result<Pod, Unidentified> {
         let raw::Pod { metadata, spec, status } = pod;
-        let is_own = spec.scheduler_name == SCHEDULER_NAME;
+        let is_own = spec.scheduler_name == SCHEDULER_NAME
+            || self.other_scheduler_names.iter().any(|it| spec.scheduler_name == it.as_str());
         let needs_node = is_own && spec.node_name.is_empty();
         let node = if needs_node { constraints::on_node(spec) } else { Default::default() };
         let mut constraints = constraints::of_bound(pod, self.node_constraints.share(node.into()));
         let invalid = needs_node.then(|| constraints::add_for_pending(pod, &mut constraints));
-        let task = is_own.then(|| self.task_metadata(pod, invalid.and_then(Result::err)));
+        let mut task = is_own.then(|| self.task_metadata(pod, invalid.and_then(Result::err)));
+        constraints.topology = task.as_mut().and_then(|it| self.topology(pod, it)).map(Box::new);
+        let mut labels = self.labels(&metadata.labels);
+        if let Some(own) = constraints.topology.as_ref().and_then(|it| it.gang_label()) {
+            labels = self.labels.share(
+                labels.iter().chain([own]).map(|(key, it)| (key.clone(), it.clone())).collect(),
+            );
+        }
         let total = || request::total(pod, &mut self.names).map_err(Text::message);
         let request = fault.map_or_else(total, Err);
         let nominated =
@@ -31,7 +39,7 @@ impl Decoder {
             namespace: self.names.share(identifier("namespace", &metadata.namespace)?).into(),
             name: identifier("name", &metadata.name)?.into(),
             created: metadata.creation_timestamp.0,
-            labels: self.labels(&metadata.labels),
+            labels,
             node: spec.node_name.given().map(|name| self.names.share(name).into()),
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             succeeded: status.phase == "Succeeded",

@@ -66,6 +66,14 @@ objects! {
         policy_parameters: Str<'a>,
         #[serde(rename = "yunikorn.apache.org/allow-preemption")]
         allow_preemption: Str<'a>,
+        #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
+        required_topology: Str<'a>,
+        #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
+        preferred_topology: Str<'a>,
+        #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
+        slice_topology: Presence,
+        #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology-constraints")]
+        slice_constraints: Presence,
         #[serde(rename = "alicorn/saved-state")]
         saved_state: Str<'a>,
         #[serde(rename = "kubernetes.io/config.mirror")]

@@ -70,14 +70,17 @@ fn requirement(expression: &Expression<'_>) -> Result<Requirement, String> {
     })
 }
 
-fn check_syntax(key: &str, values: &[Str<'_>]) -> Result<(), String> {
+/// The error says that it is not one.
+pub fn check_label_key(key: &str) -> Result<(), String> {
     let is_key = match key.split_once('/') {
         Some((prefix, name)) => is_subdomain(prefix) && is_name(name),
         None => is_name(key),
     };
-    if !is_key {
-        return Err(format!("`{key}` is not a label key"));
-    }
+    if is_key { Ok(()) } else { Err(format!("`{key}` is not a label key")) }
+}
+
+fn check_syntax(key: &str, values: &[Str<'_>]) -> Result<(), String> {
+    check_label_key(key)?;
     match values.iter().find(|value| !value.is_empty() && !is_name(value)) {
         Some(value) => Err(format!("`{value}` is not a label value")),
         None => Ok(()),

@@ -7,7 +7,7 @@ use super::constraints::unsupported_feature;
 use super::gang::{self, POLICY_PARAMETERS, TASK_GROUPS};
 use super::json::{self, Caseless, Str};
 use super::raw::{Pod, PodAnnotations};
-use crate::model::{IneligibleReason, Labels, TaskGroups, TaskMetadata, Text, User};
+use crate::model::{IneligibleReason, Labels, TaskGroup, TaskGroups, TaskMetadata, Text, User};
 
 pub(super) const APPLICATION: &str = "yunikorn.apache.org/app-id";
 pub(super) const QUEUE: &str = "yunikorn.apache.org/queue";
@@ -50,10 +50,19 @@ impl Decoder {
         let user = self.user(pod, &mut warnings);
         let is_placeholder = gang::is_placeholder(pod);
         let may_be_member = !is_placeholder && !self.ignores_gangs;
-        let (task_groups, invalid_gang) =
+        let (mut task_groups, invalid_gang) =
             if may_be_member { task_groups(pod, &mut warnings) } else { (None, None) };
         let task_group =
             annotations.task_group_name.given().filter(|_| may_be_member || is_placeholder);
+        // KubeRay lists a group that may scale to nothing with no members. No room is held for its pods.
+        let is_empty = |it: &TaskGroup| it.size == 0;
+        let mut empty = task_groups.iter().flat_map(|it| &it.groups).filter(|it| is_empty(it));
+        let task_group = task_group.filter(|name| empty.all(|it| it.name.as_str() != *name));
+        task_groups.take_if(|it| {
+            let had_groups = !it.groups.is_empty();
+            it.groups.retain(|it| !is_empty(it));
+            had_groups && it.groups.is_empty()
+        });
         let (workload, run) = match may_be_member {
             true => self.workload(pod, task_groups.is_some() || task_group.is_some()),
             false => Default::default(),

@@ -1,10 +1,10 @@
-//! A pod's hard placement constraints. Preferences are not kept, since they have no effect.
+//! A pod's placement constraints. Of its preferences, only its gang's topology has an effect.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{NamespaceName, Operator, PodVolumes, Selector, Text};
+use super::{NamespaceName, Operator, PodVolumes, Requirement, Selector, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +23,59 @@ pub struct Constraints {
     /// Read for foreign pods too.
     #[serde(skip_serializing_if = "PodVolumes::is_empty")]
     pub volumes: PodVolumes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology: Option<Box<GangTopology>>,
+}
+
+/// How close to the other members of its gang a pod must be, and would like to be.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GangTopology {
+    /// It matches the members that require the same, by a label that the decoder gives them.
+    required: Option<PodTerm>,
+    /// Node labels, with the narrowest first.
+    preferred: Vec<Text>,
+}
+
+impl GangTopology {
+    /// No real label can have this key.
+    pub(crate) const LABEL: &str = "gang topology";
+
+    /// `required` is a node label, and a name for the pods that must share a domain of it.
+    pub(crate) fn new(required: Option<(Text, Text)>, preferred: Vec<Text>) -> Self {
+        let required = required.map(|(topology_key, gang)| {
+            let is_member =
+                Requirement { key: Self::LABEL.into(), operator: Operator::In(vec![gang]) };
+            let (labels, anywhere) = (Some(Selector(vec![is_member])), Some(Selector::default()));
+            let pods = PodMatcher { labels, namespaces: Vec::new(), namespace_selector: anywhere };
+            PodTerm { pods, topology_key }
+        });
+        Self { required, preferred }
+    }
+
+    pub(crate) fn required(&self) -> Option<&PodTerm> {
+        self.required.as_ref()
+    }
+
+    pub(crate) fn preferred(&self) -> Option<&Text> {
+        self.preferred.first()
+    }
+
+    /// The node labels in one of whose domains it would be, with the narrowest first.
+    pub(crate) fn levels(&self) -> impl Iterator<Item = &Text> {
+        self.preferred.iter().chain(self.required().map(|it| &it.topology_key))
+    }
+
+    /// The label that the pod must have, for the other members to find it.
+    pub(crate) fn gang_label(&self) -> Option<(&Text, &Text)> {
+        let Requirement { key, operator } = self.required()?.pods.labels.as_ref()?.0.first()?;
+        if let Operator::In(values) = operator { Some((key, values.first()?)) } else { None }
+    }
+}
+
+impl Constraints {
+    pub(crate) fn required_topology(&self) -> Option<&PodTerm> {
+        self.topology.as_ref()?.required()
+    }
 }
 
 /// The constraints that a node object alone decides, whatever runs on it.

@@ -15,8 +15,8 @@ mod time;
 mod workload;
 
 pub use constraints::{
-    Constraints, HostPort, NodeConstraints, NodeTerm, PodMatcher, PodTerm, Spread, Taint,
-    TaintEffect, Toleration,
+    Constraints, GangTopology, HostPort, NodeConstraints, NodeTerm, PodMatcher, PodTerm, Spread,
+    Taint, TaintEffect, Toleration,
 };
 pub use gang::{Placeholder, TaskGroup, TaskGroups};
 pub use ids::{

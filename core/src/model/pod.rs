@@ -57,6 +57,15 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// Without the one by which the members of its gang find it.
+    pub(crate) fn real_labels(&self) -> Labels {
+        if self.constraints.required_topology().is_none() {
+            return self.labels.clone();
+        }
+        let real = self.labels.iter().filter(|(key, _)| key.as_str() != super::GangTopology::LABEL);
+        real.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
     /// It runs nowhere and never will again. The API server refuses to bind a pod that is being deleted.
     pub(crate) fn has_ended(&self) -> bool {
         self.finished || (self.terminating && self.node.is_none())

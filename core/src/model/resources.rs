@@ -18,6 +18,11 @@ static COMMON: LazyLock<[ResourceName; 3]> =
     LazyLock::new(|| ["vcore".into(), "memory".into(), "pods".into()]);
 
 impl ResourceName {
+    /// As Kubernetes defines it: the name has a domain, which is not Kubernetes' own.
+    pub(crate) fn is_extended(&self) -> bool {
+        self.as_str().split_once('/').is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io"))
+    }
+
     /// An amount of this resource, as queues.yaml would spell it.
     pub(crate) fn quantity(&self, amount: i64) -> String {
         const BINARY: [(i64, &str); 4] =

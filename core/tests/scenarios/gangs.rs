@@ -178,8 +178,8 @@ fn a_gang_waits_for_its_originator() {
           => event on p, CreatingPlaceholders: application job gets 2 placeholders
           => create w0
           => create w1
-        pod bad app=bad groups=w:0 hard=10; pod fellow app=bad group=w
-          => bad waits, InvalidPod: yunikorn.apache.org/task-groups of this Hard gang is invalid: each group needs a name, a positive minMember and a minResource
+        pod bad app=bad groups=w:-1 hard=10; pod fellow app=bad group=w
+          => bad waits, InvalidPod: yunikorn.apache.org/task-groups of this Hard gang is invalid: each group needs a name, a minMember of 0 or more, and a minResource
           => fellow waits, WaitingForGang: pod default/bad, which declares the gang, cannot be scheduled yet
     "#]]);
 }
@@ -293,5 +293,20 @@ fn the_retry_of_a_finished_member_gets_no_placeholders() {
         given node n1; pod a,b groups=w:2 group=w owner=job on=n1 phase=Failed
         pod retry groups=w:2 group=w owner=job
           => bind retry to n1
+    "#]]);
+}
+
+#[test]
+fn a_task_group_of_no_members_is_skipped() {
+    check(expect![[r#"
+        given node n1
+        pod head groups=h:1,w:0 group=h hard=60
+          => head waits, WaitingForGang: application job waits until all 1 of its placeholders are bound
+          => event on head, CreatingPlaceholders: application job gets 1 placeholders
+          => create h0
+        pod worker groups=h:1,w:0 group=w hard=60
+          => worker waits, WaitingForGang: application job waits until all 1 of its placeholders are bound
+        pod alone app=alone groups=w:0 group=w hard=60
+          => bind alone to n1
     "#]]);
 }

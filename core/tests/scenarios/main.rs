@@ -30,6 +30,7 @@ mod saved_state;
 mod shares;
 mod sources;
 mod task_events;
+mod topology;
 mod victims;
 mod volume_binding;
 mod volume_filters;

@@ -113,3 +113,19 @@ fn a_flaw_in_a_node_or_namespace_is_logged_once() {
           => warning: node n1: status.allocatable: gpu `some` is not a quantity, so the node offers none of it
     "#]]);
 }
+
+#[test]
+fn extended_resources_are_packed_and_other_pods_keep_off_their_nodes_while_they_can() {
+    check(expect![[r#"
+        given node a1,a2 devices=4 cpu=8; node small devices=2; node z1,z2 cpu=1
+        pod d1,d2,d3,d4 devices=1
+          => bind d1 to small
+          => bind d2 to small
+          => bind d3 to a1
+          => bind d4 to a1
+        pod p1,p2,p3
+          => bind p1 to z1
+          => bind p2 to z2
+          => bind p3 to small
+    "#]]);
+}

@@ -29,6 +29,8 @@ enum Command {
     Install(commands::install::Options),
     /// Put known faults back into a copy of the source, and show that generated histories catch each
     Mutants(commands::mutants::Options),
+    /// Measure how many of the GPUs are allocated when a trace has asked for all of them
+    Packing(commands::packing::Options),
     /// Run every test, end-to-end tests included
     Test(commands::test::Options),
     /// Compare the nodes that Alicorn and kube-scheduler find for generated pods
@@ -46,6 +48,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Command::Image(options) => commands::image::run(&options),
         Command::Install(options) => commands::install::run(&options),
         Command::Mutants(options) => commands::mutants::run(&options),
+        Command::Packing(options) => commands::packing::run(&options),
         Command::Test(options) => commands::test::run(&options),
         Command::Conformance(options) => commands::conformance::run(&options),
     }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use alicorn_core::manifest::{Decoder, PlaceholderSettings};
+use alicorn_core::manifest::{Decoder, PlaceholderSettings, check_label_key};
+use alicorn_core::model::Text;
 use tracing_core::LevelFilter;
 
 use crate::{ConfigMap, queue_file};
@@ -13,10 +14,14 @@ const LOG_LEVEL: &str = "log.level";
 const UNIQUE_IDS: &str = "admissionController.filtering.generateUniqueAppId";
 const NO_GANGS: &str = "service.disableGangScheduling";
 const ALL_EVENTS: &str = "alicorn.allPodEvents";
+const TOPOLOGY_LEVELS: &str = "alicorn.topologyLevels";
 const PLACEHOLDER_IMAGE: &str = "service.placeholderImage";
 const PLACEHOLDER_USER: &str = "service.placeholderRunAsUser";
 const PLACEHOLDER_GROUP: &str = "service.placeholderRunAsGroup";
 const PLACEHOLDER_FS_GROUP: &str = "service.placeholderFsGroup";
+
+/// As in Kueue.
+const MOST_LEVELS: usize = 16;
 
 /// As in YuniKorn, a change to one of these takes a restart.
 const READ_AT_START: &[&str] = &[
@@ -24,6 +29,7 @@ const READ_AT_START: &[&str] = &[
     UNIQUE_IDS,
     NO_GANGS,
     ALL_EVENTS,
+    TOPOLOGY_LEVELS,
     PLACEHOLDER_IMAGE,
     PLACEHOLDER_USER,
     PLACEHOLDER_GROUP,
@@ -36,12 +42,20 @@ pub struct Keys {
     has_unique_application_ids: bool,
     ignores_gangs: bool,
     has_all_events: bool,
+    topology_levels: Vec<Text>,
     pub placeholders: PlaceholderSettings,
     pub reloads: bool,
     pub log_level: Option<LevelFilter>,
     /// About the keys that have no effect.
     pub warnings: BTreeSet<String>,
     at_start: BTreeMap<&'static str, String>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SchedulerNames {
+    /// Also schedule the pods that have this `schedulerName`, such as `volcano`. May be repeated
+    #[arg(long = "scheduler-name", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    others: Vec<String>,
 }
 
 /// Why a configuration is refused, and the map that is at fault.
@@ -61,6 +75,7 @@ impl Keys {
             has_unique_application_ids: parse(maps, UNIQUE_IDS, boolean)?.unwrap_or(false),
             ignores_gangs: parse(maps, NO_GANGS, boolean)?.unwrap_or(false),
             has_all_events: parse(maps, ALL_EVENTS, boolean)?.unwrap_or(false),
+            topology_levels: parse(maps, TOPOLOGY_LEVELS, label_keys)?.unwrap_or_default(),
             reloads: parse(maps, RELOADS, boolean)?.unwrap_or(true),
             ..Self::default()
         };
@@ -91,9 +106,12 @@ impl Keys {
         Ok(keys)
     }
 
-    pub fn decoder(&self) -> Decoder {
+    pub fn decoder(&self, names: &SchedulerNames) -> Decoder {
         let decoder = Decoder::default().ignoring_gangs(self.ignores_gangs);
         let decoder = decoder.with_all_events(self.has_all_events);
+        let decoder = decoder.with_topology_levels(self.topology_levels.clone());
+        let decoder = decoder
+            .with_scheduler_names(names.others.iter().map(|it| it.as_str().into()).collect());
         decoder.with_unique_application_ids(self.has_unique_application_ids)
     }
 
@@ -158,6 +176,16 @@ pub fn boolean(text: &str) -> Result<bool, String> {
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
         _ => Err(format!("`{text:.40}` is not true or false")),
     }
+}
+
+/// Separated by commas or white space.
+fn label_keys(text: &str) -> Result<Vec<Text>, String> {
+    let keys = Vec::from_iter(text.split([',', ' ', '\t', '\r', '\n']).filter(|it| !it.is_empty()));
+    if keys.len() > MOST_LEVELS {
+        return Err(format!("it has more than {MOST_LEVELS} levels"));
+    }
+    let check = |key| check_label_key(key).map_err(|_| format!("`{key:.40}` is not a label key"));
+    keys.into_iter().map(|key| check(key).map(|()| key.into())).collect()
 }
 
 /// Of a user or group. Zero means none, and the API server takes nothing above `i32::MAX`.

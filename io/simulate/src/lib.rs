@@ -22,7 +22,7 @@ mod validate;
 
 pub use config_map::ConfigMap;
 pub use decode::decode;
-pub use keys::{Fault, Keys, boolean};
+pub use keys::{Fault, Keys, SchedulerNames, boolean};
 pub use simulate::{SimulateOptions, simulate};
 pub use terminal::{exit_code, printable};
 pub use validate::{ValidateOptions, validate};

@@ -7,7 +7,7 @@ use alicorn_core::Kind;
 use alicorn_core::manifest::Decoder;
 use alicorn_core::model::WorkloadId::{PodGroup, SparkApplication};
 use alicorn_core::model::{ClaimId, PolicyId, StorageId};
-use alicorn_simulate::{Keys, decode};
+use alicorn_simulate::decode;
 use tracing::warn;
 
 use super::api_health::Impact;
@@ -58,7 +58,7 @@ pub(crate) fn watch_all_kinds(
     api: &Api,
     inbox: &Inbox,
     status_writer: &StatusWriter,
-    keys: &Keys,
+    decoder: impl Fn() -> Decoder,
     detector: YuniKornDetector,
     tasks: &mut Tasks,
 ) {
@@ -73,7 +73,7 @@ pub(crate) fn watch_all_kinds(
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
         let (inbox, status_writer) = (inbox.clone(), status_writer.clone());
-        let (decoder, detector) = (keys.decoder(), detector.take_if(|_| is_pods));
+        let (decoder, detector) = (decoder(), detector.take_if(|_| is_pods));
         let forwarder = Forwarder { kind, resource, decoder, inbox, status_writer, detector };
         Watch::spawn(api, collection, forwarder, tasks);
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use alicorn_core::recording::{header, header_with_remote_engine};
 use alicorn_core::{Event, State};
+use alicorn_simulate::SchedulerNames;
 use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
@@ -119,7 +120,8 @@ async fn serve(options: RunOptions) -> Result<()> {
         engine: None,
         warned: None,
     };
-    let replica = Replica { namespace, api, inbox, status_writer, fence, elector };
+    let scheduler_names = options.scheduler_names;
+    let replica = Replica { namespace, scheduler_names, api, inbox, status_writer, fence, elector };
     tasks.spawn(replica.clone().run(settings, placeholders, remote));
     let signalled = async {
         signalled.await;
@@ -148,6 +150,7 @@ fn advertised(listening: SocketAddr, pod_ip: Option<String>) -> Result<Option<So
 #[derive(Clone)]
 struct Replica {
     namespace: String,
+    scheduler_names: SchedulerNames,
     api: Api,
     inbox: Inbox,
     status_writer: StatusWriter,
@@ -163,7 +166,7 @@ impl Replica {
         placeholders: Placeholders,
         remote: Option<RemoteEngine>,
     ) -> anyhow::Error {
-        let Self { namespace, api, inbox, status_writer, fence, elector } = self;
+        let Self { namespace, scheduler_names, api, inbox, status_writer, fence, elector } = self;
         let last_good = LastGood::new(api.clone(), &namespace);
         let (config, keys) = match settings.first(&last_good).await {
             Ok(both) => both,
@@ -181,7 +184,8 @@ impl Replica {
         tasks.spawn(last_good.clone().keep(inbox.clone(), fence.clone(), to_save));
         let start_watches = |tasks: &mut Tasks| {
             let detector = YuniKornDetector::new(namespace.as_str().into(), fence.clone());
-            cluster::watch_all_kinds(&api, &inbox, &status_writer, &keys, detector, tasks);
+            let decoder = || keys.decoder(&scheduler_names);
+            cluster::watch_all_kinds(&api, &inbox, &status_writer, decoder, detector, tasks);
         };
         let (remote_config, configs) = watch::channel(config);
         let is_remote = remote.is_some();

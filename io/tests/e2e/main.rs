@@ -34,5 +34,6 @@ mod simulate;
 mod sources;
 mod stalls;
 mod switch;
+mod topology;
 mod validate;
 mod volumes;

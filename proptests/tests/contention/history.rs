@@ -58,6 +58,17 @@ pub struct Job {
     pub priority: i32,
     pub pods: Vec<Size>,
     pub kind: Kind,
+    #[serde(default)]
+    pub topology: Topology,
+}
+
+/// By Kueue's annotations, for a rack. Only a gang with no other rule has one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Topology {
+    #[default]
+    Unconstrained,
+    Preferred,
+    Required,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,8 +141,23 @@ impl Job {
         format!("c{cores}g{gpus}")
     }
 
+    /// One pod of one core.
+    pub fn small(queue: usize, priority: i32) -> Self {
+        Self {
+            queue,
+            priority,
+            pods: vec![[1, 0]],
+            kind: Kind::Plain,
+            topology: Topology::default(),
+        }
+    }
+
     pub fn rule(&self) -> Rule {
-        if let Kind::PodGroup { rule, .. } = self.kind { rule } else { Rule::Anywhere }
+        match self.kind {
+            _ if self.topology == Topology::Required => Rule::OneRack,
+            Kind::PodGroup { rule, .. } => rule,
+            Kind::Plain | Kind::TaskGroup => Rule::Anywhere,
+        }
     }
 }
 
@@ -189,8 +215,14 @@ fn job() -> impl Strategy<Value = Job> {
         4 => pod_group,
         1 => prop_oneof![alike(), vec(size(), 2..=3)].prop_map(|pods| (Kind::TaskGroup, pods)),
     ];
-    (0..3usize, prop_oneof![2 => Just(0), 1 => -1..=1], shape)
-        .prop_map(|(queue, priority, (kind, pods))| Job { queue, priority, pods, kind })
+    let topology = prop_oneof![5 => Just(Topology::Unconstrained), 1 => Just(Topology::Preferred), 2 => Just(Topology::Required)];
+    (0..3usize, prop_oneof![2 => Just(0), 1 => -1..=1], shape, topology).prop_map(
+        |(queue, priority, (kind, pods), topology)| {
+            let job = Job { pods, kind, ..Job::small(queue, priority) };
+            let may_ask = kind != Kind::Plain && job.rule() == Rule::Anywhere;
+            if may_ask { Job { topology, ..job } } else { job }
+        },
+    )
 }
 
 fn moves() -> impl Strategy<Value = Move> {

@@ -3,7 +3,7 @@
 use alicorn_core::engine::Engine;
 use alicorn_core::invariants::Invariant::{self, *};
 
-use crate::history::{Kind, QueueState};
+use crate::history::{Kind, QueueState, Topology};
 use crate::oracle::{Cluster, Demand, Pod, State};
 
 pub type Verdict = Result<(), String>;
@@ -37,8 +37,11 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
             !cluster.fits(other) && cluster.jobs[other.job].priority >= priority
         };
         if cluster.fits(demand) && !possible.iter().any(is_excuse) {
-            let invariant =
-                if demands.len() > 1 { NothingIdlesInVain } else { GangThatFitsIsPlaced };
+            let invariant = match cluster.jobs[demand.job].topology {
+                _ if demands.len() > 1 => NothingIdlesInVain,
+                Topology::Unconstrained => GangThatFitsIsPlaced,
+                Topology::Preferred | Topology::Required => GangGetsADomain,
+            };
             require(false, invariant, || format!("{} would fit", pods()))?;
         }
     }
@@ -75,6 +78,12 @@ pub fn bind(cluster: &Cluster, pod: &Pod, node: usize, is_nominated: bool) -> Ve
     });
     let is_stopped = cluster.queues[job.queue].state == QueueState::Stopped;
     require(!is_stopped, StoppedQueueStartsNothing, || format!("{} is bound", pod.name))?;
+    let mut fellows =
+        cluster.pods.iter().filter(|it| it.job == pod.job && is_other(it)).filter_map(Pod::node);
+    let is_apart = fellows.any(|other| cluster.nodes[other].rack != cluster.nodes[node].rack);
+    require(job.topology != Topology::Required || !is_apart, GangStaysInItsDomain, || {
+        format!("{} is bound in another rack", pod.name)
+    })?;
     let (used, max) = (cluster.usage(job.queue, is_other), cluster.queues[job.queue].max);
     let is_within = (0..2)
         .all(|at| pod.size[at] == 0 || max[at].is_none_or(|max| used[at] + pod.size[at] <= max));
@@ -99,6 +108,17 @@ pub fn bind(cluster: &Cluster, pod: &Pod, node: usize, is_nominated: bool) -> Ve
     };
     let passed = cluster.pods.iter().find(is_passed);
     require(passed.is_none(), OrderIsKept, || format!("{} passes {passed:?}", pod.name))
+}
+
+/// For a pod that is alone in waiting.
+pub fn packing(cluster: &Cluster, pod: &Pod, node: usize) -> Verdict {
+    let gpus =
+        |node: usize| (cluster.nodes[node].size[1] > 0).then(|| cluster.free(node, Pod::runs)[1]);
+    let fits = |node: &usize| (0..2).all(|at| pod.size[at] <= cluster.free(*node, Pod::runs)[at]);
+    let better = (0..cluster.nodes.len()).filter(fits).find(|other| gpus(*other) < gpus(node));
+    require(better.is_none() || cluster.jobs[pod.job].kind != Kind::Plain, GpusArePacked, || {
+        format!("{} is bound to node {node}, though {better:?} has fewer free GPUs", pod.name)
+    })
 }
 
 /// For the victims of one pod.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::history::{Job, Kind, Node, Queue, QueueState, Rule, Size};
+use crate::history::{Job, Kind, Node, Queue, QueueState, Rule, Size, Topology};
 
 /// No gang of a history reaches it.
 const TIMEOUT: u32 = 1_000_000;
@@ -79,7 +79,14 @@ pub fn pod(name: &str, size: Size, application: &str, job: &Job) -> Value {
         let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"applicationId": application}}});
         json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})
     };
+    let annotation = |how| format!("kueue.x-k8s.io/podset-{how}-topology");
     match job.rule() {
+        _ if job.topology == Topology::Required => {
+            pod["metadata"]["annotations"][annotation("required")] = "rack".into()
+        }
+        _ if job.topology == Topology::Preferred => {
+            pod["metadata"]["annotations"][annotation("preferred")] = "rack".into()
+        }
         Rule::Anywhere => {}
         Rule::OneRack => pod["spec"]["affinity"]["podAffinity"] = term("rack"),
         Rule::OnePerNode => pod["spec"]["affinity"]["podAntiAffinity"] = term("host"),

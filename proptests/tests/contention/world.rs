@@ -18,7 +18,7 @@ use alicorn_core::{
 };
 use serde_json::{Value, json};
 
-use crate::history::{self, History, Job, LAST_QUEUE, Move, Node, QueueState};
+use crate::history::{self, History, Job, LAST_QUEUE, Move, Node, QueueState, Topology};
 use crate::judge::{self, Verdict, require};
 use crate::manifests;
 use crate::oracle::{Cluster, Pod, State};
@@ -75,12 +75,7 @@ impl World {
         ));
         for node in 0..history.crowd {
             self.add_node(Node { size: [1, 0], rack: 2, has_daemon: false });
-            let name = self.submit(&Job {
-                queue: 2,
-                priority: 1,
-                pods: vec![[1, 0]],
-                kind: history::Kind::Plain,
-            });
+            let name = self.submit(&Job::small(2, 1));
             self.edit(&format!("{name}-0"), |pod| pod["spec"]["nodeName"] = node_name(node).into());
             self.count_on(&format!("{name}-0"), node);
         }
@@ -253,12 +248,7 @@ impl World {
             }
             while self.cluster.pods.iter().filter(|pod| pod.job >= jobs && pod.waits()).count() < 2
             {
-                self.submit(&Job {
-                    queue: *queue,
-                    priority,
-                    pods: vec![[1, 0]],
-                    kind: history::Kind::Plain,
-                });
+                self.submit(&Job::small(*queue, priority));
                 self.run(0)?;
             }
             let oldest =
@@ -390,6 +380,24 @@ impl World {
                     node_number(&node),
                     self.nominations.contains_key(name),
                 )?;
+                let is_alone = self.inbox.is_empty()
+                    && self.cluster.nominated.is_none()
+                    && !self.nominations.contains_key(name)
+                    && self
+                        .cluster
+                        .pods
+                        .iter()
+                        .all(|it| it.name == name || it.runs() || it.is_stuck());
+                if is_alone
+                    && self.limits.work_per_step == alicorn_core::Limits::default().work_per_step
+                {
+                    judge::packing(&cluster, pod, node_number(&node))?;
+                }
+                self.reach("a lone pod gets a GPU", is_alone && pod.size[1] > 0);
+                self.reach(
+                    "a gang gets a rack that it requires",
+                    cluster.jobs[pod.job].topology == Topology::Required,
+                );
                 self.count_on(name, node_number(&node));
                 let bind = self.throttle.pass((attempt, reference, node), self.now);
                 bind.into_iter().for_each(|bind| self.land(bind));

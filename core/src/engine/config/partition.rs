@@ -129,5 +129,5 @@ fn node_order(listed: &Node, findings: &mut Findings) -> NodeOrder {
             .filter_map(|entry| Some((entry.key.as_str().into(), values::weight(entry, findings)?)))
             .collect(),
     };
-    NodeOrder { packs: name == "binpacking", weights }
+    NodeOrder { packs: name == "binpacking", packs_extended: name.is_empty(), weights }
 }

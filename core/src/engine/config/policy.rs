@@ -227,6 +227,8 @@ impl PartialEq for Pattern {
 pub(crate) struct NodeOrder {
     /// Fullest first (`binpacking`), instead of emptiest first (`fair`).
     pub packs: bool,
+    /// No policy is named. Nodes without extended resources come first, and then those with the fewest free.
+    pub packs_extended: bool,
     /// Finite and not negative.
     pub weights: BTreeMap<ResourceName, f64>,
 }

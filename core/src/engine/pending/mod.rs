@@ -8,6 +8,7 @@ mod candidates;
 mod class;
 mod gangs;
 mod held;
+mod node_score;
 mod nodes;
 mod order;
 mod over_max;

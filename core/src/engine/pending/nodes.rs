@@ -7,7 +7,7 @@ use im::{OrdMap, OrdSet};
 
 use super::amounts::Amounts;
 use super::class::Requirements;
-use crate::engine::config::policy::NodeOrder;
+use super::node_score::NodeScore;
 use crate::engine::filters::{Filters, Pool};
 use crate::engine::ledger::{Ledger, NodeRecord};
 use crate::meter::{Meter, Visit};
@@ -38,14 +38,14 @@ pub struct SortedNodes {
 
 #[derive(Clone, Default)]
 struct Entry {
-    score: i64,
+    score: NodeScore,
     changed: Version,
     has_reservation: bool,
     attainable: Resources,
 }
 
 /// The least is tried first.
-type Position = (i64, NodeName);
+type Position = (NodeScore, NodeName);
 
 #[derive(Clone)]
 struct Offer {
@@ -306,7 +306,8 @@ impl SortedNodes {
             };
             let offer = Offer { available: node.available(), schedulable: node.schedulable, kept };
             count(&offer, Sign::Added);
-            entry.score = score(&ledger.policy().node_order, &node.capacity, &offer.available);
+            entry.score =
+                NodeScore::of(&ledger.policy().node_order, &node.capacity, &offer.available);
             self.in_order.insert((entry.score, name.clone()), offer);
         }
         // A node that moves forward may slip behind a search that had not reached it.
@@ -324,20 +325,6 @@ impl SortedNodes {
             self.by_name.remove(name);
         }
     }
-}
-
-/// The node's weighted usage in fixed point, signed so that the node to try first has the least.
-fn score(policy: &NodeOrder, capacity: &Resources, available: &Resources) -> i64 {
-    let (mut usage, mut weights) = (0.0, 0.0);
-    for (resource, weight) in &policy.weights {
-        let capacity = capacity.get(resource);
-        if capacity > 0 {
-            usage += weight * (1.0 - available.get(resource) as f64 / capacity as f64);
-            weights += weight;
-        }
-    }
-    let usage = if weights > 0.0 { usage / weights } else { 0.0 };
-    (if policy.packs { -usage } else { usage } * 1e12) as i64
 }
 
 /// Asks about ever larger sets: one question if the first node will do, and few if none will.

@@ -177,7 +177,7 @@ impl SentAllocation {
             created: pod.created,
             namespace: pod.namespace.clone(),
             pod_name: pod.name.clone(),
-            labels: pod.labels.clone(),
+            labels: pod.real_labels(),
             is_static: pod.is_static,
             member_of: view.member_of.clone(),
             state: view.state,

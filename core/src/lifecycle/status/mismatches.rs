@@ -10,7 +10,7 @@ use crate::model::{FirstPod, Pod, Request, TaskMetadata, Text};
 
 /// The warnings that each pod has had, which is at most one of each kind. Few pods ever have any.
 #[derive(Clone, Default)]
-pub struct Mismatches(OrdMap<PodKey, [bool; 3]>);
+pub struct Mismatches(OrdMap<PodKey, [bool; 4]>);
 
 impl Mismatches {
     pub fn is_empty(&self) -> bool {
@@ -33,7 +33,12 @@ impl Mismatches {
         let may_differ = |own: &TaskMetadata| first.is_some() || own.is_in_task_group();
         let own = info.metadata().filter(|it| may_differ(it) && !it.is_placeholder);
         let Some(own) = own.filter(|_| !phase.is_running()) else { return };
-        let warnings = [queue(own, first), task_groups(own, from), size(pod, own, from)];
+        let warnings = [
+            queue(own, first),
+            task_groups(own, from),
+            size(pod, own, from),
+            topology(pod, own, from),
+        ];
         if warnings.iter().any(Option::is_some) {
             for (warning, is_given) in warnings.into_iter().zip(self.0.entry(*key).or_default()) {
                 if let Some(warning) = warning.filter(|_| !*is_given) {
@@ -88,4 +93,15 @@ fn size(member: &Pod, own: &TaskMetadata, from: Parts<'_>) -> Option<String> {
         "it asks for {asked}, and a placeholder of task group `{group}` holds {held}, so it has to find room like any \
          other pod; raise the group's minResource"
     ))
+}
+
+fn topology(member: &Pod, own: &TaskMetadata, from: Parts<'_>) -> Option<String> {
+    let (asked, group) = (member.constraints.topology.as_ref()?, &own.task_group);
+    let placeholder = from.gangs.placeholder_for(own, from.pods)?;
+    (placeholder.constraints.topology.as_ref() != Some(asked)).then(|| {
+        format!(
+            "the placeholders of task group `{group}` lack its topology annotations; put those on the oldest pod that \
+             declares the task groups, or in the group's annotations"
+        )
+    })
 }

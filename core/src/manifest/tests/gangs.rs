@@ -53,7 +53,7 @@ fn invalid_task_groups_hold_a_hard_gang_and_only_warn_of_a_soft_one() {
     let group = VALID.trim_matches(['[', ']']);
     let invalid = [
         "[{".into(),
-        VALID.replace('2', "0"),
+        VALID.replace('2', "-1"),
         VALID.replace('2', "25001"),
         VALID.replace("vcore", "pods"),
         VALID.replace('1', "-1"),
@@ -70,7 +70,7 @@ fn invalid_task_groups_hold_a_hard_gang_and_only_warn_of_a_soft_one() {
     });
     expect![[r#"
         not valid JSON (EOF while parsing an object)
-        each group needs a name, a positive minMember and a minResource
+        each group needs a name, a minMember of 0 or more, and a minResource
         minMember comes to 25001, and the limit is 25000
         group `w` lists `pods`, or both `cpu` and `vcore`
         group `w`: cpu `-1` is negative

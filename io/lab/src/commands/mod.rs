@@ -10,4 +10,5 @@ pub(crate) mod fuzz;
 pub(crate) mod image;
 pub(crate) mod install;
 pub(crate) mod mutants;
+pub(crate) mod packing;
 pub(crate) mod test;

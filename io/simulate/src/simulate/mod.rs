@@ -29,7 +29,7 @@ use self::webhook::WebhookOptions;
 use crate::documents::read_file;
 use crate::findings::{self, Findings, counted};
 use crate::scheduler_maps::{self, USUAL_NAMESPACE};
-use crate::validate;
+use crate::{SchedulerNames, validate};
 
 /// Schedule manifests or a dump of a cluster, with no cluster
 #[derive(Parser)]
@@ -45,6 +45,9 @@ pub struct SimulateOptions {
     /// The scheduler's namespace [default: the only one that has its ConfigMaps, or else yunikorn]
     #[arg(short, long, value_name = "NS")]
     namespace: Option<String>,
+
+    #[command(flatten)]
+    scheduler_names: SchedulerNames,
 
     #[command(flatten)]
     webhook: WebhookOptions,
@@ -86,7 +89,14 @@ pub fn simulate(options: &SimulateOptions) -> Result<()> {
     findings.warnings.extend(scheduler_maps::check_keys(&Vec::from_iter(&maps)).warnings);
     let maps = Vec::from_iter(overrides.maps.iter().chain(&maps));
     let webhook = options.webhook.start(&maps, &namespace, &input.objects, &mut findings);
-    let store = ObjectStore::new(input.objects, &maps, overrides.queues, webhook, &mut findings);
+    let store = ObjectStore::new(
+        input.objects,
+        &maps,
+        overrides.queues,
+        webhook,
+        &options.scheduler_names,
+        &mut findings,
+    );
     findings::print("warning", findings.warnings)?;
     if let count @ 1.. = findings.faults.len() {
         findings::print("error", findings.faults)?;

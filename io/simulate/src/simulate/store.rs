@@ -21,7 +21,7 @@ use super::workloads;
 use crate::findings::Findings;
 use crate::json::Manifest;
 use crate::queue_file::{self, Selection};
-use crate::{ConfigMap, Keys, decode, scheduler_maps};
+use crate::{ConfigMap, Keys, SchedulerNames, decode, scheduler_maps};
 
 const CREATED: &str = "/metadata/creationTimestamp";
 
@@ -46,11 +46,12 @@ impl ObjectStore {
         maps: &[&ConfigMap],
         queues: Option<Config>,
         webhook: Option<Webhook>,
+        names: &SchedulerNames,
         findings: &mut Findings,
     ) -> Self {
         findings.faults.extend(scheduler_maps::check_keys(maps).faults);
         let keys = Keys::read(maps, None).unwrap_or_default();
-        let mut decoder = keys.decoder();
+        let mut decoder = keys.decoder(names);
         let finished = finished_members(&objects, &mut decoder);
         let defaults = Defaults::new(&objects);
         let daemon_sets = DaemonSets::new(&objects, &defaults);

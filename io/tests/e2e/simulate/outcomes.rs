@@ -253,3 +253,22 @@ fn a_gang_runs_whole_or_not_at_all() {
         b Placed n1
     "#]].assert_eq(&runs.join("\n"));
 }
+
+#[test]
+fn the_manuals_training_job_runs_in_one_rack() {
+    let (_, rest) = include_str!("../../../../docs/workloads.md")
+        .split_once("runs in one rack:\n\n```yaml\n")
+        .unwrap();
+    let nodes = ["a1", "a2", "a3", "b1", "b2", "b3", "b4"].map(|name| {
+        let metadata =
+            format!("{name}, labels: {{example.com/rack: {}}}", name.chars().next().unwrap());
+        super::object("Node", &metadata, "status: {allocatable: {nvidia.com/gpu: 8}}")
+    });
+    let report =
+        super::report(&["-"], &(nodes.concat() + "---\n" + rest.split_once("```").unwrap().0));
+    let mut nodes = Vec::from_iter(
+        report["pods"].as_array().unwrap().iter().map(|it| it["node"].as_str().unwrap()),
+    );
+    nodes.sort();
+    assert_eq!(nodes, ["b1", "b2", "b3", "b4"]);
+}

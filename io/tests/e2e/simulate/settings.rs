@@ -87,3 +87,11 @@ fn helm_values_are_merged_as_helm_merges_them() {
     let (stderr, stdout, _) = run(&["simulate", "-"], input.as_bytes());
     assert!(stdout.contains("root.first") && stderr.is_empty(), "{stderr}{stdout}");
 }
+
+#[test]
+fn it_answers_to_other_scheduler_names_on_request() {
+    let input = cluster().replace("yunikorn", "volcano");
+    let outcome = |flags: &[&str]| report(flags, &input)["pods"][0]["node"].take();
+    assert_eq!(outcome(&["-", "--scheduler-name=other", "--scheduler-name=volcano"]), "n1");
+    assert_eq!(outcome(&["-"]), json!(null));
+}

@@ -6,6 +6,7 @@
 
 mod search;
 mod space;
+mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,6 +30,7 @@ use crate::sign::Sign;
 pub use search::search;
 use search::{fill, search_in_full};
 pub use space::{Member, Offer, Placements, Quotas, Space, hold_together, totals};
+use topology::Topology;
 
 const FEW_NODES: usize = 8;
 
@@ -51,7 +53,10 @@ pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Op
     }
     if room.limit_reached().is_none() {
         let members = Member::asks_of(gang, room.ledger())?;
-        if let Some(placements) = by_node_order(room, gang, &members, fit)? {
+        let topology = Topology::of(&members, gang.missing(), fit);
+        if topology.is_none()
+            && let Some(placements) = by_node_order(room, gang, &members, fit)?
+        {
             return Ok(Some(place(placements)));
         }
         let pool = Member::pool(&members, room, fit);
@@ -62,7 +67,11 @@ pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Op
             fit,
         );
         let space = Space::now(room, gang, nodes);
-        if let Ok(placements) = search(&members, gang.missing(), space, fit)? {
+        let found = match topology {
+            Some(topology) => topology.search(&members, gang.missing(), space, fit)?,
+            None => search(&members, gang.missing(), space, fit)?,
+        };
+        if let Ok(placements) = found {
             return Ok(Some(place(placements)));
         }
     }
