@@ -134,33 +134,33 @@ fn reads_every_setting() {
     check(
         FULL,
         expect![[r#"
-        root parent
-          all=false {} {"ops"}
-          users {"*": Max { resources: {}, applications: Some(9) }, "ann": Max { resources: {}, applications: Some(9) }}
-          {"alicorn.evictions.per.minute": "0"}
-        root.batch parent
-          max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
-          guaranteed {"vcore": 1000}
-          all=false {"ann", "bob", "system:serviceaccount:ci:bot"} {"dev"}
-        root.batch.007 leaf
-          max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
-          guaranteed {"vcore": 1000}
-          all=true {} {}
-        root.batch.no leaf
-          max {"pods": 10, "vcore": 500}
-          applications Some(3)
-        root.tenants parent
-          groups [("ops", Max { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("dev", Max { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("*", Max { resources: {}, applications: Some(1) })]
-        root.tenants.* leaf
-          max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
-          applications Some(2)
-          guaranteed {"vcore": 1000}
-          {"application.sort.policy": "fair", "version": "1.10"}
-          Fair, priority first: true
-        [(Provided, false), (Tag("namespace"), true), (User, true), (Fixed("root.batch.007"), false)]
-        NodeOrder { packs: true, weights: {"nvidia.com/gpu": 0.5, "vcore": 4.0} }
-        Preemption { between_queues: false, over_quota: true, evictions_per_minute: Some(0) }
-    "#]],
+            root parent
+              all=false {} {"ops"}
+              users {"*": Max { resources: {}, applications: Some(9) }, "ann": Max { resources: {}, applications: Some(9) }}
+              {"alicorn.evictions.per.minute": "0"}
+            root.batch parent
+              max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
+              guaranteed {"vcore": 1000}
+              all=false {"ann", "bob", "system:serviceaccount:ci:bot"} {"dev"}
+            root.batch.007 leaf
+              max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
+              guaranteed {"vcore": 1000}
+              all=true {} {}
+            root.batch.no leaf
+              max {"pods": 10, "vcore": 500}
+              applications Some(3)
+            root.tenants parent
+              groups [("ops", Max { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("dev", Max { resources: {"pods": 0, "vcore": 2000}, applications: None }), ("*", Max { resources: {}, applications: Some(1) })]
+            root.tenants.* leaf
+              max {"memory": 1073741824, "nvidia.com/gpu": 0, "vcore": 2000}
+              applications Some(2)
+              guaranteed {"vcore": 1000}
+              {"application.sort.policy": "fair", "version": "1.10"}
+              Fair, priority first: true
+            [(Provided, false), (Tag("namespace"), true), (User, true), (Fixed("root.batch.007"), false)]
+            NodeOrder { packs: true, packs_extended: false, weights: {"nvidia.com/gpu": 0.5, "vcore": 4.0} }
+            Preemption { between_queues: false, over_quota: true, evictions_per_minute: Some(0) }
+        "#]],
     );
 }
 
@@ -179,29 +179,29 @@ queues:
     check(
         &in_queue(queues),
         expect![[r#"
-        root parent
-        root.a parent
-          {"application.sort.policy": "fair", "preemption.policy": "fence", "priority.offset": "-5", "priority.policy": "Fence"}
-          Fair, priority first: true
-          priority fence: true, offset -5
-          preemption Fence after 30s, None
-        root.a.b parent
-          {"application.sort.policy": "fair", "preemption.delay": "1m", "preemption.policy": "Disabled", "priority.offset": "0", "priority.policy": "default", "quota.preemption.delay": "1h"}
-          Fair, priority first: true
-          preemption Disabled after 60s, Some(3600s)
-        root.a.b.* leaf
-          {"note": "x"}
-        root.a.b.c leaf
-          {"application.sort.policy": "Fair", "application.sort.priority": "Disabled", "preemption.delay": "soon", "preemption.policy": "Disabled", "priority.offset": "0", "priority.policy": "default", "quota.preemption.delay": "1h"}
-          Fifo, priority first: false
-          preemption Disabled after 30s, Some(3600s)
-        root.a.d leaf
-          {"application.sort.policy": "fair", "preemption.policy": "default", "priority.offset": "0", "priority.policy": "default"}
-          Fair, priority first: true
-        [(Provided, false)]
-        NodeOrder { packs: false, weights: {"memory": 1.0, "vcore": 1.0} }
-        Preemption { between_queues: true, over_quota: false, evictions_per_minute: None }
-    "#]],
+            root parent
+            root.a parent
+              {"application.sort.policy": "fair", "preemption.policy": "fence", "priority.offset": "-5", "priority.policy": "Fence"}
+              Fair, priority first: true
+              priority fence: true, offset -5
+              preemption Fence after 30s, None
+            root.a.b parent
+              {"application.sort.policy": "fair", "preemption.delay": "1m", "preemption.policy": "Disabled", "priority.offset": "0", "priority.policy": "default", "quota.preemption.delay": "1h"}
+              Fair, priority first: true
+              preemption Disabled after 60s, Some(3600s)
+            root.a.b.* leaf
+              {"note": "x"}
+            root.a.b.c leaf
+              {"application.sort.policy": "Fair", "application.sort.priority": "Disabled", "preemption.delay": "soon", "preemption.policy": "Disabled", "priority.offset": "0", "priority.policy": "default", "quota.preemption.delay": "1h"}
+              Fifo, priority first: false
+              preemption Disabled after 30s, Some(3600s)
+            root.a.d leaf
+              {"application.sort.policy": "fair", "preemption.policy": "default", "priority.offset": "0", "priority.policy": "default"}
+              Fair, priority first: true
+            [(Provided, false)]
+            NodeOrder { packs: false, packs_extended: true, weights: {"memory": 1.0, "vcore": 1.0} }
+            Preemption { between_queues: true, over_quota: false, evictions_per_minute: None }
+        "#]],
     );
 }
 
@@ -225,7 +225,7 @@ fn an_empty_file_gives_each_namespace_a_queue() {
             root parent
               all=true {} {}
             [(Tag("namespace"), true)]
-            NodeOrder { packs: false, weights: {"memory": 1.0, "vcore": 1.0} }
+            NodeOrder { packs: false, packs_extended: true, weights: {"memory": 1.0, "vcore": 1.0} }
             Preemption { between_queues: true, over_quota: false, evictions_per_minute: None }
         "#]],
     );
@@ -243,7 +243,7 @@ fn a_root_is_inserted_unless_it_stands_alone() {
             root.a leaf
             root.root leaf
             [(Provided, false)]
-            NodeOrder { packs: false, weights: {"memory": 1.0, "vcore": 1.0} }
+            NodeOrder { packs: false, packs_extended: true, weights: {"memory": 1.0, "vcore": 1.0} }
             Preemption { between_queues: true, over_quota: false, evictions_per_minute: None }
         "#]],
     );
@@ -252,7 +252,7 @@ fn a_root_is_inserted_unless_it_stands_alone() {
         expect![[r#"
             root parent
             [(Provided, false)]
-            NodeOrder { packs: false, weights: {"memory": 1.0, "vcore": 1.0} }
+            NodeOrder { packs: false, packs_extended: true, weights: {"memory": 1.0, "vcore": 1.0} }
             Preemption { between_queues: true, over_quota: false, evictions_per_minute: None }
         "#]],
     );
