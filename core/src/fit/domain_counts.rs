@@ -1,6 +1,6 @@
 //! How many matching pods each topology domain holds, for one spread constraint or affinity term of a waiting pod.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use im::{OrdMap, OrdSet};
 
@@ -48,6 +48,8 @@ pub(super) enum Purpose {
     Spread(SpreadNodes),
     Affinity,
     AntiAffinity,
+    /// A gang's required topology.
+    Gang,
 }
 
 /// The nodes that a spread constraint counts.
@@ -93,7 +95,7 @@ impl Query {
             pods: vec![term.pods.clone()],
             purpose: Purpose::AntiAffinity,
         };
-        let of_gang = |term| Self { purpose: Purpose::Affinity, ..anti_affinity(term) };
+        let of_gang = |term| Self { purpose: Purpose::Gang, ..anti_affinity(term) };
         let spreads = constraints.spread.iter().map(spread);
         spreads
             .chain(constraints.affinity.iter().map(affinity))
@@ -111,9 +113,16 @@ impl Query {
                     && nodes.selected_by.as_ref().is_none_or(|constraints| constraints.select(node))
                     && nodes.tolerated_by.as_ref().is_none_or(|it| it.tolerate_taints(&node.taints))
             }
-            Purpose::Affinity | Purpose::AntiAffinity => true,
+            Purpose::Affinity | Purpose::AntiAffinity | Purpose::Gang => true,
         };
         node.labels.get(self.topology_key.as_str()).filter(|_| counted)
+    }
+
+    /// The domain of pods whose node is not known. A gang's members may still run there, so no other is its first.
+    pub fn domain_of_orphans(&self) -> Option<&'static Text> {
+        // No label can have this value.
+        static UNKNOWN: LazyLock<Text> = LazyLock::new(|| "an unknown domain".into());
+        (self.purpose == Purpose::Gang).then(|| &*UNKNOWN)
     }
 
     pub fn counts(
@@ -186,7 +195,7 @@ impl DomainCounts {
             // A new domain may be the one that `minDomains` waits for.
             Purpose::Spread(_) => pods < 0 || self.least() > least || old.nodes == 0,
             // With no matching pod left anywhere, a pod that matches itself may be the first again.
-            Purpose::Affinity => old.pods == 0 || self.domains.is_empty(),
+            Purpose::Affinity | Purpose::Gang => old.pods == 0 || self.domains.is_empty(),
             Purpose::AntiAffinity => new.pods == 0,
         }
     }

@@ -295,8 +295,8 @@ impl Cluster {
 
     /// The nodes in the domains that hold a pod which one of its affinity terms matches, if there are at most `most`.
     pub fn near(&self, class: FitClass, most: usize) -> Option<BTreeSet<NodeName>> {
-        let queries =
-            self.classes.get(class)?.queries.iter().filter(|it| it.purpose == Purpose::Affinity);
+        let queries = self.classes.get(class)?.queries.iter();
+        let queries = queries.filter(|it| matches!(it.purpose, Purpose::Affinity | Purpose::Gang));
         let near = queries.filter_map(|query| {
             // With no such pod anywhere, it may be the first of its kind.
             let counts =

@@ -143,8 +143,9 @@ impl Topology {
         if let Some(groups) = &mut self.groups {
             groups.count(pod, name, change);
         }
-        if let Some(node) = node {
-            self.count_in_domains(pod, node, change, namespaces, &mut helped);
+        match node {
+            Some(node) => self.count_in_domains(pod, node, change, namespaces, &mut helped),
+            None => self.count_orphan(pod, change, namespaces, &mut helped),
         }
         helped
     }
@@ -162,6 +163,7 @@ impl Topology {
         self.add_to(spreads.cloned().collect(), node, change, 0, &mut helped);
         for pod in info.pods() {
             self.count_in_domains(pod, node, change, namespaces, &mut helped);
+            self.count_orphan(pod, -change, namespaces, &mut helped);
         }
         helped
     }
@@ -213,6 +215,24 @@ impl Topology {
         }
     }
 
+    fn count_orphan(
+        &mut self,
+        pod: &Pod,
+        change: i64,
+        namespaces: &Namespaces,
+        helped: &mut Helped,
+    ) {
+        let counting = (self.counts.candidates(&pod.labels).map(|(query, _)| query))
+            .filter(|query| query.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces))
+            .filter_map(|query| Some((query.clone(), query.domain_of_orphans()?)));
+        for (query, domain) in Vec::from_iter(counting) {
+            let counts = self.counts.entry(&query);
+            if counts.add(&query.purpose, domain, 0, change) {
+                helped.classes.extend(&counts.subscribers);
+            }
+        }
+    }
+
     fn add_to(
         &mut self,
         queries: Vec<Arc<Query>>,
@@ -256,7 +276,10 @@ impl Topology {
             if query.counts(&group.namespace, &group.labels, group.terminating, namespaces) {
                 meter.charge(Visit::Node, nodes.len());
                 for (name, pods) in nodes {
-                    if let Some(domain) = node_infos.get(name).and_then(domain_of) {
+                    let node = node_infos.get(name).and_then(NodeInfo::node);
+                    if let Some(domain) =
+                        node.map_or(query.domain_of_orphans(), |it| query.domain(it))
+                    {
                         domains.entry(domain).or_default().1 += pods;
                     }
                 }

@@ -137,9 +137,15 @@ impl<'a> Scene<'a> {
                 all.filter(|(_, at)| label(at, &term.topology_key).is_some())
             };
             let mut all = members(&self.placed).chain(members(&self.perhaps));
+            let is_orphan = |(other, at): &Placed<'_>| {
+                other.uid != pod.uid
+                    && !self.nodes.contains_key(at)
+                    && self.matches(&term.pods, other)
+            };
+            let is_first =
+                members(&self.placed).next().is_none() && !self.placed.iter().any(is_orphan);
             label(node, &term.topology_key).is_some()
-                && (members(&self.placed).next().is_none()
-                    || all.any(|(_, at)| share_domain(node, at, term)))
+                && (is_first || all.any(|(_, at)| share_domain(node, at, term)))
         };
         topology.preferred().is_none_or(|key| label(node, key).is_some())
             && topology.required().is_none_or(is_near)

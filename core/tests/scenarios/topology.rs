@@ -135,3 +135,14 @@ fn what_cannot_be_honoured_is_named() {
           => bind lone to n1
     "#]]);
 }
+
+#[test]
+fn a_member_whose_node_is_deleted_keeps_newcomers_out_of_other_domains_until_it_has_gone() {
+    check(expect![[r#"
+        given node a1 label.rack=a; node b1 label.rack=b; podgroup g min=2; pod p1,p2 podgroup=g required=rack on=a1; delete node a1
+        pod p3 podgroup=g required=rack
+          => p3 waits, Unschedulable: 0/1 nodes are available: 1 node(s) had another rack than its gang.
+        delete pod p1,p2
+          => bind p3 to b1
+    "#]]);
+}
