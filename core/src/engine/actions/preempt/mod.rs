@@ -80,21 +80,21 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     let least = pending.least_cost(room.class, ledger.now());
     let plans = is_entitled.then(|| plan(room, Grounds::Right, least, fit)).transpose()?.flatten();
     let Some((mut plans, cost)) = plans else {
-        if is_entitled && let Some(report) = spared(room, fit)? {
+        let release = room.gang.map(|gang| gang::move_for_plan(room, gang, fit)).transpose()?;
+        if let Some(release) = release.flatten() {
+            return Ok(Preemption::Go(vec![release]));
+        } else if is_entitled && let Some(report) = spared(room, fit)? {
             return Ok(Preemption::InVain(Some(Box::new(report))));
         }
-        let Some(gang) = room.gang else {
-            // Where an ask lacks no room, or lacks quota, a larger one can have other rights.
-            let index = pending.candidates();
-            let lacks_only_room = index.outdated().is_empty()
-                && !index.may_have_room(&room.class.needs.resources)
-                && !Quota::of(room).is_short();
-            let note = lacks_only_room
-                .then(|| Box::new(Update::InVain(room.class.clone(), priority).into()));
-            return Ok(Preemption::InVain(note));
-        };
-        let release = gang::move_for_plan(room, gang, fit)?;
-        return Ok(release.map_or(Preemption::InVain(None), |it| Preemption::Go(vec![it])));
+        // Where an ask lacks no room, or lacks quota, a larger one can have other rights.
+        let index = pending.candidates();
+        let lacks_only_room = room.gang.is_none()
+            && index.outdated().is_empty()
+            && !index.may_have_room(&room.class.needs.resources)
+            && !Quota::of(room).is_short();
+        let note =
+            lacks_only_room.then(|| Box::new(Update::InVain(room.class.clone(), priority).into()));
+        return Ok(Preemption::InVain(note));
     };
     let (mut evictions, mut allowed) = (0, 0);
     for plan in &plans {
