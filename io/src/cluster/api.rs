@@ -173,6 +173,14 @@ impl Api {
     }
 }
 
+/// For a write whose answer is not read. The server then spends least on it, and still describes a failure in JSON.
+pub(super) fn briefly_answered(request: Request) -> Request {
+    const FORMATS: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+    let mut request = request?;
+    request.headers_mut().insert(http::header::ACCEPT, http::HeaderValue::from_static(FORMATS));
+    Ok(request)
+}
+
 pub(super) fn pods_in(namespace: &NamespaceName) -> kube::core::Request {
     kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/pods"))
 }

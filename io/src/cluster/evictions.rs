@@ -7,7 +7,7 @@ use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::json;
 use tracing::debug;
 
-use super::api::{Api, Request, pods_in};
+use super::api::{Api, Request, briefly_answered, pods_in};
 use super::api_health::Right;
 use super::failure::Failure;
 use crate::daemon::{Inbox, Input};
@@ -63,7 +63,7 @@ impl Evictions {
     fn send(&self, attempt: Attempt, pod: PodRef, right: Right, request: Request) {
         let Self { api, inbox } = self.clone();
         tokio::spawn(async move {
-            let outcome = match api.call_and_report(&right, request).await {
+            let outcome = match api.call_and_report(&right, briefly_answered(request)).await {
                 Err(cause) if !is_gone(&pod, &cause) => {
                     WriteOutcome::Failed(cause.to_string().into())
                 }

@@ -8,7 +8,7 @@ use alicorn_core::{Attempt, Event, WriteOutcome};
 use kube::core::params::{GetParams, PostParams};
 use tracing::debug;
 
-use super::api::{Api, pods_in};
+use super::api::{Api, briefly_answered, pods_in};
 use super::api_health::Right;
 use crate::daemon::{Inbox, Input};
 
@@ -48,7 +48,7 @@ impl Placeholders {
         let pods = pods_in(&placeholder.originator.namespace);
         let manifest = self.settings.get_or_init(Default::default).manifest(placeholder);
         let create = pods.create(&PostParams::default(), manifest.into());
-        match self.api.call_and_report(&CREATE, create).await {
+        match self.api.call_and_report(&CREATE, briefly_answered(create)).await {
             Ok(_) => Ok(Event::CreationAnswered { attempt, outcome: WriteOutcome::Written }),
             // The watch leaves out finished pods, so only a read shows who has the name.
             Err(failure) if failure.says(409, "already exists") => {

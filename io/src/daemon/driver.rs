@@ -10,7 +10,7 @@ use tracing::{debug, error, warn};
 
 use super::Input;
 use super::clock::Clock;
-use super::decision_log::{DecisionLog, application_and_queue};
+use super::decision_log::DecisionLog;
 use crate::cluster::{Binds, Evictions, KubeEvent, Placeholders, StatusWriter, VolumeWrites};
 use crate::grpc::RequestSender;
 use crate::live_metrics::LiveMetrics;
@@ -114,7 +114,9 @@ impl Driver {
         if let Effect::Announce { pod, reason: EventReason::Scheduled, .. } = effect
             && let Some(bound) = state.pod(&pod.uid).filter(|it| !it.is_placeholder())
         {
-            self.metrics.observe_wait(application_and_queue(pod, state).1, bound.created);
+            let id = bound.submission.as_ref().map(|it| &it.application);
+            let queue = id.and_then(|id| state.engine()?.queue_of(id));
+            self.metrics.observe_wait(queue.cloned().unwrap_or_default(), bound.created);
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use tracing::{debug, warn};
 
 use super::Backlog;
-use crate::cluster::api::{Request, Response};
+use crate::cluster::api::{Request, Response, briefly_answered};
 use crate::cluster::api_health::Right;
 
 const CAPACITY: usize = 200_000;
@@ -141,8 +141,10 @@ impl Backlog for Events {
             "reportingController": "yunikorn",
             "reportingInstance": *INSTANCE,
         });
-        kube::core::Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"))
-            .create(&PostParams::default(), body.to_string().into())
+        let events = kube::core::Request::new(format!(
+            "/apis/events.k8s.io/v1/namespaces/{namespace}/events"
+        ));
+        briefly_answered(events.create(&PostParams::default(), body.to_string().into()))
     }
 
     fn finish(&mut self, (event, _): Self::Write, response: Response) {
