@@ -70,8 +70,19 @@ impl Figures {
     }
 
     pub fn median(&self, case: &str, contender: &str, measure: Measure) -> Option<f64> {
+        median(self.samples(case, contender, measure)?)
+    }
+
+    /// Of the samples of all these cases. It varies less between runs than a median of so few.
+    pub fn geometric_mean(&self, cases: &[&str], contender: &str, measure: Measure) -> Option<f64> {
+        let all = cases.iter().map(|case| self.samples(case, contender, measure));
+        let all = all.collect::<Option<Vec<_>>>()?.concat();
+        Some((all.iter().map(|it| it.ln()).sum::<f64>() / all.len() as f64).exp())
+    }
+
+    fn samples(&self, case: &str, contender: &str, measure: Measure) -> Option<&[f64]> {
         let row = self.0.iter().find(|row| row.case == case && row.contender == contender)?;
-        median(row.samples.get(&measure)?)
+        Some(row.samples.get(&measure)?)
     }
 
     /// In Markdown, from this row on. A cell is a median, and then the least and the greatest sample.

@@ -105,14 +105,15 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         match suite {
             Suite::Drain => {
                 let limit = options.baseline.is_none().then_some(Contender::Limit);
-                let contenders = [&schedulers[..], limit.as_slice()].concat();
-                // Round by round, so that a drift in the machine's speed favours no contender.
+                let mut contenders = [&schedulers[..], limit.as_slice()].concat();
+                // Round by round, and back and forth, so that a drift in the machine's speed favours no contender.
                 for _ in 0..rounds {
                     for workload in patterns.iter().map(|pattern| sized(*pattern, 1000, 5000)) {
                         for contender in &contenders {
                             runs::drain(workload, contender, &mut figures)?;
                         }
                     }
+                    contenders.reverse();
                 }
             }
             Suite::Churn => {

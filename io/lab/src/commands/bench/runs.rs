@@ -20,8 +20,8 @@ pub(super) const BACKLOG: &str = "backlog";
 pub(super) const EARLY_CHURN: &str = "second quarter";
 pub(super) const LATE_CHURN: &str = "last quarter";
 
-/// A scheduler that writes no Event for this long has dropped the rest.
-const EVENT_SILENCE_SECONDS: u64 = 5;
+/// A scheduler that writes no `Scheduled` Event for this long has dropped the rest. Other Events may come first.
+const EVENT_SILENCE_SECONDS: u64 = 15;
 const SCHEDULED: &str = "/api/v1/events?fieldSelector=reason=Scheduled";
 
 /// The rate runs from the first bind to the last. The costs run from the start to the last Event.

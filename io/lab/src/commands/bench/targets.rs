@@ -52,13 +52,12 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
         let (own, theirs) = (ours(case, ProcessorMsPerPod), kube(case, ProcessorMsPerPod));
         add(&format!("{case}: CPU to kube-scheduler's"), own, theirs, AtMost(0.125));
     }
-    for case in Pattern::ALL.map(Pattern::name) {
-        add(
-            &format!("{case}: rate to the baseline's"),
-            rate(case, ALICORN),
-            rate(case, BASELINE),
-            AtLeast(0.9),
-        );
+    let all = Pattern::ALL.map(Pattern::name);
+    let each = all.iter().map(|case| (*case, std::slice::from_ref(case)));
+    for (name, cases) in each.chain([("all workloads", all.as_slice())]) {
+        let [own, theirs] =
+            [ALICORN, BASELINE].map(|it| figures.geometric_mean(cases, it, PodsPerSecond));
+        add(&format!("{name}: rate to the baseline's"), own, theirs, AtLeast(0.9));
     }
     for (name, measure, most) in [("memory", PeakMib, 0.25), ("time", SecondsToFirstBind, 1.0)] {
         let name = format!("restart: {name} to kube-scheduler's");
