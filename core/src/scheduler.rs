@@ -146,6 +146,13 @@ impl State {
         self.lifecycle.cluster().is_inert(class)
     }
 
+    /// How well each of these nodes meets a waiting pod's soft constraints, beside the others. The greatest is best.
+    /// `None` unless a node is being sought for the pod.
+    pub fn scores(&self, uid: &PodUid, nodes: &[NodeName]) -> Option<Vec<i64>> {
+        let (pod, class) = self.lifecycle.asks().find(|(pod, _)| pod.uid == *uid)?;
+        Some(self.lifecycle.cluster().scores(pod, class, nodes).iter().map(|it| it.points).collect())
+    }
+
     /// Whether the engine has been sent all that it should choose by. The built-in one rests until then.
     pub fn has_told_all(&self) -> bool {
         self.readiness() == Readiness::Ready && !self.is_busy()

@@ -477,8 +477,36 @@ pub(crate) struct Assumed<'a> {
     pub same: usize,
 }
 
-/// What only a shim in the engine's own process can tell. It saves work, and each default is always safe.
+/// How well a node meets a pod's soft constraints, beside the nodes that it was compared with.
+#[derive(Clone, Copy)]
+pub(crate) struct Score {
+    pub points: i64,
+    /// No node of the cluster would get more.
+    pub is_ideal: bool,
+}
+
+impl Score {
+    /// For a pod to which all nodes are the same.
+    pub const EQUAL: Self = Self { points: 0, is_ideal: true };
+}
+
+/// What only a shim in the engine's own process can tell. Each default is always safe.
 pub(crate) trait LocalFit: Fit {
+    /// `false` if all nodes have the same [`Score`] for every pod of the class.
+    fn may_prefer(&self, _class: FitClass) -> bool {
+        false
+    }
+
+    /// Of each of these nodes for the ask, under these changes.
+    fn scores(
+        &mut self,
+        _ask: (&AllocationKey, FitClass),
+        nodes: &[NodeName],
+        _changes: Assumed<'_>,
+    ) -> Vec<Score> {
+        vec![Score::EQUAL; nodes.len()]
+    }
+
     /// The nodes that pass the class's node selector, node affinity and tolerations, if there are at most `most`.
     fn pool(&self, _class: FitClass, _most: usize) -> Option<BTreeSet<NodeName>> {
         None

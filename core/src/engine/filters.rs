@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::slice::{Serials, Slice};
 use crate::meter::Visit;
 use crate::model::NodeName;
-use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit};
+use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
 pub struct Filters<'a> {
     fit: &'a mut dyn LocalFit,
@@ -59,6 +59,12 @@ impl<'a> Filters<'a> {
         let nodes = self.fit.near(class, most, Assumed { parts: &self.assumed, same });
         self.slice.charge(Visit::Node, 2 + nodes.as_ref().map_or(0, BTreeSet::len));
         Pool(nodes)
+    }
+
+    pub fn scores(&mut self, ask: (&AllocationKey, FitClass), nodes: &[NodeName]) -> Vec<Score> {
+        self.slice.charge(Visit::Node, 2 + 2 * nodes.len());
+        let same = if self.assumed.is_empty() { 0 } else { self.same_as_last() };
+        self.fit.scores(ask, nodes, Assumed { parts: &self.assumed, same })
     }
 
     /// Whether the node refuses the class, whichever of its pods leave.

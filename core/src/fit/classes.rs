@@ -72,14 +72,12 @@ impl Classes {
         labels.iter().for_each(|(key, _)| sign.count(&mut self.label_keys, key));
     }
 
-    pub fn create(&mut self, profile: Profile) -> Arc<[Arc<Query>]> {
+    pub fn create(&mut self, profile: Profile, queries: Arc<[Arc<Query>]>) {
         self.created += 1;
         let id = FitClass(self.created);
-        let queries = Query::all_of(&profile);
         self.by_label.link(&profile.labels, &id, Sign::Added);
         self.by_profile.insert(profile.clone(), id);
-        self.by_id.insert(id, Class { profile, queries: queries.clone(), holders: 1 });
-        queries
+        self.by_id.insert(id, Class { profile, queries, holders: 1 });
     }
 
     /// Returns whether the class exists.

@@ -50,12 +50,15 @@ pub(super) enum Purpose {
     AntiAffinity,
     /// A gang's required topology.
     Gang,
+    /// This and the next only rank nodes.
+    PreferredSpread(SpreadNodes),
+    PreferredAffinity,
 }
 
 /// The nodes that a spread constraint counts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SpreadNodes {
-    /// The topology keys of all the pod's spread constraints. A node must have every one.
+    /// The topology keys of all the pod's spread constraints of this kind, hard or soft. A node must have every one.
     keys: Vec<Text>,
     selected_by: Option<Arc<NodeConstraints>>,
     tolerated_by: Option<Arc<NodeConstraints>>,
@@ -68,19 +71,19 @@ impl Selects for Arc<Query> {
 }
 
 impl Query {
-    /// One per spread constraint, then per affinity term, then per anti-affinity term, each in the pod's order. The
-    /// last is for its gang's required topology.
+    /// One per spread constraint, then per affinity term, then per anti-affinity term, each in the pod's order. Then
+    /// one for its gang's required topology, and last those for its preferred terms and its soft spread.
     pub fn all_of(profile: &Profile) -> Arc<[Arc<Self>]> {
         let constraints = &profile.constraints;
-        let spread = |spread: &Spread| Self {
+        let spread = |spread: &Spread, all: &[Spread], purpose: fn(SpreadNodes) -> Purpose| Self {
             topology_key: spread.topology_key.clone(),
             pods: vec![PodMatcher {
                 labels: spread.labels.clone(),
                 namespaces: vec![profile.namespace.clone()],
                 namespace_selector: None,
             }],
-            purpose: Purpose::Spread(SpreadNodes {
-                keys: constraints.spread.iter().map(|spread| spread.topology_key.clone()).collect(),
+            purpose: purpose(SpreadNodes {
+                keys: all.iter().map(|spread| spread.topology_key.clone()).collect(),
                 selected_by: spread.honours_affinity.then(|| constraints.node.clone()),
                 tolerated_by: spread.honours_taints.then(|| constraints.node.clone()),
             }),
@@ -96,11 +99,18 @@ impl Query {
             purpose: Purpose::AntiAffinity,
         };
         let of_gang = |term| Self { purpose: Purpose::Gang, ..anti_affinity(term) };
-        let spreads = constraints.spread.iter().map(spread);
+        let preferred = constraints.preferences.iter().flat_map(|it| {
+            let terms = (it.pods.iter())
+                .map(|(_, term)| Self { purpose: Purpose::PreferredAffinity, ..anti_affinity(term) });
+            terms.chain(it.spread.iter().map(|one| spread(one, &it.spread, Purpose::PreferredSpread)))
+        });
+        let spreads =
+            constraints.spread.iter().map(|it| spread(it, &constraints.spread, Purpose::Spread));
         spreads
             .chain(constraints.affinity.iter().map(affinity))
             .chain(constraints.anti_affinity.iter().map(anti_affinity))
             .chain(constraints.required_topology().map(of_gang))
+            .chain(preferred)
             .map(Arc::new)
             .collect()
     }
@@ -108,12 +118,12 @@ impl Query {
     /// The node's domain, if its pods count.
     pub fn domain<'a>(&self, node: &'a Node) -> Option<&'a Text> {
         let counted = match &self.purpose {
-            Purpose::Spread(nodes) => {
+            Purpose::Spread(nodes) | Purpose::PreferredSpread(nodes) => {
                 nodes.keys.iter().all(|key| node.labels.get(key.as_str()).is_some())
                     && nodes.selected_by.as_ref().is_none_or(|constraints| constraints.select(node))
                     && nodes.tolerated_by.as_ref().is_none_or(|it| it.tolerate_taints(&node.taints))
             }
-            Purpose::Affinity | Purpose::AntiAffinity | Purpose::Gang => true,
+            Purpose::Affinity | Purpose::AntiAffinity | Purpose::Gang | Purpose::PreferredAffinity => true,
         };
         node.labels.get(self.topology_key.as_str()).filter(|_| counted)
     }
@@ -138,7 +148,7 @@ impl Query {
 
     /// Only spread cares about domains that hold no matching pod.
     pub fn is_spread(&self) -> bool {
-        matches!(self.purpose, Purpose::Spread(_))
+        matches!(self.purpose, Purpose::Spread(_) | Purpose::PreferredSpread(_))
     }
 }
 
@@ -178,6 +188,10 @@ impl DomainCounts {
         self.levels.get_min().map_or(0, |(pods, _)| *pods)
     }
 
+    pub fn most(&self) -> i64 {
+        self.levels.get_max().map_or(0, |(pods, _)| *pods)
+    }
+
     /// Returns whether the change could let a subscriber onto a node that refused it.
     pub fn add(&mut self, purpose: &Purpose, name: &Text, nodes: i64, pods: i64) -> bool {
         let least = self.least();
@@ -197,6 +211,7 @@ impl DomainCounts {
             // With no matching pod left anywhere, a pod that matches itself may be the first again.
             Purpose::Affinity | Purpose::Gang => old.pods == 0 || self.domains.is_empty(),
             Purpose::AntiAffinity => new.pods == 0,
+            Purpose::PreferredSpread(_) | Purpose::PreferredAffinity => false,
         }
     }
 }

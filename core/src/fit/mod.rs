@@ -9,6 +9,7 @@ mod label_groups;
 mod node_filters;
 mod node_info;
 mod pools;
+mod scores;
 mod summary;
 mod topology;
 mod volumes;
@@ -28,7 +29,7 @@ use crate::sign::{Sign, replace};
 pub(crate) use by_label::ByLabel;
 pub(crate) use by_selector::{BySelector, Selects};
 use classes::{Class, Classes};
-use domain_counts::Purpose;
+use domain_counts::{Purpose, Query};
 pub(crate) use filters::FilterReason;
 pub(crate) use node_info::NodeInfo;
 use pools::{Pool, Pools};
@@ -54,6 +55,8 @@ pub(crate) struct Cluster {
     pools: Pools,
     topology: Topology,
     storage: Storage,
+    /// How many `PreferNoSchedule` taints the nodes have.
+    soft_taints: usize,
     /// The nodes and fit classes for which a filter may have begun to pass since the last [`Self::take_openings`].
     openings: OrdSet<Scope>,
     /// A selector has begun to read another label key, so pods of one fit class may now differ.
@@ -93,6 +96,8 @@ impl Cluster {
         self.version += 1;
         let mut info = self.node_infos.remove(name).unwrap_or_default();
         let old = info.known.take();
+        self.soft_taints += node.as_ref().map_or(0, |it| it.soft_taints.len());
+        self.soft_taints -= old.as_ref().map_or(0, |(it, _)| it.soft_taints.len());
         let [was, is] = [old.as_ref().map(|(old, _)| old), node.as_ref()].map(|node| {
             // Every field is named, so that the compiler asks whether the filters read a new one.
             let Node {
@@ -104,6 +109,7 @@ impl Cluster {
                 name: _,
                 allocatable: _,
                 warnings: _,
+                soft_taints: _,
             } = &**node?;
             Some((labels, taints, cordoned, features))
         });
@@ -166,7 +172,8 @@ impl Cluster {
                 let Constraints { host_ports, anti_affinity, volumes, .. } = constraints.as_ref();
                 (labels, terminating, request, host_ports, anti_affinity, volumes)
             });
-        if let Some(info) = self.node_infos.get_mut(node).filter(|_| was == is) {
+        let weighs_the_same = old.constraints.weighted_terms().eq(new.constraints.weighted_terms());
+        if let Some(info) = self.node_infos.get_mut(node).filter(|_| was == is && weighs_the_same) {
             info.refresh(new);
             return Ok(());
         }
@@ -198,28 +205,15 @@ impl Cluster {
         if self.classes.hold(class) {
             return;
         }
-        let Constraints { node, affinity, anti_affinity, spread, volumes, .. } =
-            pod.constraints.as_ref();
-        let of_gang = pod.constraints.required_topology();
-        if !(affinity.is_empty()
-            && anti_affinity.is_empty()
-            && spread.is_empty()
-            && of_gang.is_none())
-        {
-            let of_spread =
-                spread.iter().flat_map(|it| &it.labels).flat_map(|selector| &selector.0);
-            self.watch(
-                affinity
-                    .iter()
-                    .chain(anti_affinity)
-                    .chain(of_gang)
-                    .flat_map(Selects::requirements)
-                    .chain(of_spread),
-            );
+        let Constraints { node, volumes, .. } = pod.constraints.as_ref();
+        let queries = Query::all_of(&self.topology.profile(pod));
+        if !queries.is_empty() {
+            self.watch(queries.iter().flat_map(Selects::requirements));
         }
         self.pools.hold(node, &self.node_infos, &mut self.meter);
         self.storage.subscribe(class, volumes, Sign::Added);
-        for query in self.classes.create(self.topology.profile(pod)).iter() {
+        self.classes.create(self.topology.profile(pod), queries.clone());
+        for query in queries.iter() {
             self.topology.subscribe(
                 class,
                 query,
@@ -256,6 +250,7 @@ impl Cluster {
                 spread,
                 volumes,
                 topology,
+                preferences: _,
             } = class.profile.constraints.as_ref();
             host_ports.is_empty()
                 && affinity.is_empty()
@@ -272,13 +267,14 @@ impl Cluster {
         self.is_inert(class) && !self.classes.get(class).is_some_and(is_shunned)
     }
 
-    /// Whether the pod's place bears on which nodes admit the class.
+    /// Whether the pod's place bears on which nodes admit the class, or may bear on their scores.
     pub fn affects(&self, pod: &Pod, class: FitClass) -> bool {
         self.classes.get(class).is_some_and(|Class { profile, queries, .. }| {
             let (ours, theirs, namespaces) =
                 (&profile.constraints, &pod.constraints, &self.namespaces);
             !(ours.host_ports.is_empty() || theirs.host_ports.is_empty())
                 || !(ours.volumes.is_empty() || theirs.volumes.is_empty())
+                || theirs.weighted_terms().next().is_some()
                 || queries
                     .iter()
                     .any(|it| it.counts(&pod.namespace, &pod.labels, pod.terminating, namespaces))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::by_label::ByLabel;
-use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, Taint, TaintEffect};
+use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, Taint, TaintEffect, Toleration};
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
@@ -29,12 +29,8 @@ impl NodeConstraints {
     }
 
     pub(super) fn select(&self, node: &Node) -> bool {
-        let matches = |term: &NodeTerm| {
-            term.labels.matches(&node.labels)
-                && term.name.iter().all(|test| test.accepts(Some(node.name.as_str())))
-        };
         self.selector.matches(&node.labels)
-            && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(matches))
+            && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(|it| it.matches(node)))
     }
 
     /// The only nodes worth trying, if the selector or every term says which labels or names they have.
@@ -60,10 +56,22 @@ impl NodeConstraints {
     }
 
     fn tolerate(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
-        self.tolerations.iter().any(|toleration| {
-            toleration.key.as_ref().is_none_or(|tolerated| tolerated.as_str() == key)
-                && toleration.value.as_ref().is_none_or(|tolerated| tolerated.as_str() == value)
-                && toleration.effect.is_none_or(|tolerated| tolerated == effect)
-        })
+        let has_effect = |it: &Toleration| it.effect.is_none_or(|tolerated| tolerated == effect);
+        self.tolerations.iter().any(|it| it.matches(key, value) && has_effect(it))
+    }
+}
+
+impl NodeTerm {
+    pub(super) fn matches(&self, node: &Node) -> bool {
+        self.labels.matches(&node.labels)
+            && self.name.iter().all(|test| test.accepts(Some(node.name.as_str())))
+    }
+}
+
+impl Toleration {
+    /// Whatever the taint's effect.
+    pub(super) fn matches(&self, key: &str, value: &str) -> bool {
+        self.key.as_ref().is_none_or(|tolerated| tolerated.as_str() == key)
+            && self.value.as_ref().is_none_or(|tolerated| tolerated.as_str() == value)
     }
 }

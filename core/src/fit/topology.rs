@@ -23,6 +23,9 @@ pub(super) struct Topology {
     counts: BySelector<Arc<Query>, DomainCounts>,
     /// The anti-affinity terms of pods on nodes, with the number of such pods in each domain.
     anti_affinities: BySelector<PodTerm, Counts>,
+    /// Their weighted terms, with the sum of the weights in each domain. These are held against a pod's own labels, so
+    /// they need no groups.
+    weighted_terms: BySelector<PodTerm, Counts>,
     /// `None` until the first selector is met, so that a cluster without any pays nothing.
     groups: Option<LabelGroups>,
     /// The queries that came while pods were being regrouped. Their counts are too low.
@@ -40,7 +43,7 @@ pub(super) struct Helped {
 
 impl Topology {
     pub fn is_empty(&self) -> bool {
-        self.counts.is_empty() && self.anti_affinities.is_empty() && self.groups.is_none()
+        self.counts.is_empty() && self.anti_affinities.is_empty() && self.weighted_terms.is_empty() && self.groups.is_none()
     }
 
     pub fn counts(&self, query: &Arc<Query>) -> Option<&DomainCounts> {
@@ -50,6 +53,10 @@ impl Topology {
     /// The anti-affinity terms of placed pods that may match a pod with these labels.
     pub fn anti_affinities(&self, labels: &Labels) -> impl Iterator<Item = (&PodTerm, &Counts)> {
         self.anti_affinities.candidates(labels)
+    }
+
+    pub fn weighted_terms(&self) -> &BySelector<PodTerm, Counts> {
+        &self.weighted_terms
     }
 
     pub fn profile(&self, pod: &Pod) -> Profile {
@@ -211,6 +218,14 @@ impl Topology {
             }
             if domains.is_empty() {
                 self.anti_affinities.remove(term);
+            }
+        }
+        for (weight, term) in pod.constraints.weighted_terms() {
+            let Some(domain) = node.labels.get(term.topology_key.as_str()) else { continue };
+            let domains = self.weighted_terms.entry(term);
+            add_count(domains, domain, change * i64::from(weight));
+            if domains.is_empty() {
+                self.weighted_terms.remove(term);
             }
         }
     }

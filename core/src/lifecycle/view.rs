@@ -9,7 +9,7 @@ use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
 use crate::fit::{Cluster, VolumePlan};
 use crate::model::{Instant, NodeName, Pod, PodUid, Text};
-use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit};
+use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
 /// A dry run that is asked about more classes than this makes every change.
 const FEW_CLASSES: usize = 4;
@@ -191,6 +191,23 @@ impl Fit for Answers<'_> {
 }
 
 impl LocalFit for Answers<'_> {
+    fn may_prefer(&self, class: FitClass) -> bool {
+        self.view.from.cache.cluster().may_prefer(class)
+    }
+
+    fn scores(
+        &mut self,
+        (ask, class): (&AllocationKey, FitClass),
+        nodes: &[NodeName],
+        changes: Assumed<'_>,
+    ) -> Vec<Score> {
+        let Parts { pods, cache, .. } = self.view.from;
+        let cluster =
+            if changes.parts.is_empty() { cache.cluster() } else { self.after(class, changes) };
+        let scores = pods.find(&ask.pod).map(|it| cluster.scores(&it.pod, class, nodes));
+        scores.unwrap_or_else(|| vec![Score::EQUAL; nodes.len()])
+    }
+
     fn pool(&self, class: FitClass, most: usize) -> Option<BTreeSet<NodeName>> {
         self.view.from.cache.cluster().pool(class, most)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::raw::{self, Pod, PodSpec};
 use super::selector::{all_equal, equals, label_selector, node_term, sorted};
-use super::volumes;
+use super::{preferences, volumes};
 use crate::model::{
     Constraints, HostPort, NodeConstraints, PodMatcher, PodTerm, Selector, Spread, TaintEffect,
     Text, Toleration,
@@ -21,6 +21,7 @@ pub(super) fn of_bound(pod: &Pod<'_>, node: Arc<NodeConstraints>) -> Constraints
         anti_affinity: sorted(terms.iter().filter_map(|term| pod_term(pod, term).ok())),
         spread: Vec::new(),
         topology: None,
+        preferences: preferences::of_bound(pod),
     }
 }
 
@@ -31,10 +32,12 @@ pub(super) fn add_for_pending(pod: &Pod<'_>, constraints: &mut Constraints) -> R
     };
     let spreads = pod.spec.topology_spread_constraints.iter();
     let hard_spreads = spreads.filter(|spread| spread.when_unsatisfiable != "ScheduleAnyway");
-    (constraints.affinity, constraints.anti_affinity, constraints.spread) = (
+    let Constraints { affinity, anti_affinity, spread: hard, preferences, .. } = constraints;
+    (*affinity, *anti_affinity, *hard, *preferences) = (
         terms("podAffinity", &pod.spec.affinity.pod_affinity)?,
         terms("podAntiAffinity", &pod.spec.affinity.pod_anti_affinity)?,
         all("topologySpreadConstraints", hard_spreads.map(|listed| spread(pod, listed)))?,
+        preferences::of_pending(pod)?,
     );
     Ok(())
 }
@@ -74,16 +77,21 @@ fn all<T: Ord>(field: &str, it: impl Iterator<Item = Result<T, String>>) -> Resu
 
 /// `None` if it tolerates nothing that keeps pods away.
 fn toleration(listed: &raw::Toleration<'_>) -> Option<Toleration> {
+    let effect = match listed.effect.given() {
+        Some(effect) => Some(taint_effect(effect)?),
+        None => None,
+    };
+    Some(Toleration { effect, ..of_any_effect(listed)? })
+}
+
+/// `None` if its operator is unknown.
+pub(super) fn of_any_effect(listed: &raw::Toleration<'_>) -> Option<Toleration> {
     let value = match &*listed.operator {
         "" | "Equal" => Some(listed.value.text()),
         "Exists" => None,
         _ => return None,
     };
-    let effect = match listed.effect.given() {
-        Some(effect) => Some(taint_effect(effect)?),
-        None => None,
-    };
-    Some(Toleration { key: listed.key.given().map(Text::from), value, effect })
+    Some(Toleration { key: listed.key.given().map(Text::from), value, effect: None })
 }
 
 fn features(spec: &PodSpec<'_>) -> Vec<Text> {
@@ -107,7 +115,7 @@ fn host_ports(spec: &PodSpec<'_>) -> Vec<HostPort> {
     }))
 }
 
-fn pod_term(pod: &Pod<'_>, term: &raw::PodTerm<'_>) -> Result<PodTerm, String> {
+pub(super) fn pod_term(pod: &Pod<'_>, term: &raw::PodTerm<'_>) -> Result<PodTerm, String> {
     let mut namespaces = sorted(term.namespaces.iter().map(|name| name.text().into()));
     if namespaces.is_empty() && term.namespace_selector.is_none() {
         namespaces.push(pod.metadata.namespace.text().into());
@@ -120,7 +128,7 @@ fn pod_term(pod: &Pod<'_>, term: &raw::PodTerm<'_>) -> Result<PodTerm, String> {
     Ok(PodTerm { pods, topology_key: term.topology_key.given().ok_or("no topologyKey")?.into() })
 }
 
-fn spread(pod: &Pod<'_>, listed: &raw::Spread<'_>) -> Result<Spread, String> {
+pub(super) fn spread(pod: &Pod<'_>, listed: &raw::Spread<'_>) -> Result<Spread, String> {
     let (max_skew, min_domains) = (listed.max_skew, listed.min_domains.unwrap_or(1));
     if max_skew == 0 || min_domains == 0 {
         return Err("maxSkew and minDomains must be at least 1".into());

@@ -12,6 +12,7 @@ mod placeholder;
 mod pod;
 mod policy;
 mod pool;
+mod preferences;
 mod quantity;
 mod raw;
 mod raw_storage;

@@ -1,6 +1,7 @@
 //! Nodes.
 
 use super::constraints::taint_effect;
+use super::preferences::PREFER_NO_SCHEDULE;
 use super::quantity::{self, model_name};
 use super::selector::sorted;
 use super::{Decoder, Unidentified, identifier, json, raw};
@@ -32,6 +33,9 @@ impl Decoder {
             allocatable,
             cordoned: spec.unschedulable,
             taints: spec.taints.iter().filter_map(|taint| self.taint(taint)).collect(),
+            soft_taints: (spec.taints.iter().filter(|it| it.effect == PREFER_NO_SCHEDULE))
+                .map(|it| (self.shared(&it.key), self.shared(&it.value)))
+                .collect(),
             features: sorted(status.declared_features.iter().map(|name| self.names.share(name))),
             warnings,
         })

@@ -152,6 +152,12 @@ objects! {
     NodeAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
         required: Option<NodeSelector<'a>>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<WeightedNodeTerm<'a>>,
+    }
+    WeightedNodeTerm {
+        weight: i32,
+        preference: NodeTerm<'a>,
     }
 
     NodeSelector {
@@ -172,6 +178,12 @@ objects! {
     PodAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
         required: Vec<PodTerm<'a>>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<WeightedPodTerm<'a>>,
+    }
+    WeightedPodTerm {
+        weight: i32,
+        pod_affinity_term: PodTerm<'a>,
     }
 
     // The API server has already folded `matchLabelKeys` and `mismatchLabelKeys` into the selector.

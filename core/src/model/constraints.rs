@@ -1,4 +1,4 @@
-//! A pod's placement constraints. Of its preferences, only its gang's topology has an effect.
+//! A pod's placement constraints, and its preferences.
 
 use std::sync::Arc;
 
@@ -25,6 +25,24 @@ pub struct Constraints {
     pub volumes: PodVolumes,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology: Option<Box<GangTopology>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) preferences: Option<Box<Preferences>>,
+}
+
+/// What ranks the nodes that pass the filters. A term that is listed twice counts twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Preferences {
+    /// Preferred node affinity, with weights.
+    pub nodes: Vec<(i32, NodeTerm)>,
+    /// Preferred pod affinity, with weights that are negative for anti-affinity. Read for foreign pods too.
+    pub pods: Vec<(i32, PodTerm)>,
+    /// Required pod affinity. Read for foreign pods too.
+    pub required: Vec<PodTerm>,
+    /// The `ScheduleAnyway` constraints.
+    pub spread: Vec<Spread>,
+    /// Those of the effect `PreferNoSchedule`, which is left out of them.
+    pub tolerations: Vec<Toleration>,
 }
 
 /// How close to the other members of its gang a pod must be, and would like to be.
@@ -73,6 +91,16 @@ impl GangTopology {
 }
 
 impl Constraints {
+    /// The terms by which the pod, once it is on a node, makes its domain better or worse for those that they match.
+    pub(crate) fn weighted_terms(&self) -> impl Iterator<Item = (i32, &PodTerm)> {
+        /// kube-scheduler's `hardPodAffinityWeight`.
+        const OF_REQUIRED: i32 = 1;
+        self.preferences.iter().flat_map(|it| {
+            let preferred = it.pods.iter().map(|(weight, term)| (*weight, term));
+            preferred.chain(it.required.iter().map(|term| (OF_REQUIRED, term)))
+        })
+    }
+
     pub(crate) fn required_topology(&self) -> Option<&PodTerm> {
         self.topology.as_ref()?.required()
     }
@@ -133,7 +161,7 @@ pub struct HostPort {
     pub address: Option<Text>,
 }
 
-/// A required pod affinity or anti-affinity term.
+/// A pod affinity or anti-affinity term.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PodTerm {
     pub pods: PodMatcher,
@@ -149,7 +177,7 @@ pub struct PodMatcher {
     pub namespace_selector: Option<Selector>,
 }
 
-/// A `DoNotSchedule` topology spread constraint. It counts pods of the owner's namespace.
+/// A topology spread constraint. It counts pods of the owner's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Spread {
     /// With `matchLabelKeys` folded in. `None` matches no pod.

@@ -14,6 +14,7 @@ mod text;
 mod time;
 mod workload;
 
+pub(crate) use constraints::Preferences;
 pub use constraints::{
     Constraints, GangTopology, HostPort, NodeConstraints, NodeTerm, PodMatcher, PodTerm, Spread,
     Taint, TaintEffect, Toleration,

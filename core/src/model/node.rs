@@ -15,6 +15,9 @@ pub struct Node {
     pub cordoned: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+    /// The keys and values of its `PreferNoSchedule` taints.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) soft_taints: Vec<(Text, Text)>,
     /// `status.declaredFeatures`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<Text>,

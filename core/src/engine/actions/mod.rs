@@ -3,6 +3,7 @@
 mod gang;
 mod place;
 mod preempt;
+mod prefer;
 mod replace;
 mod requests;
 mod reserve;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use super::prefer::Preference;
 use super::{gang, preempt, reserve, retry};
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{Decision, Decisions, PlacementReason};
@@ -40,6 +41,10 @@ pub fn first_ask(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> 
     match (room.gang, node) {
         (None, Some(node)) => {
             let (ask, reason) = (asks.head().or_bug()?.1, PlacementReason::InOrder(class.clone()));
+            let node = match Preference::of(ask, &class.needs, fit) {
+                Some(preference) => preference.best(node, pending, fit),
+                None => node,
+            };
             decisions.push(Decision::Place(ask.clone(), node, reason));
             return Ok(decisions);
         }

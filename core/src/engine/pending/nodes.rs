@@ -159,6 +159,11 @@ impl SortedNodes {
             .collect()
     }
 
+    /// Whether it has room for the ask, is open to it, and is not reserved.
+    pub fn suits(&self, node: &NodeName, needs: &Requirements) -> bool {
+        self.suiting(node, needs).is_some()
+    }
+
     /// The same by name, and of the reserved nodes alone.
     pub fn reserved_with_room(
         &self,

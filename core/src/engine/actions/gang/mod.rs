@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use smallvec::smallvec;
 
 use super::preempt;
+use super::prefer::{self, Preference};
 use super::reserve::{Draft, Headroom, is_far_behind, without_displaced};
 use crate::bug::Checked;
 use crate::engine::decision::{
@@ -21,7 +22,7 @@ use crate::engine::decision::{
 use crate::engine::dry_run::DryRun;
 use crate::engine::filters::Filters;
 use crate::engine::ledger::Limit;
-use crate::engine::pending::{Gang, Place, Update};
+use crate::engine::pending::{Gang, Place, Update, all_admitting};
 use crate::engine::room::Room;
 use crate::engine::slice::{GangFailure, Pausable};
 use crate::meter::Visit;
@@ -33,6 +34,8 @@ pub use space::{Member, Offer, Placements, Quotas, Space, hold_together, totals}
 use topology::Topology;
 
 const FEW_NODES: usize = 8;
+/// The members of one gang compare so many nodes in all, as each changes the scores for the next.
+const MOST_SCORES: usize = 1 << 18;
 
 pub fn attempt(
     room: &Room<'_>,
@@ -60,12 +63,17 @@ pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Op
             return Ok(Some(place(placements)));
         }
         let pool = Member::pool(&members, room, fit);
-        let nodes = room.partition.pending().nodes().with_room(
+        let mut nodes = room.partition.pending().nodes().with_room(
             &Member::least(&members),
             &pool,
             usize::MAX,
             fit,
         );
+        let first = members.first().and_then(|it| Preference::of(&it.key, &it.class.needs, fit));
+        if let Some(ranking) = first.map(|it| it.ranking(room.partition.pending(), fit)) {
+            let places = BTreeMap::from_iter(ranking.iter().zip(0..));
+            nodes.sort_by_key(|node| places.get(node).copied().unwrap_or(usize::MAX));
+        }
         let space = Space::now(room, gang, nodes);
         let found = match topology {
             Some(topology) => topology.search(&members, gang.missing(), space, fit)?,
@@ -225,7 +233,7 @@ fn rivals_in_the_way(room: &Room<'_>) -> Checked<Placements> {
     Ok(members)
 }
 
-/// Each member gets the first node in the partition's order. Mostly that is all it takes.
+/// Each member gets the node that it would get alone. Mostly that is all it takes.
 fn by_node_order(
     room: &Room<'_>,
     gang: &Gang,
@@ -235,6 +243,8 @@ fn by_node_order(
     let (mut run, backlog) = (DryRun::of(room.partition), room.partition.pending().backlog());
     let (mut placements, mut searches) = (Placements::new(), BTreeMap::new());
     let mut quotas = Quotas::of(gang, |limit| room.under(limit));
+    let (mut rankings, most_scored) =
+        (BTreeMap::new(), prefer::FEW_NODES.max(MOST_SCORES / members.len().max(1)));
     for member in members.iter().take(gang.missing()) {
         fit.slice.charge(Visit::Change, 2);
         let needs = &member.class.needs;
@@ -246,7 +256,14 @@ fn by_node_order(
             *search = Default::default();
             (!placements.is_empty()).then(|| find(search))?
         });
-        let Some(node) = found.filter(|_| quotas.allow(member)) else { return Ok(None) };
+        let Some(mut node) = found.filter(|_| quotas.allow(member)) else { return Ok(None) };
+        if let Some(preference) = Preference::of(&member.key, needs, fit) {
+            let (pending, fit) = (run.pending(), &mut run.filters(fit));
+            let ranking = rankings.entry(needs).or_insert_with(|| preference.ranking(pending, fit));
+            let open = ranking.iter().filter(|it| pending.nodes().suits(it, needs));
+            let nodes = all_admitting(needs, open.take(most_scored).cloned().collect(), fit);
+            node = preference.best_of(nodes, fit).map_or(node, |(best, _)| best);
+        }
         quotas.count(member, Sign::Added);
         run.apply(Decision::Place(member.key.clone(), node.clone(), PlacementReason::InGang))?;
         placements.push((member.clone(), node));

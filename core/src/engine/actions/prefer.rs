@@ -1,0 +1,58 @@
+//! Soft constraints. Of the nodes that take an ask, it gets the one with the best score, and of several the first.
+
+use std::cmp::Reverse;
+
+use crate::engine::filters::Filters;
+use crate::engine::pending::{Pending, Requirements, all_admitting};
+use crate::model::NodeName;
+use crate::si::AllocationKey;
+
+/// Mostly one of the first few nodes has all that the ask could wish for.
+pub const FEW_NODES: usize = 64;
+
+pub struct Preference<'a> {
+    ask: &'a AllocationKey,
+    needs: &'a Requirements,
+}
+
+impl<'a> Preference<'a> {
+    /// `None` if all nodes are the same to it.
+    pub fn of(ask: &'a AllocationKey, needs: &'a Requirements, fit: &Filters<'_>) -> Option<Self> {
+        needs.class.is_some_and(|it| fit.shim().may_prefer(it)).then_some(Self { ask, needs })
+    }
+
+    /// `first` is the first node that takes it.
+    pub fn best(&self, first: NodeName, pending: &Pending, fit: &mut Filters<'_>) -> NodeName {
+        let mut best = self.best_of(vec![first.clone()], fit);
+        for most in [FEW_NODES, usize::MAX] {
+            if best.as_ref().is_none_or(|(_, is_ideal)| !is_ideal) {
+                best = self.best_of(self.taking(pending, most, fit), fit);
+            }
+        }
+        best.map_or(first, |(node, _)| node)
+    }
+
+    /// With whether it is ideal.
+    pub fn best_of(&self, nodes: Vec<NodeName>, fit: &mut Filters<'_>) -> Option<(NodeName, bool)> {
+        let scores = fit.scores((self.ask, self.needs.class?), &nodes);
+        let best = nodes.into_iter().zip(scores).min_by_key(|(_, it)| Reverse(it.points));
+        best.map(|(node, score)| (node, score.is_ideal))
+    }
+
+    /// The nodes that take it, with the best first.
+    pub fn ranking(&self, pending: &Pending, fit: &mut Filters<'_>) -> Vec<NodeName> {
+        let nodes = self.taking(pending, usize::MAX, fit);
+        let scores = self.needs.class.map(|class| fit.scores((self.ask, class), &nodes));
+        let mut scored = Vec::from_iter(nodes.into_iter().zip(scores.unwrap_or_default()));
+        scored.sort_by_key(|(_, score)| Reverse(score.points));
+        scored.into_iter().map(|(node, _)| node).collect()
+    }
+
+    /// Of the first `most` that have room.
+    fn taking(&self, pending: &Pending, most: usize, fit: &mut Filters<'_>) -> Vec<NodeName> {
+        let (needs, nodes) = (self.needs, pending.nodes());
+        let roomy = nodes.with_room(&needs.resources, &needs.pool(FEW_NODES, fit), most, fit);
+        let open = roomy.into_iter().filter(|node| nodes.suits(node, needs));
+        all_admitting(needs, open.cloned().collect(), fit)
+    }
+}
