@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use crate::event::Attempt;
 use crate::model::{
-    ClaimId, ClaimUid, NodeName, Placeholder, PodRef, ResourceVersion, SavedState, Text,
-    VolumeName, VolumeUid,
+    ClaimId, ClaimUid, NodeName, Placeholder, PodGroupStatus, PodRef, ResourceVersion, SavedState,
+    Text, VolumeName, VolumeUid, WorkloadId,
 };
 use crate::si;
 
@@ -45,6 +45,8 @@ pub enum Effect {
     Save { pod: PodRef, state: Option<Arc<SavedState>> },
     /// For the log. The message names the PodGroup, and its pods get it as their condition.
     PodGroupTimedOut(Text),
+    /// Write the PodGroup's status, unless it says that already. A later one for the PodGroup supersedes it.
+    SetPodGroupStatus { group: WorkloadId, status: Arc<PodGroupStatus> },
 }
 
 /// What the volume controller, or a provisioner, waits for. It may land only on the object with `uid` and `version`.

@@ -117,6 +117,8 @@ pub enum Kind {
     Budgets,
     PodGroups,
     SparkApplications,
+    VolcanoPodGroups,
+    KubernetesPodGroups,
 }
 
 impl Kind {
@@ -132,17 +134,41 @@ impl Kind {
         Self::StorageCapacities,
         Self::VolumeAttachments,
     ];
-    /// These only order the victims of preemption, so nothing waits for them.
+    /// These only bear on the choice of victims, so no bind waits for them.
     pub const POLICIES: &[Self] = &[Self::PriorityClasses, Self::Budgets];
     /// Each may have no CRD. Only the waiting pods that name one of its objects depend on it.
-    pub const WORKLOADS: &[Self] = &[Self::PodGroups, Self::SparkApplications];
+    pub const WORKLOADS: &[Self] = &[
+        Self::PodGroups,
+        Self::SparkApplications,
+        Self::VolcanoPodGroups,
+        Self::KubernetesPodGroups,
+    ];
     /// Where applications come from.
-    pub const SOURCES: &[Self] = &[Self::Pods, Self::PodGroups, Self::SparkApplications];
+    pub const SOURCES: &[Self] = &[
+        Self::Pods,
+        Self::PodGroups,
+        Self::SparkApplications,
+        Self::VolcanoPodGroups,
+        Self::KubernetesPodGroups,
+    ];
+
+    /// The id of one of its objects. `None` unless it is one of [`Self::WORKLOADS`].
+    pub fn workload(self, namespace: NamespaceName, name: Text) -> Option<WorkloadId> {
+        match self {
+            Self::PodGroups => Some(WorkloadId::PodGroup(namespace, name)),
+            Self::SparkApplications => Some(WorkloadId::SparkApplication(namespace, name)),
+            Self::VolcanoPodGroups => Some(WorkloadId::VolcanoPodGroup(namespace, name)),
+            Self::KubernetesPodGroups => Some(WorkloadId::KubernetesPodGroup(namespace, name)),
+            _ => None,
+        }
+    }
 
     pub fn of_workload(workload: &WorkloadId) -> Self {
         match workload {
             WorkloadId::PodGroup(..) => Self::PodGroups,
             WorkloadId::SparkApplication(..) => Self::SparkApplications,
+            WorkloadId::VolcanoPodGroup(..) => Self::VolcanoPodGroups,
+            WorkloadId::KubernetesPodGroup(..) => Self::KubernetesPodGroups,
         }
     }
 

@@ -41,7 +41,8 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self::new(256, 128)
+        // etcd commits the writes that wait together, so with fewer binds in flight each costs more.
+        Self::new(256, 256)
     }
 }
 
@@ -150,7 +151,9 @@ impl State {
     /// `None` unless a node is being sought for the pod.
     pub fn scores(&self, uid: &PodUid, nodes: &[NodeName]) -> Option<Vec<i64>> {
         let (pod, class) = self.lifecycle.asks().find(|(pod, _)| pod.uid == *uid)?;
-        Some(self.lifecycle.cluster().scores(pod, class, nodes).iter().map(|it| it.points).collect())
+        Some(
+            self.lifecycle.cluster().scores(pod, class, nodes).iter().map(|it| it.points).collect(),
+        )
     }
 
     /// Whether the engine has been sent all that it should choose by. The built-in one rests until then.

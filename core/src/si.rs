@@ -12,8 +12,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, QueuePath, ResourceName,
-    Resources, Text, UnixSeconds, User, narrow,
+    ActiveDeadline, ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, QueuePath,
+    ResourceName, Resources, Text, UnixSeconds, User, narrow,
 };
 // Released names.
 pub use {
@@ -50,7 +50,7 @@ pub enum Request {
     AddApplication(Arc<Application>),
     RemoveApplication(ApplicationId),
     /// Without a node, an ask. With one, a fact that the engine records unchecked. A known key takes the new
-    /// `resources`, `member_of` and `state`.
+    /// `resources`, `member_of`, `state`, `min_resources` and `active_deadline`.
     Allocate(Arc<Allocation>),
     Release(Release),
     /// An earlier "no" from [`Fit`] may now be a "yes".
@@ -125,6 +125,9 @@ pub enum Reply {
         key: AllocationKey,
         message: Text,
     },
+    /// Whether the application's queue has `alicorn.gang.placeholders: when-needed`. It is sent before the application
+    /// is accepted, if so, and when that changes. Only the built-in engine's reaches the shim.
+    PlaceholdersWhenNeeded(ApplicationId, bool),
     /// For the log. The engine has met a mistake of its own, and goes on.
     Warning(Text),
 }
@@ -139,6 +142,7 @@ impl Reply {
                 Stream::Allocation
             }
             Self::Stuck { .. } | Self::Spared { .. } | Self::Warning(_) => Stream::Companion,
+            Self::PlaceholdersWhenNeeded(..) => Stream::Companion,
         }
     }
 }
@@ -249,6 +253,20 @@ pub struct Allocation {
     /// The UID of its pod's owner, or empty.
     #[serde(default, skip_serializing_if = "Text::is_empty")]
     pub owner: Text,
+    /// When its pod got its node, if that was before it was sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound_at: Option<UnixSeconds>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub active_deadline: Option<ActiveDeadline>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_resources: Option<Arc<MinResources>>,
+}
+
+/// What must be free before the first pod of a PodGroup is placed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct MinResources {
+    pub(crate) group: Text,
+    pub(crate) resources: Resources,
 }
 
 /// What an engine should know of a pod that is sent with a node.
@@ -292,6 +310,9 @@ impl Allocation {
             member_of: None,
             state: PodState::Ordinary,
             owner: Text::default(),
+            bound_at: None,
+            active_deadline: None,
+            min_resources: None,
         }
     }
 
@@ -368,9 +389,17 @@ pub enum PendingReason {
     Victims { node: NodeName },
     /// A limit has headroom for it, but that is set aside for `pod`, which waits too.
     SetAside { queue: QueuePath, holder: LimitOwner, pod: Text },
+    /// Its queues have headroom for its PodGroup's `minResources`, and all nodes together have less than that free.
+    MinResources { resource: ResourceName, size: i64 },
 }
 
 impl PendingReason {
+    /// The same reason, for a limit that stands for all nodes.
+    pub(crate) fn in_cluster(self) -> Self {
+        let Self::Gang { resource, size, .. } = self else { return self };
+        Self::MinResources { resource, size }
+    }
+
     /// The same reason, said of a gang that needs this much at once.
     pub(crate) fn for_gang(self, needed: &Resources) -> Self {
         let Self::Quota { queue, holder, resource, max, .. } = self else { return self };
@@ -419,6 +448,13 @@ impl fmt::Display for PendingReason {
                 write!(
                     f,
                     "the quota that {subject} has left is set aside for {pod}, which is ahead of this pod"
+                )
+            }
+            Self::MinResources { resource, size } => {
+                let size = resource.quantity(*size);
+                write!(
+                    f,
+                    "its PodGroup's minResources need {size} {resource}, and the nodes have less than that free"
                 )
             }
             Self::Victims { node } => {
@@ -558,6 +594,11 @@ pub(crate) trait LocalFit: Fit {
     /// Whether the pod is under a PodDisruptionBudget that allows no disruption at all.
     fn is_over_budget(&self, _victim: &AllocationKey) -> bool {
         false
+    }
+
+    /// `false` while a budget may exist that [`Fit::disruptions`] has not heard of.
+    fn knows_budgets(&self) -> bool {
+        true
     }
 
     /// Goes up when [`Self::is_over_budget`] may have turned a "yes" into a "no".

@@ -3,5 +3,5 @@ fault: >-
 caught_in: contention
 edits:
   - file: core/src/lifecycle/gangs/pod_groups.rs
-    find: 'if placed >= wanted.size() as usize'
-    replace: 'if placed + 1 >= wanted.size() as usize'
+    find: 'Ok(wanted) if self.has(wanted.size(), MemberState::WaitingOnPermit)'
+    replace: 'Ok(wanted) if self.has(wanted.size() - 1, MemberState::WaitingOnPermit)'

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alicorn_core::engine::Engine;
+use alicorn_core::engine::{Config, Engine};
 use alicorn_core::invariants::Invariant::{PreemptionEnds, SharesConverge};
 use alicorn_core::model::{Instant, NodeName, Resources, UnixSeconds};
 use alicorn_core::si::{
@@ -42,6 +42,46 @@ pub fn preemption_ends(seed: u64) -> Result<Stats, Failure> {
     let due = rig.engine.wake_at().or(rig.leaving.first().map(|(due, _)| *due));
     demand!(due.is_none(), PreemptionEnds, "after an hour of one demand, more is due at {due:?}");
     Ok(rig.journal.stats)
+}
+
+/// The same where queues ask for Alicorn's own kinds of preemption, in any mixture with guarantees and offsets.
+/// Returns the number of victims.
+pub fn preemption_options_cause_no_cycle(seed: u64) -> Result<usize, Failure> {
+    let mut rng = Rng::with_seed(seed);
+    let mut queue = |name: &str, most: u8, children: &[String]| {
+        let properties = [
+            ("alicorn.preemption.within.queue", "true"),
+            ("alicorn.preemption.any.priority", "true"),
+            ("alicorn.preemption.min.runtime", "20s"),
+            ("priority.offset", "1"),
+        ];
+        let properties = properties.into_iter().filter(|_| rng.bool());
+        let properties = Vec::from_iter(properties.map(|(key, value)| format!("{key}: '{value}'")));
+        let amounts =
+            format!("vcore: {}", if children.is_empty() { rng.u8(..=most) } else { most });
+        format!(
+            "{{name: {name}, resources: {{guaranteed: {{{amounts}}}}}, properties: {{{}}}, queues: [{}]}}",
+            properties.join(", "),
+            children.join(", ")
+        )
+    };
+    let inner = [queue("a", 3, &[]), queue("b", 3, &[])];
+    let queues = [queue("p", 6, &inner), queue("c", 6, &[]), queue("d", 2, &[])].join(", ");
+    let root = format!("{{name: root, submitacl: '*', queues: [{queues}]}}");
+    let config = Config::parse(&format!("partitions: [{{name: default, queues: [{root}]}}]"));
+    let config = config.map_err(|it| Failure::new(PreemptionEnds, it.to_string()))?;
+    let mut rig = Rig::unjudged(config, rng.u8(1..=3));
+    let leaves = ["root.p.a", "root.p.b", "root.c", "root.d"];
+    leaves.iter().for_each(|leaf| rig.add_application(leaf, leaf));
+    for _ in 0..rng.u8(4..24) {
+        rig.ask(rng.choice(leaves).unwrap_or_default(), rng.u8(1..=3), rng.i32(..).rem_euclid(4));
+        rig.run(Duration::from_secs(rng.u64(..20)))?;
+    }
+    rig.run(Duration::from_secs(900))?;
+    let victims = rig.victims;
+    rig.run(Duration::from_secs(120))?;
+    demand!(rig.victims == victims, PreemptionEnds, "after 15 minutes, {root} still has victims");
+    Ok(victims)
 }
 
 /// One queue or application fills a cluster, and others arrive. As pods end, each must reach its fair share.
@@ -85,8 +125,10 @@ pub fn shares_converge(seed: u64) -> Result<(), Failure> {
 
 struct Rig {
     engine: Engine,
-    regime: Regime,
+    /// What the referee judges by. It knows only the queues of a [`Plan`].
+    regime: Option<Regime>,
     referee: Referee,
+    victims: usize,
     journal: Journal,
     now: Instant,
     pods: BTreeMap<AllocationKey, Arc<Allocation>>,
@@ -111,9 +153,16 @@ fn cores(count: u8) -> Resources {
 
 impl Rig {
     fn new(valid: &Valid, nodes: u8) -> Self {
+        let mut regime = Regime::default();
+        regime.adopt(&valid.plan);
+        Self { regime: Some(regime), ..Self::unjudged(valid.config.clone(), nodes) }
+    }
+
+    fn unjudged(config: Config, nodes: u8) -> Self {
         let mut rig = Self {
-            engine: Engine::new(valid.config.clone()),
-            regime: Regime::default(),
+            engine: Engine::new(config),
+            regime: None,
+            victims: 0,
             referee: Referee::default(),
             journal: Journal::default(),
             now: Instant::default(),
@@ -122,7 +171,6 @@ impl Rig {
             running: Vec::new(),
             leaving: Vec::new(),
         };
-        rig.regime.adopt(&valid.plan);
         for node in (0..nodes).map(|number| NodeName::from(format!("n{number}"))) {
             rig.send(Request::CreateNode { node: node.clone(), capacity: cores(CORES_PER_NODE) });
             rig.send(Request::OpenNode(node));
@@ -174,6 +222,7 @@ impl Rig {
                 return Ok(());
             } else if next == departure {
                 let (_, victim) = self.leaving.remove(0);
+                self.victims += 1;
                 self.replace(&victim, Termination::Preempted);
             } else {
                 self.advance()?;
@@ -186,7 +235,9 @@ impl Rig {
         self.engine.advance(&mut NoFilters, &mut replies);
         let decision =
             Decision { before: &before, after: &self.engine, replies: &replies, now: self.now };
-        self.referee.judge(&decision, &self.regime, &mut NoFilters, &mut self.journal)?;
+        if let Some(regime) = &self.regime {
+            self.referee.judge(&decision, regime, &mut NoFilters, &mut self.journal)?;
+        }
         for reply in replies {
             match reply {
                 Reply::Placed { key, .. } => self.running.push(key),

@@ -68,6 +68,16 @@ fn under_steady_demand_preemption_ends() {
 }
 
 #[test]
+fn under_steady_demand_no_preemption_option_causes_a_cycle() {
+    let victims = |seed| {
+        steady::preemption_options_cause_no_cycle(seed)
+            .unwrap_or_else(|it| panic!("seed {seed}: {it}"))
+    };
+    let seeds_with_victims = (0..500).filter(|seed| victims(*seed) > 0).count();
+    assert!(seeds_with_victims > 250, "only {seeds_with_victims} seeds preempt anything");
+}
+
+#[test]
 fn under_steady_demand_shares_converge() {
     for seed in 0..200 {
         steady::shares_converge(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));

@@ -80,6 +80,8 @@ pub enum PreemptionReason {
     OverMax(QueuePath),
     /// The gang of this name can only start if its members move.
     ToMove(Text),
+    /// An earlier preemption has left the gang of this name short.
+    BrokenGang(Text),
 }
 
 impl fmt::Display for PreemptionReason {
@@ -89,6 +91,7 @@ impl fmt::Display for PreemptionReason {
                 write!(f, "by {}/{} of queue {queue}", ask.namespace, ask.pod_name)
             }
             Self::OverMax(queue) => write!(f, "to bring queue {queue} down to its max"),
+            Self::BrokenGang(gang) => write!(f, "with the rest of {gang}"),
             Self::ToMove(gang) => write!(f, "to move {gang} to other nodes"),
         }
     }

@@ -80,6 +80,16 @@ impl<'a> Filters<'a> {
         self.fit.disruptions(victims)
     }
 
+    pub fn assumed_removed(&mut self) -> Vec<AllocationKey> {
+        let changes = self.assumed.iter().copied().flatten();
+        self.slice.charge(Visit::Glance, changes.clone().count());
+        let removed = changes.filter_map(|change| match change {
+            DryRunChange::Removed { key } => Some(key.clone()),
+            DryRunChange::Placed { .. } => None,
+        });
+        removed.collect()
+    }
+
     pub fn is_inert(&mut self, class: FitClass) -> bool {
         self.fit.is_inert(class)
     }

@@ -82,10 +82,7 @@ impl Engine {
     pub(crate) fn saved_queues(&self) -> Option<SavedQueues> {
         let ledger = self.ledger();
         let would_move = |id: &_, path: &_| actions::would_move(id, path, ledger);
-        ledger
-            .restored()
-            .is_none()
-            .then(|| SavedQueues::of(ledger.config(), ledger.queues(), would_move))
+        ledger.restored().is_none().then(|| SavedQueues::of(ledger, would_move))
     }
 
     pub fn set_time(&mut self, now: Instant) {

@@ -156,7 +156,7 @@ impl Partition {
     fn preempt(&mut self, victims: Victims, reason: PreemptionReason) -> Checked {
         let nominee = match &reason {
             PreemptionReason::ForAsk(ask, _, node) => Some((ask.key.clone(), node.clone())),
-            PreemptionReason::OverMax(_) => None,
+            PreemptionReason::OverMax(_) | PreemptionReason::BrokenGang(_) => None,
             PreemptionReason::ToMove(gang) => {
                 self.update(Update::GangMoved(gang.clone())).map(|()| None)?
             }
@@ -201,6 +201,7 @@ fn reply_to(change: &Change) -> Option<Reply> {
     Some(match change {
         Change::Node(node, NodeChange::Added(_)) => Reply::NodeAccepted(node.clone()),
         Change::ApplicationAdded(it, _) => Reply::ApplicationAccepted(it.id.clone()),
+        Change::PlaceholdersWhenNeeded(id, is) => Reply::PlaceholdersWhenNeeded(id.clone(), *is),
         Change::ApplicationState(id, state) => {
             Reply::ApplicationUpdated { application: id.clone(), state: *state }
         }

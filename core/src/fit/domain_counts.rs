@@ -100,9 +100,13 @@ impl Query {
         };
         let of_gang = |term| Self { purpose: Purpose::Gang, ..anti_affinity(term) };
         let preferred = constraints.preferences.iter().flat_map(|it| {
-            let terms = (it.pods.iter())
-                .map(|(_, term)| Self { purpose: Purpose::PreferredAffinity, ..anti_affinity(term) });
-            terms.chain(it.spread.iter().map(|one| spread(one, &it.spread, Purpose::PreferredSpread)))
+            let terms = (it.pods.iter()).map(|(_, term)| Self {
+                purpose: Purpose::PreferredAffinity,
+                ..anti_affinity(term)
+            });
+            terms.chain(
+                it.spread.iter().map(|one| spread(one, &it.spread, Purpose::PreferredSpread)),
+            )
         });
         let spreads =
             constraints.spread.iter().map(|it| spread(it, &constraints.spread, Purpose::Spread));
@@ -123,7 +127,10 @@ impl Query {
                     && nodes.selected_by.as_ref().is_none_or(|constraints| constraints.select(node))
                     && nodes.tolerated_by.as_ref().is_none_or(|it| it.tolerate_taints(&node.taints))
             }
-            Purpose::Affinity | Purpose::AntiAffinity | Purpose::Gang | Purpose::PreferredAffinity => true,
+            Purpose::Affinity
+            | Purpose::AntiAffinity
+            | Purpose::Gang
+            | Purpose::PreferredAffinity => true,
         };
         node.labels.get(self.topology_key.as_str()).filter(|_| counted)
     }

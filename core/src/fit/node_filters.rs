@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::by_label::ByLabel;
-use crate::model::{Node, NodeConstraints, NodeName, NodeTerm, Operator, Taint, TaintEffect, Toleration};
+use crate::model::{
+    Node, NodeConstraints, NodeName, NodeTerm, Operator, Taint, TaintEffect, Toleration,
+};
 
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 

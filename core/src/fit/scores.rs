@@ -29,7 +29,10 @@ impl Cluster {
     pub fn may_prefer(&self, class: FitClass) -> bool {
         self.soft_taints > 0
             || !self.topology.weighted_terms().is_empty()
-            || self.classes.get(class).is_some_and(|it| it.profile.constraints.preferences.is_some())
+            || self
+                .classes
+                .get(class)
+                .is_some_and(|it| it.profile.constraints.preferences.is_some())
     }
 
     /// One for each of `nodes`, which should be those that have room for the pod and admit it.
@@ -47,7 +50,8 @@ impl Cluster {
         let own = constraints.preferences.as_deref();
         let (pods, spread) = own.map(|it| (&*it.pods, &*it.spread)).unwrap_or_default();
         let queries = class.queries.get(class.queries.len() - pods.len() - spread.len()..)?;
-        let counts = queries.iter().map(|it| self.topology.counts(it)).collect::<Option<Vec<_>>>()?;
+        let counts =
+            queries.iter().map(|it| self.topology.counts(it)).collect::<Option<Vec<_>>>()?;
         let (of_pods, of_spread) = counts.split_at_checked(pods.len())?;
         let of_any_effect = constraints.node.tolerations.iter().filter(|it| it.effect.is_none());
         let by_others = (self.topology.weighted_terms().candidates(&pod.labels))

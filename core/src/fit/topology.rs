@@ -43,7 +43,10 @@ pub(super) struct Helped {
 
 impl Topology {
     pub fn is_empty(&self) -> bool {
-        self.counts.is_empty() && self.anti_affinities.is_empty() && self.weighted_terms.is_empty() && self.groups.is_none()
+        self.counts.is_empty()
+            && self.anti_affinities.is_empty()
+            && self.weighted_terms.is_empty()
+            && self.groups.is_none()
     }
 
     pub fn counts(&self, query: &Arc<Query>) -> Option<&DomainCounts> {

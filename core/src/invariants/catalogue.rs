@@ -68,4 +68,17 @@ catalogue! {
     GpusArePacked,
 
     ApplicationStatesAreTrue,
+    PreferredNodeIsChosen,
+    PreferenceDelaysNothing,
+    MinResourcesAreFree,
+    PodGroupStatusIsTrue,
+    NoNeedlessPlaceholder,
+    GangStartsWithoutPlaceholders,
+    VictimsAreLawful,
+    PriorityWinsInItsQueue,
+    BrokenGangIsEvicted,
+    BackfillDelaysNobody,
+    BackfillUsesIdleRoom,
+    PastUsageOrdersQueues,
+    PastUsageIsForgotten,
 }

@@ -10,9 +10,12 @@ use super::binds::Binds;
 use super::record::{Record, is_live};
 use super::{Verdict, require};
 use crate::event::Event;
+use crate::lifecycle::SchedulingState::{Allocated, Binding};
 use crate::model::{
-    ApplicationId, GangDeadline, Instant, Placeholder, Pod, PodRef, PodUid, TaskGroups, Text,
+    ApplicationId, GangDeadline, Instant, Placeholder, Pod, PodRef, PodUid, TaskGroup, TaskGroups,
+    Text,
 };
+use crate::scheduler::State;
 
 #[derive(Clone, Default)]
 pub(super) struct Gangs {
@@ -32,7 +35,9 @@ struct Gang {
     bound: BTreeMap<Text, BTreeSet<PodUid>>,
     /// A member has been seen on a node, or sent to one.
     has_started: bool,
-    /// When a placeholder was first seen or asked for. No time-out runs before that.
+    /// Its members have had room all at once, with no placeholders.
+    was_placed: bool,
+    /// When a placeholder was first seen or asked for, or a member first had room. No time-out runs before that.
     since: Option<Instant>,
     /// The earliest that an earlier process has saved on its pods.
     saved_deadline: Option<Instant>,
@@ -107,6 +112,23 @@ impl Gangs {
         }
     }
 
+    pub fn note_held_room(&mut self, state: &State, now: Instant) {
+        let waiting = self.by_application.values_mut();
+        for gang in waiting.filter(|it| !it.has_started && !it.was_placed && it.bound.is_empty()) {
+            let pods = gang.pods.iter().filter_map(|uid| state.lifecycle.pod(uid));
+            let placed = pods.filter(|(_, it)| matches!(it, Allocated(_) | Binding(_)));
+            let groups = Vec::from_iter(
+                placed.filter_map(|(pod, _)| Some(&pod.submission.as_ref()?.task_group)),
+            );
+            let is_filled = |it: &TaskGroup| {
+                groups.iter().filter(|name| ***name == it.name).count() >= it.size as usize
+            };
+            let mut plans = gang.declared.iter().filter(|plan| !plan.groups.is_empty());
+            gang.was_placed = plans.any(|plan| plan.groups.iter().all(is_filled));
+            gang.since = gang.since.or((!groups.is_empty()).then_some(now));
+        }
+    }
+
     pub fn forget(&mut self, event: &Event, record: &Record) {
         if may_end_pods(event) {
             self.by_application.retain(|id, gang| {
@@ -136,7 +158,10 @@ impl Gangs {
             && (gang.has_timed_out(true, record.now)
                 || !gang.members(id, record).into_iter().any(|member| declares(member)));
         require!(
-            has_no_gang || gang.was_satisfied() || gang.has_timed_out(false, record.now),
+            has_no_gang
+                || gang.was_placed
+                || gang.was_satisfied()
+                || gang.has_timed_out(false, record.now),
             GangsStartWhole,
             "{} is bound, though the gang of {id} has not been satisfied",
             pod.uid

@@ -186,6 +186,7 @@ impl Witness {
         self.wire.note(event);
         self.victims.note(event, &self.wire);
         self.gangs.note(event, &self.record, &self.binds);
+        self.gangs.note_held_room(state, self.record.now);
         self.pod_groups.note(event, &self.binds, self.before.as_ref(), state, effects);
         let judged =
             effects.iter().try_for_each(|effect| self.judge(effect, event, state, effects));
@@ -207,6 +208,7 @@ impl Witness {
                 | Effect::Announce { .. }
                 | Effect::Warn(_)
                 | Effect::PodGroupTimedOut(_)
+                | Effect::SetPodGroupStatus { .. }
                 | Effect::Engine(_)
         );
         require!(
@@ -281,7 +283,9 @@ impl Witness {
                 self.record.check_ended(pod)
             }
             Effect::Announce { pod, .. } => self.record.check_target(pod),
-            Effect::Warn(_) | Effect::PodGroupTimedOut(_) => Ok(()),
+            Effect::Warn(_) | Effect::PodGroupTimedOut(_) | Effect::SetPodGroupStatus { .. } => {
+                Ok(())
+            }
             Effect::Engine(request) => {
                 if let Request::Release(release) = request {
                     self.victims.release(release, &self.record, &self.binds)?;

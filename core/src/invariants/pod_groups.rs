@@ -17,7 +17,7 @@ use crate::scheduler::State;
 pub(super) struct PodGroups {
     /// The `minMember` of each PodGroup.
     sizes: BTreeMap<WorkloadId, usize>,
-    has_no_crd: bool,
+    without_crd: BTreeSet<Kind>,
     groups: BTreeMap<WorkloadId, Group>,
     /// Members that have run, and are still there.
     finished: BTreeMap<PodUid, WorkloadId>,
@@ -32,7 +32,7 @@ struct Group {
 
 fn group_of(pod: &Pod) -> Option<&WorkloadId> {
     let workload = pod.submission.as_ref()?.workload.as_ref();
-    workload.filter(|id| Kind::of_workload(id) == Kind::PodGroups)
+    workload.filter(|id| Kind::of_workload(id) != Kind::SparkApplications)
 }
 
 impl PodGroups {
@@ -45,17 +45,19 @@ impl PodGroups {
         effects: &[Effect],
     ) {
         match event {
-            Event::WorkloadSeen(id @ WorkloadId::PodGroup(..), status) => {
+            Event::WorkloadSeen(id, status) => {
                 let size = match status {
                     WorkloadStatus::Gang { size, .. } => *size as usize,
+                    WorkloadStatus::PodGroup(it) if it.unsupported.is_some() => usize::MAX,
+                    WorkloadStatus::PodGroup(it) => it.min_member.max(1) as usize,
                     WorkloadStatus::Invalid { .. } => usize::MAX,
                     WorkloadStatus::Nothing | WorkloadStatus::Ended { .. } => 1,
                 };
                 self.sizes.insert(id.clone(), size);
             }
             Event::WorkloadGone(id) => drop(self.sizes.remove(id)),
-            Event::SourceAbsent(Kind::PodGroups) => self.has_no_crd = true,
-            Event::ListFinished(Kind::PodGroups) => self.has_no_crd = false,
+            Event::SourceAbsent(kind) => drop(self.without_crd.insert(*kind)),
+            Event::ListFinished(kind) => drop(self.without_crd.remove(kind)),
             Event::PodSeen(pod) => {
                 if let Some(id) = group_of(pod) {
                     let group = self.groups.entry(id.clone()).or_default();
@@ -81,7 +83,8 @@ impl PodGroups {
         };
         for (id, group) in self.groups.iter_mut().filter(|(_, group)| !group.was_satisfied) {
             let placed = group.pods.iter().filter(had_a_place).count();
-            let size = if self.has_no_crd { Some(&1) } else { self.sizes.get(id) };
+            let has_no_crd = self.without_crd.contains(&Kind::of_workload(id));
+            let size = if has_no_crd { Some(&1) } else { self.sizes.get(id) };
             group.was_satisfied = size.is_some_and(|size| placed >= *size);
         }
     }

@@ -275,26 +275,35 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// The filters are run again for all members before the first is bound, or one that fails later would split the gang.
+    /// Before the first member of a gang is bound, or one that failed the filters later would split the gang.
+    fn filter_again(&mut self, members: &PodSet) -> Checked {
+        for key in self.queue.members(members) {
+            self.out.meter().charge(Visit::Pod, 1);
+            let info = self.pods.get(key).or_bug()?.clone();
+            if matches!(info.phase, Phase::WaitingOnPermit(..))
+                && let Some(why) = self.cache.objection(&info)?
+            {
+                self.update_pod(&info, Input::Unfit(why))?;
+            }
+        }
+        Ok(())
+    }
+
     fn reconcile_pod_group(&mut self, id: WorkloadId) -> Checked {
         if self.pod_groups.has_enough_room(&id) {
-            for key in self.queue.members(&PodSet::InWorkload(id.clone())) {
-                self.out.meter().charge(Visit::Pod, 1);
-                let info = self.pods.get(key).or_bug()?.clone();
-                if matches!(info.phase, Phase::WaitingOnPermit(..))
-                    && let Some(why) = self.cache.objection(&info)?
-                {
-                    self.update_pod(&info, Input::Unfit(why))?;
-                }
-            }
+            self.filter_again(&PodSet::InWorkload(id.clone()))?;
         }
         self.pod_groups.reconcile(id, &self.cache, &mut self.out);
         Ok(())
     }
 
     fn reconcile_gang(&mut self, id: &ApplicationId) -> Checked {
-        let is_accepted = self.link.applications().epoch(id).is_some();
-        let view = GangView { id, is_accepted, pods: &self.pods, cache: &self.cache };
+        if self.gangs.has_placed_members(id) {
+            self.filter_again(&PodSet::InApplication(id.clone()))?;
+        }
+        let GangView { is_accepted, may_do_without, .. } = self.link.gang_view(id, parts!(self));
+        let view =
+            GangView { id, is_accepted, may_do_without, pods: &self.pods, cache: &self.cache };
         let decision = self.gangs.reconcile(view, &mut self.out);
         if let Some((key, reason)) = decision.remove {
             let info = self.pods.get(key).or_bug()?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::link::{Link, Parts, Role};
 use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
+use crate::event::Kind;
 use crate::fit::{Cluster, VolumePlan};
 use crate::model::{Instant, NodeName, Pod, PodUid, Text};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
@@ -45,6 +46,7 @@ impl Facts for PodFacts<'_> {
         let Self(View { from, link, .. }, PodInfo { pod, removal, .. }) = self;
         let Some(own) = &pod.submission else { return false };
         match reason {
+            Queue => from.pod_groups.withholds_queue(pod),
             Application => link.applications().epoch(&own.application).is_none(),
             Recovery => link.role() != Role::Leading,
             Storage if from.cache.unlisted_storage_for(pod).is_some() => true,
@@ -57,7 +59,7 @@ impl Facts for PodFacts<'_> {
     }
 
     fn awaits_permit(&self) -> bool {
-        self.0.from.pod_groups.reserving(&self.1.pod).is_some()
+        self.0.from.awaited_gang(&self.1.pod).is_some()
     }
 
     fn is_victim(&self) -> bool {
@@ -256,6 +258,10 @@ impl LocalFit for Answers<'_> {
         pod.filter(|it| it.pod.node.is_some()).is_some_and(|it| {
             cache.policies().budgets_charged_for(&it.pod).any(|(it, _)| it.allowed == 0)
         })
+    }
+
+    fn knows_budgets(&self) -> bool {
+        self.view.from.cache.lists().first_incomplete(&[Kind::Budgets]).is_none()
     }
 
     fn budget_changes(&self) -> u64 {

@@ -24,7 +24,10 @@ pub fn wake(change: Change, View { from, link, .. }: View<'_>, queue: &mut WorkQ
             queue.enqueue(from.gangs.ended_by(&id).cloned().map(Task::Gang));
             queue.enqueue(from.pod_groups.contains(&id).then_some(Task::PodGroup(id)));
         }
-        Source(Kind::PodGroups) | Listed(Kind::PodGroups) => queue.enqueue(every_pod_group()),
+        Source(kind) | Listed(kind) if Kind::WORKLOADS.contains(&kind) => {
+            let concerned = from.pod_groups.ids().filter(|id| Kind::of_workload(id) == kind);
+            queue.enqueue(concerned.cloned().map(Task::PodGroup))
+        }
         Listed(kind) if Kind::STORAGE.contains(&kind) => queue.enqueue_all(UsingStorage),
         Source(_) | Listed(_) => {}
         ClassesSplit => queue.enqueue_all(Classified),

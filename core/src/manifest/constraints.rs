@@ -57,8 +57,11 @@ pub(super) fn unsupported_feature(spec: &PodSpec<'_>) -> Option<Text> {
     if !spec.resource_claims.is_empty() {
         return Some("resourceClaims (dynamic resource allocation)".into());
     }
-    if spec.scheduling_group.is_some() || spec.workload_ref.is_some() {
-        return Some("pod groups (schedulingGroup, workloadRef)".into());
+    if spec.workload_ref.is_some() {
+        return Some("workloadRef; name a PodGroup in schedulingGroup".into());
+    }
+    if spec.scheduling_group.as_ref().is_some_and(|it| it.pod_group_name.is_empty()) {
+        return Some("a schedulingGroup without a podGroupName".into());
     }
     volumes::unsupported(&spec.volumes)
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::json::{self, Caseless, Str};
 use super::quantity::{self, model_name};
 use super::raw::{Pod, PodAnnotations, ResourceList};
+use super::topology::{PREFERRED, REQUIRED};
 use crate::model::{TaskGroup, TaskGroups};
 
 pub(super) const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";
@@ -102,7 +103,7 @@ pub(super) fn groups(annotation: &str, inherited: usize) -> Result<Vec<TaskGroup
         return Err(format!("two groups are named `{}`", repeated.name));
     }
     let shared = inherited + if annotation.len() <= LONGEST_COPY { annotation.len() } else { 0 };
-    let bytes = groups.iter().map(|TaskGroup { name, size, resources, template }| {
+    let bytes = groups.iter().map(|TaskGroup { name, size, resources, template, .. }| {
         let resources = resources.iter().map(|(name, _)| 2 * name.as_str().len()).sum::<usize>();
         (shared + name.as_str().len() + resources + template.as_str().len()) as u64
             * u64::from(*size)
@@ -136,12 +137,40 @@ fn group(group: &Caseless<'_>) -> Result<TaskGroup, String> {
         quantity::read(resource, quantity.as_str()).map(|(_, sum)| (model_name(resource), sum))
     });
     let in_group = |cause| format!("group `{name}`: {cause}");
+    let template = template(group).map_err(in_group)?;
     Ok(TaskGroup {
         name: name.text(),
         size,
         resources: amounts.chain([Ok(("pods", 1))]).collect::<Result<_, _>>().map_err(in_group)?,
-        template: template(group).map_err(in_group)?.to_string().into(),
+        is_constrained: !is_met_by(&template, &Pod::default()),
+        template: template.to_string().into(),
     })
+}
+
+pub(super) fn has_constraints_of_group(pod: &Pod<'_>, declared: &TaskGroups) -> bool {
+    let name = &pod.metadata.annotations.task_group_name;
+    let own = declared.groups.iter().find(|it| it.is_constrained && *name == it.name.as_str());
+    own.is_some_and(|it| {
+        serde_json::from_str(it.template.as_str()).is_ok_and(|it| is_met_by(&it, pod))
+    })
+}
+
+/// Whether the pod has each of the template's constraints. Affinity and spread are not compared, and count as lacking.
+fn is_met_by(template: &Value, pod: &Pod<'_>) -> bool {
+    let entries =
+        |pointer| template.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
+    let annotations = &pod.metadata.annotations;
+    let is_repeated = |(key, value): (&String, &Value)| match key.as_str() {
+        REQUIRED => annotations.required_topology.as_deref() == value.as_str(),
+        PREFERRED => annotations.preferred_topology.as_deref() == value.as_str(),
+        _ => true,
+    };
+    let selector = &pod.spec.node_selector;
+    entries("/metadata/annotations").all(is_repeated)
+        && entries("/spec/nodeSelector")
+            .all(|(key, it)| selector.get(key.as_str()).map(|it| &**it) == it.as_str())
+        && entries("/spec/affinity").next().is_none()
+        && template.pointer("/spec/topologySpreadConstraints/0").is_none()
 }
 
 /// The API server validates what is inside these fields.

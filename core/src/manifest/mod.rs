@@ -10,6 +10,7 @@ mod namespace;
 mod node;
 mod placeholder;
 mod pod;
+mod pod_group;
 mod policy;
 mod pool;
 mod preferences;

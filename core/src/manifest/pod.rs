@@ -32,6 +32,8 @@ impl Decoder {
         let request = fault.map_or_else(total, Err);
         let nominated =
             status.nominated_node_name.given().filter(|_| !is_own && spec.node_name.is_empty());
+        let mut conditions = status.conditions.iter().filter(|_| is_own && !needs_node);
+        let scheduled = conditions.find(|it| it.r#type == "PodScheduled");
         let owner = metadata.owner_references.first().filter(|_| is_own);
         let saved = metadata.annotations.saved_state.given().filter(|_| is_own);
         Ok(Pod {
@@ -45,6 +47,7 @@ impl Decoder {
             succeeded: status.phase == "Succeeded",
             terminating: metadata.deletion_timestamp.is_some(),
             deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            bound_at: scheduled.and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
             nominated_node: nominated.map(|name| self.names.share(name).into()),
             owner: owner.map(|owner| self.names.share(&owner.uid)).unwrap_or_default(),
             is_daemon: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),

@@ -67,13 +67,19 @@ objects! {
         #[serde(rename = "yunikorn.apache.org/allow-preemption")]
         allow_preemption: Str<'a>,
         #[serde(rename = "kueue.x-k8s.io/podset-required-topology")]
-        required_topology: Str<'a>,
+        required_topology: Option<Str<'a>>,
         #[serde(rename = "kueue.x-k8s.io/podset-preferred-topology")]
-        preferred_topology: Str<'a>,
+        preferred_topology: Option<Str<'a>>,
         #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology")]
         slice_topology: Presence,
         #[serde(rename = "kueue.x-k8s.io/podset-slice-required-topology-constraints")]
         slice_constraints: Presence,
+        #[serde(rename = "scheduling.k8s.io/group-name")]
+        volcano_group: Str<'a>,
+        #[serde(rename = "volcano.sh/queue-name")]
+        volcano_queue: Str<'a>,
+        #[serde(rename = "volcano.sh/task-spec")]
+        volcano_task: Str<'a>,
         #[serde(rename = "alicorn/saved-state")]
         saved_state: Str<'a>,
         #[serde(rename = "kubernetes.io/config.mirror")]
@@ -95,6 +101,8 @@ objects! {
         priority: i32,
         priority_class_name: Str<'a>,
         preemption_policy: Str<'a>,
+        active_deadline_seconds: Option<i64>,
+        termination_grace_period_seconds: Option<i64>,
         containers: Vec<Container<'a>>,
         init_containers: Vec<Container<'a>>,
         resources: Requirements<'a>,
@@ -109,10 +117,13 @@ objects! {
         image_pull_secrets: Vec<Named<'a>>,
         volumes: Vec<PodVolume<'a>>,
         resource_claims: Vec<IgnoredAny>,
-        scheduling_group: Presence,
+        scheduling_group: Option<SchedulingGroup<'a>>,
         workload_ref: Presence,
     }
 
+    SchedulingGroup {
+        pod_group_name: Str<'a>,
+    }
     Container {
         name: Str<'a>,
         resources: Requirements<'a>,
@@ -225,6 +236,7 @@ objects! {
     Condition {
         r#type: Str<'a>,
         reason: Str<'a>,
+        last_transition_time: Option<Timestamp>,
     }
 
     ContainerStatus {

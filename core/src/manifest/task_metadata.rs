@@ -6,8 +6,10 @@ use super::Decoder;
 use super::constraints::unsupported_feature;
 use super::gang::{self, POLICY_PARAMETERS, TASK_GROUPS};
 use super::json::{self, Caseless, Str};
-use super::raw::{Pod, PodAnnotations};
-use crate::model::{IneligibleReason, Labels, TaskGroup, TaskGroups, TaskMetadata, Text, User};
+use super::raw::{Pod, PodAnnotations, PodSpec};
+use crate::model::{
+    ActiveDeadline, IneligibleReason, Labels, TaskGroup, TaskGroups, TaskMetadata, Text, User,
+};
 
 pub(super) const APPLICATION: &str = "yunikorn.apache.org/app-id";
 pub(super) const QUEUE: &str = "yunikorn.apache.org/queue";
@@ -46,7 +48,9 @@ impl Decoder {
             Source::annotation(QUEUE, &annotations.queue),
             Source::label(pod, "queue"),
         ];
-        let queue = first_given("queue", &queues, &mut warnings).unwrap_or_default();
+        let queue = first_given("queue", &queues, &mut warnings);
+        let of_volcano = annotations.volcano_group.given().and(annotations.volcano_queue.given());
+        let queue = queue.or(of_volcano).unwrap_or_default();
         let user = self.user(pod, &mut warnings);
         let is_placeholder = gang::is_placeholder(pod);
         let may_be_member = !is_placeholder && !self.ignores_gangs;
@@ -87,6 +91,9 @@ impl Decoder {
             allows_preemption,
             priority_class: priority_class.map(|name| self.names.share(name).into()),
             never_preempts: pod.spec.preemption_policy == "Never",
+            has_constraints_of_group: task_groups
+                .as_ref()
+                .is_some_and(|it| gang::has_constraints_of_group(pod, it)),
             task_groups: task_groups.map(Arc::new),
             task_group: self.names.share(task_group.unwrap_or_default()),
             is_placeholder,
@@ -94,6 +101,8 @@ impl Decoder {
             run,
             warnings: warnings.into_iter().map(Text::message).collect(),
             has_all_events: self.has_all_events,
+            active_deadline: active_deadline(&pod.spec),
+            task: self.names.share(&annotations.volcano_task),
         }
     }
 
@@ -106,6 +115,10 @@ impl Decoder {
             Source::label(pod, "spark-app-selector"),
         ];
         let Some(given) = first_given("application", &sources, warnings) else {
+            // Its group decides its queue, and an application has only one.
+            if let Some(group) = pod.metadata.annotations.volcano_group.given() {
+                return self.names.share(&format!("volcano-{namespace}.{group}"));
+            }
             let generated = match self.unique_application_ids {
                 true => format!("{namespace:.26}-{uid}"),
                 false => format!("yunikorn-{namespace}-autogen"),
@@ -166,6 +179,15 @@ fn allows_preemption(annotation: &Str<'_>, warnings: &mut Vec<String>) -> Option
     let given = annotation.given()?;
     let ignored = || format!("{ALLOW_PREEMPTION} is ignored: `{given}` is not `true` or `false`");
     given.parse().inspect_err(|_| warnings.push(ignored())).ok()
+}
+
+fn active_deadline(spec: &PodSpec<'_>) -> Option<ActiveDeadline> {
+    const DEFAULT_GRACE_SECONDS: i64 = 30;
+    let grace = spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+    Some(ActiveDeadline {
+        seconds: spec.active_deadline_seconds?.try_into().ok()?,
+        grace_seconds: grace.max(0).try_into().ok()?,
+    })
 }
 
 /// The DaemonSet controller pins its pod by a field of the required node affinity.

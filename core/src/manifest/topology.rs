@@ -3,7 +3,7 @@
 use super::Decoder;
 use super::raw::Pod;
 use super::selector::check_label_key;
-use crate::model::{GangTopology, IneligibleReason, TaskMetadata, Text, WorkloadId};
+use crate::model::{GangTopology, IneligibleReason, TaskMetadata, Text};
 
 pub(super) const REQUIRED: &str = "kueue.x-k8s.io/podset-required-topology";
 pub(super) const PREFERRED: &str = "kueue.x-k8s.io/podset-preferred-topology";
@@ -20,7 +20,7 @@ impl Decoder {
         let annotations = &pod.metadata.annotations;
         let [required, preferred] =
             [&annotations.required_topology, &annotations.preferred_topology]
-                .map(|it| Some(it.trim()).filter(|it| !it.is_empty()));
+                .map(|it| it.as_deref().map(str::trim));
         let has_slices =
             annotations.slice_topology.is_some() || annotations.slice_constraints.is_some();
         let is_asked = required.or(preferred).is_some() || has_slices;
@@ -59,7 +59,7 @@ impl Decoder {
 
 fn gang_of(task: &TaskMetadata) -> Option<String> {
     match &task.workload {
-        Some(WorkloadId::PodGroup(namespace, name)) => Some(format!("PodGroup {namespace}/{name}")),
+        Some(id) if id.is_pod_group() => Some(id.to_string()),
         _ => (task.task_groups.is_some() || !task.task_group.is_empty())
             .then(|| format!("application {}", task.application)),
     }

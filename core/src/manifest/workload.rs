@@ -1,25 +1,20 @@
-//! PodGroups and SparkApplications, and the labels by which pods name them.
+//! SparkApplications, and how a pod names one of those or a PodGroup.
 
-use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::gang::{self, MOST_MEMBERS};
-use super::json::{self, Str};
+use super::json::{self, Map, Str};
 use super::raw::{Pod, objects};
 use super::{Decoder, Unidentified, identifier};
-use crate::model::{NamespaceName, Text, WorkloadId, WorkloadStatus};
+use crate::event::Kind;
+use crate::model::{Text, WorkloadId, WorkloadStatus};
 
 const POD_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 const SPARK_APPLICATION: &str = "sparkoperator.k8s.io/app-name";
 const SPARK_RUN: &str = "sparkoperator.k8s.io/submission-id";
 
-type Decoded = Result<(WorkloadId, WorkloadStatus), Unidentified>;
+pub(super) type Decoded = Result<(WorkloadId, WorkloadStatus), Unidentified>;
 
 objects! {
-    PodGroup {
-        metadata: Metadata<'a>,
-        spec: PodGroupSpec,
-    }
-
     SparkApplication {
         metadata: Metadata<'a>,
         status: SparkStatus<'a>,
@@ -28,6 +23,7 @@ objects! {
     Metadata {
         namespace: Str<'a>,
         name: Str<'a>,
+        annotations: Map<'a, IgnoredAny>,
     }
 
     SparkStatus {
@@ -41,37 +37,16 @@ objects! {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct PodGroupSpec {
-    min_member: Option<u32>,
-    schedule_timeout_seconds: Option<i64>,
-}
-
 impl Metadata<'_> {
-    fn id(&self, kind: fn(NamespaceName, Text) -> WorkloadId) -> Result<WorkloadId, Unidentified> {
-        let namespace = identifier("namespace", &self.namespace)?;
-        Ok(kind(namespace.into(), identifier("name", &self.name)?.into()))
+    pub fn id(&self, kind: Kind) -> Result<WorkloadId, Unidentified> {
+        let (namespace, name) =
+            (identifier("namespace", &self.namespace)?, identifier("name", &self.name)?);
+        let id = kind.workload(namespace.into(), name.into());
+        id.ok_or_else(|| Unidentified::new(format_args!("{kind:?} are no workloads")))
     }
 }
 
 impl Decoder {
-    /// Of `scheduling.x-k8s.io/v1alpha1`. Needs its namespace and name.
-    pub fn pod_group(&mut self, json: &str) -> Decoded {
-        json::decode::<PodGroup<'_>, _>(json, |PodGroup { metadata, spec }, fault| {
-            let timeout = gang::timeout(spec.schedule_timeout_seconds.unwrap_or(0));
-            let status = match (fault, spec.min_member.unwrap_or(0)) {
-                (Some(cause), _) => WorkloadStatus::Invalid { cause },
-                (None, 0 | 1) => WorkloadStatus::Nothing,
-                (None, size @ ..=MOST_MEMBERS) => WorkloadStatus::Gang { size, timeout },
-                (None, size) => WorkloadStatus::Invalid {
-                    cause: format!("minMember is {size}, and the limit is {MOST_MEMBERS}").into(),
-                },
-            };
-            Ok((metadata.id(WorkloadId::PodGroup)?, status))
-        })
-    }
-
     /// Of `sparkoperator.k8s.io/v1beta2`. Needs its namespace and name. `FAILING` and the like may still be retried.
     pub fn spark_application(&mut self, json: &str) -> Decoded {
         json::decode::<SparkApplication<'_>, _>(json, |SparkApplication { metadata, status }, _| {
@@ -80,7 +55,7 @@ impl Decoder {
                 "COMPLETED" | "FAILED" => WorkloadStatus::Ended { run: run.text() },
                 _ => WorkloadStatus::Nothing,
             };
-            Ok((metadata.id(WorkloadId::SparkApplication)?, status))
+            Ok((metadata.id(Kind::SparkApplications)?, status))
         })
     }
 
@@ -90,12 +65,21 @@ impl Decoder {
         pod: &Pod<'_>,
         has_task_group: bool,
     ) -> (Option<WorkloadId>, Text) {
-        let mut label = |key| Some(self.names.share(pod.metadata.labels.get(key)?.given()?));
-        let (kind, name, run): (fn(_, _) -> _, _, _) = match has_task_group {
-            true => (WorkloadId::SparkApplication, label(SPARK_APPLICATION), label(SPARK_RUN)),
-            false => (WorkloadId::PodGroup, label(POD_GROUP), None),
+        let label = |key| pod.metadata.labels.get(key)?.given();
+        let native = pod.spec.scheduling_group.as_ref().and_then(|it| it.pod_group_name.given());
+        let named: &[_] = match has_task_group {
+            true => &[(Kind::SparkApplications, label(SPARK_APPLICATION))],
+            false => &[
+                (Kind::PodGroups, label(POD_GROUP)),
+                (Kind::KubernetesPodGroups, native),
+                (Kind::VolcanoPodGroups, pod.metadata.annotations.volcano_group.given()),
+            ],
         };
-        let id = name.map(|name| kind(self.names.share(&pod.metadata.namespace).into(), name));
+        let id = named.iter().find_map(|(kind, name)| {
+            let name = self.names.share((*name)?);
+            kind.workload(self.names.share(&pod.metadata.namespace).into(), name)
+        });
+        let run = label(SPARK_RUN).filter(|_| has_task_group).map(|it| self.names.share(it));
         (id, run.unwrap_or_default())
     }
 }

@@ -41,6 +41,9 @@ pub struct TaskGroup {
     pub resources: Resources,
     /// The part of a placeholder's manifest that the group dictates, as JSON.
     pub template: Text,
+    /// The template narrows the choice of nodes.
+    #[serde(default)]
+    pub(crate) is_constrained: bool,
 }
 
 /// A pod to be created in the namespace of its originator.

@@ -27,7 +27,7 @@ pub use ids::{
 };
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Namespace, Node};
-pub use pod::{IneligibleReason, Pod, PodRef, Request, TaskMetadata, User};
+pub use pod::{ActiveDeadline, IneligibleReason, Pod, PodRef, Request, TaskMetadata, User};
 pub use policy::{Budget, Policy, PolicyId};
 pub(crate) use resources::narrow;
 pub use resources::{Amount, Resources};
@@ -39,6 +39,6 @@ pub use storage::{
 pub use text::Text;
 pub(crate) use text::fnv;
 pub use time::{Instant, UnixSeconds};
-pub use workload::{WorkloadId, WorkloadStatus};
+pub use workload::{PodGroupPhase, PodGroupSpec, PodGroupStatus, WorkloadId, WorkloadStatus};
 // Released names.
 pub use {IneligibleReason as Obstacle, TaskMetadata as Submission, WorkloadStatus as Statement};

@@ -35,6 +35,9 @@ pub struct Pod {
     /// That timestamp, which is when its grace period ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deleted_at: Option<UnixSeconds>,
+    /// When an own pod got its node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) bound_at: Option<UnixSeconds>,
     /// Where another scheduler is making room for it. Only a foreign pod without a node has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nominated_node: Option<NodeName>,
@@ -103,7 +106,7 @@ impl Pod {
 
     pub(crate) fn pod_group(&self) -> Option<&WorkloadId> {
         let workload = self.submission.as_ref()?.workload.as_ref();
-        workload.filter(|id| matches!(id, WorkloadId::PodGroup(..)))
+        workload.filter(|id| id.is_pod_group())
     }
 
     pub fn reference(&self) -> PodRef {
@@ -172,6 +175,33 @@ pub struct TaskMetadata {
     /// It also gets the Events with which YuniKorn follows each pod from its arrival to its end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_all_events: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) active_deadline: Option<ActiveDeadline>,
+    /// Its task in a PodGroup of Volcano's, or empty.
+    #[serde(skip_serializing_if = "Text::is_empty")]
+    pub(crate) task: Text,
+    /// Its own constraints keep it to the nodes that a placeholder of its task group could have.
+    pub(crate) has_constraints_of_group: bool,
+}
+
+/// A pod's `activeDeadlineSeconds`, after which the kubelet ends it, with its grace period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ActiveDeadline {
+    pub(crate) seconds: u32,
+    pub(crate) grace_seconds: u32,
+}
+
+impl ActiveDeadline {
+    /// How long it may run.
+    pub(crate) fn limit(self) -> Duration {
+        Duration::from_secs(self.seconds.into())
+    }
+
+    /// By when its room is free again, from the moment of its placement.
+    pub(crate) fn longest_stay(self) -> Duration {
+        self.limit() + Duration::from_secs(self.grace_seconds.into()) + TIME_TO_REPORT
+    }
 }
 
 impl TaskMetadata {

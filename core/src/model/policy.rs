@@ -49,7 +49,7 @@ pub struct Budget {
 
 impl Budget {
     /// Whether the pod's eviction would take one off `allowed`.
-    pub(crate) fn is_charged_for(&self, pod: &Pod) -> bool {
+    pub fn is_charged_for(&self, pod: &Pod) -> bool {
         pod.namespace == self.namespace
             && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
             && !self.disrupted.contains(&pod.name)

@@ -30,6 +30,10 @@ impl Add<Duration> for Instant {
 pub struct UnixSeconds(pub i64);
 
 impl UnixSeconds {
+    pub(crate) fn at(time: Instant) -> Self {
+        Self(i64::try_from(time.0 / 1000).unwrap_or(i64::MAX))
+    }
+
     /// The two clocks can differ by some seconds, so this serves only for deadlines that allow for that.
     pub(crate) fn roughly(self) -> Instant {
         Instant(u64::try_from(self.0).unwrap_or(0).saturating_mul(1000))

@@ -80,7 +80,8 @@ fn impls_away_from_their_type(all: &[Source]) -> Vec<String> {
     faults
 }
 
-/// A part is the type of a field of `Lifecycle` or `Engine`, or of a field of a part.
+/// A part is the type of a field of `Lifecycle` or `Engine`, or of a field of a part. A `Tracker` is only a set of
+/// totals, which the ledger lends out to be read.
 fn parts_with_public_fields(all: &[Source]) -> Vec<String> {
     let mut parts = vec![("lifecycle", "Lifecycle".to_string()), ("engine", "Engine".to_string())];
     let mut faults = Vec::new();
@@ -90,7 +91,8 @@ fn parts_with_public_fields(all: &[Source]) -> Vec<String> {
             let fields = Source::new("", &fields);
             faults
                 .extend(fields.find(r"^\s*pub\S* (\w+):").iter().map(|it| format!("{name}::{it}")));
-            parts.extend(fields.find(r": (\w+),$").into_iter().map(|part| (folder, part)));
+            let types = fields.find(r": (\w+),$").into_iter().filter(|it| it != "Tracker");
+            parts.extend(types.map(|part| (folder, part)));
         }
     }
     faults

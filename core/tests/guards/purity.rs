@@ -9,6 +9,7 @@ const ALLOWED: &[&str] = &[
     "fixedbitset",
     "imbl",
     "jiff",
+    "libm",
     "proptest",
     "regex-lite",
     "serde",

@@ -146,3 +146,36 @@ fn a_member_whose_node_is_deleted_keeps_newcomers_out_of_other_domains_until_it_
           => bind p3 to b1
     "#]]);
 }
+
+#[test]
+fn the_domain_is_chosen_for_the_pods_that_follow_too() {
+    check(expect![[r#"
+        given node a1 label.rack=a; node b1,b2 label.rack=b; node c1,c2,c3 label.rack=c; podgroup g min=1 cpu=8
+        pod driver podgroup=g cpu=4 required=rack
+          => bind driver to b1
+        given delete pod driver; pod p1,p2,p3 app=h podgroup=h cpu=4 required=rack
+        podgroup h min=1
+          => bind p1 to c1
+          => bind p2 to c2
+          => bind p3 to c3
+    "#]]);
+}
+
+#[test]
+fn soft_constraints_decide_between_equal_domains() {
+    check(expect![[r#"
+        given node a1 label.rack=a taint=old:PreferNoSchedule; node b1 label.rack=b; pod p1,p2 podgroup=g required=rack
+        podgroup g min=2
+          => bind p1 to b1
+          => bind p2 to b1
+    "#]]);
+}
+
+#[test]
+fn an_empty_annotation_is_no_label() {
+    check(expect![[r#"
+        given node n1; podgroup g min=1
+        pod p podgroup=g required=
+          => p waits, InvalidPod: kueue.x-k8s.io/podset-required-topology: `` is not a label key
+    "#]]);
+}

@@ -15,6 +15,8 @@ enum Command {
     Bench(commands::bench::Options),
     /// Run generated histories until they add up to a number of steps, going on where the last run stopped
     Campaign(commands::campaign::Options),
+    /// Run real Spark and the real KubeRay operator against Alicorn, with the manual's recipes
+    Clients(commands::clients::Options),
     /// Schedule an example workload, and show where each pod went and why any waits
     Demo(commands::demo::Options),
     /// Build a release archive: a static program, the chart, the Containerfile and the manual
@@ -33,7 +35,7 @@ enum Command {
     Packing(commands::packing::Options),
     /// Run every test, end-to-end tests included
     Test(commands::test::Options),
-    /// Compare the nodes that Alicorn and kube-scheduler find for generated pods
+    /// Compare the nodes that Alicorn and kube-scheduler find for generated pods, and how they rank them
     Conformance(commands::conformance::Options),
 }
 
@@ -41,6 +43,7 @@ fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Bench(options) => commands::bench::run(&options),
         Command::Campaign(options) => commands::campaign::run(&options),
+        Command::Clients(options) => commands::clients::run(&options),
         Command::Demo(options) => commands::demo::run(&options),
         Command::Dist(options) => commands::dist::run(&options),
         Command::Engines(options) => commands::engines::run(&options),

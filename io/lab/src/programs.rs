@@ -23,10 +23,15 @@ const TOOLS: [(&str, &str, &str); 4] = [
 /// Not crun, which refuses a machine that has both versions of cgroups.
 const CONTAINER_TOOLS: [&str; 2] = ["runc", "umoci"];
 
+pub(crate) const KUBERAY: &str = "github.com/ray-project/kuberay/ray-operator@v1.5.0";
+const SPARK: &str = "4.3.0";
+
 #[derive(Clone, Copy)]
 enum Source {
     CondaForge,
     Debian,
+    Go,
+    PyPi,
 }
 
 /// Packages that are installed together.
@@ -56,6 +61,15 @@ impl Bundle {
                 contents: CONTAINER_TOOLS.join(" and "),
             };
         }
+        let client = match program {
+            "ray-operator" => Some((Source::Go, KUBERAY.to_owned())),
+            "spark-submit" => Some((Source::PyPi, format!("pyspark=={SPARK}"))),
+            _ => None,
+        };
+        if let Some((source, package)) = client {
+            let directory = package.replace(['/', '@', '='], "-");
+            return Self { source, directory, packages: vec![package.clone()], contents: package };
+        }
         let version = env::var(OTHER_KUBERNETES).unwrap_or_else(|_| KUBERNETES.into());
         let kubernetes = |part| format!("kubernetes-{part}={version}");
         Self {
@@ -70,8 +84,8 @@ impl Bundle {
     }
 }
 
-/// The path of `runc`, `umoci`, `grpcurl`, `helm`, `etcd`, `kubectl` or another part of Kubernetes: on `PATH` if it
-/// is there, or else in the user's cache, which the first caller fills from conda-forge or Debian.
+/// The path of a program that this module names, or of a part of Kubernetes: on `PATH` if it is there, or else in the
+/// user's cache, which the first caller fills from a package registry.
 pub fn find(program: &str) -> Result<PathBuf> {
     let is_chosen = program.starts_with("kube") && env::var_os(OTHER_KUBERNETES).is_some();
     if let Some(path) = which::which(program).ok().filter(|_| !is_chosen) {
@@ -82,6 +96,8 @@ pub fn find(program: &str) -> Result<PathBuf> {
     let installer = match bundle.source {
         Source::CondaForge => "micromamba or conda",
         Source::Debian => "apt-get",
+        Source::Go => "go",
+        Source::PyPi => "python3 with pip",
     };
     let prefix = install_once(&cache, &bundle).with_context(|| {
         format!(
@@ -90,8 +106,9 @@ pub fn find(program: &str) -> Result<PathBuf> {
             bundle.contents
         )
     })?;
-    let mut paths =
-        ["bin", "usr/bin", "usr/sbin"].map(|bin| prefix.join(bin).join(program)).into_iter();
+    let mut paths = ["pyspark/bin", "bin", "usr/bin", "usr/sbin"]
+        .map(|bin| prefix.join(bin).join(program))
+        .into_iter();
     let missing = || format!("{program} is missing: remove {} and try again", prefix.display());
     paths.find(|path| path.exists()).with_context(missing)
 }
@@ -112,6 +129,8 @@ fn install_once(cache: &Path, bundle: &Bundle) -> Result<PathBuf> {
         match bundle.source {
             Source::CondaForge => install_from_conda_forge(&prefix, &bundle.packages)?,
             Source::Debian => unpack_from_debian(&prefix, &bundle.packages)?,
+            Source::Go => install_from_go(&prefix, &bundle.packages)?,
+            Source::PyPi => install_from_pypi(&prefix, &bundle.packages)?,
         }
         File::create(complete)?;
     }
@@ -124,6 +143,27 @@ fn install_from_conda_forge(prefix: &Path, packages: &[String]) -> Result<()> {
     let mut command = Command::new(&installer);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
     output_of(command.arg("--prefix").arg(prefix).args(packages)).map(drop)
+}
+
+/// Not optimised, which halves the time that it takes.
+fn install_from_go(prefix: &Path, packages: &[String]) -> Result<()> {
+    let mut command = Command::new("go");
+    command.args(["install", "-gcflags=all=-N -l"]).env("GOBIN", prefix.join("bin"));
+    output_of(command.args(packages)).map(drop)
+}
+
+fn install_from_pypi(prefix: &Path, packages: &[String]) -> Result<()> {
+    let mut command = Command::new("python3");
+    command.args(["-m", "pip", "install", "--no-deps", "--target"]).arg(prefix);
+    output_of(command.args(packages)).map(drop)
+}
+
+/// The folder with the files of a Go module, given as `PATH@VERSION`.
+pub(crate) fn go_module(module: &str) -> Result<PathBuf> {
+    let answer = output_of(Command::new("go").args(["mod", "download", "-json", module]))?;
+    let answer: serde_json::Value = serde_json::from_str(&answer)?;
+    let folder = answer.get("Dir").and_then(serde_json::Value::as_str);
+    Ok(folder.with_context(|| format!("go did not download {module}"))?.into())
 }
 
 /// With package lists of its own, so that it needs no root and changes nothing of the system's.

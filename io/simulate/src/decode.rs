@@ -21,7 +21,9 @@ pub fn decode(kind: Kind, decoder: &mut Decoder, json: &str) -> Result<Event, St
         Kind::VolumeAttachments => decoder.attachment(json).map(Event::StorageSeen),
         Kind::PriorityClasses => decoder.priority_class(json).map(Event::PolicySeen),
         Kind::Budgets => decoder.budget(json).map(Event::PolicySeen),
-        Kind::PodGroups => decoder.pod_group(json).map(workload_seen),
+        Kind::PodGroups | Kind::VolcanoPodGroups | Kind::KubernetesPodGroups => {
+            decoder.pod_group_of(kind, json).map(workload_seen)
+        }
         Kind::SparkApplications => decoder.spark_application(json).map(workload_seen),
         _ => return Err("the scheduler does not watch its kind".into()),
     };

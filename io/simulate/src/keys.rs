@@ -58,6 +58,12 @@ pub struct SchedulerNames {
     others: Vec<String>,
 }
 
+impl SchedulerNames {
+    pub fn contains(&self, name: &str) -> bool {
+        self.others.iter().any(|it| it == name)
+    }
+}
+
 /// Why a configuration is refused, and the map that is at fault.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault {

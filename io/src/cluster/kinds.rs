@@ -5,14 +5,14 @@ use std::time::Duration;
 use alicorn_core::Event::{self, PolicyGone, StorageGone, WorkloadGone};
 use alicorn_core::Kind;
 use alicorn_core::manifest::Decoder;
-use alicorn_core::model::WorkloadId::{PodGroup, SparkApplication};
 use alicorn_core::model::{ClaimId, PolicyId, StorageId};
 use alicorn_simulate::decode;
 use tracing::warn;
 
 use super::api_health::Impact;
-use super::watch::{Change, Collection, Metadata, Observer, Watch};
-use super::{Api, StatusWriter, YuniKornDetector};
+use super::failure::Failure;
+use super::watch::{Change, Collection, Metadata, Observer, OptionalKind, Watch};
+use super::{Api, PodGroupWriter, StatusWriter, YuniKornDetector};
 use crate::daemon::{Inbox, Input, Tasks};
 
 const WATCHED: &[(Kind, &str)] = &[
@@ -28,8 +28,19 @@ const WATCHED: &[(Kind, &str)] = &[
     (Kind::VolumeAttachments, "/apis/storage.k8s.io/v1/volumeattachments"),
     (Kind::PriorityClasses, "/apis/scheduling.k8s.io/v1/priorityclasses"),
     (Kind::Budgets, "/apis/policy/v1/poddisruptionbudgets"),
-    (Kind::PodGroups, "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"),
-    (Kind::SparkApplications, "/apis/sparkoperator.k8s.io/v1beta2/sparkapplications"),
+];
+
+/// Each with its API group, the versions that can be read, and its resource.
+const OPTIONAL: &[(Kind, &str, &[&str], &str)] = &[
+    (Kind::PodGroups, "scheduling.x-k8s.io", &["v1alpha1"], "podgroups"),
+    (Kind::VolcanoPodGroups, "scheduling.volcano.sh", &["v1beta1"], "podgroups"),
+    (
+        Kind::KubernetesPodGroups,
+        "scheduling.k8s.io",
+        &["v1beta1", "v1alpha3", "v1alpha2"],
+        "podgroups",
+    ),
+    (Kind::SparkApplications, "sparkoperator.k8s.io", &["v1beta2"], "sparkapplications"),
 ];
 
 /// The counterpart of [`decode`], for an object that has been deleted.
@@ -48,9 +59,14 @@ fn gone(kind: Kind, object: &Metadata) -> Result<Event, String> {
         Kind::VolumeAttachments => StorageGone(StorageId::Attachment(object.name())),
         Kind::PriorityClasses => PolicyGone(PolicyId::PriorityClass(object.name())),
         Kind::Budgets => PolicyGone(PolicyId::Budget(namespace, object.name())),
-        Kind::PodGroups => WorkloadGone(PodGroup(namespace, object.name())),
-        Kind::SparkApplications => WorkloadGone(SparkApplication(namespace, object.name())),
-        _ => return Err("the scheduler does not watch its kind".into()),
+        Kind::PodGroups
+        | Kind::SparkApplications
+        | Kind::VolcanoPodGroups
+        | Kind::KubernetesPodGroups
+        | _ => WorkloadGone(
+            kind.workload(namespace, object.name())
+                .ok_or("the scheduler does not watch its kind")?,
+        ),
     })
 }
 
@@ -58,33 +74,55 @@ pub(crate) fn watch_all_kinds(
     api: &Api,
     inbox: &Inbox,
     status_writer: &StatusWriter,
+    pod_groups: &PodGroupWriter,
     decoder: impl Fn() -> Decoder,
     detector: YuniKornDetector,
     tasks: &mut Tasks,
 ) {
     let mut detector = Some(detector);
-    for &(kind, path) in WATCHED {
+    let usual = WATCHED.iter().map(|&(kind, path)| (kind, path, None));
+    let optional = OPTIONAL.iter().map(|&(kind, group, versions, resource)| {
+        (kind, resource, Some(OptionalKind { group, versions, resource }))
+    });
+    for (kind, path, optional) in usual.chain(optional) {
         let (is_pods, is_required) = (kind == Kind::Pods, Kind::REQUIRED.contains(&kind));
         let resource = path.rsplit('/').next().unwrap_or_default();
+        // Three kinds have the same plural. The first has always gone by that alone, also in metrics.
+        let is_ambiguous = matches!(kind, Kind::VolcanoPodGroups | Kind::KubernetesPodGroups);
         let collection = Collection {
             path: path.into(),
-            resource: resource.into(),
+            resource: match optional.filter(|_| is_ambiguous) {
+                Some(it) => format!("{resource}.{}", it.group).into(),
+                None => resource.into(),
+            },
             field_selector: None,
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
         let (inbox, status_writer) = (inbox.clone(), status_writer.clone());
         let (decoder, detector) = (decoder(), detector.take_if(|_| is_pods));
-        let forwarder = Forwarder { kind, resource, decoder, inbox, status_writer, detector };
+        let pod_groups = pod_groups.clone();
+        let forwarder = Forwarder {
+            kind,
+            optional,
+            resource,
+            decoder,
+            inbox,
+            status_writer,
+            pod_groups,
+            detector,
+        };
         Watch::spawn(api, collection, forwarder, tasks);
     }
 }
 
 struct Forwarder {
     kind: Kind,
+    optional: Option<OptionalKind>,
     resource: &'static str,
     decoder: Decoder,
     inbox: Inbox,
     status_writer: StatusWriter,
+    pod_groups: PodGroupWriter,
     detector: Option<YuniKornDetector>,
 }
 
@@ -110,12 +148,22 @@ impl Observer for Forwarder {
         self.detector.iter_mut().for_each(|detector| detector.observe(&event));
         // The status writer goes first, so that it knows every pod for which the core may set a condition.
         self.status_writer.observe(&event, json);
+        if self.optional.is_some() && self.kind != Kind::SparkApplications {
+            self.pod_groups.observe(&event, json);
+        }
         let is_update = matches!(change, Change::Updated(_));
         self.inbox.send(if is_update { Input::Update(event) } else { Input::Event(event) }).await;
     }
 
     fn is_optional(&self) -> bool {
-        Kind::WORKLOADS.contains(&self.kind)
+        self.optional.is_some()
+    }
+
+    async fn locate(&mut self, api: &Api) -> Result<Option<String>, Failure> {
+        let Some(optional) = self.optional else { return Ok(None) };
+        let served = optional.discover(api).await?;
+        self.pod_groups.note_served(self.kind, served);
+        Ok(Some(served.path(None)))
     }
 
     async fn list_failed(&mut self, cause: Option<String>, next_try_in: Duration) {
@@ -136,7 +184,8 @@ mod tests {
         for kind in
             Kind::REQUIRED.iter().chain(Kind::STORAGE).chain(Kind::POLICIES).chain(Kind::WORKLOADS)
         {
-            assert!(WATCHED.iter().any(|(watched, _)| watched == kind), "{kind:?}");
+            let mut all = WATCHED.iter().map(|it| it.0).chain(OPTIONAL.iter().map(|it| it.0));
+            assert!(all.any(|watched| watched == *kind), "{kind:?}");
             assert!(gone(*kind, &Metadata::default()).is_ok(), "{kind:?}");
         }
     }

@@ -1,4 +1,4 @@
-//! The ConfigMap in which the leader saves the configuration in force, and the queues that drain.
+//! The ConfigMap in which the leader saves the configuration in force, the queues that drain, and past usage.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::sleep;
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use super::api::{READ_LIMIT, WRITE_LIMIT};
 use super::api_health::{Impact, Right};
@@ -26,7 +26,8 @@ const VERSION: u32 = 1;
 const KEY: &str = "saved.json";
 const GET: Right = Right::new("get", "configmaps (alicorn-last-good)");
 const PATCH: Right = Right::new("patch", "configmaps (alicorn-last-good)");
-/// The applications of a draining queue only get fewer, so a list that is somewhat old does no harm.
+/// The applications of a draining queue only get fewer, and past usage changes slowly, so
+/// a copy that is somewhat old does no harm.
 const INTERVAL: Duration = Duration::from_secs(30);
 const RECOVERY_POLL: Duration = Duration::from_millis(100);
 
@@ -112,11 +113,15 @@ impl LastGood {
     /// An error is worth another try.
     async fn save(&self, saved: &Saved) -> Result<(), Failure> {
         let name = format!("the ConfigMap {}/{NAME}", self.namespace);
-        match self.fetch().await {
+        // Past usage changes all the time, and is not worth a line in the log.
+        let is_news = match self.fetch().await {
             Ok(stored) if stored == *saved => return Ok(()),
             Err(Unusable::Newer(_)) => return Ok(()),
-            Ok(_) | Err(Unusable::Absent | Unusable::Unreadable(_)) => {}
-        }
+            Ok(it) => {
+                (&it.settings, it.queues.config()) != (&saved.settings, saved.queues.config())
+            }
+            Err(Unusable::Absent | Unusable::Unreadable(_)) => true,
+        };
         let mut outcome = self.write(saved).await;
         if outcome.as_ref().is_err_and(|it| matches!(it.code(), Some(413 | 422))) {
             warn!("the draining queues do not fit in {name}, so a restart will lift their limits");
@@ -124,7 +129,8 @@ impl LastGood {
             outcome = self.write(&Saved { queues, ..saved.clone() }).await;
         }
         match outcome {
-            Ok(()) => info!("saved the configuration in {name}"),
+            Ok(()) if is_news => info!("saved the configuration in {name}"),
+            Ok(()) => debug!("saved the state of the queues in {name}"),
             Err(failure) if is_final(&failure) => {
                 warn!(
                     "cannot save the configuration in {name}, so a start needs valid ConfigMaps: {failure}"
@@ -212,6 +218,14 @@ mod tests {
         let saved = read(json!({"version": "1", KEY: VERSION_1})).unwrap();
         assert_eq!(serde_json::to_string(&saved).unwrap(), VERSION_1);
         assert_eq!(decode(encode(&saved).unwrap().to_string().as_bytes()), Ok(saved));
+    }
+
+    #[test]
+    fn past_usage_is_read_whole_and_written_again() {
+        let usage = r#","usage":{"root.b":{"at":1798761600000,"thousandths":{"vcore":1500},"using":{"vcore":2}}}}}"#;
+        let json = VERSION_1.strip_suffix("}}").unwrap().to_owned() + usage;
+        let saved = read(json!({"version": "1", KEY: json})).unwrap();
+        assert_eq!(serde_json::to_string(&saved).unwrap(), json);
     }
 
     #[test]

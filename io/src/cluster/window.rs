@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// More than any part of Alicorn sends at once.
+/// No part of Alicorn sends more at once.
 const WIDEST: usize = 256;
 
 pub(super) struct Window {

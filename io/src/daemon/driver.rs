@@ -11,7 +11,9 @@ use tracing::{debug, error, warn};
 use super::Input;
 use super::clock::Clock;
 use super::decision_log::DecisionLog;
-use crate::cluster::{Binds, Evictions, KubeEvent, Placeholders, StatusWriter, VolumeWrites};
+use crate::cluster::{
+    Binds, Evictions, KubeEvent, Placeholders, PodGroupWriter, StatusWriter, VolumeWrites,
+};
 use crate::grpc::RequestSender;
 use crate::live_metrics::LiveMetrics;
 use crate::recording::Recorder;
@@ -28,6 +30,7 @@ pub(super) struct Driver {
     pub evictions: Evictions,
     pub placeholders: Placeholders,
     pub status_writer: StatusWriter,
+    pub pod_groups: PodGroupWriter,
     pub recorder: Option<Recorder>,
     pub metrics: Arc<LiveMetrics>,
     pub log: DecisionLog,
@@ -149,6 +152,7 @@ impl Driver {
             Effect::Announce { pod, reason, message } => {
                 self.status_writer.record_event(KubeEvent::about_pod(pod, reason, message));
             }
+            Effect::SetPodGroupStatus { group, status } => self.pod_groups.set(group, status),
             Effect::Warn(message) => warn!("{message}"),
             Effect::PodGroupTimedOut(message) => warn!(event = %"gang-timeout", "{message}"),
             // With no engine it is dropped, since the next one is sent the whole state.

@@ -26,8 +26,8 @@ use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
 use crate::cluster::{
-    self, Api, Binds, Evictions, LastGood, LeaderElector, Placeholders, QueueSettings,
-    StatusWriter, VolumeWrites, WriteFence, YuniKornDetector,
+    self, Api, Binds, Evictions, LastGood, LeaderElector, Placeholders, PodGroupWriter,
+    QueueSettings, StatusWriter, VolumeWrites, WriteFence, YuniKornDetector,
 };
 use crate::grpc::RemoteEngine;
 use crate::recording::Recorder;
@@ -102,6 +102,8 @@ async fn serve(options: RunOptions) -> Result<()> {
     let binds = Binds::new(api.clone(), inbox.clone());
     let placeholders = Placeholders::new(api.clone(), inbox.clone());
     let status_writer = StatusWriter::start(&api, &binds, &mut tasks);
+    let replaces_volcano = options.scheduler_names.contains("volcano");
+    let pod_groups = PodGroupWriter::start(&api, replaces_volcano, &mut tasks);
     let namespace = options.namespace;
     let settings =
         QueueSettings::watch(&api, &namespace, status_writer.clone(), fence.clone(), &mut tasks);
@@ -114,6 +116,7 @@ async fn serve(options: RunOptions) -> Result<()> {
         evictions: Evictions { api: api.clone(), inbox: inbox.clone() },
         placeholders: placeholders.clone(),
         status_writer: status_writer.clone(),
+        pod_groups: pod_groups.clone(),
         recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
         metrics: api.metrics.clone(),
         log: Default::default(),
@@ -121,7 +124,16 @@ async fn serve(options: RunOptions) -> Result<()> {
         warned: None,
     };
     let scheduler_names = options.scheduler_names;
-    let replica = Replica { namespace, scheduler_names, api, inbox, status_writer, fence, elector };
+    let replica = Replica {
+        namespace,
+        scheduler_names,
+        api,
+        inbox,
+        status_writer,
+        pod_groups,
+        fence,
+        elector,
+    };
     tasks.spawn(replica.clone().run(settings, placeholders, remote));
     let signalled = async {
         signalled.await;
@@ -154,6 +166,7 @@ struct Replica {
     api: Api,
     inbox: Inbox,
     status_writer: StatusWriter,
+    pod_groups: PodGroupWriter,
     fence: WriteFence,
     elector: Option<LeaderElector>,
 }
@@ -166,7 +179,16 @@ impl Replica {
         placeholders: Placeholders,
         remote: Option<RemoteEngine>,
     ) -> anyhow::Error {
-        let Self { namespace, scheduler_names, api, inbox, status_writer, fence, elector } = self;
+        let Self {
+            namespace,
+            scheduler_names,
+            api,
+            inbox,
+            status_writer,
+            pod_groups,
+            fence,
+            elector,
+        } = self;
         let last_good = LastGood::new(api.clone(), &namespace);
         let (config, keys) = match settings.first(&last_good).await {
             Ok(both) => both,
@@ -185,7 +207,15 @@ impl Replica {
         let start_watches = |tasks: &mut Tasks| {
             let detector = YuniKornDetector::new(namespace.as_str().into(), fence.clone());
             let decoder = || keys.decoder(&scheduler_names);
-            cluster::watch_all_kinds(&api, &inbox, &status_writer, decoder, detector, tasks);
+            cluster::watch_all_kinds(
+                &api,
+                &inbox,
+                &status_writer,
+                &pod_groups,
+                decoder,
+                detector,
+                tasks,
+            );
         };
         let (remote_config, configs) = watch::channel(config);
         let is_remote = remote.is_some();

@@ -27,6 +27,7 @@ mod operation;
 mod ordering;
 mod policy;
 mod queues;
+mod recipes;
 mod recording;
 mod reporting;
 mod scale;

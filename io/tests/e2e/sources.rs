@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::gangs::{in_pool, member, placeholders};
-use crate::harness::{Cluster, Manifest, eventually, node, pod};
+use crate::harness::{Cluster, Engine, Manifest, eventually, node, pod, queues};
 
 const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/alicorn";
 pub const POD_GROUPS: (&str, &str, &str) = ("scheduling.x-k8s.io", "v1alpha1", "PodGroup");
+const VOLCANO: (&str, &str, &str) = ("scheduling.volcano.sh", "v1beta1", "PodGroup");
 const SPARK: (&str, &str, &str) = ("sparkoperator.k8s.io", "v1beta2", "SparkApplication");
 
 #[test]
@@ -58,23 +59,33 @@ fn each_source_joins_when_it_can_and_stops_no_other() {
     eventually(0, || placeholders(&cluster, "pi").len());
 }
 
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn a_volcano_pod_group_is_admitted_before_it_has_pods_and_gives_them_its_queue() {
+    let file = "partitions: [{name: default, placementrules: [{name: provided}], queues: [{name: root, submitacl: '*', queues: [{name: research}]}]}]";
+    let mut cluster = Cluster::on(Engine::BuiltIn, [crd(VOLCANO), node("n1", "2"), queues(file)]);
+    cluster.lab.start_kubelet();
+    cluster.spawn_alicorn_with_flags(&["--scheduler-name=volcano"]);
+    create(&cluster, VOLCANO, "pair", json!({"spec": {"minMember": 2, "queue": "research"}}));
+    let path = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups/pair";
+    let phase = || cluster.api().get::<Value>(path).unwrap()["status"]["phase"].take();
+    eventually(json!("Inqueue"), phase);
+
+    let member = |name| {
+        let mut member = pod(name, "1").spec("schedulerName", "volcano");
+        member.0["metadata"]["labels"] = json!({});
+        member.0["metadata"]["annotations"] = json!({"scheduling.k8s.io/group-name": "pair"});
+        member
+    };
+    cluster.create(member("a"));
+    cluster.assert_waits("a", "WaitingForGang", &["until 2 of its pods"]);
+    cluster.create(member("b"));
+    eventually(json!("Running"), phase);
+    assert_eq!(cluster.rest("queue/root.research")["allocatedResource"]["pods"], 2);
+}
+
 pub fn crd((group, version, kind): (&str, &str, &str)) -> Manifest {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    Manifest(json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": format!("{plural}.{group}"),
-            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
-        },
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        },
-    }))
+    Manifest(alicorn_lab::objects::crd(group, version, kind))
 }
 
 /// A new CRD takes a moment to be served.

@@ -81,7 +81,7 @@ impl ApiServer {
                     run.map(|run| WorkloadStatus::Ended { run: run.to_string().into() });
                 self.set_workload(Kind::SparkApplications, namespace, statement);
             }
-            GangMove::SetSource(kind, health) if Kind::WORKLOADS.contains(&kind) => {
+            GangMove::SetSource(kind, health) if SOURCES.contains(&kind) => {
                 self.sources.health.insert(kind, health);
                 if health == Health::Uninstalled {
                     self.sources.workloads.retain(|id, _| Kind::of_workload(id) != kind);
@@ -187,3 +187,6 @@ impl ApiServer {
         }
     }
 }
+
+/// The other dialects of PodGroup are in the world of the contention test.
+pub(crate) const SOURCES: &[Kind] = &[Kind::PodGroups, Kind::SparkApplications];

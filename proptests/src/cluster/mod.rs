@@ -12,6 +12,7 @@ mod watch;
 
 pub(crate) use api::ApiServer;
 pub(crate) use calls::{Call, Calls};
+pub(crate) use gangs::SOURCES;
 pub(crate) use objects::application_id;
 pub(crate) use plans::{
     Cap, PLAIN_PLANS, Plan, QUEUES, QueuePlan, RECOVERY_QUEUE, Regime, Shelter, Valid, millicores,

@@ -3,10 +3,10 @@
 use std::mem;
 use std::time::Duration;
 
-use alicorn_core::Kind;
 use alicorn_core::invariants::Invariant;
 
 use super::{Rigour, World};
+use crate::cluster::SOURCES;
 use crate::engines::Connection;
 use crate::failure::{Failure, Verdict, demand};
 use crate::history::{GangMove, Health};
@@ -42,7 +42,7 @@ impl World {
         self.come_to_rest()?;
         self.judge()?;
         // All has to hold while any of the sources are out, and again as each returns.
-        for kind in Kind::WORKLOADS {
+        for kind in SOURCES {
             if self.api.sources.health(*kind) == Health::Forbidden {
                 self.api.change_gangs(GangMove::SetSource(*kind, Health::Listable));
                 self.come_to_rest()?;

@@ -15,7 +15,7 @@ use alicorn_core::engine::{Config, Engine};
 use alicorn_core::model::Instant;
 use alicorn_core::{Event, Kind};
 
-use crate::cluster::{ApiServer, Calls, Regime, Valid};
+use crate::cluster::{ApiServer, Calls, Regime, SOURCES, Valid};
 use crate::engines::{Connection, Ledger};
 use crate::failure::{Failure, Property, Verdict};
 use crate::history::{Channel, EngineMode, History, Move, Setup};
@@ -196,7 +196,7 @@ impl World {
 
     fn kinds(&self) -> impl Iterator<Item = &'static Kind> + use<> {
         let storage = if self.setup.storage { Kind::STORAGE } else { &[] };
-        let workloads = if self.setup.gangs { Kind::WORKLOADS } else { &[] };
+        let workloads = if self.setup.gangs { SOURCES } else { &[] };
         Kind::REQUIRED.iter().chain(storage).chain(Kind::POLICIES).chain(workloads)
     }
 

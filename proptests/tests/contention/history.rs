@@ -20,7 +20,17 @@ pub struct History {
     /// Steps this short make the searches pause.
     #[serde(default)]
     pub work_per_step: Option<usize>,
+    /// The root has [`HALF_LIFE`].
+    #[serde(default)]
+    pub has_half_life: bool,
+    /// Of the short pods.
+    #[serde(default)]
+    pub stream_deadline: Option<u64>,
 }
+
+/// This and the next are in seconds.
+pub const HALF_LIFE: u64 = 300;
+pub const MIN_RUNTIME: u64 = 200;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Queue {
@@ -28,6 +38,21 @@ pub struct Queue {
     pub max: [Option<i32>; 2],
     #[serde(default)]
     pub state: QueueState,
+    #[serde(default)]
+    pub options: Options,
+}
+
+/// Alicorn's own properties of a queue.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    pub within_queue: bool,
+    pub any_priority: bool,
+    /// Of [`MIN_RUNTIME`].
+    pub min_runtime: bool,
+    pub strict_opt_out: bool,
+    pub strict_budgets: bool,
+    pub whole_gang: bool,
+    pub when_needed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +75,8 @@ pub struct Node {
     pub rack: u8,
     /// A DaemonSet's pod has one of its cores.
     pub has_daemon: bool,
+    #[serde(default)]
+    pub has_soft_taint: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +87,30 @@ pub struct Job {
     pub kind: Kind,
     #[serde(default)]
     pub topology: Topology,
+    #[serde(default)]
+    pub traits: Traits,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Traits {
+    pub opts_out: bool,
+    /// A PodDisruptionBudget allows none of its pods to go.
+    pub has_budget: bool,
+    pub preferred_rack: Option<u8>,
+    /// In seconds. Only plain pods have one.
+    pub deadline: Option<u64>,
+    /// Of its PodGroup.
+    pub dialect: Dialect,
+    /// Only a PodGroup of one pod has them.
+    pub min_cores: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Dialect {
+    #[default]
+    SchedulerPlugins,
+    Volcano,
+    Kubernetes,
 }
 
 /// By Kueue's annotations, for a rack. Only a gang with no other rule has one.
@@ -149,6 +200,7 @@ impl Job {
             pods: vec![[1, 0]],
             kind: Kind::Plain,
             topology: Topology::default(),
+            traits: Traits::default(),
         }
     }
 
@@ -169,32 +221,99 @@ pub fn history() -> impl Strategy<Value = History> {
         crowd,
         vec(moves(), 2..12),
         vec(0..3usize, 1..3),
-        weighted(0.15, 1..4usize),
+        (weighted(0.15, 1..4usize), prop::bool::weighted(0.15), weighted(0.2, Just(60))),
+        weighted(0.04, [0..3usize, 0..3, 0..3]),
     )
-        .prop_map(|(queues, nodes, crowd, moves, stream, work_per_step)| History {
-            queues,
-            nodes,
-            crowd,
-            moves,
-            stream,
-            work_per_step,
+        .prop_map(|(queues, mut nodes, crowd, mut moves, stream, rest, backfill)| {
+            if let Some(queues) = backfill {
+                nodes.truncate(1);
+                moves.splice(..0, chance_to_backfill(&nodes[0], queues));
+            }
+            let (work_per_step, has_half_life, stream_deadline) = rest;
+            History {
+                queues,
+                nodes,
+                crowd,
+                moves,
+                stream,
+                work_per_step,
+                has_half_life,
+                stream_deadline,
+            }
         })
+}
+
+/// A pod with a late deadline, one that needs the whole node, and a short one. Chance seldom brings those in this order.
+fn chance_to_backfill(node: &Node, [early, large, short]: [usize; 3]) -> [Move; 3] {
+    let ending = |deadline, job| Job { traits: Traits { deadline, ..Traits::default() }, ..job };
+    let whole = vec![[node.size[0] - i32::from(node.has_daemon), 0]];
+    [
+        ending(Some(5000), Job::small(early, 1)),
+        Job { pods: whole, ..Job::small(large, 1) },
+        ending(Some(60), Job::small(short, 0)),
+    ]
+    .map(Move::Submit)
 }
 
 fn queue() -> impl Strategy<Value = Queue> {
     let guarantee = [weighted(0.5, 1..=6), weighted(0.25, 1..=3)];
-    (guarantee, [weighted(0.3, 2..=6), weighted(0.1, 1..=3)]).prop_map(|(guarantee, max)| {
-        let max = [0, 1].map(|at| max[at].map(|max: i32| max.max(guarantee[at].unwrap_or(0))));
-        Queue { guarantee, max, state: QueueState::Active }
-    })
+    (guarantee, [weighted(0.3, 2..=6), weighted(0.1, 1..=3)], options()).prop_map(
+        |(guarantee, max, options)| {
+            let max = [0, 1].map(|at| max[at].map(|max: i32| max.max(guarantee[at].unwrap_or(0))));
+            Queue { guarantee, max, state: QueueState::Active, options }
+        },
+    )
+}
+
+fn options() -> impl Strategy<Value = Options> {
+    let some = [0.5, 0.4, 0.15, 0.3, 0.3, 0.5, 0.5].map(prop::bool::weighted).prop_map(|it| {
+        let [
+            within_queue,
+            any_priority,
+            min_runtime,
+            strict_opt_out,
+            strict_budgets,
+            whole_gang,
+            when_needed,
+        ] = it;
+        Options {
+            within_queue,
+            any_priority,
+            min_runtime,
+            strict_opt_out,
+            strict_budgets,
+            whole_gang,
+            when_needed,
+        }
+    });
+    prop_oneof![Just(Options::default()), some]
 }
 
 fn node() -> impl Strategy<Value = Node> {
-    ([2..=6, 0..=2], 0..2u8, prop::bool::weighted(0.2)).prop_map(|(size, rack, has_daemon)| Node {
-        size,
-        rack,
-        has_daemon,
-    })
+    ([2..=6, 0..=2], 0..2u8, [0.2, 0.1].map(prop::bool::weighted)).prop_map(
+        |(size, rack, [has_daemon, has_soft_taint])| Node {
+            size,
+            rack,
+            has_daemon,
+            has_soft_taint,
+        },
+    )
+}
+
+fn traits() -> impl Strategy<Value = Traits> {
+    let dialect = prop::sample::select(
+        &[Dialect::SchedulerPlugins, Dialect::Volcano, Dialect::Kubernetes][..],
+    );
+    let deadline = weighted(0.5, prop::sample::select(&[60, 500, 5000][..]));
+    ([0.07, 0.07].map(prop::bool::weighted), weighted(0.15, 0..2u8), deadline, dialect, 2..=8)
+        .prop_map(|([opts_out, has_budget], preferred_rack, deadline, dialect, cores)| Traits {
+            opts_out,
+            has_budget,
+            preferred_rack,
+            deadline,
+            dialect,
+            min_cores: Some(cores),
+        })
 }
 
 fn size() -> impl Strategy<Value = Size> {
@@ -213,13 +332,16 @@ fn job() -> impl Strategy<Value = Job> {
         4 => size().prop_map(|size| (Kind::Plain, vec![size])),
         2 => alike().prop_map(|pods| (Kind::Plain, pods)),
         4 => pod_group,
+        1 => Just((Kind::PodGroup { spare: 0, rule: Rule::Anywhere }, vec![[1, 0]])),
         1 => prop_oneof![alike(), vec(size(), 2..=3)].prop_map(|pods| (Kind::TaskGroup, pods)),
     ];
     let topology = prop_oneof![5 => Just(Topology::Unconstrained), 1 => Just(Topology::Preferred), 2 => Just(Topology::Required)];
-    (0..3usize, prop_oneof![2 => Just(0), 1 => -1..=1], shape, topology).prop_map(
-        |(queue, priority, (kind, pods), topology)| {
-            let job = Job { pods, kind, ..Job::small(queue, priority) };
-            let may_ask = kind != Kind::Plain && job.rule() == Rule::Anywhere;
+    (0..3usize, prop_oneof![2 => Just(0), 1 => -1..=1], shape, topology, traits()).prop_map(
+        |(queue, priority, (kind, pods), topology, mut traits)| {
+            traits.deadline.take_if(|_| kind != Kind::Plain);
+            traits.min_cores.take_if(|_| kind == Kind::Plain || pods.len() > 1);
+            let job = Job { pods, kind, traits, ..Job::small(queue, priority) };
+            let may_ask = job.least() > 1 && job.rule() == Rule::Anywhere;
             if may_ask { Job { topology, ..job } } else { job }
         },
     )

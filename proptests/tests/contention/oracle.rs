@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::history::{Job, Kind, Node, Queue, Rule, Size};
+use crate::history::{Job, Kind, MIN_RUNTIME, Node, Queue, Rule, Size};
 
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
@@ -17,6 +17,8 @@ pub struct Cluster {
     pub succeeded: BTreeSet<usize>,
     /// Where another scheduler's pod of one core is nominated.
     pub nominated: Option<usize>,
+    /// In seconds, as are the other times.
+    pub now: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -26,6 +28,7 @@ pub struct Pod {
     pub size: Size,
     pub state: State,
     pub is_placeholder: bool,
+    pub bound_at: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,8 +52,14 @@ pub struct Demand<'a> {
 /// A node for each pod of a demand that is placed.
 type Assignment = Vec<(Size, usize)>;
 
-/// First pods that others depend on, the highest priority, and gangs that are broken. The least is best.
-pub type Harm = (usize, Option<i32>, usize);
+/// First pods that others depend on, pods with a budget, pods that opt out, the highest priority, and gangs that are
+/// broken. The least is best.
+pub type Harm = (usize, usize, usize, Option<i32>, usize);
+
+/// From the end of a protection until the scheduler has acted on that, with time to spare.
+const REACTION: u64 = 60;
+/// A grace period, and the time that the scheduler allows a kubelet.
+const LEAVING: u64 = 40;
 
 fn total(sizes: impl Iterator<Item = Size>) -> Size {
     sizes.fold([0, 0], |sum, size| [sum[0] + size[0], sum[1] + size[1]])
@@ -88,7 +97,7 @@ impl Cluster {
         for (job, spec) in self.jobs.iter().enumerate() {
             let pods = Vec::from_iter(self.pods.iter().filter(|pod| pod.job == job && pod.waits()));
             if spec.kind != Kind::Plain && !self.started.contains(&job) {
-                all.push(Demand { job, pods, least: spec.least() });
+                all.extend((!pods.is_empty()).then(|| Demand { job, pods, least: spec.least() }));
             } else {
                 all.extend(pods.into_iter().map(|pod| Demand { job, pods: vec![pod], least: 1 }));
             }
@@ -119,22 +128,84 @@ impl Cluster {
     /// Whether it fits beside the running pods.
     pub fn fits(&self, demand: &Demand<'_>) -> bool {
         self.assignments(demand, &Pod::runs).any(|it| self.has_room(demand, &it, &Pod::runs, true))
+            && self.has_min_cores(demand.job, &Pod::runs)
     }
 
     /// Whether it would once they have all ended.
     pub fn could_ever_fit(&self, demand: &Demand<'_>) -> bool {
         self.assignments(demand, &|_| false).any(|it| self.has_room(demand, &it, &|_| false, false))
+            && self.has_min_cores(demand.job, &|_| false)
+    }
+
+    /// Whether the `minResources` of the job are free, beside what the jobs of the pods that stay have yet to take.
+    pub fn has_min_cores(&self, job: usize, stays: &dyn Fn(&Pod) -> bool) -> bool {
+        let Some(cores) = self.jobs[job].traits.min_cores else { return true };
+        let untaken = |counts: &dyn Fn(&Pod) -> bool| -> i32 {
+            let others = self.pods.iter().filter(|it| it.runs() && stays(it) && counts(it));
+            others.filter_map(|it| Some(self.jobs[it.job].traits.min_cores? - it.size[0])).sum()
+        };
+        let free: i32 = (0..self.nodes.len()).map(|node| self.free(node, stays)[0]).sum();
+        let queue = self.jobs[job].queue;
+        let used = self.usage(queue, stays)[0] + untaken(&|it| self.queue_of(it) == queue);
+        cores + untaken(&|_| true) <= free
+            && self.queues[queue].max[0].is_none_or(|max| used + cores <= max)
+    }
+
+    /// Whether its queue rules out evicting it, or did so until `margin` seconds ago.
+    pub fn is_protected(&self, pod: &Pod, margin: u64) -> bool {
+        let (options, traits) =
+            (self.queues[self.queue_of(pod)].options, self.jobs[pod.job].traits);
+        (options.min_runtime && self.now < pod.bound_at + MIN_RUNTIME + margin)
+            || (options.strict_opt_out && traits.opts_out)
+            || (options.strict_budgets && traits.has_budget)
+    }
+
+    pub fn has_long_been_unprotected(&self, pod: &Pod) -> bool {
+        pod.runs() && !self.is_protected(pod, REACTION)
+    }
+
+    /// Whether it would fit without the lower priorities of its own queue.
+    pub fn could_preempt_in_queue(&self, demand: &Demand<'_>) -> bool {
+        let Job { queue, priority, traits, .. } = self.jobs[demand.job];
+        let stays = |pod: &Pod| {
+            let is_lower = self.queue_of(pod) == queue && self.jobs[pod.job].priority < priority;
+            (pod.job != demand.job || pod.runs())
+                && !(is_lower && self.has_long_been_unprotected(pod))
+        };
+        self.queues[queue].options.within_queue
+            && traits.min_cores.is_none()
+            && self.assignments(demand, &stays).any(|it| self.has_room(demand, &it, &stays, true))
+    }
+
+    pub fn ends_at(&self, pod: &Pod) -> Option<u64> {
+        Some(pod.bound_at + self.jobs[pod.job].traits.deadline.filter(|_| pod.runs())?)
+    }
+
+    /// Whether the running pod's deadline is no earlier than when a waiting pod would have gone, if it started now.
+    pub fn outlasts(&self, pod: &Pod, waiting: &Pod) -> bool {
+        let gone_at = self.jobs[waiting.job].traits.deadline.map(|it| self.now + it + LEAVING);
+        gone_at.is_some() && self.ends_at(pod) >= gone_at
+    }
+
+    /// Whether one pod would fit there, beside the pods that stay.
+    pub fn fits_on(&self, pod: &Pod, node: usize, stays: &dyn Fn(&Pod) -> bool) -> bool {
+        let demand = Demand { job: pod.job, pods: vec![pod], least: 1 };
+        self.has_room(&demand, &vec![(pod.size, node)], stays, false)
     }
 
     /// Each set of running pods that the demand may evict, and that would make room for it.
     ///
     /// Where the rules leave a doubt, a set is left out. Room that other gangs of its own queue hold is not free.
     pub fn lawful_victims(&self, demand: &Demand<'_>) -> Vec<Vec<&Pod>> {
-        let Job { queue, priority, .. } = self.jobs[demand.job];
+        let Job { queue, priority, traits, .. } = self.jobs[demand.job];
         let stays =
             |pod: &Pod| pod.runs() || (pod.job != demand.job && self.queue_of(pod) == queue);
         let may_go = |pod: &Pod| {
-            pod.runs() && self.queue_of(pod) != queue && self.jobs[pod.job].priority <= priority
+            self.has_long_been_unprotected(pod)
+                && self.queue_of(pod) != queue
+                && (self.jobs[pod.job].priority <= priority
+                    || self.queues[queue].options.any_priority)
+                && traits.min_cores.is_none()
         };
         let mut all = Vec::new();
         for assignment in self.assignments(demand, &|pod| stays(pod) && !may_go(pod)) {
@@ -166,6 +237,7 @@ impl Cluster {
             pod.runs() || self.queue_of(pod) == queue || self.jobs[pod.job].priority > priority
         };
         demand.pods.len() == 1
+            && self.jobs[demand.job].traits.min_cores.is_none()
             && self.assignments(demand, &stays).any(|it| {
                 self.is_within_guarantee(queue, &it, &stays)
                     && self.has_room(demand, &it, &stays, true)
@@ -182,13 +254,15 @@ impl Cluster {
             let running = self.pods.iter().filter(|pod| pod.job == *job && pod.runs()).count();
             let (left, spec) =
                 (running - victims.iter().filter(|it| it.job == *job).count(), &self.jobs[*job]);
-            spec.kind != Kind::Plain
+            spec.least() > 1
                 && !self.succeeded.contains(job)
                 && running >= spec.least()
                 && left < spec.least()
         };
         (
             victims.iter().filter(|it| is_driver(it)).count(),
+            victims.iter().filter(|it| self.jobs[it.job].traits.has_budget).count(),
+            victims.iter().filter(|it| self.jobs[it.job].traits.opts_out).count(),
             victims.iter().map(|it| self.jobs[it.job].priority).max(),
             BTreeSet::from_iter(victims.iter().map(|it| it.job)).into_iter().filter(breaks).count(),
         )

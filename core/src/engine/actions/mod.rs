@@ -69,6 +69,11 @@ pub fn decide(
             decisions.insert(0, Op::Expire(due, Timer::QuotaPreemption(queue)).into());
             return Ok(decisions);
         }
+        Task::Expire(due, Timer::BrokenGang(gang, since)) => {
+            let mut decisions = preempt::evict_survivors(partition, gang.clone(), since, fit);
+            decisions.insert(0, Op::Expire(due, Timer::BrokenGang(gang, since)).into());
+            return Ok(decisions);
+        }
         Task::Expire(due, timer) => Op::Expire(due, timer).into(),
         Task::Retry(class, progress) => {
             return in_slices(class, progress, retry::stuck, Update::RetryPaused);

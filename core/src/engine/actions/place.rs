@@ -41,9 +41,13 @@ pub fn first_ask(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> 
     match (room.gang, node) {
         (None, Some(node)) => {
             let (ask, reason) = (asks.head().or_bug()?.1, PlacementReason::InOrder(class.clone()));
-            let node = match Preference::of(ask, &class.needs, fit) {
-                Some(preference) => preference.best(node, pending, fit),
-                None => node,
+            let node = match (
+                gang::node_in_best_domain(room, fit)?,
+                Preference::of(ask, &class.needs, fit),
+            ) {
+                (Some(node), _) => node,
+                (None, Some(preference)) => preference.best(node, pending, fit),
+                (None, None) => node,
             };
             decisions.push(Decision::Place(ask.clone(), node, reason));
             return Ok(decisions);

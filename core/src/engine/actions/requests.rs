@@ -99,13 +99,14 @@ fn allocate(sent: Arc<Allocation>, ledger: &Ledger) -> Decision {
     // Of a known key only these can change, and an ask can be given its node.
     let merged = known.map(|known| {
         let node = known.node().or(sent.node.as_ref()).cloned();
-        let (resources, member_of, state) =
-            (sent.resources.clone(), sent.member_of.clone(), sent.state);
         Arc::new(Allocation {
             node,
-            resources,
-            member_of,
-            state,
+            resources: sent.resources.clone(),
+            member_of: sent.member_of.clone(),
+            state: sent.state,
+            min_resources: sent.min_resources.clone(),
+            active_deadline: sent.active_deadline,
+            bound_at: sent.bound_at,
             ..Allocation::clone(&known.allocation)
         })
     });

@@ -15,7 +15,7 @@ use crate::engine::ledger::{Limit, NodeRecord};
 use crate::engine::pending::{
     Demand, Gang, Holder, Place, Reservation, Update, all_admitting, first_admitting,
 };
-use crate::engine::room::{Room, Usage};
+use crate::engine::room::{Room, Untaken, Usage};
 use crate::meter::Visit;
 use crate::model::{NodeName, Resources};
 
@@ -60,14 +60,18 @@ impl<'a> Draft<'a> {
 
     pub fn under_limits(room: &'a Room<'a>, demands: Vec<(&Limit, Demand)>) -> (Self, Headroom) {
         let mut draft = Self::new(room);
-        if demands
-            .iter()
-            .any(|(limit, demand)| at_best(room, limit).refusal(limit, demand).is_some())
+        let untaken = Untaken::of(room);
+        if untaken.as_ref().is_some_and(|it| !it.could_ever_fit())
+            || demands
+                .iter()
+                .any(|(limit, demand)| at_best(room, limit).refusal(limit, demand).is_some())
         {
             return (draft, Headroom::Never);
         }
         for (limit, demand) in demands {
-            let is_short = without_displaced(room, limit).refusal(limit, &demand).is_some();
+            let usage = room.without_displaced(limit, room.under(limit));
+            let usage = untaken.iter().fold(usage, |usage, it| it.with_others(limit, usage));
+            let is_short = usage.refusal(limit, &demand).is_some();
             if room.may_reserve(&Place::Limit(limit.clone())) {
                 draft.hold_limit(limit, demand);
             }
@@ -114,14 +118,6 @@ impl<'a> Draft<'a> {
         let next = || self.room.partition.pending().reservations().next_grant(self.room.ledger());
         self.reservation.holds.insert(place, (demand, earlier.unwrap_or_else(next)));
     }
-}
-
-/// What is in use or set aside under the limit, less the members that would give way.
-pub fn without_displaced(room: &Room<'_>, limit: &Limit) -> Usage {
-    let (mut usage, members) =
-        (room.under(limit), room.displaceable().flat_map(|it| it.placed.values()));
-    members.filter(|it| it.is_under(limit)).for_each(|it| usage.taken -= &it.allocation.resources);
-    usage
 }
 
 /// What would be in use under the limit if every pod left that is expected to.

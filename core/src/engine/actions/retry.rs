@@ -1,10 +1,8 @@
 //! What a class does when it stays stuck: it preempts if it may, and otherwise reserves room.
 
-use std::time::Duration;
-
 use smallvec::smallvec;
 
-use super::preempt::{self, Preemption};
+use super::preempt::{self, Preemption, TIME_BETWEEN_ATTEMPTS};
 use super::{gang, place, reserve};
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decisions;
@@ -14,9 +12,6 @@ use crate::engine::room::Room;
 use crate::engine::slice::Pausable;
 use crate::meter::Visit;
 use crate::model::Instant;
-
-/// After a search for victims that found none.
-const TIME_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(15);
 
 pub fn stuck(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> {
     let (pending, ledger, class) = (room.partition.pending(), room.ledger(), room.class);
@@ -61,6 +56,7 @@ pub fn stuck(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> {
             Preemption::InVain(report) => {
                 decisions.extend(report.map(|report| *report));
                 next_attempt = now + TIME_BETWEEN_ATTEMPTS;
+                preempts_at = preempt::may_lose_protection(ledger).then_some(next_attempt);
             }
         }
     }

@@ -17,6 +17,14 @@ pub(crate) struct Policy {
     pub preemption: Preemption,
 }
 
+impl Policy {
+    /// Of each queue and template.
+    pub fn options(&self) -> impl Iterator<Item = Options> {
+        let all = self.queues.values().flat_map(|it| [Some(it), it.template.as_deref()]);
+        all.flatten().map(|it| it.properties.options)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Preemption {
     pub between_queues: bool,
@@ -83,6 +91,43 @@ pub(crate) struct Properties {
     pub quota_preemption_delay: Option<Duration>,
     /// It holds for all the queues below too.
     pub state: QueueState,
+    pub options: Options,
+}
+
+/// Alicorn's own properties that a queue takes from the nearest one above that sets them, also if a rule made it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Options {
+    pub preempts_within_queue: Option<bool>,
+    pub preempts_any_priority: Option<bool>,
+    pub min_runtime: Option<Duration>,
+    pub has_strict_budgets: Option<bool>,
+    pub has_strict_opt_out: Option<bool>,
+    pub evicts_whole_gangs: Option<bool>,
+    pub placeholders_when_needed: Option<bool>,
+    /// Of its children's past usage. Zero turns that off.
+    pub half_life: Option<Duration>,
+}
+
+impl Options {
+    pub fn protects_pods(&self) -> bool {
+        [self.has_strict_budgets, self.has_strict_opt_out].contains(&Some(true))
+            || self.min_runtime.is_some_and(|it| !it.is_zero())
+    }
+
+    pub fn or(self, above: Self) -> Self {
+        Self {
+            preempts_within_queue: self.preempts_within_queue.or(above.preempts_within_queue),
+            preempts_any_priority: self.preempts_any_priority.or(above.preempts_any_priority),
+            min_runtime: self.min_runtime.or(above.min_runtime),
+            has_strict_budgets: self.has_strict_budgets.or(above.has_strict_budgets),
+            has_strict_opt_out: self.has_strict_opt_out.or(above.has_strict_opt_out),
+            evicts_whole_gangs: self.evicts_whole_gangs.or(above.evicts_whole_gangs),
+            placeholders_when_needed: self
+                .placeholders_when_needed
+                .or(above.placeholders_when_needed),
+            half_life: self.half_life.or(above.half_life),
+        }
+    }
 }
 
 impl Default for Properties {
@@ -96,6 +141,7 @@ impl Default for Properties {
             preemption_delay: Duration::from_secs(30),
             quota_preemption_delay: None,
             state: QueueState::Active,
+            options: Options::default(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A queue's `properties`: what passes from parent to child, and what they mean.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::findings::Findings;
 use super::node::Node;
@@ -23,7 +24,9 @@ struct Property {
 }
 
 const DURATION: &str = "a positive duration, such as 30s or 1h30m";
-const KNOWN: [Property; 8] = [
+const DURATION_OR_ZERO: &str = "a duration, such as 10m or 24h, or 0";
+const SWITCH: &str = "`true` or `false`";
+const KNOWN: [Property; 16] = [
     Property {
         key: "application.sort.policy",
         takes: "`fifo` or `fair`",
@@ -93,7 +96,60 @@ const KNOWN: [Property; 8] = [
             Some(())
         },
     },
+    Property {
+        key: "alicorn.preemption.within.queue",
+        takes: SWITCH,
+        apply: |it, _, lower| {
+            lower.parse().ok().map(|on| it.options.preempts_within_queue = Some(on))
+        },
+    },
+    Property {
+        key: "alicorn.preemption.any.priority",
+        takes: SWITCH,
+        apply: |it, _, lower| {
+            lower.parse().ok().map(|on| it.options.preempts_any_priority = Some(on))
+        },
+    },
+    Property {
+        key: "alicorn.preemption.min.runtime",
+        takes: DURATION_OR_ZERO,
+        apply: |it, value, _| {
+            duration_or_zero(value).map(|time| it.options.min_runtime = Some(time))
+        },
+    },
+    Property {
+        key: "alicorn.preemption.strict.budgets",
+        takes: SWITCH,
+        apply: |it, _, lower| lower.parse().ok().map(|on| it.options.has_strict_budgets = Some(on)),
+    },
+    Property {
+        key: "alicorn.preemption.strict.optout",
+        takes: SWITCH,
+        apply: |it, _, lower| lower.parse().ok().map(|on| it.options.has_strict_opt_out = Some(on)),
+    },
+    Property {
+        key: "alicorn.preemption.whole.gang",
+        takes: SWITCH,
+        apply: |it, _, lower| lower.parse().ok().map(|on| it.options.evicts_whole_gangs = Some(on)),
+    },
+    Property {
+        key: "alicorn.gang.placeholders",
+        takes: "`always` or `when-needed`",
+        apply: |properties, _, lower| {
+            properties.options.placeholders_when_needed = Some(lower == "when-needed");
+            matches!(lower, "always" | "when-needed").then_some(())
+        },
+    },
+    Property {
+        key: "alicorn.usage.half.life",
+        takes: DURATION_OR_ZERO,
+        apply: |it, value, _| duration_or_zero(value).map(|time| it.options.half_life = Some(time)),
+    },
 ];
+
+fn duration_or_zero(text: &str) -> Option<Duration> {
+    matches!(text, "0" | "0s" | "0m" | "0h").then_some(Duration::ZERO).or_else(|| duration(text))
+}
 
 impl Property {
     fn set(&self, properties: &mut Properties, value: &str) -> Option<()> {
@@ -161,9 +217,12 @@ fn check_own(key: &str, value: &str, is_top: bool) -> Result<(), String> {
         let set = known.set(&mut Properties::default(), value);
         set.ok_or_else(|| format!("`{key}: {value}` must be {}", known.takes))
     } else if key != EVICTIONS_PER_MINUTE {
-        Err(format!(
-            "unknown property `{key}`; Alicorn's are `{EVICTIONS_PER_MINUTE}` and `{STATE}`"
-        ))
+        let own = KNOWN.iter().map(|it| it.key).filter(|it| it.starts_with("alicorn."));
+        let own = Vec::from_iter(own.chain([EVICTIONS_PER_MINUTE]));
+        let shared =
+            |known: &&str| known.chars().zip(key.chars()).take_while(|(a, b)| a == b).count();
+        let nearest = own.into_iter().max_by_key(shared).unwrap_or_default();
+        Err(format!("unknown property `{key}`; the nearest of Alicorn's is `{nearest}`"))
     } else if !is_top {
         Err(format!("`{key}` belongs on the root queue of partition `default`"))
     } else if parse_rate_limit(value).is_none() {

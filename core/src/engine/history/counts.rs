@@ -31,6 +31,9 @@ pub struct Counts {
     pub preempted_for_guarantee: u64,
     pub preempted_for_daemon_set: u64,
     pub preempted_over_max: u64,
+    pub preempted_within_queue: u64,
+    /// The other members of gangs that a preemption has left short.
+    pub preempted_with_gang: u64,
     /// Placeholders and unbound pods that gave up the room which they held for a gang.
     pub gave_way: u64,
     pub removed_nodes: u64,
@@ -82,14 +85,21 @@ pub fn of_event(event: &EngineEvent) -> Option<(Option<&ApplicationId>, Counter)
     })
 }
 
-pub fn of_victim(reason: &PreemptionReason, why: &VictimReason) -> Counter {
-    use PreemptionReason::{ForAsk, OverMax, ToMove};
+/// `leaf` is the victim's.
+pub fn of_victim(
+    reason: &PreemptionReason,
+    why: &VictimReason,
+    leaf: Option<&QueuePath>,
+) -> Counter {
+    use PreemptionReason::{BrokenGang, ForAsk, OverMax, ToMove};
     match (reason, why) {
         (ToMove(_), _) | (_, VictimReason::GivesWay) => |it| &mut it.gave_way,
         (OverMax(_), _) => |it| &mut it.preempted_over_max,
         (ForAsk(ask, ..), _) if ask.required_node.is_some() => {
             |it| &mut it.preempted_for_daemon_set
         }
+        (BrokenGang(_), _) => |it| &mut it.preempted_with_gang,
+        (ForAsk(_, queue, _), _) if Some(queue) == leaf => |it| &mut it.preempted_within_queue,
         (ForAsk(..), _) => |it| &mut it.preempted_for_guarantee,
     }
 }

@@ -259,9 +259,9 @@ impl EventRecord {
 
 /// It begins as YuniKorn's message does, since scripts look for those words.
 fn describe_wait(Allocation { key, .. }: &Allocation, reason: &PendingReason) -> String {
-    use PendingReason::{Applications, Gang, Nodes, Quota, SetAside, Victims};
+    use PendingReason::{Applications, Gang, MinResources, Nodes, Quota, SetAside, Victims};
     match reason {
-        Nodes => format!("Unschedulable request '{key}': {reason}"),
+        Nodes | MinResources { .. } => format!("Unschedulable request '{key}': {reason}"),
         Quota { queue, holder, .. }
         | Gang { queue, holder, .. }
         | SetAside { queue, holder, .. } => match LimitKind::of(holder) {

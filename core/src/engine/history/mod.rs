@@ -136,9 +136,9 @@ impl History {
         }
         let Decision::Preempt(victims, reason) = decision else { return };
         for (victim, why) in victims {
-            let counter = counts::of_victim(reason, why);
             let owner = victim.application.as_ref().and_then(|id| self.applications.live().get(id));
-            self.counters.count(counter, owner.map(|it| &it.queue), ledger.queues());
+            let leaf = owner.map(|it| &it.queue);
+            self.counters.count(counts::of_victim(reason, why, leaf), leaf, ledger.queues());
         }
     }
 

@@ -14,7 +14,7 @@ pub type Age = (UnixSeconds, u64);
 pub struct Record {
     pub allocation: Arc<Allocation>,
     pub arrival: u64,
-    /// When it was placed or, for an ask, when its state last changed.
+    /// When it was placed, or bound after a wait. For an ask, when its state last changed.
     pub since: Instant,
     pub state: AllocationState,
     /// `None` for a foreign allocation.
@@ -81,6 +81,17 @@ impl Record {
     /// Whether it is placed, and the engine has not released it.
     pub fn is_active(&self) -> bool {
         matches!(self.state, AllocationState::Placed(_, PlacedState::Active))
+    }
+
+    /// When it was placed, by this process or an earlier one.
+    pub fn placed_at(&self) -> Instant {
+        self.allocation.bound_at.map_or(self.since, |bound| bound.roughly().min(self.since))
+    }
+
+    /// Until when it may run, if it has a deadline and is not leaving already.
+    pub fn ends_at(&self) -> Option<Instant> {
+        let deadline = self.allocation.active_deadline.filter(|_| self.holds_a_slot())?;
+        Some(self.placed_at() + deadline.limit())
     }
 
     /// Whether it counts as allocated in its queue.

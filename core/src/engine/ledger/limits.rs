@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use im::OrdMap;
 
-use super::{AllocationState, PlacedState, PriorityOffset, Queues, Record};
-use crate::engine::config::policy::{ANYONE, Max, QueueState, groups_of};
-use crate::model::{ApplicationId, QueuePath, Resources, Text, User, narrow};
-use crate::si::{LimitOwner, PendingReason};
+use super::{AllocationState, PlacedState, PriorityOffset, Queues, ROOT, Record};
+use crate::engine::config::policy::{ANYONE, Max, Options, QueueState, groups_of};
+use crate::model::{ApplicationId, Instant, QueuePath, Resources, Text, User, narrow};
+use crate::si::{AllocationKey, LimitOwner, PendingReason};
 use crate::sign::Sign;
 
 /// A new max makes a new limit, so that a reload needs no path of its own.
@@ -30,6 +30,7 @@ pub struct LimitChain {
     /// The application does not run yet, and some limit says how many may.
     pub waits_to_start: bool,
     pub priority_offset: PriorityOffset,
+    pub options: Options,
 }
 
 /// What is in use under one limit.
@@ -48,6 +49,8 @@ pub struct Tracker {
     /// For preemptors whose victims are still there.
     pub nominated: Resources,
     pub running: u64,
+    /// The allocations that have a deadline, by that.
+    pub ends: OrdMap<(Instant, AllocationKey), Resources>,
 }
 
 impl LimitChain {
@@ -77,7 +80,13 @@ impl LimitChain {
         }
         let waits_to_start = !is_running && limits.iter().any(|it| it.max.applications.is_some());
         let priority_offset = PriorityOffset::to_root(queues, leaf);
-        Self { queue: leaf.clone(), limits, waits_to_start, priority_offset }
+        Self {
+            queue: leaf.clone(),
+            limits,
+            waits_to_start,
+            priority_offset,
+            options: queues.options(leaf),
+        }
     }
 }
 
@@ -87,6 +96,13 @@ fn no_pods() -> Max {
 }
 
 impl Limit {
+    /// As in YuniKorn, the max of the root queue is what all nodes have. No [`LimitChain`] lists it.
+    pub fn of_cluster(capacity: &Resources) -> Self {
+        let resources = capacity.iter().map(|(name, amount)| (name.clone(), amount)).collect();
+        let max = Max { resources, applications: None }.into();
+        Self { queue: ROOT.into(), owner: LimitOwner::Queue, max }
+    }
+
     /// Whether it stands for a queue that is stopped.
     pub fn is_stop(&self) -> bool {
         self.owner == LimitOwner::Queue && *self.max == no_pods()
@@ -143,6 +159,25 @@ impl Tracker {
             return sign.add(&mut self.permanent, size);
         }
         sign.count(&mut self.sizes, size);
+        self.count_passing(record, sign);
+    }
+
+    /// For any record on a node. Foreign pods count as permanent, since they are mostly services.
+    pub fn count_in_cluster(&mut self, record: &Record, sign: Sign) {
+        let size = &record.allocation.resources;
+        sign.add(&mut self.allocated, size);
+        match record.owner.is_none() || record.allocation.is_permanent() {
+            true => sign.add(&mut self.permanent, size),
+            false => self.count_passing(record, sign),
+        }
+    }
+
+    /// For one that is expected to leave.
+    fn count_passing(&mut self, record: &Record, sign: Sign) {
+        let size = &record.allocation.resources;
+        if let Some(end) = record.ends_at() {
+            sign.put(&mut self.ends, &(end, record.key().clone()), size);
+        }
         if let Some((id, _)) = record.application().filter(|_| record.allocation.is_originator) {
             sign.count(&mut self.originators, id);
             sign.add(&mut self.of_originators, size);

@@ -8,6 +8,8 @@ mod dynamic;
 mod limits;
 mod nodes;
 mod op;
+mod past_usage;
+mod pod_groups;
 mod priority;
 mod queues;
 mod saved;
@@ -20,11 +22,11 @@ use std::time::Duration;
 use im::{OrdMap, OrdSet, Vector};
 
 use super::config::Config;
-use super::config::policy::Policy;
+use super::config::policy::{Policy, prefixes};
 use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources, Text};
 use crate::si::ApplicationState::{Completed, Completing, Running};
-use crate::si::{Allocation, AllocationKey, PendingReason, Termination};
+use crate::si::{Allocation, AllocationKey, GangRef, PendingReason, Termination};
 use crate::sign::{Sign, edit, replace};
 use AllocationState::{ForeignNominee, Nominated, Orphan, Pending, Placed, ReplacingPlaceholder};
 pub use allocations::{Age, AllocationState, Owner, PlacedState, Record};
@@ -32,6 +34,8 @@ use applications::{ApplicationRecord, COMPLETING, RunState};
 pub use limits::{Limit, LimitChain, LimitReached, Tracker};
 pub use nodes::NodeRecord;
 pub use op::{Change, Changes, NodeChange, Op, QueueChange, Timer};
+use past_usage::PastUsage;
+use pod_groups::StartedGroups;
 pub use priority::PriorityOffset;
 pub use queues::{Origin, Queue, Queues, ROOT};
 use saved::Restored;
@@ -49,7 +53,13 @@ pub struct Ledger {
     nodes: OrdMap<NodeName, NodeRecord>,
     /// Of all nodes.
     capacity: Resources,
+    /// The same as a limit, once there has been a node, and what is on the nodes.
+    cluster_limit: Option<Limit>,
+    cluster_usage: Tracker,
     queues: Queues,
+    /// Of the queues whose parent has a half-life. It outlasts a queue that goes with its last application.
+    past_usage: OrdMap<QueuePath, PastUsage>,
+    has_half_lives: bool,
     restored: Option<Restored>,
     /// Of the limits under which anything is in use.
     trackers: OrdMap<Limit, Tracker>,
@@ -57,6 +67,9 @@ pub struct Ledger {
     allocations: OrdMap<AllocationKey, Arc<Record>>,
     /// How many members of each gang hold a place in it.
     members: OrdMap<Text, usize>,
+    /// Those of them that are evicted if a preemption leaves their gang short.
+    go_with_gang: OrdMap<Text, OrdSet<AllocationKey>>,
+    started_groups: StartedGroups,
     /// The times of the latest evictions, as many as the rate limit allows in a minute.
     evictions: Vector<Instant>,
     timers: OrdSet<(Instant, Timer)>,
@@ -70,7 +83,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(config: Config) -> Self {
-        Self { queues: Queues::new(&config), config, ..Self::default() }
+        let (queues, has_half_lives) = (Queues::new(&config), has_half_lives(&config));
+        Self { queues, has_half_lives, config, ..Self::default() }
     }
 
     pub fn now(&self) -> Instant {
@@ -102,7 +116,24 @@ impl Ledger {
     }
 
     pub fn tracker(&self, limit: &Limit) -> Option<&Tracker> {
-        self.trackers.get(limit)
+        let of_cluster = || (self.cluster_limit() == Some(limit)).then_some(&self.cluster_usage);
+        self.trackers.get(limit).or_else(of_cluster)
+    }
+
+    pub fn cluster_limit(&self) -> Option<&Limit> {
+        self.cluster_limit.as_ref()
+    }
+
+    pub fn past_usage(&self) -> &OrdMap<QueuePath, PastUsage> {
+        &self.past_usage
+    }
+
+    pub fn started_groups(&self) -> &StartedGroups {
+        &self.started_groups
+    }
+
+    pub fn going_with(&self, gang: &Text) -> impl Iterator<Item = &Arc<Record>> + use<'_> {
+        self.go_with_gang.get(gang).into_iter().flatten().filter_map(|it| self.allocations.get(it))
     }
 
     pub fn applications(&self) -> &OrdMap<ApplicationId, ApplicationRecord> {
@@ -175,6 +206,10 @@ impl Ledger {
             && self.applications.is_empty()
             && self.allocations.is_empty()
             && self.members.is_empty()
+            && self.go_with_gang.is_empty()
+            && self.started_groups.is_empty()
+            && self.cluster_usage.is_empty()
+            && self.past_usage.is_empty()
             && self.timers.is_empty()
             && self.quota_timers.is_empty()
     }
@@ -197,24 +232,29 @@ impl Ledger {
                 let sorts_anew = config.policy().node_order != self.policy().node_order;
                 self.changes.extend(sorts_anew.then_some(Change::NodeOrder));
                 self.changes.push(Change::Configured);
-                self.config = config;
+                (self.has_half_lives, self.config) = (has_half_lives(&config), config);
+                self.note_all_usage();
             }
             Op::RestoreQueues(saved) => {
                 let before = self.queues.clone();
+                for (path, usage) in saved.usage() {
+                    let usage = self.half_life(path).map(|it| PastUsage::restored(usage, it));
+                    self.set_past_usage(path, usage);
+                }
                 self.restored = Some(Restored::new(saved, &self.config, &mut self.queues));
                 self.changes.extend(self.queues.changes_since(&before));
                 self.move_timer(None, Some(self.now), Timer::EndRecovery);
             }
             Op::AddNode(name, capacity) => {
-                self.capacity += &capacity;
+                self.set_capacity(self.capacity.plus(&capacity));
                 let added = NodeChange::Added(capacity.clone().into());
                 self.changes.push(Change::Node(name.clone(), added));
                 self.nodes.insert(name, NodeRecord { capacity, ..NodeRecord::default() });
             }
             Op::ResizeNode(name, capacity) => {
                 let Some(node) = self.nodes.get_mut(&name) else { return Ok(()) };
-                self.capacity += &capacity.minus(&node.capacity);
-                node.capacity = capacity.clone();
+                let was = std::mem::replace(&mut node.capacity, capacity.clone());
+                self.set_capacity(self.capacity.plus(&capacity).minus(&was));
                 self.changes.push(Change::Node(name, NodeChange::Resized(capacity.into())));
             }
             Op::SetSchedulable(name, schedulable) => {
@@ -228,13 +268,16 @@ impl Ledger {
                 node.nominated.keys().try_for_each(|key| self.set_state(key, Pending))?;
                 let mut keys = node.allocations.keys().chain(node.foreign_nominees.keys());
                 keys.try_for_each(|key| self.release(key, Termination::StoppedByShim))?;
-                self.capacity -= &node.capacity;
+                self.set_capacity(self.capacity.minus(&node.capacity));
                 self.nodes.remove(&name);
             }
             Op::AddApplication(application, queue) => {
                 self.queues.enter(&queue, &application, &mut self.changes);
                 let chain = LimitChain::new(&self.queues, &queue, &application.user, false).into();
                 let owner = Owner { chain, age: (application.created, self.next_arrival()) };
+                if owner.chain.options.placeholders_when_needed == Some(true) {
+                    self.changes.push(Change::PlaceholdersWhenNeeded(application.id.clone(), true));
+                }
                 self.changes.push(Change::ApplicationAdded(application.clone(), queue));
                 let id = application.id.clone();
                 self.applications.insert(id, ApplicationRecord::new(application, owner));
@@ -269,8 +312,15 @@ impl Ledger {
             Op::SetState(key, state) => self.set_state(&key, state)?,
             Op::Preempt(victim, preemptor) => {
                 let state = PlacedState::Preempted(self.now + VICTIM_TIMEOUT, preemptor);
-                let node = self.record(&victim)?.node().or_bug()?;
-                self.set_state(&victim, Placed(node.clone(), state))?;
+                let record = self.record(&victim)?.clone();
+                if let Some(GangRef { name, size }) = &record.allocation.member_of
+                    && record.holds_a_slot()
+                    && self.members_of(name) == *size as usize
+                    && self.go_with_gang.contains_key(name)
+                {
+                    self.timers.insert((self.now, Timer::BrokenGang(name.clone(), self.now)));
+                }
+                self.set_state(&victim, Placed(record.node().or_bug()?.clone(), state))?;
             }
             Op::CountEviction => {
                 self.evictions.push_back(self.now);
@@ -280,6 +330,7 @@ impl Ledger {
                 }
             }
             Op::Release(key, termination) => self.release(&key, termination)?,
+            Op::SetTimer(due, timer) => self.move_timer(None, Some(due), timer),
             Op::WatchMax(leaf) => self.watch_max(&leaf),
             Op::SetQuotaTimer(path, due) => {
                 let delay =
@@ -306,7 +357,10 @@ impl Ledger {
                 self.changes.push(Change::Overdue(victim));
             }
             Timer::QuotaPreemption(queue) => self.set_quota_timer(queue, None),
+            Timer::BrokenGang(..) => {}
+            Timer::ForgetUsage(path) => self.set_past_usage(&path, None),
             Timer::EndRecovery => {
+                self.note_all_usage();
                 self.restored = None;
                 self.queues.prune_all(&mut self.changes);
             }
@@ -323,7 +377,12 @@ impl Ledger {
     /// `is_sent`: the shim has just sent it.
     fn put(&mut self, old: Option<Arc<Record>>, mut new: Record, is_sent: bool) -> Checked {
         let placed_since = old.as_ref().filter(|old| old.node().is_some()).map(|old| old.since);
-        new.since = placed_since.unwrap_or(new.since);
+        let bound_at = new.allocation.bound_at;
+        let is_bound_late = old.as_ref().is_some_and(|old| {
+            old.allocation.bound_at != bound_at
+                && bound_at.is_some_and(|it| it.roughly() > old.since)
+        });
+        new.since = placed_since.filter(|_| !is_bound_late).unwrap_or(new.since);
         let new = Arc::new(new);
         old.iter().try_for_each(|old| self.count(old, Sign::Removed))?;
         self.allocations.insert(new.key().clone(), new.clone());
@@ -365,6 +424,12 @@ impl Ledger {
             (&*record.allocation, &record.state);
         if let Some(Owner { chain, .. }) = &record.owner {
             self.queues.edit_totals(&chain.queue, |queue| queue.count(state, resources, sign));
+            if self.has_half_lives && record.is_allocated() {
+                prefixes(&chain.queue).for_each(|path| self.note_usage(&path.into()));
+            }
+        }
+        if record.node().is_some() {
+            self.cluster_usage.count_in_cluster(record, sign);
         }
         match state {
             Placed(node, _) | Nominated(node) | ForeignNominee(node) => {
@@ -379,7 +444,11 @@ impl Ledger {
         let Some((id, Owner { chain, .. })) = record.application() else { return Ok(()) };
         if let Some(gang) = member_of.as_ref().filter(|_| record.holds_a_slot()) {
             sign.count(&mut self.members, &gang.name);
+            if chain.options.evicts_whole_gangs == Some(true) {
+                sign.link(&mut self.go_with_gang, &gang.name, key);
+            }
         }
+        self.started_groups.count(record, sign);
         self.applications.get_mut(id).or_bug()?.count(record, sign);
         self.track(chain, |tracker| tracker.count(record, sign));
         Ok(())
@@ -440,6 +509,10 @@ impl Ledger {
         let chain = LimitChain::new(&self.queues, &old.chain.queue, user, is_running);
         if chain != *old.chain {
             let (old, new) = (old.chain.clone(), Arc::new(chain));
+            let [was, is] =
+                [&old, &new].map(|it| it.options.placeholders_when_needed == Some(true));
+            self.changes
+                .extend((was != is).then(|| Change::PlaceholdersWhenNeeded(id.clone(), is)));
             if is_running {
                 self.count_running(old, Sign::Removed);
                 self.count_running(new.clone(), Sign::Added);
@@ -468,6 +541,40 @@ impl Ledger {
         self.track(&chain, |tracker| sign.add(&mut tracker.running, &1));
         self.queues.edit_totals(&chain.queue, |queue| sign.add(&mut queue.running, &1));
         self.changes.push(Change::Running(chain, sign));
+    }
+
+    fn set_capacity(&mut self, capacity: Resources) {
+        (self.cluster_limit, self.capacity) = (Some(Limit::of_cluster(&capacity)), capacity);
+    }
+
+    /// For the queue's past usage. The queue need not exist.
+    fn half_life(&self, path: &QueuePath) -> Option<Duration> {
+        let (parent, _) = self.queues.nearest(&prefixes(path).nth(1)?.into())?;
+        self.queues.options(parent).half_life.filter(|it| !it.is_zero())
+    }
+
+    fn note_all_usage(&mut self) {
+        let (queues, past) = (self.queues.clone(), self.past_usage.clone());
+        let in_use = queues.subtree(&ROOT.into()).filter(|(_, it)| !it.allocated.is_zero());
+        in_use.map(|(path, _)| path).chain(past.keys()).for_each(|path| self.note_usage(path));
+    }
+
+    /// What the queue uses may have changed.
+    fn note_usage(&mut self, path: &QueuePath) {
+        let usage = self.half_life(path).map(|half_life| {
+            let known = self.past_usage.get(path).cloned();
+            let mut usage = known.unwrap_or_else(|| PastUsage::new(half_life, self.now));
+            let using = self.queues.get(path).map(|it| it.allocated.clone());
+            usage.set(using.unwrap_or_default(), half_life, self.now);
+            usage
+        });
+        self.set_past_usage(path, usage);
+    }
+
+    fn set_past_usage(&mut self, path: &QueuePath, usage: Option<PastUsage>) {
+        let due = usage.as_ref().and_then(PastUsage::forgotten_at);
+        let was_due = replace(&mut self.past_usage, path, usage).and_then(|it| it.forgotten_at());
+        self.move_timer(was_due, due, Timer::ForgetUsage(path.clone()));
     }
 
     fn watch_max(&mut self, leaf: &QueuePath) {
@@ -503,4 +610,8 @@ impl Ledger {
         self.arrivals += 1;
         self.arrivals
     }
+}
+
+fn has_half_lives(config: &Config) -> bool {
+    config.policy().options().any(|it| it.half_life.is_some())
 }

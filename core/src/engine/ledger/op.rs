@@ -7,7 +7,7 @@ use im::OrdSet;
 use super::{AllocationState, LimitChain, Origin, Record, SavedQueues};
 use crate::engine::config::Config;
 use crate::engine::config::policy::QueuePolicy;
-use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources};
+use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources, Text};
 use crate::si::{Allocation, AllocationKey, Application, ApplicationState, Termination};
 use crate::sign::Sign;
 
@@ -42,6 +42,7 @@ pub enum Op {
     /// Counts one eviction against the rate limit.
     CountEviction,
     Release(AllocationKey, Termination),
+    SetTimer(Instant, Timer),
     /// Starts the quota preemption delay of each queue from this leaf up that is over its max, and ends the others'.
     WatchMax(QueuePath),
     SetQuotaTimer(QueuePath, Option<Instant>),
@@ -49,13 +50,16 @@ pub enum Op {
     Expire(Instant, Timer),
 }
 
-/// Each is cancelled when its cause ends.
+/// Each is cancelled when its cause ends, unless it is due within a minute.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     Complete(ApplicationId),
     StopRunning(ApplicationId),
     VictimOverdue(AllocationKey),
     QuotaPreemption(QueuePath),
+    /// A preemption has left this gang short at this time.
+    BrokenGang(Text, Instant),
+    ForgetUsage(QueuePath),
     /// Due at once, since the engine does no task until it has been sent every application.
     EndRecovery,
 }
@@ -83,6 +87,7 @@ pub enum Change {
     Configured,
     Node(NodeName, NodeChange),
     Queue(QueuePath, QueueChange),
+    PlaceholdersWhenNeeded(ApplicationId, bool),
     ApplicationAdded(Arc<Application>, QueuePath),
     ApplicationState(ApplicationId, ApplicationState),
     ApplicationRemoved(ApplicationId),

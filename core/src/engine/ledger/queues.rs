@@ -8,7 +8,7 @@ use super::AllocationState::{self, Nominated, Orphan, Placed};
 use super::PlacedState::{Overdue, Preempted};
 use super::{Change, Changes, PriorityOffset, QueueChange, dynamic};
 use crate::engine::config::Config;
-use crate::engine::config::policy::{QueuePolicy, QueueState, RECOVERY, prefixes};
+use crate::engine::config::policy::{Options, QueuePolicy, QueueState, RECOVERY, prefixes};
 use crate::model::{Amount, ApplicationId, QueuePath, ResourceName, Resources};
 use crate::si::Application;
 use crate::sign::Sign;
@@ -126,6 +126,11 @@ impl Queues {
     /// The queue, or else the nearest one above where it would be.
     pub fn nearest(&self, path: &QueuePath) -> Option<NamedQueue<'_>> {
         prefixes(path).find_map(|prefix| self.by_path.get_key_value(&QueuePath::from(prefix)))
+    }
+
+    pub fn options(&self, path: &QueuePath) -> Options {
+        let all = self.lineage(path).map(|(_, queue)| queue.policy.properties.options);
+        all.fold(Options::default(), Options::or)
     }
 
     /// Whether the file gives this state to the queue, or to one above it.

@@ -1,12 +1,13 @@
 //! What lets a new process go on after edits of the queues. The cluster's objects say neither what limits a removed
-//! queue had, nor where earlier rules put an application.
+//! queue had, nor where earlier rules put an application, nor what a queue has used in the past.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Queues, ROOT};
+use super::past_usage::SavedUsage;
+use super::{Ledger, Queues, ROOT};
 use crate::engine::config::Config;
 use crate::engine::config::policy::{DEEPEST_PATH, prefixes};
 use crate::model::{ApplicationId, QueuePath};
@@ -18,6 +19,8 @@ pub struct SavedQueues {
     removed: Vec<RemovedQueues>,
     /// Those that `file` would not put where they are.
     applications: BTreeMap<ApplicationId, QueuePath>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    usage: BTreeMap<QueuePath, SavedUsage>,
 }
 
 /// With the last file that listed them.
@@ -48,12 +51,12 @@ impl SavedQueues {
     }
 
     pub(in crate::engine) fn of(
-        config: &Config,
-        queues: &Queues,
+        ledger: &Ledger,
         would_move: impl Fn(&ApplicationId, &QueuePath) -> bool,
     ) -> Self {
-        let mut saved = Self::from(config.clone());
-        for (path, queue) in queues.subtree(&ROOT.into()) {
+        let usage = ledger.past_usage().iter().map(|(path, it)| (path.clone(), it.saved()));
+        let mut saved = Self { usage: usage.collect(), ..Self::from(ledger.config().clone()) };
+        for (path, queue) in ledger.queues().subtree(&ROOT.into()) {
             if let Some(file) = &queue.removed_from {
                 match saved.removed.iter_mut().find(|it| it.file == *file) {
                     Some(removed) => drop(removed.queues.insert(path.clone())),
@@ -66,6 +69,10 @@ impl SavedQueues {
             saved.applications.extend(moving.map(|id| (id.clone(), path.clone())));
         }
         saved
+    }
+
+    pub(super) fn usage(&self) -> &BTreeMap<QueuePath, SavedUsage> {
+        &self.usage
     }
 
     /// Adds those that `queues` lacks.

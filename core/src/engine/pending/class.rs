@@ -11,8 +11,8 @@ use super::reservations::Grant;
 use crate::bug::{Checked, OrBug};
 use crate::engine::filters::{Filters, Pool};
 use crate::engine::ledger::{Age, Ledger, Limit, LimitChain, NodeRecord, Record};
-use crate::model::{Amount, Instant, NodeName, Resources, Text, UnixSeconds};
-use crate::si::{AllocationKey, FitClass, PendingReason};
+use crate::model::{ActiveDeadline, Amount, Instant, NodeName, Resources, Text, UnixSeconds};
+use crate::si::{AllocationKey, FitClass, MinResources, PendingReason};
 use crate::sign::Sign;
 
 /// No queue sets this. It only keeps a nomination that is withdrawn from being made again in the same instant.
@@ -62,6 +62,8 @@ pub struct AskClass {
     /// The name and size of a gang that has started, which they would join.
     pub joins: Option<(Text, usize)>,
     pub follows_originator: bool,
+    pub active_deadline: Option<ActiveDeadline>,
+    pub min_resources: Option<Arc<MinResources>>,
     /// The one application that has asks in it, unless applications share it.
     pub application: Option<Age>,
 }
@@ -85,7 +87,17 @@ impl AskClass {
         let (may_preempt, application) =
             (ask.may_preempt, (!record.shares_class).then_some(application));
         Some((
-            Self { needs, chain, may_preempt, gang, joins, follows_originator, application },
+            Self {
+                needs,
+                chain,
+                may_preempt,
+                gang,
+                joins,
+                follows_originator,
+                active_deadline: ask.active_deadline,
+                min_resources: ask.min_resources.clone(),
+                application,
+            },
             rank,
         ))
     }
@@ -111,7 +123,8 @@ impl AskClass {
         let (leaf, queues) = (&self.chain.queue, ledger.queues());
         let is_possible = self.may_preempt
             && ledger.policy().preemption.between_queues
-            && queues.lineage(leaf).any(|(_, queue)| !queue.policy.guaranteed.is_empty());
+            && (self.chain.options.preempts_within_queue == Some(true)
+                || queues.lineage(leaf).any(|(_, queue)| !queue.policy.guaranteed.is_empty()));
         Some(queues.get(leaf).filter(|_| is_possible)?.policy.properties.preemption_delay)
     }
 }
@@ -124,6 +137,10 @@ impl Share {
     /// Any use of what there is none of counts as all of it.
     pub fn of(used: Amount, whole: Amount) -> Self {
         Self(if whole > 0 { used.max(0) as f64 / whole as f64 } else { 1.0 }.to_bits())
+    }
+
+    pub fn ratio(self) -> f64 {
+        f64::from_bits(self.0)
     }
 }
 
@@ -212,6 +229,10 @@ impl Asks {
     pub fn head(&self) -> Option<(SortKey, &AllocationKey)> {
         let (application, asks) = self.in_order.get_min()?;
         asks.get_min().map(|(rank, key)| ((application.clone(), *rank), key))
+    }
+
+    pub fn in_order(&self) -> impl Iterator<Item = &AllocationKey> {
+        self.in_order.values().flat_map(OrdMap::values)
     }
 
     /// The first ask of which the shim last heard one of these things.

@@ -43,7 +43,7 @@ pub use gangs::{Gang, GangState, Gangs};
 use nodes::SortedNodes;
 pub use nodes::{NodeSearch, all_admitting, first_admitting};
 use order::Orders;
-pub use order::PlaceInLine;
+pub use order::{PlaceInLine, share_of};
 pub use over_max::{OverMax, VictimRank};
 use preemptions::Preemptions;
 use reservations::Reservations;
@@ -308,7 +308,9 @@ impl Pending {
                 self.changed_queues.insert(queue.clone());
             }
             Change::ApplicationRemoved(id) => self.orders.forget_application(id),
-            Change::Queue(..) | Change::ApplicationState(..) => {}
+            Change::Queue(..)
+            | Change::ApplicationState(..)
+            | Change::PlaceholdersWhenNeeded(..) => {}
         }
         Ok(())
     }
@@ -449,6 +451,8 @@ impl Pending {
         if let Placed(node, _) | Nominated(node) | ForeignNominee(node) = &record.state {
             self.nodes.update(node, sign == Sign::Removed, ledger);
             self.candidates.outdate(node);
+            let cluster = ledger.cluster_limit().filter(|_| sign == Sign::Removed);
+            cluster.inspect(|it| self.backlog.wake_held_by(std::slice::from_ref(it), ledger));
         }
         self.candidates.check_premises(record, sign, ledger);
         let Some((id, owner)) = record.application() else { return Ok(()) };

@@ -249,18 +249,33 @@ fn rank(
 ) -> Option<QueueRank> {
     let queues = ledger.queues();
     let priority_first = queues.get(queue.parent.as_ref()?)?.policy.properties.priority_first;
-    let whole = |resource: &ResourceName| {
-        let max = || queues.lineage(path).find_map(|(_, it)| it.policy.max.resources.get(resource));
-        let configured = queue.policy.guaranteed.get(resource).or_else(max);
-        configured.copied().unwrap_or_else(|| ledger.capacity().get(resource))
-    };
-    let used = queue.allocated.plus(&queue.nominated);
     Some(QueueRank {
         priority_before: Reverse(if priority_first { priority } else { 0 }),
-        share: used.iter().map(|(it, used)| Share::of(used, whole(it))).max().unwrap_or_default(),
+        share: share_of(path, queue, ledger),
         priority_after: Reverse(priority),
         last_served,
         pending: Reverse(queue.pending.clone()),
         path: path.clone(),
     })
+}
+
+/// By its past usage, where that is kept.
+pub fn share_of(path: &QueuePath, queue: &Queue, ledger: &Ledger) -> Share {
+    let whole = |resource: &ResourceName| {
+        let max = || {
+            ledger.queues().lineage(path).find_map(|(_, it)| it.policy.max.resources.get(resource))
+        };
+        let configured = queue.policy.guaranteed.get(resource).or_else(max);
+        configured.copied().unwrap_or_else(|| ledger.capacity().get(resource))
+    };
+    let used = queue.allocated.plus(&queue.nominated);
+    let largest = match ledger.past_usage().get(path) {
+        Some(past) => {
+            let outlook = past.outlook(&used, ledger.now()).into_iter();
+            let known = outlook.filter(|(it, _)| whole(it) > 0 || used.get(it) > 0);
+            known.map(|(it, used)| Share::of(used, whole(&it).saturating_mul(1000))).max()
+        }
+        None => used.iter().map(|(it, used)| Share::of(used, whole(it))).max(),
+    };
+    largest.unwrap_or_default()
 }

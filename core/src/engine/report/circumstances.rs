@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use crate::engine::actions;
 use crate::engine::ledger::{AllocationState, Limit};
 use crate::engine::partition::Partition;
-use crate::engine::pending::{AskClass, Place, Share};
+use crate::engine::pending::{AskClass, Place, Share, share_of};
 use crate::engine::room::Room;
 use crate::model::Text;
 use crate::si::AllocationKey;
@@ -41,10 +41,15 @@ pub fn circumstances(partition: &Partition, ask: &AllocationKey) -> Option<Vec<T
         })
     });
     let holders = usable.flat_map(|node| room.respected_at(Place::Node(node.clone())));
+    let until = match class.active_deadline.filter(|_| room.gang.is_none()) {
+        Some(_) => ", and may be needed before this pod's deadline",
+        None => "",
+    };
     let ahead =
         holders.filter_map(|(holder, _)| Some(pending.ask_of(holder, ledger)?.allocation.pod()));
     all.extend(
-        list(BTreeSet::from_iter(ahead)).map(|it| format!("Free room is set aside for {it}")),
+        list(BTreeSet::from_iter(ahead))
+            .map(|it| format!("Free room is set aside for {it}{until}")),
     );
     let first = &pending.ask_of(&room.holder, ledger)?.allocation;
     if room.gang.is_none() && first.application != record.allocation.application {
@@ -55,6 +60,13 @@ pub fn circumstances(partition: &Partition, ask: &AllocationKey) -> Option<Vec<T
             list(own).map(|nodes| format!("Room is set aside for it on {nodes} as it frees")),
         );
     }
+    let lineage = ledger.queues().lineage(&class.chain.queue);
+    all.extend(lineage.filter(|(path, _)| ledger.past_usage().contains_key(*path)).take(1).map(
+        |(path, queue)| {
+            let percent = 100.0 * share_of(path, queue, ledger).ratio();
+            format!("By its past usage, queue {path} has a share of {percent:.0}%")
+        },
+    ));
     all.push(format!("It does not preempt, since {}", actions::why_not(&room, record)));
     Some(all.into_iter().map(Text::message).collect())
 }

@@ -95,7 +95,7 @@ impl Cache {
                 let ids = policies.ids().filter(|id| Kind::of_policy(id) == kind);
                 ids.map(ObjectId::Policy).collect()
             }
-            PodGroups | SparkApplications => {
+            PodGroups | SparkApplications | VolcanoPodGroups | KubernetesPodGroups => {
                 let ids = workloads.keys().filter(|id| Kind::of_workload(id) == kind);
                 ids.cloned().map(ObjectId::Workload).collect()
             }

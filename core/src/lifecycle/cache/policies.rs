@@ -1,4 +1,4 @@
-//! PriorityClasses and PodDisruptionBudgets. Both only order the victims, so nothing waits for their lists.
+//! PriorityClasses and PodDisruptionBudgets. Both only bear on the choice of victims, so no bind waits for their lists.
 
 use std::sync::Arc;
 

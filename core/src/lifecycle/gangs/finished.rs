@@ -31,6 +31,13 @@ impl<Id: Key> FinishedMembers<Id> {
         self.contains(gang, run, true)
     }
 
+    /// Of all runs.
+    pub fn number(&self, gang: &Id, succeeded: bool) -> usize {
+        let runs = self.0.range((gang.clone(), Text::default(), false)..);
+        let runs = runs.take_while(|((id, ..), _)| id == gang);
+        runs.filter(|((.., it), _)| *it == succeeded).map(|(_, count)| count).sum()
+    }
+
     fn contains(&self, gang: &Id, run: &Text, succeeded: bool) -> bool {
         !self.is_empty() && self.0.contains_key(&(gang.clone(), run.clone(), succeeded))
     }

@@ -27,6 +27,12 @@ pub struct GroupMembers {
     pub bound: usize,
     /// Members that are on a node, or may be.
     pub running: usize,
+    /// Members that nothing in themselves keeps from being asked for.
+    pub active: usize,
+    /// Those of them that only a placeholder would keep to the group's constraints, if it has any.
+    unconstrained: usize,
+    /// Members that hold room themselves, unbound.
+    pub placed: usize,
 }
 
 /// From the most useful to the least.
@@ -38,10 +44,10 @@ pub enum PlaceholderState {
     Orphaned,
 }
 
-/// What a pod is to its application's gang. `is_active` is here so that a change of it wakes the gang.
+/// What a pod is to its application's gang.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Membership {
-    Member { created: UnixSeconds, is_active: bool, is_running: bool },
+    Member { created: UnixSeconds, is_active: bool, is_placed: bool, is_running: bool },
     Placeholder(PlaceholderState),
     Leaving,
 }
@@ -60,7 +66,12 @@ impl Membership {
                 _ => PlaceholderState::Unplaced,
             }),
             false if is_leaving || !own.is_in_task_group() => return None,
-            false => Self::Member { created: pod.created, is_active, is_running },
+            false => Self::Member {
+                created: pod.created,
+                is_active,
+                is_placed: matches!(phase, Phase::WaitingOnPermit(..)),
+                is_running,
+            },
         };
         Some((own, membership))
     }
@@ -101,13 +112,33 @@ impl Members {
         wanted.groups.iter().all(|group| count(&group.name) >= group.size as usize)
     }
 
+    pub fn total(&self, count: fn(&GroupMembers) -> usize) -> usize {
+        self.by_group.values().map(count).sum()
+    }
+
+    /// Whether any choice of as many members as the gang needs would fill its groups, on nodes that suit those.
+    /// An engine knows only that number.
+    pub fn are_enough_for(&self, wanted: &TaskGroups) -> bool {
+        let active = self.total(|it| it.active);
+        let is_one_group = matches!(&wanted.groups[..], [only]
+            if self.by_group.get(&only.name).is_some_and(|it| it.active == active));
+        let mut constrained = wanted.groups.iter().filter(|it| it.is_constrained);
+        constrained.all(|it| self.by_group.get(&it.name).is_none_or(|it| it.unconstrained == 0))
+            && self.fill(wanted, |it| it.active)
+            && (is_one_group || active == wanted.size() as usize)
+    }
+
     pub fn count(&mut self, key: PodKey, own: &TaskMetadata, membership: Membership, sign: Sign) {
         edit(&mut self.by_group, &own.task_group, is_default, |group| match membership {
-            Membership::Member { created, is_running, .. } => {
+            Membership::Member { created, is_active, is_placed, is_running } => {
                 sign.insert(&mut self.all, &key);
                 if own.task_groups.is_some() {
                     sign.insert(&mut self.declaring, &(created, key));
                 }
+                sign.add(&mut group.active, &is_active.into());
+                let is_unconstrained = is_active && !own.has_constraints_of_group;
+                sign.add(&mut group.unconstrained, &is_unconstrained.into());
+                sign.add(&mut group.placed, &is_placed.into());
                 sign.add(&mut group.running, &is_running.into());
             }
             Membership::Placeholder(state) => {

@@ -1,9 +1,10 @@
-//! Gangs. [`Gangs`] has those of task groups, whose room placeholders hold, and [`PodGroups`] has the others.
+//! Gangs. [`Gangs`] has those of task groups, and [`PodGroups`] has the others.
 //!
 //! Both go through the one state machine in [`next`].
 
 mod deadline;
 mod finished;
+mod first_members;
 mod members;
 mod next;
 mod placeholders;
@@ -15,7 +16,6 @@ use std::sync::Arc;
 use im::{OrdMap, OrdSet};
 use smallvec::SmallVec;
 
-use super::cache::Cache;
 use super::pods::{PodChange, Pods, RemovalReason};
 use super::work::{Change, Outbox, PodKey, Serial, Task, Throttle};
 use crate::effect::Effect;
@@ -30,7 +30,7 @@ use crate::sign::{Sign, edit, never};
 use finished::FinishedMembers;
 use members::Membership;
 use next::GangPhase::{Idle, Ordinary, Reserving, Satisfied};
-use next::IdleReason;
+use next::{IdleReason, Wanted};
 pub use placeholders::Creation;
 use placeholders::{CreationBatch, free_name};
 pub use pod_groups::PodGroups;
@@ -93,6 +93,28 @@ impl Gangs {
         Some(GangRef { size: gang.reserving()?.size(), name: gang.name.clone() })
     }
 
+    /// The gang whose members hold room themselves, as their asks carry it.
+    pub fn placing_members(&self, id: &ApplicationId) -> Option<GangRef> {
+        let gang = self.by_application.get(id)?;
+        Some(GangRef { size: gang.placing_members()?.size(), name: gang.name.clone() })
+    }
+
+    /// Whether enough of those have some.
+    pub fn has_placed_members(&self, id: &ApplicationId) -> bool {
+        self.by_application.get(id).is_some_and(|gang| {
+            gang.placing_members().is_some_and(|it| gang.members.fill(it, |group| group.placed))
+        })
+    }
+
+    /// For one of those. Members that are placed in one go have nothing to report.
+    pub fn describe_held_room(&self, id: &ApplicationId) -> Option<Text> {
+        let gang = self.by_application.get(id).filter(|_| !self.has_placed_members(id))?;
+        let size = gang.placing_members().filter(|_| gang.phase.timer().is_some())?.size();
+        Some(Text::message(format_args!(
+            "this pod has room, and is bound once {size} pods of application {id} have"
+        )))
+    }
+
     /// The gang that its members count towards, unless they run one by one after a time-out, or one has succeeded.
     pub fn reference(&self, id: &ApplicationId) -> Option<GangRef> {
         let gang = self.by_application.get(id).filter(|it| !it.has_succeeded_member)?;
@@ -128,8 +150,10 @@ impl Gangs {
     pub fn blocks(&self, own: &TaskMetadata, blocks_all: bool) -> bool {
         let gang = self.by_application.get(&own.application);
         match gang.map(|gang| &gang.phase) {
-            phase if own.is_placeholder => !matches!(phase, Some(Reserving { .. })),
-            Some(Satisfied { .. } | Ordinary) => false,
+            _ if own.is_placeholder => gang.and_then(Gang::reserving).is_none(),
+            Some(Satisfied { .. } | Ordinary | Reserving { wanted: Wanted::Members(_), .. }) => {
+                false
+            }
             // A new pod is counted only once its phase is known.
             _ if own.task_groups.is_some() => true,
             _ => (blocks_all || own.is_in_task_group()) && gang.is_some_and(Gang::holds_pods_back),
@@ -137,12 +161,21 @@ impl Gangs {
     }
 
     /// Why a real pod is blocked, once that has been worked out.
-    pub fn describe(&self, id: &ApplicationId, pods: &Pods, cache: &Cache) -> Option<Text> {
+    pub fn describe(&self, view: GangView<'_>) -> Option<Text> {
+        let GangView { id, pods, cache, .. } = view;
         let gang = self.by_application.get(id)?;
         match &gang.phase {
             Idle(IdleReason::Blocked(why)) => {
                 gang.wanted(pods, cache).is_err().then(|| why.clone())
             }
+            Idle(IdleReason::TooFewPods(size))
+                if gang.members.total(|it| it.active) < *size as usize =>
+            {
+                Some(Text::message(format_args!(
+                    "application {id} waits a moment for all {size} of its pods, to need no placeholders"
+                )))
+            }
+            Reserving { .. } if gang.may_do_without(view) => None,
             Reserving { .. } if let Some((_, why)) = gang.batch.failure() => Some(why.clone()),
             Reserving { wanted, .. } => Some(Text::message(format_args!(
                 "application {id} waits until all {} of its placeholders are bound",
@@ -163,6 +196,9 @@ impl Gangs {
         for ((own, membership), sign) in &moves {
             edit(&mut self.by_application, &own.application, never, |gang| {
                 gang.members.count(change.key, own, *membership, *sign);
+                if moves.len() == 1 && *sign == Sign::Added {
+                    gang.last_arrival = out.now();
+                }
                 change
                     .new
                     .iter()
@@ -316,6 +352,9 @@ impl Gangs {
         if next_at.is_none() {
             let message = format!("application {id} gets {} placeholders", wanted.size());
             out.announce(&originator.pod, CreatingPlaceholders, Text::message(message));
+            if view.may_do_without {
+                out.changed(Change::GangBlock(id.clone()));
+            }
         }
         creations.line_up(id, Sign::Added);
         gang.batch.start(gang.missing_placeholders(&originator.pod, view), out.now());

@@ -45,7 +45,7 @@ pub enum IdleReason {
     /// It is new, or has no originator.
     Unknown,
     Blocked(Text),
-    /// Fewer than this many pods of a PodGroup can be asked for.
+    /// Fewer than this many of its pods can be asked for.
     TooFewPods(u32),
     /// Nothing makes a gang of the PodGroup at present.
     NoGang,
@@ -55,8 +55,12 @@ pub enum IdleReason {
 pub enum Wanted {
     /// Placeholders hold the room.
     TaskGroups(Arc<TaskGroups>),
-    /// The members hold it themselves, unbound.
-    PodGroup { size: u32, timeout: Duration },
+    /// This and the next: the members hold it themselves, unbound.
+    Members(Arc<TaskGroups>),
+    PodGroup {
+        size: u32,
+        timeout: Duration,
+    },
 }
 
 pub struct GangFacts<'a> {
@@ -92,10 +96,10 @@ pub fn next(phase: &GangPhase, facts: &GangFacts<'_>) -> GangPhase {
     let ordinary = if has_members { Ordinary } else { GangPhase::default() };
     let satisfied = |wanted: &Wanted| match (wanted, saved) {
         (Wanted::PodGroup { .. }, _) => Ordinary,
-        (Wanted::TaskGroups(it), Some(GangDeadline::Satisfied(until))) => {
+        (Wanted::TaskGroups(it) | Wanted::Members(it), Some(GangDeadline::Satisfied(until))) => {
             Satisfied { wanted: it.clone(), until, empty_until: None }
         }
-        (Wanted::TaskGroups(it), _) => {
+        (Wanted::TaskGroups(it) | Wanted::Members(it), _) => {
             Satisfied { wanted: it.clone(), until: now + it.timeout, empty_until: None }
         }
     };
@@ -135,8 +139,8 @@ pub fn next(phase: &GangPhase, facts: &GangFacts<'_>) -> GangPhase {
         Wanted::PodGroup { .. } => {
             BackingOff { why: why(), until: now + { facts.backoff }.next_delay() }
         }
-        Wanted::TaskGroups(it) if it.is_hard => Failing { why: why() },
-        Wanted::TaskGroups(_) => Ordinary,
+        Wanted::TaskGroups(it) | Wanted::Members(it) if it.is_hard => Failing { why: why() },
+        Wanted::TaskGroups(_) | Wanted::Members(_) => Ordinary,
     }
 }
 
@@ -163,14 +167,14 @@ impl GangPhase {
 impl Wanted {
     pub fn size(&self) -> u32 {
         match self {
-            Self::TaskGroups(groups) => groups.size(),
+            Self::TaskGroups(groups) | Self::Members(groups) => groups.size(),
             Self::PodGroup { size, .. } => *size,
         }
     }
 
     pub fn timeout(&self) -> Duration {
         match self {
-            Self::TaskGroups(groups) => groups.timeout,
+            Self::TaskGroups(groups) | Self::Members(groups) => groups.timeout,
             Self::PodGroup { timeout, .. } => *timeout,
         }
     }

@@ -3,6 +3,7 @@
 //! A new process knows only the pods. A gang with a running or finished member has been satisfied.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use im::OrdSet;
 
@@ -18,6 +19,9 @@ use crate::lifecycle::work::{Outbox, PodKey};
 use crate::model::{ApplicationId, Instant, Pod, TaskGroups, Text, WorkloadId, WorkloadStatus};
 use crate::si::GangTimeOut;
 
+/// A controller creates a job's pods in a burst. After a pause this long, the rest are taken to come only later.
+const ARRIVAL_TIME: Duration = Duration::from_secs(2);
+
 /// It exists for as long as it has a member or a placeholder.
 #[derive(Clone, Default)]
 pub struct Gang {
@@ -30,6 +34,7 @@ pub struct Gang {
     /// From then on its members are ordinary pods to the engine: it is winding down, and not short of members.
     pub has_succeeded_member: bool,
     pub members: Members,
+    pub last_arrival: Instant,
     pub batch: CreationBatch,
     /// The workload that its last originator named, and the run.
     pub run: Option<(WorkloadId, Text)>,
@@ -46,6 +51,8 @@ pub struct GangView<'a> {
     pub id: &'a ApplicationId,
     /// Whether the engine has accepted its application.
     pub is_accepted: bool,
+    /// Whether its queue wants placeholders only when they are needed.
+    pub may_do_without: bool,
     pub pods: &'a Pods,
     pub cache: &'a Cache,
 }
@@ -63,8 +70,25 @@ impl Gang {
         }
     }
 
+    /// The same, if its members hold the room.
+    pub fn placing_members(&self) -> Option<&TaskGroups> {
+        if let Reserving { wanted: Wanted::Members(wanted), .. } = &self.phase {
+            Some(wanted)
+        } else {
+            None
+        }
+    }
+
+    /// Once it has asked for a placeholder, it keeps to those.
+    pub fn may_do_without(&self, view: GangView<'_>) -> bool {
+        view.may_do_without
+            && self.batch.next_at().is_none()
+            && self.members.best_placeholder().is_none()
+    }
+
     pub fn holds_pods_back(&self) -> bool {
         match self.phase {
+            Reserving { wanted: Wanted::Members(_), .. } => false,
             Idle(_) | Reserving { .. } | BackingOff { .. } => self.members.originator().is_some(),
             Failing { .. } => true,
             Satisfied { .. } | Ordinary => false,
@@ -92,8 +116,22 @@ impl Gang {
 
     pub fn next_phase(&self, view: GangView<'_>, has_started: bool, now: Instant) -> GangPhase {
         let (wanted, best) = (self.wanted(view.pods, view.cache), self.members.best_placeholder());
+        let creation_deadline = wanted.as_ref().ok().and_then(|it| self.creation_timeout(it));
+        let wanted = wanted.and_then(|groups| match self.may_do_without(view) && !has_started {
+            true if self.members.are_enough_for(&groups) => Ok(Wanted::Members(groups)),
+            true if now < self.last_arrival + ARRIVAL_TIME => {
+                Err(IdleReason::TooFewPods(groups.size()))
+            }
+            _ => Ok(Wanted::TaskGroups(groups)),
+        });
         let room = match &wanted {
-            Ok(wanted) if self.members.fill(wanted, |group| group.bound) => HeldRoom::All,
+            Ok(Wanted::Members(it)) if self.members.fill(it, |group| group.placed) => HeldRoom::All,
+            Ok(Wanted::Members(_)) if self.members.total(|group| group.placed) > 0 => {
+                HeldRoom::Some
+            }
+            Ok(Wanted::TaskGroups(it)) if self.members.fill(it, |group| group.bound) => {
+                HeldRoom::All
+            }
             _ if best.is_some_and(|best| best <= PlaceholderState::Placed) => HeldRoom::Some,
             _ => HeldRoom::None,
         };
@@ -104,8 +142,8 @@ impl Gang {
             has_ended: self.ended_workload(view.cache).is_some(),
             room,
             has_placeholders: best.is_some(),
-            creation_deadline: wanted.as_ref().ok().and_then(|it| self.creation_timeout(it)),
-            wanted: wanted.map(Wanted::TaskGroups),
+            creation_deadline,
+            wanted,
             saved: self.deadline.saved(),
             backoff: Default::default(),
             describe_timeout: &|wanted| self.describe_timeout(view.id, wanted),
@@ -138,7 +176,7 @@ impl Gang {
         let GangView { id, pods, .. } = view;
         let (reason, message) = match (&self.phase, next) {
             (Reserving { .. }, _) if has_started => return,
-            (Reserving { .. }, Satisfied { wanted, .. }) => (
+            (Reserving { wanted: Wanted::TaskGroups(_), .. }, Satisfied { wanted, .. }) => (
                 GangReservationComplete,
                 format!("all {} placeholders of application {id} are bound", wanted.size()),
             ),
@@ -192,7 +230,10 @@ impl Gang {
     pub fn next_timer(&self, now: Instant) -> Option<Instant> {
         let creation =
             self.reserving().map(|wanted| [self.creation_timeout(wanted), self.batch.next_at()]);
-        let all = creation.into_iter().flatten().chain([self.phase.timer(), self.ask_again_at]);
+        let awaits_pods = matches!(self.phase, Idle(IdleReason::TooFewPods(_)));
+        let arrivals = awaits_pods.then(|| self.last_arrival + ARRIVAL_TIME);
+        let all =
+            creation.into_iter().flatten().chain([self.phase.timer(), self.ask_again_at, arrivals]);
         all.flatten().filter(|due| *due > now).min()
     }
 
@@ -208,9 +249,14 @@ impl Gang {
     }
 
     fn describe_timeout(&self, id: &ApplicationId, wanted: &Wanted) -> Text {
-        let bound: usize = self.members.by_group().values().map(|group| group.bound).sum();
+        let [bound, placed] =
+            [self.members.total(|it| it.bound), self.members.total(|it| it.placed)];
         let failure = self.batch.failure().map_or(String::new(), |(_, why)| format!(", and {why}"));
         let (seconds, size) = (wanted.timeout().as_secs(), wanted.size());
+        if let Wanted::Members(_) = wanted {
+            let share = format!("{placed} of the {size} members of application {id}");
+            return Text::message(format_args!("after {seconds} s, {share} had room"));
+        }
         let share = format!("{bound} of the {size} placeholders of application {id}");
         Text::message(format_args!("after {seconds} s, {share} were bound{failure}"))
     }

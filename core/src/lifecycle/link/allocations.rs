@@ -11,9 +11,12 @@ use im::OrdMap;
 use super::nodes::Epoch;
 use crate::lifecycle::pods::PodInfo;
 use crate::lifecycle::work::{Backoff, Outbox, PodKey, Task};
-use crate::model::{ApplicationId, Instant, NodeName, Pod, Resources, Text};
+use crate::model::{
+    ActiveDeadline, ApplicationId, Instant, NodeName, Pod, Resources, Text, UnixSeconds,
+};
 use crate::si::{
-    Allocation, AllocationKey, FitClass, GangRef, PodState, Release, Request, Termination,
+    Allocation, AllocationKey, FitClass, GangRef, MinResources, PodState, Release, Request,
+    Termination,
 };
 use crate::sign::{edit, never};
 
@@ -33,7 +36,7 @@ struct SentAllocation {
     backoff: Backoff,
 }
 
-/// A pod as the engine sees it. If any of this but the last three changes, the pod needs a new key.
+/// A pod as the engine sees it. If any of this but the last six changes, the pod needs a new key.
 #[derive(Clone, PartialEq)]
 pub struct EngineView {
     /// `None` if it is held as foreign.
@@ -46,14 +49,34 @@ pub struct EngineView {
     pub resources: Resources,
     pub member_of: Option<GangRef>,
     pub state: PodState,
+    pub min_resources: Option<Arc<MinResources>>,
+    pub active_deadline: Option<ActiveDeadline>,
+    /// The engine takes a pod to be bound as soon as it has placed it, until it hears otherwise.
+    pub bound_at: Option<UnixSeconds>,
 }
 
 impl EngineView {
+    /// The time of a bind is news only if the pod has waited on its node, as for its gang or its volumes.
+    pub fn bound_at(held: Option<&Self>, pod: &Pod) -> Option<UnixSeconds> {
+        let is_close =
+            |known: &UnixSeconds| pod.bound_at.is_none_or(|it| it.0 <= known.0.saturating_add(1));
+        held.and_then(|it| it.bound_at).filter(is_close).or(pod.bound_at)
+    }
+
     /// Whether a pod on a node gets from the one to the other under its key.
     pub fn can_become(&self, other: &Self) -> bool {
-        let Self { resources, member_of, state, .. } = other.clone();
+        let Self { resources, member_of, state, min_resources, active_deadline, bound_at, .. } =
+            other.clone();
         matches!(other.place, Place::On(..))
-            && Self { resources, member_of, state, ..self.clone() } == *other
+            && Self {
+                resources,
+                member_of,
+                state,
+                min_resources,
+                active_deadline,
+                bound_at,
+                ..self.clone()
+            } == *other
     }
 }
 
@@ -114,9 +137,10 @@ impl Allocations {
     }
 
     /// The engine has placed an ask.
-    pub fn set_place(&mut self, key: PodKey, place: Place) {
+    pub fn set_place(&mut self, key: PodKey, place: Place, now: Instant) {
         if let Some(held) = self.sent.get_mut(&key).and_then(|sent| sent.held.as_mut()) {
-            Arc::make_mut(held).place = place;
+            let held = Arc::make_mut(held);
+            (held.place, held.bound_at) = (place, Some(UnixSeconds::at(now)));
         }
     }
 
@@ -182,6 +206,9 @@ impl SentAllocation {
             member_of: view.member_of.clone(),
             state: view.state,
             owner: pod.owner.clone(),
+            bound_at: pod.bound_at,
+            active_deadline: view.active_deadline,
+            min_resources: view.min_resources.clone(),
         })));
         self.held = Some(view.into());
     }

@@ -57,6 +57,7 @@ struct SentApplication {
     first_pod: Option<Arc<FirstPod>>,
     /// When the engine last answered a request to add it.
     since: Instant,
+    has_placeholders_when_needed: bool,
     rejections: Backoff,
     losses: Backoff,
 }
@@ -95,6 +96,17 @@ impl Applications {
     /// `Some` if the engine has accepted the application.
     pub fn epoch(&self, id: &ApplicationId) -> Option<Epoch> {
         if let Accepted { epoch, .. } = self.phase(id)? { Some(*epoch) } else { None }
+    }
+
+    pub fn has_placeholders_when_needed(&self, id: &ApplicationId) -> bool {
+        self.sent.get(id).is_some_and(|it| it.has_placeholders_when_needed)
+    }
+
+    pub fn set_placeholders(&mut self, id: ApplicationId, when_needed: bool, out: &mut Outbox) {
+        if let Some(sent) = self.sent.get_mut(&id) {
+            sent.has_placeholders_when_needed = when_needed;
+            out.changed(Change::Gang(id));
+        }
     }
 
     pub fn rejection(&self, id: &ApplicationId) -> Option<&Text> {
@@ -177,7 +189,11 @@ impl Applications {
             .with_first_pod
             .get_min()
             .and_then(|(_, key)| from.pods.get(*key)?.pod.saved_first_pod());
-        let first = saved.cloned().or_else(|| FirstPod::of(pod)).or_bug()?;
+        let mut first = saved.cloned().or_else(|| FirstPod::of(pod)).or_bug()?;
+        let group = pod.pod_group().and_then(|id| from.cache.workload(id)?.spec());
+        if let Some(group) = group.filter(|_| first.queue.is_empty()) {
+            first.queue = group.queue.clone();
+        }
         let namespace = from.cache.cluster().namespaces().get(&first.namespace);
         let inherited = namespace.into_iter().flat_map(|it| it.application_tags.iter());
         let tags = own.application_tags.iter().chain(inherited);
@@ -217,7 +233,8 @@ impl Applications {
                 if until > now && *request == it => {}
             (_, Some((wanted, first))) => {
                 let request = Arc::new(wanted);
-                self.sent.entry(id.clone()).or_default().first_pod = Some(first.into());
+                let sent = self.sent.entry(id.clone()).or_default();
+                (sent.first_pod, sent.has_placeholders_when_needed) = (Some(first.into()), false);
                 self.set(id, Adding { request: request.clone(), is_at_risk: false }, out);
                 self.unanswered += 1;
                 out.send(Request::AddApplication(request));

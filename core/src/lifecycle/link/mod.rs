@@ -14,12 +14,12 @@ mod tests;
 use std::sync::Arc;
 
 use super::cache::Cache;
-use super::gangs::{Gangs, PodGroups};
+use super::gangs::{GangView, Gangs, PodGroups};
 use super::pods::{Input, Phase, PodChange, PodInfo, Pods, RemovalReason};
 use super::work::{Change, Outbox};
 use crate::effect::EventReason;
 use crate::event::Kind;
-use crate::model::{self, ApplicationId, NodeName, Pod, TaskMetadata, Text};
+use crate::model::{self, ApplicationId, Instant, NodeName, Pod, TaskMetadata, Text};
 use crate::si::ApplicationState::{Completed, Failed};
 use crate::si::Termination::{PlaceholderReplaced, Preempted, StoppedByShim, Timeout};
 use crate::si::{self, AllocationKey, GangRef, PodState, Release, Reply, Request};
@@ -57,6 +57,15 @@ pub struct Parts<'a> {
 }
 
 impl Parts<'_> {
+    /// The gang for which the pod holds room itself, while that has too few pods with a node.
+    pub fn awaited_gang(&self, pod: &Pod) -> Option<GangRef> {
+        let own = pod.submission.as_ref().filter(|it| !it.is_placeholder)?;
+        match own.is_in_task_group() {
+            true => self.gangs.placing_members(&own.application),
+            false => self.pod_groups.reserving(pod).cloned(),
+        }
+    }
+
     fn gang_of(&self, pod: &Pod, own: &TaskMetadata) -> Option<GangRef> {
         match own.is_in_task_group() {
             true => self.gangs.reference(&own.application),
@@ -92,6 +101,12 @@ impl Link {
 
     pub fn allocations(&self) -> &Allocations {
         &self.allocations
+    }
+
+    pub fn gang_view<'a>(&self, id: &'a ApplicationId, from: Parts<'a>) -> GangView<'a> {
+        let is_accepted = self.applications.epoch(id).is_some();
+        let may_do_without = is_accepted && self.applications.has_placeholders_when_needed(id);
+        GangView { id, is_accepted, may_do_without, pods: from.pods, cache: from.cache }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -215,6 +230,7 @@ impl Link {
                 self.applications.ended(&application, quirks, out)
             }
             ApplicationUpdated { .. } => {}
+            PlaceholdersWhenNeeded(id, is) => self.applications.set_placeholders(id, is, out),
             Warning(message) => out.warn(Text::message(message)),
             Spared { key, message } => {
                 let (info, held) = self.current(&key, pods)?;
@@ -229,7 +245,7 @@ impl Link {
                 // Our release may have crossed it, and the engine can still have made the allocation.
                 None => out.send(Request::Release(Release::stopped(key, Some(application)))),
                 Some((info, held)) => match &held.place {
-                    Place::Wanted(_) => return self.placed(info, node, cache),
+                    Place::Wanted(_) => return self.placed(info, node, cache, out.now()),
                     Place::On(sent, _) if *sent != node => return self.lost(info, out),
                     Place::On(..) | Place::Away(_) | Place::Nominated(..) => {}
                 },
@@ -246,9 +262,15 @@ impl Link {
         self.allocations.held_in(info.key, key.round).map(|held| (info.clone(), held))
     }
 
-    fn placed(&mut self, info: Arc<PodInfo>, node: NodeName, cache: &Cache) -> PodNews {
+    fn placed(
+        &mut self,
+        info: Arc<PodInfo>,
+        node: NodeName,
+        cache: &Cache,
+        now: Instant,
+    ) -> PodNews {
         if let Some(epoch) = self.nodes.epoch(&node, cache.cluster()) {
-            self.allocations.set_place(info.key, Place::On(node.clone(), epoch));
+            self.allocations.set_place(info.key, Place::On(node.clone(), epoch), now);
         }
         Some((info, Input::Placed(node)))
     }
@@ -372,7 +394,7 @@ impl Link {
             own.map(|it| (it.task_group.clone(), it.is_placeholder)).unwrap_or_default();
         let gang = own.and_then(|TaskMetadata { application: id, .. }| match is_placeholder {
             true => from.gangs.reserving_as(id),
-            false => from.pod_groups.reserving(pod).cloned(),
+            false => from.awaited_gang(pod),
         });
         // A pod that is leaving is not worth a new key, which would end its eviction.
         let is_victim = self.allocations.victim(*key).is_some();
@@ -391,19 +413,26 @@ impl Link {
             _ if pod.terminating && own.is_some() && !is_placeholder => PodState::Terminating,
             _ => PodState::Ordinary,
         };
-        // News of these two is not worth a placement, and means nothing for a victim or a placeholder.
+        // News of these three is not worth a placement, and means nothing for a victim or a placeholder.
         let is_settled = is_victim
             || (is_placeholder && held.is_some_and(|it| it.member_of.is_some()))
             || (!phase.is_running() && phase.node().is_some());
         let stays = |held: &&EngineView| held.place == place && held.gang == gang;
-        let (member_of, state) = match held.filter(|held| is_settled && stays(held) && !is_overdue)
-        {
-            Some(held) => (held.member_of.clone(), held.state),
-            None => (own.and_then(|own| from.gang_of(pod, own)), state),
-        };
+        let (member_of, state, min_resources) =
+            match held.filter(|held| is_settled && stays(held) && !is_overdue) {
+                Some(held) => (held.member_of.clone(), held.state, held.min_resources.clone()),
+                None => (
+                    own.and_then(|own| from.gang_of(pod, own)),
+                    state,
+                    own.and_then(|_| from.pod_groups.min_resources(pod)).cloned(),
+                ),
+            };
         (!resources.is_zero()).then_some(EngineView {
             member_of,
             state,
+            min_resources,
+            active_deadline: own.and_then(|it| it.active_deadline),
+            bound_at: EngineView::bound_at(held.filter(|it| it.place == place), pod),
             application,
             place,
             resources,

@@ -29,9 +29,9 @@ pub enum Input {
     Placed(NodeName),
     Pending(PendingReason),
     Dropped(Text),
-    /// The room that it held for its PodGroup has gone to another pod.
+    /// The room that it held for its gang has gone to another pod.
     GaveWay,
-    /// Its PodGroup has enough room, but the filters have come to object to its own.
+    /// Its gang has enough room, but the filters have come to object to its own.
     Unfit(FilterReason),
     /// It is first in line. The filters have just been run again, and may now object.
     BindTurn(Serial, Option<FilterReason>),
@@ -49,9 +49,9 @@ pub trait Facts {
     fn is_accepted(&self, node: &NodeName) -> bool;
     /// Whether the engine holds exactly what it should for the pod in this phase.
     fn is_sent(&self, phase: &Phase) -> bool;
-    /// Whether this keeps the pod from being asked for. It is asked of `Application` and the reasons after it.
+    /// Whether this keeps the pod from being asked for. It is asked of `Queue` and the reasons after it.
     fn is_blocked_by(&self, reason: BlockReason) -> bool;
-    /// Whether its PodGroup still has too few pods with a node.
+    /// Whether its gang has no placeholders, and still has too few pods with a node.
     fn awaits_permit(&self) -> bool;
     /// Whether the engine has released it.
     fn is_victim(&self) -> bool;
@@ -191,8 +191,8 @@ impl<F: Facts> Transition<'_, F> {
             _ if !facts.cluster().namespaces().contains_key(&pod.namespace) => Some(Namespace),
             Waiting(BackOff(until)) if *until > facts.now() => Some(BackOff(*until)),
             // A pod that has assumed volumes is judged by how those fare.
-            PreBind(..) => first_of(&[Application, Recovery, Gang, PodGroup]),
-            _ => first_of(&[Application, Recovery, Storage, Gang, PodGroup]),
+            PreBind(..) => first_of(&[Queue, Application, Recovery, Gang, PodGroup]),
+            _ => first_of(&[Queue, Application, Recovery, Storage, Gang, PodGroup]),
         }
     }
 

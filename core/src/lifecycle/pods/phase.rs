@@ -13,7 +13,7 @@ pub enum Phase {
     Waiting(BlockReason),
     /// The engine is looking for a node, and may have said what is lacking.
     Asked(FitClass, Option<PendingReason>),
-    /// Assumed on the node that the engine chose, until enough pods of its PodGroup are.
+    /// Assumed on the node that the engine chose, until enough pods of its gang are.
     WaitingOnPermit(FitClass, NodeName),
     /// Assumed on the node that the engine chose, with volumes assumed for its claims, until those are bound.
     PreBind(FitClass, PendingVolumes, WriteProgress),
@@ -40,6 +40,8 @@ pub enum BlockReason {
     Namespace,
     /// It has given up a place, and waits until this time.
     BackOff(Instant),
+    /// Its PodGroup is to give its application's queue, and is not known.
+    Queue,
     /// The engine has not accepted its application.
     Application,
     Recovery,
@@ -108,8 +110,8 @@ impl Phase {
 
     /// Whether an own pod in this phase needs its application to exist.
     pub fn needs_application(&self) -> bool {
-        use BlockReason::{Ineligible, Namespace, Removal};
-        !matches!(self, Gated | Waiting(Ineligible | Namespace | Removal) | Ended)
+        use BlockReason::{Ineligible, Namespace, Queue, Removal};
+        !matches!(self, Gated | Waiting(Ineligible | Namespace | Queue | Removal) | Ended)
     }
 
     pub fn for_readers(&self) -> SchedulingState {

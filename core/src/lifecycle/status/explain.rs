@@ -86,11 +86,18 @@ pub fn cause(info: &PodInfo, View { from, link, .. }: View<'_>) -> Option<Cause>
             (ApplicationRejected, Text::message(format!("application {id} was rejected: {why}")))
         }
         Waiting(Gang) if own.is_placeholder => return None,
-        Waiting(Gang) => (WaitingForGang, from.gangs.describe(id, from.pods, from.cache)?),
-        Waiting(PodGroup) | WaitingOnPermit(..) => (WaitingForGang, from.pod_groups.describe(pod)?),
+        Waiting(Gang) => (WaitingForGang, from.gangs.describe(link.gang_view(id, from))?),
+        WaitingOnPermit(..) if own.is_in_task_group() => {
+            (WaitingForGang, from.gangs.describe_held_room(id)?)
+        }
+        Waiting(PodGroup | Queue) | WaitingOnPermit(..) => {
+            (WaitingForGang, from.pod_groups.describe(pod)?)
+        }
         PreBind(_, volumes, _) => (BindingVolumes, volumes.describe()),
         Asked(_, Some(it)) => match it {
             PendingReason::Nodes => return None,
+            // So that autoscalers add nodes for those of its pods that lack one.
+            PendingReason::MinResources { .. } => (WaitReason::Unschedulable, Text::message(it)),
             PendingReason::Victims { .. } => (Preempting, Text::message(it)),
             PendingReason::Quota { .. }
             | PendingReason::Applications { .. }

@@ -10,7 +10,7 @@ use crate::model::{FirstPod, Pod, Request, TaskMetadata, Text};
 
 /// The warnings that each pod has had, which is at most one of each kind. Few pods ever have any.
 #[derive(Clone, Default)]
-pub struct Mismatches(OrdMap<PodKey, [bool; 4]>);
+pub struct Mismatches(OrdMap<PodKey, [bool; 5]>);
 
 impl Mismatches {
     pub fn is_empty(&self) -> bool {
@@ -30,7 +30,9 @@ impl Mismatches {
         out: &mut Outbox,
     ) {
         let PodInfo { key, pod, phase, .. } = info;
-        let may_differ = |own: &TaskMetadata| first.is_some() || own.is_in_task_group();
+        let may_differ = |own: &TaskMetadata| {
+            first.is_some() || own.is_in_task_group() || own.workload.is_some()
+        };
         let own = info.metadata().filter(|it| may_differ(it) && !it.is_placeholder);
         let Some(own) = own.filter(|_| !phase.is_running()) else { return };
         let warnings = [
@@ -38,6 +40,7 @@ impl Mismatches {
             task_groups(own, from),
             size(pod, own, from),
             topology(pod, own, from),
+            priority_class(pod, own, from),
         ];
         if warnings.iter().any(Option::is_some) {
             for (warning, is_given) in warnings.into_iter().zip(self.0.entry(*key).or_default()) {
@@ -104,4 +107,13 @@ fn topology(member: &Pod, own: &TaskMetadata, from: Parts<'_>) -> Option<String>
              declares the task groups, or in the group's annotations"
         )
     })
+}
+
+fn priority_class(member: &Pod, own: &TaskMetadata, from: Parts<'_>) -> Option<String> {
+    let id = member.pod_group()?;
+    let name = from.cache.workload(id)?.spec()?.priority_class.as_str();
+    let is_lost =
+        !name.is_empty() && own.priority_class.as_ref().is_none_or(|it| it.as_str() != name);
+    is_lost
+        .then(|| format!("the priorityClassName `{name}` of {id} is ignored; set it on the pods"))
 }

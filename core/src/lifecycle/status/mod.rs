@@ -103,7 +103,7 @@ impl Status {
         let why = change.backed_off.as_ref().filter(|_| is_backing_off);
         if let Some(why) = why.filter(|_| role != Role::Following) {
             // It is no error that a later member of its gang has spoilt its node.
-            let reason = match view.from.pod_groups.reserving(&info.pod) {
+            let reason = match view.from.awaited_gang(&info.pod) {
                 Some(_) => WaitReason::WaitingForGang,
                 None => WaitReason::SchedulerError,
             };

@@ -203,7 +203,7 @@ fn a_bound_or_foreign_pod_keeps_only_what_it_imposes_on_others() {
     let good = json!({"topologyKey": "zone", "labelSelector": {}});
     let imposed = json!({
         "containers": [{"ports": [{"hostPort": 80}]}],
-        "affinity": {"podAntiAffinity": {REQUIRED: [good]}},
+        "affinity": {"podAffinity": {REQUIRED: [good]}, "podAntiAffinity": {REQUIRED: [good]}},
     });
     for mut spec in [json!({"nodeName": "n1"}), json!({"schedulerName": "other"})] {
         super::merge(&mut spec, imposed.clone());
@@ -260,11 +260,11 @@ fn what_no_filter_checks_makes_a_pod_ineligible_until_it_is_bound() {
     check(
         &Vec::from_iter(specs.iter().cloned().map(ineligible_reason)),
         expect![[r#"
-        {"Unsupported":{"feature":"resourceClaims (dynamic resource allocation)"}}
-        {"Unsupported":{"feature":"pod groups (schedulingGroup, workloadRef)"}}
-        {"Unsupported":{"feature":"inline azureDisk volumes"}}
-        {"Unsupported":{"feature":"inline cinder volumes"}}
-    "#]],
+            {"Unsupported":{"feature":"resourceClaims (dynamic resource allocation)"}}
+            {"Unsupported":{"feature":"a schedulingGroup without a podGroupName"}}
+            {"Unsupported":{"feature":"inline azureDisk volumes"}}
+            {"Unsupported":{"feature":"inline cinder volumes"}}
+        "#]],
     );
     for mut spec in specs {
         spec["nodeName"] = "n1".into();

@@ -83,7 +83,7 @@ fn what_is_not_read_makes_no_difference() {
                 "resources": {"requests": {"cpu": "1000m"}, "limits": {"cpu": "2"}},
                 "ports": null,
             }],
-            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{}]}},
+            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
             "overhead": null,
         },
         "status": {
@@ -193,7 +193,7 @@ fn nodes() {
     ];
     let lines = changes.map(|changes| serde_json::to_string(&node(changes)).unwrap() + "\n");
     expect![[r#"
-        {"uid":"u1","name":"n1","labels":{"zone":"a"},"allocatable":{"vcore":3500,"memory":1024,"pods":110},"cordoned":true,"taints":[{"key":"b","value":"","effect":"NoExecute"},{"key":"a","value":"1","effect":"NoSchedule"}],"features":["A","B"]}
+        {"uid":"u1","name":"n1","labels":{"zone":"a"},"allocatable":{"vcore":3500,"memory":1024,"pods":110},"cordoned":true,"taints":[{"key":"b","value":"","effect":"NoExecute"},{"key":"a","value":"1","effect":"NoSchedule"}],"soft_taints":[["soft",""]],"features":["A","B"]}
         {"uid":"u1","name":"n1","labels":{"zone":"a"},"allocatable":{"vcore":3500,"pods":110},"cordoned":false,"warnings":["status.allocatable: memory `1e19` is too large, so the node offers none of it"]}
         {"uid":"u1","name":"n1","labels":{"zone":"a"},"allocatable":{},"cordoned":false,"warnings":["the node cannot be read, so it offers no room: spec.taints: invalid type: integer `7`, expected a string"]}
     "#]].assert_eq(&lines.concat());

@@ -19,6 +19,8 @@ fn f5_one_source_that_fails_stops_no_other() {
           => Pods: Ready
           => PodGroups: Failed { cause: "forbidden", next_try: Instant(5000) }
           => SparkApplications: Ready
+          => VolcanoPodGroups: Listing
+          => KubernetesPodGroups: Listing
           => n1 is charged cpu=3, has cpu=3 free, holds late, holds plain, holds running
         list podgroups
           => bind a to n1
@@ -35,6 +37,8 @@ fn f5_nothing_is_bound_while_the_pods_cannot_be_listed() {
           => Pods: Failed { cause: "forbidden", next_try: Instant(5000) }
           => PodGroups: Ready
           => SparkApplications: Failed { cause: "forbidden", next_try: Instant(5000) }
+          => VolcanoPodGroups: Listing
+          => KubernetesPodGroups: Listing
         list pods
           => bind a to n1
           => bind b to n1

@@ -4,6 +4,7 @@ mod daemons;
 mod gangs;
 mod index;
 mod nominations;
+mod options;
 mod quotas;
 mod rights;
 mod victims;

@@ -2,6 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod campaign;
+pub(crate) mod clients;
 pub(crate) mod conformance;
 pub(crate) mod demo;
 pub(crate) mod dist;

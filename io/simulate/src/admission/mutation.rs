@@ -13,6 +13,7 @@ const APPLICATION: &str = "yunikorn.apache.org/app-id";
 const QUEUE: &str = "yunikorn.apache.org/queue";
 const USER_INFO: &str = "yunikorn.apache.org/user.info";
 const ALLOW_PREEMPTION: &str = "yunikorn.apache.org/allow-preemption";
+const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
 const ENABLE: &str = "yunikorn.apache.org/namespace.enableYuniKorn";
 const GENERATE_ID: &str = "yunikorn.apache.org/namespace.generateAppId";
 
@@ -191,7 +192,9 @@ impl Mutation<'_> {
 
     fn label(&self, pod: &mut Metadata) {
         let Context { settings, priority_class, .. } = self.context;
-        if !names_application(pod) {
+        // The scheduler takes both from the PodGroup.
+        let is_of_volcano = given(&pod.annotations, VOLCANO_GROUP).is_some();
+        if !names_application(pod) && !is_of_volcano {
             let namespace = &self.request.namespace;
             let id = match settings.unique_application_ids {
                 true => format!("{namespace:.26}-uniqueautogen"),
@@ -201,7 +204,8 @@ impl Mutation<'_> {
             pod.labels.extend(label_value(&id).ok().map(|id| (APPLICATION.into(), id)));
         }
         let queue = given(&pod.labels, QUEUE).or(given(&pod.annotations, QUEUE));
-        if queue.or(given(&pod.labels, "queue")).is_none() && !settings.default_queue.is_empty() {
+        let has_queue = is_of_volcano || queue.or(given(&pod.labels, "queue")).is_some();
+        if !has_queue && !settings.default_queue.is_empty() {
             pod.labels.insert(QUEUE.into(), settings.default_queue.clone());
         }
         for (key, older) in [(APPLICATION, "applicationId"), (QUEUE, "queue")] {

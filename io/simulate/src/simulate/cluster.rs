@@ -8,7 +8,9 @@ use alicorn_core::Effect::{self, Announce};
 use alicorn_core::EventReason::{
     self, GangSchedulingFailed, InvalidPod, Preempted, Spared, TimedOut,
 };
-use alicorn_core::model::{Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Text};
+use alicorn_core::model::{
+    Budget, Instant, Labels, NodeName, Placeholder, Pod, PodRef, PodUid, Policy, Text,
+};
 use alicorn_core::{BindOutcome, Event, Kind, State, VolumeWrite, WriteOutcome, step};
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
@@ -33,6 +35,7 @@ pub(super) struct Cluster {
     pub warnings: Vec<String>,
     /// The reason and message of each victim's last Event.
     eviction_reasons: BTreeMap<PodUid, (EventReason, Text)>,
+    budgets: Vec<Arc<Budget>>,
     inbox: VecDeque<Event>,
     now: Instant,
 }
@@ -44,6 +47,9 @@ impl Cluster {
         let configured = Event::Configured(store.config.clone());
         let mut inbox = VecDeque::from([Event::Tick(now), configured, Event::Lead]);
         inbox.extend(watched_kinds().map(Event::ListStarted));
+        let budgets = Vec::from_iter(store.others.iter().filter_map(|event| {
+            if let Event::PolicySeen(Policy::Budget(it)) = event { Some(it.clone()) } else { None }
+        }));
         inbox.extend(store.others.drain(..));
         inbox.extend(store.storage.changes.drain(..).map(Event::StorageSeen));
         let mut pods = Vec::from_iter(store.pods.values().map(|(pod, _)| pod.clone()));
@@ -61,6 +67,7 @@ impl Cluster {
             removed_pods: Vec::new(),
             warnings: Vec::new(),
             eviction_reasons: BTreeMap::new(),
+            budgets,
             inbox,
             now,
         }
@@ -130,6 +137,7 @@ impl Cluster {
             | Effect::MarkUnscheduled { .. }
             | Effect::Nominate { .. }
             | Effect::PodGroupTimedOut(_)
+            | Effect::SetPodGroupStatus { .. }
             | Effect::Save { .. } => {}
             Effect::ReadPod { .. } | Effect::Engine(_) | _ => bail!("cannot simulate {effect:?}"),
         }
@@ -155,7 +163,11 @@ impl Cluster {
                 self.show(&uid.into());
                 WriteOutcome::Written
             }
-            Err(cause) => WriteOutcome::Failed(cause.into()),
+            Err(cause) => {
+                // The store keeps a pod that it finds fault with, to report on it.
+                self.store.pods.retain(|_, (pod, _)| pod.name != placeholder.name);
+                WriteOutcome::Failed(cause.into())
+            }
         })
     }
 
@@ -166,8 +178,16 @@ impl Cluster {
     fn remove(&mut self, pod: &PodRef, reason: &'static str, message: Text) {
         // Placeholders are meant to be deleted, so they are not reported.
         let removed = self.store.pods.remove(&pod.uid).filter(|(pod, _)| !pod.is_placeholder());
-        self.removed_pods.extend(removed.map(|(pod, _)| RemovedPod { pod, reason, message }));
         self.inbox.push_back(Event::PodGone(pod.uid.clone()));
+        let Some((pod, _)) = removed else { return };
+        // As the disruption controller would.
+        for budget in
+            self.budgets.iter_mut().filter(|it| pod.node.is_some() && it.is_charged_for(&pod))
+        {
+            Arc::make_mut(budget).allowed = budget.allowed.saturating_sub(1);
+            self.inbox.push_back(Event::PolicySeen(Policy::Budget(budget.clone())));
+        }
+        self.removed_pods.push(RemovedPod { pod, reason, message });
     }
 
     fn write_volume(&mut self, write: &VolumeWrite) {

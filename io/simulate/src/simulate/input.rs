@@ -50,6 +50,8 @@ const KINDS: &[(&str, &str, Scope, Role)] = &[
     ("batch", "Job", Namespace, Role::Workload),
     ("policy", "PodDisruptionBudget", Namespace, Watched(Kind::Budgets)),
     ("scheduling.k8s.io", "PriorityClass", Cluster, Watched(Kind::PriorityClasses)),
+    ("scheduling.k8s.io", "PodGroup", Namespace, Watched(Kind::KubernetesPodGroups)),
+    ("scheduling.volcano.sh", "PodGroup", Namespace, Watched(Kind::VolcanoPodGroups)),
     ("scheduling.x-k8s.io", "PodGroup", Namespace, Watched(Kind::PodGroups)),
     ("sparkoperator.k8s.io", "SparkApplication", Namespace, Watched(Kind::SparkApplications)),
     ("storage.k8s.io", "StorageClass", Cluster, Watched(Kind::StorageClasses)),
@@ -102,7 +104,7 @@ pub(super) struct Input {
     helm_values: Option<usize>,
     /// How many objects of each kind were of no use.
     pub skipped: BTreeMap<String, usize>,
-    positions: BTreeMap<(&'static str, String, String), usize>,
+    positions: BTreeMap<(Role, &'static str, String, String), usize>,
 }
 
 impl Input {
@@ -212,7 +214,7 @@ impl Input {
             scope == Cluster || !namespace.is_empty(),
             "metadata.namespace: it is not a string"
         );
-        let key = (kind, namespace.into(), name.into());
+        let key = (role, kind, namespace.into(), name.into());
         let object = Object { role, place: format!("{place} ({kind} {name})").into(), json };
         match self.positions.entry(key) {
             Entry::Vacant(position) => {

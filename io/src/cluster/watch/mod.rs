@@ -1,6 +1,8 @@
 //! Lists a collection in pages, then watches it, for ever. Objects pass through as raw JSON, so that no single one can
 //! fail a page.
 
+mod discovery;
+
 use std::borrow::Cow;
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -16,6 +18,7 @@ use tokio::time::timeout;
 use tracing::{debug, info};
 
 use self::NotificationKind::{Added, Bookmark, Deleted, Error, Modified};
+pub(super) use self::discovery::{OptionalKind, Served};
 use super::api::{Api, Backoff, READ_LIMIT, Response};
 use super::api_health::{Impact, Right};
 use super::failure::Failure;
@@ -46,6 +49,11 @@ pub(super) trait Observer: Send + 'static {
     /// Whether the collection belongs to a CRD, and so need not exist.
     fn is_optional(&self) -> bool {
         false
+    }
+
+    /// Comes before each list. Gives the collection's path, if that depends on what the server has.
+    fn locate(&mut self, _: &Api) -> impl Future<Output = Result<Option<String>, Failure>> + Send {
+        async { Ok(None) }
     }
 
     /// A list has failed, or with `None` an optional collection does not exist. The next try is after this pause.
@@ -203,6 +211,9 @@ impl<O: Observer> Watch<O> {
         };
         // This precedes the first request, so that nothing is bound from a stale cache while the list keeps failing.
         self.observer.observe(Change::ListStarted).await;
+        if let Some(path) = self.observer.locate(&self.api).await? {
+            self.collection.path = path;
+        }
         let mut pages = JoinSet::new();
         pages.spawn(self.page(&params));
         let mut version = String::new();

@@ -196,6 +196,8 @@ impl Shim {
     fn reply(&mut self, item: ReplyItem) {
         if let Reply::Warning(message) = &item.reply {
             return warn!("{message}");
+        } else if let Reply::PlaceholdersWhenNeeded(..) = item.reply {
+            return;
         }
         let stream = item.reply.stream();
         self.allocation_items += u64::from(stream == Stream::Allocation);

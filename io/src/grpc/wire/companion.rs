@@ -188,6 +188,9 @@ fn write_pending_reason(reason: PendingReason) -> Option<Cause> {
             limit: limit(queue, holder),
             pod: pod.to_string(),
         }),
+        PendingReason::MinResources { resource, size } => {
+            Cause::LacksMinResources(v1::LacksMinResources { resource: resource.to_string(), size })
+        }
         PendingReason::Victims { node } => {
             Cause::AwaitingVictims(v1::AwaitingVictims { node: node.to_string() })
         }
@@ -221,6 +224,9 @@ fn read_pending_reason(cause: Cause) -> Option<PendingReason> {
         Cause::QuotaSetAside(v1::QuotaSetAside { limit, pod }) => {
             let (queue, holder) = read_limit(limit?);
             PendingReason::SetAside { queue, holder, pod: pod.into() }
+        }
+        Cause::LacksMinResources(v1::LacksMinResources { resource, size }) => {
+            PendingReason::MinResources { resource: resource.into(), size }
         }
         Cause::AwaitingVictims(it) => PendingReason::Victims { node: it.node.into() },
     })

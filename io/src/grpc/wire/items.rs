@@ -8,6 +8,8 @@ use alicorn_core::model::{ApplicationId, NodeName, Resources, UnixSeconds, User}
 use alicorn_core::si::{
     Allocation, Application, FitClass, GangRef, Placeholders, PodState, Reply, Request,
 };
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::{
     PARTITION, RequestItem, read_key, read_resources, text_or_empty, unless_empty, write_resources,
@@ -33,6 +35,9 @@ const GANG_SIZE: &str = "alicorn.v1/gangSize";
 const MEMBER_OF: &str = "alicorn.v1/memberOf";
 const MEMBER_OF_SIZE: &str = "alicorn.v1/memberOfSize";
 const OWNER: &str = "alicorn.v1/owner";
+const BOUND_AT: &str = "alicorn.v1/boundAt";
+const ACTIVE_DEADLINE: &str = "alicorn.v1/activeDeadline";
+const MIN_RESOURCES: &str = "alicorn.v1/minResources";
 const STATE: &str = "alicorn.v1/state";
 
 const STATES: [(PodState, &str); 4] = [
@@ -139,6 +144,9 @@ pub(super) fn write_allocation(allocation: &Allocation) -> si::Allocation {
         (GANG, allocation.gang.as_ref().map(|gang| gang.name.to_string())),
         (GANG_SIZE, allocation.gang.as_ref().map(|gang| gang.size.to_string())),
         (OWNER, (!allocation.owner.is_empty()).then(|| allocation.owner.to_string())),
+        (BOUND_AT, allocation.bound_at.map(|it| json!(it).to_string())),
+        (ACTIVE_DEADLINE, allocation.active_deadline.map(|it| json!(it).to_string())),
+        (MIN_RESOURCES, allocation.min_resources.as_ref().map(|it| json!(it).to_string())),
         (MEMBER_OF, allocation.member_of.as_ref().map(|gang| gang.name.to_string())),
         (MEMBER_OF_SIZE, allocation.member_of.as_ref().map(|gang| gang.size.to_string())),
         (
@@ -175,10 +183,14 @@ pub(super) fn read_allocation(new: si::Allocation) -> RequestItem {
     let class = tags.remove(CLASS).map(|class| class.parse().map(FitClass)).transpose();
     let gang = take_gang(&mut tags, GANG, GANG_SIZE);
     let member_of = take_gang(&mut tags, MEMBER_OF, MEMBER_OF_SIZE);
+    let bound_at = take_json(&mut tags, BOUND_AT);
+    let deadline = take_json(&mut tags, ACTIVE_DEADLINE);
+    let min_resources = take_json(&mut tags, MIN_RESOURCES);
     let is_groupless = new.placeholder && new.task_group_name.is_empty();
     let flaw = flaw("allocationKey", &new.allocation_key, &new.partition_name)
         .or(is_groupless.then(|| "a placeholder needs a taskGroupName".into()))
         .or(gang.as_ref().and(member_of.as_ref()).err().cloned())
+        .or(bound_at.as_ref().and(deadline.as_ref()).and(min_resources.as_ref()).err().cloned())
         .or(class.is_err().then(|| format!("the tag {CLASS} is not a number")));
     if let Some(reason) = flaw {
         let reply = Reply::AllocationRejected { key, reason: reason.into() };
@@ -200,6 +212,9 @@ pub(super) fn read_allocation(new: si::Allocation) -> RequestItem {
     let state = tags.remove(STATE).and_then(|name| STATES.into_iter().find(|(_, it)| *it == name));
     allocation.state = state.map(|(state, _)| state).unwrap_or_default();
     allocation.owner = tags.remove(OWNER).unwrap_or_default().into();
+    allocation.bound_at = bound_at.unwrap_or_default();
+    allocation.active_deadline = deadline.unwrap_or_default();
+    allocation.min_resources = min_resources.unwrap_or_default();
     allocation.task_group = new.task_group_name.into();
     allocation.is_placeholder = new.placeholder;
     allocation.created = take_time(&mut tags, CREATED);
@@ -236,6 +251,14 @@ fn take_gang(
     let number = tags.remove(size).and_then(|size| size.parse().ok());
     let size = number.ok_or_else(|| format!("the tag {size} is missing or not a number"))?;
     Ok(Some(GangRef { name: name.into(), size }))
+}
+
+fn take_json<T: DeserializeOwned>(
+    tags: &mut BTreeMap<String, String>,
+    tag: &str,
+) -> Result<Option<T>, String> {
+    let value = tags.remove(tag).map(|json| serde_json::from_str(&json)).transpose();
+    value.map_err(|cause| format!("the tag {tag} cannot be read: {cause}"))
 }
 
 fn take_flag(tags: &mut BTreeMap<String, String>, tag: &str) -> bool {

@@ -124,6 +124,8 @@ fn queue_counts(scrape: &mut Scrape, path: &QueuePath, counts: alicorn_core::eng
         ("daemonset", counts.preempted_for_daemon_set),
         ("quota", counts.preempted_over_max),
         ("gang", counts.gave_way),
+        ("priority", counts.preempted_within_queue),
+        ("survivor", counts.preempted_with_gang),
     ] {
         victims.add(&[queue, ("reason", reason)], count as f64);
     }

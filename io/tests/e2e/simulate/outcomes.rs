@@ -256,19 +256,35 @@ fn a_gang_runs_whole_or_not_at_all() {
 
 #[test]
 fn the_manuals_training_job_runs_in_one_rack() {
-    let (_, rest) = include_str!("../../../../docs/workloads.md")
-        .split_once("runs in one rack:\n\n```yaml\n")
-        .unwrap();
+    let job = alicorn_lab::recipe("A training job in one rack").unwrap();
     let nodes = ["a1", "a2", "a3", "b1", "b2", "b3", "b4"].map(|name| {
         let metadata =
             format!("{name}, labels: {{example.com/rack: {}}}", name.chars().next().unwrap());
         super::object("Node", &metadata, "status: {allocatable: {nvidia.com/gpu: 8}}")
     });
-    let report =
-        super::report(&["-"], &(nodes.concat() + "---\n" + rest.split_once("```").unwrap().0));
+    let report = super::report(&["-"], &(nodes.concat() + "---\n" + job));
     let mut nodes = Vec::from_iter(
         report["pods"].as_array().unwrap().iter().map(|it| it["node"].as_str().unwrap()),
     );
     nodes.sort();
     assert_eq!(nodes, ["b1", "b2", "b3", "b4"]);
+}
+
+#[test]
+fn an_eviction_uses_up_its_budget_for_good() {
+    let queues = "partitions: [{name: default, placementrules: [{name: provided}], queues: [{name: root, submitacl: '*', properties: {alicorn.preemption.within.queue: 'true', alicorn.preemption.strict.budgets: 'true'}, queues: [{name: default}]}]}]";
+    let budget = "spec: {selector: {matchLabels: {app: web}}}, status: {disruptionsAllowed: 1}";
+    let mut input = super::node("n1", 3)
+        + &super::object(
+            "ConfigMap",
+            "yunikorn-configs",
+            &format!("data: {{queues.yaml: {queues:?}}}"),
+        )
+        + &super::object("policy/v1 PodDisruptionBudget", "web", budget);
+    for number in 0..3 {
+        let web = format!("web{number}, labels: {{app: web}}");
+        input += &super::object("Pod", &web, &super::spec("nodeName: n1"));
+        input += &super::object("Pod", &format!("urgent{number}"), &super::spec("priority: 9"));
+    }
+    assert_eq!(super::fates(&[], &input).matches("Preempted by").count(), 1);
 }

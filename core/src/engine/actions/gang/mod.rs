@@ -14,19 +14,19 @@ use smallvec::smallvec;
 
 use super::preempt;
 use super::prefer::{self, Preference};
-use super::reserve::{Draft, Headroom, is_far_behind, without_displaced};
-use crate::bug::Checked;
+use super::reserve::{Draft, Headroom, is_far_behind};
+use crate::bug::{Checked, OrBug};
 use crate::engine::decision::{
     Decision, Decisions, PlacementReason, PreemptionReason, VictimReason,
 };
 use crate::engine::dry_run::DryRun;
 use crate::engine::filters::Filters;
 use crate::engine::ledger::Limit;
-use crate::engine::pending::{Gang, Place, Update, all_admitting};
+use crate::engine::pending::{Gang, Place, Update, all_admitting, first_admitting};
 use crate::engine::room::Room;
 use crate::engine::slice::{GangFailure, Pausable};
 use crate::meter::Visit;
-use crate::model::Resources;
+use crate::model::{NodeName, Resources};
 use crate::sign::Sign;
 pub use search::search;
 use search::{fill, search_in_full};
@@ -36,6 +36,8 @@ use topology::Topology;
 const FEW_NODES: usize = 8;
 /// The members of one gang compare so many nodes in all, as each changes the scores for the next.
 const MOST_SCORES: usize = 1 << 18;
+/// So many waiting pods count when a single pod chooses their domain.
+const MOST_FOLLOWERS: usize = 256;
 
 pub fn attempt(
     room: &Room<'_>,
@@ -62,19 +64,7 @@ pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Op
         {
             return Ok(Some(place(placements)));
         }
-        let pool = Member::pool(&members, room, fit);
-        let mut nodes = room.partition.pending().nodes().with_room(
-            &Member::least(&members),
-            &pool,
-            usize::MAX,
-            fit,
-        );
-        let first = members.first().and_then(|it| Preference::of(&it.key, &it.class.needs, fit));
-        if let Some(ranking) = first.map(|it| it.ranking(room.partition.pending(), fit)) {
-            let places = BTreeMap::from_iter(ranking.iter().zip(0..));
-            nodes.sort_by_key(|node| places.get(node).copied().unwrap_or(usize::MAX));
-        }
-        let space = Space::now(room, gang, nodes);
+        let space = Space::now(room, gang, with_room(room, &members, fit));
         let found = match topology {
             Some(topology) => topology.search(&members, gang.missing(), space, fit)?,
             None => search(&members, gang.missing(), space, fit)?,
@@ -84,6 +74,42 @@ pub fn start(room: &Room<'_>, gang: &Gang, fit: &mut Filters<'_>) -> Pausable<Op
         }
     }
     preempt::displace(room, fit)
+}
+
+/// For an ask with a topology whose PodGroup starts with one pod. Its node decides the domain for those that follow.
+pub fn node_in_best_domain(room: &Room<'_>, fit: &mut Filters<'_>) -> Checked<Option<NodeName>> {
+    let (pending, ledger, needs) = (room.partition.pending(), room.ledger(), &room.class.needs);
+    if room.class.joins.is_some()
+        || needs.class.is_none_or(|it| fit.shim().topology_levels(it).is_empty())
+    {
+        return Ok(None);
+    }
+    let asks = pending.backlog().asks(room.class).or_bug()?.in_order().take(MOST_FOLLOWERS);
+    let members = asks.map(|it| Member::of(ledger.record(it)?)).collect::<Checked<Vec<_>>>()?;
+    room.charge(Visit::Pod, members.len());
+    let mut open = with_room(room, &members, fit);
+    open.retain(|node| pending.nodes().suits(node, needs));
+    let offers = open.into_iter().filter_map(|name| {
+        ledger.nodes().get_key_value(name).map(|(name, node)| Offer {
+            name,
+            node,
+            room: node.available(),
+        })
+    });
+    let nodes = Topology::of(&members, 1, fit).or_bug()?.by_domain(offers.collect(), fit);
+    Ok(first_admitting(needs, nodes.iter().map(|(_, it)| it.name), fit))
+}
+
+/// The nodes that have room for some member, by the first one's soft constraints and then in the node order.
+fn with_room<'a>(room: &Room<'a>, members: &[Member], fit: &mut Filters<'_>) -> Vec<&'a NodeName> {
+    let (pending, pool) = (room.partition.pending(), Member::pool(members, room, fit));
+    let mut nodes = pending.nodes().with_room(&Member::least(members), &pool, usize::MAX, fit);
+    let first = members.first().and_then(|it| Preference::of(&it.key, &it.class.needs, fit));
+    if let Some(ranking) = first.map(|it| it.ranking(pending, fit)) {
+        let places = BTreeMap::from_iter(ranking.iter().zip(0..));
+        nodes.sort_by_key(|node| places.get(node).copied().unwrap_or(usize::MAX));
+    }
+    nodes
 }
 
 /// For a gang that cannot start. `may_idle`: if the nodes could never hold it, it may still take room that is idle.
@@ -127,7 +153,7 @@ pub fn reserve(
         let mut later =
             Space::at_best(room, gang, roomy(), |name, it| !room.may_displace(name, it));
         later.nodes.retain(|offer| room.may_reserve(&Place::Node(offer.name.clone())));
-        later.quotas = Quotas::of(gang, |limit| without_displaced(room, limit));
+        later.quotas = Quotas::of(gang, |limit| room.without_displaced(limit, room.under(limit)));
         let plan = search(&members, gang.missing(), later.clone(), fit)?;
         // Its members may be in the wrong place: the gang would fit at once without them, or never with them.
         let is_stuck = matches!(plan, Err(GangFailure::Impossible));
@@ -153,13 +179,13 @@ pub fn reserve(
         }
         if let Ok(plan) = plan {
             let (at_once, rest) = match room.limit_reached() {
-                None => {
+                None if !room.is_behind_min_resources() => {
                     // There a member would soon have to give way, and its gang would lose its turn with it.
                     let mut now = now;
                     now.nodes.retain(|offer| !room.is_outranked_on(offer.name));
                     split(&members, plan, &now, &later, fit)?
                 }
-                Some(_) => (Vec::new(), plan),
+                _ => (Vec::new(), plan),
             };
             return Ok(take(room, at_once, &rest));
         }
@@ -173,7 +199,7 @@ pub fn reserve(
     };
     let may_idle = may_idle
         && room.limit_reached().is_none()
-        && !gang.limits().into_iter().any(is_wanted)
+        && !gang.limits().into_iter().chain(room.ledger().cluster_limit()).any(is_wanted)
         && members.iter().all(|it| it.starts.is_none());
     if !may_idle && draft.is_empty() {
         return Ok(smallvec![draft.finish()]);
@@ -305,7 +331,7 @@ fn take(room: &Room<'_>, at_once: Placements, rest: &Placements) -> Decisions {
 }
 
 fn quota_for<'a>(room: &'a Room<'a>, members: &Placements) -> Draft<'a> {
-    let mut demands = room.demands();
+    let mut demands = room.gang.map(Gang::demands).unwrap_or_default();
     for (limit, demand) in &mut demands {
         let is_under = |(member, _): &&(Member, _)| member.class.chain.limits.contains(limit);
         demand.resources = Default::default();

@@ -25,19 +25,24 @@ pub struct Topology {
     count: usize,
     /// What they need in any case.
     total: Resources,
+    /// The same two with those that follow once the gang has started, and with its `minResources`.
+    in_full: (usize, Resources),
 }
 
 /// How well a domain suits the gang. The least is best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
+pub enum Rank {
     /// With room for so many members: the tightest first, which leaves large domains to large gangs.
-    Holds(Amount),
+    HoldsAll(Amount),
+    /// Only as many as the gang needs to start. The roomiest first, since the others must follow into the same domain.
+    Holds(Reverse<Amount>),
     /// The roomiest first, so that the gang needs the fewest.
     TooSmall(Reverse<Amount>),
 }
 
-/// For each level, the rank and the name of a node's domain.
-type Domains = Vec<(Rank, Option<Text>)>;
+/// For each level, the rank of a node's domain, and the place of that domain's first node in the order of the offers.
+/// So soft constraints decide between equals.
+type Domains = Vec<(Rank, usize)>;
 
 impl Topology {
     /// The first member that asks for one speaks for all that ask for the same.
@@ -49,7 +54,14 @@ impl Topology {
             members.iter().filter(|it| levels_of(it).as_ref() == Some(&levels)).cloned(),
         );
         let needed = asking.iter().filter(|_| wanted == members.len());
+        let all = asking.iter().fold(Resources::default(), |sum, it| sum.plus(it.size()));
+        let min_resources =
+            first.class.min_resources.as_ref().filter(|_| asking.len() == members.len());
         Some(Self {
+            in_full: (
+                asking.len(),
+                min_resources.map_or(all.clone(), |it| all.upper(&it.resources)),
+            ),
             levels,
             class: first.class.needs.class?,
             least: Member::least(&asking),
@@ -66,13 +78,11 @@ impl Topology {
         mut space: Space<'_>,
         fit: &mut Filters<'_>,
     ) -> Pausable<Outcome> {
-        let offers = std::mem::take(&mut space.nodes);
-        let mut nodes = Vec::from_iter(self.domains(&offers, fit).into_iter().zip(offers));
-        nodes.sort_by(|(a, _), (b, _)| a.iter().rev().cmp(b.iter().rev()));
+        let nodes = self.by_domain(std::mem::take(&mut space.nodes), fit);
         for level in 0..self.levels.len() {
             let mut holding = BTreeMap::<_, Vec<_>>::new();
             for (domains, offer) in &nodes {
-                if let Some(domain @ (Rank::Holds(_), _)) = domains.get(level) {
+                if let Some(domain @ (Rank::HoldsAll(_) | Rank::Holds(_), _)) = domains.get(level) {
                     holding.entry(domain).or_default().push(offer.clone());
                 }
             }
@@ -86,6 +96,17 @@ impl Topology {
         }
         space.nodes = nodes.into_iter().map(|(_, offer)| offer).collect();
         search(members, wanted, space, fit)
+    }
+
+    /// With the best domain of the widest level first.
+    pub fn by_domain<'a>(
+        &self,
+        offers: Vec<Offer<'a>>,
+        fit: &mut Filters<'_>,
+    ) -> Vec<(Domains, Offer<'a>)> {
+        let mut nodes = Vec::from_iter(self.domains(&offers, fit).into_iter().zip(offers));
+        nodes.sort_by(|(a, _), (b, _)| a.iter().rev().cmp(b.iter().rev()));
+        nodes
     }
 
     /// Of each of the nodes.
@@ -103,17 +124,20 @@ impl Topology {
                 *slots += fitting.min().unwrap_or(0).max(0);
                 *sum += room;
             }
-            for (offer, domains) in nodes.iter().zip(&mut all) {
+            let mut firsts = BTreeMap::new();
+            for (place, (offer, domains)) in nodes.iter().zip(&mut all).enumerate() {
                 let domain = shim.node_label(offer.name, key);
-                let rank = match rooms.get(&domain).filter(|_| domain.is_some()) {
-                    Some((slots, sum))
-                        if *slots >= self.count as Amount && self.total.fits_in(sum) =>
-                    {
-                        Rank::Holds(*slots)
-                    }
-                    other => Rank::TooSmall(Reverse(other.map_or(0, |(slots, _)| *slots))),
+                let room = rooms.get(&domain).filter(|_| domain.is_some());
+                let slots = room.map_or(0, |(slots, _)| *slots);
+                let holds = |count: usize, total: &Resources| {
+                    room.is_some_and(|(_, sum)| slots >= count as Amount && total.fits_in(sum))
                 };
-                domains.push((rank, domain.cloned()));
+                let rank = match &self.in_full {
+                    (count, total) if holds(*count, total) => Rank::HoldsAll(slots),
+                    _ if holds(self.count, &self.total) => Rank::Holds(Reverse(slots)),
+                    _ => Rank::TooSmall(Reverse(slots)),
+                };
+                domains.push((rank, *firsts.entry(domain).or_insert(place)));
             }
         }
         all

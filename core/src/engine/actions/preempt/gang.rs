@@ -12,7 +12,7 @@ use super::rights::{Grounds, Hints, Preemptor};
 use super::scope::guarantees_kept;
 use super::search::VictimSearch;
 use super::victims::{self, Candidate, Victims};
-use super::{first_ask, is_affected, is_entitled, underway};
+use super::{first_ask, grounds_of, is_affected, underway};
 use crate::bug::{Bug, Checked, OrBug};
 use crate::engine::actions::gang::{Member, Placements, hold_together, release, totals};
 use crate::engine::decision::{Decision, VictimReason};
@@ -43,15 +43,16 @@ pub fn plan(
     grounds: Grounds,
     fit: &mut Filters<'_>,
 ) -> Pausable<Option<Plans>> {
+    let evicts = |all: &Plans| all.iter().any(|it| it.evictions() > 0);
     let plans = cheapest(room, gang, grounds, fit)?;
+    let plans = plans.filter(|all| grounds != Grounds::Priority || evicts(all));
     if plans.is_some()
         || grounds != Grounds::Right
         || room.partition.pending().reservations().is_empty()
     {
         return Ok(plans);
     }
-    Ok(cheapest(room, gang, Grounds::Eviction, fit)?
-        .filter(|all| all.iter().any(|it| it.evictions() > 0)))
+    Ok(cheapest(room, gang, Grounds::Eviction, fit)?.filter(evicts))
 }
 
 fn cheapest(
@@ -181,11 +182,12 @@ pub fn move_for_plan(
     let removed = Vec::from_iter(movable.iter().map(|(member, _)| dry_run::removed(&member.key)));
     let afresh = run.pending().gangs().of(room.class).or_bug()?;
     let without = Room::of(&run, afresh.first_class().or_bug()?);
-    if !is_entitled(&without, first_ask(&without)?) {
-        return Ok(None);
+    for grounds in grounds_of(&without, first_ask(&without)?) {
+        if plan(&without, afresh, grounds, &mut fit.assuming(&removed))?.is_some() {
+            return Ok(Some(release(room, &movable)?));
+        }
     }
-    let plans = plan(&without, afresh, Grounds::Right, &mut fit.assuming(&removed))?;
-    Ok(plans.map(|_| release(room, &movable)).transpose()?)
+    Ok(None)
 }
 
 /// Each member takes the cheapest room that the earlier ones have left: on its node if it has one, or else anywhere.
@@ -251,7 +253,8 @@ fn in_turn(
         let removed =
             Vec::from_iter(plan.victims.iter().map(|it| dry_run::removed(&it.allocation.key)));
         start = plan.node.clone();
-        if decision.evictions() > 0 && room.gang.is_some_and(|gang| gang.spare() > 0) {
+        let is_by_guarantee = decision.evictions() > 0 && grounds != Grounds::Priority;
+        if is_by_guarantee && room.gang.is_some_and(|gang| gang.spare() > 0) {
             guarantees.extend(guarantees_kept(&room));
         }
         plans.push(decision.clone());

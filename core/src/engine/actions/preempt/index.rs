@@ -67,7 +67,8 @@ pub fn describe(
                 Source::Gang(gang.name.clone()),
             ));
         }
-        if !ledger.queues().get(leaf).or_bug()?.has_surplus() {
+        let has_rivals = candidate.chain.options.preempts_within_queue == Some(true);
+        if !has_rivals && !ledger.queues().get(leaf).or_bug()?.has_surplus() {
             premises.insert(Premise::NoSurplus(leaf.clone()));
             continue;
         }

@@ -1,5 +1,5 @@
-//! Preemption: for a queue below its guarantee, for a DaemonSet's pod, and to bring a queue down to its max. The
-//! members of a gang that gives way are taken by the same search.
+//! Preemption: for a queue below its guarantee, within a queue, for a DaemonSet's pod, and to bring a queue down to its
+//! max. The members of a gang that gives way are taken by the same search.
 //!
 //! A preemptor is *nominated* for the node of its plan. The node then takes no other ask, and the preemptor's quota is
 //! kept, until it is placed or the plan can no longer come true.
@@ -16,7 +16,10 @@ mod rate_limit;
 mod rights;
 mod scope;
 mod search;
+mod survivors;
 mod victims;
+
+use std::time::Duration;
 
 use crate::bug::{Checked, OrBug};
 use crate::engine::decision::Decision;
@@ -24,7 +27,7 @@ use crate::engine::dry_run;
 use crate::engine::filters::Filters;
 use crate::engine::ledger::{Limit, Record};
 use crate::engine::pending::Update;
-use crate::engine::room::Room;
+use crate::engine::room::{Room, Untaken};
 use crate::engine::slice::Pausable;
 use crate::engine::victim_cost::VictimCost;
 use crate::meter::Visit;
@@ -40,6 +43,11 @@ use rate_limit::most_at_once;
 use rights::{Grounds, Hints, Preemptor};
 use scope::{VictimScope, victims_could_help};
 use search::VictimSearch;
+pub use survivors::evict_survivors;
+pub use victims::may_lose_protection;
+
+/// After a search for victims that found none.
+pub const TIME_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(15);
 
 pub enum Preemption {
     Go(Vec<Decision>),
@@ -52,7 +60,10 @@ pub enum Preemption {
 
 /// Tries to make room for the gang, or else for the first ask of the class, without evicting anything.
 pub fn displace(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Option<Decision>> {
-    if room.displaceable().next().is_none() {
+    if room.displaceable().next().is_none()
+        || lacks_min_resources(room)
+        || room.is_behind_min_resources()
+    {
         return Ok(None);
     }
     require_index(room.partition, fit)?;
@@ -65,9 +76,9 @@ pub fn displace(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Option<Decis
 /// The same by eviction, if the ask has a right to that.
 pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> {
     let (pending, ledger) = (room.partition.pending(), room.ledger());
-    let is_entitled = is_entitled(room, first_ask(room)?);
+    let all_grounds = grounds_of(room, first_ask(room)?);
     let may_move = room.gang.is_some_and(|gang| !gang.placed.is_empty());
-    if !(is_entitled || may_move) {
+    if (all_grounds.is_empty() && !may_move) || lacks_min_resources(room) {
         return Ok(Preemption::NotEntitled);
     } else if pending.preemptions().are_many() && is_affected(room, fit) {
         return Ok(Preemption::TooManyUnderWay);
@@ -78,12 +89,15 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     }
     require_index(room.partition, fit)?;
     let least = pending.least_cost(room.class, ledger.now());
-    let plans = is_entitled.then(|| plan(room, Grounds::Right, least, fit)).transpose()?.flatten();
+    let mut plans = all_grounds.iter().filter_map(|it| plan(room, *it, least, fit).transpose());
+    let plans = plans.next().transpose()?;
     let Some((mut plans, cost)) = plans else {
         let release = room.gang.map(|gang| gang::move_for_plan(room, gang, fit)).transpose()?;
         if let Some(release) = release.flatten() {
             return Ok(Preemption::Go(vec![release]));
-        } else if is_entitled && let Some(report) = spared(room, fit)? {
+        } else if all_grounds.contains(&Grounds::Right)
+            && let Some(report) = spared(room, fit)?
+        {
             return Ok(Preemption::InVain(Some(Box::new(report))));
         }
         // Where an ask lacks no room, or lacks quota, a larger one can have other rights.
@@ -91,18 +105,21 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
         let lacks_only_room = room.gang.is_none()
             && index.outdated().is_empty()
             && !index.may_have_room(&room.class.needs.resources)
-            && !Quota::of(room).is_short();
+            && !Quota::of(room).is_short()
+            && !may_lose_protection(ledger);
         let note =
             lacks_only_room.then(|| Box::new(Update::InVain(room.class.clone(), priority).into()));
         return Ok(Preemption::InVain(note));
     };
     let (mut evictions, mut allowed) = (0, 0);
+    // Its victims' replacements may outrank it, and would take the room that it had got for a part of its members.
+    let needs_all = room.class.chain.options.preempts_any_priority == Some(true);
     for plan in &plans {
         let more = plan.evictions();
         match (EvictionRateLimit::for_more(evictions + more, ledger), plan) {
             (Allows, _) => (evictions, allowed) = (evictions + more, allowed + 1),
             // The rest of the gang is planned again when the rate limit allows.
-            _ if evictions > 0 => break,
+            _ if evictions > 0 && !needs_all => break,
             (Never(cap), Decision::Preempt(victims, reason)) => {
                 let report = Decision::WouldPreempt(victims.clone(), reason.clone(), cap);
                 return Ok(Preemption::InVain(Some(Box::new(report))));
@@ -130,15 +147,22 @@ fn spared(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Option<Decision>> 
 /// Why the ask, which waits, evicts nothing.
 pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
     let (ledger, class) = (room.ledger(), room.class);
+    let grounds = grounds_of(room, ask);
     match class.preemption_delay(ledger) {
         _ if class.chain.limits.iter().any(Limit::is_stop) => "its queue is stopped",
         _ if !class.may_preempt => "its preemptionPolicy is Never",
         None if !ledger.policy().preemption.between_queues => "preemption is disabled",
         None => "its queue has no guarantee",
-        _ if !victims_could_help(ledger, class) => {
+        _ if lacks_min_resources(room) && grounds == [Grounds::Priority] => {
+            "the lower priorities in its queue do not cover its PodGroup's minResources"
+        }
+        _ if lacks_min_resources(room) => {
+            "its queue's guarantee does not cover its PodGroup's minResources"
+        }
+        _ if grounds.is_empty() && !victims_could_help(ledger, class) => {
             "victims in other queues would not lift its limit"
         }
-        _ if !is_entitled(room, ask) => {
+        _ if grounds.is_empty() => {
             "it would take its queue past its guarantee or max, or past a fence"
         }
         Some(delay) if ask.since + delay > ledger.now() => {
@@ -147,11 +171,29 @@ pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
         _ if !matches!(EvictionRateLimit::for_more(1, ledger), Allows) => {
             "the eviction rate limit is reached"
         }
+        _ if ledger.policy().options().any(|it| it.protects_pods()) => {
+            "no pods that it may evict would make room; alicorn.preemption.min.runtime or strict.* may protect some"
+        }
+        _ if grounds == [Grounds::Priority] => {
+            "no pods of a lower priority that it may evict in its queue would make room"
+        }
         _ if ledger.policy().preemption.evictions_per_minute.is_some() => {
             "no pods that it may evict within its guarantee and the eviction rate limit would make room"
         }
         _ => "no pods that it may evict within its guarantee would make room",
     }
+}
+
+/// A guarantee comes first. Otherwise a victim of the ask's own queue would come back and claim that.
+fn grounds_of(room: &Room<'_>, ask: &Record) -> Vec<Grounds> {
+    let within =
+        VictimScope::within_queue(room, ask.allocation.priority).map(|_| Grounds::Priority);
+    is_entitled(room, ask).then_some(Grounds::Right).into_iter().chain(within).collect()
+}
+
+/// Room for its first pod alone would be of no use.
+fn lacks_min_resources(room: &Room<'_>) -> bool {
+    Untaken::of(room).is_some_and(|it| it.limit_reached().is_some())
 }
 
 /// Whether it has a right to any one of its resources. Which of them it lacks differs from node to node.

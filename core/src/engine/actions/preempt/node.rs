@@ -97,6 +97,17 @@ impl<'a> NodeDryRun<'a> {
         run
     }
 
+    /// Without what is free and set aside. What victims free is not set aside. `respectful` is [`Self::respecting`].
+    pub fn without_free_room_of(&self, respectful: &Self) -> Self {
+        let mut run = self.clone();
+        run.room = self.room.lower(&respectful.room.upper(&Resources::default()));
+        for ((limit, taken), (_, held)) in run.quota.taken.iter_mut().zip(&respectful.quota.taken) {
+            let max = limit.max.resources.iter().map(|(it, max)| (it.clone(), narrow(*max)));
+            *taken = taken.upper(&held.lower(&max.collect()));
+        }
+        run
+    }
+
     pub fn take(&mut self, victim: Candidate<'a>) {
         self.free(&victim, Sign::Added);
         self.victims.push(victim);

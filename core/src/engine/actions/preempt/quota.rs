@@ -5,6 +5,7 @@ use std::iter::from_fn;
 
 use smallvec::smallvec;
 
+use super::TIME_BETWEEN_ATTEMPTS;
 use super::rate_limit::{EvictionRateLimit, MINUTE};
 use super::victims::{self, Candidate, QueueUsage};
 use crate::bug::{Checked, OrBug};
@@ -77,6 +78,9 @@ pub fn preempt_over_max(
     }
     let preemption = (!victims.is_empty()).then_some(Decision::Preempt(victims, reason));
     let last = rest(progress).filter(|_| resumes_at.is_none());
+    let resumes_at = resumes_at.or_else(|| {
+        victims::may_lose_protection(ledger).then(|| ledger.now() + TIME_BETWEEN_ATTEMPTS)
+    });
     Ok(preemption
         .into_iter()
         .chain([last.unwrap_or(Op::SetQuotaTimer(queue, resumes_at).into())])
@@ -168,7 +172,8 @@ fn take<'a>(
         } else if protection > rank.protection {
             // Earlier victims have used up its budget.
             ranked.insert((VictimRank { protection, ..rank }, victim.allocation.key.clone()));
-        } else if contended.iter().any(|resource| size.get(resource) > 0)
+        } else if victim.is_allowed()
+            && contended.iter().any(|resource| size.get(resource) > 0)
             && contended.iter().zip(excess).all(|(resource, over)| size.get(resource) <= over)
             && usage.can_spare(&victim.guarded_by(guarded), &contended)
         {
@@ -180,5 +185,5 @@ fn take<'a>(
 }
 
 fn candidate<'a>(key: &AllocationKey, ledger: &'a Ledger) -> Option<Candidate<'a>> {
-    Candidate::of(ledger.allocations().get(key)?, ledger)
+    Candidate::to_evict(ledger.allocations().get(key)?, ledger)
 }

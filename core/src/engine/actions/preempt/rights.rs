@@ -29,6 +29,8 @@ pub enum Grounds {
     Right,
     /// The same for a member of a gang that evicts in any case. No reservation is in its way.
     Eviction,
+    /// It has waited for its delay, and may evict lower priorities in its own queue.
+    Priority,
     /// As with a right, but whatever the eviction rate limit allows. Such a plan is only reported.
     Report,
 }
@@ -60,14 +62,14 @@ pub struct Rights<'a, 'b> {
 impl<'a, 'b> Rights<'a, 'b> {
     pub fn new(of: Preemptor<'a, 'b>, contended: Vec<ResourceName>) -> Self {
         let (Preemptor { room, ask, grounds, .. }, lacking) = (of, &contended);
-        let scope = (grounds != Grounds::Order)
-            .then(|| VictimScope::of(room, ask.priority, &ask.resources, lacking));
-        Self {
-            of,
-            scope: scope.flatten(),
-            contended,
-            usage: QueueUsage::new(room.ledger().queues()),
-        }
+        let scope = match grounds {
+            Grounds::Order => None,
+            Grounds::Priority => VictimScope::within_queue(room, ask.priority),
+            Grounds::Right | Grounds::Eviction | Grounds::Report => {
+                VictimScope::of(room, ask.priority, &ask.resources, lacking)
+            }
+        };
+        Self { of, scope, contended, usage: QueueUsage::new(room.ledger().queues()) }
     }
 
     /// If it may take the pod, and the pod's queues can spare that.
@@ -85,7 +87,7 @@ impl<'a, 'b> Rights<'a, 'b> {
             .is_some_and(|(a, b)| a.name == b.name);
         let scope = self.scope.as_ref().filter(|_| !is_own && !pod.is_in_gang(&room.class.gang))?;
         let guarded = scope.guarded(&record.owner.as_ref()?.chain.queue, pod.priority)?;
-        let candidate = Candidate::of(record, room.ledger())?.guarded_by(guarded);
+        let candidate = Candidate::to_evict(record, room.ledger())?.guarded_by(guarded);
         let candidate = candidate.given_that(|gang| hints.short.contains(gang));
         self.usage.can_spare(&candidate, &self.contended).then_some(candidate)
     }
@@ -149,6 +151,7 @@ impl<'a, 'b> Rights<'a, 'b> {
             fit.slice.charge(Visit::Node, nodes.take_visited());
         }
         victims::sort(&mut all, fit);
+        all.retain(Candidate::is_allowed);
         Ok(all)
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use smallvec::SmallVec;
 
 use crate::engine::config::policy::PreemptionPolicy;
-use crate::engine::ledger::{Ledger, PriorityOffset, Queue, Queues, Tracker};
+use crate::engine::ledger::{Ledger, Limit, PriorityOffset, Queue, Queues, Tracker};
 use crate::engine::pending::AskClass;
 use crate::engine::room::Room;
 use crate::model::{Amount, QueuePath, ResourceName, Resources, narrow};
@@ -17,6 +17,8 @@ pub enum VictimScope<'a> {
     OnNode(i32),
     /// With the lowest queue whose guarantee gives the right.
     InLeaves(&'a QueuePath, Leaves<'a>),
+    /// What has less than this priority in the ask's own leaf.
+    InOwnLeaf(&'a QueuePath, i32),
 }
 
 /// The leaves that the ask may take from. There may be thousands, so each is looked at only when it comes up.
@@ -24,6 +26,7 @@ pub struct Leaves<'a> {
     queues: &'a Queues,
     /// The queues above the ask whose siblings it may take from, each with the ask's priority outside it.
     own: SmallVec<[(&'a QueuePath, &'a Queue, i32); 4]>,
+    takes_any_priority: bool,
     known: RefCell<BTreeMap<QueuePath, Option<LeafScope>>>,
 }
 
@@ -72,13 +75,25 @@ impl<'a> VictimScope<'a> {
             ask_priority = queue.priority_outside(ask_priority);
             own.extend(guaranteed_in.map(|_| (path, queue, ask_priority)));
         }
-        Some(Self::InLeaves(guaranteed_in?, Leaves { queues, own, known: RefCell::default() }))
+        let takes_any_priority = class.chain.options.preempts_any_priority == Some(true);
+        let leaves = Leaves { queues, own, takes_any_priority, known: RefCell::default() };
+        Some(Self::InLeaves(guaranteed_in?, leaves))
+    }
+
+    /// `None` unless the ask's queue allows that.
+    pub fn within_queue(room: &Room<'a>, priority: i32) -> Option<Self> {
+        let AskClass { chain, needs, .. } = room.class;
+        let may = chain.options.preempts_within_queue == Some(true)
+            && needs.required_node.is_none()
+            && !chain.limits.iter().any(Limit::is_stop);
+        may.then_some(Self::InOwnLeaf(&chain.queue, priority))
     }
 
     /// Whether its right holds against what only waits in this leaf, and against the room that is kept for that.
     pub fn prevails_over(&self, leaf: &QueuePath, queues: &Queues) -> bool {
         match self {
             Self::OnNode(_) => true,
+            Self::InOwnLeaf(..) => false,
             Self::InLeaves(own, _) => queues.lineage(leaf).all(|(above, _)| above != *own),
         }
     }
@@ -87,9 +102,11 @@ impl<'a> VictimScope<'a> {
     pub fn guarded(&self, leaf: &QueuePath, priority: i32) -> Option<usize> {
         match self {
             Self::OnNode(highest) => (priority <= *highest).then_some(0),
+            Self::InOwnLeaf(own, above) => (leaf == *own && priority < *above).then_some(0),
             Self::InLeaves(_, leaves) => {
                 let LeafScope { ask_priority, offset, depth } = leaves.get(leaf)?;
-                (offset.apply(priority) <= ask_priority).then_some(depth)
+                (leaves.takes_any_priority || offset.apply(priority) <= ask_priority)
+                    .then_some(depth)
             }
         }
     }

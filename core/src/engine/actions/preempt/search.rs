@@ -262,6 +262,7 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
             return Ok(None);
         }
         victims::sort(&mut here, fit);
+        here.retain(Candidate::is_allowed);
         let everywhere =
             run.quota.is_short().then(|| self.everywhere(&rights, &run.quota, fit)).transpose()?;
         let everywhere = everywhere.as_deref().unwrap_or_default();
@@ -274,13 +275,17 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
                 .cheapest(run, &mut left, fit);
         self.retreats -= allowed - left;
         // Room that is free needs no nomination, unless a right gives it to the ask, or its gang needs all at once.
-        let may_be_free = rights.scope.is_some() || self.of.room.gang.is_some();
+        let has_right = rights.scope.is_some() && self.of.grounds != Grounds::Priority;
+        let may_be_free = has_right || self.of.room.gang.is_some();
         let Some(run) = found.filter(|run| may_be_free || run.victims.iter().len() > 0) else {
             return Ok(None);
         };
         // A budget is charged only for those that are really taken.
         let mut chosen = Vec::from_iter(run.victims.iter().copied());
         victims::weigh(&mut chosen, fit);
+        if !chosen.iter().all(Candidate::is_allowed) {
+            return Ok(None);
+        }
         let plan = Plan { node: name, victims: chosen.into_iter().collect() };
         Ok(bound.is_none_or(|bound| plan.victims.cost() < bound).then_some(plan))
     }
@@ -304,6 +309,10 @@ impl<'a, 'b> VictimSearch<'a, 'b> {
             let passes = self.of.grounds == Grounds::Eviction && run.has_room();
             return Some((respectful.filter(|_| !passes).unwrap_or(run), rights));
         };
+        if self.of.grounds == Grounds::Priority {
+            let run = respectful.map_or_else(|| run.clone(), |it| run.without_free_room_of(&it));
+            return Some((run, rights));
+        }
         // Room that its victims free is its own. But it does not just take what is set aside under its own guarantee.
         let is_rival = |holder: &Holder| {
             pending

@@ -92,10 +92,16 @@ pub fn weigh(candidates: &mut [Candidate<'_>], fit: &mut Filters<'_>) {
     let mut real =
         Vec::from_iter(candidates.iter_mut().filter(|it| it.reason != VictimReason::GivesWay));
     let keys = Vec::from_iter(real.iter().map(|it| it.allocation.key.clone()));
-    let answers = if keys.is_empty() { Vec::new() } else { fit.disruptions(&keys) };
-    for (candidate, disruption) in real.iter_mut().zip(answers) {
+    // A budget that must hold is also charged for the victims of the gang's earlier members.
+    let is_strict = real.iter().any(|it| it.has_strict_budget());
+    let earlier = if is_strict { fit.assumed_removed() } else { Vec::new() };
+    let is_unknown = is_strict && !fit.shim().knows_budgets();
+    let all = [earlier.as_slice(), &keys].concat();
+    let answers = if keys.is_empty() { Vec::new() } else { fit.disruptions(&all) };
+    for (candidate, disruption) in real.iter_mut().zip(answers.into_iter().skip(earlier.len())) {
         match disruption {
             Disruption::Underway => **candidate = candidate.free(VictimReason::Terminating),
+            _ if is_unknown && candidate.has_strict_budget() => candidate.cost.over_budget = 1,
             _ => candidate.cost.over_budget = (disruption == Disruption::OverBudget).into(),
         }
     }
@@ -156,6 +162,26 @@ impl<'a> Candidate<'a> {
         })
     }
 
+    /// The same, unless its queue protects it: for its first while, or because it has opted out.
+    pub fn to_evict(record: &'a Record, ledger: &Ledger) -> Option<Self> {
+        Self::of(record, ledger).filter(|Self { allocation, chain, reason, .. }| {
+            let runtime = chain.options.min_runtime.filter(|_| !allocation.is_placeholder);
+            let is_young = runtime.is_some_and(|it| record.placed_at() + it > ledger.now());
+            let opts_out =
+                !allocation.allows_preemption && chain.options.has_strict_opt_out == Some(true);
+            *reason == VictimReason::Terminating || !(is_young || opts_out)
+        })
+    }
+
+    /// Once it has been [weighed](weigh): whether no budget that must hold forbids it.
+    pub fn is_allowed(&self) -> bool {
+        self.cost.over_budget == 0 || !self.has_strict_budget()
+    }
+
+    fn has_strict_budget(&self) -> bool {
+        self.chain.options.has_strict_budgets == Some(true)
+    }
+
     /// For one that does no work.
     pub fn free(self, reason: VictimReason) -> Self {
         let cost =
@@ -207,6 +233,14 @@ impl<'a> Candidate<'a> {
             _ => self.cost,
         }
     }
+}
+
+/// Whether a pod can become a victim with no change that the engine hears of: by its age, or by its budget.
+pub fn may_lose_protection(ledger: &Ledger) -> bool {
+    let mut all = ledger.policy().options();
+    all.any(|it| {
+        it.has_strict_budgets == Some(true) || it.min_runtime.is_some_and(|it| !it.is_zero())
+    })
 }
 
 fn has_dependents(first: &Allocation, ledger: &Ledger) -> bool {

@@ -219,7 +219,7 @@ fn in_the_root() {
             "properties: {alicorn.evictions.per.minute: }"
                 line 4: `alicorn.evictions.per.minute: ` must be a whole number of 32 bits, 0 or more
             "properties: {Alicorn.evictions.per.min: 1}"
-                line 4: unknown property `Alicorn.evictions.per.min`; Alicorn's are `alicorn.evictions.per.minute` and `alicorn.state`
+                line 4: unknown property `Alicorn.evictions.per.min`; the nearest of Alicorn's is `alicorn.evictions.per.minute`
             "properties: {alicorn.state: paused}"
                 line 4: `alicorn.state: paused` must be `active`, `draining` or `stopped`
         "#]],

@@ -23,6 +23,7 @@ fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
             preemption_delay,
             quota_preemption_delay,
             state,
+            options,
         } = &queue.properties;
         [
             format!("max {:?}", queue.max.resources),
@@ -34,6 +35,7 @@ fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
             format!("{:?}", queue.property_map),
             format!("{application_order:?}, priority first: {priority_first}"),
             format!("{state:?}"),
+            format!("{options:?}"),
             format!("priority fence: {is_priority_fence}, offset {priority_offset}"),
             format!(
                 "preemption {preemption:?} after {preemption_delay:?}, {quota_preemption_delay:?}"

@@ -4,20 +4,24 @@
 //! room drains, so being ahead counts only for an ask that came before the reservation, and only until the reservation
 //! has first kept its class out. So the holder's wait has an end.
 
+mod backfill;
+mod min_resources;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::decision::Decision;
-use super::filters::Filters;
-use super::ledger::{Ledger, Limit, LimitReached, NodeRecord, Record};
-use super::partition::Partition;
-use super::pending::{AskClass, AskRank, Demand, Gang, Grant, Holder, Place, PlaceInLine};
-use super::pending::{Reservation, Update, first_admitting};
-use super::set_aside::set_aside;
+use crate::engine::decision::Decision;
+use crate::engine::filters::Filters;
+use crate::engine::ledger::{Ledger, Limit, LimitReached, NodeRecord, Record};
+use crate::engine::partition::Partition;
+use crate::engine::pending::{AskClass, AskRank, Demand, Gang, Grant, Holder, Place, PlaceInLine};
+use crate::engine::pending::{Reservation, Update, first_admitting};
+use crate::engine::set_aside::set_aside;
 use crate::meter::{Meter, Visit};
-use crate::model::{NodeName, Resources, Text, narrow};
+use crate::model::{Instant, NodeName, Resources, Text, narrow};
 use crate::si::PendingReason;
+pub use min_resources::Untaken;
 
 pub struct Room<'a> {
     pub partition: &'a Partition,
@@ -27,6 +31,7 @@ pub struct Room<'a> {
     pub holder: Holder,
     place_in_line: OnceCell<Option<PlaceInLine>>,
     is_ahead_of: RefCell<BTreeMap<Holder, bool>>,
+    earliest_starts: RefCell<BTreeMap<Holder, Instant>>,
     /// The latest reservation that it has been found not to pass.
     waits_behind: Cell<Grant>,
     meter: Cell<Meter>,
@@ -51,8 +56,18 @@ impl<'a> Room<'a> {
         let gang = partition.pending().gangs().of(class);
         let name = class.gang.clone().filter(|_| gang.is_some());
         let holder = name.map_or_else(|| Holder::Class(class.clone()), Holder::Gang);
-        let (place_in_line, is_ahead_of, waits_behind, meter) = Default::default();
-        Self { partition, class, gang, holder, place_in_line, is_ahead_of, waits_behind, meter }
+        let (place_in_line, is_ahead_of, earliest_starts, waits_behind, meter) = Default::default();
+        Self {
+            partition,
+            class,
+            gang,
+            holder,
+            place_in_line,
+            is_ahead_of,
+            earliest_starts,
+            waits_behind,
+            meter,
+        }
     }
 
     pub fn ledger(&self) -> &'a Ledger {
@@ -76,7 +91,17 @@ impl<'a> Room<'a> {
 
     /// What the gang, or else one ask, needs under each limit, from the leaf up.
     pub fn demands(&self) -> Vec<(&'a Limit, Demand)> {
-        self.gang.map_or_else(|| self.demands_of_one().collect(), Gang::demands)
+        let mut demands = self.gang.map_or_else(|| self.demands_of_one().collect(), Gang::demands);
+        match Untaken::of(self) {
+            Some(untaken) => untaken.raise(&mut demands),
+            None => demands.extend(self.demand_in_cluster()),
+        }
+        demands
+    }
+
+    /// What the gang, or else one ask, takes of the nodes.
+    pub fn size(&self) -> Resources {
+        self.gang.map_or_else(|| self.class.needs.resources.clone(), |gang| gang.least(|_| true))
     }
 
     /// The lowest limit that has no headroom for the gang, or else for one ask.
@@ -84,10 +109,17 @@ impl<'a> Room<'a> {
         let refusal = |(limit, demand): (&Limit, Demand)| {
             Some((limit.clone(), self.refusal(limit, &demand)?))
         };
-        match self.gang {
+        let reached = match self.gang {
             Some(gang) => gang.demands().into_iter().find_map(refusal),
             None => self.demands_of_one().find_map(refusal),
-        }
+        };
+        // On a cluster that is simply full it lacks nodes, and that is what autoscalers must hear.
+        let is_free = |(limit, demand): &(&Limit, Demand)| {
+            self.in_use(limit).refusal(limit, demand).is_none()
+        };
+        reached
+            .or_else(|| Untaken::of(self)?.limit_reached())
+            .or_else(|| self.demand_in_cluster().filter(is_free).and_then(refusal))
     }
 
     /// Why the ask may not be reported as unschedulable. A limit that bars it outright comes first: that must wake it.
@@ -132,6 +164,15 @@ impl<'a> Room<'a> {
             .map(|(holder, it)| it.applications - u64::from(!counted.insert(application(holder))))
             .sum();
         Usage { taken: taken.plus(&total), running: running + starting }
+    }
+
+    /// Less the members that would give way.
+    pub fn without_displaced(&self, limit: &Limit, mut usage: Usage) -> Usage {
+        let is_cluster = self.ledger().cluster_limit() == Some(limit);
+        let members = self.displaceable().flat_map(|it| it.placed.values());
+        let under = members.filter(|it| is_cluster || it.is_under(limit));
+        under.for_each(|it| usage.taken -= &it.allocation.resources);
+        usage
     }
 
     pub fn on(&self, name: &NodeName, node: &NodeRecord) -> Resources {
@@ -278,7 +319,35 @@ impl<'a> Room<'a> {
         demand: &Demand,
         grant: Grant,
     ) -> bool {
-        self.is_before(holder, demand, grant) || self.is_awaited_by(reservation)
+        self.is_before(holder, demand, grant)
+            || self.is_awaited_by(reservation)
+            || self.ends_in_time_for(holder, reservation)
+            || min_resources::goes_before(self, holder)
+    }
+
+    /// Backfill. A gang's members may wait for each other, so when they end is not known.
+    fn ends_in_time_for(&self, holder: &Holder, reservation: &Reservation) -> bool {
+        let deadline = self.class.active_deadline.filter(|_| self.gang.is_none());
+        deadline.is_some_and(|deadline| {
+            let mut known = self.earliest_starts.borrow_mut();
+            let start = known.entry(holder.clone());
+            let start = start.or_insert_with(|| backfill::earliest_start(self, reservation));
+            self.ledger().now() + deadline.longest_stay() <= *start
+        })
+    }
+
+    /// Whether it would take room that is set aside for a PodGroup's `minResources`, even once others gave way.
+    pub fn is_behind_min_resources(&self) -> bool {
+        self.demand_in_cluster().is_some_and(|(limit, demand)| {
+            self.without_displaced(limit, self.under(limit)).refusal(limit, &demand).is_some()
+        })
+    }
+
+    /// The whole cluster is a limit only while room in it is set aside for a PodGroup's `minResources`.
+    fn demand_in_cluster(&self) -> Option<(&'a Limit, Demand)> {
+        let limit = self.ledger().cluster_limit()?;
+        self.respected_at(self.place(|| Place::Limit(limit.clone()))?).next()?;
+        Some((limit, Demand { resources: self.size(), applications: 0 }))
     }
 
     /// The holder waits for the first pod of its application to end, and that may need this ask to run.
