@@ -42,6 +42,12 @@ impl Daemon {
         Self::of(command.env_remove("GOGC"), lab.new_file("kube-scheduler", "log"))
     }
 
+    /// The same, with each attempt and each node's score in its log.
+    pub fn spawn_kube_scheduler_logging_scores(lab: &Lab, config: Value) -> Result<Self> {
+        let mut command = lab.kube_scheduler_command(config)?;
+        Self::of(command.arg("--vmodule=schedule_one=10"), lab.new_file("kube-scheduler", "log"))
+    }
+
     /// Apache YuniKorn's shim, which listens on port 9080 of every address.
     pub fn spawn_yunikorn(lab: &Lab, program: &Path, kubeconfig: &Path) -> Result<Self> {
         let mut command = Command::new(program);

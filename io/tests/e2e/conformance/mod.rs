@@ -6,6 +6,7 @@ mod cluster;
 mod oracle;
 mod ours;
 mod probes;
+mod scores;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,9 +49,7 @@ type Nodes = BTreeSet<String>;
 #[test]
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn the_feasible_nodes_are_those_of_kube_scheduler() {
-    let setting =
-        |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
-    let (first_seed, clusters) = (setting("ALICORN_SEED", 0), setting("ALICORN_CLUSTERS", 1));
+    let (first_seed, clusters) = first_seed_and_clusters();
     let mut tally = Tally::default();
     (0..clusters).for_each(|cluster| compare(first_seed.wrapping_add(cluster), &mut tally));
 
@@ -79,6 +78,12 @@ fn the_feasible_nodes_are_those_of_kube_scheduler() {
             "never reached"
         );
     }
+}
+
+fn first_seed_and_clusters() -> (u64, u64) {
+    let setting =
+        |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
+    (setting("ALICORN_SEED", 0), setting("ALICORN_CLUSTERS", 1))
 }
 
 #[derive(Default)]

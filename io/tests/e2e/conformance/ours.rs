@@ -43,8 +43,8 @@ const COLLECTIONS: &[(Kind, &str, Decode)] = &[
     }),
 ];
 
-/// For each pending pod, by name.
-pub fn feasible_nodes(api: &Api) -> BTreeMap<String, Nodes> {
+/// The state once it has listed the cluster, and what it asks of its engine.
+pub fn listed(api: &Api) -> (State, Vec<Arc<Allocation>>) {
     let mut decoder = Decoder::default();
     let mut events = VecDeque::from([Event::Lead, Event::EngineConnected]);
     for (kind, path, decode) in COLLECTIONS {
@@ -55,9 +55,14 @@ pub fn feasible_nodes(api: &Api) -> BTreeMap<String, Nodes> {
         );
         events.push_back(Event::ListFinished(*kind));
     }
-    let (state, asks) = recover(events);
+    let (state, asks) = settle(State::with_remote_engine(), events);
     assert_eq!(state.readiness(), Readiness::Ready);
+    (state, asks)
+}
 
+/// For each pending pod, by name.
+pub fn feasible_nodes(api: &Api) -> BTreeMap<String, Nodes> {
+    let (state, asks) = listed(api);
     let nodes: Vec<_> = state.charges().into_keys().collect();
     let pending = state.standings().filter(|(pod, _)| pod.node.is_none());
     let mut feasible: BTreeMap<_, _> =
@@ -76,8 +81,7 @@ pub fn feasible_nodes(api: &Api) -> BTreeMap<String, Nodes> {
 }
 
 /// Accepts every node and application, and returns the latest ask for each pod.
-fn recover(mut events: VecDeque<Event>) -> (State, Vec<Arc<Allocation>>) {
-    let mut state = State::with_remote_engine();
+pub fn settle(mut state: State, mut events: VecDeque<Event>) -> (State, Vec<Arc<Allocation>>) {
     let mut asks = BTreeMap::new();
     let now = Instant::default();
     while let Some(event) =

@@ -90,7 +90,7 @@ pub fn requests(_: &Api, rng: &mut Rng, pod: &mut Value) {
     }
 }
 
-fn tolerations(_: &Api, rng: &mut Rng, pod: &mut Value) {
+pub fn tolerations(_: &Api, rng: &mut Rng, pod: &mut Value) {
     let effect = pick(rng, &["", "NoSchedule", "NoExecute"]);
     let toleration = match rng.usize(..4) {
         0 => json!({"operator": "Exists", "effect": effect}),
@@ -101,12 +101,12 @@ fn tolerations(_: &Api, rng: &mut Rng, pod: &mut Value) {
     pod["spec"]["tolerations"] = json!([toleration]);
 }
 
-fn node_selector(_: &Api, rng: &mut Rng, pod: &mut Value) {
+pub fn node_selector(_: &Api, rng: &mut Rng, pod: &mut Value) {
     pod["spec"]["nodeSelector"] =
         if rng.bool() { json!({"disk": "ssd"}) } else { json!({ZONE: pick(rng, ZONES)}) };
 }
 
-fn node_affinity(_: &Api, rng: &mut Rng, pod: &mut Value) {
+pub fn node_affinity(_: &Api, rng: &mut Rng, pod: &mut Value) {
     let mut terms = vec![json!({}); rng.usize(1..=2)];
     for term in &mut terms {
         for _ in 0..pick(rng, &[0, 1, 1, 1, 2, 2]) {
@@ -150,7 +150,7 @@ pub fn host_port(_: &Api, rng: &mut Rng, pod: &mut Value) {
     }
 }
 
-fn spread(_: &Api, rng: &mut Rng, pod: &mut Value) {
+pub fn spread(_: &Api, rng: &mut Rng, pod: &mut Value) {
     let mut keys = [ZONE, HOST, "disk"];
     rng.shuffle(&mut keys);
     for key in &keys[..rng.usize(1..=2)] {
@@ -170,7 +170,7 @@ fn spread(_: &Api, rng: &mut Rng, pod: &mut Value) {
     }
 }
 
-fn affinity(_: &Api, rng: &mut Rng, pod: &mut Value) {
+pub fn affinity(_: &Api, rng: &mut Rng, pod: &mut Value) {
     pod["spec"]["affinity"]["podAffinity"] = pod_terms(rng);
 }
 
