@@ -42,7 +42,7 @@ pub struct TaskGroup {
     /// The part of a placeholder's manifest that the group dictates, as JSON.
     pub template: Text,
     /// The template narrows the choice of nodes.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_constrained: bool,
 }
 

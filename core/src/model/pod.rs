@@ -181,6 +181,7 @@ pub struct TaskMetadata {
     #[serde(skip_serializing_if = "Text::is_empty")]
     pub(crate) task: Text,
     /// Its own constraints keep it to the nodes that a placeholder of its task group could have.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_constraints_of_group: bool,
 }
 

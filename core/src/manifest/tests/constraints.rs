@@ -214,7 +214,10 @@ fn a_bound_or_foreign_pod_keeps_only_what_it_imposes_on_others() {
             "topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 1}],
         });
         super::merge(&mut spec, own_needs);
-        assert_eq!(constraints(spec), constraints(imposed.clone()));
+        // Its required pod affinity only draws other pods from now on.
+        let mut expected = constraints(imposed.clone());
+        expected.affinity.clear();
+        assert_eq!(constraints(spec), expected);
     }
 }
 

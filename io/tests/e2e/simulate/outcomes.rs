@@ -286,5 +286,5 @@ fn an_eviction_uses_up_its_budget_for_good() {
         input += &super::object("Pod", &web, &super::spec("nodeName: n1"));
         input += &super::object("Pod", &format!("urgent{number}"), &super::spec("priority: 9"));
     }
-    assert_eq!(super::fates(&[], &input).matches("Preempted by").count(), 1);
+    assert_eq!(super::fates(&["-"], &input).matches("Preempted by").count(), 1);
 }
