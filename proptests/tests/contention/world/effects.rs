@@ -190,7 +190,8 @@ impl World {
     /// The oracle knows the least harm for one pod, with nothing else under way.
     pub(super) fn judge_victims(&mut self, preemptor: &str, is_first: bool) -> Verdict {
         let names = mem::take(&mut self.victims);
-        let pod = self.pod_mut(preemptor).unwrap().clone();
+        // It may have been deleted, with that news still on its way.
+        let Some(pod) = self.pod_mut(preemptor).cloned() else { return Ok(()) };
         self.last_preemptor = self.last_preemptor.max(Some(pod.job));
         let is_single = self.cluster.jobs[pod.job].kind == history::Kind::Plain;
         self.reach(if is_single { "a pod preempts" } else { "a gang preempts" }, !names.is_empty());
