@@ -78,6 +78,11 @@ impl Resources {
             && (self.others.is_none() || self.others().all(|(name, asked)| asked <= room.get(name)))
     }
 
+    /// How many times it fits in `room`. None, if it asks for nothing.
+    pub(crate) fn slots_in(&self, room: &Self) -> Amount {
+        self.iter().map(|(resource, asked)| room.get(resource) / asked).min().unwrap_or(0).max(0)
+    }
+
     /// Of the first resource that does not fit in `room`: how much is asked for, and how much there is.
     pub(crate) fn describe_excess(&self, room: &Self) -> Option<(String, String)> {
         let (name, asked) = self.iter().find(|(name, asked)| *asked > room.get(name))?;

@@ -23,14 +23,15 @@ pub fn at_rest(cluster: &Cluster) -> Verdict {
     let possible = Vec::from_iter(demands.iter().filter(|it| cluster.could_ever_fit(it)));
     for demand in &demands {
         let (pods, priority) = (|| names(&demand.pods), cluster.jobs[demand.job].priority);
+        let has_quota = !possible.iter().any(|it| cluster.may_keep_quota_from(it, demand));
         if let Some(victims) =
-            cluster.lawful_victims(demand).first().filter(|_| !cluster.fits(demand))
+            cluster.lawful_victims(demand).first().filter(|_| has_quota && !cluster.fits(demand))
         {
             require(false, GuaranteeIsHonoured, || {
                 format!("{} could evict {}", pods(), names(victims))
             })?;
         }
-        require(!cluster.lacks_only_held_room(demand), GuaranteeIsHonoured, || {
+        require(!(has_quota && cluster.lacks_only_held_room(demand)), GuaranteeIsHonoured, || {
             format!("{} waits for room that another queue's gang only holds", pods())
         })?;
         // Room may be set aside for another, but only for one that waits for more of it.

@@ -229,6 +229,18 @@ impl Cluster {
         all
     }
 
+    /// Whether the max of their queue is too low for both, and a third job of that queue may have overtaken the holder.
+    pub fn may_keep_quota_from(&self, holder: &Demand<'_>, demand: &Demand<'_>) -> bool {
+        let [theirs, ours] = [holder, demand].map(|it| &self.jobs[it.job]);
+        let both = total(holder.pods.iter().chain(&demand.pods).map(|pod| pod.size));
+        let (used, max) = (self.usage(ours.queue, |_| true), self.queues[ours.queue].max);
+        holder.pods[0].name != demand.pods[0].name
+            && theirs.queue == ours.queue
+            && theirs.priority >= ours.priority
+            && (0..2).any(|at| max[at].is_some_and(|max| used[at] + both[at] > max))
+            && self.started.iter().any(|it| self.jobs[*it].queue == ours.queue)
+    }
+
     /// Whether a single pod is within its guarantee, and would fit but for what other queues' gangs of no higher
     /// priority hold. It needs no victim for that.
     pub fn lacks_only_held_room(&self, demand: &Demand<'_>) -> bool {

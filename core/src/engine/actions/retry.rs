@@ -56,7 +56,7 @@ pub fn stuck(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Decisions> {
             Preemption::InVain(report) => {
                 decisions.extend(report.map(|report| *report));
                 next_attempt = now + TIME_BETWEEN_ATTEMPTS;
-                preempts_at = preempt::may_lose_protection(ledger).then_some(next_attempt);
+                preempts_at = ledger.policy().protection_may_end.then_some(next_attempt);
             }
         }
     }

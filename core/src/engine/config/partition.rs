@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::findings::Findings;
 use super::node::{ABSENT, Node};
-use super::policy::{Acl, NodeOrder, Policy, Preemption, QueuePolicy, Rule, RuleSource};
+use super::policy::{Acl, NodeOrder, Options, Policy, Preemption, QueuePolicy, Rule, RuleSource};
 use super::queues::{self, ROOT, Totals};
 use super::{properties, rules, values};
 
@@ -19,6 +19,7 @@ pub(super) fn queue_per_namespace() -> Policy {
         rules: vec![Rule::new(RuleSource::Tag("namespace".into()), true)],
         node_order: node_order(&ABSENT, &mut Findings::default()),
         preemption: Preemption::default(),
+        protection_may_end: false,
     }
 }
 
@@ -81,7 +82,9 @@ fn partition(
     let root = tree.queues.get(&ROOT.into());
     let evictions_per_minute =
         root.and_then(|root| properties::evictions_per_minute(&root.property_map));
+    let protection_may_end = Options::in_queues(&tree.queues).any(|it| it.protects_for_a_while());
     Some(Policy {
+        protection_may_end,
         rules: rules::read(placement, &tree, &mut totals.rules, findings),
         node_order: node_order(node_sort, findings),
         preemption: Preemption { evictions_per_minute, ..preemption(switches, findings) },

@@ -15,14 +15,8 @@ pub(crate) struct Policy {
     pub rules: Vec<Rule>,
     pub node_order: NodeOrder,
     pub preemption: Preemption,
-}
-
-impl Policy {
-    /// Of each queue and template.
-    pub fn options(&self) -> impl Iterator<Item = Options> {
-        let all = self.queues.values().flat_map(|it| [Some(it), it.template.as_deref()]);
-        all.flatten().map(|it| it.properties.options)
-    }
+    /// Whether any queue or template [protects its pods for a while](Options::protects_for_a_while).
+    pub protection_may_end: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -109,9 +103,19 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// Of each queue and template.
+    pub fn in_queues(queues: &BTreeMap<QueuePath, QueuePolicy>) -> impl Iterator<Item = Self> {
+        let all = queues.values().flat_map(|it| [Some(it), it.template.as_deref()]);
+        all.flatten().map(|it| it.properties.options)
+    }
+
     pub fn protects_pods(&self) -> bool {
-        [self.has_strict_budgets, self.has_strict_opt_out].contains(&Some(true))
-            || self.min_runtime.is_some_and(|it| !it.is_zero())
+        self.has_strict_opt_out == Some(true) || self.protects_for_a_while()
+    }
+
+    /// By a pod's age or by its budget. The engine does not hear when such a protection ends.
+    pub fn protects_for_a_while(&self) -> bool {
+        self.has_strict_budgets == Some(true) || self.min_runtime.is_some_and(|it| !it.is_zero())
     }
 
     pub fn or(self, above: Self) -> Self {

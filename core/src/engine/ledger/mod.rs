@@ -22,7 +22,7 @@ use std::time::Duration;
 use im::{OrdMap, OrdSet, Vector};
 
 use super::config::Config;
-use super::config::policy::{Policy, prefixes};
+use super::config::policy::{Options, Policy, prefixes};
 use crate::bug::{Checked, OrBug};
 use crate::model::{ApplicationId, Instant, NodeName, QueuePath, Resources, Text};
 use crate::si::ApplicationState::{Completed, Completing, Running};
@@ -613,5 +613,5 @@ impl Ledger {
 }
 
 fn has_half_lives(config: &Config) -> bool {
-    config.policy().options().any(|it| it.half_life.is_some())
+    Options::in_queues(&config.policy().queues).any(|it| it.half_life.is_some())
 }

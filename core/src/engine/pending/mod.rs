@@ -379,6 +379,7 @@ impl Pending {
                     .flatten()
                     .inspect(|ask| self.orders.note_kept_out(&class.chain.queue, *ask, grant));
             }
+            Update::Overtaken(holder) => self.reservations.note_overtaken(holder, ledger),
             Update::LeastCost(class, cost) => self.least_cost = Some((class, ledger.now(), cost)),
             Update::Nominated(ask, node) => self.preemptions.note_nomination(ask, node),
             Update::NominatedShortOf(ask, limit) => self.preemptions.note_shortage(&ask, &limit),

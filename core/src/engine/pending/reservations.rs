@@ -15,6 +15,8 @@ pub struct Reservations {
     by_holder: OrdMap<Holder, Arc<Reservation>>,
     by_place: OrdMap<Place, OrdSet<Holder>>,
     grants: u64,
+    /// The holders whose quota a pod has taken by their own queue's guarantee, with how many asks had come by then.
+    overtaken: OrdMap<Holder, u64>,
 }
 
 /// A class holds a reservation for its first ask, and a gang for all the members that it lacks.
@@ -76,7 +78,7 @@ impl Reservation {
 
 impl Reservations {
     pub fn is_empty(&self) -> bool {
-        self.by_holder.is_empty() && self.by_place.is_empty()
+        self.by_holder.is_empty() && self.by_place.is_empty() && self.overtaken.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Holder, &Arc<Reservation>)> {
@@ -96,9 +98,23 @@ impl Reservations {
         Grant { number: self.grants + 1, arrivals: ledger.arrivals() }
     }
 
+    /// Whether it had been overtaken when the ask with this number of arrival came.
+    pub fn was_overtaken_before(&self, holder: &Holder, arrival: u64) -> bool {
+        self.overtaken.get(holder).is_some_and(|arrivals| *arrivals < arrival)
+    }
+
+    pub fn note_overtaken(&mut self, holder: Holder, ledger: &Ledger) {
+        if self.by_holder.contains_key(&holder) {
+            self.overtaken.entry(holder).or_insert(ledger.arrivals());
+        }
+    }
+
     /// Replaces the holder's reservation. Returns the places at which anything has changed.
     pub fn set(&mut self, holder: &Holder, new: Arc<Reservation>) -> BTreeSet<Place> {
         let kept = Some(new.clone()).filter(|it| !it.holds.is_empty());
+        if kept.is_none() {
+            self.overtaken.remove(holder);
+        }
         self.grants += u64::from(kept.is_some());
         let old = replace(&mut self.by_holder, holder, kept).unwrap_or_default();
         let mut changed = BTreeSet::new();

@@ -50,6 +50,8 @@ pub enum Update {
     Reserve(Holder, Arc<Reservation>),
     /// The reservation with this grant has kept the class out.
     WaitsBehind(AskClass, Grant),
+    /// A preemptor has taken quota that was set aside for this holder, by a guarantee that both have.
+    Overtaken(Holder),
     LeastCost(AskClass, VictimCost),
     Nominated(AllocationKey, NodeName),
     NominatedShortOf(AllocationKey, Limit),

@@ -244,3 +244,28 @@ fn the_victims_are_few_enough_for_the_cap_or_else_are_told() {
           => a2 in root.a is Unschedulable: 0/2 nodes are available: 2 Insufficient cpu. The room is used by a in root.a, b in root.b. Room is set aside for it on n1 as it frees. It does not preempt, since no pods that it may evict within its guarantee and the eviction rate limit would make room.
     "#]]);
 }
+
+#[test]
+fn a_guarantee_overtakes_the_reserved_quota_of_its_own_queue_once() {
+    check(expect![[r#"
+        given queue root.a min.vcore=4 max.vcore=4; queue root.b; node n1,n2 cpu=4
+        given pod b1,b2,b3,b4 app=b queue=b on=n1; pod b5,b6 app=b queue=b on=n2; pod a0 app=a0 queue=a on=n2 cpu=2
+        given pod large app=large queue=a cpu=4; wait 5s; pod a1 app=a1 queue=a
+        wait 30s
+          => at 35s, event on b4, Preempted: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+          => at 35s, nominate a1 for n1
+          => at 35s, a1 waits, Preempting: waiting for preempted pods to leave, to run on node n1
+          => at 35s, mark b4: Preempted by default/a1 of queue root.a: no unprotected pods of a lower priority would do
+        given delete pod b4; bound
+        pod a2 app=a2 queue=a; wait 60s
+          => a2 waits, QuotaExceeded: the quota that queue root.a has left is set aside for default/large, which is ahead of this pod
+        delete pod a0,a1; wait 15s
+          => large waits, Unschedulable: 0/2 nodes are available: 2 Insufficient cpu.
+          => at 96s, event on b6, Preempted: Preempted by default/large of queue root.a: no unprotected pods of a lower priority would do
+          => at 96s, event on b5, Preempted: Preempted by default/large of queue root.a: no unprotected pods of a lower priority would do
+          => at 96s, nominate large for n2
+          => at 96s, large waits, Preempting: waiting for preempted pods to leave, to run on node n2
+          => at 96s, mark b5: Preempted by default/large of queue root.a: no unprotected pods of a lower priority would do
+          => at 96s, mark b6: Preempted by default/large of queue root.a: no unprotected pods of a lower priority would do
+    "#]]);
+}

@@ -50,7 +50,7 @@ impl World {
             self.run(if self.past_usage.is_some() && turn > most / 2 { HALF_LIFE / 2 } else { 3 })?;
         }
         let job = starving(&self.cluster);
-        // A guarantee goes before a reservation, also if the stream claims it again and again.
+        // Another queue's guarantee goes before a reservation, also if the stream claims it again and again.
         let has_claimed = |queue: &usize| {
             self.cluster.queues[*queue].guarantee[0].is_some()
                 && self.last_preemptor.is_some_and(|it| {
@@ -58,10 +58,7 @@ impl World {
                 })
         };
         let job = job.filter(|job| {
-            let own = self.cluster.jobs[*job].queue;
-            // In its own queue, that holds for quota alone.
-            let has_max = self.cluster.queues[own].max[0].is_some();
-            !queues.iter().filter(|it| **it != own || has_max).any(has_claimed)
+            !queues.iter().filter(|it| **it != self.cluster.jobs[*job].queue).any(has_claimed)
         });
         require(job.is_none(), NobodyStarves, || {
             format!("job {job:?} still waits after {most} pods have ended")

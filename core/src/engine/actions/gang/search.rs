@@ -147,9 +147,8 @@ pub fn fill(
 
 impl Kind<'_> {
     fn slots_in(&self, room: &Resources) -> usize {
-        let sizes = self.members.first().into_iter().flat_map(|member| member.size().iter());
-        let most = sizes.map(|(resource, asked)| room.get(resource) / asked).min();
-        most.unwrap_or(0).clamp(0, self.members.len() as i128) as usize
+        let most = self.members.first().map_or(0, |member| member.size().slots_in(room));
+        most.min(self.members.len() as i128) as usize
     }
 }
 

@@ -53,7 +53,6 @@ impl Topology {
         let asking = Vec::from_iter(
             members.iter().filter(|it| levels_of(it).as_ref() == Some(&levels)).cloned(),
         );
-        let needed = asking.iter().filter(|_| wanted == members.len());
         let all = asking.iter().fold(Resources::default(), |sum, it| sum.plus(it.size()));
         let min_resources =
             first.class.min_resources.as_ref().filter(|_| asking.len() == members.len());
@@ -66,7 +65,7 @@ impl Topology {
             class: first.class.needs.class?,
             least: Member::least(&asking),
             count: asking.len().saturating_sub(members.len().saturating_sub(wanted)),
-            total: needed.fold(Resources::default(), |sum, it| sum.plus(it.size())),
+            total: if wanted == members.len() { all } else { Resources::default() },
         })
     }
 
@@ -120,8 +119,7 @@ impl Topology {
                 .filter(|it| it.node.schedulable && shim.is_in_pool(self.class, it.name))
             {
                 let (slots, sum) = rooms.entry(shim.node_label(name, key)).or_default();
-                let fitting = self.least.iter().map(|(resource, asked)| room.get(resource) / asked);
-                *slots += fitting.min().unwrap_or(0).max(0);
+                *slots += self.least.slots_in(room);
                 *sum += room;
             }
             let mut firsts = BTreeMap::new();

@@ -26,13 +26,13 @@ use crate::engine::decision::Decision;
 use crate::engine::dry_run;
 use crate::engine::filters::Filters;
 use crate::engine::ledger::{Limit, Record};
-use crate::engine::pending::Update;
+use crate::engine::pending::{Holder, Place, Update};
 use crate::engine::room::{Room, Untaken};
 use crate::engine::slice::Pausable;
 use crate::engine::victim_cost::VictimCost;
 use crate::meter::Visit;
-use crate::model::Instant;
-use crate::si::DryRunChange;
+use crate::model::{Instant, QueuePath};
+use crate::si::{DryRunChange, PendingReason};
 use index::require_index;
 pub use index::update_index;
 use node::Quota;
@@ -44,7 +44,6 @@ use rights::{Grounds, Hints, Preemptor};
 use scope::{VictimScope, victims_could_help};
 use search::VictimSearch;
 pub use survivors::evict_survivors;
-pub use victims::may_lose_protection;
 
 /// After a search for victims that found none.
 pub const TIME_BETWEEN_ATTEMPTS: Duration = Duration::from_secs(15);
@@ -106,7 +105,7 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
             && index.outdated().is_empty()
             && !index.may_have_room(&room.class.needs.resources)
             && !Quota::of(room).is_short()
-            && !may_lose_protection(ledger);
+            && !ledger.policy().protection_may_end;
         let note =
             lacks_only_room.then(|| Box::new(Update::InVain(room.class.clone(), priority).into()));
         return Ok(Preemption::InVain(note));
@@ -130,7 +129,9 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     }
     plans.truncate(allowed);
     let least = Update::LeastCost(room.class.clone(), cost.next_time());
-    Ok(Preemption::Go(vec![Decision::ForGang(plans), least.into()]))
+    let overtaken = overtaken_by(room, first_ask(room)?).map(|it| Update::Overtaken(it.clone()));
+    let updates = overtaken.chain([least]).map(Decision::from);
+    Ok(Preemption::Go([Decision::ForGang(plans)].into_iter().chain(updates).collect()))
 }
 
 /// Tells the pods that would be evicted, if one preemption could take more than the rate limit allows in a minute.
@@ -159,6 +160,9 @@ pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
         _ if lacks_min_resources(room) => {
             "its queue's guarantee does not cover its PodGroup's minResources"
         }
+        _ if grounds.is_empty() && comes_too_late(room, ask) => {
+            "victims in other queues would not free the quota that is set aside"
+        }
         _ if grounds.is_empty() && !victims_could_help(ledger, class) => {
             "victims in other queues would not lift its limit"
         }
@@ -171,7 +175,7 @@ pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
         _ if !matches!(EvictionRateLimit::for_more(1, ledger), Allows) => {
             "the eviction rate limit is reached"
         }
-        _ if ledger.policy().options().any(|it| it.protects_pods()) => {
+        _ if may_be_protected(room, &grounds) => {
             "no pods that it may evict would make room; alicorn.preemption.min.runtime or strict.* may protect some"
         }
         _ if grounds == [Grounds::Priority] => {
@@ -184,11 +188,44 @@ pub fn why_not(room: &Room<'_>, ask: &Record) -> &'static str {
     }
 }
 
+/// Whether any queue that it could take from protects its pods.
+fn may_be_protected(room: &Room<'_>, grounds: &[Grounds]) -> bool {
+    let (queues, own) = (room.ledger().queues(), &room.class.chain.queue);
+    let is_source = |leaf: &QueuePath| {
+        grounds.contains(if leaf == own { &Grounds::Priority } else { &Grounds::Right })
+    };
+    let all = queues.root().into_iter().flat_map(|root| queues.subtree(root));
+    all.filter(|(path, queue)| !queue.applications.is_empty() && is_source(path))
+        .any(|(leaf, _)| queues.options(leaf).protects_pods())
+}
+
 /// A guarantee comes first. Otherwise a victim of the ask's own queue would come back and claim that.
 fn grounds_of(room: &Room<'_>, ask: &Record) -> Vec<Grounds> {
     let within =
         VictimScope::within_queue(room, ask.allocation.priority).map(|_| Grounds::Priority);
-    is_entitled(room, ask).then_some(Grounds::Right).into_iter().chain(within).collect()
+    let is_entitled = right_of(room, ask).is_some() && !comes_too_late(room, ask);
+    is_entitled.then_some(Grounds::Right).into_iter().chain(within).collect()
+}
+
+/// Those whose quota it would take, although its guarantee is theirs too. No victim in another queue frees that.
+fn overtaken_by<'a>(room: &Room<'a>, ask: &Record) -> impl Iterator<Item = &'a Holder> {
+    let is_reserved = !room.partition.pending().reservations().is_empty();
+    let scope = is_reserved.then(|| right_of(room, ask)).flatten();
+    let limits = scope.into_iter().flat_map(move |scope| {
+        room.demands().into_iter().filter(move |(limit, demand)| {
+            !scope.prevails_over(&limit.queue, room.ledger().queues())
+                && matches!(room.refusal(limit, demand), Some(PendingReason::SetAside { .. }))
+        })
+    });
+    limits
+        .flat_map(move |(limit, _)| room.respected_at(Place::Limit(limit.clone())))
+        .map(|(it, _)| it)
+}
+
+/// The asks that wait when such a holder is first overtaken all pass it. If later ones did too, it would starve.
+fn comes_too_late(room: &Room<'_>, ask: &Record) -> bool {
+    let reservations = room.partition.pending().reservations();
+    overtaken_by(room, ask).any(|holder| reservations.was_overtaken_before(holder, ask.arrival))
 }
 
 /// Room for its first pod alone would be of no use.
@@ -196,11 +233,11 @@ fn lacks_min_resources(room: &Room<'_>) -> bool {
     Untaken::of(room).is_some_and(|it| it.limit_reached().is_some())
 }
 
-/// Whether it has a right to any one of its resources. Which of them it lacks differs from node to node.
-fn is_entitled(room: &Room<'_>, ask: &Record) -> bool {
+/// To any one of its resources. Which of them it lacks differs from node to node.
+fn right_of<'a>(room: &Room<'a>, ask: &Record) -> Option<VictimScope<'a>> {
     let mut resources = room.class.needs.resources.iter().map(|(resource, _)| [resource.clone()]);
-    resources.any(|lacking| {
-        VictimScope::of(room, ask.allocation.priority, &Default::default(), &lacking).is_some()
+    resources.find_map(|lacking| {
+        VictimScope::of(room, ask.allocation.priority, &Default::default(), &lacking)
     })
 }
 

@@ -79,7 +79,7 @@ pub fn preempt_over_max(
     let preemption = (!victims.is_empty()).then_some(Decision::Preempt(victims, reason));
     let last = rest(progress).filter(|_| resumes_at.is_none());
     let resumes_at = resumes_at.or_else(|| {
-        victims::may_lose_protection(ledger).then(|| ledger.now() + TIME_BETWEEN_ATTEMPTS)
+        ledger.policy().protection_may_end.then(|| ledger.now() + TIME_BETWEEN_ATTEMPTS)
     });
     Ok(preemption
         .into_iter()

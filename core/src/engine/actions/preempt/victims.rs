@@ -235,14 +235,6 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Whether a pod can become a victim with no change that the engine hears of: by its age, or by its budget.
-pub fn may_lose_protection(ledger: &Ledger) -> bool {
-    let mut all = ledger.policy().options();
-    all.any(|it| {
-        it.has_strict_budgets == Some(true) || it.min_runtime.is_some_and(|it| !it.is_zero())
-    })
-}
-
 fn has_dependents(first: &Allocation, ledger: &Ledger) -> bool {
     let application = first.application.as_ref().and_then(|id| ledger.applications().get(id));
     let others = application.into_iter().flat_map(|it| &it.keys).filter(|key| **key != first.key);

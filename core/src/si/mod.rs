@@ -4,7 +4,9 @@
 //! hints to try again, and why an ask waits. Each [`Stream`] keeps its own order, and nothing orders one against
 //! another.
 
-use std::collections::BTreeSet;
+mod fit;
+mod pending_reason;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +14,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ActiveDeadline, ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, QueuePath,
-    ResourceName, Resources, Text, UnixSeconds, User, narrow,
+    ActiveDeadline, ApplicationId, Labels, NamespaceName, NodeName, PodName, PodUid, Resources,
+    Text, UnixSeconds, User,
 };
+pub(crate) use fit::{Assumed, LocalFit, Score};
+pub use fit::{Disruption, DryRunChange, Fit, FitClass};
+pub use pending_reason::{LimitOwner, PendingReason};
 // Released names.
 pub use {
     DryRunChange as Supposition, GangRef as GangTie, LimitOwner as Holder,
@@ -372,247 +377,4 @@ pub enum Scope {
     Node(NodeName),
     /// This class, on every node.
     Class(FitClass),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum PendingReason {
-    /// No node takes it, and its queues have headroom for it: one more node would help.
-    Nodes,
-    /// A limit has no headroom for it.
-    Quota { queue: QueuePath, holder: LimitOwner, resource: ResourceName, max: i64, lacking: i64 },
-    /// A limit has no headroom for all of its gang at once. `size` is what the gang still needs.
-    Gang { queue: QueuePath, holder: LimitOwner, resource: ResourceName, max: i64, size: i64 },
-    /// Its application has not started, and as many run as a limit allows.
-    Applications { queue: QueuePath, holder: LimitOwner, max: u64 },
-    /// Its room on the node is kept for it, until the allocations that were preempted for it have gone.
-    Victims { node: NodeName },
-    /// A limit has headroom for it, but that is set aside for `pod`, which waits too.
-    SetAside { queue: QueuePath, holder: LimitOwner, pod: Text },
-    /// Its queues have headroom for its PodGroup's `minResources`, and all nodes together have less than that free.
-    MinResources { resource: ResourceName, size: i64 },
-}
-
-impl PendingReason {
-    /// The same reason, for a limit that stands for all nodes.
-    pub(crate) fn in_cluster(self) -> Self {
-        let Self::Gang { resource, size, .. } = self else { return self };
-        Self::MinResources { resource, size }
-    }
-
-    /// The same reason, said of a gang that needs this much at once.
-    pub(crate) fn for_gang(self, needed: &Resources) -> Self {
-        let Self::Quota { queue, holder, resource, max, .. } = self else { return self };
-        Self::Gang { queue, holder, size: narrow(needed.get(&resource)), resource, max }
-    }
-}
-
-impl fmt::Display for PendingReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let subject = |queue, holder: &LimitOwner| match holder {
-            LimitOwner::Queue => format!("queue {queue}"),
-            LimitOwner::User(user) => format!("user {user} in queue {queue}"),
-            LimitOwner::Group(group) => format!("group {group} in queue {queue}"),
-        };
-        match self {
-            Self::Nodes => f.write_str("no node takes this pod"),
-            Self::Quota { queue, holder: LimitOwner::Queue, resource, max: 0, .. }
-            | Self::Gang { queue, holder: LimitOwner::Queue, resource, max: 0, .. }
-                if resource.as_str() == "pods" =>
-            {
-                write!(f, "queue {queue} is stopped, and starts no pods")
-            }
-            Self::Quota { queue, holder, resource, max, lacking } => {
-                let (max, lacking) = (resource.quantity(*max), resource.quantity(*lacking));
-                let subject = subject(queue, holder);
-                write!(
-                    f,
-                    "{subject} is {lacking} {resource} short for this pod, under its max of {max}"
-                )
-            }
-            Self::Gang { queue, holder, resource, max, size } => {
-                let verdict =
-                    if size > max { "can never have that" } else { "has less than that left" };
-                let (max, size) = (resource.quantity(*max), resource.quantity(*size));
-                let subject = subject(queue, holder);
-                write!(
-                    f,
-                    "the gang needs {size} {resource} at once, and {subject} {verdict} under its max of {max}"
-                )
-            }
-            Self::Applications { queue, holder, max } => {
-                write!(f, "{} has reached its maxapplications of {max}", subject(queue, holder))
-            }
-            Self::SetAside { queue, holder, pod } => {
-                let subject = subject(queue, holder);
-                write!(
-                    f,
-                    "the quota that {subject} has left is set aside for {pod}, which is ahead of this pod"
-                )
-            }
-            Self::MinResources { resource, size } => {
-                let size = resource.quantity(*size);
-                write!(
-                    f,
-                    "its PodGroup's minResources need {size} {resource}, and the nodes have less than that free"
-                )
-            }
-            Self::Victims { node } => {
-                write!(f, "waiting for preempted pods to leave, to run on node {node}")
-            }
-        }
-    }
-}
-
-/// Whose limit it is, within a queue.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum LimitOwner {
-    Queue,
-    User(Text),
-    Group(Text),
-}
-
-/// Stands for all pods that the same nodes would take, room aside. A number is never used for a second class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct FitClass(pub u64);
-
-/// A change that has not happened, under which a question about fit is asked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DryRunChange {
-    Placed { key: AllocationKey, node: NodeName },
-    Removed { key: AllocationKey },
-}
-
-/// All that an engine can learn about pods' constraints. Room is the engine's own to count.
-pub trait Fit {
-    /// Those of `nodes` that would take a pod of `class`, in the order given.
-    fn admitting(
-        &mut self,
-        class: FitClass,
-        nodes: &[NodeName],
-        supposing: &[DryRunChange],
-    ) -> Vec<NodeName>;
-
-    /// What evicting each of `victims` would mean, if those before it are evicted too. One answer for each.
-    fn disruptions(&mut self, victims: &[AllocationKey]) -> Vec<Disruption> {
-        vec![Disruption::Allowed; victims.len()]
-    }
-
-    /// Whether placing a pod of this class leaves every answer about such classes as it is. `false` is always safe.
-    fn is_inert(&mut self, _class: FitClass) -> bool {
-        false
-    }
-}
-
-/// The changes of a dry run.
-#[derive(Clone, Copy)]
-pub(crate) struct Assumed<'a> {
-    pub parts: &'a [&'a [DryRunChange]],
-    /// At least this many of the first changes are those of the last dry run.
-    pub same: usize,
-}
-
-/// How well a node meets a pod's soft constraints, beside the nodes that it was compared with.
-#[derive(Clone, Copy)]
-pub(crate) struct Score {
-    pub points: i64,
-    /// No node of the cluster would get more.
-    pub is_ideal: bool,
-}
-
-impl Score {
-    /// For a pod to which all nodes are the same.
-    pub const EQUAL: Self = Self { points: 0, is_ideal: true };
-}
-
-/// What only a shim in the engine's own process can tell. Each default is always safe.
-pub(crate) trait LocalFit: Fit {
-    /// `false` if all nodes have the same [`Score`] for every pod of the class.
-    fn may_prefer(&self, _class: FitClass) -> bool {
-        false
-    }
-
-    /// Of each of these nodes for the ask, under these changes.
-    fn scores(
-        &mut self,
-        _ask: (&AllocationKey, FitClass),
-        nodes: &[NodeName],
-        _changes: Assumed<'_>,
-    ) -> Vec<Score> {
-        vec![Score::EQUAL; nodes.len()]
-    }
-
-    /// The nodes that pass the class's node selector, node affinity and tolerations, if there are at most `most`.
-    fn pool(&self, _class: FitClass, _most: usize) -> Option<BTreeSet<NodeName>> {
-        None
-    }
-
-    /// [`Fit::admitting`], under these changes one after another.
-    fn admitting_after(
-        &mut self,
-        class: FitClass,
-        nodes: &[NodeName],
-        changes: Assumed<'_>,
-    ) -> Vec<NodeName> {
-        self.admitting(class, nodes, &changes.parts.concat())
-    }
-
-    /// The only nodes that the class's pod affinity allows under these changes, if there are at most `most`.
-    fn near(
-        &mut self,
-        _class: FitClass,
-        _most: usize,
-        _changes: Assumed<'_>,
-    ) -> Option<BTreeSet<NodeName>> {
-        None
-    }
-
-    /// The node labels in one of whose domains the class's gang must or would like to be, with the narrowest first.
-    fn topology_levels(&self, _class: FitClass) -> Vec<Text> {
-        Vec::new()
-    }
-
-    fn node_label(&self, _node: &NodeName, _key: &Text) -> Option<&Text> {
-        None
-    }
-
-    /// Whether taking pods off the node could alter an answer about this class.
-    fn is_affected_on(&self, _class: FitClass, _node: &NodeName) -> bool {
-        true
-    }
-
-    fn is_in_pool(&self, _class: FitClass, _node: &NodeName) -> bool {
-        true
-    }
-
-    /// Whether no [`DryRunChange`] could alter an answer about this class.
-    fn is_unaffected(&self, _class: FitClass) -> bool {
-        false
-    }
-
-    /// Whether the pod is under a PodDisruptionBudget that allows no disruption at all.
-    fn is_over_budget(&self, _victim: &AllocationKey) -> bool {
-        false
-    }
-
-    /// `false` while a budget may exist that [`Fit::disruptions`] has not heard of.
-    fn knows_budgets(&self) -> bool {
-        true
-    }
-
-    /// Goes up when [`Self::is_over_budget`] may have turned a "yes" into a "no".
-    fn budget_changes(&self) -> u64 {
-        0
-    }
-}
-
-/// In the order in which victims are preferred.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Disruption {
-    /// The pod is terminating already.
-    Underway,
-    Allowed,
-    /// A PodDisruptionBudget has nothing left for it.
-    OverBudget,
 }
