@@ -47,6 +47,21 @@ pub enum Effect {
     PodGroupTimedOut(Text),
     /// Write the PodGroup's status, unless it says that already. A later one for the PodGroup supersedes it.
     SetPodGroupStatus { group: WorkloadId, status: Arc<PodGroupStatus> },
+    /// Send at once and exactly once. The core bounds how many are in flight.
+    WriteClaim(Arc<ClaimWrite>),
+}
+
+/// A change to a ResourceClaim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ClaimWrite {
+    pub claim: ClaimId,
+    /// For the answer.
+    pub serial: u64,
+    /// It goes to the subresource `status`.
+    pub is_status: bool,
+    /// A JSON merge patch. It names the claim's UID and `resourceVersion`, and so lands on no other.
+    pub patch: Text,
 }
 
 /// What the volume controller, or a provisioner, waits for. It may land only on the object with `uid` and `version`.
@@ -85,6 +100,8 @@ pub enum WaitReason {
     Preempting,
     /// Its gang is not satisfied. If that lacks nodes, other pods of it are `Unschedulable`.
     WaitingForGang,
+    /// A ResourceClaim or its class is missing or unusable. No new node would help.
+    WaitingForDevices,
 }
 
 impl WaitReason {
@@ -100,6 +117,7 @@ impl WaitReason {
             Self::Preempting => "Preempting",
             Self::WaitingForGang => "WaitingForGang",
             Self::BindingVolumes => "BindingVolumes",
+            Self::WaitingForDevices => "WaitingForDevices",
         }
     }
 }

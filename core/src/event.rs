@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{Config, SavedQueues};
 use crate::model::{
-    Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod, PodUid, Policy, PolicyId,
-    StorageId, StorageObject, Text, WorkloadId, WorkloadStatus,
+    ClaimId, DraId, DraObject, Instant, Namespace, NamespaceName, Node, NodeName, NodeUid, Pod,
+    PodUid, Policy, PolicyId, StorageId, StorageObject, Text, WorkloadId, WorkloadStatus,
 };
 use crate::si::Reply;
 
@@ -37,13 +37,13 @@ pub enum Event {
     ListStarted(Kind),
     /// Whatever was not seen since the list started is gone.
     ListFinished(Kind),
-    /// One of [`Kind::SOURCES`] cannot be listed. What was known of it stays.
+    /// One of [`Kind::SOURCES`] or [`Kind::DEVICES`] cannot be listed. What was known of it stays.
     SourceFailed {
         kind: Kind,
         cause: Text,
         next_try_in: Duration,
     },
-    /// One of [`Kind::WORKLOADS`] has no CRD.
+    /// One of [`Kind::WORKLOADS`] has no CRD, or one of [`Kind::DEVICES`] is not served.
     SourceAbsent(Kind),
     PodSeen(Arc<Pod>),
     PodGone(PodUid),
@@ -97,6 +97,15 @@ pub enum Event {
     EngineConnected,
     EngineLost,
     EngineReplied(Reply),
+
+    DraSeen(DraObject),
+    DraGone(DraId),
+    /// Every [`Effect::WriteClaim`](crate::Effect::WriteClaim) gets exactly one.
+    ClaimAnswered {
+        claim: ClaimId,
+        serial: u64,
+        outcome: ClaimOutcome,
+    },
 }
 
 /// A kind of object that is listed and watched.
@@ -119,6 +128,9 @@ pub enum Kind {
     SparkApplications,
     VolcanoPodGroups,
     KubernetesPodGroups,
+    DeviceClasses,
+    ResourceSlices,
+    ResourceClaims,
 }
 
 impl Kind {
@@ -134,6 +146,8 @@ impl Kind {
         Self::StorageCapacities,
         Self::VolumeAttachments,
     ];
+    /// No pod with a ResourceClaim is placed or bound until each of these has been listed. Other pods do not wait.
+    pub const DEVICES: &[Self] = &[Self::DeviceClasses, Self::ResourceSlices, Self::ResourceClaims];
     /// These only bear on the choice of victims, so no bind waits for them.
     pub const POLICIES: &[Self] = &[Self::PriorityClasses, Self::Budgets];
     /// Each may have no CRD. Only the waiting pods that name one of its objects depend on it.
@@ -169,6 +183,14 @@ impl Kind {
             WorkloadId::SparkApplication(..) => Self::SparkApplications,
             WorkloadId::VolcanoPodGroup(..) => Self::VolcanoPodGroups,
             WorkloadId::KubernetesPodGroup(..) => Self::KubernetesPodGroups,
+        }
+    }
+
+    pub(crate) fn of_dra(object: &DraId) -> Self {
+        match object {
+            DraId::Class(_) => Self::DeviceClasses,
+            DraId::Slice(_) => Self::ResourceSlices,
+            DraId::Claim(_) => Self::ResourceClaims,
         }
     }
 
@@ -223,4 +245,16 @@ pub enum WriteOutcome {
     Written,
     /// Refused, or of unknown outcome. The write's guards make it safe to treat both alike.
     Failed(Text),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ClaimOutcome {
+    Written,
+    /// The claim has changed or gone, which the watch is going to show.
+    Conflict,
+    /// This request certainly did nothing.
+    Refused(Text),
+    /// The write may have landed, or may yet.
+    Unknown(Text),
 }

@@ -49,8 +49,8 @@ mod scheduler;
 pub mod si;
 mod sign;
 
-pub use effect::{Effect, Effects, EventReason, VolumeWrite, WaitReason};
-pub use event::{Attempt, BindOutcome, Event, Kind, ReadOutcome, WriteOutcome};
+pub use effect::{ClaimWrite, Effect, Effects, EventReason, VolumeWrite, WaitReason};
+pub use event::{Attempt, BindOutcome, ClaimOutcome, Event, Kind, ReadOutcome, WriteOutcome};
 pub use fit_cache::FitCache;
 #[cfg(fuzzing)]
 pub use lifecycle::check_transitions;

@@ -1,9 +1,9 @@
-//! Pods, nodes, namespaces, storage objects and policies, from JSON to events.
+//! Pods, nodes, namespaces, storage objects, devices and policies, from JSON to events.
 
 use std::collections::BTreeSet;
 
-use alicorn_core::Event;
 use alicorn_core::manifest::{Decoder, Unidentified};
+use alicorn_core::{Event, Kind};
 
 use crate::assert_printable;
 
@@ -25,6 +25,8 @@ pub(crate) fn decode(objects: &[&str]) -> Vec<Event> {
     // Nor does the API server show two states of a claim or volume under one version.
     let mut ids = BTreeSet::new();
     events.retain(|event| !matches!(event, Event::StorageSeen(it) if !ids.insert(it.id())));
+    let mut ids = BTreeSet::new();
+    events.retain(|event| !matches!(event, Event::DraSeen(it) if !ids.insert(it.id())));
     events
 }
 
@@ -40,6 +42,9 @@ fn event(decoder: &mut Decoder, json: &str) -> Result<Event, Unidentified> {
         "CSIDriver" => Event::StorageSeen(decoder.csi_driver(json)?),
         "CSIStorageCapacity" => Event::StorageSeen(decoder.storage_capacity(json)?),
         "VolumeAttachment" => Event::StorageSeen(decoder.attachment(json)?),
+        "DeviceClass" => Event::DraSeen(decoder.dra_object(Kind::DeviceClasses, json)?),
+        "ResourceSlice" => Event::DraSeen(decoder.dra_object(Kind::ResourceSlices, json)?),
+        "ResourceClaim" => Event::DraSeen(decoder.dra_object(Kind::ResourceClaims, json)?),
         "PriorityClass" => Event::PolicySeen(decoder.priority_class(json)?),
         "PodDisruptionBudget" => Event::PolicySeen(decoder.budget(json)?),
         _ => Event::PodSeen(decoder.pod(json)?.into()),

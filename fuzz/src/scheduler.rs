@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use alicorn_core::engine::Config;
 use alicorn_core::invariants::Checker;
 use alicorn_core::model::Pod;
-use alicorn_core::{BindOutcome, Effect, Event, Kind, State, WriteOutcome, step};
+use alicorn_core::{BindOutcome, ClaimOutcome, Effect, Event, Kind, State, WriteOutcome, step};
 
 /// Far more than it takes to run out the timers of an empty cluster.
 const MOST_TICKS: usize = 1_000;
@@ -20,6 +20,7 @@ pub(crate) fn check(config: Config, events: Vec<Event>) {
             .iter()
             .chain(Kind::STORAGE)
             .chain(Kind::POLICIES)
+            .chain(Kind::DEVICES)
             .flat_map(|it| [Event::ListStarted(*it), Event::ListFinished(*it)])
     };
     events.iter().for_each(check_round_trip);
@@ -66,6 +67,11 @@ impl Scheduler {
                     Effect::WriteVolume { attempt, .. } => events.push_back(Event::WriteAnswered {
                         attempt,
                         outcome: WriteOutcome::Written,
+                    }),
+                    Effect::WriteClaim(write) => events.push_back(Event::ClaimAnswered {
+                        claim: write.claim.clone(),
+                        serial: write.serial,
+                        outcome: ClaimOutcome::Conflict,
                     }),
                     // No namespace here has room for pods that the input does not hold.
                     Effect::CreatePlaceholder { attempt, .. } => {

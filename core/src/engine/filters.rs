@@ -15,6 +15,7 @@ pub struct Filters<'a> {
     assumed: SmallVec<[&'a [DryRunChange]; 4]>,
     /// One for each of `assumed`.
     serials: Serials,
+    is_at_best: bool,
     pub slice: &'a mut Slice,
 }
 
@@ -27,7 +28,7 @@ pub struct Remote<'a>(pub &'a mut dyn Fit);
 
 impl<'a> Filters<'a> {
     pub fn new(fit: &'a mut dyn LocalFit, slice: &'a mut Slice) -> Self {
-        Self { fit, assumed: SmallVec::new(), serials: Serials::new(), slice }
+        Self { fit, assumed: SmallVec::new(), serials: Serials::new(), is_at_best: false, slice }
     }
 
     /// As they would answer after these further changes.
@@ -38,16 +39,32 @@ impl<'a> Filters<'a> {
             assumed.push(changes);
             serials.push(self.slice.next_serial());
         }
-        Filters { assumed, serials, fit: &mut *self.fit, slice: self.slice }
+        Filters {
+            assumed,
+            serials,
+            is_at_best: self.is_at_best,
+            fit: &mut *self.fit,
+            slice: self.slice,
+        }
+    }
+
+    /// As they would answer once the devices are free whose pods are expected to leave.
+    pub fn at_best(&mut self) -> Filters<'_> {
+        let is_at_best = self.fit.has_claims();
+        Filters { is_at_best, ..self.assuming(&[]) }
     }
 
     pub fn admitting(&mut self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {
         self.slice.charge(Visit::Node, 2 + nodes.len());
-        if self.assumed.is_empty() || self.fit.is_unaffected(class) {
+        if (self.assumed.is_empty() && !self.is_at_best) || self.fit.is_unaffected(class) {
             return self.fit.admitting(class, nodes, &[]);
         }
         let same = self.same_as_last();
-        self.fit.admitting_after(class, nodes, Assumed { parts: &self.assumed, same })
+        self.fit.admitting_after(
+            class,
+            nodes,
+            Assumed { parts: &self.assumed, same, is_at_best: self.is_at_best },
+        )
     }
 
     /// The nodes that pod affinity leaves it, if there are at most `most`.
@@ -56,7 +73,11 @@ impl<'a> Filters<'a> {
             return Pool::default();
         };
         let same = self.same_as_last();
-        let nodes = self.fit.near(class, most, Assumed { parts: &self.assumed, same });
+        let nodes = self.fit.near(
+            class,
+            most,
+            Assumed { parts: &self.assumed, same, is_at_best: self.is_at_best },
+        );
         self.slice.charge(Visit::Node, 2 + nodes.as_ref().map_or(0, BTreeSet::len));
         Pool(nodes)
     }
@@ -64,7 +85,11 @@ impl<'a> Filters<'a> {
     pub fn scores(&mut self, ask: (&AllocationKey, FitClass), nodes: &[NodeName]) -> Vec<Score> {
         self.slice.charge(Visit::Node, 2 + 2 * nodes.len());
         let same = if self.assumed.is_empty() { 0 } else { self.same_as_last() };
-        self.fit.scores(ask, nodes, Assumed { parts: &self.assumed, same })
+        self.fit.scores(
+            ask,
+            nodes,
+            Assumed { parts: &self.assumed, same, is_at_best: self.is_at_best },
+        )
     }
 
     /// Whether the node refuses the class, whichever of its pods leave.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use im::OrdMap;
 
 use super::by_label::ByLabel;
+use super::devices::DeviceProfile;
 use super::domain_counts::Query;
 use crate::bug::{Checked, OrBug};
 use crate::model::{Constraints, Labels, NamespaceName, PodMatcher, Text};
@@ -18,6 +19,13 @@ pub(super) struct Profile {
     /// Only those that some selector reads.
     pub labels: Labels,
     pub constraints: Arc<Constraints>,
+    pub devices: Option<Arc<DeviceProfile>>,
+}
+
+impl Profile {
+    pub fn has_claims(&self) -> bool {
+        self.devices.as_ref().is_some_and(|it| !it.claims.is_empty())
+    }
 }
 
 #[derive(Clone)]

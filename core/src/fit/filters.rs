@@ -5,6 +5,7 @@ use std::fmt;
 use smallvec::{SmallVec, smallvec};
 
 use super::classes::{Class, Profile};
+use super::devices::{self, DeviceFilterReason};
 use super::domain_counts::DomainCounts;
 use super::pools::Pool;
 use super::topology::{Counts, Helped};
@@ -33,6 +34,7 @@ pub(crate) enum FilterReason {
     AntiAffinity,
     ExistingAntiAffinity,
     Features,
+    Devices(DeviceFilterReason),
     /// This and the next: with the label of the gang's topology.
     TopologyLabel(Text),
     Topology(Text),
@@ -63,6 +65,7 @@ impl fmt::Display for FilterReason {
                 "node(s) didn't satisfy existing pods anti-affinity rules"
             }
             Self::Features => "node(s) didn't match Pod's required features",
+            Self::Devices(reason) => return reason.fmt(f),
             Self::TopologyLabel(key) => {
                 return write!(f, "node(s) lacked the label {key} of its gang's topology");
             }
@@ -81,6 +84,8 @@ pub(super) struct PreFilter<'a> {
     pool: &'a Pool,
     /// `None` for a pod without volumes.
     volumes: Option<Result<Needs<'a>, UnusableClaimReason>>,
+    /// `None` for a pod without claims, or with devices assumed already. `Some(None)` if its claims cannot be used.
+    devices: Option<Option<devices::Needs<'a>>>,
     spread: Vec<&'a DomainCounts>,
     affinity: Vec<&'a DomainCounts>,
     anti_affinity: Vec<&'a DomainCounts>,
@@ -143,10 +148,11 @@ impl Cluster {
         info: Option<&NodeInfo>,
     ) -> Option<FilterReason> {
         let prefilter = self.prefilter(class, Some(&pod.labels));
-        let (Request::Exact(request), Some(prefilter)) = (&pod.request, prefilter) else {
+        let (Request::Exact(request), Some(mut prefilter)) = (&pod.request, prefilter) else {
             return Some(FilterReason::Unreadable);
         };
         let Some(info) = info else { return Some(FilterReason::NoSuchNode) };
+        prefilter.devices.take_if(|_| self.devices.plan_of(&pod.uid).is_some());
         prefilter.reasons(info, request).into_iter().next()
     }
 
@@ -172,11 +178,13 @@ impl Cluster {
         let matching = self.topology.anti_affinities(labels).filter(|(term, _)| matches(term));
         let kept_from = matching.map(|(term, counts)| (&term.topology_key, counts)).collect();
         let volumes = &constraints.volumes;
+        let claims = profile.devices.as_ref().filter(|_| profile.has_claims());
         Some(PreFilter {
             profile,
             labels,
             pool,
             volumes: (!volumes.is_empty()).then(|| self.storage.needs(volumes)),
+            devices: claims.map(|it| self.devices.needs(&it.claims)),
             spread,
             affinity,
             anti_affinity,
@@ -206,6 +214,11 @@ impl PreFilter<'_> {
             let short = request.iter().filter(|(name, amount)| *amount > room.get(name));
             return short.map(|(name, _)| FilterReason::Insufficient(name.clone())).collect();
         }
+        // The engine counts the node's DRA devices under the same name, and those are of no use to this pod.
+        let mut from_plugins = self.profile.devices.iter().flat_map(|it| &it.from_plugins);
+        if let Some(resource) = from_plugins.find(|it| node.allocatable.get(it) == 0) {
+            return smallvec![FilterReason::Insufficient(resource.clone())];
+        }
         let by_volumes = match &self.volumes {
             None => FilterReasons::new(),
             Some(Ok(needs)) => needs.reasons(node).into_iter().map(FilterReason::Volumes).collect(),
@@ -216,7 +229,15 @@ impl PreFilter<'_> {
         }
         // A node outside the pool that passed `by_node_object` lacks a feature, which kube-scheduler checks last.
         let by_pods = self.by_spread(node).or_else(|| self.by_affinity(node));
-        by_pods.or((!in_pool).then_some(FilterReason::Features)).into_iter().collect()
+        let reason = by_pods.or_else(|| self.by_devices(node).map(FilterReason::Devices));
+        reason.or((!in_pool).then_some(FilterReason::Features)).into_iter().collect()
+    }
+
+    fn by_devices(&self, node: &Node) -> Option<DeviceFilterReason> {
+        self.devices
+            .as_ref()?
+            .as_ref()
+            .map_or(Some(DeviceFilterReason::NotReady), |it| it.reason(node))
     }
 
     fn by_node_object(&self, node: &Node) -> Option<FilterReason> {

@@ -3,6 +3,7 @@
 mod by_label;
 mod by_selector;
 mod classes;
+mod devices;
 mod domain_counts;
 mod filters;
 mod label_groups;
@@ -22,18 +23,22 @@ use im::{OrdMap, OrdSet};
 use crate::bug::{Checked, OrBug};
 use crate::meter::{Meter, Visit};
 use crate::model::{
-    Constraints, Labels, Namespace, NamespaceName, Node, NodeName, Operator, Pod, Requirement, Text,
+    Constraints, DraId, DraObject, Labels, Namespace, NamespaceName, Node, NodeName, Operator, Pod,
+    Request, Requirement, Resources, Text,
 };
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
 pub(crate) use by_label::ByLabel;
 pub(crate) use by_selector::{BySelector, Selects};
-use classes::{Class, Classes};
+use classes::{Class, Classes, Profile};
+pub(crate) use devices::{
+    ClaimState, DeviceFilterReason, DevicePlan, Devices, PlanState, Unsettled,
+};
 use domain_counts::{Purpose, Query};
 pub(crate) use filters::FilterReason;
 pub(crate) use node_info::NodeInfo;
 use pools::{Pool, Pools};
-pub(crate) use summary::RoomCache;
+pub(crate) use summary::{RoomCache, Summary};
 use topology::{Helped, Topology};
 use volumes::Storage;
 pub(crate) use volumes::{
@@ -55,6 +60,7 @@ pub(crate) struct Cluster {
     pools: Pools,
     topology: Topology,
     storage: Storage,
+    devices: Devices,
     /// How many `PreferNoSchedule` taints the nodes have.
     soft_taints: usize,
     /// The nodes and fit classes for which a filter may have begun to pass since the last [`Self::take_openings`].
@@ -90,6 +96,7 @@ impl Cluster {
             && self.pools.is_empty()
             && self.topology.is_empty()
             && self.storage.is_empty()
+            && self.devices.is_empty()
     }
 
     pub fn set_node(&mut self, name: &NodeName, node: Option<Arc<Node>>) {
@@ -131,6 +138,33 @@ impl Cluster {
         }
         if !info.is_empty() {
             self.node_infos.insert(name.clone(), info);
+        }
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.devices
+    }
+
+    pub fn devices_mut(&mut self) -> &mut Devices {
+        &mut self.devices
+    }
+
+    pub fn set_dra_object(&mut self, id: &DraId, new: Option<DraObject>) {
+        self.devices.set(id, new, &mut self.meter);
+    }
+
+    /// For a pod that is not counted on any node. `asked` is what its devices count as. `None` if it can get none there.
+    pub fn plan_devices(&self, pod: &Pod, node: &NodeName, asked: Resources) -> Option<DevicePlan> {
+        let info = self.node_infos.get(node).filter(|_| !pod.resource_claims().is_empty())?;
+        let (node, Request::Exact(request)) = (info.node()?, &pod.request) else { return None };
+        let left = node.allocatable.minus(&info.charged(node)).minus(request);
+        self.devices.plan(pod, node, devices::cores_and_memory(&left), asked)
+    }
+
+    pub fn state_of(&self, plan: &DevicePlan, pod: &Pod, node: &NodeName) -> PlanState {
+        match self.node(node) {
+            Some(node) => self.devices.state_of(plan, pod, node),
+            None => PlanState::Failed(format!("node {node} has gone").into()),
         }
     }
 
@@ -197,7 +231,7 @@ impl Cluster {
 
     /// The pod's class. One that does not exist yet gets this number from [`Self::hold_class`].
     pub fn class_of(&self, pod: &Pod) -> FitClass {
-        self.classes.find(&self.topology.profile(pod))
+        self.classes.find(&self.profile(pod))
     }
 
     /// A class lives for as long as a pod holds it.
@@ -206,13 +240,14 @@ impl Cluster {
             return;
         }
         let Constraints { node, volumes, .. } = pod.constraints.as_ref();
-        let queries = Query::all_of(&self.topology.profile(pod));
+        let queries = Query::all_of(&self.profile(pod));
         if !queries.is_empty() {
             self.watch(queries.iter().flat_map(Selects::requirements));
         }
         self.pools.hold(node, &self.node_infos, &mut self.meter);
         self.storage.subscribe(class, volumes, Sign::Added);
-        self.classes.create(self.topology.profile(pod), queries.clone());
+        self.devices.subscribe(class, self.profile(pod).devices.as_deref(), Sign::Added);
+        self.classes.create(self.profile(pod), queries.clone());
         for query in queries.iter() {
             self.topology.subscribe(
                 class,
@@ -233,6 +268,7 @@ impl Cluster {
         if let Some(ended) = self.classes.release(class)? {
             self.pools.release(&ended.profile.constraints.node)?;
             self.storage.subscribe(class, &ended.profile.constraints.volumes, Sign::Removed);
+            self.devices.subscribe(class, ended.profile.devices.as_deref(), Sign::Removed);
             ended.queries.iter().for_each(|query| self.topology.unsubscribe(class, query));
         }
         Ok(())
@@ -253,6 +289,7 @@ impl Cluster {
                 preferences: _,
             } = class.profile.constraints.as_ref();
             host_ports.is_empty()
+                && !class.profile.has_claims()
                 && affinity.is_empty()
                 && anti_affinity.is_empty()
                 && spread.is_empty()
@@ -274,6 +311,7 @@ impl Cluster {
                 (&profile.constraints, &pod.constraints, &self.namespaces);
             !(ours.host_ports.is_empty() || theirs.host_ports.is_empty())
                 || !(ours.volumes.is_empty() || theirs.volumes.is_empty())
+                || (!pod.resource_claims().is_empty() && profile.has_claims())
                 || theirs.weighted_terms().next().is_some()
                 || queries
                     .iter()
@@ -338,6 +376,7 @@ impl Cluster {
     }
 
     pub fn take_openings(&mut self) -> OrdSet<Scope> {
+        self.openings.extend(self.devices.take_openings());
         std::mem::take(&mut self.openings)
     }
 
@@ -349,6 +388,15 @@ impl Cluster {
     /// To be called when no pod is left, and so no label matters any more.
     pub fn forget_labels(&mut self) {
         self.topology = Topology::default();
+    }
+
+    fn profile(&self, pod: &Pod) -> Profile {
+        Profile {
+            namespace: pod.namespace.clone(),
+            labels: self.topology.labels_of(pod),
+            constraints: pod.constraints.clone(),
+            devices: self.devices.profile(pod),
+        }
     }
 
     fn class(&self, class: FitClass) -> Option<(&Class, &Pool)> {

@@ -58,8 +58,7 @@ impl NodeConstraints {
     }
 
     fn tolerate(&self, key: &str, value: &str, effect: TaintEffect) -> bool {
-        let has_effect = |it: &Toleration| it.effect.is_none_or(|tolerated| tolerated == effect);
-        self.tolerations.iter().any(|it| it.matches(key, value) && has_effect(it))
+        self.tolerations.iter().any(|it| it.matches(key, value) && it.covers(effect))
     }
 }
 
@@ -71,6 +70,14 @@ impl NodeTerm {
 }
 
 impl Toleration {
+    pub(super) fn tolerates(&self, Taint { key, value, effect }: &Taint) -> bool {
+        self.matches(key.as_str(), value.as_str()) && self.covers(*effect)
+    }
+
+    fn covers(&self, effect: TaintEffect) -> bool {
+        self.effect.is_none_or(|tolerated| tolerated == effect)
+    }
+
     /// Whatever the taint's effect.
     pub(super) fn matches(&self, key: &str, value: &str) -> bool {
         self.key.as_ref().is_none_or(|tolerated| tolerated.as_str() == key)

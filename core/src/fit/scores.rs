@@ -27,21 +27,26 @@ struct PreScore<'a> {
 impl Cluster {
     /// `false` if no pod's place could be ranked by anything but its own preferences, and the class has none.
     pub fn may_prefer(&self, class: FitClass) -> bool {
+        let profile = self.classes.get(class).map(|it| &it.profile);
         self.soft_taints > 0
             || !self.topology.weighted_terms().is_empty()
-            || self
-                .classes
-                .get(class)
-                .is_some_and(|it| it.profile.constraints.preferences.is_some())
+            || profile.is_some_and(|it| it.constraints.preferences.is_some())
+            || self.devices.may_prefer(profile.and_then(|it| it.devices.as_deref()))
     }
 
     /// One for each of `nodes`, which should be those that have room for the pod and admit it.
     pub fn scores(&self, pod: &Pod, class: FitClass, nodes: &[NodeName]) -> Vec<Score> {
         let known = nodes.iter().map(|name| self.node(name).map(AsRef::as_ref));
-        match self.prescore(pod, class).zip(known.collect::<Option<Vec<_>>>()) {
+        let mut scores = match self.prescore(pod, class).zip(known.collect::<Option<Vec<_>>>()) {
             Some((prescore, nodes)) => prescore.scores(&nodes),
-            None => vec![Score::EQUAL; nodes.len()],
+            None => return vec![Score::EQUAL; nodes.len()],
+        };
+        let devices = self.classes.get(class).and_then(|it| it.profile.devices.as_deref());
+        if self.devices.may_prefer(devices) {
+            let infos = Vec::from_iter(nodes.iter().filter_map(|name| self.node_infos.get(name)));
+            self.devices.add_scores(pod, devices, &infos, &mut scores);
         }
+        scores
     }
 
     fn prescore<'a>(&'a self, pod: &'a Pod, class: FitClass) -> Option<PreScore<'a>> {
@@ -81,6 +86,7 @@ impl PreScore<'_> {
         let best = [0, self.nodes.iter().map(|(it, _)| i64::from(*it)).sum(), self.most_by_pods()];
         let score = |(at, node): (usize, &&Node)| Score {
             points: scaled.iter().zip(WEIGHTS).filter_map(|(it, by)| Some(it.get(at)? * by)).sum(),
+            fragmentation: 0,
             is_ideal: [&taints, &by_node, &by_pods].map(|it| it.get(at).copied()) == best.map(Some)
                 && self.spread.iter().all(|(spread, counts)| {
                     label(node, &spread.topology_key)

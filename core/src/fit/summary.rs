@@ -20,6 +20,19 @@ pub(crate) struct RoomCache {
     by_constraints: BTreeMap<(Arc<NodeConstraints>, Vec<HostPort>), Arc<Rooms>>,
 }
 
+#[derive(Clone)]
+pub(crate) struct Summary {
+    pub line: Text,
+    /// Some node may well take the pod, but a filter could not tell. One more node would be no answer to that.
+    pub is_in_doubt: bool,
+}
+
+impl<T: Into<Text>> From<T> for Summary {
+    fn from(line: T) -> Self {
+        Self { line: line.into(), is_in_doubt: false }
+    }
+}
+
 /// The nodes, as far as the filters that come before the one for room tell them apart.
 struct Rooms {
     refused: BTreeMap<FilterReason, usize>,
@@ -35,7 +48,7 @@ impl Cluster {
         is_in_gang: bool,
         cache: &mut RoomCache,
         meter: &mut Meter,
-    ) -> Text {
+    ) -> Summary {
         let Some((prefilter, (class, pool))) = self.prefilter(class, None).zip(self.class(class))
         else {
             return FilterReason::Unreadable.to_string().into();
@@ -67,6 +80,8 @@ impl Cluster {
             reserved += usize::from(reasons.is_empty());
             reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
         }
+        let is_in_doubt =
+            counts.keys().any(|it| matches!(it, FilterReason::Devices(it) if it.is_no_answer()));
         let counts = counts.iter().filter(|(_, nodes)| **nodes > 0);
         let mut entries = Vec::from_iter(counts.map(|(why, nodes)| format!("{nodes} {why}")));
         if reserved > 0 {
@@ -77,7 +92,10 @@ impl Cluster {
             entries.push(format!("{reserved} node(s) {why}"));
         }
         entries.sort();
-        format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into()
+        Summary {
+            line: format!("0/{nodes} nodes are available: {}.", entries.join(", ")).into(),
+            is_in_doubt,
+        }
     }
 
     fn rooms(&self, constraints: &Constraints, pool: &Pool, meter: &mut Meter) -> Rooms {

@@ -62,9 +62,9 @@ impl Topology {
         &self.weighted_terms
     }
 
-    pub fn profile(&self, pod: &Pod) -> Profile {
-        let labels = self.groups.as_ref().map(|it| it.project(&pod.labels)).unwrap_or_default();
-        Profile { namespace: pod.namespace.clone(), labels, constraints: pod.constraints.clone() }
+    /// Those that some selector reads.
+    pub fn labels_of(&self, pod: &Pod) -> Labels {
+        self.groups.as_ref().map(|it| it.project(&pod.labels)).unwrap_or_default()
     }
 
     /// Whether the anti-affinity of any pod, placed or waiting, matches such pods.

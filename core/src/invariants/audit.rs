@@ -175,8 +175,12 @@ pub(super) fn check_held(held: &[Held], phases: &Phases<'_>, is_in_sync: bool) -
             "the engine holds {key} on {node:?}, and its pod is {phase:?}"
         );
         let request = &pod.request;
+        // Devices come on top.
+        let is_right = |exact: &Resources| {
+            exact == resources || (pod.devices.is_some() && exact.fits_in(resources))
+        };
         require!(
-            !matches!(request, Request::Exact(exact) if exact != resources),
+            !matches!(request, Request::Exact(exact) if !is_right(exact)),
             TotalsAddUp,
             "the engine holds {key} at {resources:?}, and it asks for {request:?}"
         );

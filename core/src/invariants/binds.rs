@@ -104,6 +104,7 @@ impl Binds {
         );
 
         super::volumes::check_bind(pod, record)?;
+        super::devices::check_bind(pod, node, record)?;
         let Constraints { affinity, spread, volumes, .. } = pod.constraints.as_ref();
         let others_can_help = !affinity.is_empty() || !spread.is_empty() || !volumes.is_empty();
         let assumed = if others_can_help { assumed() } else { Vec::new() };

@@ -81,4 +81,10 @@ catalogue! {
     BackfillUsesIdleRoom,
     PastUsageOrdersQueues,
     PastUsageIsForgotten,
+
+    NoDeviceIsPromisedTwice,
+    BoundClaimsAreReady,
+    NoDeviceLeaks,
+    AllocatorAgrees,
+    ClaimThatFitsIsAllocated,
 }

@@ -16,8 +16,10 @@ pub(super) fn check(state: &State, record: &Record, turn: usize) -> Verdict {
     let asks = Vec::from_iter(state.lifecycle.asks());
     let Some((pod, class)) = pick(&asks, turn) else { return Ok(()) };
     let cluster = state.lifecycle.cluster();
-    // The naive filters know nothing of volumes that are only assumed.
-    if !pod.constraints.volumes.claims.is_empty() && !cluster.plans().is_empty() {
+    // The naive filters know nothing of devices, or of volumes that are only assumed.
+    if pod.devices.is_some()
+        || (!pod.constraints.volumes.claims.is_empty() && !cluster.plans().is_empty())
+    {
         return Ok(());
     }
     let infos = cluster.node_infos().iter();

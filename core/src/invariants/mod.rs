@@ -7,6 +7,7 @@ mod application_states;
 mod audit;
 mod binds;
 mod catalogue;
+mod devices;
 mod engine_totals;
 mod filters;
 mod gangs;
@@ -149,6 +150,8 @@ impl Checker {
             GangsStartWhole,
             SlotsAreHeldOnce,
             NothingStartsAtShutdown,
+            NoDeviceIsPromisedTwice,
+            BoundClaimsAreReady,
         ];
         // What is said to the built-in engine never leaves the step.
         judged.extend(
@@ -242,6 +245,7 @@ impl Witness {
             Effect::WriteVolume { attempt, write } => {
                 volumes::check_write(attempt, write, &self.record)
             }
+            Effect::WriteClaim(write) => devices::check_write(write, &self.record),
             Effect::CreatePlaceholder { placeholder, .. } => {
                 self.gangs.check_creation(placeholder, &self.record)
             }

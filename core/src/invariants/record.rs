@@ -7,8 +7,8 @@ use super::{Verdict, require};
 use crate::event::{Event, Kind};
 use crate::lifecycle::Readiness;
 use crate::model::{
-    Instant, Namespace, NamespaceName, Node, NodeName, Pod, PodName, PodRef, PodUid, StorageId,
-    StorageObject,
+    DraId, DraObject, Instant, Namespace, NamespaceName, Node, NodeName, Pod, PodName, PodRef,
+    PodUid, StorageId, StorageObject,
 };
 use crate::scheduler::State;
 
@@ -20,6 +20,7 @@ pub(super) struct Record {
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub namespaces: BTreeMap<NamespaceName, Arc<Namespace>>,
     pub storage: BTreeMap<StorageId, StorageObject>,
+    pub devices: BTreeMap<DraId, DraObject>,
     names: BTreeMap<(NamespaceName, PodName), PodUid>,
     is_leading: bool,
     /// For each list under way, the UIDs or names that it has shown.
@@ -35,7 +36,7 @@ pub(super) fn is_live(pod: &Pod) -> bool {
 
 impl Record {
     pub fn size(&self) -> usize {
-        self.pods.len() + self.nodes.len() + self.storage.len()
+        self.pods.len() + self.nodes.len() + self.storage.len() + self.devices.len()
     }
 
     pub fn is_pruning(&self, kind: Kind) -> bool {
@@ -89,6 +90,12 @@ impl Record {
                 self.show(Kind::of(&id), &format!("{id:?}"));
                 self.storage.insert(id, object.clone());
             }
+            Event::DraSeen(object) => {
+                let id = object.id();
+                self.show(Kind::of_dra(&id), &format!("{id:?}"));
+                self.devices.insert(id, object.clone());
+            }
+            Event::DraGone(id) => drop(self.devices.remove(id)),
             Event::StorageGone(id) => drop(self.storage.remove(id)),
             _ => {}
         }
@@ -154,6 +161,9 @@ impl Record {
             }
             Kind::Nodes => self.nodes.retain(|name, _| shown.contains(name.as_str())),
             Kind::Namespaces => self.namespaces.retain(|name, _| shown.contains(name.as_str())),
+            _ if Kind::DEVICES.contains(&kind) => self
+                .devices
+                .retain(|id, _| Kind::of_dra(id) != kind || shown.contains(&format!("{id:?}"))),
             _ => self
                 .storage
                 .retain(|id, _| Kind::of(id) != kind || shown.contains(&format!("{id:?}"))),

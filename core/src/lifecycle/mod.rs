@@ -7,6 +7,7 @@
 //! This file only routes. Each part changes only itself and the [`Outbox`], and reads others through `&`.
 
 mod cache;
+mod claims;
 mod gangs;
 mod link;
 mod pods;
@@ -25,10 +26,13 @@ use crate::effect::Effect;
 use crate::event::{Attempt, Event, Kind};
 use crate::fit::{Cluster, RoomCache};
 use crate::meter::{Meter, Visit};
-use crate::model::{ApplicationId, Instant, NamespaceName, Pod, PodName, PodUid, Text, WorkloadId};
+use crate::model::{
+    ApplicationId, ClaimId, Instant, NamespaceName, Pod, PodName, PodUid, Text, WorkloadId,
+};
 use crate::si::{AllocationKey, FitClass, LocalFit, PendingReason, Request};
 pub use cache::SourceState;
 use cache::{Cache, ObjectId};
+use claims::{ClaimWrites, Refusal};
 use gangs::{Creation, GangView, Gangs, PodGroups};
 pub use link::Readiness;
 use link::{Link, Parts, Quirks, Role};
@@ -53,6 +57,7 @@ pub struct Lifecycle {
     queue: WorkQueue,
     pods: Pods,
     cache: Cache,
+    claims: ClaimWrites,
     gangs: Gangs,
     pod_groups: PodGroups,
     link: Link,
@@ -72,6 +77,7 @@ pub enum Work {
     FinishRecovery,
     Bind((Ticket, PodKey)),
     WriteVolume(PodKey),
+    WriteClaim(ClaimId),
     Remove(Target),
     CreatePlaceholder(ApplicationId),
 }
@@ -119,6 +125,10 @@ impl Lifecycle {
             let volume = volume.filter(|_| lists.first_incomplete(Kind::STORAGE).is_none());
             (self.pods.binds().first(limit).map(Work::Bind))
                 .or(volume.map(Work::WriteVolume))
+                .or_else(|| {
+                    let claim = self.claims.writes().first(limit);
+                    claim.filter(|_| self.cache.unlisted_devices().is_none()).map(Work::WriteClaim)
+                })
                 .or_else(|| self.removals.writes().first(limit).map(Work::Remove))
                 .or_else(|| self.gangs.creations().first(limit).map(Work::CreatePlaceholder))
                 .filter(|_| self.link.may_write(&self.cache))
@@ -157,6 +167,7 @@ impl Lifecycle {
             Lead | Follow | EngineConnected | EngineLost => {
                 if event == Lead {
                     cache.forget_lists();
+                    self.claims.lead(out.now());
                 }
                 let stays_leader = event != Follow && link.role() != Role::Following;
                 link.reset(event == Lead || stays_leader, event == EngineConnected, out);
@@ -175,7 +186,9 @@ impl Lifecycle {
                 cache.fail_list(kind, SourceState::Failed { cause, next_try }, out);
             }
             // Its objects have gone with its CRD.
-            SourceAbsent(kind) if Kind::WORKLOADS.contains(&kind) => {
+            SourceAbsent(kind)
+                if Kind::WORKLOADS.contains(&kind) || Kind::DEVICES.contains(&kind) =>
+            {
                 cache.start_list(kind, pods, out);
                 cache.finish_list(kind);
                 cache.fail_list(kind, SourceState::Absent, out);
@@ -193,6 +206,8 @@ impl Lifecycle {
             NamespaceGone(name) => cache.set_namespace(name, None, out),
             StorageSeen(object) => cache.set_storage(object.id(), Some(object), out),
             StorageGone(id) => cache.set_storage(id, None, out),
+            DraSeen(object) => cache.set_dra_object(object.id(), Some(object), out),
+            DraGone(id) => cache.set_dra_object(id, None, out),
             PolicySeen(it) => cache.see_policy(it, removals.disruptions().departures(), out),
             PolicyGone(id) => cache.forget(ObjectId::Policy(id), out),
             WorkloadSeen(id, status) => cache.set_workload(id, Some(status), out),
@@ -206,6 +221,10 @@ impl Lifecycle {
             }
             WriteAnswered { attempt, outcome } => {
                 self.answer(&attempt, Input::VolumeAnswered(attempt.serial, outcome))?
+            }
+            ClaimAnswered { claim, serial, outcome } => {
+                let refusal = self.claims.answered(claim.clone(), serial, outcome, out);
+                refusal.map_or(Ok(()), |refusal| self.claim_refused(&claim, refusal))?
             }
             EvictionAnswered { attempt, outcome } => {
                 let info = removals.answered(&attempt, outcome, pods, out);
@@ -246,6 +265,10 @@ impl Lifecycle {
                 let objection = cache.objection(&info)?;
                 self.update_pod(&info, Input::VolumeTurn(serial, objection))?.or_bug()?;
             }
+            Work::WriteClaim(id) => {
+                let risk = self.claims.write(id, pods, cache, out);
+                risk.into_iter().for_each(|(id, risk)| cache.set_unsettled(&id, risk));
+            }
             Work::Remove(target) => {
                 let info = self.removals.write(target, pods, out)?;
                 self.update_if_any(info, Input::Reconcile)?
@@ -262,6 +285,9 @@ impl Lifecycle {
             Task::ForgetDisruption(key) => self.removals.forget_disruption(key, self.out.now()),
             Task::RefreshSummaries => self.status.refresh_summaries(&mut self.out),
             Task::ExpireSummaries => self.status.expire_summaries(),
+            Task::WriteClaim(id) => self.claims.reconsider(&id, &self.cache),
+            Task::ForgetDeparture(claim, pod) => self.cache.forget_departure(&claim, &pod),
+            Task::EndTakeover => self.claims.end_takeover(self.out.now()),
             _ if !self.may_register() => self.queue.enqueue([task]),
             Task::Node(name) => self.link.sync_node(name, None, &self.cache, &mut self.out),
             Task::Application(id) => {
@@ -354,6 +380,18 @@ impl Lifecycle {
         self.update_if_any(info, input)
     }
 
+    fn claim_refused(
+        &mut self,
+        claim: &ClaimId,
+        Refusal { why, pods, settled }: Refusal,
+    ) -> Checked {
+        settled.inspect(|version| self.cache.settle(claim, version));
+        let mut input = |pod| {
+            self.update_if_any(self.pods.find(pod).cloned(), Input::ClaimRefused(why.clone()))
+        };
+        pods.iter().try_for_each(&mut input)
+    }
+
     fn update_if_any(&mut self, info: Option<Arc<PodInfo>>, input: Input) -> Checked {
         info.map_or(Ok(()), |info| self.update_pod(&info, input).map(drop))
     }
@@ -369,7 +407,8 @@ impl Lifecycle {
     fn follow(&mut self, change: &PodChange) -> Checked {
         self.out.meter().charge(Visit::Change, 1);
         status::announce_bound(change, view!(self), &mut self.out);
-        let charged = self.cache.charge(change, &self.pods);
+        let charged = self.cache.charge(change, &self.pods, &mut self.out);
+        self.claims.sync(change, &self.cache, self.link.role() == Role::Leading);
         self.gangs.count(change, &mut self.out);
         self.pod_groups.count(change, &mut self.out);
         self.link.sync(change, parts!(self), &mut self.out);
@@ -386,8 +425,14 @@ impl Lifecycle {
 
     fn wake(&mut self) {
         while let Some(change) = self.out.take_change() {
-            if let Change::ReplacementUnconfirmed(id, due) = &change {
-                self.gangs.ask_again_at(id, *due);
+            match &change {
+                Change::ReplacementUnconfirmed(id, due) => self.gangs.ask_again_at(id, *due),
+                Change::Listed(_) => {
+                    let risks = self.claims.fence(&self.pods, &self.cache, &mut self.out);
+                    risks.into_iter().for_each(|(id, risk)| self.cache.set_unsettled(&id, risk));
+                }
+                Change::ResourceClaim(id) => self.claims.reconsider(id, &self.cache),
+                _ => {}
             }
             self.status.follow(&change, &self.queue, &mut self.out);
             wake::wake(change, view!(self), &mut self.queue);
@@ -453,7 +498,7 @@ impl Lifecycle {
 
     /// Whether pods may be waiting for their turn to be bound.
     pub fn has_pods_in_line(&self) -> bool {
-        let has_binds = self.pods.binds().first(usize::MAX).is_some();
+        let has_binds = self.pods.binds().first(usize::MAX).is_some() || !self.claims.is_empty();
         has_binds || !self.cluster().plans().is_empty() || self.pod_groups.ids().next().is_some()
     }
 
@@ -470,8 +515,12 @@ impl Lifecycle {
     }
 
     pub fn is_empty(&self) -> bool {
-        let Self { out, queue, pods, cache, gangs, pod_groups, link, removals, status } = self;
-        let is_idle = queue.is_empty() && out.next_timer().is_none() && removals.is_empty();
+        let Self { out, queue, pods, cache, claims, gangs, pod_groups, link, removals, status } =
+            self;
+        let is_idle = queue.is_empty()
+            && claims.is_empty()
+            && out.next_timer().is_none()
+            && removals.is_empty();
         let has_no_gangs = gangs.is_empty() && pod_groups.is_empty();
         let has_no_objects = pods.is_empty() && cache.is_empty();
         is_idle && has_no_gangs && has_no_objects && link.is_empty() && status.is_empty()

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::link::{Link, Parts, Role};
-use super::pods::{BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
+use super::pods::{AssumedDevices, BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
 use crate::event::Kind;
-use crate::fit::{Cluster, VolumePlan};
+use crate::fit::{Cluster, DevicePlan, VolumePlan};
 use crate::model::{Instant, NodeName, Pod, PodUid, Text};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
@@ -51,6 +51,9 @@ impl Facts for PodFacts<'_> {
             Recovery => link.role() != Role::Leading,
             Storage if from.cache.unlisted_storage_for(pod).is_some() => true,
             Storage => self.cluster().unusable_claim(pod).is_some(),
+            Devices if !pod.needs_resource_claims() => false,
+            Devices if from.cache.unlisted_devices().is_some() => true,
+            Devices => self.cluster().devices().unusable_claim(pod).is_some(),
             Gang => from.gangs.blocks(own, link.quirks().needs_gang_alone),
             PodGroup => from.pod_groups.blocks(pod),
             Removal => removal.is_some(),
@@ -64,6 +67,10 @@ impl Facts for PodFacts<'_> {
 
     fn is_victim(&self) -> bool {
         self.0.link.allocations().victim(self.1.key).is_some()
+    }
+
+    fn devices(&self) -> &AssumedDevices {
+        &self.1.devices
     }
 
     fn next_ticket(&self) -> Ticket {
@@ -80,6 +87,9 @@ struct Answers<'a> {
     removals: &'a Removals,
     /// The last one, kept because each question about a gang or a victim differs little from the one before.
     dry_run: Option<ClusterDryRun>,
+    /// The one before that, if only one of the two is [at best](Assumed::is_at_best).
+    other_dry_run: Option<ClusterDryRun>,
+    is_at_best: bool,
 }
 
 #[derive(Default)]
@@ -94,12 +104,12 @@ struct ClusterDryRun {
     moved: BTreeMap<PodUid, Option<NodeName>>,
 }
 
-/// A pod's node, with the volumes that are assumed for it there.
-type Seat = Option<(NodeName, Option<VolumePlan>)>;
+/// A pod's node, with the volumes and devices that are assumed for it there.
+type Seat = Option<(NodeName, Option<VolumePlan>, Option<Arc<DevicePlan>>)>;
 
 impl ClusterDryRun {
     /// Takes back only as much of the last question as this one does not share.
-    fn assume(&mut self, class: FitClass, Assumed { parts, same }: Assumed<'_>, pods: &Pods) {
+    fn assume(&mut self, class: FitClass, Assumed { parts, same, .. }: Assumed<'_>, pods: &Pods) {
         let changes = parts.iter().copied().flatten();
         let further = self.changes.iter().skip(same).zip(changes.clone().skip(same));
         let mut shared = same + further.take_while(|(was, is)| was == is).count();
@@ -124,7 +134,8 @@ impl ClusterDryRun {
             });
             let undo = info.map(|it| (it.pod.clone(), self.unseat(&it.pod, it.phase.node())));
             if let Some(((pod, _), to)) = undo.as_ref().zip(to) {
-                self.seat(pod, Some((to.clone(), self.cluster.plan(pod, to))));
+                let devices = self.cluster.plan_devices(pod, to, Default::default()).map(Arc::new);
+                self.seat(pod, Some((to.clone(), self.cluster.plan(pod, to), devices)));
             }
             self.changes.push(change.clone());
             self.undo.push(undo);
@@ -138,11 +149,14 @@ impl ClusterDryRun {
         // A question cannot warn. The same bug does when the pod really leaves.
         self.cluster.remove_pod(pod, &node).unwrap_or_else(|bug| bug.report(drop));
         self.cluster.set_plan(&pod.uid, None);
-        Some((node, plan))
+        let devices = self.cluster.devices().plan_of(&pod.uid).cloned();
+        self.cluster.devices_mut().release(pod);
+        Some((node, plan, devices))
     }
 
     fn seat(&mut self, pod: &Arc<Pod>, seat: Seat) {
-        if let Some((node, plan)) = seat {
+        if let Some((node, plan, devices)) = seat {
+            self.cluster.devices_mut().hold(pod, devices);
             self.cluster.set_plan(&pod.uid, plan);
             self.cluster.add_pod(pod, &node);
             self.moved.insert(pod.uid.clone(), Some(node));
@@ -151,13 +165,21 @@ impl ClusterDryRun {
 }
 
 pub fn fit<'a>(view: View<'a>, removals: &'a Removals) -> impl LocalFit {
-    Answers { view, removals, dry_run: None }
+    Answers { view, removals, dry_run: None, other_dry_run: None, is_at_best: false }
 }
 
 impl Answers<'_> {
-    fn after(&mut self, class: FitClass, changes: Assumed<'_>) -> &Cluster {
+    fn after(&mut self, class: FitClass, mut changes: Assumed<'_>) -> &Cluster {
         let Parts { pods, cache, .. } = self.view.from;
-        let new = || ClusterDryRun { cluster: cache.cluster().clone(), ..Default::default() };
+        if std::mem::replace(&mut self.is_at_best, changes.is_at_best) != changes.is_at_best {
+            std::mem::swap(&mut self.dry_run, &mut self.other_dry_run);
+            changes.same = 0;
+        }
+        let new = || {
+            let mut cluster = cache.cluster().clone();
+            cluster.devices_mut().set_at_best(changes.is_at_best);
+            ClusterDryRun { cluster, ..Default::default() }
+        };
         let run = self.dry_run.get_or_insert_with(new);
         run.assume(class, changes, pods);
         &run.cluster
@@ -174,7 +196,11 @@ impl Fit for Answers<'_> {
         if changes.is_empty() {
             return self.view.from.cache.cluster().admitting(class, nodes);
         }
-        self.admitting_after(class, nodes, Assumed { parts: &[changes], same: 0 })
+        self.admitting_after(
+            class,
+            nodes,
+            Assumed { parts: &[changes], same: 0, is_at_best: false },
+        )
     }
 
     fn is_inert(&mut self, class: FitClass) -> bool {
@@ -195,6 +221,10 @@ impl Fit for Answers<'_> {
 impl LocalFit for Answers<'_> {
     fn may_prefer(&self, class: FitClass) -> bool {
         self.view.from.cache.cluster().may_prefer(class)
+    }
+
+    fn has_claims(&self) -> bool {
+        self.view.from.cache.cluster().devices().has_claims()
     }
 
     fn scores(

@@ -8,6 +8,7 @@ use crate::event::Kind;
 
 pub fn wake(change: Change, View { from, link, .. }: View<'_>, queue: &mut WorkQueue) {
     let every_pod_group = || from.pod_groups.ids().cloned().map(Task::PodGroup);
+    let every_node = || from.cache.cluster().nodes().map(|node| Task::Node(node.name.clone()));
     match change {
         Node(name) | NodeRejected(name) => queue.enqueue([Task::Node(name)]),
         // An unreadable pod is charged by the node's size, so a resize concerns the node's pods too.
@@ -18,6 +19,14 @@ pub fn wake(change: Change, View { from, link, .. }: View<'_>, queue: &mut WorkQ
         }
         Namespace(name) => queue.enqueue_all(InUnseenNamespace(name)),
         Storage(ids) => ids.into_iter().for_each(|id| queue.enqueue_all(UsingClaim(id))),
+        ResourceClaim(id) => queue.enqueue_all(UsingResourceClaim(id)),
+        DeviceClasses => queue.enqueue_all(UsingDevices),
+        DevicesOfNode(Some(name)) => queue.enqueue([Task::Node(name)]),
+        DevicesOfNode(None) => queue.enqueue(every_node()),
+        ReleaseEnded => queue.enqueue_all(AwaitingRelease),
+        Source(kind) | Listed(kind) if Kind::DEVICES.contains(&kind) => {
+            queue.enqueue_all(UsingDevices)
+        }
         PriorityClass(name) => queue.enqueue_all(InPriorityClass(name)),
         PriorityClassesListed => queue.enqueue_each(|it| matches!(it, InPriorityClass(_))),
         Workload(id) => {
@@ -46,7 +55,7 @@ pub fn wake(change: Change, View { from, link, .. }: View<'_>, queue: &mut WorkQ
         EngineConnected | EngineLost => {
             queue.enqueue_all(Classified);
             queue.reset_objects(matches!(change, EngineConnected));
-            queue.enqueue(from.cache.cluster().nodes().map(|node| Task::Node(node.name.clone())));
+            queue.enqueue(every_node());
             queue.enqueue(link.applications().ids().cloned().map(Task::Application));
             queue.enqueue(from.gangs.ids().cloned().map(Task::Gang).chain(every_pod_group()));
         }

@@ -54,9 +54,6 @@ pub(super) fn on_node(spec: &PodSpec<'_>) -> NodeConstraints {
 
 /// The first thing that the pod needs and that no filter checks.
 pub(super) fn unsupported_feature(spec: &PodSpec<'_>) -> Option<Text> {
-    if !spec.resource_claims.is_empty() {
-        return Some("resourceClaims (dynamic resource allocation)".into());
-    }
     if spec.workload_ref.is_some() {
         return Some("workloadRef; name a PodGroup in schedulingGroup".into());
     }
@@ -79,7 +76,7 @@ fn all<T: Ord>(field: &str, it: impl Iterator<Item = Result<T, String>>) -> Resu
 }
 
 /// `None` if it tolerates nothing that keeps pods away.
-fn toleration(listed: &raw::Toleration<'_>) -> Option<Toleration> {
+pub(super) fn toleration(listed: &raw::Toleration<'_>) -> Option<Toleration> {
     let effect = match listed.effect.given() {
         Some(effect) => Some(taint_effect(effect)?),
         None => None,

@@ -4,6 +4,7 @@
 //! values. An object that can be identified always decodes: a flaw in it affects that object alone.
 
 mod constraints;
+mod devices;
 mod gang;
 mod json;
 mod namespace;
@@ -31,11 +32,15 @@ mod workload;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::model::{Constraints, Labels, NodeConstraints, TaskMetadata, Text};
+use crate::model::{
+    ClaimSpec, Constraints, DeviceKind, Labels, NodeConstraints, ResourceName, TaskMetadata, Text,
+};
+pub(crate) use devices::ClaimPatch;
 use json::{Map, Str};
 pub use placeholder::PlaceholderSettings;
 pub use pod::unsupported_feature;
 use pool::{Names, Pool};
+pub(crate) use quantity::exact as exact_quantity;
 pub use quantity::{QuantityError, parse_quantity};
 pub use selector::check_label_key;
 
@@ -50,7 +55,10 @@ pub struct Decoder {
     has_all_events: bool,
     other_scheduler_names: Vec<Text>,
     topology_levels: Vec<Text>,
+    device_resources: Vec<(Text, ResourceName)>,
     names: Names,
+    device_kinds: Pool<Arc<DeviceKind>>,
+    claim_specs: Pool<Arc<ClaimSpec>>,
     labels: Pool<Labels>,
     constraints: Pool<Arc<Constraints>>,
     node_constraints: Pool<Arc<NodeConstraints>>,
@@ -86,6 +94,12 @@ impl Decoder {
     #[must_use]
     pub fn with_topology_levels(self, topology_levels: Vec<Text>) -> Self {
         Self { topology_levels, ..self }
+    }
+
+    /// The resources under which devices count, each after the name of a class, or after `class/capacity`.
+    #[must_use]
+    pub fn with_device_resources(self, device_resources: Vec<(Text, ResourceName)>) -> Self {
+        Self { device_resources, ..self }
     }
 
     fn shared<T: From<Text>>(&mut self, name: &str) -> T {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::devices::{COUNTED_DEVICES, stands_for_devices};
 use super::gang::{LONGEST_COPY, POLICY_PARAMETERS, TASK_GROUPS};
 use super::selector::is_name;
 use super::task_metadata::{ALLOW_PREEMPTION, APPLICATION, PULL_SECRETS, QUEUE, USER_INFO};
 use super::topology::{PREFERRED, REQUIRED};
-use crate::model::{Placeholder, Resources, TaskMetadata};
+use crate::model::{Placeholder, ResourceName, Resources, TaskMetadata, narrow};
 
 /// What YuniKorn's `service.placeholder…` settings choose.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,12 +19,20 @@ pub struct PlaceholderSettings {
     pub run_as_user: Option<u32>,
     pub run_as_group: Option<u32>,
     pub fs_group: Option<u32>,
+    /// The names that the settings give to device classes. No kubelet has these, so a placeholder does not ask for them.
+    pub device_resources: Vec<ResourceName>,
 }
 
 impl Default for PlaceholderSettings {
     fn default() -> Self {
         let image = "registry.k8s.io/pause:3.7".into();
-        Self { image, run_as_user: None, run_as_group: None, fs_group: None }
+        Self {
+            image,
+            run_as_user: None,
+            run_as_group: None,
+            fs_group: None,
+            device_resources: Vec::new(),
+        }
     }
 }
 
@@ -59,7 +68,16 @@ impl PlaceholderSettings {
         }
         let secrets = task.application_tags.get(PULL_SECRETS);
         let secrets = secrets.into_iter().flat_map(|names| names.as_str().split(','));
-        let resources = quantities(&group.resources);
+        let devices = group.resources.iter();
+        let devices =
+            devices.filter(|(it, _)| stands_for_devices(it, self.device_resources.iter()));
+        let devices =
+            Resources::from_iter(devices.map(|(it, amount)| (it.clone(), narrow(amount))));
+        annotations.remove(COUNTED_DEVICES);
+        annotations.extend(
+            (!devices.is_zero()).then(|| (COUNTED_DEVICES.into(), json!(devices).to_string())),
+        );
+        let resources = quantities(&group.resources.minus(&devices));
         let pod = json!({
             "apiVersion": "v1",
             "kind": "Pod",
@@ -130,7 +148,7 @@ fn quantities(resources: &Resources) -> Strings {
     let quantities = resources.iter().filter_map(|(name, amount)| match name.as_str() {
         "pods" => None,
         "vcore" => Some(("cpu".into(), format!("{amount}m"))),
-        other => Some((other.into(), name.quantity(crate::model::narrow(amount)))),
+        other => Some((other.into(), name.quantity(narrow(amount)))),
     });
     quantities.collect()
 }

@@ -30,6 +30,8 @@ impl Decoder {
         }
         let total = || request::total(pod, &mut self.names).map_err(Text::message);
         let request = fault.map_or_else(total, Err);
+        let request = request.map_or_else(|cause| Request::Unreadable { cause }, Request::Exact);
+        let is_placeholder = task.as_ref().is_some_and(|it| it.is_placeholder);
         let nominated =
             status.nominated_node_name.given().filter(|_| !is_own && spec.node_name.is_empty());
         let mut conditions = status.conditions.iter().filter(|_| is_own && !needs_node);
@@ -54,7 +56,8 @@ impl Decoder {
             is_static: metadata.annotations.mirror.is_some()
                 || metadata.owner_references.iter().any(|owner| owner.kind == "Node"),
             priority: spec.priority,
-            request: request.map_or_else(|cause| Request::Unreadable { cause }, Request::Exact),
+            devices: self.pod_devices(pod, &request, is_placeholder),
+            request,
             constraints: self.constraints.share(constraints.into()),
             submission: task.map(|task| self.task_metadata.share(task.into())),
             saved: saved

@@ -31,6 +31,15 @@ pub fn parse_quantity(resource: &str, quantity: &str) -> Result<i64, QuantityErr
     Nanos::parse(quantity)?.round_up(resource)
 }
 
+/// Not rounded, and with its sign. Any two such quantities can be added.
+pub(crate) fn exact(quantity: &str) -> Result<crate::model::Quantity, QuantityError> {
+    const LARGEST: u128 = 1 << 96;
+    let unsigned = quantity.strip_prefix('-').filter(|rest| !rest.starts_with(['+', '-']));
+    let Nanos(nanos) = Nanos::parse(unsigned.unwrap_or(quantity))?;
+    let nanos = (nanos <= LARGEST).then_some(nanos as i128).ok_or(QuantityError::TooLarge)?;
+    Ok(crate::model::Quantity(if unsigned.is_some() { -nanos } else { nanos }))
+}
+
 /// Kubernetes' name for a resource, as the model spells it.
 pub(super) fn model_name(resource: &str) -> &str {
     if resource == "cpu" { "vcore" } else { resource }

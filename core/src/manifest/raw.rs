@@ -82,6 +82,8 @@ objects! {
         volcano_task: Str<'a>,
         #[serde(rename = "alicorn/saved-state")]
         saved_state: Str<'a>,
+        #[serde(rename = "alicorn/devices")]
+        devices: Str<'a>,
         #[serde(rename = "kubernetes.io/config.mirror")]
         mirror: Presence,
     }
@@ -116,9 +118,14 @@ objects! {
         scheduling_gates: Vec<Named<'a>>,
         image_pull_secrets: Vec<Named<'a>>,
         volumes: Vec<PodVolume<'a>>,
-        resource_claims: Vec<IgnoredAny>,
+        resource_claims: Vec<PodClaim<'a>>,
         scheduling_group: Option<SchedulingGroup<'a>>,
         workload_ref: Presence,
+    }
+
+    PodClaim {
+        name: Str<'a>,
+        resource_claim_name: Str<'a>,
     }
 
     SchedulingGroup {
@@ -224,6 +231,7 @@ objects! {
     PodStatus {
         phase: Str<'a>,
         nominated_node_name: Str<'a>,
+        resource_claim_statuses: Vec<PodClaim<'a>>,
         conditions: Vec<Condition<'a>>,
         // Kubernetes 1.32 says here what later versions say in the `PodResizePending` condition.
         resize: Str<'a>,

@@ -61,7 +61,12 @@ names! {
     VolumeName,
     VolumeUid,
     StorageClassName,
-    /// A CSI driver, or any other provisioner.
+    DeviceClassName,
+    /// Of a ResourceSlice.
+    SliceName,
+    /// Within its pool.
+    DeviceName,
+    /// A CSI driver, any other provisioner, or a DRA driver.
     DriverName,
     /// Names one state of an object. Two versions can be told apart, but not ordered.
     ResourceVersion,

@@ -1,6 +1,7 @@
 //! Small parsed forms of Kubernetes objects: only what scheduling reads.
 
 mod constraints;
+mod devices;
 mod gang;
 mod ids;
 mod labels;
@@ -19,11 +20,19 @@ pub use constraints::{
     Constraints, GangTopology, HostPort, NodeConstraints, NodeTerm, PodMatcher, PodTerm, Spread,
     Taint, TaintEffect, Toleration,
 };
+pub(crate) use devices::{
+    AllocationResult, Attribute, Capacity, ClaimSpec, Consumer, DeviceAllocation, DeviceClass,
+    DeviceConstraint, DeviceKind, DeviceRequest, Dra, MOST_DEVICES, NodeAccess, PodClaim,
+    PodDevices, PoolId, Quantities, Quantity, RequestPolicy, ResourceClaim, ResourceSlice,
+    SliceDevice, without_domain,
+};
+pub use devices::{DraId, DraObject};
 pub use gang::{Placeholder, TaskGroup, TaskGroups};
+pub(crate) use ids::DeviceName;
 pub use ids::{
-    ApplicationId, BudgetName, ClaimName, ClaimUid, DriverName, NamespaceName, NodeName, NodeUid,
-    PodName, PodUid, PriorityClassName, QueuePath, ResourceName, ResourceVersion, StorageClassName,
-    VolumeName, VolumeUid,
+    ApplicationId, BudgetName, ClaimName, ClaimUid, DeviceClassName, DriverName, NamespaceName,
+    NodeName, NodeUid, PodName, PodUid, PriorityClassName, QueuePath, ResourceName,
+    ResourceVersion, SliceName, StorageClassName, VolumeName, VolumeUid,
 };
 pub use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Namespace, Node};

@@ -7,8 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplicationId, Constraints, Instant, Labels, NamespaceName, NodeName, PodName, PodUid,
-    PriorityClassName, Resources, SavedState, TaskGroups, Text, UnixSeconds, WorkloadId,
+    ApplicationId, Constraints, Instant, Labels, NamespaceName, NodeName, PodClaim, PodDevices,
+    PodName, PodUid, PriorityClassName, Resources, SavedState, TaskGroups, Text, UnixSeconds,
+    WorkloadId,
 };
 
 /// What a kubelet may need after a grace period to have the pod removed, and what clocks may differ by.
@@ -57,9 +58,20 @@ pub struct Pod {
     pub submission: Option<Arc<TaskMetadata>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saved: Option<Arc<SavedState>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) devices: Option<Arc<PodDevices>>,
 }
 
 impl Pod {
+    /// Its ResourceClaims, as far as they have names.
+    pub(crate) fn resource_claims(&self) -> &[PodClaim] {
+        self.devices.as_ref().map_or(&[], |it| &it.claims)
+    }
+
+    pub(crate) fn needs_resource_claims(&self) -> bool {
+        self.devices.as_ref().is_some_and(|it| !it.claims.is_empty() || it.awaited.is_some())
+    }
+
     /// Without the one by which the members of its gang find it.
     pub(crate) fn real_labels(&self) -> Labels {
         if self.constraints.required_topology().is_none() {

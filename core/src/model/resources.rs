@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::ResourceName;
+use super::{DeviceClass, ResourceName};
 
 /// Millicores for `vcore`, whole units for the rest.
 ///
@@ -18,9 +18,13 @@ static COMMON: LazyLock<[ResourceName; 3]> =
     LazyLock::new(|| ["vcore".into(), "memory".into(), "pods".into()]);
 
 impl ResourceName {
-    /// As Kubernetes defines it: the name has a domain, which is not Kubernetes' own.
+    /// As Kubernetes defines it: the name has a domain, which is not Kubernetes' own. Or it stands for a device class.
     pub(crate) fn is_extended(&self) -> bool {
-        self.as_str().split_once('/').is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io"))
+        self.as_str().starts_with(DeviceClass::RESOURCE_PREFIX)
+            || self
+                .as_str()
+                .split_once('/')
+                .is_some_and(|(domain, _)| !domain.ends_with("kubernetes.io"))
     }
 
     /// An amount of this resource, as queues.yaml would spell it.

@@ -1,5 +1,6 @@
 //! An engine's questions about fit.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -46,25 +47,39 @@ pub(crate) struct Assumed<'a> {
     pub parts: &'a [&'a [DryRunChange]],
     /// At least this many of the first changes are those of the last dry run.
     pub same: usize,
+    /// The devices of every pod that is expected to leave count as free.
+    pub is_at_best: bool,
 }
 
 /// How well a node meets a pod's soft constraints, beside the nodes that it was compared with.
 #[derive(Clone, Copy)]
 pub(crate) struct Score {
     pub points: i64,
-    /// No node of the cluster would get more.
+    /// How much more of its shareable devices would be of no use. It decides between equal points.
+    pub fragmentation: i64,
+    /// No node that is worth looking for would do better.
     pub is_ideal: bool,
 }
 
 impl Score {
     /// For a pod to which all nodes are the same.
-    pub const EQUAL: Self = Self { points: 0, is_ideal: true };
+    pub const EQUAL: Self = Self { points: 0, fragmentation: 0, is_ideal: true };
+
+    /// The least is best.
+    pub fn rank(self) -> (Reverse<i64>, i64) {
+        (Reverse(self.points), self.fragmentation)
+    }
 }
 
 /// What only a shim in the engine's own process can tell. Each default is always safe.
 pub(crate) trait LocalFit: Fit {
     /// `false` if all nodes have the same [`Score`] for every pod of the class.
     fn may_prefer(&self, _class: FitClass) -> bool {
+        false
+    }
+
+    /// Whether [`Assumed::is_at_best`] can make a difference.
+    fn has_claims(&self) -> bool {
         false
     }
 

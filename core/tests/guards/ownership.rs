@@ -12,7 +12,7 @@ use regex_lite::Regex;
 
 /// Each folder's modules. One may import only those before it, and none may import the folder's own `mod.rs`.
 const LAYERS: [(&str, &str); 2] = [
-    ("lifecycle", "work pods cache gangs link removals view status wake"),
+    ("lifecycle", "work pods cache claims gangs link removals view status wake"),
     (
         "engine",
         "config ledger victim_cost slice filters pending decision partition set_aside room dry_run actions history report",

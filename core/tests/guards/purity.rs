@@ -12,6 +12,7 @@ const ALLOWED: &[&str] = &[
     "libm",
     "proptest",
     "regex-lite",
+    "semver",
     "serde",
     "serde-saphyr",
     "serde_json",

@@ -47,7 +47,7 @@ impl Lab {
         Self::start_with(Vec::new())
     }
 
-    /// The same, with more flags for the API server.
+    /// The same, with more flags for the API server. The other programs get its `--feature-gates` too.
     pub fn start_with(api_server_flags: Vec<String>) -> Result<Self> {
         let (cleanup, directory) = Cleanup::with_directory()?;
         let credentials = Credentials::generate(&directory)?;
@@ -134,6 +134,7 @@ impl Lab {
         command
             .arg(path_flag("--kubeconfig", &self.kubeconfig(User::Admin, &self.url())?))
             .arg(format!("--controllers={}", names.join(",")))
+            .args(self.feature_gates())
             .args(["--secure-port=0", "--leader-elect=false", "--v=1"]);
         let log = self.new_file("kube-controller-manager", "log");
         let mut process = Process::spawn(&mut command, log)?;
@@ -166,8 +167,12 @@ impl Lab {
         let path = self.new_file("kube-scheduler", "json");
         fs::write(&path, config.to_string())?;
         let mut command = server_command("kube-scheduler")?;
-        command.arg(path_flag("--config", &path)).arg("--secure-port=0");
+        command.arg(path_flag("--config", &path)).arg("--secure-port=0").args(self.feature_gates());
         Ok(command)
+    }
+
+    fn feature_gates(&self) -> impl Iterator<Item = &String> {
+        self.api_server_flags.iter().filter(|flag| flag.starts_with("--feature-gates="))
     }
 
     /// Crashes the API server. Its objects survive in etcd; the history that it keeps for watches

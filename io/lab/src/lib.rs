@@ -23,6 +23,7 @@ mod container;
 mod control_plane;
 mod credentials;
 mod daemon;
+pub mod devices;
 mod engine;
 mod image;
 mod kubelet;

@@ -19,6 +19,9 @@ pub fn decode(kind: Kind, decoder: &mut Decoder, json: &str) -> Result<Event, St
         Kind::CsiDrivers => decoder.csi_driver(json).map(Event::StorageSeen),
         Kind::StorageCapacities => decoder.storage_capacity(json).map(Event::StorageSeen),
         Kind::VolumeAttachments => decoder.attachment(json).map(Event::StorageSeen),
+        Kind::DeviceClasses | Kind::ResourceSlices | Kind::ResourceClaims => {
+            decoder.dra_object(kind, json).map(Event::DraSeen)
+        }
         Kind::PriorityClasses => decoder.priority_class(json).map(Event::PolicySeen),
         Kind::Budgets => decoder.budget(json).map(Event::PolicySeen),
         Kind::PodGroups | Kind::VolcanoPodGroups | Kind::KubernetesPodGroups => {

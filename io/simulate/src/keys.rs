@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use alicorn_core::manifest::{Decoder, PlaceholderSettings, check_label_key};
-use alicorn_core::model::Text;
+use alicorn_core::model::{ResourceName, Text};
 use tracing_core::LevelFilter;
 
 use crate::{ConfigMap, queue_file};
@@ -15,6 +15,7 @@ const UNIQUE_IDS: &str = "admissionController.filtering.generateUniqueAppId";
 const NO_GANGS: &str = "service.disableGangScheduling";
 const ALL_EVENTS: &str = "alicorn.allPodEvents";
 const TOPOLOGY_LEVELS: &str = "alicorn.topologyLevels";
+const DEVICE_RESOURCES: &str = "alicorn.deviceResources";
 const PLACEHOLDER_IMAGE: &str = "service.placeholderImage";
 const PLACEHOLDER_USER: &str = "service.placeholderRunAsUser";
 const PLACEHOLDER_GROUP: &str = "service.placeholderRunAsGroup";
@@ -30,6 +31,7 @@ const READ_AT_START: &[&str] = &[
     NO_GANGS,
     ALL_EVENTS,
     TOPOLOGY_LEVELS,
+    DEVICE_RESOURCES,
     PLACEHOLDER_IMAGE,
     PLACEHOLDER_USER,
     PLACEHOLDER_GROUP,
@@ -43,6 +45,7 @@ pub struct Keys {
     ignores_gangs: bool,
     has_all_events: bool,
     topology_levels: Vec<Text>,
+    device_resources: Vec<(Text, ResourceName)>,
     pub placeholders: PlaceholderSettings,
     pub reloads: bool,
     pub log_level: Option<LevelFilter>,
@@ -82,6 +85,7 @@ impl Keys {
             ignores_gangs: parse(maps, NO_GANGS, boolean)?.unwrap_or(false),
             has_all_events: parse(maps, ALL_EVENTS, boolean)?.unwrap_or(false),
             topology_levels: parse(maps, TOPOLOGY_LEVELS, label_keys)?.unwrap_or_default(),
+            device_resources: parse(maps, DEVICE_RESOURCES, device_resources)?.unwrap_or_default(),
             reloads: parse(maps, RELOADS, boolean)?.unwrap_or(true),
             ..Self::default()
         };
@@ -89,6 +93,8 @@ impl Keys {
         if let Some(image) = text(PLACEHOLDER_IMAGE)? {
             placeholders.image = image;
         }
+        placeholders.device_resources =
+            keys.device_resources.iter().map(|(_, it)| it.clone()).collect();
         placeholders.run_as_user = parse(maps, PLACEHOLDER_USER, id)?.flatten();
         placeholders.run_as_group = parse(maps, PLACEHOLDER_GROUP, id)?.flatten();
         placeholders.fs_group = parse(maps, PLACEHOLDER_FS_GROUP, id)?.flatten();
@@ -116,6 +122,7 @@ impl Keys {
         let decoder = Decoder::default().ignoring_gangs(self.ignores_gangs);
         let decoder = decoder.with_all_events(self.has_all_events);
         let decoder = decoder.with_topology_levels(self.topology_levels.clone());
+        let decoder = decoder.with_device_resources(self.device_resources.clone());
         let decoder = decoder
             .with_scheduler_names(names.others.iter().map(|it| it.as_str().into()).collect());
         decoder.with_unique_application_ids(self.has_unique_application_ids)
@@ -185,8 +192,31 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 }
 
 /// Separated by commas or white space.
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', ' ', '\t', '\r', '\n']).filter(|it| !it.is_empty())
+}
+
+/// Each is `class=resource`, or `class/capacity=resource`.
+fn device_resources(text: &str) -> Result<Vec<(Text, ResourceName)>, String> {
+    let text = Vec::from_iter(text.split('=').map(str::trim)).join("=");
+    let mut all = BTreeMap::new();
+    for item in items(&text) {
+        let pair = item.split_once('=').filter(|(class, _)| !class.is_empty());
+        let (class, resource) =
+            pair.ok_or_else(|| format!("`{item:.80}` is not CLASS=RESOURCE"))?;
+        if !resource.contains('/') || check_label_key(resource).is_err() {
+            return Err(format!(
+                "`{resource:.80}` is not an extended resource, such as example.com/gpu"
+            ));
+        } else if all.insert(class.into(), resource.into()).is_some() {
+            return Err(format!("`{class:.80}` is listed twice"));
+        }
+    }
+    Ok(all.into_iter().collect())
+}
+
 fn label_keys(text: &str) -> Result<Vec<Text>, String> {
-    let keys = Vec::from_iter(text.split([',', ' ', '\t', '\r', '\n']).filter(|it| !it.is_empty()));
+    let keys = Vec::from_iter(items(text));
     if keys.len() > MOST_LEVELS {
         return Err(format!("it has more than {MOST_LEVELS} levels"));
     }
@@ -259,6 +289,24 @@ mod tests {
             (true, "mine", [Some(1), None, Some(3)])
         );
         assert!(read(json!({ PLACEHOLDER_USER: "-1" })).unwrap_err().contains(PLACEHOLDER_USER));
+    }
+
+    #[test]
+    fn device_classes_get_the_names_of_extended_resources() {
+        let read = |text: &str| {
+            read(json!({ DEVICE_RESOURCES: text })).map(|it| format!("{:?}", it.device_resources))
+        };
+        assert_eq!(
+            read("b = x.io/gpu,\r\n a/memory=x.io/m\n").unwrap(),
+            r#"[("a/memory", "x.io/m"), ("b", "x.io/gpu")]"#
+        );
+        for (text, cause) in [
+            ("a", "CLASS=RESOURCE"),
+            ("a=cpu", "extended resource"),
+            ("a=x.io/a a=x.io/b", "twice"),
+        ] {
+            assert!(read(text).unwrap_err().contains(cause), "{text}");
+        }
     }
 
     #[test]

@@ -12,7 +12,6 @@ use tracing::debug;
 use super::api::{Api, READ_LIMIT, Success, WRITE_LIMIT, pods_in};
 use super::api_health::{Impact, Right};
 use super::failure::Failure;
-use super::write_fence::Fenced;
 use crate::daemon::{Inbox, Input};
 
 const BIND: Right = Right::new("create", "pods/binding");
@@ -119,12 +118,7 @@ fn bind_outcome(response: Result<Success, Failure>) -> BindOutcome {
         Ok(Success { code: 201, .. }) => BindOutcome::Assigned,
         Ok(Success { code, .. }) => BindOutcome::Unknown(format!("unexpected HTTP {code}").into()),
         Err(failure) if failure.says(409, "is already assigned to node") => BindOutcome::Assigned,
-        Err(
-            failure @ (Failure::Unsent(_)
-            | Failure::Throttled { .. }
-            | Failure::NotLeader(Fenced::BeforeSending)
-            | Failure::Status { code: 400..500, .. }),
-        ) => BindOutcome::Refused(failure.to_string().into()),
+        Err(failure) if failure.did_nothing() => BindOutcome::Refused(failure.to_string().into()),
         Err(failure) => BindOutcome::Unknown(failure.to_string().into()),
     }
 }
@@ -149,6 +143,7 @@ fn read_outcome(pod: &PodRef, response: Result<Success, Failure>) -> Result<Read
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::write_fence::Fenced;
 
     fn status(code: u16, message: &str) -> Result<Success, Failure> {
         Err(Failure::from_response(code, json!({ "message": message }).to_string().as_bytes()))

@@ -57,6 +57,17 @@ impl Failure {
         matches!(self, Self::Unsent(_) | Self::Unanswered(_) | Self::Status { code: 500.., .. })
     }
 
+    /// The request has certainly had no effect.
+    pub fn did_nothing(&self) -> bool {
+        matches!(
+            self,
+            Self::Unsent(_)
+                | Self::Throttled { .. }
+                | Self::NotLeader(Fenced::BeforeSending)
+                | Self::Status { code: 400..500, .. }
+        )
+    }
+
     pub fn silence(limit: Duration) -> Self {
         Self::Unanswered(format!("no answer in {} s", limit.as_secs()))
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use alicorn_core::Event::{self, PolicyGone, StorageGone, WorkloadGone};
+use alicorn_core::Event::{self, DraGone, PolicyGone, StorageGone, WorkloadGone};
 use alicorn_core::Kind;
 use alicorn_core::manifest::Decoder;
-use alicorn_core::model::{ClaimId, PolicyId, StorageId};
+use alicorn_core::model::{ClaimId, DraId, PolicyId, StorageId};
 use alicorn_simulate::decode;
 use tracing::warn;
 
@@ -41,6 +41,9 @@ const OPTIONAL: &[(Kind, &str, &[&str], &str)] = &[
         "podgroups",
     ),
     (Kind::SparkApplications, "sparkoperator.k8s.io", &["v1beta2"], "sparkapplications"),
+    (Kind::DeviceClasses, "resource.k8s.io", &["v1"], "deviceclasses"),
+    (Kind::ResourceSlices, "resource.k8s.io", &["v1"], "resourceslices"),
+    (Kind::ResourceClaims, "resource.k8s.io", &["v1"], "resourceclaims"),
 ];
 
 /// The counterpart of [`decode`], for an object that has been deleted.
@@ -59,6 +62,9 @@ fn gone(kind: Kind, object: &Metadata) -> Result<Event, String> {
         Kind::VolumeAttachments => StorageGone(StorageId::Attachment(object.name())),
         Kind::PriorityClasses => PolicyGone(PolicyId::PriorityClass(object.name())),
         Kind::Budgets => PolicyGone(PolicyId::Budget(namespace, object.name())),
+        Kind::DeviceClasses => DraGone(DraId::Class(object.name())),
+        Kind::ResourceSlices => DraGone(DraId::Slice(object.name())),
+        Kind::ResourceClaims => DraGone(DraId::Claim(ClaimId { namespace, name: object.name() })),
         Kind::PodGroups
         | Kind::SparkApplications
         | Kind::VolcanoPodGroups
@@ -148,7 +154,7 @@ impl Observer for Forwarder {
         self.detector.iter_mut().for_each(|detector| detector.observe(&event));
         // The status writer goes first, so that it knows every pod for which the core may set a condition.
         self.status_writer.observe(&event, json);
-        if self.optional.is_some() && self.kind != Kind::SparkApplications {
+        if Kind::WORKLOADS.contains(&self.kind) && self.kind != Kind::SparkApplications {
             self.pod_groups.observe(&event, json);
         }
         let is_update = matches!(change, Change::Updated(_));
@@ -169,7 +175,7 @@ impl Observer for Forwarder {
     async fn list_failed(&mut self, cause: Option<String>, next_try_in: Duration) {
         let kind = self.kind;
         let failed = |cause: String| Event::SourceFailed { kind, cause: cause.into(), next_try_in };
-        if Kind::SOURCES.contains(&kind) {
+        if Kind::SOURCES.contains(&kind) || Kind::DEVICES.contains(&kind) {
             self.inbox.send(Input::Event(cause.map_or(Event::SourceAbsent(kind), failed))).await;
         }
     }
@@ -181,8 +187,8 @@ mod tests {
 
     #[test]
     fn every_required_kind_is_watched() {
-        for kind in
-            Kind::REQUIRED.iter().chain(Kind::STORAGE).chain(Kind::POLICIES).chain(Kind::WORKLOADS)
+        for kind in &[Kind::REQUIRED, Kind::STORAGE, Kind::DEVICES, Kind::POLICIES, Kind::WORKLOADS]
+            .concat()
         {
             let mut all = WATCHED.iter().map(|it| it.0).chain(OPTIONAL.iter().map(|it| it.0));
             assert!(all.any(|watched| watched == *kind), "{kind:?}");

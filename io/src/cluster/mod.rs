@@ -3,6 +3,7 @@
 mod api;
 mod api_health;
 mod binds;
+mod claims;
 mod client;
 mod credentials;
 mod election;
@@ -28,6 +29,7 @@ mod write_fence;
 pub(crate) use api::{Api, Backoff};
 pub(crate) use api_health::Impact;
 pub(crate) use binds::Binds;
+pub(crate) use claims::ClaimWrites;
 pub(crate) use election::{Holder, LeaderElector};
 pub(crate) use evictions::Evictions;
 pub(crate) use handover::YuniKornDetector;

@@ -12,7 +12,8 @@ use super::Input;
 use super::clock::Clock;
 use super::decision_log::DecisionLog;
 use crate::cluster::{
-    Binds, Evictions, KubeEvent, Placeholders, PodGroupWriter, StatusWriter, VolumeWrites,
+    Binds, ClaimWrites, Evictions, KubeEvent, Placeholders, PodGroupWriter, StatusWriter,
+    VolumeWrites,
 };
 use crate::grpc::RequestSender;
 use crate::live_metrics::LiveMetrics;
@@ -27,6 +28,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Driver {
     pub binds: Binds,
     pub volumes: VolumeWrites,
+    pub claims: ClaimWrites,
     pub evictions: Evictions,
     pub placeholders: Placeholders,
     pub status_writer: StatusWriter,
@@ -133,6 +135,7 @@ impl Driver {
             }
             Effect::ReadPod { attempt, pod } => self.binds.read(attempt, pod),
             Effect::WriteVolume { attempt, write } => self.volumes.send(attempt, write),
+            Effect::WriteClaim(write) => self.claims.send(write),
             Effect::MarkDisrupted { attempt, pod, message } => {
                 self.evictions.mark(attempt, pod, &message)
             }

@@ -26,8 +26,8 @@ use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::cli::RunOptions;
 use crate::cluster::{
-    self, Api, Binds, Evictions, LastGood, LeaderElector, Placeholders, PodGroupWriter,
-    QueueSettings, StatusWriter, VolumeWrites, WriteFence, YuniKornDetector,
+    self, Api, Binds, ClaimWrites, Evictions, LastGood, LeaderElector, Placeholders,
+    PodGroupWriter, QueueSettings, StatusWriter, VolumeWrites, WriteFence, YuniKornDetector,
 };
 use crate::grpc::RemoteEngine;
 use crate::recording::Recorder;
@@ -113,6 +113,7 @@ async fn serve(options: RunOptions) -> Result<()> {
     let driver = Driver {
         binds: binds.clone(),
         volumes: VolumeWrites { api: api.clone(), inbox: inbox.clone() },
+        claims: ClaimWrites { api: api.clone(), inbox: inbox.clone() },
         evictions: Evictions { api: api.clone(), inbox: inbox.clone() },
         placeholders: placeholders.clone(),
         status_writer: status_writer.clone(),

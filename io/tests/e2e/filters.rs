@@ -76,10 +76,10 @@ fn a_host_port_has_one_user_on_each_node() {
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn a_pod_with_an_unsupported_constraint_waits_and_says_so() {
     let cluster = Cluster::start([node("n1", "1")]);
-    let claims = json!([{"name": "gpu", "resourceClaimName": "some-gpu"}]);
+    let volumes = json!([{"name": "disk", "cinder": {"volumeID": "v"}}]);
 
-    cluster.create(pod("claimant", "1").spec("resourceClaims", claims));
-    cluster.assert_waits("claimant", "Unsupported", &["resourceClaims"]);
+    cluster.create(pod("claimant", "1").spec("volumes", volumes));
+    cluster.assert_waits("claimant", "Unsupported", &["cinder"]);
 
     cluster.create(pod("plain", "1"));
     assert_eq!(cluster.node_of("plain"), "n1");

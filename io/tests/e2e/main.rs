@@ -14,6 +14,7 @@ mod chart;
 mod clients;
 mod conformance;
 mod contention;
+mod devices;
 mod engines;
 mod failover;
 mod faults;

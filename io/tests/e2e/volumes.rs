@@ -3,11 +3,10 @@
 use alicorn_lab::{PATIENCE, wait_for};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Ledger, Manifest, eventually, node, pod};
+use crate::harness::{Cluster, Ledger, Manifest, node, pod};
 
 const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
 const VOLUMES: &str = "/api/v1/persistentvolumes";
-const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/alicorn";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const IDLE: Ledger = Ledger { capacity: 4000, own: 0, foreign: 0 };
 
@@ -70,7 +69,7 @@ fn the_provisioner_can_send_a_pod_elsewhere() {
 #[ignore = "needs a control plane: run `cargo lab test`"]
 fn f4_a_refused_volume_write_frees_the_node_and_the_volume() {
     let mut cluster = start([volume("only", "local", "1Gi", "n1")]);
-    let rules = withhold(&cluster, "persistentvolumes", "patch");
+    let rules = cluster.withhold("persistentvolumes", "patch");
 
     cluster.create(claim("a", "local", "1Gi"));
     cluster.create(user("refused", "a"));
@@ -82,7 +81,7 @@ fn f4_a_refused_volume_write_frees_the_node_and_the_volume() {
     cluster.create(claim("b", "local", "1Gi"));
     cluster.create(user("next", "b"));
     cluster.assert_waits("next", "SchedulerError", &["volume write failed"]);
-    cluster.api().patch(ROLE, &rules).unwrap();
+    cluster.restore(&rules);
     assert_eq!(cluster.node_of("next"), "n1");
     assert_eq!(get(&cluster, CLAIMS, "b")["spec"]["volumeName"], "only");
 }
@@ -92,7 +91,7 @@ fn f4_a_refused_volume_write_frees_the_node_and_the_volume() {
 fn f4_a_refused_bind_frees_the_node_and_the_bound_volume_keeps_the_pod() {
     let mut cluster =
         start([volume("v1", "local", "1Gi", "n1"), volume("v2", "local", "1Gi", "n2")]);
-    let rules = withhold(&cluster, "pods/binding", "create");
+    let rules = cluster.withhold("pods/binding", "create");
 
     cluster.create(claim("c", "local", "1Gi"));
     cluster.create(user("p", "c"));
@@ -101,7 +100,7 @@ fn f4_a_refused_bind_frees_the_node_and_the_bound_volume_keeps_the_pod() {
     let (home, spare) = if bound == "v1" { ("n1", "v2") } else { ("n2", "v1") };
     cluster.assert_ledger(home, IDLE);
 
-    cluster.api().patch(ROLE, &rules).unwrap();
+    cluster.restore(&rules);
     assert_eq!(cluster.node_of("p"), home);
     assert_eq!(get(&cluster, VOLUMES, spare)["spec"]["claimRef"], Value::Null);
 }
@@ -195,26 +194,4 @@ fn provision(cluster: &Cluster, claim: &str, node: &str) {
     let uid = &get(cluster, CLAIMS, claim)["metadata"]["uid"];
     let holder = json!({"namespace": "default", "name": claim, "uid": uid});
     cluster.create(volume(&format!("for-{claim}"), "made", "1Gi", node).spec("claimRef", holder));
-}
-
-/// Takes one right from Alicorn, and returns the patch that gives it back.
-fn withhold(cluster: &Cluster, resource: &str, verb: &str) -> Value {
-    let rules = cluster.api().get::<Value>(ROLE).unwrap()["rules"].take();
-    let mut fewer = rules.as_array().unwrap().clone();
-    fewer.retain_mut(|rule| {
-        let is_concerned = rule["resources"].as_array().unwrap().contains(&resource.into());
-        let verbs = rule["verbs"].as_array_mut().unwrap();
-        verbs.retain(|listed| !is_concerned || listed != verb);
-        !verbs.is_empty()
-    });
-    cluster.api().patch(ROLE, &json!({"rules": fewer})).unwrap();
-
-    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-    let attributes = json!({"resource": resource, "subresource": subresource, "verb": verb});
-    let review = json!({"spec": {"user": alicorn_lab::User::Scheduler.name(), "resourceAttributes": attributes}});
-    let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-    eventually(json!(false), || {
-        cluster.api().post(reviews, &review).unwrap()["status"]["allowed"].take()
-    });
-    json!({"rules": rules})
 }

@@ -1,7 +1,5 @@
 //! Soft constraints. Of the nodes that take an ask, it gets the one with the best score, and of several the first.
 
-use std::cmp::Reverse;
-
 use crate::engine::filters::Filters;
 use crate::engine::pending::{Pending, Requirements, all_admitting};
 use crate::model::NodeName;
@@ -35,7 +33,7 @@ impl<'a> Preference<'a> {
     /// With whether it is ideal.
     pub fn best_of(&self, nodes: Vec<NodeName>, fit: &mut Filters<'_>) -> Option<(NodeName, bool)> {
         let scores = fit.scores((self.ask, self.needs.class?), &nodes);
-        let best = nodes.into_iter().zip(scores).min_by_key(|(_, it)| Reverse(it.points));
+        let best = nodes.into_iter().zip(scores).min_by_key(|(_, it)| it.rank());
         best.map(|(node, score)| (node, score.is_ideal))
     }
 
@@ -44,15 +42,25 @@ impl<'a> Preference<'a> {
         let nodes = self.taking(pending, usize::MAX, fit);
         let scores = self.needs.class.map(|class| fit.scores((self.ask, class), &nodes));
         let mut scored = Vec::from_iter(nodes.into_iter().zip(scores.unwrap_or_default()));
-        scored.sort_by_key(|(_, score)| Reverse(score.points));
+        scored.sort_by_key(|(_, score)| score.rank());
         scored.into_iter().map(|(node, _)| node).collect()
     }
 
-    /// Of the first `most` that have room.
+    /// The first `most` that take it.
     fn taking(&self, pending: &Pending, most: usize, fit: &mut Filters<'_>) -> Vec<NodeName> {
-        let (needs, nodes) = (self.needs, pending.nodes());
-        let roomy = nodes.with_room(&needs.resources, &needs.pool(FEW_NODES, fit), most, fit);
-        let open = roomy.into_iter().filter(|node| nodes.suits(node, needs));
-        all_admitting(needs, open.cloned().collect(), fit)
+        let (needs, nodes, pool) = (self.needs, pending.nodes(), self.needs.pool(FEW_NODES, fit));
+        let (mut taking, mut tried) = (Vec::new(), 0);
+        while taking.len() < most {
+            let wanted = most.max(2 * tried);
+            let roomy = nodes.with_room(&needs.resources, &pool, wanted, fit);
+            let open = roomy.iter().skip(tried).filter(|node| nodes.suits(node, needs));
+            taking.extend(all_admitting(needs, open.copied().cloned().collect(), fit));
+            if roomy.len() < wanted {
+                break;
+            }
+            tried = wanted;
+        }
+        taking.truncate(most);
+        taking
     }
 }

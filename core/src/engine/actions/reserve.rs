@@ -40,7 +40,7 @@ pub struct Draft<'a> {
 
 /// Gives the class a reservation that can come true, if there is one to be had, and takes any other away.
 pub fn for_one(room: &Room<'_>, fit: &mut Filters<'_>) -> Decision {
-    let needs = &room.class.needs;
+    let (needs, fit) = (&room.class.needs, &mut fit.at_best());
     let (mut draft, headroom) = Draft::under_limits(room, room.demands());
     let node = (headroom == Headroom::Enough).then(|| choose_node(room, fit)).flatten();
     match node {
@@ -131,6 +131,7 @@ pub fn at_best(room: &Room<'_>, limit: &Limit) -> Usage {
 pub fn is_far_behind(room: &Room<'_>, fit: &mut Filters<'_>) -> bool {
     let (pending, needs, nodes) =
         (room.partition.pending(), &room.class.needs, room.ledger().nodes());
+    let fit = &mut fit.at_best();
     let (pool, mut lost, mut ahead) = (pool(room, fit), 0, BTreeSet::new());
     for node in pool.among(pending.nodes().reserved()) {
         if !nodes.get(node).is_some_and(|it| could_hold(room, node, it))

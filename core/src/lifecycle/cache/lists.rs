@@ -7,7 +7,7 @@ use im::{OrdMap, OrdSet};
 use crate::event::Kind;
 use crate::lifecycle::work::PodKey;
 use crate::model::{
-    Instant, NamespaceName, NodeName, PodUid, PolicyId, StorageId, Text, WorkloadId,
+    DraId, Instant, NamespaceName, NodeName, PodUid, PolicyId, StorageId, Text, WorkloadId,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum SourceState {
     Listing,
     /// Its list is complete.
     Ready,
-    /// Its CRD is not installed.
+    /// Its CRD is not installed, or its API is not served.
     Absent,
     /// It stays so while it is tried again.
     Failed { cause: Text, next_try: Instant },
@@ -29,6 +29,7 @@ pub enum ObjectId {
     Node(NodeName),
     Namespace(NamespaceName),
     Storage(StorageId),
+    Dra(DraId),
     Policy(PolicyId),
     Workload(WorkloadId),
 }
@@ -100,6 +101,7 @@ impl Lists {
             ObjectId::Node(_) => Kind::Nodes,
             ObjectId::Namespace(_) => Kind::Namespaces,
             ObjectId::Storage(id) => Kind::of(id),
+            ObjectId::Dra(id) => Kind::of_dra(id),
             ObjectId::Policy(id) => Kind::of_policy(id),
             ObjectId::Workload(id) => Kind::of_workload(id),
         };

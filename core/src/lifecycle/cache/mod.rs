@@ -7,24 +7,30 @@ mod lists;
 mod policies;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use im::{OrdMap, OrdSet};
 
 use super::pods::{Phase, PodChange, PodInfo, Pods};
-use super::work::{Change, Outbox};
+use super::work::{Change, Outbox, Task};
 use crate::bug::{Checked, OrBug};
 use crate::event::Kind;
-use crate::fit::{Cluster, FilterReason, VolumeFilterReason};
+use crate::fit::{
+    Cluster, DeviceFilterReason, FilterReason, PlanState, Unsettled, VolumeFilterReason,
+};
 use crate::meter::Meter;
 use crate::model::{
-    Namespace, NamespaceName, Node, NodeName, Pod, Policy, Request, StorageId, StorageObject, Text,
-    WorkloadId, WorkloadStatus,
+    ClaimId, DraId, DraObject, Namespace, NamespaceName, Node, NodeName, Pod, PodUid, Policy,
+    Request, ResourceVersion, StorageId, StorageObject, Text, WorkloadId, WorkloadStatus,
 };
 use crate::si::Scope;
 use crate::sign::{Sign, replace};
 use lists::Lists;
 pub use lists::{ObjectId, SourceState};
 use policies::Policies;
+
+/// How long the claim controller may take to free the devices of a pod that has gone. Until then they count as free.
+const RELEASE_TIME: Duration = Duration::from_secs(30);
 
 /// `None` if the object is gone.
 type Seen<T> = Option<Arc<T>>;
@@ -65,6 +71,12 @@ impl Cache {
         reads_storage.then(|| self.lists.first_incomplete(Kind::STORAGE))?
     }
 
+    /// The same for devices. With how that list stands.
+    pub fn unlisted_devices(&self) -> Option<(Kind, SourceState)> {
+        let mut states = Kind::DEVICES.iter().map(|kind| (*kind, self.lists.state(*kind)));
+        states.find(|(_, state)| *state != SourceState::Ready)
+    }
+
     /// Runs the filters again for a pod that is assumed on a node. It leaves the cache as it found it.
     pub fn objection(&mut self, info: &PodInfo) -> Checked<Option<FilterReason>> {
         let PodInfo { pod, phase, .. } = info;
@@ -75,6 +87,16 @@ impl Cache {
             && (self.unlisted_storage_for(pod).is_some() || claims.any(|it| it.is_none()))
         {
             return Ok(Some(FilterReason::Volumes(VolumeFilterReason::NotReady)));
+        }
+        if let Some((plan, node)) = info.devices.plan.as_ref().zip(phase.node()) {
+            let holds = match (self.cluster.state_of(plan, pod, node), phase) {
+                (PlanState::Failed(_), _) => false,
+                (_, Phase::PreBind(..) | Phase::WaitingOnPermit(..)) => true,
+                (state, _) => state == PlanState::Written && self.unlisted_devices().is_none(),
+            };
+            if !holds {
+                return Ok(Some(FilterReason::Devices(DeviceFilterReason::NotReady)));
+            }
         }
         self.cluster.objection_to_assumed(pod, phase.class().or_bug()?, phase.node().or_bug()?)
     }
@@ -99,6 +121,12 @@ impl Cache {
                 let ids = workloads.keys().filter(|id| Kind::of_workload(id) == kind);
                 ids.cloned().map(ObjectId::Workload).collect()
             }
+            DeviceClasses | ResourceSlices | ResourceClaims => cluster
+                .devices()
+                .ids()
+                .filter(|id| Kind::of_dra(id) == kind)
+                .map(ObjectId::Dra)
+                .collect(),
             Claims | Volumes | StorageClasses | CsiNodes | CsiDrivers | StorageCapacities
             | VolumeAttachments => {
                 cluster.storage_objects().ids(kind).cloned().map(ObjectId::Storage).collect()
@@ -135,6 +163,7 @@ impl Cache {
             ObjectId::Node(name) => self.set_node(name, None, out),
             ObjectId::Namespace(name) => self.set_namespace(name, None, out),
             ObjectId::Storage(id) => self.set_storage(id, None, out),
+            ObjectId::Dra(id) => self.set_dra_object(id, None, out),
             ObjectId::Policy(id) => self.policies.forget(id, out),
             ObjectId::Workload(id) => self.set_workload(id, None, out),
         }
@@ -194,14 +223,43 @@ impl Cache {
         }
     }
 
+    pub fn set_dra_object(&mut self, id: DraId, new: Option<DraObject>, out: &mut Outbox) {
+        self.lists.see(&ObjectId::Dra(id.clone()));
+        let old = self.cluster.devices().get(&id);
+        if old != new {
+            let fault = new.as_ref().and_then(DraObject::fault);
+            if let Some(cause) = fault.filter(|_| fault != old.as_ref().and_then(DraObject::fault))
+            {
+                out.warn(Text::message(format_args!("{id} has a fault: {cause}")));
+            }
+            self.cluster.set_dra_object(&id, new);
+        }
+    }
+
+    pub fn set_unsettled(&mut self, claim: &ClaimId, unsettled: Option<Unsettled>) {
+        self.cluster.devices_mut().set_unsettled(claim, unsettled);
+    }
+
+    /// No write to this version of the claim can land any more.
+    pub fn settle(&mut self, claim: &ClaimId, version: &ResourceVersion) {
+        let seen = self.cluster.devices().claim(claim).and_then(|it| it.seen.as_ref());
+        if seen.is_some_and(|it| it.version == *version) {
+            self.set_unsettled(claim, None);
+        }
+    }
+
+    pub fn forget_departure(&mut self, claim: &ClaimId, pod: &PodUid) {
+        self.cluster.devices_mut().forget_departure(claim, pod);
+    }
+
     pub fn set_workload(&mut self, id: WorkloadId, new: Option<WorkloadStatus>, out: &mut Outbox) {
         self.lists.see(&ObjectId::Workload(id.clone()));
         replace(&mut self.workloads, &id, new);
         out.changed(Change::Workload(id));
     }
 
-    /// Moves what a pod takes of its node, its volumes and its fit class.
-    pub fn charge(&mut self, change: &PodChange, pods: &Pods) -> Checked {
+    /// Moves what a pod takes of its node, its volumes, its devices and its fit class.
+    pub fn charge(&mut self, change: &PodChange, pods: &Pods, out: &mut Outbox) -> Checked {
         // The class comes first: making it may change which labels the filters count.
         let classes = change.of(|it| it.phase.class());
         if let (Some((class, Sign::Added)), Some(new)) = (classes.last(), &change.new) {
@@ -226,6 +284,9 @@ impl Cache {
         for ((pod, plan), sign) in change.of(|it| Some((&it.pod.uid, &it.phase.volumes()?.plan))) {
             self.cluster.set_plan(pod, (sign == Sign::Added).then(|| plan.clone()));
         }
+        if change.old.iter().chain(&change.new).any(|it| !it.pod.resource_claims().is_empty()) {
+            self.charge_devices(change, out);
+        }
         if let Some((class, Sign::Removed)) = classes.first() {
             self.cluster.release_class(*class)?;
         }
@@ -233,6 +294,35 @@ impl Cache {
             self.cluster.forget_labels();
         }
         Ok(())
+    }
+
+    fn charge_devices(
+        &mut self,
+        change @ PodChange { old, new, .. }: &PodChange,
+        out: &mut Outbox,
+    ) {
+        let devices = self.cluster.devices_mut();
+        let is_waiting = |it: &PodInfo| it.metadata().is_some() && it.pod.node.is_none();
+        for (pod, sign) in change.of(|it| is_waiting(it).then_some(&it.pod)) {
+            devices.count_waiting(pod, sign);
+        }
+        let [left, placed] =
+            [old, new].map(|info| info.as_ref().filter(|it| it.phase.node().is_some()));
+        let stays = |old: &PodInfo| {
+            placed.is_some_and(|it| it.pod.resource_claims() == old.pod.resource_claims())
+        };
+        if let Some(PodInfo { pod, .. }) = left.map(Arc::as_ref).filter(|old| !stays(old)) {
+            devices.release(pod);
+            for claim in pod.resource_claims() {
+                out.at(
+                    out.now() + RELEASE_TIME,
+                    Task::ForgetDeparture(claim.id.clone(), pod.uid.clone()),
+                );
+            }
+        }
+        placed.inspect(|it| devices.hold(&it.pod, it.devices.plan.clone()));
+        let is_live = new.as_ref().is_some_and(|it| it.metadata().is_some());
+        new.as_ref().or(old.as_ref()).inspect(|it| devices.set_shape(&it.pod, is_live));
     }
 
     pub fn catch_up(&mut self) {
@@ -248,6 +338,17 @@ impl Cache {
         if self.cluster.take_split() {
             out.changed(Change::ClassesSplit);
         }
+        let news = self.cluster.devices_mut().take_news();
+        let nodes = if news.nodes.all {
+            vec![None]
+        } else {
+            news.nodes.named.into_iter().map(Some).collect()
+        };
+        let changes = (news.claims.into_iter().map(Change::ResourceClaim))
+            .chain(nodes.into_iter().map(Change::DevicesOfNode))
+            .chain(news.all_claims.then_some(Change::DeviceClasses))
+            .chain(news.has_release_ended.then_some(Change::ReleaseEnded));
+        changes.for_each(|change| out.changed(change));
         self.cluster.take_openings()
     }
 }

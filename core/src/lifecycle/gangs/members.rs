@@ -18,6 +18,8 @@ pub struct Members {
     by_group: OrdMap<Text, GroupMembers>,
     /// Placeholders on their way out.
     leaving: usize,
+    /// Members with ResourceClaims.
+    claiming: usize,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -47,7 +49,13 @@ pub enum PlaceholderState {
 /// What a pod is to its application's gang.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Membership {
-    Member { created: UnixSeconds, is_active: bool, is_placed: bool, is_running: bool },
+    Member {
+        created: UnixSeconds,
+        is_active: bool,
+        is_placed: bool,
+        is_running: bool,
+        has_claims: bool,
+    },
     Placeholder(PlaceholderState),
     Leaving,
 }
@@ -71,6 +79,7 @@ impl Membership {
                 is_active,
                 is_placed: matches!(phase, Phase::WaitingOnPermit(..)),
                 is_running,
+                has_claims: pod.needs_resource_claims(),
             },
         };
         Some((own, membership))
@@ -92,6 +101,10 @@ impl Members {
 
     pub fn has_leaving_placeholders(&self) -> bool {
         self.leaving > 0
+    }
+
+    pub fn have_claims(&self) -> bool {
+        self.claiming > 0
     }
 
     pub fn originator(&self) -> Option<PodKey> {
@@ -130,7 +143,8 @@ impl Members {
 
     pub fn count(&mut self, key: PodKey, own: &TaskMetadata, membership: Membership, sign: Sign) {
         edit(&mut self.by_group, &own.task_group, is_default, |group| match membership {
-            Membership::Member { created, is_active, is_placed, is_running } => {
+            Membership::Member { created, is_active, is_placed, is_running, has_claims } => {
+                sign.add(&mut self.claiming, &has_claims.into());
                 sign.insert(&mut self.all, &key);
                 if own.task_groups.is_some() {
                     sign.insert(&mut self.declaring, &(created, key));

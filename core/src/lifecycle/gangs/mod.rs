@@ -352,7 +352,7 @@ impl Gangs {
         if next_at.is_none() {
             let message = format!("application {id} gets {} placeholders", wanted.size());
             out.announce(&originator.pod, CreatingPlaceholders, Text::message(message));
-            if view.may_do_without {
+            if gang.prefers_no_placeholders(view) {
                 out.changed(Change::GangBlock(id.clone()));
             }
         }

@@ -79,9 +79,14 @@ impl Gang {
         }
     }
 
+    /// Only a member itself can show that a node has the devices for it.
+    pub fn prefers_no_placeholders(&self, view: GangView<'_>) -> bool {
+        view.may_do_without || (view.is_accepted && self.members.have_claims())
+    }
+
     /// Once it has asked for a placeholder, it keeps to those.
     pub fn may_do_without(&self, view: GangView<'_>) -> bool {
-        view.may_do_without
+        self.prefers_no_placeholders(view)
             && self.batch.next_at().is_none()
             && self.members.best_placeholder().is_none()
     }

@@ -19,7 +19,7 @@ use super::pods::{Input, Phase, PodChange, PodInfo, Pods, RemovalReason};
 use super::work::{Change, Outbox};
 use crate::effect::EventReason;
 use crate::event::Kind;
-use crate::model::{self, ApplicationId, Instant, NodeName, Pod, TaskMetadata, Text};
+use crate::model::{self, ApplicationId, Instant, Node, NodeName, Pod, TaskMetadata, Text};
 use crate::si::ApplicationState::{Completed, Failed};
 use crate::si::Termination::{PlaceholderReplaced, Preempted, StoppedByShim, Timeout};
 use crate::si::{self, AllocationKey, GangRef, PodState, Release, Reply, Request};
@@ -156,7 +156,13 @@ impl Link {
     }
 
     pub fn sync_node(&mut self, name: NodeName, answer: Answer, cache: &Cache, out: &mut Outbox) {
-        let node = cache.cluster().node(&name).map(AsRef::as_ref);
+        let (cluster, node) = (cache.cluster(), cache.cluster().node(&name));
+        let devices = node.map(|it| cluster.devices().resources_on(it)).filter(|it| !it.is_zero());
+        let with_devices = node.zip(devices).map(|(node, devices)| Node {
+            allocatable: node.allocatable.plus(&devices),
+            ..Node::clone(node)
+        });
+        let node = with_devices.as_ref().or(node.map(AsRef::as_ref));
         let facts = NodeFacts { node, has_recovered: self.role == Role::Leading, now: out.now() };
         self.nodes.sync(name, answer, facts, out);
     }
@@ -362,7 +368,7 @@ impl Link {
     /// What the engine should hold. Nothing is due before the engine has accepted the pod's node and application.
     fn due(
         &self,
-        PodInfo { key, pod, is_overdue, .. }: &PodInfo,
+        PodInfo { key, pod, is_overdue, devices, .. }: &PodInfo,
         phase: &Phase,
         held: Option<&EngineView>,
         from: Parts<'_>,
@@ -386,7 +392,8 @@ impl Link {
             Some(_) => return None,
         };
         let resources = match &pod.request {
-            model::Request::Exact(resources) => resources.clone(),
+            model::Request::Exact(resources) if pod.devices.is_none() => resources.clone(),
+            model::Request::Exact(resources) => resources.plus(&devices.resources(pod, cluster)),
             model::Request::Unreadable { .. } => cluster.node(phase.node()?)?.allocatable.clone(),
         };
         let own = pod.submission.as_deref().filter(|_| application.is_some());

@@ -6,7 +6,7 @@ use crate::lifecycle::work::{Backoff, Serial};
 use crate::model::{Instant, Text};
 
 /// The API server gives up on a write after 34 s. With a margin, a read after this long shows whether it landed.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
+pub const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 /// Each unknown outcome puts off the read, so a server that always answers 500 must not be asked for ever.
 const MOST_UNKNOWNS: u32 = 4;
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::bind::{Bind, Ticket, UnknownOutcome};
+use super::devices::{AssumedDevices, DeviceWait};
 use super::next::{Facts, Input};
 use super::phase::{BlockReason, Phase};
 use super::prebind::{PendingVolumes, WriteProgress};
-use crate::event::{BindOutcome, ReadOutcome, WriteOutcome};
+use crate::event::{BindOutcome, Kind, ReadOutcome, WriteOutcome};
 use crate::fit::{Cluster, FilterReason};
 use crate::manifest::Decoder;
 use crate::model::{Instant, NodeName, Pod};
@@ -25,6 +26,7 @@ pub struct Case {
     pub is_sent: bool,
     pub awaits_permit: bool,
     pub is_victim: bool,
+    pub devices: AssumedDevices,
 }
 
 impl Facts for Case {
@@ -48,6 +50,9 @@ impl Facts for Case {
     }
     fn is_victim(&self) -> bool {
         self.is_victim
+    }
+    fn devices(&self) -> &AssumedDevices {
+        &self.devices
     }
     fn next_ticket(&self) -> Ticket {
         Ticket(2)
@@ -88,6 +93,7 @@ pub fn case(has_claim: bool) -> Case {
         is_sent: true,
         awaits_permit: false,
         is_victim: false,
+        devices: AssumedDevices::default(),
     }
 }
 
@@ -119,6 +125,7 @@ pub fn phases() -> Vec<(Phase, Case)> {
         prebind(WriteProgress::ToWrite(0)),
         prebind(WriteProgress::Writing(0, 1)),
         prebind(WriteProgress::AllWritten),
+        allocating(),
         (Phase::Assumed(class, node(), Ticket(1)), plain.clone()),
         (Phase::BindBackOff(class, node(), Instant(1)), plain.clone()),
         binding(Bind::Sent(1, None)),
@@ -135,6 +142,36 @@ pub fn phases() -> Vec<(Phase, Case)> {
         ),
         (Phase::Ended, edited(|it| it.pod.finished = true)),
     ]
+}
+
+/// The pod has a ResourceClaim, for which the node's one device is assumed.
+fn allocating() -> (Phase, Case) {
+    let (mut decoder, mut case, node) = (Decoder::default(), case(false), NodeName::from("n"));
+    let objects = [
+        (Kind::DeviceClasses, r#"{"metadata":{"name":"gpu"}}"#),
+        (
+            Kind::ResourceSlices,
+            r#"{"metadata":{"name":"s"},"spec":{"driver":"d","nodeName":"n",
+                "pool":{"name":"p","resourceSliceCount":1},"devices":[{"name":"d"}]}}"#,
+        ),
+        (
+            Kind::ResourceClaims,
+            r#"{"metadata":{"namespace":"a","name":"c","uid":"c"},
+                "spec":{"devices":{"requests":[{"name":"r","exactly":{"deviceClassName":"gpu"}}]}}}"#,
+        ),
+    ];
+    for (kind, json) in objects {
+        let object = decoder.dra_object(kind, json).unwrap();
+        case.cluster.set_dra_object(&object.id(), Some(object));
+    }
+    let pod = r#"{"metadata":{"namespace":"a","name":"p","uid":"p"},
+        "spec":{"schedulerName":"yunikorn","resourceClaims":[{"name":"c","resourceClaimName":"c"}]}}"#;
+    case.pod = decoder.pod(pod).unwrap();
+    let class = case.cluster.class_of(&case.pod);
+    case.cluster.hold_class(class, &case.pod);
+    let asked = case.devices.resources(&case.pod, &case.cluster);
+    case.devices.plan = case.cluster.plan_devices(&case.pod, &node, asked).map(Arc::new);
+    (Phase::Allocating(class, node, DeviceWait::new(Instant(0))), case)
 }
 
 pub fn gate(case: &mut Case) {
@@ -173,6 +210,7 @@ pub fn inputs() -> Vec<(&'static str, Input)> {
         ("volume written", Input::VolumeAnswered(serial, WriteOutcome::Written)),
         ("volume failed", Input::VolumeAnswered(serial, WriteOutcome::Failed("409".into()))),
         ("another write's answer", Input::VolumeAnswered(9, WriteOutcome::Written)),
+        ("claim refused", Input::ClaimRefused("403".into())),
     ]
 }
 
@@ -189,6 +227,7 @@ pub fn name(phase: &Phase) -> String {
             WriteProgress::Writing(..) => "PreBind/Sent",
             WriteProgress::AllWritten => "PreBind/written",
         },
+        Phase::Allocating(..) => "Allocating",
         Phase::Assumed(..) => "Assumed",
         Phase::Binding(.., bind) => match bind {
             Bind::Sent(_, None) => "Binding/Sent",

@@ -3,6 +3,7 @@
 mod bind;
 #[cfg(any(test, fuzzing))]
 mod cases;
+mod devices;
 mod next;
 mod phase;
 mod prebind;
@@ -23,7 +24,8 @@ use crate::event::Attempt;
 use crate::model::{NamespaceName, Pod, PodName, PodUid, TaskMetadata, Text};
 use crate::si::PendingReason;
 use crate::sign::{Sign, replace};
-pub use bind::{Bind, Ticket};
+pub use bind::{Bind, Ticket, WRITE_TIMEOUT};
+pub use devices::AssumedDevices;
 use next::{Action, Next};
 pub use next::{Facts, Input, next};
 pub use phase::{BlockReason, Phase, SchedulingState};
@@ -52,6 +54,7 @@ pub struct PodInfo {
     pub removal: Option<RemovalReason>,
     /// It is still there after its grace period, and counts as foreign.
     pub is_overdue: bool,
+    pub devices: AssumedDevices,
 }
 
 #[derive(Clone)]
@@ -96,7 +99,7 @@ impl PodInfo {
             RemovalReason::UnwantedPlaceholder => pod.is_placeholder(),
             RemovalReason::GangFailed(_) => pod.node.is_none(),
         });
-        Self { pod, removal, phase: self.phase.clone(), ..*self }
+        Self { pod, removal, phase: self.phase.clone(), devices: self.devices.clone(), ..*self }
     }
 
     /// `None` for a pod that is foreign, has ended or is overdue.
@@ -127,7 +130,12 @@ impl PodInfo {
             sets.push(UsingStorage);
             sets.extend(volumes.claims.iter().map(|claim| UsingClaim(claim.id.clone())));
         }
+        if pod.needs_resource_claims() && *phase != Phase::Ended {
+            sets.push(UsingDevices);
+            sets.extend(pod.resource_claims().iter().map(|it| UsingResourceClaim(it.id.clone())));
+        }
         match phase {
+            Phase::Allocating(.., wait) if wait.awaits_release => sets.push(AwaitingRelease),
             Phase::Waiting(Namespace) => sets.push(InUnseenNamespace(pod.namespace.clone())),
             Phase::Asked(_, Some(PendingReason::Nodes)) => sets.push(Unschedulable),
             _ => {}
@@ -179,6 +187,7 @@ impl Pods {
             backoff: Backoff::default(),
             removal: None,
             is_overdue: false,
+            devices: AssumedDevices::default(),
         }
     }
 
@@ -206,8 +215,11 @@ impl Pods {
     pub fn commit(&mut self, info: &PodInfo, next: Next, out: &mut Outbox) -> PodChange {
         let (PodInfo { key, pod, removal, .. }, (phase, actions)) = (info, next);
         let (mut backoff, mut backed_off) = (info.backoff, None);
+        let mut devices = info.devices.clone();
         for action in actions {
             match action {
+                Action::AssumeDevices(plan) => devices.plan = Some(plan),
+                Action::AskForDevices(size) => devices.size = size,
                 Action::TakeTicket => self.binds.skip_serial(),
                 Action::BackOff(why) => {
                     backoff.next_delay();
@@ -227,6 +239,8 @@ impl Pods {
                 }
             }
         }
+        devices.plan.take_if(|_| phase.node().is_none() || phase.class().is_none());
+        devices.size.take_if(|_| phase.class().is_none());
         let is_overdue = pod.overdue_at().is_some_and(|due| due <= out.now());
         let new = PodInfo {
             key: *key,
@@ -235,6 +249,7 @@ impl Pods {
             backoff,
             removal: removal.clone(),
             is_overdue,
+            devices,
         };
         PodChange { backed_off, ..self.put(*key, Some(new.into()), out) }
     }
@@ -261,7 +276,10 @@ impl Pods {
         }
         let deadlines = change.of(|it| match it.pod.overdue_at().filter(|_| !it.is_overdue) {
             Some(due) => Some((due, true)),
-            None => Some((it.phase.deadline()?, it.phase.volumes().is_some())),
+            None => Some((
+                it.phase.deadline()?,
+                matches!(it.phase, Phase::PreBind(..) | Phase::Allocating(..)),
+            )),
         });
         for ((due, is_far_off), sign) in deadlines {
             match sign {

@@ -8,15 +8,16 @@ use smallvec::SmallVec;
 
 use super::bind::Bind::{self, Assigned, InLine, Pausing, Reading, Sent};
 use super::bind::{Ticket, UnknownOutcome};
+use super::devices::{AssumedDevices, DeviceWait};
 use super::phase::BlockReason::{self, *};
 use super::phase::Phase::{self, *};
 use super::prebind::PendingVolumes;
 use super::prebind::WriteProgress::{AllWritten, ToWrite, Writing};
 use crate::effect::VolumeWrite;
 use crate::event::{BindOutcome, ReadOutcome, WriteOutcome};
-use crate::fit::{Cluster, FilterReason};
+use crate::fit::{Cluster, DeviceFilterReason, DevicePlan, FilterReason, PlanState};
 use crate::lifecycle::work::{Backoff, Serial};
-use crate::model::{Instant, NodeName, Pod, Request, Text};
+use crate::model::{Instant, NodeName, Pod, Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
 use Input::*;
 
@@ -39,6 +40,8 @@ pub enum Input {
     ReadAnswered(Serial, ReadOutcome),
     VolumeTurn(Serial, Option<FilterReason>),
     VolumeAnswered(Serial, WriteOutcome),
+    /// The API server has refused a write to one of its ResourceClaims.
+    ClaimRefused(Text),
 }
 
 /// All that a transition may know, beyond the pod and its phase.
@@ -55,6 +58,7 @@ pub trait Facts {
     fn awaits_permit(&self) -> bool;
     /// Whether the engine has released it.
     fn is_victim(&self) -> bool;
+    fn devices(&self) -> &AssumedDevices;
     fn next_ticket(&self) -> Ticket;
     fn next_backoff(&self) -> Duration;
 }
@@ -67,6 +71,9 @@ pub enum Action {
     Bind(NodeName),
     ReadPod,
     WriteVolume(Arc<VolumeWrite>),
+    AssumeDevices(Arc<DevicePlan>),
+    /// Sets [`AssumedDevices::size`].
+    AskForDevices(Option<Arc<Resources>>),
 }
 
 pub type Actions = SmallVec<[Action; 1]>;
@@ -76,7 +83,8 @@ pub type Next = (Phase, Actions);
 ///
 /// `None` if the input means nothing in this phase, as a late answer does.
 pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Option<Next> {
-    let (now, mut this) = (facts.now(), Transition { pod, facts, actions: Actions::new() });
+    let (now, devices) = (facts.now(), facts.devices().plan.clone());
+    let mut this = Transition { pod, facts, devices, actions: Actions::new() };
     let binding = |bind| Some(Binding(phase.class()?, phase.node()?.clone(), bind));
     let prebind = |write| Some(PreBind(phase.class()?, phase.volumes()?.clone(), write));
 
@@ -91,8 +99,12 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
         (Asked(class, _), Placed(node)) => match facts.cluster().objection(pod, *class, &node) {
             Some(objection) => this.unfit(&node, objection),
             None if !facts.is_accepted(&node) => this.unfit(&node, "the node has been replaced"),
+            None if pod.needs_resource_claims() => this.assume_devices(*class, node),
             None => this.assume(*class, node),
         },
+        (Asked(..), Pending(PendingReason::Nodes)) if facts.devices().size.is_some() => {
+            this.give_up("the devices that were chosen for it are not to be had")
+        }
         (Asked(class, _), Pending(reason)) => Asked(*class, Some(reason)),
         (WaitingOnPermit(class, _), GaveWay) => Asked(*class, None),
         (WaitingOnPermit(_, node), Unfit(why)) => this.unfit(node, why),
@@ -111,6 +123,8 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
             this.give_up(format_args!("the volume write failed: {why}"))
         }
         (PreBind(.., Writing(index, _)), VolumeAnswered(..)) => prebind(ToWrite(index + 1))?,
+
+        (Allocating(..), ClaimRefused(why)) => this.bind_failed(phase, why)?,
 
         (Assumed(_, node, _), BindTurn(_, Some(why))) => this.unfit(node, why),
         (Assumed(_, node, _), BindTurn(serial, None)) => binding(this.bind(node, serial, None))?,
@@ -151,6 +165,8 @@ pub fn next(pod: &Pod, phase: &Phase, input: Input, facts: &impl Facts) -> Optio
 struct Transition<'a, F> {
     pod: &'a Pod,
     facts: &'a F,
+    /// Those that are assumed for the pod, or have just been.
+    devices: Option<Arc<DevicePlan>>,
     actions: Actions,
 }
 
@@ -192,7 +208,11 @@ impl<F: Facts> Transition<'_, F> {
             Waiting(BackOff(until)) if *until > facts.now() => Some(BackOff(*until)),
             // A pod that has assumed volumes is judged by how those fare.
             PreBind(..) => first_of(&[Queue, Application, Recovery, Gang, PodGroup]),
-            _ => first_of(&[Queue, Application, Recovery, Storage, Gang, PodGroup]),
+            // And so is one that has assumed devices.
+            _ if phase.node().is_some() => {
+                first_of(&[Queue, Application, Recovery, Storage, Gang, PodGroup])
+            }
+            _ => first_of(&[Queue, Application, Recovery, Storage, Devices, Gang, PodGroup]),
         }
     }
 
@@ -207,18 +227,23 @@ impl<F: Facts> Transition<'_, F> {
             }
             WaitingOnPermit(_, node) | BindBackOff(_, node, _) => self.assume(class, node),
             PreBind(_, volumes, _) if volumes.is_done(cluster) => {
-                Assumed(class, volumes.plan.node, self.ticket())
+                self.allocate(class, volumes.plan.node, None)
             }
             PreBind(_, volumes, ToWrite(index)) => {
                 let write = volumes.first_unwritten(index, cluster).map_or(AllWritten, ToWrite);
                 PreBind(class, volumes, write)
             }
             PreBind(_, volumes, write) => PreBind(class, volumes, write),
+            Allocating(_, node, wait) => self.allocate(class, node, Some(wait)),
             Assumed(_, node, ticket) => Assumed(class, node, ticket),
             _ => return Asked(class, None),
         };
         // A placement or a reason holds only for the very pod, node and application that the engine had in mind.
-        if self.facts.is_sent(&kept) { kept } else { Asked(class, None) }
+        if matches!(kept, Waiting(BackOff(_))) || self.facts.is_sent(&kept) {
+            kept
+        } else {
+            Asked(class, None)
+        }
     }
 
     /// The phase of a pod that has a node, and fits there.
@@ -235,7 +260,49 @@ impl<F: Facts> Transition<'_, F> {
                 volumes.first_unwritten(0, self.facts.cluster()).map_or(AllWritten, ToWrite);
             PreBind(class, volumes, write)
         } else {
-            Assumed(class, node, self.ticket())
+            self.allocate(class, node, None)
+        }
+    }
+
+    /// The same for a pod with ResourceClaims, when the engine has just placed it.
+    fn assume_devices(&mut self, class: FitClass, node: NodeName) -> Phase {
+        let (cluster, assumed) = (self.facts.cluster(), self.facts.devices());
+        if self.facts.is_blocked_by(Devices) {
+            return Waiting(Devices);
+        }
+        match cluster.plan_devices(self.pod, &node, assumed.resources(self.pod, cluster)) {
+            None => self.unfit(&node, DeviceFilterReason::NoDevices),
+            Some(plan) if plan.taken.fits_in(&plan.asked) => {
+                self.actions.push(Action::AssumeDevices(self.devices.insert(plan.into()).clone()));
+                self.assume(class, node)
+            }
+            // It only ever asks for more, so this has an end.
+            Some(DevicePlan { taken, .. })
+                if assumed.size.as_ref().is_none_or(|it| it.fits_in(&taken)) =>
+            {
+                self.actions.push(Action::AskForDevices(Some(taken.into())));
+                Asked(class, None)
+            }
+            Some(_) => self.unfit(&node, "it has other devices than the quota was checked for"),
+        }
+    }
+
+    /// The last step before the line for binds.
+    fn allocate(&mut self, class: FitClass, node: NodeName, wait: Option<DeviceWait>) -> Phase {
+        let (now, cluster) = (self.facts.now(), self.facts.cluster());
+        let state = self.devices.as_ref().map(|plan| cluster.state_of(plan, self.pod, &node));
+        let wait = wait.unwrap_or_else(|| DeviceWait::new(now));
+        match state {
+            None | Some(PlanState::Written) => Assumed(class, node, self.ticket()),
+            Some(PlanState::Failed(why)) => self.back_off(why),
+            Some(_) if wait.until <= now => {
+                self.give_up("its resourceclaims were not written in 10 minutes")
+            }
+            Some(state) => Allocating(
+                class,
+                node,
+                DeviceWait { awaits_release: state == PlanState::AwaitsRelease, ..wait },
+            ),
         }
     }
 

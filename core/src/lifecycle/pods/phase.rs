@@ -1,6 +1,7 @@
 //! The states of a pod. [`super::next`] moves it between them.
 
 use super::bind::{Bind, Ticket};
+use super::devices::DeviceWait;
 use super::prebind::{PendingVolumes, WriteProgress};
 use crate::lifecycle::work::Serial;
 use crate::model::{Instant, NodeName};
@@ -17,6 +18,8 @@ pub enum Phase {
     WaitingOnPermit(FitClass, NodeName),
     /// Assumed on the node that the engine chose, with volumes assumed for its claims, until those are bound.
     PreBind(FitClass, PendingVolumes, WriteProgress),
+    /// Assumed on the node that the engine chose, until its ResourceClaims are seen to be allocated and reserved for it.
+    Allocating(FitClass, NodeName, DeviceWait),
     /// Assumed on the node that the engine chose, and in line to be bound.
     Assumed(FitClass, NodeName, Ticket),
     /// A member of a gang whose bind has failed. It keeps its room, and is bound again at this time.
@@ -47,6 +50,8 @@ pub enum BlockReason {
     Recovery,
     /// Its claims are not ready, or storage has not been listed.
     Storage,
+    /// The same for its ResourceClaims, and devices.
+    Devices,
     /// Its application's gang is not satisfied. A placeholder waits while that reserves no room.
     Gang,
     PodGroup,
@@ -59,7 +64,9 @@ impl Phase {
     pub fn node(&self) -> Option<&NodeName> {
         match self {
             WaitingOnPermit(_, node) | Assumed(_, node, _) | Binding(_, node, _) => Some(node),
-            BindBackOff(_, node, _) | Bound(node) | Orphan(node) => Some(node),
+            Allocating(_, node, _) | BindBackOff(_, node, _) | Bound(node) | Orphan(node) => {
+                Some(node)
+            }
             PreBind(_, volumes, _) => Some(&volumes.plan.node),
             Gated | Waiting(_) | Asked(..) | Nominated(_) | Ended => None,
         }
@@ -68,7 +75,10 @@ impl Phase {
     pub fn class(&self) -> Option<FitClass> {
         match self {
             Asked(class, _) | WaitingOnPermit(class, _) | BindBackOff(class, ..) => Some(*class),
-            PreBind(class, ..) | Assumed(class, ..) | Binding(class, ..) => Some(*class),
+            PreBind(class, ..)
+            | Allocating(class, ..)
+            | Assumed(class, ..)
+            | Binding(class, ..) => Some(*class),
             Gated | Waiting(_) | Bound(_) | Orphan(_) | Nominated(_) | Ended => None,
         }
     }
@@ -98,7 +108,7 @@ impl Phase {
     pub fn deadline(&self) -> Option<Instant> {
         match self {
             Waiting(BlockReason::BackOff(due)) | Binding(.., Bind::Pausing(_, due)) => Some(*due),
-            BindBackOff(.., due) => Some(*due),
+            BindBackOff(.., due) | Allocating(.., DeviceWait { until: due, .. }) => Some(*due),
             _ => self.volumes().map(|volumes| volumes.until),
         }
     }
@@ -137,7 +147,7 @@ pub enum SchedulingState {
     /// The engine is not being asked for it.
     Waiting,
     Asked,
-    /// It has a node, and no bind has been sent. It may be waiting for its volumes, or for the rest of its PodGroup.
+    /// It has a node, and no bind has been sent. It may be waiting for its volumes or devices, or for the rest of its PodGroup.
     Allocated(NodeName),
     /// A bind has been sent, and the pod has not been seen on a node.
     Binding(NodeName),

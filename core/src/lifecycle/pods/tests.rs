@@ -24,6 +24,8 @@ fn outcome(phase: &Phase, input: Input, case: &Case) -> Option<String> {
         Action::Bind(_) => ", binds".into(),
         Action::ReadPod => ", reads".into(),
         Action::WriteVolume(_) => ", writes".into(),
+        Action::AssumeDevices(_) => ", assumes devices".into(),
+        Action::AskForDevices(_) => ", asks for other devices".into(),
     });
     Some(name(&new) + &String::from_iter(actions))
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::effect::WaitReason::{self, *};
-use crate::fit::RoomCache;
 use crate::fit::UnusableClaimReason::Migrated;
+use crate::fit::{RoomCache, Summary};
+use crate::lifecycle::cache::SourceState;
 use crate::lifecycle::link::Readiness;
 use crate::lifecycle::pods::BlockReason::*;
 use crate::lifecycle::pods::Phase::*;
@@ -81,6 +82,16 @@ pub fn cause(info: &PodInfo, View { from, link, .. }: View<'_>) -> Option<Cause>
             it @ Migrated(..) => (Unsupported, it.describe(pod)),
             it => (WaitingForVolumes, it.describe(pod)),
         },
+        Waiting(Devices) => match from.cache.unlisted_devices() {
+            Some((_, SourceState::Absent)) => (
+                Unsupported,
+                "its resourceClaims need resource.k8s.io/v1, which the cluster does not serve"
+                    .into(),
+            ),
+            Some((_, SourceState::Failed { cause, .. })) => (WaitingForDevices, cause),
+            Some((kind, _)) => (WaitingForDevices, Readiness::Listing(kind).to_string().into()),
+            None => (WaitingForDevices, from.cache.cluster().devices().unusable_claim(pod)?),
+        },
         Waiting(Application) => {
             let why = link.applications().rejection(id)?;
             (ApplicationRejected, Text::message(format!("application {id} was rejected: {why}")))
@@ -106,6 +117,10 @@ pub fn cause(info: &PodInfo, View { from, link, .. }: View<'_>) -> Option<Cause>
         },
         _ => return None,
     })
+}
+
+pub fn of_summary(Summary { line, is_in_doubt }: Summary) -> Cause {
+    (if is_in_doubt { SchedulerError } else { Unschedulable }, line)
 }
 
 /// For a pod that has no [`cause`].
@@ -146,6 +161,13 @@ fn situation(
         WaitingOnPermit(_, node) | Assumed(_, node, _) => {
             ("Binding", format!("in line to be bound to node {node}"))
         }
+        Allocating(_, node, wait) if wait.awaits_release => (
+            "Binding",
+            format!("waiting on node {node} for the devices of pods that have gone to be freed"),
+        ),
+        Allocating(_, node, _) => {
+            ("Binding", format!("its resourceclaims are being written for node {node}"))
+        }
         Binding(_, node, bind) => ("Binding", describe_bind(node, bind)),
         _ if readiness != Readiness::Ready => {
             ("NotReady", format!("the scheduler is not ready: {readiness}"))
@@ -164,10 +186,9 @@ fn situation(
         }
         Asked(class, Some(_)) if let Request::Exact(size) = &pod.request => {
             let (is_in_gang, meter) = (link.allocations().awaits_gang(*key), &mut Meter::default());
-            return (
-                "Unschedulable",
-                from.cache.cluster().summary(*class, size, is_in_gang, rooms, meter),
-            );
+            let (reason, line) =
+                of_summary(from.cache.cluster().summary(*class, size, is_in_gang, rooms, meter));
+            return (reason.as_str(), line);
         }
         Asked(..) => {
             ("WaitingForEngine", "the engine has neither placed it nor said what is lacking".into())

@@ -14,7 +14,7 @@ use super::pods::{Bind, BlockReason, Phase, PodChange, PodInfo};
 use super::view::View;
 use super::work::{Change, Outbox, PodKey, PodSet, Task, WorkQueue};
 use crate::effect::{Effect, EventReason, WaitReason};
-use crate::fit::RoomCache;
+use crate::fit::{RoomCache, Summary};
 use crate::model::{NodeName, Request, Resources, Text};
 use crate::si::{FitClass, PendingReason};
 use explain::Cause;
@@ -35,7 +35,7 @@ pub struct Status {
     conditions: OrdMap<PodKey, Condition>,
     warnings: OrdMap<PodKey, Vec<Text>>,
     /// The latest `0/N nodes are available` lines, by class, size, and whether a gang waits.
-    summaries: OrdMap<(FitClass, Resources, bool), Text>,
+    summaries: OrdMap<(FitClass, Resources, bool), Summary>,
     rooms: RoomCache,
     saved: SavedStates,
     mismatches: Mismatches,
@@ -114,6 +114,8 @@ impl Status {
     pub fn follow(&mut self, change: &Change, queue: &WorkQueue, out: &mut Outbox) {
         match change {
             Change::Node(_) => {}
+            Change::ResourceClaim(_) | Change::DevicesOfNode(_)
+                if queue.size(&PodSet::UsingDevices) > 0 => {}
             Change::Storage(_) if queue.size(&PodSet::UsingStorage) > 0 => {}
             _ => return,
         }
@@ -149,7 +151,8 @@ impl Status {
         match (&info.phase, &info.pod.request) {
             (Phase::Asked(class, Some(PendingReason::Nodes)), Request::Exact(request)) => {
                 let last = self.conditions.get(&info.key).map(|it| (it.reason, it.refreshes));
-                if last == Some((WaitReason::Unschedulable, Some(self.refreshes))) {
+                let summaries = [WaitReason::Unschedulable, WaitReason::SchedulerError];
+                if summaries.map(|it| Some((it, Some(self.refreshes)))).contains(&last) {
                     return None;
                 }
                 if self.summaries.is_empty() {
@@ -161,7 +164,7 @@ impl Status {
                     || cluster.summary(*class, request, is_in_gang, &mut self.rooms, out.meter());
                 let summary =
                     self.summaries.entry((*class, request.clone(), is_in_gang)).or_insert_with(new);
-                Some((WaitReason::Unschedulable, summary.clone()))
+                Some(explain::of_summary(summary.clone()))
             }
             // A new ask may be stuck for the same reason and on other grounds.
             (Phase::Asked(_, None), _) => {

@@ -31,6 +31,13 @@ pub enum Change {
     Namespace(NamespaceName),
     /// With the claims that it concerns.
     Storage(Vec<ClaimId>),
+    ResourceClaim(ClaimId),
+    /// Something that bears on what any claim counts as.
+    DeviceClasses,
+    /// `None` for all nodes.
+    DevicesOfNode(Option<NodeName>),
+    /// Devices that were about to be free now are, or are not going to be.
+    ReleaseEnded,
     PriorityClass(PriorityClassName),
     /// For the first time.
     PriorityClassesListed,

@@ -3,7 +3,7 @@
 use im::{OrdMap, OrdSet};
 
 use crate::model::{
-    ApplicationId, ClaimId, NamespaceName, NodeName, PriorityClassName, WorkloadId,
+    ApplicationId, ClaimId, NamespaceName, NodeName, PodUid, PriorityClassName, WorkloadId,
 };
 use crate::sign::{Sign, replace};
 
@@ -28,6 +28,9 @@ pub enum Task {
     ForgetDisruption(PodKey),
     RefreshSummaries,
     ExpireSummaries,
+    WriteClaim(ClaimId),
+    ForgetDeparture(ClaimId, PodUid),
+    EndTakeover,
 }
 
 /// Pods that one change can concern together.
@@ -44,6 +47,12 @@ pub enum PodSet {
     UsingClaim(ClaimId),
     /// The same, for any storage object.
     UsingStorage,
+    /// The live pods that name the ResourceClaim.
+    UsingResourceClaim(ClaimId),
+    /// The same, for any.
+    UsingDevices,
+    /// Those that have been given a device which is about to be free.
+    AwaitingRelease,
     /// Own pods that name the class.
     InPriorityClass(PriorityClassName),
     /// Those that have a fit class: asked, assumed or binding. After the above, so that one pass serves all their labels.

@@ -53,12 +53,21 @@ impl<K: Ord + Clone> Throttle<K> {
     }
 
     pub fn launch(&mut self, pod: &PodUid) -> Attempt {
-        self.serials += 1;
-        self.in_flight.insert(self.serials);
-        Attempt { pod: pod.clone(), serial: self.serials }
+        Attempt { pod: pod.clone(), serial: self.start() }
     }
 
     pub fn answered(&mut self, attempt: &Attempt) {
-        self.in_flight.remove(&attempt.serial);
+        self.end(attempt.serial);
+    }
+
+    /// This and the next are for a request that is no one pod's.
+    pub fn start(&mut self) -> Serial {
+        self.serials += 1;
+        self.in_flight.insert(self.serials);
+        self.serials
+    }
+
+    pub fn end(&mut self, serial: Serial) {
+        self.in_flight.remove(&serial);
     }
 }

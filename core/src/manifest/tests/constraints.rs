@@ -257,13 +257,11 @@ fn an_unparsable_pod_selector_makes_the_pod_ineligible() {
 fn what_no_filter_checks_makes_a_pod_ineligible_until_it_is_bound() {
     let volume =
         |kind: &str| json!({"volumes": [{"name": "a", "emptyDir": {}}, {"name": "b", kind: {}}]});
-    let mut specs =
-        vec![json!({"resourceClaims": [{"name": "gpu"}]}), json!({"schedulingGroup": {}})];
+    let mut specs = vec![json!({"schedulingGroup": {}})];
     specs.extend(["azureDisk", "cinder"].map(volume));
     check(
         &Vec::from_iter(specs.iter().cloned().map(ineligible_reason)),
         expect![[r#"
-            {"Unsupported":{"feature":"resourceClaims (dynamic resource allocation)"}}
             {"Unsupported":{"feature":"a schedulingGroup without a podGroupName"}}
             {"Unsupported":{"feature":"inline azureDisk volumes"}}
             {"Unsupported":{"feature":"inline cinder volumes"}}

@@ -1,6 +1,6 @@
 //! `cargo lab campaign`
 //!
-//! It runs the generated histories of both worlds in batches, and notes after each how far it has come.
+//! It runs the generated histories of each world in batches, and notes after each how far it has come.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -20,7 +20,8 @@ const SOURCES: [&str; 4] = ["Cargo.lock", "core/src", "proptests/src", "proptest
 /// Seeds. A batch takes less than a minute.
 const BATCH: u64 = 2000;
 /// With the histories that each has in a batch. A step on a full cluster costs five times as much.
-const WORLDS: [(&str, u64); 2] = [("world", BATCH), ("contention", BATCH / 4)];
+const WORLDS: [(&str, u64); 3] =
+    [("world", BATCH), ("contention", BATCH / 4), ("devices", BATCH / 10)];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

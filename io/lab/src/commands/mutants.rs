@@ -44,6 +44,7 @@ enum Histories {
     #[default]
     World,
     Contention,
+    Devices,
 }
 
 #[derive(Deserialize)]
@@ -140,6 +141,7 @@ fn test(scratch: &Path, name: &str, edits: &[Edit], histories: Histories) -> Res
     let program = match histories {
         Histories::World => "--test=world",
         Histories::Contention => "--test=contention",
+        Histories::Devices => "--test=devices",
     };
     cargo::command("test")
         .current_dir(&source)

@@ -108,6 +108,11 @@ impl Cluster {
                 self.inbox.push_back(Event::WriteAnswered { attempt, outcome });
                 self.write_volume(&write);
             }
+            Effect::WriteClaim(write) => {
+                let (claim, outcome) = (write.claim.clone(), self.store.write_claim(&write)?);
+                self.inbox.push_back(Event::ClaimAnswered { claim, serial: write.serial, outcome });
+                self.inbox.extend(self.store.others.drain(..));
+            }
             Effect::MarkDisrupted { attempt, .. } => {
                 self.inbox.push_back(Event::EvictionAnswered { attempt, outcome });
             }
@@ -179,6 +184,8 @@ impl Cluster {
         // Placeholders are meant to be deleted, so they are not reported.
         let removed = self.store.pods.remove(&pod.uid).filter(|(pod, _)| !pod.is_placeholder());
         self.inbox.push_back(Event::PodGone(pod.uid.clone()));
+        self.store.release_claims(&pod.uid);
+        self.inbox.extend(self.store.others.drain(..));
         let Some((pod, _)) = removed else { return };
         // As the disruption controller would.
         for budget in

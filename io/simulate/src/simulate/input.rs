@@ -26,6 +26,8 @@ pub(super) enum Role {
     Watched(Kind),
     /// It makes pods.
     Workload,
+    /// A ResourceClaim is made from it for each pod that names it.
+    ClaimTemplate,
     Settings,
 }
 
@@ -49,6 +51,10 @@ const KINDS: &[(&str, &str, Scope, Role)] = &[
     ("apps", "StatefulSet", Namespace, Role::Workload),
     ("batch", "Job", Namespace, Role::Workload),
     ("policy", "PodDisruptionBudget", Namespace, Watched(Kind::Budgets)),
+    ("resource.k8s.io", "DeviceClass", Cluster, Watched(Kind::DeviceClasses)),
+    ("resource.k8s.io", "ResourceSlice", Cluster, Watched(Kind::ResourceSlices)),
+    ("resource.k8s.io", "ResourceClaim", Namespace, Watched(Kind::ResourceClaims)),
+    ("resource.k8s.io", "ResourceClaimTemplate", Namespace, Role::ClaimTemplate),
     ("scheduling.k8s.io", "PriorityClass", Cluster, Watched(Kind::PriorityClasses)),
     ("scheduling.k8s.io", "PodGroup", Namespace, Watched(Kind::KubernetesPodGroups)),
     ("scheduling.volcano.sh", "PodGroup", Namespace, Watched(Kind::VolcanoPodGroups)),
@@ -64,7 +70,7 @@ const KINDS: &[(&str, &str, Scope, Role)] = &[
 pub(super) fn watched_kinds() -> impl Iterator<Item = Kind> {
     KINDS.iter().filter_map(|(.., role)| match role {
         Watched(kind) => Some(*kind),
-        Role::Workload | Role::Settings => None,
+        Role::Workload | Role::ClaimTemplate | Role::Settings => None,
     })
 }
 
@@ -183,6 +189,10 @@ impl Input {
         } else if known.is_none() && KINDS.iter().any(is_like) {
             bail!("kind: it is not spelt as Kubernetes spells it, or apiVersion lacks its group");
         }
+        ensure!(
+            known.is_none() || group != "resource.k8s.io" || version == "resource.k8s.io/v1",
+            "apiVersion: Alicorn reads only resource.k8s.io/v1"
+        );
         let is_used =
             |role| role != Role::Settings || MAP_NAMES.contains(&json.text("/metadata/name"));
         let Some(&(_, kind, scope, role)) = known.filter(|known| is_used(known.3)) else {

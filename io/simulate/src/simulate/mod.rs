@@ -3,6 +3,7 @@
 //! [`input`] reads the files. [`workloads`], [`webhook`] and [`defaults`] do what controllers and the API server would
 //! do to them. [`cluster`] runs the scheduler on the result, and [`report`] and [`text`] say how things stand at the end.
 
+mod claims;
 mod cluster;
 mod daemon_sets;
 mod defaults;

@@ -8,10 +8,11 @@ use alicorn_core::manifest::{Decoder, PlaceholderSettings};
 use alicorn_core::model::{
     IneligibleReason, Instant, Pod, PodUid, Policy, Request, Resources, Text,
 };
-use alicorn_core::{Event, Kind};
+use alicorn_core::{ClaimOutcome, ClaimWrite, Event, Kind};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::claims::Claims;
 use super::daemon_sets::DaemonSets;
 use super::defaults::{Defaults, ephemeral_claims};
 use super::input::{Object, Role};
@@ -31,7 +32,8 @@ pub(super) struct ObjectStore {
     /// Each pod with its manifest, which is decoded again once it has a node.
     pub pods: BTreeMap<PodUid, (Arc<Pod>, String)>,
     pub storage: Storage,
-    /// Every other object.
+    claims: Claims,
+    /// Every other object, and each new version of a ResourceClaim, until the scheduler is shown it.
     pub others: Vec<Event>,
     decoder: Decoder,
     defaults: Defaults,
@@ -53,6 +55,8 @@ impl ObjectStore {
         let keys = Keys::read(maps, None).unwrap_or_default();
         let mut decoder = keys.decoder(names);
         let finished = finished_members(&objects, &mut decoder);
+        let ended = objects.iter().filter(|it| it.is(Kind::Pods) && !workloads::is_live(&it.json));
+        let ended = Vec::from_iter(ended.map(|it| PodUid::from(it.json.text("/metadata/uid"))));
         let defaults = Defaults::new(&objects);
         let daemon_sets = DaemonSets::new(&objects, &defaults);
         let objects = workloads::expand(objects, &daemon_sets, webhook.as_ref(), findings);
@@ -61,6 +65,7 @@ impl ObjectStore {
             config: queues.unwrap_or_else(|| config(maps, findings)),
             pods: BTreeMap::new(),
             storage: Storage::default(),
+            claims: Claims::new(&objects),
             others: finished,
             decoder,
             placeholders: keys.placeholders,
@@ -80,6 +85,7 @@ impl ObjectStore {
             // The pods of one workload share their faults.
             list.extend(finding.filter(|finding| list.last() != Some(finding)));
         }
+        ended.iter().for_each(|pod| store.release_claims(pod));
         store.bind_foreign_daemons(daemons);
         store.storage.reconcile();
         let count = store.placeholders_wanted();
@@ -163,6 +169,12 @@ impl ObjectStore {
             json.set("/metadata/uid", "");
             return self.create(kind, json);
         }
+        if kind == Kind::Pods {
+            for claim in self.claims.generate(&mut json) {
+                self.create(Kind::ResourceClaims, claim)
+                    .map_err(|cause| format!("its ResourceClaimTemplate: {cause}"))?;
+            }
+        }
         if is_new && kind == Kind::Pods {
             for claim in ephemeral_claims(&json) {
                 self.create(Kind::Claims, claim)
@@ -171,7 +183,29 @@ impl ObjectStore {
         } else if kind == Kind::Volumes {
             json.fill("/status/phase", "Available");
         }
-        self.put(kind, json.to_string()).map(|()| uid)
+        let json =
+            if kind == Kind::ResourceClaims { self.claims.keep(json) } else { json.to_string() };
+        self.put(kind, json).map(|()| uid)
+    }
+
+    pub fn write_claim(&mut self, write: &ClaimWrite) -> serde_json::Result<ClaimOutcome> {
+        let written = self.claims.patch(&write.claim, &serde_json::from_str(write.patch.as_str())?);
+        let outcome =
+            if written.is_some() { ClaimOutcome::Written } else { ClaimOutcome::Conflict };
+        self.put_claims(written);
+        Ok(outcome)
+    }
+
+    pub fn release_claims(&mut self, pod: &PodUid) {
+        let released = self.claims.release(pod.as_str());
+        self.put_claims(released);
+    }
+
+    fn put_claims(&mut self, versions: impl IntoIterator<Item = String>) {
+        for json in versions {
+            // Any flaw of the claim was reported when it was created.
+            let _ = self.put(Kind::ResourceClaims, json);
+        }
     }
 
     fn put(&mut self, kind: Kind, json: String) -> Result<(), String> {

@@ -3,6 +3,7 @@
 //! `cargo lab conformance` runs more clusters than the test does by itself.
 
 mod cluster;
+mod devices;
 mod oracle;
 mod ours;
 mod probes;
@@ -51,21 +52,14 @@ type Nodes = BTreeSet<String>;
 fn the_feasible_nodes_are_those_of_kube_scheduler() {
     let (first_seed, clusters) = first_seed_and_clusters();
     let mut tally = Tally::default();
-    (0..clusters).for_each(|cluster| compare(first_seed.wrapping_add(cluster), &mut tally));
-
-    let Tally { verdicts, feasible, passed, rejected, differences } = tally;
-    println!(
-        "{verdicts} verdicts in {clusters} clusters from seed {first_seed}, {feasible} of them feasible"
-    );
-    println!("pods that used a feature and found a node: {passed:#?}");
-    println!("pods for which a filter rejected a node: {rejected:#?}");
-    assert!(
-        differences.is_empty(),
-        "{} differences:\n{}",
-        differences.len(),
-        differences.join("\n\n")
-    );
-    assert!(0 < feasible && feasible < verdicts);
+    for seed in (0..clusters).map(|cluster| first_seed.wrapping_add(cluster)) {
+        let (rng, lab) = (&mut Rng::with_seed(seed), Lab::start().unwrap());
+        cluster::create(lab.api(), rng);
+        let probes = (0..PROBES).map(|number| probes::create(lab.api(), rng, number)).collect();
+        compare(lab, seed, probes, &mut tally);
+    }
+    tally.assert_agreement("filters");
+    let Tally { passed, rejected, .. } = tally;
     if clusters >= CLUSTERS_FOR_COVERAGE {
         let never_passed = probes::FEATURES
             .iter()
@@ -95,12 +89,23 @@ struct Tally {
     differences: Vec<String>,
 }
 
-fn compare(seed: u64, tally: &mut Tally) {
-    let rng = &mut Rng::with_seed(seed);
-    let mut lab = Lab::start().unwrap();
-    cluster::create(lab.api(), rng);
-    let probes: Vec<_> = (0..PROBES).map(|number| probes::create(lab.api(), rng, number)).collect();
+impl Tally {
+    fn assert_agreement(&self, subject: &str) {
+        let Self { verdicts, feasible, passed, rejected, differences } = self;
+        println!("{subject}: {verdicts} verdicts, {feasible} of them feasible");
+        println!("pods that used a feature and found a node: {passed:#?}");
+        println!("pods for which a filter rejected a node: {rejected:#?}");
+        assert!(
+            differences.is_empty(),
+            "{} differences:\n{}",
+            differences.len(),
+            differences.join("\n\n")
+        );
+        assert!(0 < *feasible && feasible < verdicts);
+    }
+}
 
+fn compare(mut lab: Lab, seed: u64, probes: Vec<probes::Probe>, tally: &mut Tally) {
     let ours = ours::feasible_nodes(lab.api());
     let theirs = oracle::verdicts(&mut lab, PROBES);
     for probe in probes {

@@ -41,6 +41,15 @@ const COLLECTIONS: &[(Kind, &str, Decode)] = &[
     (Kind::VolumeAttachments, "/apis/storage.k8s.io/v1/volumeattachments", |it, json| {
         it.attachment(json).map(Event::StorageSeen)
     }),
+    (Kind::DeviceClasses, "/apis/resource.k8s.io/v1/deviceclasses", |it, json| {
+        it.dra_object(Kind::DeviceClasses, json).map(Event::DraSeen)
+    }),
+    (Kind::ResourceSlices, "/apis/resource.k8s.io/v1/resourceslices", |it, json| {
+        it.dra_object(Kind::ResourceSlices, json).map(Event::DraSeen)
+    }),
+    (Kind::ResourceClaims, "/apis/resource.k8s.io/v1/resourceclaims", |it, json| {
+        it.dra_object(Kind::ResourceClaims, json).map(Event::DraSeen)
+    }),
 ];
 
 /// The state once it has listed the cluster, and what it asks of its engine.
@@ -113,7 +122,21 @@ fn takes(state: &State, ask: &Allocation, node: &NodeName) -> bool {
         application: ask.application.clone().unwrap(),
         node: node.clone(),
     };
-    let (fork, _) = step(state.clone(), Event::EngineReplied(placed));
+    let (fork, effects) = step(state.clone(), Event::EngineReplied(placed));
+    // A pod whose devices turn out to be more than it asked for asks again.
+    let asked_again = effects.iter().find_map(|effect| match effect {
+        Effect::Engine(Request::Allocate(again))
+            if again.key.pod == ask.key.pod
+                && again.resources != ask.resources
+                && again.node.is_none() =>
+        {
+            Some(again)
+        }
+        _ => None,
+    });
+    if let Some(again) = asked_again {
+        return takes(&fork, again, node);
+    }
     fork.standings().any(|(pod, state)| {
         pod.uid == ask.key.pod
             && !matches!(state, SchedulingState::Waiting | SchedulingState::Asked)

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Capability, Engine, Manifest, PROGRAM, Remote, eventually};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
+const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/alicorn";
 
 pub struct Cluster {
     alicorn: Option<Daemon>,
@@ -49,8 +50,16 @@ impl Cluster {
 
     /// The same, with the engine that Alicorn is to use.
     pub fn on(engine: Engine, objects: impl IntoIterator<Item = Manifest>) -> Self {
-        let cluster =
-            Self { alicorn: None, remote: Remote::start(engine), lab: Lab::start().unwrap() };
+        Self::new(Lab::start().unwrap(), engine, objects)
+    }
+
+    /// Like [`Self::without_alicorn`], on a control plane that the test has started.
+    pub fn in_lab(lab: Lab, objects: impl IntoIterator<Item = Manifest>) -> Self {
+        Self::new(lab, Engine::with(Capability::ALL), objects)
+    }
+
+    fn new(lab: Lab, engine: Engine, objects: impl IntoIterator<Item = Manifest>) -> Self {
+        let cluster = Self { alicorn: None, remote: Remote::start(engine), lab };
         objects.into_iter().for_each(|object| cluster.create(object));
         cluster
     }
@@ -146,6 +155,33 @@ impl Cluster {
     pub fn try_to_bind(&self, name: &str, node: &str, query: &str) -> anyhow::Result<Value> {
         let binding = json!({"metadata": {"name": name}, "target": {"name": node}});
         self.api().post(&format!("{PODS}/{name}/binding{query}"), &binding)
+    }
+
+    /// Takes one right from Alicorn, and returns what [`Self::restore`] takes.
+    pub fn withhold(&self, resource: &str, verb: &str) -> Value {
+        let rules = self.api().get::<Value>(ROLE).unwrap()["rules"].take();
+        let mut fewer = rules.as_array().unwrap().clone();
+        fewer.retain_mut(|rule| {
+            let is_concerned = rule["resources"].as_array().unwrap().contains(&resource.into());
+            let verbs = rule["verbs"].as_array_mut().unwrap();
+            verbs.retain(|listed| !is_concerned || listed != verb);
+            !verbs.is_empty()
+        });
+        self.api().patch(ROLE, &json!({"rules": fewer})).unwrap();
+
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let attributes = json!({"resource": resource, "subresource": subresource, "verb": verb});
+        let review =
+            json!({"spec": {"user": User::Scheduler.name(), "resourceAttributes": attributes}});
+        let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        eventually(json!(false), || {
+            self.api().post(reviews, &review).unwrap()["status"]["allowed"].take()
+        });
+        json!({"rules": rules})
+    }
+
+    pub fn restore(&self, rules: &Value) {
+        self.api().patch(ROLE, rules).unwrap();
     }
 
     /// Replaces queues.yaml in `yunikorn-configs`.

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod daemon_sets;
+mod devices;
 mod input;
 mod outcomes;
 mod settings;

@@ -30,7 +30,7 @@ fn new_pods_are_routed_labelled_and_signed_on_request() {
         object("Pod", "bypassed, namespace: system", PLAIN),
         object("Pod", "annotated, namespace: closed", PLAIN),
         object("Pod", "stored, uid: u1", PLAIN),
-        object("Pod", "device", "spec: {containers: [], resourceClaims: [{name: gpu}]}"),
+        object("Pod", "device", "spec: {containers: [], workloadRef: {name: w}}"),
     ]
     .concat();
     let outcomes = |flags: &[&str]| {
@@ -55,7 +55,7 @@ fn new_pods_are_routed_labelled_and_signed_on_request() {
 
 #[test]
 fn what_the_webhook_would_tell_the_submitter_is_printed() {
-    let template = "template: {spec: {containers: [], resourceClaims: [{name: gpu}]}}";
+    let template = "template: {spec: {containers: [], workloadRef: {name: w}}}";
     let input = [
         object("batch/v1 Job", "device", &format!("spec: {{parallelism: 3, {template}}}")),
         object(

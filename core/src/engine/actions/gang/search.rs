@@ -202,7 +202,7 @@ impl<'a> Search<'a> {
             kinds
                 .sort_by_cached_key(|kind| kind.may_use.iter().filter(|may_use| **may_use).count());
         }
-        let fit = fit.assuming(&[]);
+        let fit = if space.is_at_best { fit.at_best() } else { fit.assuming(&[]) };
         Some(Self {
             kinds,
             space,

@@ -32,6 +32,7 @@ pub struct Space<'a> {
     pub quotas: Quotas,
     /// What the filters are to take as done.
     pub assumed: Vec<DryRunChange>,
+    pub is_at_best: bool,
 }
 
 #[derive(Clone)]
@@ -186,6 +187,7 @@ impl<'a> Space<'a> {
             nodes: offers.collect(),
             quotas: Quotas::of(gang, |it| room.under(it)),
             assumed: Vec::new(),
+            is_at_best: false,
         }
     }
 
@@ -213,7 +215,7 @@ impl<'a> Space<'a> {
             members.for_each(|it| usage.taken += &it.allocation.resources);
             usage
         });
-        Self { nodes, quotas, assumed: Vec::new() }
+        Self { nodes, quotas, assumed: Vec::new(), is_at_best: true }
     }
 
     /// With these members put on their nodes, or taken off them.

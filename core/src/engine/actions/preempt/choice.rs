@@ -23,8 +23,7 @@ pub struct Choice<'a, 'b> {
 }
 
 impl<'a> Choice<'a, '_> {
-    /// Takes candidates in order until there is room. It then goes back on its last choice and tries the next
-    /// candidate, and so on through all sets that could cost less, for as long as `retreats` lasts.
+    /// For as long as `retreats` lasts.
     pub fn cheapest(
         mut self,
         mut run: NodeDryRun<'a>,
@@ -32,10 +31,30 @@ impl<'a> Choice<'a, '_> {
         fit: &mut Filters<'_>,
     ) -> Option<NodeDryRun<'a>> {
         if !run.is_admitted(fit) {
+            // If it lacks only devices, mostly it is enough to count them.
+            let lacks_devices = fit.shim().has_claims()
+                && !run.has_room_on_node()
+                && run.is_admitted(&mut fit.at_best());
+            if let Some(found) =
+                lacks_devices.then(|| self.by_room(run.clone(), retreats, fit)).flatten()
+            {
+                return Some(found);
+            }
             for blocker in self.blockers(&run, fit)? {
                 run.usage.can_spare(&blocker, self.contended).then(|| run.take(blocker))?;
             }
         }
+        self.by_room(run, retreats, fit)
+    }
+
+    /// Takes candidates in order until there is room. It then goes back on its last choice and tries the next
+    /// candidate, and so on through all sets that could cost less.
+    fn by_room(
+        &mut self,
+        mut run: NodeDryRun<'a>,
+        retreats: &mut usize,
+        fit: &mut Filters<'_>,
+    ) -> Option<NodeDryRun<'a>> {
         let (blockers, mut taken, mut from, mut best) =
             (run.victims.iter().len(), Vec::new(), 0, None);
         loop {

@@ -93,7 +93,7 @@ impl<'a> GangVictims<'a> {
             under.for_each(|(it, _)| taken -= &it.allocation.resources);
             Usage { taken: taken.minus(&unnamed), running: 0 }
         });
-        let space = Space { nodes, quotas, assumed: underway(room, fit) };
+        let space = Space { is_at_best: false, nodes, quotas, assumed: underway(room, fit) };
         Ok(Self {
             members,
             space,

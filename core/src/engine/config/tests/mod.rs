@@ -54,7 +54,7 @@ fn describe_queue(name: &str, queue: &QueuePolicy) -> String {
 
 fn check(text: &str, expected: Expect) {
     let config = Config::parse(text).unwrap();
-    let Policy { queues, rules, node_order, preemption } = config.policy();
+    let Policy { queues, rules, node_order, preemption, .. } = config.policy();
     let queues = queues.iter().map(|(path, queue)| describe_queue(path.as_str(), queue));
     let rules = Vec::from_iter(rules.iter().map(|rule| (&rule.source, rule.create)));
     let queues = String::from_iter(queues);

@@ -52,6 +52,8 @@ pub(crate) struct Options {
 enum Suite {
     /// A backlog of each workload
     Drain,
+    /// A backlog of pods with a ResourceClaim each
+    Devices,
     /// Pods that come and go behind others that cannot fit
     Churn,
     /// A start on a large cluster that is full of running pods
@@ -114,6 +116,15 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                         }
                     }
                     contenders.reverse();
+                }
+            }
+            Suite::Devices => {
+                // The other peers do not allocate devices.
+                let can_allocate = |it: &&Contender| {
+                    matches!(it, Contender::Alicorn(_) | Contender::KubeScheduler)
+                };
+                for contender in turns.iter().filter(can_allocate) {
+                    runs::drain_claims(sized(Pattern::Plain, 250, 2000), contender, &mut figures)?;
                 }
             }
             Suite::Churn => {

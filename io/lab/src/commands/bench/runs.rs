@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use alicorn_lab::{Api, Arrivals, Daemon, Lab, Workload, objects};
+use alicorn_lab::{Api, Arrivals, Daemon, Lab, Workload, devices, objects};
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
@@ -14,6 +14,7 @@ use super::figures::Figures;
 use super::figures::Measure::{self, *};
 
 pub(super) const CHURN: &str = "churn";
+pub(super) const DEVICES: &str = "devices";
 pub(super) const RESTART: &str = "restart";
 pub(super) const NO_BACKLOG: &str = "no backlog";
 pub(super) const BACKLOG: &str = "backlog";
@@ -24,18 +25,45 @@ pub(super) const LATE_CHURN: &str = "last quarter";
 const EVENT_SILENCE_SECONDS: u64 = 15;
 const SCHEDULED: &str = "/api/v1/events?fieldSelector=reason=Scheduled";
 
-/// The rate runs from the first bind to the last. The costs run from the start to the last Event.
 pub(super) fn drain(workload: Workload, contender: &Contender, out: &mut Figures) -> Result<()> {
     let case = workload.pattern.name();
     let lab = prepare(case, contender.name(), workload)?;
     create(lab.api(), 0..workload.pods, |number| workload.pod(number))?;
+    time_drain(&lab, case, workload, contender, out)
+}
+
+/// Each node has eight GPUs, and each pod a ResourceClaim of its own for one.
+pub(super) fn drain_claims(
+    workload: Workload,
+    contender: &Contender,
+    out: &mut Figures,
+) -> Result<()> {
+    let (lab, none) = (prepare(DEVICES, contender.name(), workload)?, json!({}));
+    let (api, gpus) = (lab.api(), devices::gpus(8, &none));
+    api.create(&devices::class())?;
+    create(api, 0..workload.nodes, |number| devices::slice(&workload.node_name(number), &gpus))?;
+    create(api, 0..workload.pods, |number| devices::claim(&Workload::pod_name(number), &none))?;
+    create(api, 0..workload.pods, |it| {
+        devices::claiming(workload.pod(it), &Workload::pod_name(it))
+    })?;
+    time_drain(&lab, DEVICES, workload, contender, out)
+}
+
+/// The rate runs from the first bind to the last. The costs run from the start to the last Event.
+fn time_drain(
+    lab: &Lab,
+    case: &str,
+    workload: Workload,
+    contender: &Contender,
+    out: &mut Figures,
+) -> Result<()> {
     let mut binds = Arrivals::of_binds(lab.api())?.named(Workload::POD_PREFIX);
     let events = Arrivals::new(lab.api(), SCHEDULED)?.named(Workload::POD_PREFIX);
 
     let start = Instant::now();
-    let daemon = contender.spawn(&lab)?;
+    let daemon = contender.spawn(lab)?;
     let (first, last) = thread::scope(|scope| {
-        let poster = daemon.is_none().then(|| scope.spawn(|| post_bindings(&lab, workload)));
+        let poster = daemon.is_none().then(|| scope.spawn(|| post_bindings(lab, workload)));
         let mut time = |count| binds.wait_for(count).map(|()| seconds(start));
         let times = time(1).and_then(|first| Ok((first, time(workload.pods - 1)?)));
         // If a client has failed, that is why binds are missing.

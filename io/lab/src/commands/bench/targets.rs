@@ -7,7 +7,7 @@ use self::Bound::{AtLeast, AtMost};
 use super::contender::{ALICORN, BASELINE, KUBE_SCHEDULER, LIMIT, YUNIKORN};
 use super::figures::Measure::*;
 use super::figures::{Figures, markdown, rounded};
-use super::runs::{BACKLOG, EARLY_CHURN, LATE_CHURN, NO_BACKLOG, RESTART};
+use super::runs::{BACKLOG, DEVICES, EARLY_CHURN, LATE_CHURN, NO_BACKLOG, RESTART};
 use super::step;
 
 #[derive(Clone, Copy, Serialize)]
@@ -52,6 +52,8 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
         let (own, theirs) = (ours(case, ProcessorMsPerPod), kube(case, ProcessorMsPerPod));
         add(&format!("{case}: CPU to kube-scheduler's"), own, theirs, AtMost(0.125));
     }
+    let [own, theirs] = [ALICORN, KUBE_SCHEDULER].map(|it| rate(DEVICES, it));
+    add("devices: rate to kube-scheduler's", own, theirs, AtLeast(3.0));
     let all = Pattern::ALL.map(Pattern::name);
     let each = all.iter().map(|case| (*case, std::slice::from_ref(case)));
     for (name, cases) in each.chain([("all workloads", all.as_slice())]) {

@@ -121,15 +121,15 @@ fn settings_and_annotations_choose_the_namespaces() {
 #[test]
 fn a_pod_that_alicorn_could_never_place_stays_with_its_scheduler() {
     check(&[
-        (r#"Pod spec:{"resourceClaims":[{}]}"#, "unchangedleft to default-scheduler"),
+        (r#"Pod spec:{"resourceClaims":[{}]}"#, "schedulerName=yunikorn"),
         (r#"Pod spec:{"workloadRef":{},"schedulerName":"mine"}"#, "unchangedleft to mine"),
         (r#"Pod spec:{"volumes":[{"cinder":{}}]}"#, "does not support inline cinder volumes"),
-        (r#"Pod spec:{"resourceClaims":[{}]} user:BOB"#, "is not allowed to set"),
-        (r#"Pod spec:{"resourceClaims":[{}]} in:kube-system"#, "!left to"),
-        (r#"Pod spec:{"resourceClaims":[{}],"schedulerName":"yunikorn"}"#, "autogen"),
-        (r#"Pod spec:{"resourceClaims":[{}],"nodeName":"n1"}"#, "schedulerName=yunikorn"),
+        (r#"Pod spec:{"workloadRef":{}} user:BOB"#, "is not allowed to set"),
+        (r#"Pod spec:{"workloadRef":{}} in:kube-system"#, "!left to"),
+        (r#"Pod spec:{"workloadRef":{},"schedulerName":"yunikorn"}"#, "autogen"),
+        (r#"Pod spec:{"workloadRef":{},"nodeName":"n1"}"#, "schedulerName=yunikorn"),
         (r#"Pod spec:{"resourceClaims":[],"volumes":[{"emptyDir":{}}]}"#, "schedulerName=yunikorn"),
-        (r#"CronJob spec:{"resourceClaims":[{}]}"#, "groups:[anns]}}left to default-scheduler"),
+        (r#"CronJob spec:{"workloadRef":{}}"#, "groups:[anns]}}left to default-scheduler"),
     ]);
 }
 
