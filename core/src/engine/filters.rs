@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::slice::{Serials, Slice};
 use crate::meter::Visit;
-use crate::model::NodeName;
+use crate::model::{NodeName, ResourceName};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
 pub struct Filters<'a> {
@@ -52,6 +52,10 @@ impl<'a> Filters<'a> {
     pub fn at_best(&mut self) -> Filters<'_> {
         let is_at_best = self.fit.has_claims();
         Filters { is_at_best, ..self.assuming(&[]) }
+    }
+
+    pub fn device_resources(&self, node: &NodeName) -> BTreeSet<ResourceName> {
+        self.fit.device_resources(node)
     }
 
     pub fn admitting(&mut self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {

@@ -24,7 +24,7 @@ use crate::bug::{Checked, OrBug};
 use crate::meter::{Meter, Visit};
 use crate::model::{
     Constraints, DraId, DraObject, Labels, Namespace, NamespaceName, Node, NodeName, Operator, Pod,
-    Request, Requirement, Resources, Text,
+    Request, Requirement, ResourceName, Resources, Text,
 };
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
@@ -166,6 +166,12 @@ impl Cluster {
             Some(node) => self.devices.state_of(plan, pod, node),
             None => PlanState::Failed(format!("node {node} has gone").into()),
         }
+    }
+
+    /// Those of the DeviceClasses, unless a device plugin provides them on this node.
+    pub fn device_resources(&self, node: &NodeName) -> BTreeSet<ResourceName> {
+        let is_of_plugin = |name| self.node(node).is_some_and(|it| it.allocatable.get(name) > 0);
+        self.devices().class_resources().filter(|it| !is_of_plugin(it)).cloned().collect()
     }
 
     pub fn set_namespace(&mut self, name: &NamespaceName, namespace: Option<Arc<Namespace>>) {

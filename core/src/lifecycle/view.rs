@@ -9,7 +9,7 @@ use super::pods::{AssumedDevices, BlockReason, Facts, Phase, PodInfo, Pods, Tick
 use super::removals::Removals;
 use crate::event::Kind;
 use crate::fit::{Cluster, DevicePlan, VolumePlan};
-use crate::model::{Instant, NodeName, Pod, PodUid, Text};
+use crate::model::{Instant, NodeName, Pod, PodUid, ResourceName, Text};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
 /// A dry run that is asked about more classes than this makes every change.
@@ -221,6 +221,10 @@ impl Fit for Answers<'_> {
 impl LocalFit for Answers<'_> {
     fn may_prefer(&self, class: FitClass) -> bool {
         self.view.from.cache.cluster().may_prefer(class)
+    }
+
+    fn device_resources(&self, node: &NodeName) -> BTreeSet<ResourceName> {
+        self.view.from.cache.cluster().device_resources(node)
     }
 
     fn has_claims(&self) -> bool {

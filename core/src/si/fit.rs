@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::AllocationKey;
-use crate::model::{NodeName, Text};
+use crate::model::{NodeName, ResourceName, Text};
 
 /// Stands for all pods that the same nodes would take, room aside. A number is never used for a second class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,6 +81,11 @@ pub(crate) trait LocalFit: Fit {
     /// Whether [`Assumed::is_at_best`] can make a difference.
     fn has_claims(&self) -> bool {
         false
+    }
+
+    /// The resources of the node that count devices for ResourceClaims.
+    fn device_resources(&self, _: &NodeName) -> BTreeSet<ResourceName> {
+        BTreeSet::new()
     }
 
     /// Of each of these nodes for the ask, under these changes.

@@ -42,7 +42,7 @@ fn a_stuck_backlog_asks_for_no_wake_up() {
     world.run("queue root.a max.vcore=1; queue root.b; node n1");
     world.run(&format!("pod {} app=a queue=a cpu=2", names("over-quota", 30)));
     world.run(&format!("pod {} app=b queue=b cpu=9", names("too-big", 30)));
-    world.run("pod unsupported device; pod gated gated; wait 2s");
+    world.run("pod unsupported workload-ref; pod gated gated; wait 2s");
     assert_eq!(world.state.wake_at(), None);
 }
 

@@ -52,7 +52,7 @@ fn a_shortfall_and_the_filters_are_fresher_than_the_condition() {
 fn what_it_waits_for_besides_room() {
     check(expect![[r#"
         given queue root.a; node n1 cpu=8; class std provisions; claim c
-        given pod lost app=lost queue=missing; pod early queue=a in=unseen; pod odd queue=a device
+        given pod lost app=lost queue=missing; pod early queue=a in=unseen; pod odd queue=a workload-ref
         given pod bare queue=a claims=none; pod disk queue=a claims=c; pod refused queue=a; answer refused refused
         explain lost,unseen/early,odd,bare,disk,refused
           => lost is ApplicationRejected: application lost was rejected: no placement rule matched: queue root.missing does not exist

@@ -50,7 +50,7 @@ fn recovery_sends_what_runs_before_it_opens_a_node_or_asks() {
 #[test]
 fn a_follower_observes_and_writes_nothing() {
     check(expect![[r#"
-        restart; list; node n1; pod p; pod odd device; pod running on=n1; wait 600s
+        restart; list; node n1; pod p; pod odd workload-ref; pod running on=n1; wait 600s
         show readiness pods wake
           => not leading
           => p Waiting, odd Waiting, running Bound(n1)
@@ -68,7 +68,7 @@ fn a_follower_speaks_to_no_engine() {
 #[test]
 fn lists_from_before_the_lead_do_not_count() {
     check(expect![[r#"
-        restart; list; node n1; pod p; pod odd device; begin pods
+        restart; list; node n1; pod p; pod odd workload-ref; begin pods
         lead; end pods; list nodes; list namespaces; show readiness
           => waiting for the list of pods
         list

@@ -91,9 +91,12 @@ fn a_gang_takes_its_devices_all_or_nothing_also_on_a_shared_claim() {
 
     create(&cluster, POD_GROUPS, "own", json!({"spec": {"minMember": 3}}));
     ["a", "b", "c"].into_iter().for_each(|name| cluster.create(member(user(name), "own")));
-    for name in ["a", "b", "c"] {
-        cluster.assert_waits(name, "Unschedulable", &[]);
-    }
+    eventually(["Unschedulable", "WaitingForGang", "WaitingForGang"].map(String::from), || {
+        let reason = |name| cluster.pod(name).scheduled().map(|it| it.reason.clone());
+        let mut reasons = ["a", "b", "c"].map(|name| reason(name).unwrap_or_default());
+        reasons.sort();
+        reasons
+    });
     assert_eq!(allocated(&cluster).len(), 2);
     cluster.delete_pod("holder");
     ["a", "b", "c"].into_iter().for_each(|name| assert_ready(&cluster, name));
@@ -121,7 +124,7 @@ fn devices_count_in_a_max_and_are_preempted_for_a_guarantee() {
         assert_ready(&cluster, name);
     }
     cluster.create(user("over").in_queue("root.guest"));
-    cluster.assert_waits("over", "WaitingForQuota", &["root.guest", "example.com/gpu"]);
+    cluster.assert_waits("over", "QuotaExceeded", &["root.guest", "example.com/gpu"]);
     cluster.delete_pod("over");
 
     for name in ["o1", "o2"] {
@@ -187,9 +190,13 @@ fn without_the_api_or_the_rights_other_pods_run_as_before() {
     let forbidden = Cluster::without_alicorn(objects());
     forbidden.withhold("resourceslices", "list");
     let lab = Lab::start_with(vec!["--runtime-config=resource.k8s.io/v1=false".into()]);
-    for cluster in [forbidden, Cluster::in_lab(lab.unwrap(), objects())].map(Cluster::started) {
+    let absent = Cluster::in_lab(lab.unwrap(), objects());
+    for (cluster, reason, cause) in
+        [(forbidden, "WaitingForDevices", "forbidden"), (absent, "Unsupported", "resource.k8s.io")]
+    {
+        let cluster = cluster.started();
         assert_eq!(cluster.node_of("plain"), "n1");
-        cluster.assert_waits("claimant", "Unsupported", &["resourceClaims"]);
+        cluster.assert_waits("claimant", reason, &[cause]);
     }
 }
 

@@ -240,6 +240,34 @@ fn a_large_claim_outlasts_a_stream_of_small_ones() {
 }
 
 #[test]
+fn a_large_share_or_partition_outlasts_a_stream_of_small_ones() {
+    let device = |sharing, model| Device { sharing, model, ..Device::default() };
+    let of = |model, share| Spec {
+        requests: vec![vec![Request {
+            count: Some(1),
+            model: Some(model),
+            share,
+            ..Request::default()
+        }]],
+        same_numa: None,
+    };
+    let shared = vec![device(Sharing::Shareable, 0); 2];
+    let partitions =
+        [1, 1, 1, 3].map(|it| device(Sharing::Partition(it), u8::from(it > 1))).to_vec();
+    for (devices, filling, small, large) in
+        [(shared, 8, of(0, Some(1)), of(0, Some(4))), (partitions, 3, of(0, None), of(1, None))]
+    {
+        let mut world = world_of(vec![devices]);
+        world.after(vec![submit(UNLIMITED, small.clone()); filling]);
+        world.after([Rest, submit(UNLIMITED, large)]).at_once();
+        for _ in 0..filling {
+            world.after([submit(UNLIMITED, small.clone()), Delete(0)]).at_once().after([Wait(3)]);
+        }
+        assert_eq!(world.at_once().running().first(), Some(&format!("j{filling:02}-0")));
+    }
+}
+
+#[test]
 fn a_refused_bind_leaves_no_device_allocated() {
     let mut world = world(&[1]);
     world

@@ -44,7 +44,7 @@ pub fn for_one(room: &Room<'_>, fit: &mut Filters<'_>) -> Decision {
     let (mut draft, headroom) = Draft::under_limits(room, room.demands());
     let node = (headroom == Headroom::Enough).then(|| choose_node(room, fit)).flatten();
     match node {
-        Some(node) => draft.hold_node(node, needs.resources.clone()),
+        Some(node) => draft.hold_node(node, needs.resources.clone(), fit),
         None if draft.is_empty() => {}
         None if could_ever_fit(room, fit) => {}
         // No quota is kept for what no node could take.
@@ -86,7 +86,11 @@ impl<'a> Draft<'a> {
         self.reservation.holds.is_empty()
     }
 
-    pub fn hold_node(&mut self, name: NodeName, resources: Resources) {
+    pub fn hold_node(&mut self, name: NodeName, resources: Resources, fit: &Filters<'_>) {
+        let devices = fit.device_resources(&name);
+        if devices.iter().any(|it| resources.get(it) > 0) {
+            self.reservation.devices.insert(name.clone(), devices);
+        }
         if let Some(node) = self.room.ledger().nodes().get(&name) {
             let pods = node.allocations.values().filter(|it| !it.allocation.is_permanent());
             let (mut room, mut applications) = (node.attainable(), OrdMap::new());

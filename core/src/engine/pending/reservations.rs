@@ -7,7 +7,7 @@ use im::{OrdMap, OrdSet};
 
 use super::class::AskClass;
 use crate::engine::ledger::{Ledger, Limit};
-use crate::model::{ApplicationId, NodeName, Resources, Text};
+use crate::model::{ApplicationId, NodeName, ResourceName, Resources, Text};
 use crate::sign::{Sign, replace};
 
 #[derive(Clone, Default)]
@@ -38,6 +38,8 @@ pub struct Reservation {
     /// The applications whose first pods have to end before the holder fits, for each place where some have to.
     /// A Spark driver does not end before its executors have run, so the holder must let those pass.
     pub waits_for: Vec<OrdMap<ApplicationId, usize>>,
+    /// For each node on which it waits for devices, the resources that count devices there.
+    pub devices: BTreeMap<NodeName, BTreeSet<ResourceName>>,
 }
 
 #[derive(Clone, Default, PartialEq)]

@@ -178,17 +178,25 @@ impl<'a> Room<'a> {
     pub fn on(&self, name: &NodeName, node: &NodeRecord) -> Resources {
         let free = node.available().minus(&self.foreign_nominees_on(node));
         let holds = Vec::from_iter(self.respected_at(Place::Node(name.clone())));
-        if let [(_, demand)] = holds.as_slice() {
+        let mut left = if let [(_, demand)] = holds.as_slice() {
             self.charge(Visit::Node, node.allocations.len());
             let pods =
                 node.allocations.values().map(|it| &it.allocation).filter(|it| !it.is_permanent());
-            return free.minus(&set_aside(
-                &demand.resources,
-                &free,
-                pods.map(|it| (&it.resources, 1)),
-            ));
+            free.minus(&set_aside(&demand.resources, &free, pods.map(|it| (&it.resources, 1))))
+        } else {
+            holds.iter().fold(free.clone(), |free, (_, demand)| free.minus(&demand.resources))
+        };
+        // One device is not as good as another. If enough are free and the holder still waits, any may be the one.
+        for (holder, demand) in holds {
+            let reservation = self.partition.pending().reservations().of(holder);
+            if let Some(devices) = reservation.and_then(|it| it.devices.get(name))
+                && devices.iter().all(|it| demand.resources.get(it) <= free.get(it))
+            {
+                let kept = devices.iter().map(|it| (it.clone(), narrow(left.get(it).max(0))));
+                left -= &kept.collect();
+            }
         }
-        holds.iter().fold(free, |free, (_, demand)| free.minus(&demand.resources))
+        left
     }
 
     /// What the node would have for it, if every pod left that it may wait for.

@@ -19,7 +19,7 @@ use im::{OrdMap, OrdSet};
 use crate::meter::Meter;
 use crate::model::{
     AllocationResult, ClaimId, DeviceAllocation, DeviceClass, DeviceClassName, Dra, DraId,
-    DraObject, Node, Pod, PodUid, Request, ResourceClaim, Resources, Text,
+    DraObject, Node, Pod, PodUid, Request, ResourceClaim, ResourceName, Resources, Text,
 };
 use crate::si::{FitClass, Scope};
 use crate::sign::{Sign, replace};
@@ -69,6 +69,10 @@ impl Devices {
             && self.shapes.is_empty()
             && self.fit_classes.is_empty()
             && self.naming.is_empty()
+    }
+
+    pub fn class_resources(&self) -> impl Iterator<Item = &ResourceName> {
+        self.inventory.classes().values().map(|it| &it.object.resource)
     }
 
     pub fn has_claims(&self) -> bool {

@@ -50,7 +50,9 @@ fn the_nodes_that_can_serve_a_claim_are_those_of_kube_scheduler() {
             Flavour::Shares => "DRAConsumableCapacity=true",
             _ => "DRAPartitionableDevices=true,DRADeviceTaints=true",
         };
-        let lab = Lab::start_with(vec![format!("--feature-gates={gates}")]).unwrap();
+        // With taints on, kube-scheduler waits for a list of DeviceTaintRules.
+        let alpha = "--runtime-config=resource.k8s.io/v1alpha3=true".into();
+        let lab = Lab::start_with(vec![format!("--feature-gates={gates}"), alpha]).unwrap();
         let mut generator =
             Generator { api: lab.api(), rng: Rng::with_seed(seed), flavour: *flavour };
         let allocated = generator.cluster();

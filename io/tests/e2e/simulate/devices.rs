@@ -22,7 +22,11 @@ fn job(pods: usize, metadata: &str) -> String {
 
 #[test]
 fn each_pod_gets_a_claim_from_its_template() {
-    expect![""].assert_eq(&fates(&["-"], &(cluster(json!({})) + &job(3, ""))));
+    expect![[r#"
+        job-0 Placed n1
+        job-1 Placed n1
+        job-2 Waiting Unschedulable 0/1 nodes are available: 1 cannot allocate all claims. The room is used by yunikorn-default-autogen in root.default. Room is set aside for it on n1 as it frees. It does not preempt, since its queue has no guarantee.
+    "#]].assert_eq(&fates(&["-"], &(cluster(json!({})) + &job(3, ""))));
 }
 
 #[test]
@@ -34,7 +38,13 @@ fn a_task_group_gets_its_devices_all_or_nothing() {
         );
         fates(&["-"], &(cluster(json!({})) + &job(size, &annotations)))
     };
-    expect![""].assert_eq(&(gang(2) + &gang(3)));
+    expect![[r#"
+        job-0 Placed n1
+        job-1 Placed n1
+        job-0 Waiting WaitingForGang this pod has room, and is bound once 3 pods of application yunikorn-default-autogen have
+        job-1 Waiting WaitingForGang this pod has room, and is bound once 3 pods of application yunikorn-default-autogen have
+        job-2 Waiting Unschedulable 0/1 nodes are available: 1 cannot allocate all claims. Its gang, application yunikorn-default-autogen, lacks room for 1 of its pods. The room is used by yunikorn-default-autogen in root.default. It does not preempt, since its queue has no guarantee.
+    "#]].assert_eq(&(gang(2) + &gang(3)));
 }
 
 #[test]
@@ -46,7 +56,17 @@ fn what_cannot_be_served_is_named() {
         cluster(json!({"count": 33})),
         cluster(json!({"fromTheFuture": true})),
     ];
-    expect![""].assert_eq(&String::from_iter(inputs.map(|it| fates(&["-"], &(it + &job(1, ""))))));
+    expect![[r#"
+        job-0 Waiting WaitingForDevices resourceclaim "job-0-gpu-0" cannot be allocated: the selector `url(device.driver).getHost() == 'a'` cannot be evaluated: Alicorn does not support `url`
+        job-0 Waiting WaitingForDevices resourceclaim "job-0-gpu-0" cannot be allocated: request gpu: device class absent does not exist
+        job-0 Waiting WaitingForDevices resourceclaim "job-0-gpu-0" cannot be used: it asks for 33 devices, and a claim can have 32
+        job-0 Waiting WaitingForDevices resourceclaim "job-0-gpu-0" cannot be used: spec: Alicorn does not support the field `fromTheFuture`
+    "#]].assert_eq(&String::from_iter(inputs.map(|it| fates(&["-"], &(it + &job(1, ""))))));
     let older = cluster(json!({})).replacen("resource.k8s.io/v1", "resource.k8s.io/v1beta1", 1);
-    expect![""].assert_eq(&printed(&["-"], &older));
+    expect![[r#"
+        error: standard input, document 2: apiVersion: Alicorn reads only resource.k8s.io/v1
+        error: the input cannot be simulated: 1 fault
+        exit 1
+    "#]]
+    .assert_eq(&printed(&["-"], &older));
 }

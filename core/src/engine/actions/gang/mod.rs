@@ -173,7 +173,7 @@ pub fn reserve(
             if let Some(plan) = elsewhere {
                 totals(&plan)
                     .into_iter()
-                    .for_each(|(node, total)| draft.hold_node(node.clone(), total));
+                    .for_each(|(node, total)| draft.hold_node(node.clone(), total, fit));
                 return Ok(smallvec![draft.finish(), release(room, &leaving)?]);
             }
         }
@@ -187,7 +187,7 @@ pub fn reserve(
                 }
                 _ => (Vec::new(), plan),
             };
-            return Ok(take(room, at_once, &rest));
+            return Ok(take(room, at_once, &rest, fit));
         }
     }
     // It has no turn on the nodes, or they could never hold it.
@@ -324,9 +324,9 @@ fn split(
 }
 
 /// Places some members, and reserves for the rest.
-fn take(room: &Room<'_>, at_once: Placements, rest: &Placements) -> Decisions {
+fn take(room: &Room<'_>, at_once: Placements, rest: &Placements, fit: &Filters<'_>) -> Decisions {
     let mut draft = quota_for(room, rest);
-    totals(rest).into_iter().for_each(|(node, total)| draft.hold_node(node.clone(), total));
+    totals(rest).into_iter().for_each(|(node, total)| draft.hold_node(node.clone(), total, fit));
     place_some(room, draft, at_once)
 }
 
