@@ -8,8 +8,8 @@ edits:
       queue: WorkQueue,
       last_requests: im::OrdMap<PodUid, crate::model::Request>,
   - file: core/src/lifecycle/mod.rs
-    find: 'let Self { out, queue, pods, cache, claims, gangs, pod_groups, link, removals, status } = self;'
-    replace: 'let Self { out, queue, pods, cache, claims, gangs, pod_groups, link, removals, status, .. } = self;'
+    find: 'pod_groups, link, removals, status } ='
+    replace: 'pod_groups, link, removals, status, .. } ='
   - file: core/src/lifecycle/mod.rs
     find: 'if takes_no_room {'
     replace: |

@@ -24,7 +24,7 @@ fn an_application_is_added_once_with_its_first_pods_settings() {
 fn pods_that_cannot_be_asked_for_make_no_application() {
     check_remote(expect![[r#"
         pod gated gated; pod unsupported workload-ref; pod done on=n1 phase=Succeeded; pod lost in=unseen
-          => unsupported waits, Unsupported: Alicorn does not support resourceClaims (dynamic resource allocation)
+          => unsupported waits, Unsupported: Alicorn does not support workloadRef; name a PodGroup in schedulingGroup
     "#]]);
 }
 

@@ -75,7 +75,7 @@ fn a_node_that_the_engine_passes_over_is_named_as_reserved() {
 fn an_ineligible_pod_says_so_and_is_never_bound() {
     check(expect![[r#"
         node n1; pod unsupported workload-ref; pod invalid avoid=a=b/; pod unreadable cpu=lots
-          => unsupported waits, Unsupported: Alicorn does not support resourceClaims (dynamic resource allocation)
+          => unsupported waits, Unsupported: Alicorn does not support workloadRef; name a PodGroup in schedulingGroup
           => invalid waits, InvalidPod: podAntiAffinity: no topologyKey
           => unreadable waits, InvalidPod: cpu `lots` is not a quantity
         pod unsupported,invalid,unreadable label.a=b; list; wait 600s; show pods

@@ -57,7 +57,7 @@ fn what_it_waits_for_besides_room() {
         explain lost,unseen/early,odd,bare,disk,refused
           => lost is ApplicationRejected: application lost was rejected: no placement rule matched: queue root.missing does not exist
           => unseen/early in root.a is WaitingForNamespace: its namespace unseen has not been seen yet
-          => odd in root.a is Unsupported: Alicorn does not support resourceClaims (dynamic resource allocation)
+          => odd in root.a is Unsupported: Alicorn does not support workloadRef; name a PodGroup in schedulingGroup
           => bare in root.a is WaitingForVolumes: persistentvolumeclaim "none" not found
           => disk in root.a is BindingVolumes: waiting for claims to be bound on node n1: c
           => refused in root.a is SchedulerError: the bind was refused: forbidden; it is tried again within 1 s

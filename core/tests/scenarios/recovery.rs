@@ -72,7 +72,7 @@ fn lists_from_before_the_lead_do_not_count() {
         lead; end pods; list nodes; list namespaces; show readiness
           => waiting for the list of pods
         list
-          => odd waits, Unsupported: Alicorn does not support resourceClaims (dynamic resource allocation)
+          => odd waits, Unsupported: Alicorn does not support workloadRef; name a PodGroup in schedulingGroup
           => bind p to n1
     "#]]);
 }

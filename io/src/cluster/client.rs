@@ -12,7 +12,8 @@ use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
-use tokio::sync::Notify;
+use rustls::pki_types::ServerName;
+use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tower::{BoxError, ServiceBuilder};
@@ -29,6 +30,10 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
 /// HTTP/2 flow control, as in client-go. A watch that is held back must leave room for the others.
 const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
+/// Further requests go over HTTP/1.1, each on a connection of its own. That costs the API server a tenth less.
+const MOST_STREAMS: usize = 32;
+/// Those have no pings, so they are not kept for longer than a pause in a burst.
+const IDLE_LIMIT: Duration = Duration::from_secs(2);
 
 /// Each is an HTTP/2 connection of its own, so that none waits for another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -125,13 +130,28 @@ fn with_pings(config: &kube::Config) -> Result<kube::Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // The kernel finds a dead peer on a connection that has no pings.
+    let [interval, limit] = Connection::Requests.ping();
+    tcp.set_keepalive(Some(interval));
+    tcp.set_keepalive_interval(Some(interval));
+    tcp.set_tcp_user_timeout(Some(interval + limit));
     let tls = config.rustls_client_config().map_err(flatten)?;
-    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    if let Some(name) = config.tls_server_name.clone() {
-        https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
-    }
-    let mut connector = TimeoutConnector::new(https.enable_all_versions().wrap_connector(tcp));
-    connector.set_connect_timeout(config.connect_timeout);
+    let name = config.tls_server_name.clone().map(ServerName::try_from).transpose()?;
+    let https = || {
+        let https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        name.iter().cloned().map(FixedServerNameResolver::new).fold(https, |https, name| https.with_server_name_resolver(name))
+    };
+    let timed = |connector| {
+        let mut connector = TimeoutConnector::new(connector);
+        connector.set_connect_timeout(config.connect_timeout);
+        connector
+    };
+    let connector = timed(https().enable_all_versions().wrap_connector(tcp.clone()));
+    let burst = legacy::Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_LIMIT)
+        .build(timed(https().enable_http1().wrap_connector(tcp)));
+    let streams = Arc::new(Semaphore::new(MOST_STREAMS));
     let pool = |connection: Connection| {
         let [interval, limit] = connection.ping();
         legacy::Builder::new(TokioExecutor::new())
@@ -152,10 +172,18 @@ fn with_pings(config: &kube::Config) -> Result<kube::Client> {
         .layer(config.extra_headers_layer().map_err(flatten)?)
         .map_err(BoxError::from)
         .service_fn(move |request: http::Request<Body>| {
-            match request.extensions().get().copied().unwrap_or_default() {
-                Connection::Requests => requests.request(request),
-                Connection::Watches => watches.request(request),
-                Connection::Lease => lease.request(request),
+            let (pool, stream) = match request.extensions().get().copied().unwrap_or_default() {
+                Connection::Requests => match streams.clone().try_acquire_owned() {
+                    Ok(stream) => (&requests, Some(stream)),
+                    Err(_) => (&burst, None),
+                },
+                Connection::Watches => (&watches, None),
+                Connection::Lease => (&lease, None),
+            };
+            let response = pool.request(request);
+            async move {
+                let _stream = stream;
+                response.await
             }
         });
     Ok(kube::Client::new(service, &config.default_namespace))

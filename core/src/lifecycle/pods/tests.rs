@@ -66,6 +66,9 @@ fn every_phase_with_every_input() {
           volume failed -> Waiting/BackOff: the volume write failed: 409
         PreBind/written
           dropped -> Waiting/BackOff: dropped
+        Allocating
+          dropped -> Waiting/BackOff: dropped
+          claim refused -> Waiting/BackOff: 403
         Assumed
           dropped -> Waiting/BackOff: dropped
           bind turn -> Binding/Sent, binds
@@ -152,6 +155,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Gated
           PreBind/Sent -> Gated
           PreBind/written -> Gated
+          Allocating -> Gated
           Assumed -> Gated
           BindBackOff -> Gated
         unreadable, reconcile
@@ -162,6 +166,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Waiting/Ineligible
           PreBind/Sent -> Waiting/Ineligible
           PreBind/written -> Waiting/Ineligible
+          Allocating -> Waiting/Ineligible
           Assumed -> Waiting/Ineligible
           BindBackOff -> Waiting/Ineligible
         namespace gone, reconcile
@@ -172,9 +177,11 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Waiting/Namespace
           PreBind/Sent -> Waiting/Namespace
           PreBind/written -> Waiting/Namespace
+          Allocating -> Waiting/Namespace
           Assumed -> Waiting/Namespace
           BindBackOff -> Waiting/Namespace
         node gone, reconcile
+          Allocating -> Waiting/BackOff: node n has gone
           Bound -> Orphan
         being removed, reconcile
           Waiting/Application -> Waiting/Removal
@@ -184,6 +191,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Waiting/Removal
           PreBind/Sent -> Waiting/Removal
           PreBind/written -> Waiting/Removal
+          Allocating -> Waiting/Removal
           Assumed -> Waiting/Removal
           BindBackOff -> Waiting/Removal
         in recovery, reconcile
@@ -193,12 +201,14 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Waiting/Recovery
           PreBind/Sent -> Waiting/Recovery
           PreBind/written -> Waiting/Recovery
+          Allocating -> Waiting/Recovery
           Assumed -> Waiting/Recovery
           BindBackOff -> Waiting/Recovery
         storage not ready, reconcile
           Waiting/Application -> Waiting/Storage
           Asked -> Waiting/Storage
           WaitingOnPermit -> Waiting/Storage
+          Allocating -> Waiting/Storage
           Assumed -> Waiting/Storage
           BindBackOff -> Waiting/Storage
         nothing blocks it, reconcile
@@ -209,6 +219,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Asked
           PreBind/Sent -> Asked
           PreBind/written -> Asked
+          Allocating -> Asked
           Assumed -> Asked
           BindBackOff -> Asked
         an hour later, reconcile
@@ -216,6 +227,7 @@ fn every_phase_with_each_change_of_the_facts() {
           PreBind/InLine -> Waiting/BackOff: gave up after 10 minutes of waiting for claims to be bound on node n: c
           PreBind/Sent -> Waiting/BackOff: gave up after 10 minutes of waiting for claims to be bound on node n: c
           PreBind/written -> Waiting/BackOff: gave up after 10 minutes of waiting for claims to be bound on node n: c
+          Allocating -> Waiting/BackOff: its resourceclaims were not written in 10 minutes
           BindBackOff -> Assumed, takes a ticket
           Binding/Pausing -> Binding/InLine, takes a ticket
         node not accepted, placed

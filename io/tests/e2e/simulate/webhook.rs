@@ -65,7 +65,7 @@ fn what_the_webhook_would_tell_the_submitter_is_printed() {
         ),
     ];
     expect![[r#"
-        warning: standard input, document 1 (Job device): left to default-scheduler, outside all queues: Alicorn does not support resourceClaims (dynamic resource allocation)
+        warning: standard input, document 1 (Job device): left to default-scheduler, outside all queues: Alicorn does not support workloadRef; name a PodGroup in schedulingGroup
         error: standard input, document 2 (Pod forged): the webhook denies it: user ann is not allowed to set the annotation yunikorn.apache.org/user.info; remove it, or add the user to admissionController.accessControl.externalUsers
         error: the input cannot be simulated: 1 fault
         exit 1
