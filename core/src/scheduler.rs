@@ -175,6 +175,11 @@ impl State {
         self.lifecycle.summary(uid)
     }
 
+    /// When the pod's gang times out, if it is being given room.
+    pub fn time_out(&self, pod: &Pod) -> Option<Instant> {
+        self.lifecycle.time_out(pod)
+    }
+
     /// Why a pod waits, or where it runs. It may visit every node. `None` also for a foreign pod that has no node.
     pub fn explain(&self, namespace: &NamespaceName, name: &PodName) -> Option<Explanation> {
         self.explainer()(namespace, name)

@@ -40,8 +40,9 @@ pub use ledger::SavedQueues;
 use ledger::{Change, Ledger, Op};
 use partition::Partition;
 pub use report::{
-    ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, NodeAllocation,
-    NodeReport, PartitionSettings, QueueReport, QueueSettings, QueueUsage, RuleReport, UsageReport,
+    ApplicationDetail, ApplicationReport, AskReport, FilterReport, HealthCheck, InLine,
+    NodeAllocation, NodeReport, PartitionSettings, QueueReport, QueueSettings, QueueUsage,
+    RuleReport, UsageReport,
 };
 use slice::Slice;
 // Released names.
@@ -191,6 +192,11 @@ impl Engine {
     /// For an ask that waits: who has what it lacks, what is ahead of it, and why it does not preempt.
     pub(crate) fn circumstances(&self, key: &AllocationKey) -> Vec<Text> {
         report::circumstances(&self.partition, key).unwrap_or_default()
+    }
+
+    /// The applications that wait, the next to be served first. It visits each, and so belongs on a snapshot.
+    pub fn line(&self) -> Vec<InLine> {
+        report::line(&self.partition)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {

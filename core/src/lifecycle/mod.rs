@@ -486,6 +486,11 @@ impl Lifecycle {
         self.pods.iter().map(|it| (&it.pod, it.phase.for_readers()))
     }
 
+    pub fn time_out(&self, pod: &Pod) -> Option<Instant> {
+        let application = &pod.submission.as_ref()?.application;
+        self.pod_groups.time_out(pod).or_else(|| self.gangs.time_out(application))
+    }
+
     pub fn summary(&self, uid: &PodUid) -> Option<&Text> {
         self.status.summary(self.pods.find(uid)?.key)
     }

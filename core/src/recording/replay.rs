@@ -6,10 +6,12 @@ use std::fmt;
 use super::format::{Fields, Header, MAX_LINE_BYTES, VERSION, digest, json};
 use crate::invariants::{Checker, Invariant, Violation};
 use crate::model::Text;
-use crate::{Event, State, step};
+use crate::{Effect, Event, State, step};
 
 /// The most characters of an event, of its effects or of a cause that an error quotes.
 const QUOTE_LIMIT: usize = 2000;
+
+type Observer<'a> = dyn FnMut(&Event, &State, &[Effect]) + 'a;
 
 /// A replay in progress. It checks each step against the invariants, and against the recorded effects.
 #[derive(Default)]
@@ -98,10 +100,19 @@ impl Replay {
     }
 
     /// Takes the next line, with its newline. Only the last can lack one.
-    pub fn line(mut self, line: &[u8]) -> Result<Self, ReplayError> {
+    pub fn line(self, line: &[u8]) -> Result<Self, ReplayError> {
+        self.line_observed(line, &mut |_, _, _| {})
+    }
+
+    /// The same. `observer` is shown each step that is run as it was recorded, with the state after it.
+    pub fn line_observed(
+        mut self,
+        line: &[u8],
+        observer: &mut Observer<'_>,
+    ) -> Result<Self, ReplayError> {
         self.lines += 1;
         match self.read(line) {
-            Ok(Some((event, effects))) => self.step(event, effects),
+            Ok(Some((event, effects))) => self.step(event, effects, observer),
             Ok(None) => {
                 self.gaps.insert(self.steps, self.lines);
                 Ok(self)
@@ -157,7 +168,12 @@ impl Replay {
         Ok(None)
     }
 
-    fn step(mut self, event: Event, recorded: Option<Text>) -> Result<Self, ReplayError> {
+    fn step(
+        mut self,
+        event: Event,
+        recorded: Option<Text>,
+        observer: &mut Observer<'_>,
+    ) -> Result<Self, ReplayError> {
         self.steps += 1;
         if self.difference.is_some() {
             return Ok(self);
@@ -173,6 +189,8 @@ impl Replay {
             let (event, effects) = (quote(&json(&event)), quote(&json(&effects.as_slice())));
             let release = self.release.clone();
             return Err(self.fail(Fault::Differs { step: self.steps, release, event, effects }));
+        } else {
+            observer(&event, &self.state, &effects);
         }
         Ok(self)
     }

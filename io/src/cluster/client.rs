@@ -139,7 +139,10 @@ fn with_pings(config: &kube::Config) -> Result<kube::Client> {
     let name = config.tls_server_name.clone().map(ServerName::try_from).transpose()?;
     let https = || {
         let https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-        name.iter().cloned().map(FixedServerNameResolver::new).fold(https, |https, name| https.with_server_name_resolver(name))
+        name.iter()
+            .cloned()
+            .map(FixedServerNameResolver::new)
+            .fold(https, |https, name| https.with_server_name_resolver(name))
     };
     let timed = |connector| {
         let mut connector = TimeoutConnector::new(connector);

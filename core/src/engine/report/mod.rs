@@ -3,6 +3,7 @@
 mod applications;
 mod circumstances;
 mod health;
+mod line;
 mod settings;
 mod usage;
 
@@ -20,6 +21,7 @@ pub use applications::{ApplicationDetail, ApplicationReport, AskReport};
 pub use applications::{application, applications, pending_reason};
 pub use circumstances::circumstances;
 pub use health::{HealthCheck, health};
+pub use line::{InLine, line};
 pub use settings::{FilterReport, PartitionSettings, QueueSettings, RuleReport};
 pub use settings::{queue_settings, settings};
 pub use usage::{QueueUsage, UsageReport, usage};

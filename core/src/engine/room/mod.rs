@@ -21,6 +21,7 @@ use crate::engine::set_aside::set_aside;
 use crate::meter::{Meter, Visit};
 use crate::model::{Instant, NodeName, Resources, Text, narrow};
 use crate::si::PendingReason;
+pub use backfill::earliest_start;
 pub use min_resources::Untaken;
 
 pub struct Room<'a> {
@@ -339,7 +340,7 @@ impl<'a> Room<'a> {
         deadline.is_some_and(|deadline| {
             let mut known = self.earliest_starts.borrow_mut();
             let start = known.entry(holder.clone());
-            let start = start.or_insert_with(|| backfill::earliest_start(self, reservation));
+            let start = start.or_insert_with(|| earliest_start(self, reservation));
             self.ledger().now() + deadline.longest_stay() <= *start
         })
     }

@@ -140,6 +140,10 @@ impl Gangs {
         Some(&pods.get(*key)?.pod)
     }
 
+    pub fn time_out(&self, id: &ApplicationId) -> Option<Instant> {
+        self.by_application.get(id)?.phase.time_out()
+    }
+
     /// One pod is enough to save it on, and the originator stays for as long as the placeholders do.
     pub fn deadline_to_save(&self, id: &ApplicationId, pod: PodKey) -> Option<GangDeadline> {
         let gang = self.by_application.get(id).filter(|it| it.members.originator() == Some(pod))?;

@@ -151,6 +151,11 @@ impl Default for GangPhase {
 }
 
 impl GangPhase {
+    /// When it gives up the room that it has been given so far.
+    pub fn time_out(&self) -> Option<Instant> {
+        if let Reserving { until, .. } = *self { until } else { None }
+    }
+
     /// When time alone moves the gang on.
     pub fn timer(&self) -> Option<Instant> {
         match *self {

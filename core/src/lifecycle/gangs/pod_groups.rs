@@ -104,6 +104,10 @@ impl PodGroups {
         self.by_id.get(pod.pod_group()?)?.min_resources.as_ref()
     }
 
+    pub fn time_out(&self, pod: &Pod) -> Option<Instant> {
+        self.by_id.get(pod.pod_group()?)?.phase.time_out()
+    }
+
     /// It is saved on the pods that hold room, whose conditions are written just then anyway.
     pub fn deadline_to_save(
         &self,
