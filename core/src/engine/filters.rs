@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::slice::{Serials, Slice};
 use crate::meter::Visit;
-use crate::model::{NodeName, ResourceName};
+use crate::model::{NodeName, Resources};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
 pub struct Filters<'a> {
@@ -54,8 +54,10 @@ impl<'a> Filters<'a> {
         Filters { is_at_best, ..self.assuming(&[]) }
     }
 
-    pub fn device_resources(&self, node: &NodeName) -> BTreeSet<ResourceName> {
-        self.fit.device_resources(node)
+    /// Whether the devices that the class would get on the node come to more than `asked`.
+    pub fn takes_more(&mut self, class: FitClass, node: &NodeName, asked: &Resources) -> bool {
+        let (same, is_at_best) = (self.same_as_last(), self.is_at_best);
+        self.fit.takes_more(class, node, asked, Assumed { parts: &self.assumed, same, is_at_best })
     }
 
     pub fn admitting(&mut self, class: FitClass, nodes: &[NodeName]) -> Vec<NodeName> {

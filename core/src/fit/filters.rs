@@ -86,6 +86,7 @@ pub(super) struct PreFilter<'a> {
     volumes: Option<Result<Needs<'a>, UnusableClaimReason>>,
     /// `None` for a pod without claims, or with devices assumed already. `Some(None)` if its claims cannot be used.
     devices: Option<Option<devices::Needs<'a>>>,
+    all_devices: &'a devices::Devices,
     spread: Vec<&'a DomainCounts>,
     affinity: Vec<&'a DomainCounts>,
     anti_affinity: Vec<&'a DomainCounts>,
@@ -184,6 +185,7 @@ impl Cluster {
             labels,
             pool,
             volumes: (!volumes.is_empty()).then(|| self.storage.needs(volumes)),
+            all_devices: &self.devices,
             devices: claims.map(|it| self.devices.needs(&it.claims)),
             spread,
             affinity,
@@ -214,9 +216,10 @@ impl PreFilter<'_> {
             let short = request.iter().filter(|(name, amount)| *amount > room.get(name));
             return short.map(|(name, _)| FilterReason::Insufficient(name.clone())).collect();
         }
-        // The engine counts the node's DRA devices under the same name, and those are of no use to this pod.
         let mut from_plugins = self.profile.devices.iter().flat_map(|it| &it.from_plugins);
-        if let Some(resource) = from_plugins.find(|it| node.allocatable.get(it) == 0) {
+        if let Some((resource, _)) = from_plugins
+            .find(|(it, amount)| self.all_devices.lacks_from_plugin(node, &room, it, *amount))
+        {
             return smallvec![FilterReason::Insufficient(resource.clone())];
         }
         let by_volumes = match &self.volumes {

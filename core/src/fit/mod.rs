@@ -168,10 +168,17 @@ impl Cluster {
         }
     }
 
-    /// Those of the DeviceClasses, unless a device plugin provides them on this node.
-    pub fn device_resources(&self, node: &NodeName) -> BTreeSet<ResourceName> {
+    /// [`Devices::resources_beside`], without those that a device plugin provides on this node.
+    pub fn device_resources(&self, node: &NodeName, demand: &Resources) -> BTreeSet<ResourceName> {
         let is_of_plugin = |name| self.node(node).is_some_and(|it| it.allocatable.get(name) > 0);
-        self.devices().class_resources().filter(|it| !is_of_plugin(it)).cloned().collect()
+        self.devices().resources_beside(demand).filter(|it| !is_of_plugin(it)).cloned().collect()
+    }
+
+    /// Whether the devices that the class would get on the node come to more than `asked`.
+    pub fn takes_more(&self, class: FitClass, node: &NodeName, asked: &Resources) -> bool {
+        let profile = self.classes.get(class).and_then(|it| it.profile.devices.as_ref());
+        let needs = profile.and_then(|it| self.devices.needs(&it.claims));
+        needs.zip(self.node(node)).is_some_and(|(it, node)| it.takes_more(node, asked))
     }
 
     pub fn set_namespace(&mut self, name: &NamespaceName, namespace: Option<Arc<Namespace>>) {
@@ -295,7 +302,7 @@ impl Cluster {
                 preferences: _,
             } = class.profile.constraints.as_ref();
             host_ports.is_empty()
-                && !class.profile.has_claims()
+                && class.profile.devices.is_none()
                 && affinity.is_empty()
                 && anti_affinity.is_empty()
                 && spread.is_empty()
@@ -317,7 +324,7 @@ impl Cluster {
                 (&profile.constraints, &pod.constraints, &self.namespaces);
             !(ours.host_ports.is_empty() || theirs.host_ports.is_empty())
                 || !(ours.volumes.is_empty() || theirs.volumes.is_empty())
-                || (!pod.resource_claims().is_empty() && profile.has_claims())
+                || (pod.devices.is_some() && profile.devices.is_some())
                 || theirs.weighted_terms().next().is_some()
                 || queries
                     .iter()

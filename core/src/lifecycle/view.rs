@@ -9,7 +9,7 @@ use super::pods::{AssumedDevices, BlockReason, Facts, Phase, PodInfo, Pods, Tick
 use super::removals::Removals;
 use crate::event::Kind;
 use crate::fit::{Cluster, DevicePlan, VolumePlan};
-use crate::model::{Instant, NodeName, Pod, PodUid, ResourceName, Text};
+use crate::model::{Instant, NodeName, Pod, PodUid, ResourceName, Resources, Text};
 use crate::si::{AllocationKey, Assumed, Disruption, DryRunChange, Fit, FitClass, LocalFit, Score};
 
 /// A dry run that is asked about more classes than this makes every change.
@@ -223,8 +223,18 @@ impl LocalFit for Answers<'_> {
         self.view.from.cache.cluster().may_prefer(class)
     }
 
-    fn device_resources(&self, node: &NodeName) -> BTreeSet<ResourceName> {
-        self.view.from.cache.cluster().device_resources(node)
+    fn device_resources(&self, node: &NodeName, demand: &Resources) -> BTreeSet<ResourceName> {
+        self.view.from.cache.cluster().device_resources(node, demand)
+    }
+
+    fn takes_more(
+        &mut self,
+        class: FitClass,
+        node: &NodeName,
+        asked: &Resources,
+        changes: Assumed<'_>,
+    ) -> bool {
+        self.after(class, changes).takes_more(class, node, asked)
     }
 
     fn has_claims(&self) -> bool {

@@ -93,9 +93,11 @@ impl DeviceClass {
     /// Kubernetes gives each class a resource name that starts with this.
     pub const RESOURCE_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
-    pub fn resource_of(&self, capacity: &Text) -> ResourceName {
-        let usual = || format!("{}{}/{capacity}", Self::RESOURCE_PREFIX, self.name).into();
-        self.capacity_resources.get(capacity).cloned().unwrap_or_else(usual)
+    pub fn resource_of(&self, capacity: &Text, driver: &DriverName) -> ResourceName {
+        let short = without_domain(capacity.as_str(), driver);
+        let is_it = |(name, _): &(&Text, _)| without_domain(name.as_str(), driver) == short;
+        let given = self.capacity_resources.iter().find(is_it).map(|(_, it)| it.clone());
+        given.unwrap_or_else(|| format!("{}{}/{short}", Self::RESOURCE_PREFIX, self.name).into())
     }
 }
 

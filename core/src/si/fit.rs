@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::AllocationKey;
-use crate::model::{NodeName, ResourceName, Text};
+use crate::model::{NodeName, ResourceName, Resources, Text};
 
 /// Stands for all pods that the same nodes would take, room aside. A number is never used for a second class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -83,9 +83,20 @@ pub(crate) trait LocalFit: Fit {
         false
     }
 
-    /// The resources of the node that count devices for ResourceClaims.
-    fn device_resources(&self, _: &NodeName) -> BTreeSet<ResourceName> {
+    /// The resources under which others could take the devices of ResourceClaims that this demand needs.
+    fn device_resources(&self, _: &NodeName, _demand: &Resources) -> BTreeSet<ResourceName> {
         BTreeSet::new()
+    }
+
+    /// Whether the devices that the class would get on the node come to more than it has asked for.
+    fn takes_more(
+        &mut self,
+        _: FitClass,
+        _: &NodeName,
+        _asked: &Resources,
+        _: Assumed<'_>,
+    ) -> bool {
+        false
     }
 
     /// Of each of these nodes for the ask, under these changes.

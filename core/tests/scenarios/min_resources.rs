@@ -87,3 +87,13 @@ fn lower_priorities_that_it_may_preempt_in_its_queue_count_as_free() {
           => h0 in root.default is Binding: its bind to node n1 is in flight
     "#]]);
 }
+
+#[test]
+fn nothing_is_set_aside_for_an_amount_that_needs_a_cordoned_node() {
+    check(expect![[r#"
+        given node n1; node n2 cordoned; pod other app=other on=n1; podgroup g min=1 cpu=8
+        given pod driver podgroup=g; wait 5s
+        pod small app=small
+          => bind small to n1
+    "#]]);
+}

@@ -199,7 +199,7 @@ fn items(text: &str) -> impl Iterator<Item = &str> {
 /// Each is `class=resource`, or `class/capacity=resource`.
 fn device_resources(text: &str) -> Result<Vec<(Text, ResourceName)>, String> {
     let text = Vec::from_iter(text.split('=').map(str::trim)).join("=");
-    let mut all = BTreeMap::new();
+    let mut all = BTreeMap::<Text, ResourceName>::new();
     for item in items(&text) {
         let pair = item.split_once('=').filter(|(class, _)| !class.is_empty());
         let (class, resource) =
@@ -211,6 +211,14 @@ fn device_resources(text: &str) -> Result<Vec<(Text, ResourceName)>, String> {
         } else if all.insert(class.into(), resource.into()).is_some() {
             return Err(format!("`{class:.80}` is listed twice"));
         }
+    }
+    let names = |of_capacity| {
+        BTreeSet::from_iter(
+            all.iter().filter(|(it, _)| it.as_str().contains('/') == of_capacity).map(|(_, it)| it),
+        )
+    };
+    if let Some(name) = names(true).intersection(&names(false)).next() {
+        return Err(format!("`{name}` would count both devices and a capacity"));
     }
     Ok(all.into_iter().collect())
 }
@@ -304,6 +312,7 @@ mod tests {
             ("a", "CLASS=RESOURCE"),
             ("a=cpu", "extended resource"),
             ("a=x.io/a a=x.io/b", "twice"),
+            ("a=x.io/a a/memory=x.io/a", "both"),
         ] {
             assert!(read(text).unwrap_err().contains(cause), "{text}");
         }

@@ -207,8 +207,17 @@ impl Books<'_> {
         };
         let (gaining, losing) = (side(ask, victim), side(victim, ask));
         self.check_guarantees(victim, &losing)?;
-        let is_within =
-            |it: &&QueuePlan| Some(self.future_cores(it.path) <= millicores(it.guarantee?));
+        let own_gang = ask.gang.as_ref().map(|it| &it.name);
+        let is_only_held =
+            |it: &&Allocation| it.gang.as_ref().is_some_and(|it| Some(&it.name) != own_gang);
+        let is_within = |queue: &&QueuePlan| {
+            let held = self.future().map(|(_, it)| it).filter(is_only_held);
+            let held = held.filter(|it| self.holds(queue.path, it)).map(|it| cores(&it.resources));
+            Some(
+                self.future_cores(queue.path) - held.sum::<Amount>()
+                    <= millicores(queue.guarantee?),
+            )
+        };
         let guarantees = Vec::from_iter(gaining.iter().filter_map(is_within));
         // Only what it lacks counts against a guarantee.
         let is_entitled =

@@ -209,7 +209,7 @@ impl Cluster {
         };
         let mut all = Vec::new();
         for assignment in self.assignments(demand, &|pod| stays(pod) && !may_go(pod)) {
-            if !self.is_within_guarantee(queue, &assignment, &stays) {
+            if !self.is_within_guarantee(queue, &assignment, &|pod: &Pod| pod.runs()) {
                 continue;
             }
             let is_near = |pod: &Pod| assignment.iter().any(|(_, node)| pod.node() == Some(*node));

@@ -87,7 +87,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn hold_node(&mut self, name: NodeName, resources: Resources, fit: &Filters<'_>) {
-        let devices = fit.device_resources(&name);
+        let devices = fit.shim().device_resources(&name, &resources);
         if devices.iter().any(|it| resources.get(it) > 0) {
             self.reservation.devices.insert(name.clone(), devices);
         }

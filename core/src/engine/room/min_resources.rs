@@ -41,13 +41,15 @@ impl<'a, 'b> Untaken<'a, 'b> {
         Some(Self { room, demand, guaranteed_in: guaranteed.map(|(path, _)| path) })
     }
 
-    /// Whether the nodes would have it, if every pod left that is expected to.
+    /// Whether the nodes that are not cordoned would have it, if every pod left that is expected to.
     pub fn could_ever_fit(&self) -> bool {
         let ledger = self.room.ledger();
         let usage = ledger.cluster_limit().and_then(|it| ledger.tracker(it));
-        usage.is_some_and(|it| {
-            self.demand.resources.fits_in(&ledger.capacity().minus(&it.permanent))
-        })
+        self.room.charge(Visit::Glance, ledger.nodes().len());
+        let cordoned = ledger.nodes().values().filter(|it| !it.schedulable);
+        let open =
+            cordoned.fold(ledger.capacity().clone(), |rest, it| rest.minus(&it.attainable()));
+        usage.is_some_and(|it| self.demand.resources.fits_in(&open.minus(&it.permanent)))
     }
 
     pub fn raise(&self, demands: &mut Vec<(&'a Limit, Demand)>) {

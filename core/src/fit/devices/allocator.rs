@@ -107,6 +107,16 @@ impl<'a> Wanted<'a> {
         self.claims.is_empty()
     }
 
+    pub fn claims(&self) -> impl Iterator<Item = &'a ClaimSpec> {
+        self.claims.iter().copied()
+    }
+
+    /// Whether it depends on the node how many devices they come to.
+    pub fn is_open_ended(&self) -> bool {
+        let mut requests = self.requests.iter().map(|(_, alternatives)| alternatives);
+        requests.any(|all| all.len() > 1 || all.iter().any(|(it, _)| it.count.is_none()))
+    }
+
     /// On success, `node` is left with the devices taken.
     pub fn search(
         &self,

@@ -22,6 +22,8 @@ pub struct Inventory {
     by_node: OrdMap<Option<NodeName>, OrdSet<(PoolId, SliceName)>>,
     /// How many devices of each kind a class selects.
     kinds: OrdMap<DeviceClassName, OrdMap<Arc<DeviceKind>, usize>>,
+    /// How many slices give a node each number of a class's devices, at least.
+    sizes: OrdMap<DeviceClassName, OrdMap<usize, usize>>,
 }
 
 pub struct Class {
@@ -154,10 +156,16 @@ impl Inventory {
         self.kinds.get(class).into_iter().flat_map(OrdMap::keys)
     }
 
-    /// It changes whenever [`Self::kinds_in`] does for a class that has a shareable device.
-    pub fn kinds_beside_shares(&self) -> Vec<Arc<DeviceKind>> {
+    /// A node that has any of the class's devices has at least so many.
+    pub fn fewest_in(&self, class: &DeviceClassName) -> Option<usize> {
+        Some(self.sizes.get(class)?.get_min()?.0)
+    }
+
+    /// It changes whenever the least that a claim can come to does.
+    pub fn outline(&self) -> (Vec<Arc<DeviceKind>>, Vec<Option<usize>>) {
         let shared = self.kinds.values().filter(|kinds| kinds.keys().any(|it| it.is_shareable));
-        shared.flat_map(OrdMap::keys).cloned().collect()
+        let fewest = self.classes.keys().map(|it| self.fewest_in(it));
+        (shared.flat_map(OrdMap::keys).cloned().collect(), fewest.collect())
     }
 
     pub fn device(&self, pool: &PoolId, name: &DeviceName) -> Option<&SliceDevice> {
@@ -253,10 +261,17 @@ impl Inventory {
             |pool| replace(&mut pool.offers, &slice.name, new.clone()),
         );
         for (offer, sign) in [(new, Sign::Added), (old, Sign::Removed)] {
+            let mut sizes = BTreeMap::new();
             for (class, device) in offer.iter().flat_map(|it| it.selected()) {
+                let size = sizes.entry(class).or_insert(0);
+                *size =
+                    if offer.iter().all(|it| it.slice.access.is_some()) { *size + 1 } else { 1 };
                 edit(&mut self.kinds, class, OrdMap::is_empty, |kinds| {
                     sign.count(kinds, &device.kind)
                 });
+            }
+            for (class, size) in sizes {
+                edit(&mut self.sizes, class, OrdMap::is_empty, |sizes| sign.count(sizes, &size));
             }
         }
     }

@@ -18,7 +18,7 @@ use im::{OrdMap, OrdSet};
 
 use crate::meter::Meter;
 use crate::model::{
-    AllocationResult, ClaimId, DeviceAllocation, DeviceClass, DeviceClassName, Dra, DraId,
+    AllocationResult, Amount, ClaimId, DeviceAllocation, DeviceClass, DeviceClassName, Dra, DraId,
     DraObject, Node, Pod, PodUid, Request, ResourceClaim, ResourceName, Resources, Text,
 };
 use crate::si::{FitClass, Scope};
@@ -71,8 +71,30 @@ impl Devices {
             && self.naming.is_empty()
     }
 
-    pub fn class_resources(&self) -> impl Iterator<Item = &ResourceName> {
-        self.inventory.classes().values().map(|it| &it.object.resource)
+    /// Those of the classes that have a driver in common with a class that `demand` counts.
+    pub fn resources_beside(&self, demand: &Resources) -> impl Iterator<Item = &ResourceName> {
+        let classes = || self.inventory.classes().values().map(|it| &*it.object);
+        let drivers =
+            |class: &DeviceClass| self.inventory.kinds_in(&class.name).map(|it| &it.driver);
+        let wanted = classes().filter(|it| demand.get(&it.resource) > 0).flat_map(drivers);
+        let wanted = BTreeSet::from_iter(wanted);
+        classes()
+            .filter(move |class| drivers(class).any(|it| wanted.contains(it)))
+            .map(|it| &it.resource)
+    }
+
+    /// Whether the node's device plugin is short of that, although the engine may count enough under the same name.
+    pub(super) fn lacks_from_plugin(
+        &self,
+        node: &Node,
+        room: &Resources,
+        resource: &ResourceName,
+        amount: Amount,
+    ) -> bool {
+        let has_devices = || self.resources_on(node).get(resource) > 0;
+        let provided = node.allocatable.get(resource);
+        provided == 0
+            || amount > if self.is_at_best { provided } else { room.get(resource) } && has_devices()
     }
 
     pub fn has_claims(&self) -> bool {
@@ -143,9 +165,9 @@ impl Devices {
                 self.open(self.news.nodes.clone());
             }
             DraId::Slice(name) => {
-                let kinds = self.inventory.kinds_beside_shares();
+                let outline = self.inventory.outline();
                 let nodes = self.inventory.set_slice(name, slice, meter);
-                self.news.all_claims |= kinds != self.inventory.kinds_beside_shares();
+                self.news.all_claims |= outline != self.inventory.outline();
                 self.news.nodes.named.extend(nodes.named.iter().cloned());
                 self.news.nodes.all |= nodes.all;
                 self.open(nodes);

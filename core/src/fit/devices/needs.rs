@@ -9,8 +9,8 @@ use super::claims::{ClaimState, Hold};
 use super::fragmentation::Fragmentation;
 use super::on_node::{Amounts, NodeDevices};
 use crate::model::{
-    ClaimId, ClaimSpec, DeviceAllocation, DeviceRequest, DraId, Node, Pod, PodClaim, ResourceClaim,
-    ResourceName, Text,
+    Amount, ClaimId, ClaimSpec, DeviceAllocation, DeviceRequest, DraId, Node, Pod, PodClaim,
+    Request, ResourceClaim, ResourceName, Resources, Text,
 };
 
 /// A search gives up after so many steps: on one node, and on all the nodes of one question.
@@ -23,7 +23,7 @@ const FEW_STEPS: usize = 1000;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::fit) struct DeviceProfile {
     pub claims: Vec<Claimed>,
-    pub from_plugins: Vec<ResourceName>,
+    pub from_plugins: Vec<(ResourceName, Amount)>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,8 @@ pub(in crate::fit) struct Needs<'a> {
     devices: &'a Devices,
     pub(super) wanted: Wanted<'a>,
     pub(super) allocated: Vec<&'a DeviceAllocation>,
+    /// A member takes the smallest partitions that will do, to leave some for the others.
+    pub(super) is_for_gang: bool,
     steps_left: Cell<usize>,
     fragmentation: OnceCell<Option<Fragmentation<'a>>>,
 }
@@ -72,7 +74,9 @@ impl Devices {
             spec.map_or_else(|| Claimed::Named(id.clone()), Claimed::Like)
         };
         let claims = Vec::from_iter(devices.claims.iter().map(claimed));
-        let from_plugins = devices.from_plugins.clone();
+        let amount = |it| if let Request::Exact(all) = &pod.request { all.get(it) } else { 0 };
+        let from_plugins =
+            Vec::from_iter(devices.from_plugins.iter().map(|it| (it.clone(), amount(it))));
         (!claims.is_empty() || !from_plugins.is_empty())
             .then(|| DeviceProfile { claims, from_plugins }.into())
     }
@@ -151,7 +155,14 @@ impl Devices {
 impl<'a> Needs<'a> {
     pub(super) fn new(devices: &'a Devices) -> Self {
         let (wanted, allocated, fragmentation) = Default::default();
-        Self { devices, wanted, allocated, steps_left: STEPS.into(), fragmentation }
+        Self {
+            devices,
+            wanted,
+            allocated,
+            is_for_gang: false,
+            steps_left: STEPS.into(),
+            fragmentation,
+        }
     }
 
     pub(super) fn add(&mut self, claim: &'a ClaimState) -> Option<()> {
@@ -169,6 +180,19 @@ impl<'a> Needs<'a> {
         }
         (!self.wanted.is_empty())
             .then(|| self.find(self.on(node, self.devices.free_up_to()), None).err())?
+    }
+
+    pub fn takes_more(&self, node: &Node, asked: &Resources) -> bool {
+        let found = || self.find(self.on(node, self.devices.free_up_to()), None).ok();
+        self.wanted.is_open_ended().then(found).flatten().is_some_and(|(picks, devices)| {
+            let mut taken = Resources::default();
+            for (claim, it) in
+                self.wanted.claims().zip(self.wanted.allocations(&picks, &devices, node))
+            {
+                taken += &self.devices.inventory.taken_by(claim, it.results.iter());
+            }
+            !taken.fits_in(asked)
+        })
     }
 
     /// Devices with no more than this hold on them count as free.
@@ -190,6 +214,13 @@ impl<'a> Needs<'a> {
     ) -> Result<Found<'a>, DeviceFilterReason> {
         let packing = room.and_then(|room| Some((self.fragmentation()?, room)));
         self.search(node, &mut |_, request, node, candidates| {
+            if self.is_for_gang {
+                candidates.sort_by_cached_key(|it| {
+                    node.devices.get(it.at).map(|it| &it.listed.counters).map(|sets| {
+                        Vec::from_iter(sets.values().flat_map(|all| all.values()).copied())
+                    })
+                });
+            }
             let Some((fragmentation, room)) = packing.filter(|_| request.count.is_some()) else {
                 return;
             };

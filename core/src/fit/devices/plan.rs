@@ -56,6 +56,7 @@ impl Devices {
         let states = pod.resource_claims().iter().map(|it| self.claims.get(&it.id));
         let (states, mut needs) = (states.collect::<Option<Vec<_>>>()?, Needs::new(self));
         states.iter().try_for_each(|state| needs.add(state))?;
+        needs.is_for_gang = pod.is_in_gang();
         let find = |free| needs.find(needs.on(node, free), Some(room)).ok();
         let (picks, devices) = find(None).or_else(|| find(self.free_up_to()))?;
         let mut chosen = needs.wanted.allocations(&picks, &devices, node).into_iter();

@@ -12,7 +12,7 @@ use crate::model::{
 };
 
 impl Inventory {
-    /// What its devices add to the node. A resource that a device plugin provides there is left as it is.
+    /// What its devices add to the node.
     pub fn resources_on(&self, node: &Node) -> Resources {
         let most_shares = node.allocatable.get(&"pods".into());
         // Two classes can give one device the same name.
@@ -20,10 +20,10 @@ impl Inventory {
         for (_, offer) in self.offers_to(node) {
             for (class, device) in offer.selected().filter(|(_, it)| it.access.includes(node)) {
                 let Some(class) = self.classes().get(class).map(|it| &it.object) else { continue };
-                let DeviceKind { is_shareable, capacities, .. } = &*device.kind;
+                let DeviceKind { driver, is_shareable, capacities, .. } = &*device.kind;
                 let capacities = capacities.iter().filter(|_| *is_shareable).map(|it| {
                     (
-                        class.resource_of(&it.name),
+                        class.resource_of(&it.name, driver),
                         (it.value.0 + Quantity::UNIT - 1) / Quantity::UNIT,
                     )
                 });
@@ -32,8 +32,7 @@ impl Inventory {
                 amounts.extend(all.map(|(name, it)| ((name, &offer.slice.name, &device.name), it)));
             }
         }
-        let amounts = amounts.into_iter().map(|((name, ..), amount)| (name, narrow(amount)));
-        amounts.filter(|(name, _)| node.allocatable.get(name) == 0).collect()
+        amounts.into_iter().map(|((name, ..), amount)| (name, narrow(amount))).collect()
     }
 
     /// The least that an allocation of the claim would take.
@@ -54,9 +53,9 @@ impl Inventory {
             let class = claim.request(&result.request).and_then(|it| self.classes().get(&it.class));
             let Some(class) = class.map(|it| &it.object) else { continue };
             let share = result.share.iter().flatten();
-            amounts.extend(
-                share.map(|(name, it)| (class.resource_of(name), narrow(it.0 / Quantity::UNIT))),
-            );
+            amounts.extend(share.map(|(name, it)| {
+                (class.resource_of(name, &result.pool.driver), narrow(it.0 / Quantity::UNIT))
+            }));
             amounts.push((class.resource.clone(), 1));
         }
         amounts.into_iter().collect()
@@ -65,12 +64,14 @@ impl Inventory {
     fn least_of(&self, request: &DeviceRequest) -> Resources {
         let class = self.classes().get(&request.class).filter(|_| !request.has_admin_access);
         let Some(class) = class.map(|it| &it.object) else { return Resources::default() };
-        let count = request.count.unwrap_or(1) as i128;
+        let takes_all_of_class = request.selectors.is_empty() && request.capacity.is_empty();
+        let all = || self.fewest_in(&request.class).filter(|_| takes_all_of_class);
+        let count = request.count.or_else(all).unwrap_or(1) as i128;
         let shares = self.kinds_in(&request.class).filter_map(|kind| {
             let amounts = kind.capacities.iter().zip(kind.amounts_for(&request.capacity)?);
             let amounts = amounts.filter(|_| kind.is_shareable).map(|(it, amount)| {
                 (
-                    class.resource_of(&it.name),
+                    class.resource_of(&it.name, &kind.driver),
                     narrow((amount / Quantity::UNIT).saturating_mul(count)),
                 )
             });

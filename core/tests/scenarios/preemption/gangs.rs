@@ -176,3 +176,41 @@ fn it_takes_room_that_is_only_reserved_before_it_evicts() {
           => at 33s, bind small to n1
     "#]]);
 }
+
+/// The pods that are evicted once the preemption delay is over.
+fn victims_after(setup: &str) -> Vec<String> {
+    let mut world = World::new(Engine::BuiltIn, 512);
+    world.run(setup);
+    let outcomes = world.run("wait 60s");
+    let victim = |it: &String| Some(it.split_once("mark ")?.1.split_once(':')?.0.to_owned());
+    let mut victims = Vec::from_iter(outcomes.iter().filter_map(victim));
+    victims.sort();
+    victims
+}
+
+#[test]
+fn room_that_a_waiting_gang_holds_uses_up_none_of_its_queues_guarantee() {
+    let setup = "queue root.a min.vcore=8; queue root.b; node n1 cpu=8; node n2 cpu=4
+        pod loan app=b queue=b cpu=8 on=n1; podgroup g min=4; pod g1,g2,g3,g4 app=g queue=a cpu=4 podgroup=g
+        pod mine app=mine queue=a cpu=8";
+    assert_eq!(victims_after(&setup.replace('\n', ";")), ["loan"]);
+}
+
+#[test]
+fn a_gang_gives_up_the_room_that_ties_it_to_a_dearer_victim() {
+    let setup = "queue root.a min.vcore=8; queue root.b; podgroup g min=2
+        node n1 cpu=8 label.rack=x; node n2 cpu=8 label.rack=y; node n3 cpu=2 label.rack=x
+        pod dear app=dear queue=b cpu=8 on=n1 priority=-1; pod cheap app=cheap queue=b cpu=8 on=n2 priority=-9
+        pod g1 app=g queue=a podgroup=g cpu=2 label.gang=g near=gang=g/rack
+        pod g2 app=g queue=a podgroup=g cpu=6 label.gang=g near=gang=g/rack";
+    assert_eq!(victims_after(&setup.replace('\n', ";")), ["cheap"]);
+}
+
+#[test]
+fn members_of_two_sizes_change_places_to_spare_a_victim() {
+    let setup = "queue root.a min.gpu=10; queue root.b; podgroup g min=2; node n1,n2 cpu=16 gpu=8
+        pod v1 app=v1 queue=b gpu=4 cpu=4 on=n1 priority=-1; pod v2 app=v2 queue=b gpu=4 cpu=1 on=n1 priority=-1
+        pod v3 app=v3 queue=b gpu=2 cpu=8 on=n2 priority=-5; pod kept app=kept queue=b gpu=2 cpu=6 on=n2 priority=5
+        pod g1 app=g queue=a podgroup=g gpu=4 cpu=8; pod g2 app=g queue=a podgroup=g gpu=6 cpu=1";
+    assert_eq!(victims_after(&setup.replace('\n', ";")).len(), 2);
+}

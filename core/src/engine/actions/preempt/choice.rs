@@ -26,25 +26,38 @@ impl<'a> Choice<'a, '_> {
     /// For as long as `retreats` lasts.
     pub fn cheapest(
         mut self,
-        mut run: NodeDryRun<'a>,
+        run: NodeDryRun<'a>,
         retreats: &mut usize,
         fit: &mut Filters<'_>,
     ) -> Option<NodeDryRun<'a>> {
-        if !run.is_admitted(fit) {
-            // If it lacks only devices, mostly it is enough to count them.
-            let lacks_devices = fit.shim().has_claims()
-                && !run.has_room_on_node()
-                && run.is_admitted(&mut fit.at_best());
-            if let Some(found) =
-                lacks_devices.then(|| self.by_room(run.clone(), retreats, fit)).flatten()
-            {
-                return Some(found);
-            }
-            for blocker in self.blockers(&run, fit)? {
-                run.usage.can_spare(&blocker, self.contended).then(|| run.take(blocker))?;
-            }
+        if run.is_admitted(fit) {
+            return self.by_room(run, retreats, fit);
         }
-        self.by_room(run, retreats, fit)
+        // If it lacks only devices, mostly it is enough to count them.
+        let has_claims = fit.shim().has_claims();
+        if has_claims
+            && !run.has_room_on_node()
+            && run.is_admitted(&mut fit.at_best())
+            && let Some(found) = self.by_room(run.clone(), retreats, fit)
+        {
+            return Some(found);
+        }
+        // Other devices may be cheaper to free. To find those, one of the last blockers is made to stay.
+        let (mut open, mut best) = (self.here.to_vec(), None);
+        while let Some(blockers) = blockers(&run, &open, fit) {
+            let mut cleared = run.clone();
+            let take = |it: &Candidate<'a>| {
+                cleared.usage.can_spare(it, self.contended).then(|| cleared.take(*it))
+            };
+            if blockers.iter().try_for_each(take).is_some() {
+                best = self.by_room(cleared, retreats, fit).or(best);
+            }
+            let left = retreats.checked_sub(open.len().div_ceil(4)).filter(|_| has_claims);
+            let Some((left, staying)) = left.zip(blockers.last()) else { break };
+            *retreats = left;
+            open.retain(|it| it.arrival != staying.arrival);
+        }
+        best
     }
 
     /// Takes candidates in order until there is room. It then goes back on its last choice and tries the next
@@ -71,6 +84,7 @@ impl<'a> Choice<'a, '_> {
                 && self.is_within_bound(lean.victims.cost())
                 && self.most.is_none_or(|most| lean.victims.evictions() <= most)
                 && lean.is_admitted(fit)
+                && !lean.takes_more(fit)
             {
                 (self.bound, best) = (Some(lean.victims.cost()), Some(lean));
             }
@@ -108,22 +122,25 @@ impl<'a> Choice<'a, '_> {
     fn is_within_bound(&self, cost: VictimCost) -> bool {
         self.bound.is_none_or(|bound| cost < bound)
     }
+}
 
-    /// The candidates that must go for the filters to admit the ask, or `None` if that is not enough.
-    fn blockers(&self, run: &NodeDryRun<'a>, fit: &mut Filters<'_>) -> Option<Vec<Candidate<'a>>> {
-        let mut emptied = run.clone();
-        self.here.iter().for_each(|candidate| emptied.take(*candidate));
-        if self.here.is_empty() || !emptied.is_admitted(fit) {
-            return None;
-        }
-        for candidate in self.here.iter().rev() {
-            fit.slice.charge(Visit::Node, self.here.len());
-            emptied = Some(emptied.without(candidate))
-                .filter(|it| it.is_admitted(fit))
-                .unwrap_or(emptied);
-        }
-        Some(emptied.victims.iter().copied().collect())
+/// Those of `open` that must go for the filters to admit the ask, or `None` if that is not enough.
+fn blockers<'a>(
+    run: &NodeDryRun<'a>,
+    open: &[Candidate<'a>],
+    fit: &mut Filters<'_>,
+) -> Option<Vec<Candidate<'a>>> {
+    let mut emptied = run.clone();
+    open.iter().for_each(|candidate| emptied.take(*candidate));
+    if open.is_empty() || !emptied.is_admitted(fit) {
+        return None;
     }
+    for candidate in open.iter().rev() {
+        fit.slice.charge(Visit::Node, open.len());
+        emptied =
+            Some(emptied.without(candidate)).filter(|it| it.is_admitted(fit)).unwrap_or(emptied);
+    }
+    Some(emptied.victims.iter().copied().collect())
 }
 
 /// A large victim may have made earlier ones needless.

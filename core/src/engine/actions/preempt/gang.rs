@@ -89,8 +89,7 @@ fn cheapest(
         },
     };
     // It can also tie the others to a rack whose pods are dear, or take the room that only another size could use.
-    let is_tied = is_affected(room, fit)
-        || members.windows(2).any(|it| matches!(it, [a, b] if a.size() != b.size()));
+    let is_tied = is_affected(room, fit) || have_several_sizes(&members);
     let index = room.partition.pending().candidates().alike();
     let lowest =
         index.get_min().and_then(|(it, _)| it.groups.first()).map(|(it, _)| it.alone.rank());
@@ -111,6 +110,10 @@ fn cheapest(
         best = other;
     }
     Ok(Some(best.1))
+}
+
+fn have_several_sizes(members: &[Member]) -> bool {
+    members.windows(2).any(|it| matches!(it, [a, b] if a.size() != b.size()))
 }
 
 fn on_nodes(placements: Placements) -> Vec<Turn> {
@@ -134,35 +137,57 @@ fn without_needless<'a>(
         shares_nodes.then(|| on_nodes(placements)),
         (!broken.short.is_empty()).then(|| anywhere.to_vec()),
     ];
-    let mut plan_again = |best: (Victims<'a>, Plans), turns: &[_], hints: &Hints| -> Pausable<_> {
+    let plan_again = |best: (Victims<'a>, Plans),
+                      turns: &[_],
+                      hints: &Hints,
+                      fit: &mut Filters<'_>|
+     -> Pausable<_> {
         let Some((plans, _)) = in_turn(room, turns, grounds, hints, fit)? else { return Ok(best) };
         let victims = victims_of(room, &plans, fit)?;
         Ok(if victims.cost() < best.0.cost() { (victims, plans) } else { best })
     };
     let mut best = (victims, plans);
     for turns in others.into_iter().flatten() {
-        best = plan_again(best, &turns, &broken)?;
+        best = plan_again(best, &turns, &broken, fit)?;
     }
     // The victim of a later member may have left room for an earlier one too, on another node.
     let mut taken = Vec::from_iter(best.0.iter().copied());
     taken.sort_by_key(|victim| Reverse(victim.cost_alone()));
-    for spared in taken.iter().filter(|_| (2..=FEW_VICTIMS).contains(&taken.len())) {
-        let others = best.0.iter().filter(|it| it.arrival != spared.arrival);
-        let victims = Some(others.map(|it| it.allocation.key.clone()).collect());
-        best = plan_again(best, anywhere, &Hints { victims, ..Hints::default() })?;
+    if !(2..=FEW_VICTIMS).contains(&taken.len()) {
+        return Ok(best);
+    }
+    // Members of several sizes may have to change places for that.
+    let members = Vec::from_iter(anywhere.iter().map(|(member, _)| member.clone()));
+    let whole = have_several_sizes(&members)
+        .then(|| GangVictims::of(room, &members, grounds, None, fit))
+        .transpose()?;
+    for spared in taken {
+        let others =
+            Vec::from_iter(best.0.iter().filter(|it| it.arrival != spared.arrival).copied());
+        let victims = Some(others.iter().map(|it| it.allocation.key.clone()).collect());
+        let wanted = room.gang.or_bug()?.missing();
+        let found = whole.as_ref().map(|it| it.nodes_without(&others, wanted, fit)).transpose()?;
+        let hints = Hints { victims, ..Hints::default() };
+        for turns in [Some(anywhere.to_vec()), found.flatten().map(on_nodes)].into_iter().flatten()
+        {
+            best = plan_again(best, &turns, &hints, fit)?;
+        }
     }
     Ok(best)
 }
 
-/// Releases the members that the gang has placed, if it would have a plan without them.
+/// Releases the members that the gang has placed, if it would have a plan without them, and a cheaper one than `present`.
 pub fn move_for_plan(
     room: &Room<'_>,
     gang: &Gang,
+    present: Option<&Plans>,
     fit: &mut Filters<'_>,
 ) -> Pausable<Option<Decision>> {
     let (mut movable, ledger) = (Member::to_move(gang, room.ledger(), fit)?, room.ledger());
     // Its guarantee is at stake, so it is worth a move to find out.
-    movable.extend(Member::of_unknown_filters(gang, ledger)?);
+    movable.extend(
+        Member::of_unknown_filters(gang, ledger)?.into_iter().filter(|_| present.is_none()),
+    );
     let may_evict =
         matches!(EvictionRateLimit::for_more(gang.missing(), ledger), EvictionRateLimit::Allows);
     let may_move = room.partition.pending().gangs().may_move(room.class);
@@ -182,9 +207,13 @@ pub fn move_for_plan(
     let removed = Vec::from_iter(movable.iter().map(|(member, _)| dry_run::removed(&member.key)));
     let afresh = run.pending().gangs().of(room.class).or_bug()?;
     let without = Room::of(&run, afresh.first_class().or_bug()?);
+    let bound = present.map(|it| victims_of(room, it, fit)).transpose()?.map(|it| it.cost());
     for grounds in grounds_of(&without, first_ask(&without)?) {
-        if plan(&without, afresh, grounds, &mut fit.assuming(&removed))?.is_some() {
-            return Ok(Some(release(room, &movable)?));
+        let plans = plan(&without, afresh, grounds, &mut fit.assuming(&removed))?;
+        if let Some(plans) = plans {
+            let cost = victims_of(&without, &plans, fit)?.cost();
+            let is_better = bound.is_none_or(|bound| cost < bound);
+            return Ok(is_better.then(|| release(room, &movable)).transpose()?);
         }
     }
     Ok(None)

@@ -125,6 +125,16 @@ impl<'a> GangVictims<'a> {
         Ok(is_few && self.try_sets(&mut Vec::new(), 0, wanted, fit, attempt)?)
     }
 
+    /// Where the members fit once these have gone.
+    pub fn nodes_without(
+        &self,
+        victims: &[Candidate<'a>],
+        wanted: usize,
+        fit: &mut Filters<'_>,
+    ) -> Pausable<Option<Placements>> {
+        Ok(search(self.members, wanted, self.without(victims.iter()), fit)?.ok())
+    }
+
     /// `taken` are those of the candidates before `next` that go, and their queues can spare them all.
     fn try_sets(
         &mut self,

@@ -90,11 +90,16 @@ pub fn by_right(room: &Room<'_>, fit: &mut Filters<'_>) -> Pausable<Preemption> 
     let least = pending.least_cost(room.class, ledger.now());
     let mut plans = all_grounds.iter().filter_map(|it| plan(room, *it, least, fit).transpose());
     let plans = plans.next().transpose()?;
+    // The room that a gang holds can tie it to dearer victims than it needs, or leave it none.
+    let present = plans.as_ref().map(|(plans, _)| plans);
+    if let Some(gang) = room.gang
+        && present.is_none_or(|all| may_move && all.iter().any(|it| it.evictions() > 0))
+        && let Some(release) = gang::move_for_plan(room, gang, present, fit)?
+    {
+        return Ok(Preemption::Go(vec![release]));
+    }
     let Some((mut plans, cost)) = plans else {
-        let release = room.gang.map(|gang| gang::move_for_plan(room, gang, fit)).transpose()?;
-        if let Some(release) = release.flatten() {
-            return Ok(Preemption::Go(vec![release]));
-        } else if all_grounds.contains(&Grounds::Right)
+        if all_grounds.contains(&Grounds::Right)
             && let Some(report) = spared(room, fit)?
         {
             return Ok(Preemption::InVain(Some(Box::new(report))));

@@ -7,6 +7,7 @@ use crate::engine::ledger::{Limit, NodeRecord, Queues};
 use crate::engine::pending::{AskClass, Holder, Place};
 use crate::engine::room::Room;
 use crate::model::{Amount, NodeName, QueuePath, ResourceName, Resources, narrow};
+use crate::si::DryRunChange;
 use crate::sign::Sign;
 
 /// A dry run of only what victims change. A search makes many of these for each node, so it must be cheap.
@@ -160,9 +161,20 @@ impl<'a> NodeDryRun<'a> {
 
     /// `fit` must assume the preemptions under way.
     pub fn is_admitted(&self, fit: &mut Filters<'_>) -> bool {
-        let removed =
-            Vec::from_iter(self.victims.iter().map(|it| dry_run::removed(&it.allocation.key)));
-        self.class.needs.is_admitted_to(self.node, &mut fit.assuming(&removed))
+        self.class.needs.is_admitted_to(self.node, &mut fit.assuming(&self.removed()))
+    }
+
+    /// Its right to preempt was judged by its size, so it must not turn out larger.
+    pub fn takes_more(&self, fit: &mut Filters<'_>) -> bool {
+        let needs = &self.class.needs;
+        let class = needs.class.filter(|_| fit.shim().has_claims());
+        class.is_some_and(|it| {
+            fit.assuming(&self.removed()).takes_more(it, self.node, &needs.resources)
+        })
+    }
+
+    fn removed(&self) -> Vec<DryRunChange> {
+        self.victims.iter().map(|it| dry_run::removed(&it.allocation.key)).collect()
     }
 
     fn lacking_on_node(&self) -> impl Iterator<Item = &'a ResourceName> {

@@ -9,6 +9,7 @@ use crate::engine::config::policy::PreemptionPolicy;
 use crate::engine::ledger::{Ledger, Limit, PriorityOffset, Queue, Queues, Tracker};
 use crate::engine::pending::AskClass;
 use crate::engine::room::Room;
+use crate::meter::Visit;
 use crate::model::{Amount, QueuePath, ResourceName, Resources, narrow};
 use crate::si::{LimitOwner, PendingReason};
 
@@ -62,16 +63,25 @@ impl<'a> VictimScope<'a> {
             let request = request_in(room, member, path);
             let asked = |(it, _): &(&ResourceName, &Amount)| request.get(it) > 0;
             let exceeds = |(it, bound): (_, &Amount)| queue.expected(it) + request.get(it) > *bound;
+            let held = if policy.guaranteed.is_empty() {
+                Resources::default()
+            } else {
+                only_held_in(room, path)
+            };
+            let exceeds_guarantee =
+                |(it, bound): (_, &Amount)| exceeds((it, &(bound + held.get(it))));
             // If only the filters are in its way, all that it asks for counts.
             let counts = |(it, _): &(_, _)| lacking.is_empty() || lacking.contains(*it);
             let guarantees = || policy.guaranteed.iter().filter(asked);
-            let mut bounds =
-                guarantees().filter(counts).chain(policy.max.resources.iter().filter(asked));
-            if policy.properties.preemption == PreemptionPolicy::Fence || bounds.any(exceeds) {
+            if policy.properties.preemption == PreemptionPolicy::Fence
+                || guarantees().filter(counts).any(exceeds_guarantee)
+                || policy.max.resources.iter().filter(asked).any(exceeds)
+            {
                 break;
             }
             // A guarantee holds against what is outside the queue. Between its children it would decide nothing.
-            guaranteed_in = guaranteed_in.or(guarantees().any(|it| !exceeds(it)).then_some(path));
+            guaranteed_in =
+                guaranteed_in.or(guarantees().any(|it| !exceeds_guarantee(it)).then_some(path));
             ask_priority = queue.priority_outside(ask_priority);
             own.extend(guaranteed_in.map(|_| (path, queue, ask_priority)));
         }
@@ -153,15 +163,36 @@ fn request_in(room: &Room<'_>, member: &Resources, path: &QueuePath) -> Resource
     least.plus(&more.collect())
 }
 
-/// The guarantees that it is expected to stay within.
+/// What other gangs hold in the queue while they wait. They do not run, so it uses up none of the guarantee.
+fn only_held_in(room: &Room<'_>, path: &QueuePath) -> Resources {
+    let queues = room.ledger().queues();
+    let is_below = |leaf| queues.lineage(leaf).any(|(above, _)| above == path);
+    let gangs =
+        room.partition.pending().gangs().partial().inspect(|_| room.charge(Visit::Glance, 2));
+    let rivals = gangs.filter(|(name, gang)| room.is_rival_of(name, gang));
+    let mut held = Resources::default();
+    for (_, gang) in
+        rivals.filter(|(_, it)| it.first_class().is_some_and(|it| is_below(&it.chain.queue)))
+    {
+        room.charge(Visit::Glance, gang.placed.len());
+        let members = gang.placed.values().filter(|it| it.is_active());
+        let members =
+            members.filter(|it| it.owner.as_ref().is_some_and(|it| is_below(&it.chain.queue)));
+        members.for_each(|it| held += &it.allocation.resources);
+    }
+    held
+}
+
+/// The guarantees that it is expected to stay within, each raised by what other gangs only hold.
 pub fn guarantees_kept(room: &Room<'_>) -> Vec<(QueuePath, ResourceName, Amount)> {
     let mut kept = Vec::new();
     for (path, queue) in room.ledger().queues().lineage(&room.class.chain.queue) {
         let request = request_in(room, &room.class.needs.resources, path);
+        let held = only_held_in(room, path);
         for (resource, guarantee) in &queue.policy.guaranteed {
-            let asked = request.get(resource);
-            if asked > 0 && queue.expected(resource) + asked <= *guarantee {
-                kept.push((path.clone(), resource.clone(), *guarantee));
+            let (asked, most) = (request.get(resource), guarantee + held.get(resource));
+            if asked > 0 && queue.expected(resource) + asked <= most {
+                kept.push((path.clone(), resource.clone(), most));
             }
         }
     }
