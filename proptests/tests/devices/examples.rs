@@ -268,6 +268,15 @@ fn a_large_share_or_partition_outlasts_a_stream_of_small_ones() {
 }
 
 #[test]
+fn a_second_pod_does_not_trust_an_allocation_that_a_rival_has_beaten() {
+    let sharer = || Submit(Job { queue: UNLIMITED, pods: 1, own: None, shares: true });
+    let mut world = world(&[2]);
+    world.after([sharer(), Round(Lands), Rival(Spec::of(1), 0), Round(Lands), sharer()]);
+    assert_eq!(world.after([Restart, Control, Rest]).running(), ["j00-0", "j01-0"]);
+    assert_eq!(taken_by(world.claim("c2"))[0].device, 1);
+}
+
+#[test]
 fn a_refused_bind_leaves_no_device_allocated() {
     let mut world = world(&[1]);
     world

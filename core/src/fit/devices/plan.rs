@@ -68,7 +68,7 @@ impl Devices {
                 plan.taken += &self.counted(claim, &allocation, pod);
             }
             let (id, uid) = (claim.id.clone(), claim.uid.clone());
-            plan.claims.push(PlannedClaim { id, uid, allocation, origin: origin(state, pod) });
+            plan.claims.push(PlannedClaim { id, uid, allocation, origin: origin(state) });
         }
         Some(plan)
     }
@@ -134,10 +134,13 @@ impl Devices {
     }
 }
 
-fn origin(state: &ClaimState, pod: &Pod) -> Origin {
-    let is_for_unbound = state.seen.iter().flat_map(|it| &it.reserved_for).any(|it| {
-        it.uid == pod.uid || state.holders.get(&it.uid).is_some_and(|holder| !holder.is_bound)
-    });
+fn origin(state: &ClaimState) -> Origin {
+    let mut pods = state
+        .seen
+        .iter()
+        .flat_map(|it| &it.reserved_for)
+        .filter(|it| it.resource.as_str() == "pods");
+    let is_for_unbound = pods.any(|it| state.holders.get(&it.uid).is_none_or(|it| !it.is_bound));
     match state.seen_allocation() {
         None => Origin::Chosen,
         Some(_) if is_for_unbound => Origin::Unproven,

@@ -29,6 +29,8 @@ use crate::si::Allocation;
 
 /// With no more victims than this, the gang is planned again without each of them.
 const FEW_VICTIMS: usize = 8;
+/// In a cluster of no more pods than this, it costs little to see whether any gang has few candidates.
+const FEW_PODS: usize = 256;
 /// How often a gang looks for nodes with victims of a lower rank than it has found.
 const MOST_RANKS: usize = 4;
 
@@ -108,6 +110,20 @@ fn cheapest(
             break;
         };
         best = other;
+    }
+    if best.0.evictions() > 0 && members.len() > 1 && room.ledger().allocations().len() <= FEW_PODS
+    {
+        let sets = GangVictims::of(room, &members, grounds, None, fit)?;
+        sets.try_cheaper(best.0.cost(), gang.missing(), fit, &mut |found, victims, fit| {
+            let hints = Hints { victims: Some(victims), ..Hints::default() };
+            if let Some((plans, _)) = in_turn(room, &on_nodes(found), grounds, &hints, fit)? {
+                let victims = victims_of(room, &plans, fit)?;
+                if victims.cost() < best.0.cost() {
+                    best = (victims, plans);
+                }
+            }
+            Ok(best.0.cost())
+        })?;
     }
     Ok(Some(best.1))
 }

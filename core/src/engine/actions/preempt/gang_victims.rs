@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::rights::{Grounds, Hints, Preemptor};
 use super::search::VictimSearch;
 use super::underway;
-use super::victims::{Candidate, QueueUsage};
+use super::victims::{Candidate, QueueUsage, Victims};
 use crate::bug::{Checked, OrBug};
 use crate::engine::actions::gang::{Member, Offer, Placements, Quotas, Space, search};
 use crate::engine::filters::{Filters, Pool};
@@ -29,6 +29,10 @@ const MOST_VISITED: usize = 2048;
 /// Is given nodes for the members, and perhaps the only victims to take. Says whether that makes a plan.
 type Attempt<'a> =
     dyn FnMut(Placements, Option<BTreeSet<AllocationKey>>, &mut Filters<'_>) -> Pausable<bool> + 'a;
+
+/// Is given nodes for the members, and the only victims to take. Returns the least cost of any plan so far.
+type Improvement<'a> =
+    dyn FnMut(Placements, BTreeSet<AllocationKey>, &mut Filters<'_>) -> Pausable<VictimCost> + 'a;
 
 pub struct GangVictims<'a> {
     members: &'a [Member],
@@ -123,6 +127,59 @@ impl<'a> GangVictims<'a> {
         }
         let is_few = (1..=FEW_CANDIDATES).contains(&self.candidates.len());
         Ok(is_few && self.try_sets(&mut Vec::new(), 0, wanted, fit, attempt)?)
+    }
+
+    /// If there are few candidates, it tries the sets that cost less than `bound`. An attempt may lower that.
+    pub fn try_cheaper(
+        mut self,
+        mut bound: VictimCost,
+        wanted: usize,
+        fit: &mut Filters<'_>,
+        attempt: &mut Improvement<'_>,
+    ) -> Pausable {
+        if self.candidates.len() <= FEW_CANDIDATES {
+            self.extend(Victims::default(), 0, &mut bound, wanted, fit, attempt)?;
+        }
+        Ok(())
+    }
+
+    /// Tries `taken`, and then each way to add candidates from `next` on.
+    fn extend(
+        &mut self,
+        taken: Victims<'a>,
+        next: usize,
+        bound: &mut VictimCost,
+        wanted: usize,
+        fit: &mut Filters<'_>,
+        attempt: &mut Improvement<'_>,
+    ) -> Pausable {
+        let chosen = Vec::from_iter(taken.iter().copied());
+        if let Some(found) = self.nodes_without(&chosen, wanted, fit)? {
+            let keys = chosen.iter().map(|it| it.allocation.key.clone()).collect();
+            *bound = attempt(found, keys, fit)?;
+            return Ok(());
+        }
+        let mut from = next;
+        while let Some(searches) = self.searches.checked_sub(1) {
+            self.searches = searches;
+            let open = self.candidates.iter().enumerate().skip(from);
+            let open = open.filter(|(_, (it, of))| {
+                taken.cost_with(it) < *bound && self.usage.can_spare(it, of)
+            });
+            let open = Vec::from_iter(open.map(|(index, (it, _))| (index, *it)));
+            let Some(&(index, victim)) = open.first() else { break };
+            let at_best =
+                Vec::from_iter(chosen.iter().chain(open.iter().map(|(_, it)| it)).copied());
+            if self.nodes_without(&at_best, wanted, fit)?.is_none() {
+                break;
+            }
+            let (before, mut more) = (self.usage.clone(), taken.clone());
+            self.usage.free(&victim.chain.queue, &victim.allocation.resources);
+            more.push(victim);
+            self.extend(more, index + 1, bound, wanted, fit, attempt)?;
+            (self.usage, from) = (before, index + 1);
+        }
+        Ok(())
     }
 
     /// Where the members fit once these have gone.
