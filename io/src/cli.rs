@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use alicorn_simulate::{SchedulerNames, SimulateOptions, ValidateOptions};
 use clap::{Args, Parser, ValueEnum};
+use k8s_openapi::jiff::Timestamp;
+
+use crate::answers::{Subject, Table};
 
 /// A Kubernetes batch scheduler with queues and quotas
 #[derive(Parser)]
@@ -19,13 +22,12 @@ pub(crate) enum Command {
     Simulate(SimulateOptions),
     /// Check queues and settings, and report every fault with its cause
     Validate(ValidateOptions),
-    /// Ask a running scheduler why a pod waits, or where it runs
+    /// Ask a running scheduler why a pod or job waits, or who holds a queue
     Explain(ExplainOptions),
+    /// Show a running scheduler's queues, applications, users and nodes
+    Top(TopOptions),
     /// Run a recording again, and check its effects and the invariants
-    Replay {
-        /// What `alicorn run --record` wrote
-        file: PathBuf,
-    },
+    Replay(ReplayOptions),
 }
 
 #[derive(Args)]
@@ -169,13 +171,77 @@ pub(crate) struct AdmissionOptions {
 }
 
 #[derive(Args)]
-pub(crate) struct ExplainOptions {
-    #[arg(value_name = "NS/POD", value_parser = pod)]
-    pub pod: String,
+pub(crate) struct ReplayOptions {
+    /// What `alicorn run --record` wrote
+    pub file: PathBuf,
 
-    /// Where `alicorn run` listens
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:9080", value_parser = server)]
-    pub server: http::Uri,
+    /// Tell all that happened to this pod
+    #[arg(long, value_name = "NS/POD", value_parser = pod)]
+    pub pod: Option<String>,
+
+    /// Show the state at this time, such as 2027-01-31T14:05:00Z. With --pod, tell its story until then
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<Timestamp>,
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainOptions {
+    /// NAMESPACE/POD, job/NAME, application/ID, podgroup/NAME or queue/PATH
+    #[arg(value_parser = subject)]
+    pub subject: String,
+
+    /// That of the Job or PodGroup [default: the only one that has such a name]
+    #[arg(short, long, value_name = "NS", value_parser = namespace)]
+    pub namespace: Option<String>,
+
+    #[command(flatten)]
+    pub server: ServerOptions,
+
+    /// How to print the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub(crate) struct TopOptions {
+    /// What to show [default: all]
+    pub tables: Vec<Table>,
+
+    /// The most rows of applications, users or nodes
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub limit: u32,
+
+    #[command(flatten)]
+    pub server: ServerOptions,
+
+    /// How to print the tables
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct ServerOptions {
+    /// Where `alicorn run` listens [default: http://127.0.0.1:9080 if that is open, or else through the API server]
+    #[arg(long, value_name = "URL", value_parser = server, conflicts_with_all = ["kubeconfig", "context"])]
+    pub server: Option<http::Uri>,
+
+    /// Go through this API server [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The context of the kubeconfig to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// Where the Service yunikorn-service is
+    #[arg(long, value_name = "NS", default_value = "yunikorn", value_parser = namespace)]
+    pub scheduler_namespace: String,
 
     /// The bearer token for a scheduler that runs with --check-access
     #[arg(long, value_name = "FILE")]
@@ -190,15 +256,25 @@ pub(crate) struct ExplainOptions {
     pub tls_server_name: Option<String>,
 }
 
+fn subject(text: &str) -> Result<String, &'static str> {
+    let expected = "expected a namespace and a pod's name, such as default/etl-0, \
+                    or job/NAME, application/ID, podgroup/NAME or queue/PATH";
+    (is_pod(text) || Subject::parse(text, None).is_some()).then(|| text.into()).ok_or(expected)
+}
+
 fn pod(text: &str) -> Result<String, &'static str> {
+    is_pod(text)
+        .then(|| text.into())
+        .ok_or("expected a namespace and a pod's name, such as default/etl-0")
+}
+
+/// Whether it has the form `NAMESPACE/POD`.
+pub(crate) fn is_pod(text: &str) -> bool {
     let is_name = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
     };
-    match text.split_once('/') {
-        Some((namespace, name)) if is_name(namespace) && is_name(name) => Ok(text.into()),
-        _ => Err("expected a namespace and a pod's name, such as default/etl-0"),
-    }
+    text.split_once('/').is_some_and(|(namespace, name)| is_name(namespace) && is_name(name))
 }
 
 fn server(text: &str) -> Result<http::Uri, &'static str> {

@@ -4,10 +4,11 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 mod admission;
+mod answers;
 mod cli;
+mod client;
 mod cluster;
 mod daemon;
-mod explain;
 mod grpc;
 mod listener;
 mod live_metrics;
@@ -39,8 +40,9 @@ fn main() -> ExitCode {
         }
         Command::Simulate(options) => exit_code(simulate(&options)),
         Command::Validate(options) => exit_code(validate(&options)),
-        Command::Explain(options) => exit_code(explain::explain(options)),
-        Command::Replay { file } => exit_code(recording::replay(&file)),
+        Command::Explain(options) => exit_code(client::explain(options)),
+        Command::Top(options) => exit_code(client::top(options)),
+        Command::Replay(options) => exit_code(recording::replay(options)),
     }
 }
 

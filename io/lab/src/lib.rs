@@ -15,6 +15,7 @@
 
 mod api;
 mod arrivals;
+mod browser;
 mod burst;
 mod chart;
 mod cleanup;
@@ -43,6 +44,7 @@ mod workload;
 
 pub use api::{Api, Change, List};
 pub use arrivals::Arrivals;
+pub use browser::Browser;
 pub use burst::Burst;
 pub use chart::{helm, helm_with_chart};
 pub use clients::Client;

@@ -44,7 +44,7 @@ pub struct Keys {
     has_unique_application_ids: bool,
     ignores_gangs: bool,
     has_all_events: bool,
-    topology_levels: Vec<Text>,
+    pub topology_levels: Vec<Text>,
     device_resources: Vec<(Text, ResourceName)>,
     pub placeholders: PlaceholderSettings,
     pub reloads: bool,

@@ -17,6 +17,7 @@ mod keys;
 pub mod queue_file;
 mod scheduler_maps;
 mod simulate;
+pub mod table;
 mod terminal;
 mod validate;
 

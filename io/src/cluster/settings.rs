@@ -34,6 +34,7 @@ type Contents = (Option<Selection>, Result<Keys, Fault>);
 #[derive(Default)]
 pub(crate) struct SettingsReport {
     pub cluster_id: Option<String>,
+    pub topology_levels: Vec<alicorn_core::model::Text>,
     /// Why the maps as they are now are not in force.
     pub rejection: Option<String>,
 }
@@ -115,7 +116,10 @@ impl QueueSettings {
                 both
             }
         };
-        self.report.send_modify(|report| report.cluster_id.clone_from(&keys.cluster_id));
+        self.report.send_modify(|report| {
+            report.cluster_id.clone_from(&keys.cluster_id);
+            report.topology_levels.clone_from(&keys.topology_levels);
+        });
         Ok((config, keys))
     }
 

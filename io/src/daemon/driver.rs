@@ -11,6 +11,7 @@ use tracing::{debug, error, warn};
 use super::Input;
 use super::clock::Clock;
 use super::decision_log::DecisionLog;
+use crate::answers::Decisions;
 use crate::cluster::{
     Binds, ClaimWrites, Evictions, KubeEvent, Placeholders, PodGroupWriter, StatusWriter,
     VolumeWrites,
@@ -36,6 +37,7 @@ pub(super) struct Driver {
     pub recorder: Option<Recorder>,
     pub metrics: Arc<LiveMetrics>,
     pub log: DecisionLog,
+    pub decisions: Decisions,
     /// `Some` while a remote engine is connected.
     pub engine: Option<Box<RequestSender>>,
     /// When a slow step was last logged.
@@ -78,14 +80,14 @@ impl Driver {
                 };
                 if ticked < now {
                     ticked = now;
-                    state = self.apply(state, Event::Tick(now));
+                    state = self.apply(state, Event::Tick(now), now);
                 }
-                state = self.apply(state, event);
+                state = self.apply(state, event, now);
                 has_stepped = true;
             }
             if is_due && state.wake_at().is_some_and(|deadline| deadline <= now) {
                 ticked = now;
-                state = self.apply(state, Event::Tick(now));
+                state = self.apply(state, Event::Tick(now), now);
             }
             if has_stepped || is_due {
                 self.metrics.observe_cycle(began.elapsed());
@@ -95,7 +97,7 @@ impl Driver {
         }
     }
 
-    fn apply(&mut self, state: State, event: Event) -> State {
+    fn apply(&mut self, state: State, event: Event, now: Instant) -> State {
         let began = std::time::Instant::now();
         let (state, effects) = match &mut self.recorder {
             Some(recorder) => recorder.step(state, event),
@@ -109,6 +111,7 @@ impl Driver {
         }
         for effect in effects {
             self.log.note(&effect, &state);
+            self.decisions.note(&effect, &state, now);
             self.observe_wait(&effect, &state);
             self.perform(effect);
         }

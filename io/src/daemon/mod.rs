@@ -24,6 +24,7 @@ use tracing::{info, warn};
 pub(crate) use self::clock::Clock;
 use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
+use crate::answers::Decisions;
 use crate::cli::RunOptions;
 use crate::cluster::{
     self, Api, Binds, ClaimWrites, Evictions, LastGood, LeaderElector, Placeholders,
@@ -107,7 +108,14 @@ async fn serve(options: RunOptions) -> Result<()> {
     let namespace = options.namespace;
     let settings =
         QueueSettings::watch(&api, &namespace, status_writer.clone(), fence.clone(), &mut tasks);
-    let sources = Sources::new(inbox.clone(), api.clone(), fence.clone(), settings.report());
+    let decisions = Decisions::default();
+    let sources = Sources::new(
+        inbox.clone(),
+        api.clone(),
+        fence.clone(),
+        settings.report(),
+        decisions.clone(),
+    );
     tasks.spawn(web::serve(listener, sources, access));
 
     let driver = Driver {
@@ -121,6 +129,7 @@ async fn serve(options: RunOptions) -> Result<()> {
         recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
         metrics: api.metrics.clone(),
         log: Default::default(),
+        decisions,
         engine: None,
         warned: None,
     };

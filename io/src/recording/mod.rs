@@ -3,6 +3,7 @@
 mod file;
 mod recorder;
 mod replay;
+mod story;
 
 pub(crate) use recorder::Recorder;
 pub(crate) use replay::replay;

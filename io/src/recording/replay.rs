@@ -4,21 +4,84 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
+use alicorn_core::model::Instant;
 use alicorn_core::recording::{MAX_LINE_BYTES, Replay, Summary};
+use alicorn_core::{Effect, Event, State};
 use alicorn_simulate::printable;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use k8s_openapi::jiff::Timestamp;
 
-pub(crate) fn replay(path: &Path) -> Result<()> {
-    let summary = summarise(path).with_context(|| path.display().to_string())?;
-    Ok(writeln!(io::stdout(), "{}", printable(&summary.to_string()))?)
+use super::story::Story;
+use crate::answers::{Decisions, Snapshot, Table};
+use crate::cli::ReplayOptions;
+use crate::client::print_top;
+
+const ROWS: usize = 50;
+
+pub(crate) fn replay(options: ReplayOptions) -> Result<()> {
+    let ReplayOptions { file, pod, at } = options;
+    let until = at.map(|it| Instant(u64::try_from(it.as_millisecond()).unwrap_or(0)));
+    let (mut story, mut then, mut span) = (pod.clone().map(Story::of), None, None::<[Instant; 2]>);
+    let summary = run(&file, &mut |event, state, effects| {
+        if let Event::Tick(now) = event {
+            span = Some([span.map_or(*now, |[first, _]| first), *now]);
+        }
+        let now = span.map(|[_, now]| now).unwrap_or_default();
+        if until.is_none_or(|until| now <= until) {
+            story.iter_mut().for_each(|it| it.note(now, event, effects));
+            then = until.map(|_| state.clone());
+        }
+    });
+    // A story is of most use when the replay fails.
+    let mut out = io::stdout();
+    for (at, line) in story.iter().flat_map(|it| &it.lines) {
+        writeln!(out, "{:.3}  {}", timestamp(*at), printable(line))?;
+    }
+    let summary = summary.with_context(|| file.display().to_string())?;
+    if let Some(now) = until {
+        let [first, last] = span.unwrap_or_default().map(timestamp);
+        let state = then.filter(|_| span.is_some_and(|[first, _]| first <= now));
+        let state = state.with_context(|| format!("the replay covers {first} to {last}"))?;
+        let asked = pod.as_ref().and_then(|it| it.split_once('/'));
+        match asked.map(|(namespace, name)| state.explain(&namespace.into(), &name.into())) {
+            Some(found) => found.iter().try_for_each(|it| {
+                writeln!(
+                    out,
+                    "{:.3}  is {}: {}",
+                    timestamp(now),
+                    it.reason,
+                    printable(it.message.as_str())
+                )
+            })?,
+            None => print_top(
+                &Snapshot { state, decisions: Decisions::default(), now }
+                    .top(Table::value_variants(), ROWS),
+            )?,
+        }
+    }
+    writeln!(out, "{}", printable(&summary.to_string()))?;
+    ensure!(
+        story.is_none_or(|it| !it.lines.is_empty()),
+        "the replay shows no pod {}",
+        pod.unwrap_or_default()
+    );
+    Ok(())
 }
 
-fn summarise(path: &Path) -> Result<Summary> {
+fn timestamp(at: Instant) -> Timestamp {
+    i64::try_from(at.0)
+        .ok()
+        .and_then(|it| Timestamp::from_millisecond(it).ok())
+        .unwrap_or(Timestamp::MAX)
+}
+
+fn run(path: &Path, observer: &mut impl FnMut(&Event, &State, &[Effect])) -> Result<Summary> {
     let mut file = BufReader::new(File::open(path)?);
     let mut replay = Replay::new();
     let mut line = Vec::new();
     while file.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
-        replay = replay.line(&line)?;
+        replay = replay.line_observed(&line, observer)?;
         line.clear();
     }
     Ok(replay.finish()?)

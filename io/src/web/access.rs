@@ -19,6 +19,8 @@ use super::certificates::{Certificates, Files};
 use crate::cli::AccessOptions;
 use crate::cluster::{Api, Verdict};
 
+/// For a token that has to pass the API server's proxy, which removes `Authorization`.
+pub(crate) const TOKEN_HEADER: &str = "x-alicorn-token";
 /// So long can a right outlast its removal.
 const VERDICT_LIFE: Duration = Duration::from_secs(10);
 const MOST_VERDICTS: usize = 1024;
@@ -88,6 +90,7 @@ pub(super) async fn check(access: State<Access>, request: Request, next: Next) -
         request.headers().get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
     let token =
         header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, it)| it.trim());
+    let token = token.or_else(|| request.headers().get(TOKEN_HEADER)?.to_str().ok());
     let (verb, path) = (request.method().as_str().to_lowercase(), request.uri().path());
     let verdict = match token {
         Some(token) => reviewer.judge(token, &verb, path).await,

@@ -1,11 +1,13 @@
 //! Health checks, metrics and the REST API. Every answer comes from a snapshot, so no reader holds up scheduling.
 
 mod access;
+mod answers;
 mod certificates;
 mod compression;
 mod metrics;
 mod relay;
 mod rest;
+mod ui;
 
 use std::time::Duration;
 
@@ -23,11 +25,12 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-pub(crate) use self::access::Access;
+pub(crate) use self::access::{Access, TOKEN_HEADER};
 pub(crate) use self::certificates::read_certificates;
 use self::relay::Relay;
 use self::rest::{Answer, Check, Failure, Turns, limit_and_allow_origins};
 pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
+use crate::answers::{Decisions, Snapshot};
 use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
 use crate::listener;
@@ -46,15 +49,27 @@ pub(crate) struct Sources {
     api: Api,
     fence: WriteFence,
     settings: Settings,
+    decisions: Decisions,
     reports: Turns,
     /// Apart from `reports`, so that no reader makes a scrape fail.
     scrapes: Turns,
 }
 
 impl Sources {
-    pub fn new(inbox: Inbox, api: Api, fence: WriteFence, settings: Settings) -> Self {
+    pub fn new(
+        inbox: Inbox,
+        api: Api,
+        fence: WriteFence,
+        settings: Settings,
+        decisions: Decisions,
+    ) -> Self {
         let (reports, scrapes) = Default::default();
-        Self { inbox, api, fence, settings, reports, scrapes }
+        Self { inbox, api, fence, settings, decisions, reports, scrapes }
+    }
+
+    async fn for_answers(&self) -> Result<Snapshot, Failure> {
+        let (state, decisions) = (self.state().await?, self.decisions.clone());
+        Ok(Snapshot { state, decisions, now: Clock::start().now() })
     }
 
     async fn state(&self) -> Result<State, Failure> {
@@ -93,12 +108,16 @@ pub(crate) async fn serve(
     let relay = Relay::new(sources.fence.clone(), access.tls.clone());
     let routes = Router::new()
         .route("/ws/v1/explain/{namespace}/{pod}", get(explain))
+        .route("/ws/v1/explain", get(answers::explain))
+        .route("/ws/v1/top", get(answers::top))
+        .route("/ws/v1/ui", get(ui::view))
         .route(HEALTH_REPORT, get(health_report))
         .merge(rest::engine_views(sources.clone()))
         .route_layer(middleware::from_fn_with_state(relay, relay::to_leader))
         .merge(metrics::routes(get(scrape)))
         .route_layer(middleware::from_fn_with_state(access.clone(), access::check))
         .route_layer(middleware::from_fn(limit_and_allow_origins))
+        .merge(ui::files())
         .route_layer(compression::layer())
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::header::{ACCEPT, AUTHORIZATION};
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderName, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
@@ -13,7 +13,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
-use super::access::Tls;
+use super::access::{TOKEN_HEADER, Tls};
 use super::{Failure, HEALTH_REPORT};
 use crate::cluster::{Holder, LeaderState, WriteFence};
 
@@ -43,7 +43,9 @@ impl Relay {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let mut relayed = Request::get(format!("{scheme}://{leader}{path}")).header(RELAYED, "1");
         // The leader checks the caller again. A token never travels in plain text.
-        for name in [ACCEPT].into_iter().chain(self.tls.as_ref().map(|_| AUTHORIZATION)) {
+        let tokens =
+            self.tls.iter().flat_map(|_| [AUTHORIZATION, HeaderName::from_static(TOKEN_HEADER)]);
+        for name in [ACCEPT].into_iter().chain(tokens) {
             for value in request.headers().get_all(&name) {
                 relayed = relayed.header(&name, value);
             }

@@ -10,6 +10,7 @@ use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::harness::{Cluster, Engine, Manifest, PROGRAM, eventually, node, pod, run};
+use crate::page::assert_shows;
 
 const SERVICE: &str = "yunikorn-service.yunikorn.svc";
 const QUEUES: &str = "/ws/v1/partition/default/queues";
@@ -140,6 +141,13 @@ fn callers_get_what_rbac_allows_from_leader_and_standby_and_probes_stay_open() {
     let (errors, answer, _) = explain(&https(&mut standby));
     assert!(answer.contains("n1"), "{errors}");
     assert!(explain(&standby.url().unwrap()).0.contains("only to an https:// server"));
+
+    let browser = alicorn_lab::Browser::start(&cluster.lab).unwrap();
+    browser.open(&(https(&mut standby) + "/ui/")).unwrap();
+    assert_shows(&browser, "token", &["needs a bearer token", "Sign in"]);
+    browser.evaluate(&format!("document.querySelector('#token').value = '{reader}'")).unwrap();
+    browser.evaluate("document.querySelector('#login').requestSubmit()").unwrap();
+    assert_shows(&browser, "signed-in", &["Queues", "default"]);
 
     let (renewed, url) = (issue(&certificate, &key), https(&mut standby) + QUEUES);
     eventually(200, || get(&renewed, &url, Some(&reader)).0);

@@ -7,6 +7,7 @@ mod harness;
 
 mod access;
 mod admission;
+mod answers;
 mod api_server;
 mod bad_input;
 mod binding;
@@ -26,6 +27,7 @@ mod last_good;
 mod monitoring;
 mod operation;
 mod ordering;
+mod page;
 mod policy;
 mod queues;
 mod recipes;

@@ -33,11 +33,22 @@ pub fn allocate(
     claims: &[&Spec],
     taken: &[Taken],
 ) -> Option<Vec<Taken>> {
+    allocate_rest(pools, node, claims, taken, taken)
+}
+
+/// As in Kubernetes, what `All` stands for is settled by what was taken `before` any of the pod's claims.
+fn allocate_rest(
+    pools: &[Vec<Device>],
+    node: usize,
+    claims: &[&Spec],
+    before: &[Taken],
+    taken: &[Taken],
+) -> Option<Vec<Taken>> {
     let Some((first, rest)) = claims.split_first() else { return Some(Vec::new()) };
     let mut ways = vec![Vec::new()];
     for alternatives in &first.requests {
         let extend = |way: &Vec<Taken>, request| {
-            let sets = sets_for(pools, node, request, taken).into_iter();
+            let sets = sets_for(pools, node, request, before).into_iter();
             Vec::from_iter(sets.map(|set| [way.as_slice(), &set].concat()))
         };
         ways = ways
@@ -51,7 +62,7 @@ pub fn allocate(
             |same| (0..way.len()).all(|a| (0..a).all(|b| (numa(&way[a]) == numa(&way[b])) == same));
         let all = [taken, &way].concat();
         (first.same_numa.is_none_or(is_kept) && can_coexist(pools, &all)).then_some(())?;
-        Some([way, allocate(pools, node, rest, &all)?].concat())
+        Some([way, allocate_rest(pools, node, rest, before, &all)?].concat())
     })
 }
 

@@ -159,6 +159,7 @@ fn keep(out: &mut impl Write, lab: &Lab, alicorn: &mut Daemon) -> Result<ExitCod
     writeln!(out, "  export KUBECONFIG={}", kubeconfig.display())?;
     writeln!(out, "  {kubectl} get pods -o wide")?;
     writeln!(out, "  {kubectl} edit configmap -n yunikorn yunikorn-configs   # raise a quota")?;
+    writeln!(out, "  open {}/ui/   # in a browser", alicorn.url()?)?;
     writeln!(out, "  curl {}/ws/v1/partition/default/queues", alicorn.url()?)?;
     let status = alicorn.wait_for_exit(Duration::MAX)?;
     bail!("Alicorn ended with {status}; its log:\n{}", alicorn.log())

@@ -75,6 +75,7 @@ pub(super) fn watched_kinds() -> impl Iterator<Item = Kind> {
 }
 
 /// It has a name, and a namespace exactly if its kind does.
+#[derive(Clone)]
 pub(super) struct Object {
     pub role: Role,
     /// Where the user finds it, or the workload that it comes from.

@@ -1,6 +1,7 @@
 //! How things stand at the end. As JSON, this is a contract with scripts.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use alicorn_core::engine::{Engine, QueueReport};
 use alicorn_core::model::{
@@ -10,6 +11,7 @@ use alicorn_core::model::{
 use serde::Serialize;
 
 use super::cluster::{Cluster, RemovedPod};
+use super::times::{PodTimes, Times};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -19,6 +21,8 @@ pub(super) struct Report {
     pub queues: Vec<Queue>,
     pub nodes: Vec<Node>,
     pub skipped: BTreeMap<String, usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Times>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -42,6 +46,11 @@ pub(super) struct PodOutcome {
     pub queue: Option<QueuePath>,
     pub reason: Option<Text>,
     pub message: Option<Text>,
+    #[serde(flatten)]
+    pub times: Option<PodTimes>,
+    /// What it had of its node, if time passes.
+    #[serde(skip)]
+    pub size: Resources,
 }
 
 #[derive(Serialize)]
@@ -61,8 +70,19 @@ pub(super) struct Node {
 }
 
 impl Report {
-    pub fn new(cluster: &Cluster, skipped: BTreeMap<String, usize>) -> Self {
-        let Cluster { state, store, placed, removed_pods, .. } = cluster;
+    /// `time` is how long the simulation was told to run.
+    pub fn new(cluster: &Cluster, time: Option<Duration>) -> Self {
+        let Cluster { state, store, placed, removed_pods, finished, lives, .. } = cluster;
+        let end = time.filter(|_| !cluster.is_over()).unwrap_or(lives.last_change);
+        let outcome_of = |pod: &Pod, kind| {
+            let life = lives.all.get(&pod.uid);
+            PodOutcome {
+                queue: life.and_then(|it| it.queue.clone()),
+                times: store.timeline.as_ref().map(|_| PodTimes::of(life, end)),
+                size: life.map(|it| it.size.clone()).unwrap_or_default(),
+                ..PodOutcome::new(pod, kind)
+            }
+        };
         let mut explain = state.explainer();
         let present = store.pods.values().map(|(pod, _)| {
             let kind = match (&pod.node, &pod.submission) {
@@ -71,7 +91,7 @@ impl Report {
                 (None, Some(_)) => Outcome::Waiting,
                 (None, None) => Outcome::Ignored,
             };
-            let mut outcome = PodOutcome::new(pod, kind);
+            let mut outcome = outcome_of(pod, kind);
             if let Some(explanation) = explain(&pod.namespace, &pod.name) {
                 outcome.queue = explanation.queue;
                 let why =
@@ -82,9 +102,17 @@ impl Report {
         });
         let removed = removed_pods.iter().map(|RemovedPod { pod, reason, message }| {
             let (reason, message) = (Some((*reason).into()), Some(message.clone()));
-            (pod.created, PodOutcome { reason, message, ..PodOutcome::new(pod, Outcome::Removed) })
+            (pod.created, PodOutcome { reason, message, ..outcome_of(pod, Outcome::Removed) })
         });
-        let mut pods = Vec::from_iter(present.chain(removed));
+        let finished = finished.iter().map(|pod| {
+            let kind = match &pod.node {
+                Some(_) if placed.contains(&pod.uid) => Outcome::Placed,
+                Some(_) => Outcome::Running,
+                None => Outcome::Waiting,
+            };
+            (pod.created, outcome_of(pod, kind))
+        });
+        let mut pods = Vec::from_iter(present.chain(removed).chain(finished));
         pods.sort_by_cached_key(|(time, pod)| (*time, pod.namespace.clone(), pod.name.clone()));
 
         let mut queues = Vec::new();
@@ -93,7 +121,9 @@ impl Report {
             Some(Node { allocatable: state.node(&name)?.allocatable.clone(), name, requested })
         });
         let pods = pods.into_iter().map(|(_, pod)| pod).collect();
-        Self { pods, queues, nodes: nodes.collect(), skipped }
+        let root = queues.first().filter(|_| store.timeline.is_some());
+        let time = root.map(|root| Times::of(lives, end, cluster.is_over(), &root.max));
+        Self { pods, queues, nodes: nodes.collect(), skipped: BTreeMap::new(), time }
     }
 }
 
@@ -108,6 +138,8 @@ impl PodOutcome {
             queue: None,
             reason: None,
             message: None,
+            times: None,
+            size: Resources::default(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use alicorn_core::engine::Config;
 use alicorn_core::manifest::{Decoder, PlaceholderSettings};
@@ -16,7 +17,9 @@ use super::claims::Claims;
 use super::daemon_sets::DaemonSets;
 use super::defaults::{Defaults, ephemeral_claims};
 use super::input::{Object, Role};
+use super::owners::Owners;
 use super::storage::Storage;
+use super::timeline::{self, Happening, Timeline};
 use super::webhook::Webhook;
 use super::workloads;
 use crate::findings::Findings;
@@ -29,12 +32,18 @@ const CREATED: &str = "/metadata/creationTimestamp";
 pub(super) struct ObjectStore {
     pub config: Config,
     pub placeholders: PlaceholderSettings,
-    /// Each pod with its manifest, which is decoded again once it has a node.
+    /// Each pod with its manifest, which is decoded again once it has a node. One from a recording has none.
     pub pods: BTreeMap<PodUid, (Arc<Pod>, String)>,
     pub storage: Storage,
     claims: Claims,
     /// Every other object, and each new version of a ResourceClaim, until the scheduler is shown it.
     pub others: Vec<Event>,
+    pub owners: Owners,
+    /// `None` unless time passes.
+    pub timeline: Option<Timeline>,
+    pub run_times: BTreeMap<PodUid, Duration>,
+    /// When objects are created from now on. Without it, each is a second newer than the last.
+    pub clock: Option<Instant>,
     decoder: Decoder,
     defaults: Defaults,
     /// When the newest object was made, in Unix seconds.
@@ -59,7 +68,15 @@ impl ObjectStore {
         let ended = Vec::from_iter(ended.map(|it| PodUid::from(it.json.text("/metadata/uid"))));
         let defaults = Defaults::new(&objects);
         let daemon_sets = DaemonSets::new(&objects, &defaults);
-        let objects = workloads::expand(objects, &daemon_sets, webhook.as_ref(), findings);
+        let (objects, owners) =
+            workloads::expand(objects, &daemon_sets, webhook.as_ref(), findings);
+        let is_timed = objects.iter().any(|it| it.is(Kind::Pods) && timeline::is_timed(&it.json));
+        if is_timed && owners.unstarted() > workloads::MOST_PODS {
+            findings.faults.push(format!(
+                "the Jobs' completions would take more than {} further pods",
+                workloads::MOST_PODS
+            ));
+        }
         let times = objects.iter().filter_map(|it| it.json.text(CREATED).parse::<Timestamp>().ok());
         let mut store = Self {
             config: queues.unwrap_or_else(|| config(maps, findings)),
@@ -67,18 +84,44 @@ impl ObjectStore {
             storage: Storage::default(),
             claims: Claims::new(&objects),
             others: finished,
+            owners,
+            timeline: is_timed.then(Timeline::default),
+            run_times: BTreeMap::new(),
+            clock: None,
             decoder,
             placeholders: keys.placeholders,
             defaults,
             newest: times.map(|time| time.as_second()).max().unwrap_or(0),
         };
-        let mut daemons = Vec::new();
+        let (mut daemons, mut checked, mut placeholders) = (Vec::new(), None, 0);
         for object in missing_namespaces(&objects).into_iter().chain(objects) {
             let (place, is_stored) = (object.place.clone(), object.is_stored());
             let Role::Watched(kind) = object.role else { continue };
+            let node = super::daemon_sets::node_of(&object.json).map(str::to_owned);
+            if is_timed && kind == Kind::Pods {
+                let times = timeline::run_time(&object.json).and(timeline::arrival(&object.json));
+                let is_new =
+                    !is_stored && node.is_none() && object.json.at("/spec/nodeName").is_none();
+                // The pods of one workload are alike.
+                let is_first = checked.replace(place.clone()).is_none_or(|it| it != place);
+                let outcome = match times.map(|it| it.or(is_new.then_some(Duration::ZERO))) {
+                    Ok(None) => None,
+                    Ok(Some(at)) => Some(store.postpone(at, object.json.clone(), is_first)),
+                    Err(cause) => Some(Err(cause)),
+                };
+                match outcome {
+                    Some(Ok(count)) => placeholders = count.max(placeholders),
+                    Some(Err(ref cause)) if is_first => {
+                        findings.faults.push(format!("{place}: {cause}"))
+                    }
+                    Some(Err(_)) | None => {}
+                }
+                if outcome.is_some() {
+                    continue;
+                }
+            }
             // The daemon would meet a stored object as it is. Any other, the API server would refuse.
             let list = if is_stored { &mut findings.warnings } else { &mut findings.faults };
-            let node = super::daemon_sets::node_of(&object.json).map(str::to_owned);
             let outcome = store.create(kind, object.json);
             daemons.extend(outcome.clone().ok().zip(node).filter(|_| !is_stored));
             let finding = outcome.err().map(|cause| format!("{place}: {cause}"));
@@ -88,7 +131,7 @@ impl ObjectStore {
         ended.iter().for_each(|pod| store.release_claims(pod));
         store.bind_foreign_daemons(daemons);
         store.storage.reconcile();
-        let count = store.placeholders_wanted();
+        let count = store.placeholders_wanted().max(placeholders);
         if count > workloads::MOST_PODS {
             findings.faults.push(format!(
                 "the task groups would make {count} placeholders, which is more than {}",
@@ -96,6 +139,24 @@ impl ObjectStore {
             ));
         }
         store
+    }
+
+    /// Has the pod created then. With `checks`, it finds its faults now, and returns how many placeholders it asks for.
+    fn postpone(&mut self, at: Duration, mut json: Value, checks: bool) -> Result<u64, String> {
+        json.set(CREATED, Value::Null);
+        let mut placeholders = 0;
+        if checks {
+            let mut trial = json.clone();
+            trial.fill("/metadata/uid", "trial");
+            self.defaults.apply(Kind::Pods, &mut trial)?;
+            let event = decode(Kind::Pods, &mut self.decoder, &trial.to_string())?;
+            flaw(&event).map_or(Ok(()), |it| Err(it.to_string()))?;
+            if let Event::PodSeen(pod) = event {
+                placeholders = placeholders_of(&pod).unwrap_or(0);
+            }
+        }
+        self.timeline.get_or_insert_default().add(at, Happening::Creation(json));
+        Ok(placeholders)
     }
 
     /// Another scheduler has no choice of node for a DaemonSet's pod, so it is known which room that pod will take.
@@ -127,7 +188,11 @@ impl ObjectStore {
     }
 
     pub fn bind(&mut self, uid: &PodUid, node: &str) -> Result<(), String> {
-        let (_, json) = self.pods.get(uid).ok_or("it is bound, and gone")?;
+        let (pod, json) = self.pods.get_mut(uid).ok_or("it is bound, and gone")?;
+        if json.is_empty() {
+            Arc::make_mut(pod).node = Some(node.into());
+            return Ok(());
+        }
         let mut json: Value = serde_json::from_str(json).map_err(|cause| cause.to_string())?;
         json.set("/spec/nodeName", node);
         self.put(Kind::Pods, json.to_string())
@@ -137,11 +202,7 @@ impl ObjectStore {
     fn placeholders_wanted(&self) -> u64 {
         let waiting = self.pods.values().filter(|(pod, _)| pod.node.is_none());
         let gangs = waiting.filter_map(|(pod, _)| {
-            let own = pod.submission.as_ref()?;
-            Some((
-                &own.application,
-                own.task_groups.as_ref()?.groups.iter().map(|it| u64::from(it.size)).sum::<u64>(),
-            ))
+            Some((&pod.submission.as_ref()?.application, placeholders_of(pod)?))
         });
         BTreeMap::from_iter(gangs).values().sum()
     }
@@ -157,17 +218,23 @@ impl ObjectStore {
             // New objects come after those of a dump, in the order of the input.
             self.newest += 1;
             json.set("/metadata/uid", format!("simulated-{:012}", self.newest));
+            self.defaults.apply(kind, &mut json)?;
+        }
+        if is_new || self.clock.is_some() {
+            let second = self.clock.map_or(self.newest, |it| (it.0 / 1000) as i64);
             json.fill(
                 CREATED,
-                Timestamp::from_second(self.newest).unwrap_or(Timestamp::MAX).to_string(),
+                Timestamp::from_second(second).unwrap_or(Timestamp::MAX).to_string(),
             );
-            self.defaults.apply(kind, &mut json)?;
         }
         let uid = json.text("/metadata/uid").to_owned();
         if kind == Kind::Pods && self.pods.contains_key(&uid.as_str().into()) {
             // A pod of a dump that was copied and renamed.
             json.set("/metadata/uid", "");
             return self.create(kind, json);
+        }
+        if kind == Kind::Pods && self.timeline.is_some() {
+            self.run_times.extend(timeline::run_time(&json)?.map(|it| (uid.as_str().into(), it)));
         }
         if kind == Kind::Pods {
             for claim in self.claims.generate(&mut json) {
@@ -220,6 +287,19 @@ impl ObjectStore {
         }
         flaw.map_or(Ok(()), Err)
     }
+}
+
+fn placeholders_of(pod: &Pod) -> Option<u64> {
+    Some(
+        pod.submission
+            .as_ref()?
+            .task_groups
+            .as_ref()?
+            .groups
+            .iter()
+            .map(|it| u64::from(it.size))
+            .sum(),
+    )
 }
 
 /// They are not reported, but they tell the scheduler that their gangs have started.

@@ -4,22 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::mem;
 
-use alicorn_core::model::{Amount, ResourceName};
+use alicorn_core::model::ResourceName;
 
 use super::report::{Outcome, PodOutcome, Queue, Report};
+use super::summary;
+use super::times::Times;
 use crate::findings::counted;
 use crate::printable;
-
-const BAR: Amount = 10;
+use crate::table::{self, duration, resource_title};
 
 pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let with = |kind| report.pods.iter().filter(move |pod| pod.outcome == kind);
-    let placed =
-        with(Outcome::Placed).map(|pod| vec![name(pod), or_dash(&pod.queue), or_dash(&pod.node)]);
-    table(out, ["PLACED", "QUEUE", "NODE"].map(String::from).into(), placed.collect())?;
+    let placed = with(Outcome::Placed).map(|pod| {
+        let times = pod
+            .times
+            .iter()
+            .flat_map(|it| [it.arrived_seconds, it.waited_seconds, it.ended_seconds]);
+        let cells = [name(pod), or_dash(&pod.queue), or_dash(&pod.node)];
+        cells.into_iter().chain(times.map(|it| or_dash(&it.map(duration)))).collect()
+    });
+    let times = report.time.iter().flat_map(|_| ["ARRIVED", "WAITED", "ENDED"]);
+    let header = ["PLACED", "QUEUE", "NODE"].into_iter().chain(times).map(String::from);
+    table::write(out, header.collect(), placed.collect())?;
     causes(out, "REMOVED", with(Outcome::Removed).collect())?;
     causes(out, "WAITING", with(Outcome::Waiting).collect())?;
-    queues(out, &report.queues)?;
+    match &report.time {
+        Some(times) => waits(out, times)?,
+        None => queues(out, &report.queues)?,
+    }
 
     let [placed, waiting, running, removed, ignored] =
         [Outcome::Placed, Outcome::Waiting, Outcome::Running, Outcome::Removed, Outcome::Ignored]
@@ -41,6 +53,52 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out, "Skipped {}.", printable(&kinds.join(", ")))?;
     }
     Ok(())
+}
+
+/// Side by side, with a mark on each row in which they differ.
+pub(super) fn compare(out: &mut impl Write, runs: &[(String, Report)]) -> io::Result<()> {
+    let mut rows = summary::rows(&Vec::from_iter(runs.iter().map(|(_, it)| it)));
+    rows.iter_mut().filter(|it| it.get(1) != it.get(2)).for_each(|it| it.push("*".into()));
+    let names = runs.iter().map(|(name, _)| name.clone());
+    table::write(
+        out,
+        [String::new()].into_iter().chain(names).chain([String::new()]).collect(),
+        rows,
+    )
+}
+
+fn waits(out: &mut impl Write, times: &Times) -> io::Result<()> {
+    let rows = times.queues.iter().map(|it| {
+        let counts = [it.started, it.waiting, it.preempted].map(|it| it.to_string());
+        let waits = [
+            it.mean_wait_seconds,
+            it.median_wait_seconds,
+            it.p95_wait_seconds,
+            it.longest_wait_seconds,
+        ];
+        [it.name.to_string()].into_iter().chain(counts).chain(waits.map(duration)).collect()
+    });
+    let header =
+        ["QUEUE", "STARTED", "WAITING", "PREEMPTED", "MEAN WAIT", "MEDIAN", "95%", "LONGEST"];
+    table::write(out, header.map(String::from).into(), rows.collect())?;
+    let parts = times
+        .utilisation
+        .iter()
+        .map(|(it, part)| format!("{} {:.1}%", resource_title(it), 100.0 * part));
+    if !times.utilisation.is_empty() {
+        writeln!(out, "Utilisation: {}.", printable(&Vec::from_iter(parts).join(", ")))?;
+    }
+    let preemptions = counted(times.preemptions, "preemption");
+    match times.seconds_to_finish {
+        Some(seconds) => {
+            writeln!(out, "The last pod finished after {}, with {preemptions}.", duration(seconds))
+        }
+        None => writeln!(
+            out,
+            "Not all pods had finished after {}, with {preemptions}.",
+            duration(times.seconds)
+        ),
+    }
 }
 
 fn name(pod: &PodOutcome) -> String {
@@ -67,7 +125,7 @@ fn causes(out: &mut impl Write, title: &str, pods: Vec<&PodOutcome>) -> io::Resu
         let row = |sentence: &str| vec![mem::take(&mut label), sentence.into()];
         Vec::from_iter(cause.split_inclusive(". ").map(row))
     });
-    table(out, vec![title.into(), "WHY".into()], rows.collect())
+    table::write(out, vec![title.into(), "WHY".into()], rows.collect())
 }
 
 /// A bar shows what a queue holds of the tightest maximum on the way to the root.
@@ -89,53 +147,16 @@ fn queues(out: &mut impl Write, queues: &[Queue]) -> io::Result<()> {
         let usage = resources.iter().map(|resource| {
             let max =
                 lineage.iter().filter_map(|it| it.max.get(resource).copied()).min().unwrap_or(0);
-            let used = queue.allocated.get(resource);
-            // Any use shows, and only a full queue has a full bar.
-            let full = if used == 0 { 0 } else { (used * BAR / max.max(1)).clamp(1, BAR) };
-            let bar = String::from_iter((0..BAR).map(|cell| if cell < full { '█' } else { '░' }));
-            format!("{bar} {}/{}", amount(resource, used), amount(resource, max))
+            table::usage(resource, queue.allocated.get(resource), max)
         });
         let name = "  ".repeat(depth) + path.rsplit('.').next().unwrap_or(path);
         [name].into_iter().chain(usage).collect()
     });
     let rows = rows.collect();
-    let title = |it: &ResourceName| it.as_str().replace("vcore", "cpu").to_uppercase();
-    table(out, ["QUEUE".into()].into_iter().chain(resources.iter().map(title)).collect(), rows)
-}
-
-fn amount(resource: &ResourceName, amount: Amount) -> String {
-    let name = resource.as_str();
-    let is_size = matches!(name, "memory" | "ephemeral-storage") || name.starts_with("hugepages-");
-    let units = [(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")];
-    match units.into_iter().find(|(unit, _)| is_size && amount >= *unit) {
-        Some((unit, suffix)) => {
-            format!("{}{suffix}", (amount as f64 / unit as f64 * 10.0).round() / 10.0)
-        }
-        None if name == "vcore" => (amount as f64 / 1000.0).to_string(),
-        None => amount.to_string(),
-    }
-}
-
-/// Writes nothing if there are no rows.
-fn table(out: &mut impl Write, header: Vec<String>, rows: Vec<Vec<String>>) -> io::Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    let mut widths = vec![0; header.len()];
-    let lines = [header].into_iter().chain(rows);
-    let lines =
-        Vec::from_iter(lines.map(|cells| Vec::from_iter(cells.iter().map(|it| printable(it)))));
-    for line in &lines {
-        for (width, cell) in widths.iter_mut().zip(line) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
-    for line in &lines {
-        let padded = widths
-            .iter()
-            .zip(line)
-            .map(|(width, cell)| cell.clone() + &" ".repeat(width + 3 - cell.chars().count()));
-        writeln!(out, "{}", String::from_iter(padded).trim_end())?;
-    }
-    writeln!(out)
+    let title = |it: &ResourceName| resource_title(it).to_uppercase();
+    table::write(
+        out,
+        ["QUEUE".into()].into_iter().chain(resources.iter().map(title)).collect(),
+        rows,
+    )
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::daemon_sets::{self, DaemonSets};
 use super::input::{Object, Role};
+use super::owners::Owners;
 use super::webhook::Webhook;
 use crate::findings::Findings;
 use crate::json::{Manifest, dotted};
@@ -18,9 +19,11 @@ const MOST_CLAIMS: u64 = 400_000;
 const MOST_VALUES: u64 = 20_000_000;
 /// Of the pods and claims that all workloads make, as JSON.
 const MOST_MEBIBYTES: u64 = 256;
+/// The owners that make a pod again when it is evicted.
+const REMAKING: [&str; 5] = ["Deployment", "ReplicaSet", "StatefulSet", "Job", "RayCluster"];
 
 /// A namespace, a kind and a name.
-type Key = (String, String, String);
+pub(super) type Key = (String, String, String);
 
 #[derive(Clone, Copy, Default)]
 struct Count {
@@ -33,6 +36,7 @@ struct Existing {
     owned: BTreeMap<Key, Count>,
     /// The pods and claims that exist.
     taken: BTreeSet<Key>,
+    owners: Owners,
     made: u64,
     made_bytes: u64,
     made_claims: u64,
@@ -45,7 +49,7 @@ pub(super) fn expand(
     daemon_sets: &DaemonSets,
     webhook: Option<&Webhook>,
     findings: &mut Findings,
-) -> Vec<Object> {
+) -> (Vec<Object>, Owners) {
     let mut existing = Existing::default();
     objects.iter().for_each(|object| existing.count(object));
     let mut expanded = Vec::new();
@@ -76,7 +80,7 @@ pub(super) fn expand(
             Err(cause) => findings.faults.push(format!("{place}: {cause}")),
         }
     }
-    expanded
+    (expanded, existing.owners)
 }
 
 pub(super) fn is_live(pod: &Value) -> bool {
@@ -94,6 +98,12 @@ impl Existing {
         let is_live = is_live(json);
         if object.is(Kind::Claims) || (object.is(Kind::Pods) && is_live) {
             self.taken.insert(key(object, json.text("/kind"), object.name()));
+        }
+        if object.is(Kind::Pods) {
+            let owner = json.list("/metadata/ownerReferences").first();
+            let owner = owner.filter(|it| REMAKING.contains(&it.text("/kind")));
+            let owner = owner.map(|it| key(object, it.text("/kind"), it.text("/name")));
+            self.owners.add_pod(object.namespace(), object.name(), owner);
         }
         for owner in json.list("/metadata/ownerReferences").iter().filter(|_| object.is(Kind::Pods))
         {
@@ -150,6 +160,13 @@ impl Existing {
         [self.made_bytes, self.made_values, self.made_claims] =
             totals.map(|(made, each, ..)| made + lacking * each);
         self.made += lacking;
+        let own = key(workload, kind, workload.name());
+        if kind == "Job" && count.live + lacking > 0 {
+            let succeeded = number(json, "/status/succeeded")?.unwrap_or(0).max(count.succeeded);
+            let completions = number(json, "/spec/completions")?.unwrap_or(0);
+            self.owners
+                .add_job(own.clone(), completions.saturating_sub(succeeded + count.live + lacking));
+        }
 
         let first = number(json, "/spec/ordinals/start")?.unwrap_or(0);
         let names = (first..).map(|ordinal| format!("{}-{ordinal}", workload.name()));
@@ -159,6 +176,11 @@ impl Existing {
         let mut made = Vec::new();
         for (index, name) in Vec::from_iter(names.take(lacking as usize)).into_iter().enumerate() {
             let mut pod = instance(template, workload.namespace(), &name);
+            self.owners.add_pod(
+                workload.namespace(),
+                &name,
+                REMAKING.contains(&kind).then(|| own.clone()),
+            );
             if let Some(node) = nodes.get(index) {
                 daemon_sets::assign(&mut pod, workload, node);
             } else if kind == "Job" {

@@ -73,7 +73,7 @@ pub(super) fn answer(body: impl Serialize) -> Answer {
     Ok(Json(body).into_response())
 }
 
-pub(super) struct Parameters(BTreeMap<String, String>);
+pub(in crate::web) struct Parameters(BTreeMap<String, String>);
 
 impl Parameters {
     pub fn of_query(uri: &Uri) -> Self {

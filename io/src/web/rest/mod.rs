@@ -28,7 +28,7 @@ use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 pub(super) use self::cluster::{Check, health_report};
-pub(super) use self::common::{Answer, Failure, limit_and_allow_origins};
+pub(super) use self::common::{Answer, Failure, Parameters, limit_and_allow_origins};
 use self::common::{answer, view};
 pub(super) use self::nodes::nodes_by_tenths;
 pub(super) use self::turns::Turns;

@@ -6,6 +6,7 @@ mod devices;
 mod input;
 mod outcomes;
 mod settings;
+mod time;
 mod webhook;
 
 use serde_json::Value;

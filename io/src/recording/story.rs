@@ -1,0 +1,73 @@
+//! What a recording says of one pod.
+
+use std::collections::BTreeMap;
+
+use alicorn_core::model::{Instant, NodeName, PodRef, PodUid};
+use alicorn_core::{Effect, Event, EventReason};
+
+/// Of every pod that has had the name.
+pub(super) struct Story {
+    /// `NAMESPACE/NAME`.
+    pod: String,
+    /// Each with the node on which it was last seen.
+    live: BTreeMap<PodUid, Option<NodeName>>,
+    pub lines: Vec<(Instant, String)>,
+}
+
+impl Story {
+    pub fn of(pod: String) -> Self {
+        Self { pod, live: BTreeMap::new(), lines: Vec::new() }
+    }
+
+    pub fn note(&mut self, now: Instant, event: &Event, effects: &[Effect]) {
+        let seen = self.of_event(event);
+        for line in seen
+            .into_iter()
+            .chain(Vec::from_iter(effects.iter().filter_map(|it| self.of_effect(it))))
+        {
+            if self.lines.last().is_none_or(|(_, last)| *last != line) {
+                self.lines.push((now, line));
+            }
+        }
+    }
+
+    fn is_it(&self, pod: &PodRef) -> bool {
+        self.pod.split_once('/') == Some((pod.namespace.as_str(), pod.name.as_str()))
+    }
+
+    fn of_event(&mut self, event: &Event) -> Option<String> {
+        if let Event::PodGone(uid) = event {
+            return self.live.remove(uid).map(|_| "is gone, or has finished".into());
+        }
+        let Event::PodSeen(pod) = event else { return None };
+        self.is_it(&pod.reference()).then_some(())?;
+        let was = self.live.insert(pod.uid.clone(), pod.node.clone());
+        match &pod.node {
+            _ if pod.finished => Some("has finished".into()),
+            _ if pod.terminating => Some("is being deleted".into()),
+            Some(node) => {
+                (was != Some(pod.node.clone())).then(|| format!("is seen on node {node}"))
+            }
+            None => was.is_none().then(|| format!("is seen, with the UID {}", pod.uid)),
+        }
+    }
+
+    fn of_effect(&self, effect: &Effect) -> Option<String> {
+        let (pod, line) = if let Effect::Bind { pod, node, .. } = effect {
+            (pod, format!("gets a bind to node {node}"))
+        } else if let Effect::MarkUnscheduled { pod, reason, message } = effect {
+            (pod, format!("waits, {}: {message}", reason.as_str()))
+        } else if let Effect::Announce { pod, reason, message } = effect {
+            // That repeats the condition.
+            (*reason != EventReason::FailedScheduling).then_some(())?;
+            (pod, format!("{}: {message}", reason.as_str()))
+        } else if let Effect::FailPod { pod, message, .. } = effect {
+            (pod, format!("is failed: {message}"))
+        } else if let Effect::DeletePod { pod, .. } = effect {
+            (pod, "gets a delete".into())
+        } else {
+            return None;
+        };
+        self.is_it(pod).then_some(line)
+    }
+}

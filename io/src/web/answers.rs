@@ -1,0 +1,40 @@
+//! The routes of `alicorn explain` and `alicorn top`.
+
+use axum::Json;
+use axum::http::{StatusCode, Uri};
+use axum::response::IntoResponse;
+use clap::ValueEnum;
+
+use super::Shared;
+use super::rest::{Answer, EngineUnavailable, Failure, Parameters};
+use crate::answers::{Snapshot, Subject, Table};
+
+const USUAL_ROWS: u64 = 20;
+
+pub(super) async fn explain(sources: Shared, uri: Uri) -> Answer {
+    let subject = Parameters::of_query(&uri).get("subject").and_then(|it| Subject::parse(it, None));
+    let expected = "`subject` must be job/NAME, application/ID, podgroup/NAME or queue/PATH";
+    let subject = subject.ok_or_else(|| Failure::bad_request(expected))?;
+    let work = move |snapshot: Snapshot| {
+        let answer =
+            snapshot.answer(&subject).map_err(|why| Failure(StatusCode::NOT_FOUND, why))?;
+        Ok(Json(answer).into_response())
+    };
+    sources.reports.compute(sources.for_answers(), work).await
+}
+
+pub(super) async fn top(sources: Shared, uri: Uri) -> Answer {
+    let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let tables = pairs.filter(|(key, _)| key == "table").map(|(_, it)| Table::from_str(&it, true));
+    let tables = tables.collect::<Result<Vec<_>, _>>();
+    let tables = tables.map_err(|_| {
+        Failure::bad_request("`table` must be queues, applications, users or nodes")
+    })?;
+    let most = Parameters::of_query(&uri).number("limit")?.unwrap_or(USUAL_ROWS) as usize;
+    let work = move |snapshot: Snapshot| {
+        snapshot.state.engine().ok_or(EngineUnavailable::Remote)?;
+        let tables = if tables.is_empty() { Table::value_variants() } else { &tables };
+        Ok(Json(snapshot.top(tables, most)).into_response())
+    };
+    sources.reports.compute(sources.for_answers(), work).await
+}
