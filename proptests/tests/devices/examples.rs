@@ -277,6 +277,24 @@ fn a_second_pod_does_not_trust_an_allocation_that_a_rival_has_beaten() {
 }
 
 #[test]
+fn no_member_takes_a_shared_claim_for_which_the_first_has_no_quota() {
+    let own = [Sharing::Partition(1), Sharing::Shareable, Sharing::Shareable];
+    let own = own.map(|sharing| Device { sharing, ..Device::default() }).to_vec();
+    let (pools, named) = (vec![own, vec![Device::default(); 2]], vec![Spec::of(2); 3]);
+    let mut world = World::new(&History { pools, named, ..History::default() });
+    world.after([Submit(Job { queue: 0, pods: 2, own: None, shares: true }), RivalEnds, Restart]);
+    world.after([
+        Withdraw(1, 0),
+        Withdraw(0, 0),
+        Taint(1, 2),
+        submit(0, Spec::of(2)),
+        RivalEnds,
+        Rest,
+    ]);
+    assert_eq!(world.running(), ["j01-0"]);
+}
+
+#[test]
 fn a_refused_bind_leaves_no_device_allocated() {
     let mut world = world(&[1]);
     world

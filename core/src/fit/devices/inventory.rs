@@ -263,15 +263,19 @@ impl Inventory {
         for (offer, sign) in [(new, Sign::Added), (old, Sign::Removed)] {
             let mut sizes = BTreeMap::new();
             for (class, device) in offer.iter().flat_map(|it| it.selected()) {
-                let size = sizes.entry(class).or_insert(0);
+                // `All` passes over a shareable device that is full.
+                let (size, one) =
+                    (sizes.entry(class).or_insert(0), usize::from(!device.kind.is_shareable));
                 *size =
-                    if offer.iter().all(|it| it.slice.access.is_some()) { *size + 1 } else { 1 };
+                    if offer.iter().all(|it| it.slice.access.is_some()) { *size + one } else { 1 };
                 edit(&mut self.kinds, class, OrdMap::is_empty, |kinds| {
                     sign.count(kinds, &device.kind)
                 });
             }
             for (class, size) in sizes {
-                edit(&mut self.sizes, class, OrdMap::is_empty, |sizes| sign.count(sizes, &size));
+                edit(&mut self.sizes, class, OrdMap::is_empty, |sizes| {
+                    sign.count(sizes, &size.max(1))
+                });
             }
         }
     }

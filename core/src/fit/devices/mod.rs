@@ -230,10 +230,10 @@ impl Devices {
         self.edit(claim, |state| drop(state.departed.remove(pod)));
     }
 
-    /// For an own pod that is not bound.
-    pub fn count_waiting(&mut self, pod: &Pod, sign: Sign) {
+    /// For an own pod that is not bound. With `asks_itself`, it leaves no claim to the first member of its gang.
+    pub fn count_waiting(&mut self, pod: &Pod, asks_itself: bool, sign: Sign) {
         for claim in pod.resource_claims().iter().filter(|it| !it.is_generated) {
-            let waiter = waiter(pod);
+            let waiter = if asks_itself { alone(pod) } else { waiter(pod) };
             let is_first = |it: &ClaimState| it.first_waiting_in(&waiter.0) == Some(&pod.uid);
             let states = self.edit(&claim.id, |state| sign.insert(&mut state.waiting, &waiter));
             let has_others = states.iter().any(|it| it.waiting.len() > 1);
@@ -313,6 +313,7 @@ impl Devices {
         let (gang, ..) = waiter(pod);
         gang.is_empty()
             || pod.node.is_some()
+            || claim.waiting.contains(&alone(pod))
             || claim.first_waiting_in(&gang).is_none_or(|it| *it == pod.uid)
     }
 
@@ -353,6 +354,10 @@ impl Devices {
             self.openings.extend(nodes.named.into_iter().map(Scope::Node));
         }
     }
+}
+
+fn alone(pod: &Pod) -> Waiter {
+    (Text::default(), pod.created, pod.uid.clone())
 }
 
 fn waiter(pod: &Pod) -> Waiter {

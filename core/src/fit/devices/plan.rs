@@ -38,6 +38,8 @@ pub(crate) enum Origin {
 pub(crate) enum PlanState {
     /// One of its devices is still allocated to a claim whose pods have gone.
     AwaitsRelease,
+    /// It has left a shared claim to a member of its gang that has no node. So no quota was checked for that.
+    Uncounted,
     ToWrite,
     /// Each claim is seen to be allocated, and reserved for the pod.
     Written,
@@ -97,6 +99,9 @@ impl Devices {
                     return failed("is no longer available on the node");
                 }
                 _ => {}
+            }
+            if state.payer.is_none() && !self.pays_for(state, pod) {
+                return PlanState::Uncounted;
             }
             is_written &= claim.is_reserved_for(&pod.uid);
             let has_bound_pod = || state.holders.values().any(|it| it.is_bound);

@@ -303,8 +303,10 @@ impl Cache {
     ) {
         let devices = self.cluster.devices_mut();
         let is_waiting = |it: &PodInfo| it.metadata().is_some() && it.pod.node.is_none();
-        for (pod, sign) in change.of(|it| is_waiting(it).then_some(&it.pod)) {
-            devices.count_waiting(pod, sign);
+        for ((pod, asks_itself), sign) in
+            change.of(|it| is_waiting(it).then_some((&it.pod, it.devices.asks_itself)))
+        {
+            devices.count_waiting(pod, asks_itself, sign);
         }
         let [left, placed] =
             [old, new].map(|info| info.as_ref().filter(|it| it.phase.node().is_some()));

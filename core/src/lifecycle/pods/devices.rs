@@ -16,6 +16,8 @@ pub struct AssumedDevices {
     /// What they came to on the last node, if that was more than it had asked for. `All` and `firstAvailable` do not
     /// say beforehand, and must pass the quota all the same.
     pub size: Option<Arc<Resources>>,
+    /// Its gang went on without the member that asks for their shared ResourceClaims.
+    pub asks_itself: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

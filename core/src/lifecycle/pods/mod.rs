@@ -220,6 +220,7 @@ impl Pods {
             match action {
                 Action::AssumeDevices(plan) => devices.plan = Some(plan),
                 Action::AskForDevices(size) => devices.size = size,
+                Action::AskForSharedClaims => devices.asks_itself = true,
                 Action::TakeTicket => self.binds.skip_serial(),
                 Action::BackOff(why) => {
                     backoff.next_delay();

@@ -74,6 +74,8 @@ pub enum Action {
     AssumeDevices(Arc<DevicePlan>),
     /// Sets [`AssumedDevices::size`].
     AskForDevices(Option<Arc<Resources>>),
+    /// Sets [`AssumedDevices::asks_itself`].
+    AskForSharedClaims,
 }
 
 pub type Actions = SmallVec<[Action; 1]>;
@@ -295,6 +297,10 @@ impl<F: Facts> Transition<'_, F> {
         match state {
             None | Some(PlanState::Written) => Assumed(class, node, self.ticket()),
             Some(PlanState::Failed(why)) => self.back_off(why),
+            Some(PlanState::Uncounted) => {
+                self.actions.push(Action::AskForSharedClaims);
+                self.give_up("it has to get the quota for a resourceclaim that its gang shares")
+            }
             Some(_) if wait.until <= now => {
                 self.give_up("its resourceclaims were not written in 10 minutes")
             }

@@ -26,6 +26,7 @@ fn outcome(phase: &Phase, input: Input, case: &Case) -> Option<String> {
         Action::WriteVolume(_) => ", writes".into(),
         Action::AssumeDevices(_) => ", assumes devices".into(),
         Action::AskForDevices(_) => ", asks for other devices".into(),
+        Action::AskForSharedClaims => ", asks for shared claims".into(),
     });
     Some(name(&new) + &String::from_iter(actions))
 }

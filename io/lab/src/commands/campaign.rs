@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// The first seed. The default leaves out the seeds that `cargo test` runs
     #[arg(long, default_value_t = 1_000_000)]
     seed: u64,
+    /// Which worlds to run
+    #[arg(long, value_delimiter = ',', default_values = WORLDS.map(|(name, _)| name), value_parser = WORLDS.map(|(name, _)| name))]
+    worlds: Vec<String>,
     /// The cargo profile. `test` runs more slowly, but needs no build of its own
     #[arg(long, default_value = "release")]
     profile: String,
@@ -44,6 +47,7 @@ struct Progress {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let mut source = DefaultHasher::new();
+    options.worlds.hash(&mut source);
     SOURCES.iter().try_for_each(|part| hash(&cargo::root().join(part), &mut source))?;
     let folder = cargo::root().join("target/campaign");
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
@@ -61,7 +65,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         );
         let round = thread::scope(|scope| {
             let threads = Vec::from_iter(
-                (0..cores).map(seed).map(|seed| scope.spawn(move || batch(seed, &options.profile))),
+                (0..cores).map(seed).map(|seed| scope.spawn(move || batch(seed, options))),
             );
             let results =
                 threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("a batch panicked"))?);
@@ -85,8 +89,9 @@ fn read(path: &Path) -> Result<Progress> {
 }
 
 /// How many steps passed.
-fn batch(seed: u64, profile: &str) -> Result<u64> {
-    WORLDS.into_iter().map(|(world, cases)| histories(world, seed, cases, profile)).sum()
+fn batch(seed: u64, options: &Options) -> Result<u64> {
+    let worlds = WORLDS.into_iter().filter(|(name, _)| options.worlds.iter().any(|it| it == name));
+    worlds.map(|(world, cases)| histories(world, seed, cases, &options.profile)).sum()
 }
 
 fn histories(world: &str, seed: u64, cases: u64, profile: &str) -> Result<u64> {
