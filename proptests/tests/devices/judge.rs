@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use alicorn_core::invariants::Invariant::{self, *};
 use alicorn_core::model::{Instant, NodeName};
 use alicorn_core::si::{Fit, Reply, Request};
-use alicorn_core::{Effect, Event, Kind, State, step};
+use alicorn_core::{Effect, Event, Kind, SchedulingState, State, step};
 use serde_json::Value;
 
 use crate::api::{KINDS, claims_of, consumers, name};
@@ -85,7 +85,16 @@ pub fn at_rest(world: &mut World) -> Verdict {
         pods.iter().partition(|it| it["spec"]["nodeName"].is_string());
     for (held, _) in world.allocations.iter().filter(|(_, is_ours)| *is_ours) {
         let all = consumers(claim(world, held));
-        let runs = |consumer: &Value| running.iter().any(|pod| consumer["uid"] == name(pod));
+        // A member that an earlier leader was about to bind keeps its devices for as long as it keeps its node.
+        let has_node = |consumer: &Value| {
+            let mut pods = world.state.standings();
+            pods.any(|(pod, it)| {
+                consumer["uid"] == pod.uid.as_str() && matches!(it, SchedulingState::Allocated(_))
+            })
+        };
+        let runs = |consumer: &Value| {
+            running.iter().any(|pod| consumer["uid"] == name(pod)) || has_node(consumer)
+        };
         require(!all.is_empty() && all.iter().all(runs), NoDeviceLeaks, || {
             claim(world, held).to_string()
         })?;
