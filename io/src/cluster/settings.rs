@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use alicorn_core::engine::Config;
+use alicorn_core::model::Text;
 use alicorn_simulate::queue_file::{self, MAP_NAMES, Selection};
 use alicorn_simulate::{ConfigMap, Fault, Keys};
 use anyhow::{Result, anyhow};
@@ -34,7 +35,7 @@ type Contents = (Option<Selection>, Result<Keys, Fault>);
 #[derive(Default)]
 pub(crate) struct SettingsReport {
     pub cluster_id: Option<String>,
-    pub topology_levels: Vec<alicorn_core::model::Text>,
+    pub topology_levels: Vec<Text>,
     /// Why the maps as they are now are not in force.
     pub rejection: Option<String>,
 }

@@ -34,6 +34,10 @@ impl Life {
         Some(self.started.or(self.ended).unwrap_or(now).saturating_sub(self.arrived?))
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.started.or(self.ended).is_none()
+    }
+
     fn describe(&mut self, state: &State) {
         let (pod, engine) = (&self.pod, state.engine());
         let application = pod.submission.as_ref().map(|it| &it.application);
@@ -47,6 +51,10 @@ impl Life {
 }
 
 impl Lives {
+    pub fn some_wait(&self) -> bool {
+        self.all.values().any(Life::is_waiting)
+    }
+
     /// The pod has been created or bound.
     pub fn note(&mut self, pod: &Arc<Pod>, now: Duration) {
         if pod.is_placeholder() || (pod.submission.is_none() && pod.node.is_none()) {

@@ -73,7 +73,8 @@ impl Report {
     /// `time` is how long the simulation was told to run.
     pub fn new(cluster: &Cluster, time: Option<Duration>) -> Self {
         let Cluster { state, store, placed, removed_pods, finished, lives, .. } = cluster;
-        let end = time.filter(|_| !cluster.is_over()).unwrap_or(lives.last_change);
+        let end =
+            time.filter(|_| !cluster.is_over() || lives.some_wait()).unwrap_or(lives.last_change);
         let outcome_of = |pod: &Pod, kind| {
             let life = lives.all.get(&pod.uid);
             PodOutcome {

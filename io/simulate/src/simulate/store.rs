@@ -98,27 +98,18 @@ impl ObjectStore {
             let (place, is_stored) = (object.place.clone(), object.is_stored());
             let Role::Watched(kind) = object.role else { continue };
             let node = super::daemon_sets::node_of(&object.json).map(str::to_owned);
-            if is_timed && kind == Kind::Pods {
-                let times = timeline::run_time(&object.json).and(timeline::arrival(&object.json));
-                let is_new =
-                    !is_stored && node.is_none() && object.json.at("/spec/nodeName").is_none();
+            if let Some(arrival) =
+                (is_timed && kind == Kind::Pods).then(|| arrival_of(&object).transpose()).flatten()
+            {
                 // The pods of one workload are alike.
                 let is_first = checked.replace(place.clone()).is_none_or(|it| it != place);
-                let outcome = match times.map(|it| it.or(is_new.then_some(Duration::ZERO))) {
-                    Ok(None) => None,
-                    Ok(Some(at)) => Some(store.postpone(at, object.json.clone(), is_first)),
-                    Err(cause) => Some(Err(cause)),
-                };
-                match outcome {
-                    Some(Ok(count)) => placeholders = count.max(placeholders),
-                    Some(Err(ref cause)) if is_first => {
-                        findings.faults.push(format!("{place}: {cause}"))
+                match arrival.and_then(|at| store.postpone(at, object.json, is_first)) {
+                    Ok(count) => placeholders = count.max(placeholders),
+                    Err(cause) => {
+                        findings.faults.extend(is_first.then(|| format!("{place}: {cause}")))
                     }
-                    Some(Err(_)) | None => {}
                 }
-                if outcome.is_some() {
-                    continue;
-                }
+                continue;
             }
             // The daemon would meet a stored object as it is. Any other, the API server would refuse.
             let list = if is_stored { &mut findings.warnings } else { &mut findings.faults };
@@ -287,6 +278,14 @@ impl ObjectStore {
         }
         flaw.map_or(Ok(()), Err)
     }
+}
+
+/// When time passes. `None` for a pod that is there before the start.
+fn arrival_of(pod: &Object) -> Result<Option<Duration>, String> {
+    timeline::run_time(&pod.json)?;
+    let has_node =
+        super::daemon_sets::node_of(&pod.json).is_some() || pod.json.at("/spec/nodeName").is_some();
+    Ok(timeline::arrival(&pod.json)?.or((!pod.is_stored() && !has_node).then_some(Duration::ZERO)))
 }
 
 fn placeholders_of(pod: &Pod) -> Option<u64> {

@@ -65,7 +65,7 @@ impl Times {
             let whole = *capacity.get(resource)? as f64 * end.as_secs_f64();
             (whole > 0.0).then(|| (resource.clone(), (1e4 * used / whole).round() / 1e4))
         };
-        let has_finished = is_over && !lives.all.values().any(is_waiting);
+        let has_finished = is_over && !lives.some_wait();
         let last_end = lives.all.values().filter_map(|it| it.ended).max();
         Self {
             seconds: end.as_secs_f64(),
@@ -93,7 +93,7 @@ impl Waits {
         Self {
             name: name.clone(),
             started: count(|it| it.arrived.and(it.started).is_some()),
-            waiting: count(is_waiting),
+            waiting: count(Life::is_waiting),
             preempted: count(|it| it.was_preempted),
             // An empty sum is minus zero.
             mean_wait_seconds: (mean.abs() * 1000.0).round() / 1000.0,
@@ -114,8 +114,4 @@ impl PodTimes {
             ended_seconds: seconds(&|it| it.ended),
         }
     }
-}
-
-fn is_waiting(life: &Life) -> bool {
-    life.started.or(life.ended).is_none()
 }
