@@ -123,14 +123,14 @@ fn a_time_that_is_no_number_is_refused_once_for_its_workload() {
     "#]].assert_eq(&String::from_iter(inputs.map(|it| printed(&["-"], &it))));
 }
 
-/// Each pod's name, cores, queue, arrival and run time. No two things happen within a second of each other.
+/// Each pod's name, cores, queue, arrival and run time. No two fit together, so a slow machine cannot change the order.
 const WORKLOAD: [(&str, &str, &str, u64, u64); 6] = [
-    ("first", "3", "a", 0, 6),
-    ("large", "4", "b", 1, 2),
-    ("small", "1", "a", 3, 5),
-    ("later", "2", "b", 4, 2),
-    ("wide", "3", "a", 5, 2),
-    ("last", "1", "b", 7, 1),
+    ("p0", "3", "a", 0, 20),
+    ("p1", "4", "a", 4, 2),
+    ("p2", "3", "b", 5, 1),
+    ("p3", "3", "a", 6, 1),
+    ("p4", "4", "b", 7, 2),
+    ("p5", "3", "a", 8, 1),
 ];
 
 #[test]
@@ -141,7 +141,7 @@ fn pods_start_in_the_daemons_order_also_from_its_recording() {
     let setup = [
         harness::node("n1", "4"),
         queues(
-            "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: a}, {name: b}]}]}]",
+            "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: a}, {name: b, properties: {priority.offset: '10'}}]}]}]",
         ),
     ];
     let pods = WORKLOAD.map(|(name, cores, queue, arrive, run)| {
