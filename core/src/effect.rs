@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use smallvec::SmallVec;
 
-use crate::event::Attempt;
+use crate::event::{Attempt, BindOutcome, ClaimOutcome, Event, WriteOutcome};
 use crate::model::{
     ClaimId, ClaimUid, NodeName, Placeholder, PodGroupStatus, PodRef, ResourceVersion, SavedState,
     Text, VolumeName, VolumeUid, WorkloadId,
@@ -49,6 +49,29 @@ pub enum Effect {
     SetPodGroupStatus { group: WorkloadId, status: Arc<PodGroupStatus> },
     /// Send at once and exactly once. The core bounds how many are in flight.
     WriteClaim(Arc<ClaimWrite>),
+}
+
+impl Effect {
+    /// The answer to a write that succeeds.
+    pub(crate) fn success(&self) -> Option<Event> {
+        let outcome = WriteOutcome::Written;
+        Some(match self.clone() {
+            Self::Bind { attempt, .. } => {
+                Event::BindAnswered { attempt, outcome: BindOutcome::Assigned }
+            }
+            Self::WriteVolume { attempt, .. } => Event::WriteAnswered { attempt, outcome },
+            Self::CreatePlaceholder { attempt, .. } => Event::CreationAnswered { attempt, outcome },
+            Self::MarkDisrupted { attempt, .. }
+            | Self::DeletePod { attempt, .. }
+            | Self::FailPod { attempt, .. } => Event::EvictionAnswered { attempt, outcome },
+            Self::WriteClaim(it) => Event::ClaimAnswered {
+                claim: it.claim.clone(),
+                serial: it.serial,
+                outcome: ClaimOutcome::Written,
+            },
+            _ => return None,
+        })
+    }
 }
 
 /// A change to a ResourceClaim.

@@ -108,6 +108,26 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// Whether it comes from a request or from an engine, and so means nothing to another state.
+    pub(crate) fn is_answer(&self) -> bool {
+        use Event::*;
+        matches!(
+            self,
+            BindAnswered { .. }
+                | ReadAnswered { .. }
+                | WriteAnswered { .. }
+                | EvictionAnswered { .. }
+                | CreationAnswered { .. }
+                | PlaceholderNameTaken { .. }
+                | ClaimAnswered { .. }
+                | EngineConnected
+                | EngineLost
+                | EngineReplied(_)
+        )
+    }
+}
+
 /// A kind of object that is listed and watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]

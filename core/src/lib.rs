@@ -46,6 +46,7 @@ pub mod model;
 mod pod_conditions;
 pub mod recording;
 mod scheduler;
+pub mod shadow;
 pub mod si;
 mod sign;
 

@@ -9,7 +9,9 @@ use crate::event::{Event, Kind};
 use crate::fit::RoomCache;
 use crate::lifecycle::{Explanation, Lifecycle, Readiness, SchedulingState, SourceState};
 use crate::meter::Meter;
-use crate::model::{Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, Resources, Text};
+use crate::model::{
+    Instant, NamespaceName, Node, NodeName, Pod, PodName, PodUid, QueuePath, Resources, Text,
+};
 use crate::si::{Fit, FitClass, Reply};
 
 /// All that the scheduler knows. A clone costs the same however much that is, and shares it.
@@ -73,7 +75,7 @@ fn run(
     mut observer: Option<&mut Observer<'_>>,
 ) -> (State, Effects) {
     let mut effects = Effects::new();
-    state.apply(event);
+    state.observe(event);
     state.exchange(&mut effects);
     state.work_done = state.take_meter().units();
     while state.work_done < state.limits.work_per_step && state.work(observer.as_deref_mut()) {
@@ -166,6 +168,11 @@ impl State {
         Some(self.lifecycle.pod(uid)?.0)
     }
 
+    /// That of the pod's application, once the built-in engine has accepted it.
+    pub fn queue_of(&self, pod: &Pod) -> Option<&QueuePath> {
+        self.engine()?.queue_of(&pod.submission.as_ref()?.application)
+    }
+
     pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
         self.lifecycle.cluster().node(name)
     }
@@ -233,7 +240,8 @@ impl State {
         self.lifecycle.next_work(self.limits.binds_in_flight).is_some()
     }
 
-    fn apply(&mut self, event: Event) {
+    /// Takes an event and decides nothing, so that the next step has it together with others.
+    pub(crate) fn observe(&mut self, event: Event) {
         let Some(engine) = &mut self.engine else { return self.lifecycle.apply(event) };
         match &event {
             Event::EngineConnected | Event::EngineLost | Event::EngineReplied(_) => return,

@@ -37,8 +37,14 @@ extraVolumeMounts: []
 # Each scheduler records what it sees, for `alicorn replay`, in /recordings/POD.jsonl.
 recording:
   enabled: false
-  limit: 1Gi  # of one file
+  keepLatest: false  # keep the latest part in the folder /recordings/POD, in place of the start
+  limit: 1Gi  # of one file, or of that folder
   volume: {}  # a volume without its name, such as `persistentVolumeClaim: {claimName: recordings}`; else an emptyDir
+
+# Installs only a shadow, which runs beside the scheduler in charge and writes nothing.
+shadow:
+  enabled: false
+  yunikornUrl: http://yunikorn-service:9080  # where it asks for each application's queue; "" if YuniKorn does not run
 
 # Laid over the defaults, which meet the `restricted` Pod Security Standard.
 podSecurityContext: {}

@@ -75,9 +75,21 @@ pub(crate) struct RunOptions {
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
 
-    /// Stop recording at this size, in bytes or with a unit such as 500M or 2Gi
+    /// Keep only the latest part of the recording, in this folder, in segments that each replay alone
+    #[arg(long, value_name = "FOLDER", conflicts_with = "record")]
+    pub record_latest: Option<PathBuf>,
+
+    /// The size at which --record stops, and within which --record-latest stays: bytes, or with a unit such as 500M or 2Gi
     #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = record_limit)]
     pub record_limit: u64,
+
+    /// Write nothing, and report where Alicorn would differ from the scheduler in charge
+    #[arg(long, conflicts_with_all = ["leader_elect", "record", "record_latest", "engine"])]
+    pub shadow: bool,
+
+    /// Where a shadow asks YuniKorn for each application's queue, such as http://yunikorn-service:9080
+    #[arg(long, value_name = "URL", requires = "shadow", value_parser = plain_server)]
+    pub yunikorn_url: Option<http::Uri>,
 
     #[command(flatten)]
     pub remote: RemoteOptions,
@@ -172,7 +184,7 @@ pub(crate) struct AdmissionOptions {
 
 #[derive(Args)]
 pub(crate) struct ReplayOptions {
-    /// What `alicorn run --record` wrote
+    /// What `alicorn run --record` wrote, or one segment of `--record-latest`
     pub file: PathBuf,
 
     /// Tell all that happened to this pod
@@ -281,6 +293,11 @@ fn server(text: &str) -> Result<http::Uri, &'static str> {
     let url = text.parse::<http::Uri>().ok();
     url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
         .ok_or("expected a URL such as http://127.0.0.1:9080")
+}
+
+fn plain_server(text: &str) -> Result<http::Uri, &'static str> {
+    let url = server(text).ok().filter(|url| url.scheme_str() == Some("http"));
+    url.ok_or("expected an http:// URL, such as http://yunikorn-service:9080")
 }
 
 fn record_limit(size: &str) -> Result<u64, String> {

@@ -87,4 +87,9 @@ catalogue! {
     NoDeviceLeaks,
     AllocatorAgrees,
     ClaimThatFitsIsAllocated,
+
+    ShadowAcceptsOwnBinds,
+    ShadowFindsDifferences,
+    SegmentReplaysAlone,
+    SegmentShowsTheCluster,
 }

@@ -24,14 +24,15 @@ use std::sync::Arc;
 use crate::bug::{Checked, OrBug};
 use crate::effect::Effect;
 use crate::event::{Attempt, Event, Kind};
-use crate::fit::{Cluster, RoomCache};
+use crate::fit::{Cluster, FilterReason, RoomCache};
 use crate::meter::{Meter, Visit};
 use crate::model::{
-    ApplicationId, ClaimId, Instant, NamespaceName, Pod, PodName, PodUid, Text, WorkloadId,
+    ApplicationId, ClaimId, Instant, NamespaceName, NodeName, Pod, PodName, PodUid, Text,
+    WorkloadId,
 };
 use crate::si::{AllocationKey, FitClass, LocalFit, PendingReason, Request};
-pub use cache::SourceState;
-use cache::{Cache, ObjectId};
+use cache::Cache;
+pub use cache::{ObjectId, SourceState};
 use claims::{ClaimWrites, Refusal};
 use gangs::{Creation, GangView, Gangs, PodGroups};
 pub use link::Readiness;
@@ -130,7 +131,16 @@ impl Lifecycle {
                     claim.filter(|_| self.cache.unlisted_devices().is_none()).map(Work::WriteClaim)
                 })
                 .or_else(|| self.removals.writes().first(limit).map(Work::Remove))
-                .or_else(|| self.gangs.creations().first(limit).map(Work::CreatePlaceholder))
+                .or_else(|| {
+                    // Gangs that have their placeholders go first, so that they start while later ones are being made.
+                    let few = limit.div_ceil(16);
+                    let is_quiet =
+                        self.pods.binds().has_room(few) && self.removals.writes().has_room(few);
+                    self.gangs
+                        .creations()
+                        .first(if is_quiet { limit } else { few })
+                        .map(Work::CreatePlaceholder)
+                })
                 .filter(|_| self.link.may_write(&self.cache))
         }
     }
@@ -499,6 +509,23 @@ impl Lifecycle {
     pub fn asks(&self) -> impl Iterator<Item = (&Arc<Pod>, FitClass)> {
         let asked = self.pods.iter().filter(|it| matches!(it.phase, Phase::Asked(..)));
         asked.filter_map(|it| Some((&it.pod, it.phase.class()?)))
+    }
+
+    /// The pods that have a node, and wait there for their volumes or devices.
+    pub fn awaiting_claims(&self) -> impl Iterator<Item = (&Arc<Pod>, &NodeName)> {
+        let all = self
+            .pods
+            .iter()
+            .filter(|it| matches!(it.phase, Phase::PreBind(..) | Phase::Allocating(..)));
+        all.filter_map(|it| Some((&it.pod, it.phase.node()?)))
+    }
+
+    /// Runs the filters for a pod that has not been seen.
+    pub fn objection_to_newcomer(&mut self, pod: &Pod, node: &NodeName) -> Option<FilterReason> {
+        let objection = self.cache.objection_to_newcomer(pod, node);
+        let found = objection.as_ref().ok().cloned().flatten();
+        self.finish(objection.map(drop));
+        found
     }
 
     /// Whether pods may be waiting for their turn to be bound.

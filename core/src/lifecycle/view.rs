@@ -48,7 +48,7 @@ impl Facts for PodFacts<'_> {
         match reason {
             Queue => from.pod_groups.withholds_queue(pod),
             Application => link.applications().epoch(&own.application).is_none(),
-            Recovery => link.role() != Role::Leading,
+            Recovery => link.role() != Role::Leading || pod.is_withheld,
             Storage if from.cache.unlisted_storage_for(pod).is_some() => true,
             Storage => self.cluster().unusable_claim(pod).is_some(),
             Devices if !pod.needs_resource_claims() => false,

@@ -55,6 +55,7 @@ impl Decoder {
             is_daemon: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
             is_static: metadata.annotations.mirror.is_some()
                 || metadata.owner_references.iter().any(|owner| owner.kind == "Node"),
+            is_withheld: false,
             priority: spec.priority,
             devices: self.pod_devices(pod, &request, is_placeholder),
             request,

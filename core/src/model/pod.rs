@@ -60,6 +60,9 @@ pub struct Pod {
     pub saved: Option<Arc<SavedState>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) devices: Option<Arc<PodDevices>>,
+    /// Only in a shadow: it counts for its application, and is not asked for.
+    #[serde(skip)]
+    pub(crate) is_withheld: bool,
 }
 
 impl Pod {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Note;
 use crate::model::{Text, fnv};
 use crate::{Effect, Event};
 
@@ -22,6 +23,9 @@ pub(super) struct Header {
     /// If so, the engine's replies are among the events.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remote_engine: bool,
+    /// If so, it starts from a checkpoint.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub segment: bool,
 }
 
 impl Header {
@@ -40,6 +44,8 @@ pub(super) struct Fields<E> {
     pub event: Option<E>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effects: Option<Text>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<Text>,
 }
@@ -48,7 +54,7 @@ impl Fields<Event> {
     pub fn parse(line: &[u8]) -> Result<Self, String> {
         match serde_json::from_slice(line) {
             Ok(step @ Self { event: Some(_), end: None, .. }) => Ok(step),
-            Ok(end @ Self { event: None, effects: None, end: Some(_) }) => Ok(end),
+            Ok(end @ Self { event: None, effects: None, end: Some(_), .. }) => Ok(end),
             Ok(_) => Err("expected either `event` or `end`".into()),
             // The parser sees one line at a time, so its own count of lines would mislead.
             Err(error) => Err(error.to_string().replace(" at line 1 column ", " at column ")),
@@ -58,26 +64,44 @@ impl Fields<Event> {
 
 /// For the steps of [`State::new`](crate::State::new).
 pub fn header() -> String {
-    header_line(false)
+    header_line(false, false)
 }
 
 /// For the steps of [`State::with_remote_engine`](crate::State::with_remote_engine).
 pub fn header_with_remote_engine() -> String {
-    header_line(true)
+    header_line(true, false)
 }
 
-fn header_line(remote_engine: bool) -> String {
+pub(super) fn segment_header(remote_engine: bool) -> String {
+    header_line(remote_engine, true)
+}
+
+fn header_line(remote_engine: bool, segment: bool) -> String {
     let release = env!("CARGO_PKG_VERSION").into();
-    line(&Header { format: FORMAT.into(), version: VERSION, release, remote_engine })
+    line(&Header { format: FORMAT.into(), version: VERSION, release, remote_engine, segment })
 }
 
 pub fn step_line(event: &Event, effects: &[Effect]) -> String {
-    line(&Fields { event: Some(event), effects: digest(effects), end: None })
+    line(&Fields { event: Some(event), effects: digest(effects), notes: Vec::new(), end: None })
+}
+
+/// [`step_line`] for a step that follows a checkpoint.
+pub fn segment_line(event: &Event, effects: &[Effect]) -> String {
+    noted_line(event, effects.iter().filter_map(Note::of).collect())
+}
+
+pub(super) fn noted_line(event: &Event, notes: Vec<Note>) -> String {
+    line(&Fields { event: Some(event), effects: None, notes, end: None })
 }
 
 /// `reason` completes "the recording ends because".
 pub fn end_line(reason: &str) -> String {
-    line(&Fields::<Event> { event: None, effects: None, end: Some(reason.into()) })
+    line(&Fields::<Event> {
+        event: None,
+        effects: None,
+        notes: Vec::new(),
+        end: Some(reason.into()),
+    })
 }
 
 /// The hash of the effects' JSON, unless there are none.

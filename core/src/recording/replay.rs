@@ -1,8 +1,9 @@
 //! Runs a recording again, line by line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
+use super::Note;
 use super::format::{Fields, Header, MAX_LINE_BYTES, VERSION, digest, json};
 use crate::invariants::{Checker, Invariant, Violation};
 use crate::model::Text;
@@ -11,7 +12,7 @@ use crate::{Effect, Event, State, step};
 /// The most characters of an event, of its effects or of a cause that an error quotes.
 const QUOTE_LIMIT: usize = 2000;
 
-type Observer<'a> = dyn FnMut(&Event, &State, &[Effect]) + 'a;
+type Observer<'a> = dyn FnMut(&Event, &State, &[Note]) + 'a;
 
 /// A replay in progress. It checks each step against the invariants, and against the recorded effects.
 #[derive(Default)]
@@ -22,6 +23,7 @@ pub struct Replay {
     /// The release that wrote the recording.
     release: Text,
     version: u64,
+    is_segment: bool,
     /// The first step of an earlier version's recording that now has other effects, and its line.
     difference: Option<(u64, u64)>,
     lines: u64,
@@ -49,6 +51,9 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Verdict {
     Identical {
+        judged: usize,
+    },
+    Segment {
         judged: usize,
     },
     /// What follows that step answers requests that are no longer made, so it is read and not run.
@@ -104,7 +109,7 @@ impl Replay {
         self.line_observed(line, &mut |_, _, _| {})
     }
 
-    /// The same. `observer` is shown each step that is run as it was recorded, with the state after it.
+    /// The same. `observer` is shown each step that is run, with the state after it and what was decided in it.
     pub fn line_observed(
         mut self,
         line: &[u8],
@@ -112,8 +117,13 @@ impl Replay {
     ) -> Result<Self, ReplayError> {
         self.lines += 1;
         match self.read(line) {
-            Ok(Some((event, effects))) => self.step(event, effects, observer),
-            Ok(None) => {
+            Ok(Some(Fields { event: Some(event), notes, .. })) if self.is_segment => {
+                self.follow(&event, &notes, observer)
+            }
+            Ok(Some(Fields { event: Some(event), effects, .. })) => {
+                self.step(event, effects, observer)
+            }
+            Ok(_) => {
                 self.gaps.insert(self.steps, self.lines);
                 Ok(self)
             }
@@ -128,6 +138,7 @@ impl Replay {
             Phase::Stepping => Ending::CutAfterLine(self.lines),
             Phase::Over(ending) => ending,
         };
+        let judged = self.checker.judged(&self.state).len();
         let verdict = match self.difference {
             Some((step, line)) => Verdict::DecidedOtherwise {
                 release: self.release,
@@ -135,16 +146,20 @@ impl Replay {
                 step,
                 line,
             },
-            None => Verdict::Identical { judged: self.checker.judged(&self.state).len() },
+            None if self.is_segment => Verdict::Segment { judged },
+            None => Verdict::Identical { judged },
         };
         Ok(Summary { steps: self.steps, ending, verdict })
     }
 
-    /// Returns the event and the digest, if the line is a step.
-    fn read(&mut self, line: &[u8]) -> Result<Option<(Event, Option<Text>)>, Fault> {
+    /// Returns the line, if it is a step.
+    fn read(&mut self, line: &[u8]) -> Result<Option<Fields<Event>>, Fault> {
         self.phase = match self.phase {
             Phase::BeforeHeader => match Header::parse(line).ok_or(Fault::NoHeader)? {
-                Header { version: version @ ..=VERSION, release, remote_engine, .. } => {
+                Header {
+                    version: version @ ..=VERSION, release, remote_engine, segment, ..
+                } => {
+                    self.is_segment = segment;
                     if remote_engine {
                         self.state = State::with_remote_engine();
                     }
@@ -160,7 +175,7 @@ impl Replay {
                 Ok(Fields { end: Some(end), .. }) => {
                     Phase::Over(Ending::Stated(quote(end.as_str())))
                 }
-                Ok(Fields { event, effects, .. }) => return Ok(event.map(|event| (event, effects))),
+                Ok(step) => return Ok(Some(step)),
                 Err(_) if !line.ends_with(b"\n") => Phase::Over(Ending::CutInLine(self.lines)),
                 Err(cause) => return Err(Fault::Damaged(quote(&cause))),
             },
@@ -190,8 +205,30 @@ impl Replay {
             let release = self.release.clone();
             return Err(self.fail(Fault::Differs { step: self.steps, release, event, effects }));
         } else {
-            observer(&event, &self.state, &effects);
+            observer(&event, &self.state, &Vec::from_iter(effects.iter().filter_map(Note::of)));
         }
+        Ok(self)
+    }
+
+    /// A step of a segment. The recorded answers are to requests of another state, so each request succeeds instead.
+    fn follow(
+        mut self,
+        recorded: &Event,
+        notes: &[Note],
+        observer: &mut Observer<'_>,
+    ) -> Result<Self, ReplayError> {
+        self.steps += 1;
+        let mut events = VecDeque::from_iter((!recorded.is_answer()).then(|| recorded.clone()));
+        while let Some(event) = events.pop_front() {
+            let effects;
+            (self.state, effects) = step(self.state, event.clone());
+            self.checker.check(&event, &self.state, &effects).map_err(|it| self.locate(&it))?;
+            events.extend(effects.iter().filter_map(Effect::success));
+            let now = self.state.lifecycle.now();
+            let has_work = events.is_empty() && self.state.wake_at().is_some_and(|due| due <= now);
+            events.extend(has_work.then_some(Event::Tick(now)));
+        }
+        observer(recorded, &self.state, notes);
         Ok(self)
     }
 
@@ -205,7 +242,8 @@ impl Replay {
     }
 
     fn locate(&self, violation: &Violation) -> ReplayError {
-        let step = violation.step;
+        // The checker also counts the steps that the replay of a segment adds.
+        let step = if self.is_segment { self.steps } else { violation.step };
         let gap = self.gaps.range(..step).next_back();
         let line = gap.map_or(step, |(steps_before, line)| line + (step - steps_before));
         let (event, violation) = (quote(&json(&violation.event)), quote(&violation.to_string()));
@@ -220,6 +258,11 @@ impl fmt::Display for Summary {
             Verdict::Identical { judged } => write!(
                 f,
                 "{steps} steps replayed with identical effects, and every invariant held that a replay can judge, which is {judged} of {}; ",
+                Invariant::ALL.len()
+            ),
+            Verdict::Segment { judged } => write!(
+                f,
+                "{steps} steps replayed from a checkpoint, so effects are not compared, and every invariant held that a replay can judge, which is {judged} of {}; ",
                 Invariant::ALL.len()
             ),
             Verdict::DecidedOtherwise { release, version, step, line } => write!(

@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if (.Values.access).enabled -}}
 # For callers. The chart binds them to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -12,4 +13,5 @@ metadata: {name: alicorn-reader}
 rules:
   - {nonResourceURLs: [/ws/v1/*], verbs: [get]}
   - {nonResourceURLs: [/ws/v1/validate-conf], verbs: [post]}
+{{- end }}
 {{- end }}

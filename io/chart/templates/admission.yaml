@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if .Values.embedAdmissionController }}
 {{- $it := dict "root" . "component" "yunikorn-admission-controller" "values" .Values.admissionController "account" "alicorn-admission" "security" .Values.admissionPodSecurityContext }}
 {{- $service := get (.Values.yunikornDefaults | default dict) "admissionController.webHook.amServiceName" | default "yunikorn-admission-controller-service" }}
@@ -74,4 +75,5 @@ kind: Secret
 type: Opaque
 ---
 {{ include "alicorn.budget" $it }}
+{{- end }}
 {{- end }}

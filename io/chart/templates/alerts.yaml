@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if .Values.prometheusRule.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -6,4 +7,5 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{ include "alicorn.strings" .Values.prometheusRule.labels }}
 spec: {{- .Files.Get "files/alerts.yaml" | required "files/alerts.yaml is missing" | nindent 2 }}
+{{- end }}
 {{- end }}

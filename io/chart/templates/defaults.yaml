@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "alicorn.metadata" (list . "yunikorn-defaults") }}
@@ -11,4 +12,5 @@ data:
   {{ quote $key }}: {{ ternary $value (toJson $value) (kindIs "string" $value) | toJson }}
   {{- end }}
   {{- end }}
+{{- end }}
 {{- end }}

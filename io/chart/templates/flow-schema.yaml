@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if dig "enabled" true (.Values.flowSchema | default dict) }}
 # Without this the Lease's renewals would queue behind Alicorn's own binds on a busy API server.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
@@ -14,4 +15,5 @@ spec:
           resources: [leases]
           verbs: [get, create, update]
           namespaces: [{{ quote .Release.Namespace }}]
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if .Values.ingress.enabled -}}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
@@ -22,4 +23,5 @@ spec:
                 port: {number: {{ $.Values.service.portWeb }}}
           {{- end }}
     {{- end }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if (.Values.networkPolicy).enabled }}
 {{- $scheduler := dict "root" . "component" "yunikorn-scheduler" -}}
 apiVersion: networking.k8s.io/v1
@@ -28,5 +29,6 @@ spec:
       {{- with .Values.networkPolicy.webhookFrom }}
       from: {{ toJson . }}
       {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

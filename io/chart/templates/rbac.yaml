@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 # Exactly the rights that Alicorn needs. Every end-to-end test runs with these, and no others.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -80,4 +81,5 @@ kind: RoleBinding
 metadata: {name: {{ . }}, namespace: {{ $namespace }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ . }}}
 subjects: [{kind: ServiceAccount, name: {{ . }}, namespace: {{ $namespace }}}]
+{{- end }}
 {{- end }}

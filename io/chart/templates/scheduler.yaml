@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- $it := dict "root" . "component" "yunikorn-scheduler" "values" .Values "account" "alicorn" "security" .Values.podSecurityContext }}
 {{- $access := (.Values.access).enabled }}
 {{- $scheme := ternary "HTTPS" "HTTP" (not (empty $access)) }}
@@ -31,7 +32,11 @@
             - --engine-key=/engine/tls.key
             {{- end }}
             {{- if $recording.enabled }}
+            {{- if $recording.keepLatest }}
+            - --record-latest=/recordings/$(POD_NAME)
+            {{- else }}
             - --record=/recordings/$(POD_NAME).jsonl
+            {{- end }}
             {{- with $recording.limit }}
             - {{ print "--record-limit=" (ternary . (toJson .) (kindIs "string" .)) | quote }}
             {{- end }}
@@ -113,3 +118,4 @@ spec:
     {{- end }}
 ---
 {{ include "alicorn.budget" $it }}
+{{- end }}

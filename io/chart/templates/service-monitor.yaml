@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).enabled }}
 {{- if (.Values.serviceMonitor).enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -22,4 +23,5 @@ spec:
         ca:
           secret: {name: {{ quote .Values.access.tlsSecret }}, key: ca.crt}
       {{- end }}
+{{- end }}
 {{- end }}

@@ -38,3 +38,11 @@ value that the first release lacked.
 {{- fail "access.enabled cannot be combined with enableWebService, because yunikorn-web sends no token" }}
 {{- end }}
 {{- end }}
+
+{{- if (.Values.shadow).enabled }}
+{{- if not (contains "shadow" .Release.Name) }}
+{{- fail "shadow.enabled would remove this release's scheduler: install a release of its own, with `shadow` in its name" }}
+{{- else if (.Values.access).enabled }}
+{{- fail "shadow.enabled cannot be combined with access.enabled, because a review of a token is a POST" }}
+{{- end }}
+{{- end }}

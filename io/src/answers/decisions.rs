@@ -48,12 +48,10 @@ impl Decisions {
         let Some(pod) = state.pod(&pod.uid).filter(|it| is_kept && !it.is_placeholder()) else {
             return;
         };
-        let queue =
-            pod.submission.as_ref().and_then(|it| state.engine()?.queue_of(&it.application));
         let entry = Entry {
             at,
             pod: pod.clone(),
-            queue: queue.cloned(),
+            queue: state.queue_of(pod).cloned(),
             reason: *reason,
             message: message.clone(),
         };

@@ -1,6 +1,7 @@
 //! What `alicorn explain`, `alicorn top` and the web page show. As JSON, these types are a contract with scripts.
 
 mod decisions;
+mod shadow;
 mod subject;
 mod top;
 
@@ -8,6 +9,7 @@ use alicorn_core::State;
 use alicorn_core::model::{Instant, UnixSeconds};
 
 pub(crate) use self::decisions::{Decision, Decisions};
+pub(crate) use self::shadow::ShadowReport;
 pub(crate) use self::subject::{Answer, Subject};
 pub(crate) use self::top::{ApplicationRow, NodeRow, QueueRow, Table, Top, shown_resources};
 

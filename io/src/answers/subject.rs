@@ -115,8 +115,7 @@ impl fmt::Display for Subject {
 impl Snapshot {
     /// The error says why there is nothing to tell.
     pub fn answer(&self, subject: &Subject) -> Result<Answer, String> {
-        let queue_of =
-            |pod: &Pod| self.state.engine()?.queue_of(&pod.submission.as_ref()?.application);
+        let queue_of = |pod: &Pod| self.state.queue_of(pod);
         let pods = self
             .state
             .standings()

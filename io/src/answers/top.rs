@@ -164,7 +164,7 @@ impl Snapshot {
             self.state.standings().filter(|(it, _)| !it.finished && !it.is_placeholder())
         {
             let Some(own) = &pod.submission else { continue };
-            let queue = engine.and_then(|it| it.queue_of(&own.application));
+            let queue = self.state.queue_of(pod);
             if !counts(pod, queue) {
                 continue;
             }

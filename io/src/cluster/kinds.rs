@@ -76,22 +76,42 @@ fn gone(kind: Kind, object: &Metadata) -> Result<Event, String> {
     })
 }
 
+/// Those who see an event before the core does, because writes depend on it. A shadow has none.
+pub(crate) struct Writers {
+    pub status: StatusWriter,
+    pub pod_groups: PodGroupWriter,
+    /// It goes to the watch of pods.
+    pub detector: Option<YuniKornDetector>,
+}
+
+impl Writers {
+    fn for_kind(&mut self, kind: Kind) -> Self {
+        let detector = self.detector.take_if(|_| kind == Kind::Pods);
+        Self { status: self.status.clone(), pod_groups: self.pod_groups.clone(), detector }
+    }
+
+    fn observe(&mut self, kind: Kind, event: &Event, json: &str) {
+        self.detector.iter_mut().for_each(|detector| detector.observe(event));
+        self.status.observe(event, json);
+        if Kind::WORKLOADS.contains(&kind) && kind != Kind::SparkApplications {
+            self.pod_groups.observe(event, json);
+        }
+    }
+}
+
 pub(crate) fn watch_all_kinds(
     api: &Api,
     inbox: &Inbox,
-    status_writer: &StatusWriter,
-    pod_groups: &PodGroupWriter,
     decoder: impl Fn() -> Decoder,
-    detector: YuniKornDetector,
+    mut writers: Option<Writers>,
     tasks: &mut Tasks,
 ) {
-    let mut detector = Some(detector);
     let usual = WATCHED.iter().map(|&(kind, path)| (kind, path, None));
     let optional = OPTIONAL.iter().map(|&(kind, group, versions, resource)| {
         (kind, resource, Some(OptionalKind { group, versions, resource }))
     });
     for (kind, path, optional) in usual.chain(optional) {
-        let (is_pods, is_required) = (kind == Kind::Pods, Kind::REQUIRED.contains(&kind));
+        let is_required = Kind::REQUIRED.contains(&kind);
         let resource = path.rsplit('/').next().unwrap_or_default();
         // Three kinds have the same plural. The first has always gone by that alone, also in metrics.
         let is_ambiguous = matches!(kind, Kind::VolcanoPodGroups | Kind::KubernetesPodGroups);
@@ -104,18 +124,14 @@ pub(crate) fn watch_all_kinds(
             field_selector: None,
             impact: if is_required { Impact::BlocksScheduling } else { Impact::Tolerable },
         };
-        let (inbox, status_writer) = (inbox.clone(), status_writer.clone());
-        let (decoder, detector) = (decoder(), detector.take_if(|_| is_pods));
-        let pod_groups = pod_groups.clone();
+        let writers = writers.as_mut().map(|it| it.for_kind(kind));
         let forwarder = Forwarder {
             kind,
             optional,
             resource,
-            decoder,
-            inbox,
-            status_writer,
-            pod_groups,
-            detector,
+            decoder: decoder(),
+            inbox: inbox.clone(),
+            writers,
         };
         Watch::spawn(api, collection, forwarder, tasks);
     }
@@ -127,9 +143,7 @@ struct Forwarder {
     resource: &'static str,
     decoder: Decoder,
     inbox: Inbox,
-    status_writer: StatusWriter,
-    pod_groups: PodGroupWriter,
-    detector: Option<YuniKornDetector>,
+    writers: Option<Writers>,
 }
 
 impl Observer for Forwarder {
@@ -151,12 +165,7 @@ impl Observer for Forwarder {
         {
             event = Event::PodGone(pod.uid.clone());
         }
-        self.detector.iter_mut().for_each(|detector| detector.observe(&event));
-        // The status writer goes first, so that it knows every pod for which the core may set a condition.
-        self.status_writer.observe(&event, json);
-        if Kind::WORKLOADS.contains(&self.kind) && self.kind != Kind::SparkApplications {
-            self.pod_groups.observe(&event, json);
-        }
+        self.writers.iter_mut().for_each(|it| it.observe(self.kind, &event, json));
         let is_update = matches!(change, Change::Updated(_));
         self.inbox.send(if is_update { Input::Update(event) } else { Input::Event(event) }).await;
     }
@@ -168,7 +177,7 @@ impl Observer for Forwarder {
     async fn locate(&mut self, api: &Api) -> Result<Option<String>, Failure> {
         let Some(optional) = self.optional else { return Ok(None) };
         let served = optional.discover(api).await?;
-        self.pod_groups.note_served(self.kind, served);
+        self.writers.iter().for_each(|it| it.pod_groups.note_served(self.kind, served));
         Ok(Some(served.path(None)))
     }
 

@@ -33,7 +33,7 @@ pub(crate) use claims::ClaimWrites;
 pub(crate) use election::{Holder, LeaderElector};
 pub(crate) use evictions::Evictions;
 pub(crate) use handover::YuniKornDetector;
-pub(crate) use kinds::watch_all_kinds;
+pub(crate) use kinds::{Writers, watch_all_kinds};
 pub(crate) use last_good::LastGood;
 pub(crate) use placeholders::Placeholders;
 pub(crate) use pod_groups::PodGroupWriter;

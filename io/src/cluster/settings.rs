@@ -52,16 +52,15 @@ pub(crate) struct QueueSettings {
     /// Those that have been logged, and still apply.
     warnings: BTreeSet<String>,
     report: watch::Sender<SettingsReport>,
-    status_writer: StatusWriter,
-    fence: WriteFence,
+    /// For the Event about a rejected edit. A shadow has none.
+    writer: Option<(StatusWriter, WriteFence)>,
 }
 
 impl QueueSettings {
     pub fn watch(
         api: &Api,
         namespace: &str,
-        status_writer: StatusWriter,
-        fence: WriteFence,
+        writer: Option<(StatusWriter, WriteFence)>,
         tasks: &mut Tasks,
     ) -> Self {
         let (sender, slots) = watch::channel(Default::default());
@@ -85,8 +84,7 @@ impl QueueSettings {
             reloads: true,
             warnings: BTreeSet::new(),
             report: watch::Sender::default(),
-            status_writer,
-            fence,
+            writer,
         }
     }
 
@@ -177,10 +175,9 @@ impl QueueSettings {
         error!(event = %"reload", "{note}");
         self.report.send_modify(|report| report.rejection = Some(cause));
         // Another replica's Event would wait until it leads, and be stale by then.
-        if !self.fence.leader_state().is_leading() {
-            return;
-        }
-        self.status_writer.record_event(KubeEvent {
+        let leader = self.writer.as_ref().filter(|(_, fence)| fence.leader_state().is_leading());
+        let Some((status_writer, _)) = leader else { return };
+        status_writer.record_event(KubeEvent {
             uid: map_uid.as_str().into(),
             kind: "ConfigMap",
             namespace: self.namespace.as_str().into(),

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// No part of Alicorn sends more at once.
-const WIDEST: usize = 256;
+/// Each takes a connection. More of those cost the API server more in handshakes than etcd saves by larger commits.
+const WIDEST: usize = 128;
 
 pub(super) struct Window {
     /// First come, first served.

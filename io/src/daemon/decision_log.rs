@@ -69,7 +69,8 @@ impl DecisionLog {
 
 /// Each is empty if it is not known. A remote engine does not tell the queue.
 fn application_and_queue(pod: &PodRef, state: &State) -> (ApplicationId, QueuePath) {
-    let id = state.pod(&pod.uid).and_then(|pod| Some(&pod.submission.as_ref()?.application));
-    let queue = id.and_then(|id| state.engine()?.queue_of(id));
+    let pod = state.pod(&pod.uid);
+    let id = pod.and_then(|pod| Some(&pod.submission.as_ref()?.application));
+    let queue = pod.and_then(|pod| state.queue_of(pod));
     (id.cloned().unwrap_or_default(), queue.cloned().unwrap_or_default())
 }

@@ -122,8 +122,7 @@ impl Driver {
         if let Effect::Announce { pod, reason: EventReason::Scheduled, .. } = effect
             && let Some(bound) = state.pod(&pod.uid).filter(|it| !it.is_placeholder())
         {
-            let id = bound.submission.as_ref().map(|it| &it.application);
-            let queue = id.and_then(|id| state.engine()?.queue_of(id));
+            let queue = state.queue_of(bound);
             self.metrics.observe_wait(queue.cloned().unwrap_or_default(), bound.created);
         }
     }

@@ -5,11 +5,12 @@ mod decision_log;
 mod driver;
 mod inbox;
 mod leadership;
+mod shadow;
+mod yunikorn_queues;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use alicorn_core::recording::{header, header_with_remote_engine};
 use alicorn_core::{Event, State};
 use alicorn_simulate::SchedulerNames;
 use anyhow::{Context, Result, anyhow};
@@ -28,10 +29,11 @@ use crate::answers::Decisions;
 use crate::cli::RunOptions;
 use crate::cluster::{
     self, Api, Binds, ClaimWrites, Evictions, LastGood, LeaderElector, Placeholders,
-    PodGroupWriter, QueueSettings, StatusWriter, VolumeWrites, WriteFence, YuniKornDetector,
+    PodGroupWriter, QueueSettings, StatusWriter, VolumeWrites, WriteFence, Writers,
+    YuniKornDetector,
 };
 use crate::grpc::RemoteEngine;
-use crate::recording::Recorder;
+use crate::recording::{Destination, Recorder};
 use crate::web::{self, Access, Sources};
 
 /// How long a shutdown waits for binds in flight, and then again for pod conditions and Events.
@@ -43,7 +45,11 @@ pub(crate) type Tasks = JoinSet<anyhow::Error>;
 pub(crate) fn run(options: RunOptions) -> Result<()> {
     // The driver computes for long stretches. Here it has the main thread to itself, and holds up no request.
     // One other thread carries the requests: several would spend much of their time waking each other.
-    run_beside(Builder::new_multi_thread().worker_threads(1), serve(options))
+    let mut workers = Builder::new_multi_thread();
+    match options.shadow {
+        false => run_beside(workers.worker_threads(1), serve(options)),
+        true => run_beside(workers.worker_threads(1), shadow::serve(options)),
+    }
 }
 
 /// Runs a server's main task on this thread, and its other tasks on a thread for each core.
@@ -78,10 +84,9 @@ pub(crate) async fn listen(address: &str) -> Result<TcpListener> {
 async fn serve(options: RunOptions) -> Result<()> {
     let signalled = signalled()?;
     let remote = RemoteEngine::new(options.remote)?;
-    let (state, header) = match remote {
-        None => (State::new(), header()),
-        Some(_) => (State::with_remote_engine(), header_with_remote_engine()),
-    };
+    let state = if remote.is_some() { State::with_remote_engine() } else { State::new() };
+    let destination =
+        options.record.map(Destination::File).or(options.record_latest.map(Destination::Folder));
 
     let api = Api::connect(options.kubeconfig.as_deref()).await?;
     let access = Access::new(options.access, api.clone(), &options.namespace)?;
@@ -106,8 +111,12 @@ async fn serve(options: RunOptions) -> Result<()> {
     let replaces_volcano = options.scheduler_names.contains("volcano");
     let pod_groups = PodGroupWriter::start(&api, replaces_volcano, &mut tasks);
     let namespace = options.namespace;
-    let settings =
-        QueueSettings::watch(&api, &namespace, status_writer.clone(), fence.clone(), &mut tasks);
+    let settings = QueueSettings::watch(
+        &api,
+        &namespace,
+        Some((status_writer.clone(), fence.clone())),
+        &mut tasks,
+    );
     let decisions = Decisions::default();
     let sources = Sources::new(
         inbox.clone(),
@@ -126,7 +135,7 @@ async fn serve(options: RunOptions) -> Result<()> {
         placeholders: placeholders.clone(),
         status_writer: status_writer.clone(),
         pod_groups: pod_groups.clone(),
-        recorder: options.record.map(|path| Recorder::start(path, header, options.record_limit)),
+        recorder: destination.map(|it| Recorder::start(it, remote.is_some(), options.record_limit)),
         metrics: api.metrics.clone(),
         log: Default::default(),
         decisions,
@@ -216,14 +225,16 @@ impl Replica {
         tasks.spawn(last_good.clone().keep(inbox.clone(), fence.clone(), to_save));
         let start_watches = |tasks: &mut Tasks| {
             let detector = YuniKornDetector::new(namespace.as_str().into(), fence.clone());
-            let decoder = || keys.decoder(&scheduler_names);
+            let writers = Writers {
+                status: status_writer.clone(),
+                pod_groups: pod_groups.clone(),
+                detector: Some(detector),
+            };
             cluster::watch_all_kinds(
                 &api,
                 &inbox,
-                &status_writer,
-                &pod_groups,
-                decoder,
-                detector,
+                || keys.decoder(&scheduler_names),
+                Some(writers),
                 tasks,
             );
         };

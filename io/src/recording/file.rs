@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use alicorn_core::recording::end_line;
+use alicorn_core::recording::{end_line, step_line};
+use alicorn_core::{Effect, Event};
 use tracing::info;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Kept free below the size limit. It holds any last line.
-const END_BYTES: u64 = 256;
+pub(super) const END_BYTES: u64 = 256;
 /// Even if each write was of the shortest line, this many of them make up [`END_BYTES`].
 const REMEMBERED_WRITES: usize = 16;
 
@@ -52,8 +53,34 @@ pub(super) enum Stop {
     FellBehind,
     #[error("it reached its limit of {0} bytes (--record-limit)")]
     Limit(u64),
+    #[error("a cluster of this size needs a --record-limit of at least {0} bytes")]
+    LimitTooSmall(u64),
+    #[error("the next segment follows")]
+    RolledOver,
     #[error("it cannot be written: {0}")]
     Unwritable(#[from] io::Error),
+}
+
+/// Where steps go.
+pub(super) trait Sink {
+    fn write(&mut self, event: &Event, effects: &[Effect]) -> Result<(), Stop>;
+    fn flush(&mut self) -> Result<(), Stop>;
+    /// Returns the reason that the last line gives.
+    fn end(self: Box<Self>, stop: Stop) -> Stop;
+}
+
+impl Sink for RecordingFile<File> {
+    fn write(&mut self, event: &Event, effects: &[Effect]) -> Result<(), Stop> {
+        self.append(&step_line(event, effects))
+    }
+
+    fn flush(&mut self) -> Result<(), Stop> {
+        Self::flush(self)
+    }
+
+    fn end(self: Box<Self>, stop: Stop) -> Stop {
+        Self::end(*self, stop)
+    }
 }
 
 pub(super) struct RecordingFile<M> {
@@ -116,9 +143,8 @@ impl<M: Truncate> RecordingFile<M> {
 
 #[cfg(test)]
 mod tests {
-    use alicorn_core::Event;
     use alicorn_core::model::Instant;
-    use alicorn_core::recording::{Replay, step_line};
+    use alicorn_core::recording::Replay;
 
     use super::*;
 

@@ -3,7 +3,8 @@
 mod file;
 mod recorder;
 mod replay;
+mod segments;
 mod story;
 
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Destination, Recorder};
 pub(crate) use replay::replay;

@@ -1,15 +1,16 @@
 //! Hands steps to a thread that writes them. Whatever goes wrong there ends the recording, and nothing else.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError};
 use std::time::Duration;
-use std::{iter, thread};
+use std::{io, iter, thread};
 
-use alicorn_core::recording::step_line;
+use alicorn_core::recording::{Checkpoint, header, header_with_remote_engine};
 use alicorn_core::{Effects, Event, State, step};
 use tracing::{info, warn};
 
-use super::file::{self, RecordingFile, Stop};
+use super::file::{self, RecordingFile, Sink, Stop};
+use super::segments::Segments;
 
 /// How many steps the writer may lag: more than the first lists of the largest cluster hold.
 const BACKLOG: usize = 1 << 18;
@@ -17,6 +18,27 @@ const BACKLOG: usize = 1 << 18;
 const GRACE: Duration = Duration::from_secs(3);
 
 type Step = Box<(Event, Effects)>;
+
+pub(crate) enum Destination {
+    /// It holds the start.
+    File(PathBuf),
+    /// It holds the latest part.
+    Folder(PathBuf),
+}
+
+impl Destination {
+    fn open(&self, has_remote_engine: bool, limit: u64) -> io::Result<Box<dyn Sink>> {
+        let header = if has_remote_engine { header_with_remote_engine() } else { header() };
+        Ok(match self {
+            Self::File(path) => {
+                Box::new(RecordingFile::start(file::create(path)?, &header, limit)?)
+            }
+            Self::Folder(path) => {
+                Box::new(Segments::start(path, &header, Checkpoint::new(has_remote_engine), limit)?)
+            }
+        })
+    }
+}
 
 /// Dropping it ends the recording.
 pub(crate) struct Recorder {
@@ -31,12 +53,16 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(path: PathBuf, header: String, limit: u64) -> Self {
+    pub fn start(destination: Destination, has_remote_engine: bool, limit: u64) -> Self {
         let (steps, steps_to_write) = mpsc::sync_channel(BACKLOG);
         let (stop, stop_to_write) = mpsc::channel();
         let (alive, writer) = mpsc::channel();
         thread::spawn(move || {
-            let stop = record(&path, &header, limit, &steps_to_write, &stop_to_write);
+            let (Destination::File(path) | Destination::Folder(path)) = &destination;
+            let stop = destination.open(has_remote_engine, limit).map_or_else(Stop::from, |sink| {
+                info!("recording to {}", path.display());
+                record(sink, &steps_to_write, &stop_to_write)
+            });
             if !matches!(stop, Stop::ShutDown) {
                 warn!("the recording {} has stopped because {stop}", path.display());
             }
@@ -87,23 +113,11 @@ impl Drop for Recorder {
     }
 }
 
-fn record(
-    path: &Path,
-    header: &str,
-    limit: u64,
-    steps: &Receiver<Step>,
-    stop: &Receiver<Stop>,
-) -> Stop {
-    let mut recording =
-        match file::create(path).and_then(|file| RecordingFile::start(file, header, limit)) {
-            Ok(recording) => recording,
-            Err(error) => return error.into(),
-        };
-    info!("recording to {}", path.display());
+fn record(mut recording: Box<dyn Sink>, steps: &Receiver<Step>, stop: &Receiver<Stop>) -> Stop {
     // Flushing whenever the writer has caught up leaves a crash as little as possible to lose.
     let written = steps.iter().try_for_each(|first| {
         let mut waiting = iter::once(first).chain(steps.try_iter());
-        waiting.try_for_each(|step| recording.append(&step_line(&step.0, &step.1)))?;
+        waiting.try_for_each(|step| recording.write(&step.0, &step.1))?;
         recording.flush()
     });
     recording.end(written.err().or_else(|| stop.recv().ok()).unwrap_or(Stop::ShutDown))

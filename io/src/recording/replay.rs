@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use alicorn_core::model::Instant;
-use alicorn_core::recording::{MAX_LINE_BYTES, Replay, Summary};
-use alicorn_core::{Effect, Event, State};
+use alicorn_core::recording::{MAX_LINE_BYTES, Note, Replay, Summary};
+use alicorn_core::{Event, State};
 use alicorn_simulate::printable;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -23,13 +23,13 @@ pub(crate) fn replay(options: ReplayOptions) -> Result<()> {
     let ReplayOptions { file, pod, at } = options;
     let until = at.map(|it| Instant(u64::try_from(it.as_millisecond()).unwrap_or(0)));
     let (mut story, mut then, mut span) = (pod.clone().map(Story::of), None, None::<[Instant; 2]>);
-    let summary = run(&file, &mut |event, state, effects| {
+    let summary = run(&file, &mut |event, state, notes| {
         if let Event::Tick(now) = event {
             span = Some([span.map_or(*now, |[first, _]| first), *now]);
         }
         let now = span.map(|[_, now]| now).unwrap_or_default();
         if until.is_none_or(|until| now <= until) {
-            story.iter_mut().for_each(|it| it.note(now, event, effects));
+            story.iter_mut().for_each(|it| it.note(now, event, notes));
             then = until.map(|_| state.clone());
         }
     });
@@ -76,7 +76,7 @@ fn timestamp(at: Instant) -> Timestamp {
         .unwrap_or(Timestamp::MAX)
 }
 
-fn run(path: &Path, observer: &mut impl FnMut(&Event, &State, &[Effect])) -> Result<Summary> {
+fn run(path: &Path, observer: &mut impl FnMut(&Event, &State, &[Note])) -> Result<Summary> {
     let mut file = BufReader::new(File::open(path)?);
     let mut replay = Replay::new();
     let mut line = Vec::new();

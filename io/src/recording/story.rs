@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use alicorn_core::Event;
 use alicorn_core::model::{Instant, NodeName, PodRef, PodUid};
-use alicorn_core::{Effect, Event, EventReason};
+use alicorn_core::recording::Note;
 
 /// Of every pod that has had the name.
 pub(super) struct Story {
@@ -19,12 +20,12 @@ impl Story {
         Self { pod, live: BTreeMap::new(), lines: Vec::new() }
     }
 
-    pub fn note(&mut self, now: Instant, event: &Event, effects: &[Effect]) {
+    pub fn note(&mut self, now: Instant, event: &Event, notes: &[Note]) {
         let seen = self.of_event(event);
-        for line in seen
-            .into_iter()
-            .chain(Vec::from_iter(effects.iter().filter_map(|it| self.of_effect(it))))
-        {
+        let decided = Vec::from_iter(
+            notes.iter().filter(|it| self.is_it(&it.pod)).map(|it| it.text.to_string()),
+        );
+        for line in seen.into_iter().chain(decided) {
             if self.lines.last().is_none_or(|(_, last)| *last != line) {
                 self.lines.push((now, line));
             }
@@ -50,24 +51,5 @@ impl Story {
             }
             None => was.is_none().then(|| format!("is seen, with the UID {}", pod.uid)),
         }
-    }
-
-    fn of_effect(&self, effect: &Effect) -> Option<String> {
-        let (pod, line) = if let Effect::Bind { pod, node, .. } = effect {
-            (pod, format!("gets a bind to node {node}"))
-        } else if let Effect::MarkUnscheduled { pod, reason, message } = effect {
-            (pod, format!("waits, {}: {message}", reason.as_str()))
-        } else if let Effect::Announce { pod, reason, message } = effect {
-            // That repeats the condition.
-            (*reason != EventReason::FailedScheduling).then_some(())?;
-            (pod, format!("{}: {message}", reason.as_str()))
-        } else if let Effect::FailPod { pod, message, .. } = effect {
-            (pod, format!("is failed: {message}"))
-        } else if let Effect::DeletePod { pod, .. } = effect {
-            (pod, "gets a delete".into())
-        } else {
-            return None;
-        };
-        self.is_it(pod).then_some(line)
     }
 }

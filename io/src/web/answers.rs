@@ -1,4 +1,4 @@
-//! The routes of `alicorn explain` and `alicorn top`.
+//! The routes of `alicorn explain`, `alicorn top` and a shadow.
 
 use axum::Json;
 use axum::http::{StatusCode, Uri};
@@ -10,6 +10,7 @@ use super::rest::{Answer, EngineUnavailable, Failure, Parameters};
 use crate::answers::{Snapshot, Subject, Table};
 
 const USUAL_ROWS: u64 = 20;
+const USUAL_DIFFERENCES: u64 = 1000;
 
 pub(super) async fn explain(sources: Shared, uri: Uri) -> Answer {
     let subject = Parameters::of_query(&uri).get("subject").and_then(|it| Subject::parse(it, None));
@@ -35,6 +36,17 @@ pub(super) async fn top(sources: Shared, uri: Uri) -> Answer {
         snapshot.state.engine().ok_or(EngineUnavailable::Remote)?;
         let tables = if tables.is_empty() { Table::value_variants() } else { &tables };
         Ok(Json(snapshot.top(tables, most)).into_response())
+    };
+    sources.reports.compute(sources.for_answers(), work).await
+}
+
+pub(super) async fn shadow(sources: Shared, uri: Uri) -> Answer {
+    let absent =
+        || Failure(StatusCode::NOT_FOUND, "this is no shadow; see `alicorn run --shadow`".into());
+    let report = sources.shadow_report().ok_or_else(absent)?;
+    let most = Parameters::of_query(&uri).number("limit")?.unwrap_or(USUAL_DIFFERENCES) as usize;
+    let work = move |snapshot: Snapshot| {
+        Ok(Json(report.answer(snapshot.now, most, |_| true)).into_response())
     };
     sources.reports.compute(sources.for_answers(), work).await
 }

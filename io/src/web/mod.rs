@@ -30,7 +30,7 @@ pub(crate) use self::certificates::read_certificates;
 use self::relay::Relay;
 use self::rest::{Answer, Check, Failure, Turns, limit_and_allow_origins};
 pub(crate) use self::rest::{EngineSource, EngineUnavailable, engine_routes};
-use crate::answers::{Decisions, Snapshot};
+use crate::answers::{Decisions, ShadowReport, Snapshot};
 use crate::cluster::{Api, Impact, SettingsReport, WriteFence};
 use crate::daemon::{Clock, Inbox};
 use crate::listener;
@@ -50,6 +50,7 @@ pub(crate) struct Sources {
     fence: WriteFence,
     settings: Settings,
     decisions: Decisions,
+    shadow: Option<watch::Receiver<ShadowReport>>,
     reports: Turns,
     /// Apart from `reports`, so that no reader makes a scrape fail.
     scrapes: Turns,
@@ -64,7 +65,15 @@ impl Sources {
         decisions: Decisions,
     ) -> Self {
         let (reports, scrapes) = Default::default();
-        Self { inbox, api, fence, settings, decisions, reports, scrapes }
+        Self { inbox, api, fence, settings, decisions, shadow: None, reports, scrapes }
+    }
+
+    pub fn of_shadow(self, reports: watch::Receiver<ShadowReport>) -> Self {
+        Self { shadow: Some(reports), ..self }
+    }
+
+    fn shadow_report(&self) -> Option<ShadowReport> {
+        Some(self.shadow.as_ref()?.borrow().clone())
     }
 
     async fn for_answers(&self) -> Result<Snapshot, Failure> {
@@ -110,6 +119,7 @@ pub(crate) async fn serve(
         .route("/ws/v1/explain/{namespace}/{pod}", get(explain))
         .route("/ws/v1/explain", get(answers::explain))
         .route("/ws/v1/top", get(answers::top))
+        .route("/ws/v1/shadow", get(answers::shadow))
         .route("/ws/v1/ui", get(ui::view))
         .route(HEALTH_REPORT, get(health_report))
         .merge(rest::engine_views(sources.clone()))

@@ -87,6 +87,7 @@ fn pod_spec(manifests: &[Value], deployment: &str) -> Value {
 #[ignore = "needs helm: run `cargo lab test`"]
 fn values_that_cannot_be_meant_are_refused_with_the_cause() {
     for (value, cause) in [
+        ("shadow.enabled=true", "would remove this release's scheduler"),
         ("image.repository=apache/yunikorn", "names YuniKorn's image"),
         ("image.repository=mirror.example.com:5000/hub/yunikorn", "names YuniKorn's image"),
         ("image.repository=example.com/apache-yunikorn,image.tag=1.9", "names YuniKorn's image"),

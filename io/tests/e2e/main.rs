@@ -34,6 +34,7 @@ mod recipes;
 mod recording;
 mod reporting;
 mod scale;
+mod shadow;
 mod simulate;
 mod sources;
 mod stalls;

@@ -1,5 +1,6 @@
 //! `alicorn run --record`, and `alicorn replay` on what it leaves.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -7,7 +8,7 @@ use std::process::Command;
 use alicorn_lab::{Daemon, List, PATIENCE, User, wait_for};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, PROGRAM, node, pod};
+use crate::harness::{Cluster, PROGRAM, node, pod, queues, run};
 
 pub const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
 
@@ -76,6 +77,57 @@ fn a_shutdown_in_mid_burst_announces_every_bind_and_closes_the_recording() {
     let bound = cluster.api().pods().unwrap().iter().filter(|pod| pod.node().is_some()).count();
     assert_eq!(scheduled_events(&cluster), bound);
     assert_replay(&path, 0, &["identical effects", "because Alicorn shut down"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: run `cargo lab test`"]
+fn after_ten_rollovers_each_segment_replays_and_the_last_explains_an_eviction() {
+    const LIMIT: u64 = 200_000;
+    let text = "partitions: [{name: default, queues: [{name: root, submitacl: '*', queues: [{name: default},
+        {name: owed, resources: {guaranteed: {vcore: 1}}, properties: {preemption.delay: 1s}}]}]}]";
+    let mut cluster = Cluster::without_alicorn([queues(text), node("n1", "1"), pod("victim", "1")]);
+    cluster.lab.start_kubelet();
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("notes.txt"), "kept").unwrap();
+    let flags = [
+        "--record-latest",
+        directory.path().to_str().unwrap(),
+        "--record-limit",
+        &LIMIT.to_string(),
+    ];
+    cluster.spawn_alicorn_with_flags(&flags).wait_until_ready().unwrap();
+    let segments = || {
+        let paths = fs::read_dir(directory.path()).unwrap().map(|it| it.unwrap().path());
+        BTreeSet::from_iter(paths.filter(|it| it.extension().is_some_and(|it| it == "jsonl")))
+    };
+
+    // Right after a rollover, the whole eviction fits in one segment.
+    for number in 0.. {
+        if segments().contains(&directory.path().join("segment-000011.jsonl")) {
+            break;
+        }
+        let name = format!("short-{number}");
+        cluster.create(pod(&name, "0"));
+        cluster.node_of(&name);
+        cluster.delete_pod(&name);
+    }
+    cluster.create(pod("owed", "1").in_queue("root.owed"));
+    cluster.node_of("owed");
+    shut_down(cluster.alicorn());
+
+    let mut segments = segments();
+    assert!(segments.iter().map(|it| it.metadata().unwrap().len()).sum::<u64>() <= LIMIT);
+    assert!(directory.path().join("notes.txt").exists());
+    let last = segments.pop_last().unwrap();
+    assert!(segments.len() >= 6, "{segments:?}");
+    segments.iter().for_each(|it| assert_replay(it, 0, &["from a checkpoint", "the next segment"]));
+    let (_, story, code) = run(&["replay", last.to_str().unwrap(), "--pod", "default/victim"], b"");
+    assert_eq!(code, 0, "{story}");
+    for words in
+        ["is seen on node n1", "Preempted by default/owed", "gets a delete", "Alicorn shut down"]
+    {
+        assert!(story.contains(words), "{story}");
+    }
 }
 
 #[test]

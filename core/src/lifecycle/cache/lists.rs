@@ -34,6 +34,20 @@ pub enum ObjectId {
     Workload(WorkloadId),
 }
 
+impl ObjectId {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Pod(_) => Kind::Pods,
+            Self::Node(_) => Kind::Nodes,
+            Self::Namespace(_) => Kind::Namespaces,
+            Self::Storage(id) => Kind::of(id),
+            Self::Dra(id) => Kind::of_dra(id),
+            Self::Policy(id) => Kind::of_policy(id),
+            Self::Workload(id) => Kind::of_workload(id),
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Lists {
     /// A kind that is absent has no list that counts. Small, and walked before every unit of work.
@@ -93,19 +107,10 @@ impl Lists {
     }
 
     pub fn see(&mut self, id: &ObjectId) {
-        let kind = match id {
-            ObjectId::Pod(uid) => {
-                self.unseen_pods.remove(uid);
-                return;
-            }
-            ObjectId::Node(_) => Kind::Nodes,
-            ObjectId::Namespace(_) => Kind::Namespaces,
-            ObjectId::Storage(id) => Kind::of(id),
-            ObjectId::Dra(id) => Kind::of_dra(id),
-            ObjectId::Policy(id) => Kind::of_policy(id),
-            ObjectId::Workload(id) => Kind::of_workload(id),
-        };
-        self.unseen.get_mut(&kind).map(|unseen| unseen.remove(id));
+        match id {
+            ObjectId::Pod(uid) => drop(self.unseen_pods.remove(uid)),
+            _ => drop(self.unseen.get_mut(&id.kind()).map(|unseen| unseen.remove(id))),
+        }
     }
 
     /// An object that the list left out. With the last one gone, the list is complete.

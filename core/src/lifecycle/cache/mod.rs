@@ -101,6 +101,21 @@ impl Cache {
         self.cluster.objection_to_assumed(pod, phase.class().or_bug()?, phase.node().or_bug()?)
     }
 
+    /// The same for a pod that holds no fit class. Only the indexes that the filters have needed stay.
+    pub fn objection_to_newcomer(
+        &mut self,
+        pod: &Pod,
+        node: &NodeName,
+    ) -> Checked<Option<FilterReason>> {
+        let class = self.cluster.class_of(pod);
+        self.cluster.hold_class(class, pod);
+        while !self.cluster.is_counted() {
+            self.cluster.catch_up();
+        }
+        let objection = self.cluster.objection(pod, class, node);
+        self.cluster.release_class(class).map(|()| objection)
+    }
+
     /// Only lists that start after this count.
     pub fn forget_lists(&mut self) {
         self.lists = Lists::default();

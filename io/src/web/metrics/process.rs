@@ -55,8 +55,7 @@ fn pods(scrape: &mut Scrape, state: &State) {
         if matches!(scheduling_state, Orphan(_)) {
             orphans += 1.0;
         } else if pod.node.is_none() && !matches!(scheduling_state, Gated | Ended) {
-            let own = pod.submission.as_ref();
-            let queue = own.and_then(|own| state.engine()?.queue_of(&own.application));
+            let queue = state.queue_of(pod);
             let (count, oldest) = waiting.entry(queue).or_insert((0.0, pod.created));
             (*count, *oldest) = (*count + 1.0, pod.created.min(*oldest));
         }

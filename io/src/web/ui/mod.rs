@@ -5,6 +5,7 @@ mod jobs;
 mod nodes;
 mod overview;
 mod parts;
+mod shadow;
 
 use alicorn_core::Readiness;
 use axum::Router;
@@ -37,10 +38,12 @@ pub(super) fn files<S: Clone + Send + Sync + 'static>() -> Router<S> {
 pub(super) async fn view(sources: Shared, uri: Uri) -> Answer {
     let (query, levels) =
         (Parameters::of_query(&uri), sources.settings.borrow().topology_levels.clone());
+    let report = sources.shadow_report();
     let work = move |snapshot: Snapshot| {
         let (search, readiness) =
             (query.get("search").unwrap_or_default().trim(), snapshot.state.readiness());
         let view = html! {
+            @if let Some(it) = &report { (shadow::notice(it, snapshot.now)) }
             @if readiness != Readiness::Ready { p.notice { "Not scheduling yet: " (readiness) } }
             @if snapshot.state.engine().is_none() {
                 p.notice { "The engine runs in another process, so queues and nodes are not shown." }
@@ -49,7 +52,10 @@ pub(super) async fn view(sources: Shared, uri: Uri) -> Answer {
                 (Some(subject), _) => (jobs::one(&snapshot, subject)),
                 (None, Some("jobs")) => (jobs::all(&snapshot, search)),
                 (None, Some("nodes")) => (nodes::map(&snapshot, &query, &levels)),
-                (None, Some("decisions")) => (overview::decisions(&snapshot, search)),
+                (None, Some("decisions")) => @match &report {
+                    Some(it) => (shadow::differences(it, snapshot.now, search)),
+                    None => (overview::decisions(&snapshot, search)),
+                },
                 (None, _) => (overview::page(&snapshot, search)),
             }
         };

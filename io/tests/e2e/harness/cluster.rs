@@ -115,6 +115,17 @@ impl Cluster {
         if self.remote.is_some() { self.engine().daemon().unwrap() } else { self.alicorn() }
     }
 
+    /// It goes on running, and another can be started.
+    pub fn take_alicorn(&mut self) -> Daemon {
+        self.alicorn.take().expect("Alicorn is not started")
+    }
+
+    /// For a test that no other engine can serve.
+    pub fn built_in(mut self) -> Self {
+        self.remote = None;
+        self
+    }
+
     pub fn kill_alicorn(&mut self) {
         self.alicorn = None;
     }

@@ -4,6 +4,7 @@ mod effects;
 mod endings;
 mod moves;
 mod objects;
+mod onlookers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
@@ -17,6 +18,7 @@ use alicorn_core::model::{Instant, NodeName, PodGroupStatus};
 use alicorn_core::{Event, Kind, Limits, SchedulingState, step};
 use serde_json::Value;
 
+pub use self::onlookers::Onlookers;
 use crate::history::{self, HALF_LIFE, History, Job, Node};
 use crate::judge::{self, Verdict, require};
 use crate::manifests;
@@ -35,6 +37,7 @@ pub struct World {
     pub reached: BTreeMap<&'static str, usize>,
     pub log: Vec<String>,
     pub steps: usize,
+    pub onlookers: Option<Onlookers>,
     state: alicorn_core::State,
     checker: Checker,
     decoder: Decoder,
@@ -99,6 +102,9 @@ impl World {
             self.rest()?;
         }
         self.throttle = Throttle::Off;
+        if self.onlookers.is_some() {
+            return self.plant_differences();
+        }
         if history.crowd > 0 {
             return Ok(());
         }
@@ -164,6 +170,7 @@ impl World {
                 judge::status(&self.cluster, job, self.statuses.get(&format!("j{job:03}")))?;
             }
         }
+        self.judge_onlookers()?;
         judge::at_rest(&self.cluster)
     }
 
@@ -213,6 +220,7 @@ impl World {
             work += 1 + self.state.work_done();
             let checked = self.checker.check(&event, &self.state, &effects);
             checked.map_err(|it| format!("{:?} is broken: {}", it.invariant, it.detail))?;
+            self.onlookers.iter_mut().try_for_each(|it| it.note(self.steps, &event, &effects))?;
             self.log_reservations();
             self.judge_throttled(
                 self.throttle.held(),

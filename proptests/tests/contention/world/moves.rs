@@ -7,7 +7,7 @@ use alicorn_core::invariants::Checker;
 use alicorn_core::{Event, Kind};
 use serde_json::json;
 
-use super::{REST, World, node_name};
+use super::{Onlookers, REST, World, node_name};
 use crate::history::{LAST_QUEUE, Move, QueueState};
 use crate::judge::Verdict;
 use crate::manifests;
@@ -106,6 +106,7 @@ impl World {
     }
 
     pub(super) fn restart(&mut self) {
+        self.onlookers.iter_mut().for_each(Onlookers::restart);
         let saved = self.state.saved_queues();
         let drains = |pod: &Pod| self.cluster.queues[self.cluster.queue_of(pod)].drains();
         self.reach("a draining queue outlasts a restart", self.cluster.pods.iter().any(drains));

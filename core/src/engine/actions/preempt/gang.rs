@@ -13,7 +13,7 @@ use super::scope::guarantees_kept;
 use super::search::VictimSearch;
 use super::victims::{self, Candidate, Victims};
 use super::{first_ask, grounds_of, is_affected, underway};
-use crate::bug::{Bug, Checked, OrBug};
+use crate::bug::{Checked, OrBug};
 use crate::engine::actions::gang::{Member, Placements, hold_together, release, totals};
 use crate::engine::decision::{Decision, VictimReason};
 use crate::engine::dry_run::{self, DryRun};
@@ -38,6 +38,43 @@ const MOST_RANKS: usize = 4;
 type Plans = Vec<Decision>;
 /// A member, with its node if that is settled.
 type Turn = (Member, Option<NodeName>);
+
+/// The cheapest plans so far, with their victims.
+struct Best<'a> {
+    victims: Victims<'a>,
+    plans: Plans,
+}
+
+impl<'a> Best<'a> {
+    fn of(room: &Room<'a>, plans: Plans, fit: &mut Filters<'_>) -> Checked<Self> {
+        Ok(Self { victims: victims_of(room, &plans, fit)?, plans })
+    }
+
+    /// Takes these plans if they cost less, and says whether they do.
+    fn offer(
+        &mut self,
+        room: &Room<'a>,
+        plans: Option<Plans>,
+        fit: &mut Filters<'_>,
+    ) -> Checked<bool> {
+        let other = plans.map(|it| Self::of(room, it, fit)).transpose()?;
+        let cheaper = other.filter(|it| it.victims.cost() < self.victims.cost());
+        Ok(cheaper.map(|it| *self = it).is_some())
+    }
+
+    fn plan_again(
+        &mut self,
+        room: &Room<'a>,
+        turns: &[Turn],
+        grounds: Grounds,
+        hints: &Hints,
+        fit: &mut Filters<'_>,
+    ) -> Pausable<VictimCost> {
+        let plans = in_turn(room, turns, grounds, hints, fit)?.map(|(plans, _)| plans);
+        self.offer(room, plans, fit)?;
+        Ok(self.victims.cost())
+    }
+}
 
 pub fn plan(
     room: &Room<'_>,
@@ -86,7 +123,7 @@ fn cheapest(
             without_needless(room, plans, &anywhere, placements, grounds, fit)?
         }
         None => match as_a_whole(None, fit)? {
-            Some(plans) => (victims_of(room, &plans, fit)?, plans),
+            Some(plans) => Best::of(room, plans, fit)?,
             None => return Ok(None),
         },
     };
@@ -96,7 +133,7 @@ fn cheapest(
     let lowest =
         index.get_min().and_then(|(it, _)| it.groups.first()).map(|(it, _)| it.alone.rank());
     for _ in 0..if is_tied { MOST_RANKS } else { 0 } {
-        let dearest = best.0.iter().map(|it| it.cost_alone().rank()).max();
+        let dearest = best.victims.iter().map(|it| it.cost_alone().rank()).max();
         // Room that is only set aside for others costs less than any victim.
         let may_be_free = dearest > Some(VictimCost::default())
             && !room.partition.pending().reservations().is_empty();
@@ -104,28 +141,21 @@ fn cheapest(
             .then(|| as_a_whole(dearest, fit))
             .transpose()?
             .flatten();
-        let other =
-            plans.map(|plans| Ok::<_, Bug>((victims_of(room, &plans, fit)?, plans))).transpose()?;
-        let Some(other) = other.filter(|(victims, _)| victims.cost() < best.0.cost()) else {
+        if !best.offer(room, plans, fit)? {
             break;
-        };
-        best = other;
+        }
     }
-    if best.0.evictions() > 0 && members.len() > 1 && room.ledger().allocations().len() <= FEW_PODS
+    if best.victims.evictions() > 0
+        && members.len() > 1
+        && room.ledger().allocations().len() <= FEW_PODS
     {
         let sets = GangVictims::of(room, &members, grounds, None, fit)?;
-        sets.try_cheaper(best.0.cost(), gang.missing(), fit, &mut |found, victims, fit| {
+        sets.try_cheaper(best.victims.cost(), gang.missing(), fit, &mut |found, victims, fit| {
             let hints = Hints { victims: Some(victims), ..Hints::default() };
-            if let Some((plans, _)) = in_turn(room, &on_nodes(found), grounds, &hints, fit)? {
-                let victims = victims_of(room, &plans, fit)?;
-                if victims.cost() < best.0.cost() {
-                    best = (victims, plans);
-                }
-            }
-            Ok(best.0.cost())
+            best.plan_again(room, &on_nodes(found), grounds, &hints, fit)
         })?;
     }
-    Ok(Some(best.1))
+    Ok(Some(best.plans))
 }
 
 fn have_several_sizes(members: &[Member]) -> bool {
@@ -144,7 +174,7 @@ fn without_needless<'a>(
     placements: Placements,
     grounds: Grounds,
     fit: &mut Filters<'_>,
-) -> Pausable<(Victims<'a>, Plans)> {
+) -> Pausable<Best<'a>> {
     // A later victim can make earlier ones needless: by its size, or because its gang has more members to give.
     let victims = victims_of(room, &plans, fit)?;
     let broken = Hints { short: victims.broken_gangs().cloned().collect(), victims: None };
@@ -153,21 +183,12 @@ fn without_needless<'a>(
         shares_nodes.then(|| on_nodes(placements)),
         (!broken.short.is_empty()).then(|| anywhere.to_vec()),
     ];
-    let plan_again = |best: (Victims<'a>, Plans),
-                      turns: &[_],
-                      hints: &Hints,
-                      fit: &mut Filters<'_>|
-     -> Pausable<_> {
-        let Some((plans, _)) = in_turn(room, turns, grounds, hints, fit)? else { return Ok(best) };
-        let victims = victims_of(room, &plans, fit)?;
-        Ok(if victims.cost() < best.0.cost() { (victims, plans) } else { best })
-    };
-    let mut best = (victims, plans);
+    let mut best = Best { victims, plans };
     for turns in others.into_iter().flatten() {
-        best = plan_again(best, &turns, &broken, fit)?;
+        best.plan_again(room, &turns, grounds, &broken, fit)?;
     }
     // The victim of a later member may have left room for an earlier one too, on another node.
-    let mut taken = Vec::from_iter(best.0.iter().copied());
+    let mut taken = Vec::from_iter(best.victims.iter().copied());
     taken.sort_by_key(|victim| Reverse(victim.cost_alone()));
     if !(2..=FEW_VICTIMS).contains(&taken.len()) {
         return Ok(best);
@@ -179,14 +200,14 @@ fn without_needless<'a>(
         .transpose()?;
     for spared in taken {
         let others =
-            Vec::from_iter(best.0.iter().filter(|it| it.arrival != spared.arrival).copied());
+            Vec::from_iter(best.victims.iter().filter(|it| it.arrival != spared.arrival).copied());
         let victims = Some(others.iter().map(|it| it.allocation.key.clone()).collect());
         let wanted = room.gang.or_bug()?.missing();
         let found = whole.as_ref().map(|it| it.nodes_without(&others, wanted, fit)).transpose()?;
         let hints = Hints { victims, ..Hints::default() };
         for turns in [Some(anywhere.to_vec()), found.flatten().map(on_nodes)].into_iter().flatten()
         {
-            best = plan_again(best, &turns, &hints, fit)?;
+            best.plan_again(room, &turns, grounds, &hints, fit)?;
         }
     }
     Ok(best)

@@ -209,10 +209,9 @@ impl<'a> GangVictims<'a> {
             .enumerate()
             .skip(next)
             .filter(|(_, (it, of))| self.usage.can_spare(it, of));
-        let at_best = self.without(taken.iter().chain(open.clone().map(|(_, (it, _))| it)));
-        let Ok(found) = search(self.members, wanted, at_best, fit)? else {
-            return Ok(false);
-        };
+        let at_best =
+            Vec::from_iter(taken.iter().chain(open.clone().map(|(_, (it, _))| it)).copied());
+        let Some(found) = self.nodes_without(&at_best, wanted, fit)? else { return Ok(false) };
         let Some((index, &(victim, _))) = open.next() else {
             return attempt(
                 found,
