@@ -111,6 +111,13 @@ impl Api {
         decode(self.send(Method::POST, path, Some(body))?)
     }
 
+    /// A write whose answer is not read, and costs the server as little as it can.
+    pub fn write(&self, method: &str, path: &str, body: Option<&Value>) -> Result<()> {
+        let brief = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+        self.send_accepting(brief, method.parse()?, path, body)?.read_to_vec()?;
+        Ok(())
+    }
+
     /// Applies a strategic merge patch, and returns the object as stored.
     pub fn patch(&self, path: &str, patch: &Value) -> Result<Value> {
         decode(self.send(Method::PATCH, path, Some(patch))?)
@@ -148,11 +155,22 @@ impl Api {
     }
 
     fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Body> {
+        self.send_accepting("*/*", method, path, body)
+    }
+
+    fn send_accepting(
+        &self,
+        formats: &str,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Body> {
         let format = if method == Method::PATCH { "strategic-merge-patch+json" } else { "json" };
         let request = Request::builder()
             .method(&method)
             .uri(format!("{}{path}", self.url))
             .header("Authorization", format!("Bearer {}", self.token))
+            .header("Accept", formats)
             .header("Content-Type", format!("application/{format}"));
         let response = match body {
             Some(body) => self.agent.run(request.body(body.to_string())?),

@@ -1,7 +1,8 @@
 //! The `drain` suite as a bar chart, in SVG.
 
-use alicorn_lab::Pattern;
+use clap::ValueEnum;
 
+use super::case::Case;
 use super::contender::{ALICORN, KUBE_SCHEDULER, LIMIT, YUNIKORN};
 use super::figures::{Figures, Measure, rounded};
 
@@ -21,11 +22,12 @@ const LONGEST_BAR: f64 = 240.0;
 
 /// A line for each workload and contender that has a rate. `None` if none has.
 pub(super) fn svg(figures: &Figures) -> Option<String> {
-    let lines = Pattern::ALL.map(Pattern::name).map(|case| {
+    let lines = Case::value_variants().iter().map(|it| it.name()).map(|case| {
         let ran =
             |(by, _): &(&str, &str)| figures.median(case, by, Measure::PodsPerSecond).is_some();
         (case, Vec::from_iter(COLOURS.into_iter().filter(ran)))
     });
+    let lines = Vec::from_iter(lines);
     let panels = PANELS.into_iter().zip((NAMES..).step_by(PANEL));
     let greatest = |measure| {
         let medians = |(case, _): &(&'static str, _)| {

@@ -80,6 +80,15 @@ impl Figures {
         Some((all.iter().map(|it| it.ln()).sum::<f64>() / all.len() as f64).exp())
     }
 
+    /// The standard error of that mean for one case, as a share of it. `None` with fewer than two samples.
+    pub fn relative_error(&self, case: &str, contender: &str, measure: Measure) -> Option<f64> {
+        let samples = self.samples(case, contender, measure).filter(|it| it.len() > 1)?;
+        let (mean, count) =
+            (self.geometric_mean(&[case], contender, measure)?, samples.len() as f64);
+        let squares: f64 = samples.iter().map(|it| (it / mean).ln().powi(2)).sum();
+        Some((squares / (count - 1.0) / count).sqrt())
+    }
+
     fn samples(&self, case: &str, contender: &str, measure: Measure) -> Option<&[f64]> {
         let row = self.0.iter().find(|row| row.case == case && row.contender == contender)?;
         Some(row.samples.get(&measure)?)

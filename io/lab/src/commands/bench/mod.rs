@@ -1,8 +1,10 @@
 //! `cargo lab bench`
 
+mod case;
 mod chart;
 mod contender;
 mod figures;
+mod limit;
 mod runs;
 mod step;
 mod targets;
@@ -19,6 +21,7 @@ use clap::ValueEnum;
 use procfs::{CpuInfo, Current, Meminfo};
 use serde_json::json;
 
+use self::case::{Backlog, Case};
 use self::contender::Contender;
 use self::figures::Figures;
 use crate::cargo;
@@ -30,10 +33,13 @@ pub(crate) struct Options {
     suites: Vec<Suite>,
     /// Which workloads `drain` and `step` run; by default, all
     #[arg(long, value_enum, value_delimiter = ',')]
-    workloads: Vec<Pattern>,
+    workloads: Vec<Case>,
     /// How often to take each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// In how many of those rounds `drain` runs the other schedulers, which take the longest; by default, in all
+    #[arg(long, value_name = "ROUNDS")]
+    peer_rounds: Option<usize>,
     /// Use tiny clusters and an unoptimised build, only to show that the benchmark works
     #[arg(long)]
     tiny: bool,
@@ -56,7 +62,7 @@ enum Suite {
     Devices,
     /// Pods that come and go behind others that cannot fit
     Churn,
-    /// A start on a large cluster that is full of running pods
+    /// A start, and a failover, on a large cluster that is full of running pods
     Restart,
     /// Alicorn with very many pods that cannot fit
     Backlog,
@@ -97,8 +103,8 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let rounds = options.rounds as usize;
     let turns = vec![schedulers.clone(); rounds].concat();
 
-    let patterns =
-        if options.workloads.is_empty() { &Pattern::ALL[..] } else { &options.workloads };
+    let cases =
+        if options.workloads.is_empty() { Case::value_variants() } else { &options.workloads };
 
     let (mut figures, machine) = (Figures::default(), machine()?);
     let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
@@ -109,11 +115,17 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 let limit = options.baseline.is_none().then_some(Contender::Limit);
                 let mut contenders = [&schedulers[..], limit.as_slice()].concat();
                 // Round by round, and back and forth, so that a drift in the machine's speed favours no contender.
-                for _ in 0..rounds {
-                    for workload in patterns.iter().map(|pattern| sized(*pattern, 1000, 5000)) {
-                        for contender in &contenders {
-                            runs::drain(workload, contender, &mut figures)?;
-                        }
+                for round in 0..rounds {
+                    if options.peer_rounds == Some(round) {
+                        contenders.retain(|it| {
+                            !matches!(it, Contender::KubeScheduler | Contender::YuniKorn(_))
+                        });
+                    }
+                    for case in cases {
+                        let backlog = Backlog::new(*case, sized(case.pattern(), 1000, 5000));
+                        contenders
+                            .iter()
+                            .try_for_each(|it| runs::drain(backlog, it, &mut figures))?;
                     }
                     contenders.reverse();
                 }
@@ -151,7 +163,10 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 step::measure_growth(programs, scales, &mut figures)?;
             }
             Suite::Step => {
-                let workloads = Vec::from_iter(patterns.iter().map(|it| sized(*it, 5000, 150_000)));
+                let patterns = Pattern::ALL
+                    .into_iter()
+                    .filter(|it| cases.iter().any(|case| case.pattern() == *it));
+                let workloads = Vec::from_iter(patterns.map(|it| sized(it, 5000, 150_000)));
                 let base = sized(Pattern::Queues, 500, 15_000);
                 for _ in 0..rounds {
                     step::measure(programs, &workloads, base, &mut figures)?;

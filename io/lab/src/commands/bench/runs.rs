@@ -2,20 +2,26 @@
 
 use std::io::{Write, stderr};
 use std::ops::Range;
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use alicorn_lab::{Api, Arrivals, Daemon, Lab, Workload, devices, objects};
+use alicorn_lab::{
+    Api, Arrivals, Daemon, Lab, PATIENCE, User, Workload, devices, objects, wait_for,
+};
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
-use super::contender::{Contender, post_bindings};
+use super::case::{Backlog, Case};
+use super::contender::{ALICORN, Contender};
 use super::figures::Figures;
 use super::figures::Measure::{self, *};
+use super::limit;
 
 pub(super) const CHURN: &str = "churn";
 pub(super) const DEVICES: &str = "devices";
 pub(super) const RESTART: &str = "restart";
+pub(super) const FAILOVER: &str = "failover";
 pub(super) const NO_BACKLOG: &str = "no backlog";
 pub(super) const BACKLOG: &str = "backlog";
 pub(super) const EARLY_CHURN: &str = "second quarter";
@@ -25,11 +31,17 @@ pub(super) const LATE_CHURN: &str = "last quarter";
 const EVENT_SILENCE_SECONDS: u64 = 15;
 const SCHEDULED: &str = "/api/v1/events?fieldSelector=reason=Scheduled";
 
-pub(super) fn drain(workload: Workload, contender: &Contender, out: &mut Figures) -> Result<()> {
-    let case = workload.pattern.name();
-    let lab = prepare(case, contender.name(), workload)?;
-    create(lab.api(), 0..workload.pods, |number| workload.pod(number))?;
-    time_drain(&lab, case, workload, contender, out)
+pub(super) fn drain(backlog: Backlog, contender: &Contender, out: &mut Figures) -> Result<()> {
+    let case = backlog.case.name();
+    let lab = prepare_for(case, contender.name(), backlog)?;
+    for batch in backlog.others() {
+        // A new CRD is served a moment after it is made, so only the first object of a batch may be refused.
+        let Some((first, rest)) = batch.split_first() else { continue };
+        wait_for("a new kind to be served", PATIENCE, || Ok(lab.api().create(first).ok()))?;
+        lab.api().create_all(rest)?;
+    }
+    create(lab.api(), 0..backlog.workload.pods, |number| backlog.pod(number))?;
+    time_drain(&lab, case, backlog, contender, out)
 }
 
 /// Each node has eight GPUs, and each pod a ResourceClaim of its own for one.
@@ -46,33 +58,40 @@ pub(super) fn drain_claims(
     create(api, 0..workload.pods, |it| {
         devices::claiming(workload.pod(it), &Workload::pod_name(it))
     })?;
-    time_drain(&lab, DEVICES, workload, contender, out)
+    time_drain(&lab, DEVICES, Backlog::new(Case::Plain, workload), contender, out)
 }
 
-/// The rate runs from the first bind to the last. The costs run from the start to the last Event.
+/// The rate runs from the first change of a pod on a node, which may be a placeholder or a victim, to the last bind.
+/// The costs run from the start to the last Event.
 fn time_drain(
     lab: &Lab,
     case: &str,
-    workload: Workload,
+    backlog: Backlog,
     contender: &Contender,
     out: &mut Figures,
 ) -> Result<()> {
+    let workload = backlog.workload;
+    // A collection takes the API server a second. So each run starts just after one, and meets as many as the others.
+    lab.api().write("GET", "/debug/pprof/heap?gc=1", None)?;
+    let mut changes = Arrivals::of_binds(lab.api())?;
     let mut binds = Arrivals::of_binds(lab.api())?.named(Workload::POD_PREFIX);
     let events = Arrivals::new(lab.api(), SCHEDULED)?.named(Workload::POD_PREFIX);
 
     let start = Instant::now();
     let daemon = contender.spawn(lab)?;
-    let (first, last) = thread::scope(|scope| {
-        let poster = daemon.is_none().then(|| scope.spawn(|| post_bindings(lab, workload)));
+    let [began, first, last] = thread::scope(|scope| {
+        let poster = daemon.is_none().then(|| scope.spawn(|| limit::write_all(lab, backlog)));
+        let began = changes.wait_for(1).map(|()| seconds(start));
+        drop(changes);
         let mut time = |count| binds.wait_for(count).map(|()| seconds(start));
-        let times = time(1).and_then(|first| Ok((first, time(workload.pods - 1)?)));
+        let times = began.and_then(|began| Ok([began, time(1)?, time(workload.pods - 1)?]));
         // If a client has failed, that is why binds are missing.
         poster.map(|it| it.join().map_err(|_| anyhow!("a client panicked"))?).transpose()?;
         times
     })
     .with_context(|| daemon.as_ref().map(Daemon::log).unwrap_or_default())?;
 
-    let mut sample = vec![(PodsPerSecond, workload.pods as f64 / (last - first))];
+    let mut sample = vec![(PodsPerSecond, workload.pods as f64 / (last - began))];
     if let Some(daemon) = &daemon {
         sample.push((SecondsToFirstBind, first));
         sample.extend(costs(daemon, workload.pods, events, start, Duration::ZERO)?);
@@ -112,7 +131,36 @@ pub(super) fn restart(workload: Workload, turns: &[Contender], out: &mut Figures
         let sample = [(SecondsToFirstBind, seconds(start)), (PeakMib, daemon.usage()?.peak_mib)];
         out.record(RESTART, contender.name(), &sample);
     }
-    Ok(())
+    let programs = turns
+        .iter()
+        .filter_map(|it| if let Contender::Alicorn(path) = it { Some(path) } else { None });
+    let mut rounds = programs.zip(workload.pods + turns.len()..);
+    rounds.try_for_each(|(program, number)| failover(&lab, program, &workload.pod(number), out))
+}
+
+/// A leader shuts down, as in an upgrade, and its standby finds one pod waiting.
+fn failover(lab: &Lab, program: &Path, pod: &Value, out: &mut Figures) -> Result<()> {
+    let kubeconfig = lab.kubeconfig(User::Admin, &lab.url())?;
+    let replica = |words| {
+        let mut daemon = Daemon::spawn(lab, program, &kubeconfig, &["--leader-elect"])?;
+        daemon.wait_for_log(&[words])?;
+        daemon.wait_until_ready().map(|()| daemon)
+    };
+    let (mut leader, mut standby) =
+        (replica("every running pod is charged")?, replica("standing by")?);
+    let (mut binds, start) = (Arrivals::of_binds(lab.api())?, Instant::now());
+    leader.terminate()?;
+    leader.wait_for_exit(PATIENCE)?;
+    lab.api().create(pod)?;
+    binds.wait_for(1).with_context(|| standby.log())?;
+    out.record(
+        FAILOVER,
+        ALICORN,
+        &[(SecondsToFirstBind, seconds(start)), (PeakMib, standby.usage()?.peak_mib)],
+    );
+    // It gives the Lease back for the next round.
+    standby.terminate()?;
+    standby.wait_for_exit(PATIENCE).map(drop)
 }
 
 /// Single pods are timed before the backlog exists, and after each of its pods has an Event that says why it waits.
@@ -161,13 +209,17 @@ pub(super) fn endurance(workload: Workload, alicorn: &Contender, out: &mut Figur
 }
 
 fn prepare(case: &str, contender: &str, workload: Workload) -> Result<Lab> {
+    prepare_for(case, contender, Backlog::new(Case::Plain, workload))
+}
+
+fn prepare_for(case: &str, contender: &str, backlog: Backlog) -> Result<Lab> {
     writeln!(stderr(), "{case}: {contender} ...")?;
     let lab = Lab::start()?;
-    let mut settings = objects::queue_config("yunikorn-configs", &workload.queues_yaml());
+    let mut settings = objects::queue_config("yunikorn-configs", &backlog.queues_yaml());
     let unthrottled = json!({"kubernetes.qps": "100000", "kubernetes.burst": "100000"});
     json_patch::merge(&mut settings, &json!({"data": unthrottled}));
     lab.api().create(&settings)?;
-    create(lab.api(), 0..workload.nodes, |number| workload.node(number))?;
+    create(lab.api(), 0..backlog.workload.nodes, |number| backlog.node(number))?;
     Ok(lab)
 }
 

@@ -1,9 +1,13 @@
 //! The ratios that Alicorn aims for. Each is taken within one run, and only if that measured both sides.
 
+use std::collections::BTreeMap;
+
 use alicorn_lab::{Pattern, Shape};
+use clap::ValueEnum;
 use serde::Serialize;
 
 use self::Bound::{AtLeast, AtMost};
+use super::case::Case;
 use super::contender::{ALICORN, BASELINE, KUBE_SCHEDULER, LIMIT, YUNIKORN};
 use super::figures::Measure::*;
 use super::figures::{Figures, markdown, rounded};
@@ -21,6 +25,9 @@ enum Bound {
 pub(super) struct Ratio {
     name: String,
     value: f64,
+    /// The standard error, of a rate to the limit's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<f64>,
     target: Bound,
     holds: bool,
 }
@@ -34,23 +41,41 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
                 AtLeast(least) => value >= least,
                 AtMost(most) => value <= most,
             };
-            Ratio { name: name.into(), value, target, holds }
+            Ratio { name: name.into(), value, error: None, target, holds }
         }));
     };
     let ours = |case: &str, measure| figures.median(case, ALICORN, measure);
     let kube = |case: &str, measure| figures.median(case, KUBE_SCHEDULER, measure);
     let rate = |case: &str, contender| figures.median(case, contender, PodsPerSecond);
 
-    for case in Pattern::ALL.into_iter().filter(|it| *it != Pattern::Gangs).map(Pattern::name) {
-        let (own, limit) = (rate(case, ALICORN), rate(case, LIMIT));
-        let peers = [KUBE_SCHEDULER, YUNIKORN].into_iter().filter_map(|peer| rate(case, peer));
-        let peer = peers.reduce(f64::max);
-        // Where the limit leaves no room to double the peer's rate, coming closer to the limit will do.
-        let doubles_peer = own.zip(peer).is_some_and(|(own, peer)| own >= 2.0 * peer);
-        let share = AtLeast(if doubles_peer { 0.8 } else { 0.9 });
-        add(&format!("{case}: rate to the limit's"), own, limit, share);
-        let (own, theirs) = (ours(case, ProcessorMsPerPod), kube(case, ProcessorMsPerPod));
-        add(&format!("{case}: CPU to kube-scheduler's"), own, theirs, AtMost(0.125));
+    let mut errors = BTreeMap::new();
+    for it in Case::value_variants() {
+        let (case, sides) = (it.name(), [ALICORN, LIMIT]);
+        let name = format!("{case}: rate to the limit's");
+        let [own, limit] = sides.map(|by| figures.geometric_mean(&[case], by, PodsPerSecond));
+        add(&name, own, limit, AtLeast(0.9));
+        let [one, other] = sides.map(|by| figures.relative_error(case, by, PodsPerSecond));
+        errors.extend(one.zip(other).map(|(one, other)| (name, one.hypot(other))));
+        let most = AtMost(if *it == Case::Gangs { 0.25 } else { 0.08 });
+        add(
+            &format!("{case}: CPU to kube-scheduler's"),
+            ours(case, ProcessorMsPerPod),
+            kube(case, ProcessorMsPerPod),
+            most,
+        );
+        if it.is_gang_without_placeholders() {
+            let peers = [KUBE_SCHEDULER, YUNIKORN].into_iter().filter_map(|peer| rate(case, peer));
+            add(
+                &format!("{case}: rate to the fastest peer's"),
+                own,
+                peers.reduce(f64::max),
+                AtLeast(3.0),
+            );
+        }
+        if it.pattern() == Pattern::Gangs {
+            let [gang, plain] = [case, Case::Plain.name()].map(|it| ours(it, SecondsToFirstBind));
+            add(&format!("{case}: first bind to a plain pod's"), gang, plain, AtMost(3.0));
+        }
     }
     let [own, theirs] = [ALICORN, KUBE_SCHEDULER].map(|it| rate(DEVICES, it));
     add("devices: rate to kube-scheduler's", own, theirs, AtLeast(3.0));
@@ -61,7 +86,7 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
             [ALICORN, BASELINE].map(|it| figures.geometric_mean(cases, it, PodsPerSecond));
         add(&format!("{name}: rate to the baseline's"), own, theirs, AtLeast(0.9));
     }
-    for (name, measure, most) in [("memory", PeakMib, 0.25), ("time", SecondsToFirstBind, 1.0)] {
+    for (name, measure, most) in [("memory", PeakMib, 0.14), ("time", SecondsToFirstBind, 0.5)] {
         let name = format!("restart: {name} to kube-scheduler's");
         add(&name, ours(RESTART, measure), kube(RESTART, measure), AtMost(most));
     }
@@ -88,16 +113,25 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
     add("backlog: time to bind, to that with none", behind, alone, AtMost(2.0));
     let [late, early] = [LATE_CHURN, EARLY_CHURN].map(|case| ours(case, ResidentMib));
     add("endurance: memory in the last quarter to the second", late, early, AtMost(1.1));
+    for ratio in &mut ratios {
+        ratio.error = errors.get(&ratio.name).map(|share| share * ratio.value);
+    }
     ratios
 }
 
 pub(super) fn table(ratios: &[Ratio]) -> String {
-    let cells = |Ratio { name, value, target, holds }: &Ratio| {
+    let cells = |Ratio { name, value, error, target, holds }: &Ratio| {
         let target = match target {
             AtLeast(least) => format!("≥ {least}"),
             AtMost(most) => format!("≤ {most}"),
         };
-        vec![name.clone(), rounded(*value), target, if *holds { "yes" } else { "**no**" }.into()]
+        let error = error.map(|it| format!(" ± {it:.2}")).unwrap_or_default();
+        vec![
+            name.clone(),
+            rounded(*value) + &error,
+            target,
+            if *holds { "yes" } else { "**no**" }.into(),
+        ]
     };
     markdown(&["Ratio", "Measured", "Target", "Holds"], ratios.iter().map(cells))
 }
@@ -107,17 +141,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rate_needs_more_of_the_limit_unless_it_doubles_the_faster_peer() {
-        for (yunikorn, expected) in [(400.0, "0.850 | ≥ 0.8 | yes"), (500.0, "≥ 0.9 | **no**")]
-        {
-            let mut figures = Figures::default();
-            let rates =
-                [(ALICORN, 850.0), (LIMIT, 1000.0), (KUBE_SCHEDULER, 300.0), (YUNIKORN, yunikorn)];
-            for (contender, rate) in rates {
-                figures.record("plain", contender, &[(PodsPerSecond, rate)]);
-            }
-            let table = table(&judge(&figures));
-            assert!(table.contains(expected) && table.lines().count() == 3, "{table}");
+    fn a_rate_is_held_against_the_limit_with_its_error_and_a_gang_against_the_faster_peer() {
+        let mut figures = Figures::default();
+        let rates = [
+            (ALICORN, 800.0),
+            (ALICORN, 1250.0),
+            (LIMIT, 1250.0),
+            (LIMIT, 1250.0),
+            (KUBE_SCHEDULER, 200.0),
+            (YUNIKORN, 250.0),
+        ];
+        for (contender, rate) in rates {
+            figures.record("PodGroups", contender, &[(PodsPerSecond, rate)]);
         }
+        assert_eq!(
+            Vec::from_iter(table(&judge(&figures)).lines().skip(2)),
+            [
+                "| PodGroups: rate to the limit's | 0.800 ± 0.18 | ≥ 0.9 | **no** |",
+                "| PodGroups: rate to the fastest peer's | 4.00 | ≥ 3 | yes |",
+            ]
+        );
     }
 }
