@@ -206,7 +206,7 @@ impl State {
     ) -> Option<Explanation> {
         let mut circumstances = Vec::new();
         let mut explanation = self.lifecycle.explain(namespace, name, rooms, |key| {
-            circumstances = self.engine()?.circumstances(key);
+            circumstances = self.engine()?.circumstances(key, &self.lifecycle.fit());
             self.engine()?.shortage(key)
         })?;
         if !circumstances.is_empty() {

@@ -190,8 +190,8 @@ impl Engine {
     }
 
     /// For an ask that waits: who has what it lacks, what is ahead of it, and why it does not preempt.
-    pub(crate) fn circumstances(&self, key: &AllocationKey) -> Vec<Text> {
-        report::circumstances(&self.partition, key).unwrap_or_default()
+    pub(crate) fn circumstances(&self, key: &AllocationKey, fit: &dyn LocalFit) -> Vec<Text> {
+        report::circumstances(&self.partition, key, fit).unwrap_or_default()
     }
 
     /// The applications that wait, the next to be served first. It visits each, and so belongs on a snapshot.

@@ -511,6 +511,24 @@ impl Lifecycle {
         asked.filter_map(|it| Some((&it.pod, it.phase.class()?)))
     }
 
+    /// Whether the pod seeks or holds room for a gang that does not have enough yet.
+    pub fn lacks_permit(&self, uid: &PodUid) -> bool {
+        let info = self
+            .pods
+            .find(uid)
+            .filter(|it| matches!(it.phase, Phase::Asked(..) | Phase::WaitingOnPermit(..)));
+        info.is_some_and(|it| parts!(self).awaited_gang(&it.pod).is_some())
+    }
+
+    /// What the engine last said that the pod lacks.
+    pub fn pending_reason(&self, uid: &PodUid) -> Option<&PendingReason> {
+        if let Phase::Asked(_, reason) = &self.pods.find(uid)?.phase {
+            reason.as_ref()
+        } else {
+            None
+        }
+    }
+
     /// The pods that have a node, and wait there for their volumes or devices.
     pub fn awaiting_claims(&self) -> impl Iterator<Item = (&Arc<Pod>, &NodeName)> {
         let all = self

@@ -98,7 +98,7 @@ impl Checkpoint {
             if let Some((_, last)) =
                 pods.and_then(|it| it.objects.get_mut(&ObjectId::Pod(note.pod.uid.clone())))
             {
-                *last = Some(note);
+                *last = Some(Note { at: Some(self.now), ..note });
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{PodRef, Text};
+use crate::model::{Instant, PodRef, Text};
 use crate::{Effect, EventReason};
 
 /// What was decided for a pod. The text follows the pod's name in a sentence.
@@ -11,6 +11,9 @@ use crate::{Effect, EventReason};
 pub struct Note {
     pub pod: PodRef,
     pub text: Text,
+    /// Only in a checkpoint. Any other note is of the time of its step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Instant>,
 }
 
 impl Note {
@@ -29,6 +32,6 @@ impl Note {
             Effect::DeletePod { pod, .. } => (pod, "gets a delete".into()),
             _ => return None,
         };
-        Some(Self { pod: pod.clone(), text: text.into() })
+        Some(Self { pod: pod.clone(), text: text.into(), at: None })
     }
 }

@@ -251,6 +251,13 @@ impl Replay {
     }
 }
 
+impl Summary {
+    /// If so, the replay has made decisions of its own, which the recorded scheduler may not have made.
+    pub fn is_from_checkpoint(&self) -> bool {
+        matches!(self.verdict, Verdict::Segment { .. })
+    }
+}
+
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = self.steps;

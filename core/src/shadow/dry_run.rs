@@ -37,6 +37,7 @@ impl Placeholders {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct DryRun {
     pub state: State,
     placeholders: Placeholders,

@@ -137,8 +137,13 @@ fn other_queues(
         // A pod may name the last part of a path, and in any case.
         let is_same =
             format!(".{ours}").to_lowercase().ends_with(&format!(".{theirs}").to_lowercase());
+        let why = if ours.as_str().ends_with("@recovery@") {
+            ", under no quota, since it runs and no placement rule takes it"
+        } else {
+            ""
+        };
         let message = format_args!(
-            "application {id} {verb} queue {theirs}, and Alicorn would put it in {ours}"
+            "application {id} {verb} queue {theirs}, and Alicorn would put it in {ours}{why}"
         );
         let difference = (!theirs.is_empty() && !is_same)
             .then(|| Difference::new(OtherQueue, pod, Text::message(message), state))?;

@@ -44,7 +44,7 @@ fn a_shortfall_and_the_filters_are_fresher_than_the_condition() {
           => event on big, Scheduled: Successfully assigned default/big to n1
           => next waits, Unschedulable: 0/1 nodes are available: 1 node(s) were unschedulable.
         node n2 cpu=500m; explain next
-          => next in root.a is Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) were unschedulable. The room is used by job in root.a. It does not preempt, since its queue has no guarantee.
+          => next in root.a is Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) were unschedulable. It does not preempt, since its queue has no guarantee.
     "#]]);
 }
 
@@ -108,5 +108,15 @@ fn each_reason_not_to_preempt() {
         given preemption enabled=false
         explain early
           => early in root.a is Unschedulable: 0/1 nodes are available: 1 Insufficient cpu. The room is used by b in root.b. Room is set aside for it on n1 as it frees. It does not preempt, since preemption is disabled.
+    "#]]);
+}
+
+#[test]
+fn the_room_is_used_by_those_on_the_nodes_that_the_pod_can_use() {
+    check(expect![[r#"
+        given node n1 cpu=1; node n2 cpu=4; pod near app=near cpu=1 on=n1; pod far app=far cpu=4 on=n2
+        given pod p cpu=1 select=host=n1
+        explain p
+          => p in root.default is Unschedulable: 0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't match Pod's node affinity/selector. The room is used by near in root.default. Room is set aside for it on n1 as it frees. It does not preempt, since its queue has no guarantee.
     "#]]);
 }

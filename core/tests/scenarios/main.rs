@@ -32,6 +32,7 @@ mod queues;
 mod recovery;
 mod reservations;
 mod saved_state;
+mod shadow;
 mod shares;
 mod sources;
 mod task_events;

@@ -53,8 +53,10 @@ pub(super) enum Stop {
     FellBehind,
     #[error("it reached its limit of {0} bytes (--record-limit)")]
     Limit(u64),
-    #[error("a cluster of this size needs a --record-limit of at least {0} bytes")]
-    LimitTooSmall(u64),
+    #[error(
+        "a checkpoint takes more than a quarter of its limit; allow 4 KB of --record-limit for each pod"
+    )]
+    LimitTooSmall,
     #[error("the next segment follows")]
     RolledOver,
     #[error("it cannot be written: {0}")]

@@ -28,6 +28,9 @@ impl Segments {
         checkpoint: Checkpoint,
         limit: u64,
     ) -> io::Result<Self> {
+        if folder.is_file() {
+            return Err(io::ErrorKind::NotADirectory.into());
+        }
         fs::create_dir_all(folder)?;
         let file = next_file(folder, header, limit / SEGMENTS, limit)?;
         Ok(Self { folder: folder.into(), limit, checkpoint, file, line: step_line })
@@ -39,7 +42,7 @@ impl Segments {
         let least = 2 * (head.len() + room) as u64 + file::END_BYTES;
         // The segment before has to stay too, or each new one would wipe out all that has happened.
         if 2 * least > self.limit {
-            return Err(Stop::LimitTooSmall(2 * least));
+            return Err(Stop::LimitTooSmall);
         }
         self.file.flush()?;
         let next = next_file(&self.folder, &head, least.max(self.limit / SEGMENTS), self.limit)?;

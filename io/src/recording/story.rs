@@ -21,13 +21,12 @@ impl Story {
     }
 
     pub fn note(&mut self, now: Instant, event: &Event, notes: &[Note]) {
-        let seen = self.of_event(event);
-        let decided = Vec::from_iter(
-            notes.iter().filter(|it| self.is_it(&it.pod)).map(|it| it.text.to_string()),
-        );
-        for line in seen.into_iter().chain(decided) {
+        let seen = self.of_event(event).map(|line| (now, line));
+        let own = notes.iter().filter(|it| self.is_it(&it.pod));
+        let decided = Vec::from_iter(own.map(|it| (it.at.unwrap_or(now), it.text.to_string())));
+        for (at, line) in seen.into_iter().chain(decided) {
             if self.lines.last().is_none_or(|(_, last)| *last != line) {
-                self.lines.push((now, line));
+                self.lines.insert(self.lines.partition_point(|(then, _)| *then <= at), (at, line));
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The routes of `alicorn explain`, `alicorn top` and a shadow.
 
+use alicorn_core::model::Text;
 use axum::Json;
 use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
@@ -16,12 +17,22 @@ pub(super) async fn explain(sources: Shared, uri: Uri) -> Answer {
     let subject = Parameters::of_query(&uri).get("subject").and_then(|it| Subject::parse(it, None));
     let expected = "`subject` must be job/NAME, application/ID, podgroup/NAME or queue/PATH";
     let subject = subject.ok_or_else(|| Failure::bad_request(expected))?;
+    let is_shadow = sources.shadow.is_some();
     let work = move |snapshot: Snapshot| {
-        let answer =
+        let mut answer =
             snapshot.answer(&subject).map_err(|why| Failure(StatusCode::NOT_FOUND, why))?;
+        answer
+            .causes
+            .iter_mut()
+            .filter(|_| is_shadow)
+            .for_each(|it| it.message = in_a_shadow(&it.message));
         Ok(Json(answer).into_response())
     };
     sources.reports.compute(sources.for_answers(), work).await
+}
+
+pub(super) fn in_a_shadow(message: &Text) -> Text {
+    format!("just after a takeover by this shadow: {message}").into()
 }
 
 pub(super) async fn top(sources: Shared, uri: Uri) -> Answer {

@@ -143,10 +143,16 @@ pub(crate) async fn serve(
 }
 
 async fn explain(sources: Shared, Path((namespace, pod)): Path<(String, String)>) -> Answer {
+    let is_shadow = sources.shadow.is_some();
     sources
         .reports
         .compute(sources.state(), move |state| {
-            let explanation = state.explain(&namespace.as_str().into(), &pod.as_str().into());
+            let mut explanation = state.explain(&namespace.as_str().into(), &pod.as_str().into());
+            if let Some(it) =
+                explanation.as_mut().filter(|it| is_shadow && it.reason.as_str() != "Bound")
+            {
+                it.message = answers::in_a_shadow(&it.message);
+            }
             let unknown = || {
                 let why = if state.readiness() == Readiness::Ready {
                     "it does not exist, or waits for another scheduler".into()

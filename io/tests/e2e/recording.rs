@@ -123,6 +123,11 @@ fn after_ten_rollovers_each_segment_replays_and_the_last_explains_an_eviction() 
     segments.iter().for_each(|it| assert_replay(it, 0, &["from a checkpoint", "the next segment"]));
     let (_, story, code) = run(&["replay", last.to_str().unwrap(), "--pod", "default/victim"], b"");
     assert_eq!(code, 0, "{story}");
+    // Its bind was ten segments ago, and keeps its time.
+    assert!(story.lines().next().unwrap().contains("Scheduled"), "{story}");
+    let (_, top, _) = run(&["replay", last.to_str().unwrap(), "--at", "2999-01-01T00:00:00Z"], b"");
+    assert!(top.contains("so this is its last state") && top.contains("root.owed"), "{top}");
+    assert_replay(directory.path(), 1, &["name one of its segments"]);
     for words in
         ["is seen on node n1", "Preempted by default/owed", "gets a delete", "Alicorn shut down"]
     {

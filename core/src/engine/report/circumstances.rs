@@ -1,15 +1,15 @@
 //! What `explain` adds to the reason of an ask that waits. It changes too often to be written to the pod.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::actions;
 use crate::engine::ledger::{AllocationState, Limit};
 use crate::engine::partition::Partition;
 use crate::engine::pending::{AskClass, Place, Share, share_of};
 use crate::engine::room::Room;
-use crate::model::Text;
-use crate::si::AllocationKey;
+use crate::model::{NodeName, Resources, Text};
+use crate::si::{Allocation, AllocationKey, LocalFit};
 
 /// Of many names, this many are given.
 const NAMED: usize = 3;
@@ -17,7 +17,11 @@ const NAMED: usize = 3;
 const MOST_VISITED: usize = 256;
 
 /// One sentence each, without a full stop.
-pub fn circumstances(partition: &Partition, ask: &AllocationKey) -> Option<Vec<Text>> {
+pub fn circumstances(
+    partition: &Partition,
+    ask: &AllocationKey,
+    fit: &dyn LocalFit,
+) -> Option<Vec<Text>> {
     let (ledger, pending) = (partition.ledger(), partition.pending());
     let record = ledger.allocations().get(ask).filter(|it| it.state == AllocationState::Pending)?;
     let (class, _) = AskClass::of(record)?;
@@ -30,8 +34,11 @@ pub fn circumstances(partition: &Partition, ask: &AllocationKey) -> Option<Vec<T
         all.push("No node is large enough for it either".into());
     }
     let what = if limit.is_some() { "quota" } else { "room" };
+    let pool =
+        class.needs.class.filter(|_| limit.is_none()).and_then(|it| fit.pool(it, MOST_VISITED));
+    let pool = pool.filter(|it| it.len() < ledger.nodes().len());
     all.extend(
-        largest_users(&room, limit.as_ref()).map(|it| format!("The {what} is used by {it}")),
+        largest_users(&room, limit.as_ref(), pool).map(|it| format!("The {what} is used by {it}")),
     );
 
     let reserved = pending.nodes().reserved().iter().filter(|_| limit.is_none()).take(MOST_VISITED);
@@ -71,32 +78,46 @@ pub fn circumstances(partition: &Partition, ask: &AllocationKey) -> Option<Vec<T
     Some(all.into_iter().map(Text::message).collect())
 }
 
-/// The applications that have the most of what the ask needs: under the limit, or else in the cluster.
-fn largest_users(room: &Room<'_>, limit: Option<&Limit>) -> Option<String> {
+/// The applications that have the most of what the ask needs: under the limit, in its pool, or else in the cluster.
+fn largest_users(
+    room: &Room<'_>,
+    limit: Option<&Limit>,
+    pool: Option<BTreeSet<NodeName>>,
+) -> Option<String> {
     let (ledger, size) = (room.ledger(), &room.class.needs.resources);
     let top = limit.map(|it| &it.queue).or(ledger.queues().root())?;
-    let ids = ledger.queues().subtree(top).flat_map(|(_, queue)| &queue.applications);
-    let all = ids.take(MOST_VISITED).filter_map(|id| ledger.applications().get_key_value(id));
-    let under = all.filter(|(_, it)| {
-        !it.allocated.is_zero() && limit.is_none_or(|limit| it.owner.chain.limits.contains(limit))
-    });
-    let mut users = Vec::from_iter(under);
-    users.sort_by_cached_key(|(_, it)| {
+    let nodes = match &pool {
+        Some(pool) => Vec::from_iter(pool.iter().filter_map(|it| ledger.nodes().get(it))),
+        None => {
+            Vec::from_iter(ledger.nodes().values().filter(|_| limit.is_none()).take(MOST_VISITED))
+        }
+    };
+    let mut used = Vec::new();
+    if pool.is_some() {
+        let mut sums = BTreeMap::<_, Resources>::new();
+        let records = nodes.iter().flat_map(|it| it.allocations.values());
+        for Allocation { application, resources, .. } in records.map(|it| it.allocation.as_ref()) {
+            application.iter().for_each(|id| *sums.entry(id).or_default() += resources);
+        }
+        used.extend(sums);
+    } else {
+        let ids = ledger.queues().subtree(top).flat_map(|(_, queue)| &queue.applications);
+        used.extend(
+            ids.take(MOST_VISITED)
+                .filter_map(|id| Some((id, ledger.applications().get(id)?.allocated.clone()))),
+        );
+    }
+    used.sort_by_cached_key(|(_, it)| {
         Reverse(
-            size.iter()
-                .map(|(name, _)| Share::of(it.allocated.get(name), ledger.capacity().get(name)))
-                .max(),
+            size.iter().map(|(name, _)| Share::of(it.get(name), ledger.capacity().get(name))).max(),
         )
     });
-    let mut nodes = ledger.nodes().values().filter(|_| limit.is_none()).take(MOST_VISITED);
+    let users = used.into_iter().filter(|(_, it)| !it.is_zero());
+    let users = users.filter_map(|(id, _)| Some((id, &ledger.applications().get(id)?.owner.chain)));
+    let users = users.filter(|(_, chain)| limit.is_none_or(|limit| chain.limits.contains(limit)));
     let foreign =
-        nodes.any(|it| !it.occupied.is_zero()).then(|| "other schedulers' pods".to_owned());
-    list(
-        users
-            .into_iter()
-            .map(|(id, it)| format!("{id} in {}", it.owner.chain.queue))
-            .chain(foreign),
-    )
+        nodes.iter().any(|it| !it.occupied.is_zero()).then(|| "other schedulers' pods".to_owned());
+    list(users.map(|(id, chain)| format!("{id} in {}", chain.queue)).chain(foreign))
 }
 
 fn list(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {

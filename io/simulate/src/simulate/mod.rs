@@ -108,6 +108,10 @@ struct Setup {
 
 pub fn simulate(options: &SimulateOptions) -> Result<()> {
     let paths = options.files.iter().chain(&options.queues).chain(&options.compare);
+    let target = options.html.as_ref().and_then(|it| it.canonicalize().ok());
+    let mut inputs =
+        paths.clone().chain(&options.recording).filter_map(|it| it.canonicalize().ok());
+    ensure!(inputs.all(|it| Some(it) != target), "--html names an input, which it would overwrite");
     ensure!(paths.filter(|path| *path == "-").count() <= 1, "standard input can be read only once");
     let load = |path: &Option<PathBuf>| {
         let load =

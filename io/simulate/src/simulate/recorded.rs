@@ -44,6 +44,7 @@ struct Line {
 
 impl Recorded {
     pub fn read(path: &Path) -> Result<Self> {
+        ensure!(!path.is_dir(), "it is a folder; name one of its segments");
         let (mut file, mut recorded) = (BufReader::new(File::open(path)?), Self::default());
         for number in 1.. {
             let mut line = Vec::new();

@@ -31,6 +31,13 @@ fn figures(report: &Report) -> Vec<(Key, String)> {
     for (place, (outcome, word)) in outcomes.into_iter().enumerate() {
         let pods = || report.pods.iter().filter(|it| it.outcome == outcome);
         add("", place, &format!("Pods {word}"), pods().count().to_string());
+        let mut by_reason = BTreeMap::<_, usize>::new();
+        let reasons =
+            pods().filter_map(|it| it.reason.as_ref()).filter(|_| outcome == Outcome::Waiting);
+        reasons.for_each(|reason| *by_reason.entry(reason).or_default() += 1);
+        for (reason, count) in by_reason {
+            add("", place, &format!("Pods {word} as {reason}"), count.to_string());
+        }
         let mut by_queue = BTreeMap::<_, usize>::new();
         let queues = pods().filter_map(|it| it.queue.as_ref()).filter(|_| report.time.is_none());
         queues.for_each(|queue| *by_queue.entry(queue).or_default() += 1);
