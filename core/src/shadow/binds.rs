@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::Judgement::{GangIsBeingBound, Refusals};
 use super::dry_run::DryRun;
 use super::{Difference, DifferenceKind, PATIENCE, Shadow};
 use crate::fit::FilterReason;
@@ -23,15 +24,21 @@ pub(super) struct Bind {
     pub node: NodeName,
 }
 
-/// The refusals of this bind and, if its gang could not have started, of the rest of that.
-pub(super) fn judge(shadow: &mut Shadow, bind: &Bind, at: Instant) -> Vec<Difference> {
+pub(super) enum Judgement {
+    /// Of this bind and, if its gang could not have started, of the rest of that.
+    Refusals(Vec<Difference>),
+    /// The gang may yet become whole, since a member was bound as lately as this.
+    GangIsBeingBound(Instant),
+}
+
+pub(super) fn judge(shadow: &mut Shadow, bind: &Bind, at: Instant) -> Judgement {
     if shadow.state.readiness() != Readiness::Ready {
-        return Vec::new();
+        return Refusals(Vec::new());
     }
     let is_unfit = objection(&mut shadow.state, bind).is_some();
     let mut before = DryRun::new(shadow.state.clone(), shadow.placeholders.clone());
     if !is_unfit && verdict(&with(&before, [&bind.pod]).0.state, &bind.pod, shadow).is_none() {
-        return Vec::new();
+        return Refusals(Vec::new());
     }
 
     let is_about_pods = |event: &&Event| {
@@ -51,9 +58,9 @@ pub(super) fn judge(shadow: &mut Shadow, bind: &Bind, at: Instant) -> Vec<Differ
         Difference { node: Some(node.clone()), since: at, until: Some(at), ..difference }
     };
     match verdict(&alone.state, &bind.pod, shadow) {
-        Some(Verdict::Refused(why)) => return vec![refusal(bind, why, &alone.state)],
+        Some(Verdict::Refused(why)) => return Refusals(vec![refusal(bind, why, &alone.state)]),
         Some(Verdict::NeedsGang(_)) => {
-            let binds = binds_of_gang(shadow, bind, at + PATIENCE);
+            let (binds, last) = binds_of_gang(shadow, bind, at);
             let state = with_gang(&before, &binds, shadow);
             let refusals = binds.iter().map(|it| {
                 let (Verdict::Refused(why) | Verdict::NeedsGang(why)) =
@@ -62,14 +69,18 @@ pub(super) fn judge(shadow: &mut Shadow, bind: &Bind, at: Instant) -> Vec<Differ
             });
             // If the gang can start, each further member is judged in its turn.
             if let Some(all) = refusals.collect() {
-                return all;
+                return if shadow.now < last + PATIENCE {
+                    GangIsBeingBound(last)
+                } else {
+                    Refusals(all)
+                };
             }
         }
         None => {}
     }
     let unfit =
         unfit.map(|why| Text::message(format_args!("node {} does not fit: {why}", bind.node)));
-    Vec::from_iter(unfit.map(|why| refusal(bind, why, &alone.state)))
+    Refusals(Vec::from_iter(unfit.map(|why| refusal(bind, why, &alone.state))))
 }
 
 /// Why a pod has not got its bind in a dry run.
@@ -143,12 +154,13 @@ fn are_in_one_gang(pod: &Pod, member: &Pod) -> bool {
     }
 }
 
-/// This one and those that follow it, until one of their pods ends. The pods may also have been created since.
-fn binds_of_gang(shadow: &Shadow, first: &Bind, end: Instant) -> Vec<Bind> {
+/// This one and those that follow it, until they pause or one of their pods ends. With the time of the last.
+fn binds_of_gang(shadow: &Shadow, first: &Bind, mut last: Instant) -> (Vec<Bind>, Instant) {
     let (mut waiting, mut binds) = (shadow.withheld.without(&first.pod.uid), vec![first.clone()]);
     let mut bound = BTreeSet::from([&first.pod.uid]);
-    for event in until(shadow, end) {
+    for (at, event) in &shadow.delayed {
         match event {
+            _ if *at > last + PATIENCE => break,
             Event::PodGone(uid) if bound.contains(uid) => break,
             Event::PodSeen(pod) if pod.finished && bound.contains(&pod.uid) => break,
             Event::PodSeen(pod) if pod.is_placeholder() || !are_in_one_gang(pod, &first.pod) => {}
@@ -157,12 +169,15 @@ fn binds_of_gang(shadow: &Shadow, first: &Bind, end: Instant) -> Vec<Bind> {
                 Some(node) => {
                     let was =
                         waiting.remove(&pod.uid).filter(|_| !shadow.refused.contains(&pod.uid));
-                    bound.extend(was.as_ref().map(|_| &pod.uid));
-                    binds.extend(was.map(|pod| Bind { pod, node: node.clone() }));
+                    if let Some(was) = was {
+                        bound.insert(&pod.uid);
+                        binds.push(Bind { pod: was, node: node.clone() });
+                        last = *at;
+                    }
                 }
             },
             _ => {}
         }
     }
-    binds
+    (binds, last)
 }

@@ -17,11 +17,12 @@ use im::{OrdMap, OrdSet, Vector};
 use crate::manifest::{Decoder, PlaceholderSettings};
 use crate::model::{ApplicationId, Instant, Pod, PodUid, QueuePath, Text};
 use crate::{Effect, Event, EventReason, Limits, State};
+use binds::Judgement;
 pub use difference::{Difference, DifferenceKind};
 use dry_run::{DryRun, Placeholders, finish_work};
 pub use takeover::Takeover;
 
-/// The scheduler in charge has this long to do what Alicorn would do at once, such as to bind the rest of a gang.
+/// The scheduler in charge has this long to do what Alicorn would do at once, such as to bind a gang's next member.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A difference that has ended is kept if it lasted this long. A shorter one only shows a slower scheduler.
 const NOTABLE: Duration = Duration::from_secs(60);
@@ -39,6 +40,8 @@ pub struct Shadow {
     delayed: Vector<(Instant, Event)>,
     /// The delayed binds that have been reported with an earlier one of their gang.
     refused: OrdSet<PodUid>,
+    /// The latest bind of a gang that was not whole yet.
+    last_of_gang: Instant,
     placeholders: Placeholders,
     now: Instant,
     binds: u64,
@@ -63,6 +66,7 @@ impl Shadow {
             delayed: Vector::new(),
             refused: OrdSet::new(),
             placeholders: Placeholders::new(placeholders, decoder),
+            last_of_gang: Instant::default(),
             now: Instant::default(),
             binds: 0,
             found: OrdMap::new(),
@@ -81,18 +85,19 @@ impl Shadow {
         }
         while let Some((at, event)) = self.delayed.front().cloned() {
             let bind = self.bind_in(&event);
-            if bind.is_some() && self.now < at + PATIENCE {
+            if bind.is_some() && self.now < self.last_of_gang.max(at) + PATIENCE {
                 return;
             }
-            self.delayed.pop_front();
             self.show(Event::Tick(at));
             if let Some(bind) = bind.filter(|it| self.refused.remove(&it.pod.uid).is_none()) {
-                for difference in binds::judge(self, &bind, at) {
-                    self.refused
-                        .extend(Some(difference.pod.uid.clone()).filter(|it| *it != bind.pod.uid));
-                    self.remember(difference);
+                match binds::judge(self, &bind, at) {
+                    Judgement::Refusals(all) => {
+                        all.into_iter().for_each(|it| self.refuse(it, &bind))
+                    }
+                    Judgement::GangIsBeingBound(last) => return self.last_of_gang = last,
                 }
             }
+            self.delayed.pop_front();
             self.show(event);
         }
     }
@@ -144,6 +149,11 @@ impl Shadow {
     /// How many binds of the scheduler in charge it has judged.
     pub fn binds(&self) -> u64 {
         self.binds
+    }
+
+    fn refuse(&mut self, refusal: Difference, judged: &binds::Bind) {
+        self.refused.extend(Some(refusal.pod.uid.clone()).filter(|it| *it != judged.pod.uid));
+        self.remember(refusal);
     }
 
     fn remember(&mut self, difference: Difference) {

@@ -82,6 +82,20 @@ fn the_bound_part_of_a_gang_that_cannot_be_whole_is_refused() {
 }
 
 #[test]
+fn a_gang_whose_binds_come_slowly_is_no_difference() {
+    let mut shadow = Beside::new(3);
+    let node = json!({"metadata": {"name": "c", "uid": "c"}, "status": {"allocatable": {"cpu": "3", "pods": "9"}}});
+    shadow.0.observe(Event::NodeSeen(Decoder::default().node(&node.to_string()).unwrap().into()));
+    for (seconds, node) in [(0, "a"), (8, "b"), (16, "c")] {
+        shadow.at(seconds);
+        shadow.pod(&format!("g{node}"), "root.default", None);
+        shadow.pod(&format!("g{node}"), "root.default", Some(node));
+    }
+    assert_eq!(shadow.at(60), [""; 0]);
+    assert_eq!(shadow.0.binds(), 3);
+}
+
+#[test]
 fn on_a_full_cluster_any_choice_of_pods_and_nodes_is_no_difference() {
     let mut shadow = Beside::new(1);
     ["p0", "p1", "p2", "p3"].iter().for_each(|name| shadow.pod(name, "root.default", None));

@@ -7,7 +7,7 @@ use alicorn_core::invariants::Invariant::*;
 use alicorn_core::manifest::Decoder;
 use alicorn_core::model::{NodeName, PodUid};
 use alicorn_core::recording::{Checkpoint, Replay, segment_line};
-use alicorn_core::shadow::{DifferenceKind, Shadow};
+use alicorn_core::shadow::{Difference, DifferenceKind, Shadow};
 use alicorn_core::{Effect, Event, State};
 
 use super::{World, node_name};
@@ -69,7 +69,14 @@ impl World {
     /// At rest.
     pub(super) fn judge_onlookers(&mut self) -> Verdict {
         let Some(Onlookers { shadow, replay, .. }) = &self.onlookers else { return Ok(()) };
-        let refusal = shadow.differences().find(|it| it.kind == DifferenceKind::WouldRefuse);
+        // The API server can keep half of a gang waiting for longer than a shadow does.
+        let may_be_split = |it: &Difference| {
+            let job: usize = it.application.as_str()[1..].parse().unwrap();
+            self.reached.get("a bind is throttled") > Some(&0) && self.cluster.jobs[job].least() > 1
+        };
+        let refusal = shadow
+            .differences()
+            .find(|it| it.kind == DifferenceKind::WouldRefuse && !may_be_split(it));
         require(refusal.is_none(), ShadowAcceptsOwnBinds, || format!("{refusal:?}"))?;
         let Some((_, replayed)) = replay else { return Ok(()) };
         let (is, replayed) = (running(&self.state), running(replayed));
