@@ -55,6 +55,11 @@ impl Daemon {
         Self::of(&mut command, lab.new_file("yunikorn", "log"))
     }
 
+    /// Another program to compare with. The command must keep it on loopback.
+    pub fn spawn_peer(lab: &Lab, command: &mut Command) -> Result<Self> {
+        Self::of(command, lab.new_file("peer", "log"))
+    }
+
     /// Starts any command of `program` that takes `--namespace`, `--listen` and `--kubeconfig`.
     pub fn spawn_with(
         lab: &Lab,

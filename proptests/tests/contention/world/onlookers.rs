@@ -71,7 +71,7 @@ impl World {
         let Some(Onlookers { shadow, replay, .. }) = &self.onlookers else { return Ok(()) };
         // The API server can keep half of a gang waiting for longer than a shadow does.
         let may_be_split = |it: &Difference| {
-            let job: usize = it.application.as_str()[1..].parse().unwrap();
+            let job: usize = it.application.as_str().trim_start_matches('j').parse().unwrap();
             self.reached.get("a bind is throttled") > Some(&0) && self.cluster.jobs[job].least() > 1
         };
         let refusal = shadow

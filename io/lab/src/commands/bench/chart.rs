@@ -3,12 +3,17 @@
 use clap::ValueEnum;
 
 use super::case::Case;
-use super::contender::{ALICORN, KUBE_SCHEDULER, LIMIT, YUNIKORN};
+use super::contender::{ALICORN, KUBE_SCHEDULER, KUEUE, LIMIT, YUNIKORN};
 use super::figures::{Figures, Measure, rounded};
 
 /// Told apart also by the colour-blind.
-const COLOURS: [(&str, &str); 4] =
-    [(LIMIT, "#bbbbbb"), (ALICORN, "#aa3377"), (KUBE_SCHEDULER, "#4477aa"), (YUNIKORN, "#ccbb44")];
+const COLOURS: [(&str, &str); 5] = [
+    (LIMIT, "#bbbbbb"),
+    (ALICORN, "#aa3377"),
+    (KUBE_SCHEDULER, "#4477aa"),
+    (KUEUE, "#228833"),
+    (YUNIKORN, "#ccbb44"),
+];
 const PANELS: [(Measure, &str); 2] = [
     (Measure::PodsPerSecond, "Pods bound per second"),
     (Measure::ProcessorMsPerPod, "CPU per pod, ms (less is better)"),

@@ -4,6 +4,7 @@ mod case;
 mod chart;
 mod contender;
 mod figures;
+mod kueue;
 mod limit;
 mod runs;
 mod step;
@@ -46,6 +47,9 @@ pub(crate) struct Options {
     /// Also run this build of Apache YuniKorn's shim. It listens on every address, so this needs a network with only loopback
     #[arg(long, value_name = "PATH")]
     yunikorn: Option<PathBuf>,
+    /// Also run Kueue on the PodGroups and the many queues. The folder has its source, and its program in bin/manager
+    #[arg(long, value_name = "FOLDER", conflicts_with = "baseline")]
+    kueue: Option<PathBuf>,
     /// Compare with this other build of `alicorn`, in place of kube-scheduler and the limit
     #[arg(long, value_name = "PATH", conflicts_with = "yunikorn")]
     baseline: Option<PathBuf>,
@@ -114,18 +118,25 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
             Suite::Drain => {
                 let limit = options.baseline.is_none().then_some(Contender::Limit);
                 let mut contenders = [&schedulers[..], limit.as_slice()].concat();
+                contenders.extend(options.kueue.clone().map(Contender::Kueue));
                 // Round by round, and back and forth, so that a drift in the machine's speed favours no contender.
                 for round in 0..rounds {
                     if options.peer_rounds == Some(round) {
                         contenders.retain(|it| {
-                            !matches!(it, Contender::KubeScheduler | Contender::YuniKorn(_))
+                            matches!(
+                                it,
+                                Contender::Alicorn(_) | Contender::Baseline(_) | Contender::Limit
+                            )
                         });
                     }
                     for case in cases {
                         let backlog = Backlog::new(*case, sized(case.pattern(), 1000, 5000));
-                        contenders
+                        // It sees every kind of gang as the same pod group.
+                        let is_for_kueue = matches!(case, Case::PodGroups | Case::Queues);
+                        let mut turns = contenders
                             .iter()
-                            .try_for_each(|it| runs::drain(backlog, it, &mut figures))?;
+                            .filter(|it| is_for_kueue || !matches!(it, Contender::Kueue(_)));
+                        turns.try_for_each(|it| runs::drain(backlog, it, &mut figures))?;
                     }
                     contenders.reverse();
                 }

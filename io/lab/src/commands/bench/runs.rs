@@ -16,7 +16,7 @@ use super::case::{Backlog, Case};
 use super::contender::{ALICORN, Contender};
 use super::figures::Figures;
 use super::figures::Measure::{self, *};
-use super::limit;
+use super::{kueue, limit};
 
 pub(super) const CHURN: &str = "churn";
 pub(super) const DEVICES: &str = "devices";
@@ -40,7 +40,13 @@ pub(super) fn drain(backlog: Backlog, contender: &Contender, out: &mut Figures) 
         wait_for("a new kind to be served", PATIENCE, || Ok(lab.api().create(first).ok()))?;
         lab.api().create_all(rest)?;
     }
-    create(lab.api(), 0..backlog.workload.pods, |number| backlog.pod(number))?;
+    let workload = backlog.workload;
+    if let Contender::Kueue(source) = contender {
+        kueue::install(&lab, source, workload)?;
+        create(lab.api(), 0..workload.pods, |number| kueue::gated(backlog.pod(number), workload))?;
+    } else {
+        create(lab.api(), 0..workload.pods, |number| backlog.pod(number))?;
+    }
     time_drain(&lab, case, backlog, contender, out)
 }
 
@@ -79,6 +85,11 @@ fn time_drain(
 
     let start = Instant::now();
     let daemon = contender.spawn(lab)?;
+    let kueue = if let Contender::Kueue(source) = contender {
+        Some(kueue::spawn(lab, source)?)
+    } else {
+        None
+    };
     let [began, first, last] = thread::scope(|scope| {
         let poster = daemon.is_none().then(|| scope.spawn(|| limit::write_all(lab, backlog)));
         let began = changes.wait_for(1).map(|()| seconds(start));
@@ -89,12 +100,13 @@ fn time_drain(
         poster.map(|it| it.join().map_err(|_| anyhow!("a client panicked"))?).transpose()?;
         times
     })
-    .with_context(|| daemon.as_ref().map(Daemon::log).unwrap_or_default())?;
+    .with_context(|| String::from_iter(daemon.iter().chain(&kueue).map(Daemon::log)))?;
 
     let mut sample = vec![(PodsPerSecond, workload.pods as f64 / (last - began))];
     if let Some(daemon) = &daemon {
         sample.push((SecondsToFirstBind, first));
-        sample.extend(costs(daemon, workload.pods, events, start, Duration::ZERO)?);
+        let daemons = Vec::from_iter(kueue.iter().chain([daemon]));
+        sample.extend(costs(&daemons, workload.pods, events, start, Duration::ZERO)?);
     }
     out.record(case, contender.name(), &sample);
     Ok(())
@@ -113,7 +125,7 @@ pub(super) fn churn(workload: Workload, contender: &Contender, out: &mut Figures
         come_and_go(lab.api(), workload, wave).with_context(|| daemon.log())?;
     }
     let rate = (PodsPerSecond, pods as f64 / seconds(start));
-    let costs = costs(&daemon, pods, events, start, before)?;
+    let costs = costs(&[&daemon], pods, events, start, before)?;
     out.record(CHURN, contender.name(), &[&[rate], &costs[..]].concat());
     Ok(())
 }
@@ -256,7 +268,7 @@ fn come_and_go(api: &Api, workload: Workload, wave: Range<usize>) -> Result<()> 
 
 /// Waits for the pods' `Scheduled` Events.
 fn costs(
-    daemon: &Daemon,
+    daemons: &[&Daemon],
     pods: usize,
     events: Arrivals,
     start: Instant,
@@ -267,11 +279,12 @@ fn costs(
     while written < pods && events.wait_for_one()? {
         (written, last) = (written + 1, seconds(start));
     }
-    let usage = daemon.usage()?;
-    let processor = (usage.processor - processor_before).as_secs_f64();
+    let usages = daemons.iter().map(|it| it.usage()).collect::<Result<Vec<_>>>()?;
+    let processor =
+        (usages.iter().map(|it| it.processor).sum::<Duration>() - processor_before).as_secs_f64();
     Ok([
         (ProcessorMsPerPod, 1000.0 * processor / pods as f64),
-        (PeakMib, usage.peak_mib),
+        (PeakMib, usages.iter().map(|it| it.peak_mib).sum()),
         (SecondsToLastEvent, last),
         (EventsWrittenPercent, 100.0 * written as f64 / pods as f64),
     ])

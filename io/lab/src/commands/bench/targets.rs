@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use self::Bound::{AtLeast, AtMost};
 use super::case::Case;
-use super::contender::{ALICORN, BASELINE, KUBE_SCHEDULER, LIMIT, YUNIKORN};
+use super::contender::{ALICORN, BASELINE, KUBE_SCHEDULER, KUEUE, LIMIT, YUNIKORN};
 use super::figures::Measure::*;
 use super::figures::{Figures, markdown, rounded};
 use super::runs::{BACKLOG, DEVICES, EARLY_CHURN, LATE_CHURN, NO_BACKLOG, RESTART};
@@ -64,7 +64,8 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
             most,
         );
         if it.is_gang_without_placeholders() {
-            let peers = [KUBE_SCHEDULER, YUNIKORN].into_iter().filter_map(|peer| rate(case, peer));
+            let peers =
+                [KUBE_SCHEDULER, KUEUE, YUNIKORN].into_iter().filter_map(|peer| rate(case, peer));
             add(
                 &format!("{case}: rate to the fastest peer's"),
                 own,
