@@ -75,6 +75,18 @@ fn without_the_annotations_there_are_no_times() {
 }
 
 #[test]
+fn a_comparison_says_why_pods_wait_and_its_page_overwrites_no_input() {
+    let directory = tempfile::tempdir().unwrap();
+    let other = directory.path().join("other.yaml").display().to_string();
+    fs::write(&other, "partitions: [{name: default, queues: [{name: root}]}]").unwrap();
+    let output = printed(&["-", "--compare", &other], &contended());
+    assert!(output.contains("Pods waiting as ApplicationRejected"), "{output}");
+
+    let (stderr, _, code) = crate::harness::run(&["simulate", &other, "--html", &other], b"");
+    assert!(code == 1 && stderr.contains("would overwrite"), "{stderr}");
+}
+
+#[test]
 fn two_queue_files_are_compared_and_the_page_keeps_text_as_text() {
     let directory = tempfile::tempdir().unwrap();
     let [other, page] =
