@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alicorn_core::Readiness;
-use alicorn_core::model::{
-    ApplicationId, Instant, NamespaceName, NodeName, PodName, QueuePath, Text,
-};
+use alicorn_core::model::{ApplicationId, NamespaceName, NodeName, PodName, QueuePath, Text};
 use alicorn_core::shadow::{Difference, DifferenceKind, Shadow};
 use serde::Serialize;
+
+use super::Snapshot;
 
 #[derive(Clone, Default)]
 pub(crate) struct ShadowReport {
@@ -49,15 +49,18 @@ impl ShadowReport {
         Self { is_ready: readiness == Readiness::Ready, binds: shadow.binds(), differences }
     }
 
+    pub fn count(&self) -> usize {
+        self.differences.len()
+    }
+
     /// With up to `most` of each kind, so that a backlog hides no other difference.
     pub fn answer(
         &self,
-        now: Instant,
+        snapshot: &Snapshot,
         most: usize,
         is_wanted: impl Fn(&Difference) -> bool,
     ) -> ShadowAnswer {
         let (mut counts, mut differences) = (BTreeMap::new(), Vec::new());
-        let ago = |then: Instant| now.0.saturating_sub(then.0) / 1000;
         for it in self.differences.iter().filter(|it| is_wanted(it)) {
             let count = counts.entry(it.kind).or_insert(0);
             *count += 1;
@@ -69,8 +72,8 @@ impl ShadowReport {
                 queue: it.queue.clone(),
                 node: it.node.clone(),
                 message: it.message.clone(),
-                seconds_ago: ago(it.since),
-                ended_seconds_ago: it.until.map(ago),
+                seconds_ago: snapshot.seconds_since(it.since),
+                ended_seconds_ago: it.until.map(|then| snapshot.seconds_since(then)),
             }));
         }
         ShadowAnswer { ready: self.is_ready, binds_judged: self.binds, counts, differences }

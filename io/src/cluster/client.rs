@@ -30,7 +30,7 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
 /// HTTP/2 flow control, as in client-go. A watch that is held back must leave room for the others.
 const STREAM_WINDOW: u32 = 4 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
-/// Further requests go over HTTP/1.1, each on a connection of its own. That costs both sides a tenth less.
+/// Further requests go over HTTP/1.1, each on a connection of its own. That costs both sides less CPU.
 const MOST_STREAMS: usize = 2;
 /// Those have no pings, so they are not kept for longer than a pause in a burst.
 const IDLE_LIMIT: Duration = Duration::from_secs(2);

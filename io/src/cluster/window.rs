@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// Each takes a connection. More of those cost the API server more in handshakes than etcd saves by larger commits.
+/// Each takes a connection. More would let etcd commit more at a time, but each costs the API server a handshake.
 const WIDEST: usize = 128;
 
 pub(super) struct Window {

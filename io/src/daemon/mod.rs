@@ -9,6 +9,7 @@ mod shadow;
 mod yunikorn_queues;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use alicorn_core::{Event, State};
@@ -26,7 +27,7 @@ pub(crate) use self::clock::Clock;
 use self::driver::Driver;
 pub(crate) use self::inbox::{Inbox, Input};
 use crate::answers::Decisions;
-use crate::cli::RunOptions;
+use crate::cli::{AccessOptions, RunOptions};
 use crate::cluster::{
     self, Api, Binds, ClaimWrites, Evictions, LastGood, LeaderElector, Placeholders,
     PodGroupWriter, QueueSettings, StatusWriter, VolumeWrites, WriteFence, Writers,
@@ -81,6 +82,20 @@ pub(crate) async fn listen(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(advice)
 }
 
+/// How a scheduler and a shadow both start.
+async fn open(
+    kubeconfig: Option<PathBuf>,
+    access: AccessOptions,
+    namespace: &str,
+    address: &str,
+) -> Result<(Api, Access, TcpListener)> {
+    let api = Api::connect(kubeconfig.as_deref()).await?;
+    let access = Access::new(access, api.clone(), namespace)?;
+    let listener = listen(address).await?;
+    info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
+    Ok((api, access, listener))
+}
+
 async fn serve(options: RunOptions) -> Result<()> {
     let signalled = signalled()?;
     let remote = RemoteEngine::new(options.remote)?;
@@ -88,10 +103,8 @@ async fn serve(options: RunOptions) -> Result<()> {
     let destination =
         options.record.map(Destination::File).or(options.record_latest.map(Destination::Folder));
 
-    let api = Api::connect(options.kubeconfig.as_deref()).await?;
-    let access = Access::new(options.access, api.clone(), &options.namespace)?;
-    let listener = listen(&options.listen).await?;
-    info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
+    let (api, access, listener) =
+        open(options.kubeconfig, options.access, &options.namespace, &options.listen).await?;
 
     let (fence, elector) = if options.leader_elect {
         let (fence, namespace) = (WriteFence::with_election(), &options.namespace);

@@ -11,11 +11,11 @@ use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
 use super::yunikorn_queues::{self, Queues};
-use super::{Clock, Inbox, Input, Tasks, first_failure, listen, signalled};
+use super::{Clock, Inbox, Input, Tasks, first_failure, open, signalled};
 use crate::answers::ShadowReport;
 use crate::cli::RunOptions;
-use crate::cluster::{self, Api, LastGood, QueueSettings, WriteFence};
-use crate::web::{self, Access, Sources};
+use crate::cluster::{self, LastGood, QueueSettings, WriteFence};
+use crate::web::{self, Sources};
 
 /// Between two takeovers. On a large cluster the pause grows, so that they take at most a fifth of a core.
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
@@ -24,10 +24,8 @@ const BATCH: usize = 256;
 
 pub(super) async fn serve(options: RunOptions) -> Result<()> {
     let signalled = signalled()?;
-    let api = Api::connect(options.kubeconfig.as_deref()).await?;
-    let access = Access::new(options.access, api.clone(), &options.namespace)?;
-    let listener = listen(&options.listen).await?;
-    info!("Alicorn {} is listening on {}", env!("CARGO_PKG_VERSION"), listener.local_addr()?);
+    let (api, access, listener) =
+        open(options.kubeconfig, options.access, &options.namespace, &options.listen).await?;
     info!("this is a shadow, which writes nothing; /ws/v1/shadow says where Alicorn would differ");
     // Nothing tells this fence that YuniKorn is absent, so it lets no write pass.
     let fence = WriteFence::without_election();

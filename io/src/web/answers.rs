@@ -57,7 +57,7 @@ pub(super) async fn shadow(sources: Shared, uri: Uri) -> Answer {
     let report = sources.shadow_report().ok_or_else(absent)?;
     let most = Parameters::of_query(&uri).number("limit")?.unwrap_or(USUAL_DIFFERENCES) as usize;
     let work = move |snapshot: Snapshot| {
-        Ok(Json(report.answer(snapshot.now, most, |_| true)).into_response())
+        Ok(Json(report.answer(&snapshot, most, |_| true)).into_response())
     };
     sources.reports.compute(sources.for_answers(), work).await
 }

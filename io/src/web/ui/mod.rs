@@ -43,7 +43,7 @@ pub(super) async fn view(sources: Shared, uri: Uri) -> Answer {
         let (search, readiness) =
             (query.get("search").unwrap_or_default().trim(), snapshot.state.readiness());
         let view = html! {
-            @if let Some(it) = &report { (shadow::notice(it, snapshot.now)) }
+            @if let Some(it) = &report { (shadow::notice(it)) }
             @if readiness != Readiness::Ready { p.notice { "Not scheduling yet: " (readiness) } }
             @if snapshot.state.engine().is_none() {
                 p.notice { "The engine runs in another process, so queues and nodes are not shown." }
@@ -53,7 +53,7 @@ pub(super) async fn view(sources: Shared, uri: Uri) -> Answer {
                 (None, Some("jobs")) => (jobs::all(&snapshot, search)),
                 (None, Some("nodes")) => (nodes::map(&snapshot, &query, &levels)),
                 (None, Some("decisions")) => @match &report {
-                    Some(it) => (shadow::differences(it, snapshot.now, search)),
+                    Some(it) => (shadow::differences(it, &snapshot, search)),
                     None => (overview::decisions(&snapshot, search)),
                 },
                 (None, _) => (overview::page(&snapshot, search)),

@@ -1,30 +1,28 @@
 //! What a shadow shows in place of decisions.
 
-use alicorn_core::model::Instant;
 use alicorn_core::shadow::Difference;
 use maud::{Markup, html};
 
 use super::parts::{contains, link, seconds, section, tag};
-use crate::answers::ShadowReport;
+use crate::answers::{ShadowReport, Snapshot};
 
 const MOST_OF_A_KIND: usize = 50;
 
-pub(super) fn notice(report: &ShadowReport, now: Instant) -> Markup {
-    let count: usize = report.answer(now, 0, |_| true).counts.values().sum();
+pub(super) fn notice(report: &ShadowReport) -> Markup {
     html! {
         p.notice {
             "This is a shadow. It writes nothing, and shows what Alicorn would do if it took over now. "
-            a href="#view=decisions" { "Differences: " (count) }
+            a href="#view=decisions" { "Differences: " (report.count()) }
         }
     }
 }
 
-pub(super) fn differences(report: &ShadowReport, now: Instant, search: &str) -> Markup {
+pub(super) fn differences(report: &ShadowReport, snapshot: &Snapshot, search: &str) -> Markup {
     let is_found = |it: &Difference| {
         let queue = it.queue.clone().unwrap_or_default();
         contains(&format!("{:?} {} {} {queue}", it.kind, it.pod, it.application), search)
     };
-    let answer = report.answer(now, MOST_OF_A_KIND, is_found);
+    let answer = report.answer(snapshot, MOST_OF_A_KIND, is_found);
     let table = html! {
         table {
             thead { tr { th.number { "Since" } th { "Difference" } th { "Pod" } th { "Why" } } }

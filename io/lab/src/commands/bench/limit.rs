@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::case::{Backlog, Case};
 
-/// Over HTTP/1.1. With fewer etcd commits less at a time, and with more the handshakes cost more than that saves.
+/// Over HTTP/1.1, and as many as Alicorn has for one kind of request.
 const CONNECTIONS: usize = 128;
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
