@@ -30,8 +30,16 @@ impl<T: Key> ByLabel<T> {
     /// All that meet the requirements, each once, and perhaps some that do not. `None` if any might.
     pub fn candidates<'a, 'b, I: Iterator<Item = &'b Requirement> + Clone>(
         &'a self,
-        mut requirements: I,
+        requirements: I,
     ) -> Option<impl Iterator<Item = &'a T> + use<'a, T, I>> {
+        Some(self.candidate_sets(requirements)?.into_iter().flatten())
+    }
+
+    /// The same as the sets that they are in, which share nothing.
+    pub fn candidate_sets<'b>(
+        &self,
+        mut requirements: impl Iterator<Item = &'b Requirement> + Clone,
+    ) -> Option<Vec<&OrdSet<T>>> {
         let by_value = requirements.clone().filter_map(|Requirement { key, operator }| {
             let Operator::In(values) = operator else { return None };
             let labels =
@@ -39,11 +47,10 @@ impl<T: Key> ByLabel<T> {
             Some(Vec::from_iter(labels.filter_map(|label| self.0.get(&label))))
         });
         let fewest = by_value.min_by_key(|sets| sets.iter().map(|it| it.len()).sum::<usize>());
-        let sets = fewest.or_else(|| {
+        fewest.or_else(|| {
             let key = &requirements.find(|it| it.needs_its_key())?.key;
             let later = self.0.range((key.clone(), Text::default())..);
             Some(later.take_while(|((it, _), _)| it == key).map(|(_, set)| set).collect())
-        });
-        Some(sets?.into_iter().flatten())
+        })
     }
 }

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeSet;
 
+use im::OrdSet;
+
 use super::Cluster;
 use super::domain_counts::DomainCounts;
 use super::topology::Counts;
@@ -32,6 +34,12 @@ impl Cluster {
             || !self.topology.weighted_terms().is_empty()
             || profile.is_some_and(|it| it.constraints.preferences.is_some())
             || self.devices.may_prefer(profile.and_then(|it| it.devices.as_deref()))
+    }
+
+    /// A node that meets all of the class's preferred node affinity is in one of these sets. `None` if any node might.
+    pub fn preferred_nodes(&self, class: FitClass) -> Option<Vec<&OrdSet<NodeName>>> {
+        let terms = &self.classes.get(class)?.profile.constraints.preferences.as_ref()?.nodes;
+        self.pools.by_label().candidate_sets(terms.iter().flat_map(|(_, term)| &term.labels.0))
     }
 
     /// One for each of `nodes`, which should be those that have room for the pod and admit it.

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use im::OrdSet;
+
 use super::link::{Link, Parts, Role};
 use super::pods::{AssumedDevices, BlockReason, Facts, Phase, PodInfo, Pods, Ticket};
 use super::removals::Removals;
@@ -221,6 +223,10 @@ impl Fit for Answers<'_> {
 impl LocalFit for Answers<'_> {
     fn may_prefer(&self, class: FitClass) -> bool {
         self.view.from.cache.cluster().may_prefer(class)
+    }
+
+    fn preferred_nodes(&self, class: FitClass) -> Option<Vec<&OrdSet<NodeName>>> {
+        self.view.from.cache.cluster().preferred_nodes(class)
     }
 
     fn device_resources(&self, node: &NodeName, demand: &Resources) -> BTreeSet<ResourceName> {

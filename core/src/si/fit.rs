@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use im::OrdSet;
 use serde::{Deserialize, Serialize};
 
 use super::AllocationKey;
@@ -107,6 +108,11 @@ pub(crate) trait LocalFit: Fit {
         _changes: Assumed<'_>,
     ) -> Vec<Score> {
         vec![Score::EQUAL; nodes.len()]
+    }
+
+    /// A node that meets all of the class's preferred node affinity is in one of these sets. `None` if any node might.
+    fn preferred_nodes(&self, _class: FitClass) -> Option<Vec<&OrdSet<NodeName>>> {
+        None
     }
 
     /// The nodes that pass the class's node selector, node affinity and tolerations, if there are at most `most`.

@@ -277,3 +277,21 @@ fn freed_room_is_refilled_without_a_search() {
     // One question wakes the backlog, and one more places its first ask.
     assert_eq!(refill, Cost { placements: 100, questions: 200, nodes_asked_about: 200 });
 }
+
+#[test]
+fn a_preferred_node_at_the_back_of_the_order_is_found_without_scoring_all() {
+    let mut world = World::new(Engine::BuiltIn, 512);
+    world.run(&format!(
+        "node {}; node z1,z2 label.disk=ssd; node z3 label.disk=ssd label.zone=b",
+        names("n", 600)
+    ));
+    let mut work_for = |pod: &str, bind: &str| {
+        world.units_of_work = 0;
+        assert_eq!(world.run(pod), [bind]);
+        world.units_of_work
+    };
+    work_for("pod p1 prefer=1:disk:In:ssd", "bind p1 to z1");
+    let ideal = work_for("pod p2 prefer=1:disk:In:ssd|1:zone:In:b", "bind p2 to z3");
+    let second_best = work_for("pod p3 prefer=1:disk:In:ssd|1:zone:In:c", "bind p3 to z2");
+    assert!(3 * ideal < second_best, "{ideal} and {second_best} units");
+}

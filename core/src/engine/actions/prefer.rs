@@ -21,12 +21,19 @@ impl<'a> Preference<'a> {
 
     /// `first` is the first node that takes it.
     pub fn best(&self, first: NodeName, pending: &Pending, fit: &mut Filters<'_>) -> NodeName {
-        let mut best = self.best_of(vec![first.clone()], fit);
-        for most in [FEW_NODES, usize::MAX] {
-            if best.as_ref().is_none_or(|(_, is_ideal)| !is_ideal) {
-                best = self.best_of(self.taking(pending, most, fit), fit);
-            }
+        if let Some((_, true)) = self.best_of(vec![first.clone()], fit) {
+            return first;
         }
+        let few = self.taking(pending, FEW_NODES, fit);
+        let are_all = few.len() < FEW_NODES;
+        let best = self.best_of(few, fit).filter(|(_, is_ideal)| *is_ideal || are_all);
+        let best = best.or_else(|| {
+            // The nodes that pods prefer fill up, and so move to the back of the order.
+            let preferred = pending.nodes().preferred(self.needs, FEW_NODES, fit)?;
+            let taking = all_admitting(self.needs, preferred, fit);
+            self.best_of(taking, fit).filter(|(_, is_ideal)| *is_ideal)
+        });
+        let best = best.or_else(|| self.best_of(self.taking(pending, usize::MAX, fit), fit));
         best.map_or(first, |(node, _)| node)
     }
 

@@ -159,6 +159,22 @@ impl SortedNodes {
             .collect()
     }
 
+    /// In order, the first `most` that suit the ask and may meet all of its preferred node affinity. `None` if any might.
+    pub fn preferred(
+        &self,
+        needs: &Requirements,
+        most: usize,
+        fit: &mut Filters<'_>,
+    ) -> Option<Vec<NodeName>> {
+        let (sets, mut seen) = (fit.shim().preferred_nodes(needs.class?)?, 0);
+        let all = self.in_order.iter().take_while(|_| !sets.is_empty()).inspect(|_| seen += 1);
+        let suiting = all.filter(|(_, offer)| offer.suits(needs)).map(|((_, node), _)| node);
+        let preferred = suiting.filter(|node| sets.iter().any(|set| set.contains(*node)));
+        let nodes = preferred.take(most).cloned().collect();
+        fit.slice.charge(Visit::Glance, seen);
+        Some(nodes)
+    }
+
     /// Whether it has room for the ask, is open to it, and is not reserved.
     pub fn suits(&self, node: &NodeName, needs: &Requirements) -> bool {
         self.suiting(node, needs).is_some()
