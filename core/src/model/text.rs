@@ -43,6 +43,10 @@ impl Text {
     pub(crate) fn message(message: impl fmt::Display) -> Self {
         const KEPT_AT_EACH_END: usize = 160;
         let message = message.to_string();
+        let is_plain = |byte| (b' '..=b'~').contains(&byte);
+        if message.len() <= 2 * KEPT_AT_EACH_END && message.bytes().all(is_plain) {
+            return message.into();
+        }
         let length = message.chars().count();
         let cut = KEPT_AT_EACH_END..length.saturating_sub(KEPT_AT_EACH_END);
         let mut line = String::new();

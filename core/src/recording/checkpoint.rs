@@ -50,7 +50,9 @@ impl Checkpoint {
             // What the list does not show again is gone.
             ListStarted(kind) => {
                 self.lists.insert(*kind, List::default());
-                self.names.retain(|_, _| *kind != Kind::Pods);
+                if *kind == Kind::Pods {
+                    self.names.clear();
+                }
             }
             ListFinished(kind) | SourceFailed { kind, .. } | SourceAbsent(kind) => {
                 self.lists.entry(*kind).or_default().ending = Some(event.clone());
