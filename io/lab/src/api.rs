@@ -18,7 +18,7 @@ use crate::pod::Pod;
 use crate::wait::PATIENCE;
 
 /// How many requests [`Api::create_all`] keeps in flight.
-const WRITERS: usize = 8;
+const WRITERS: usize = 32;
 
 /// A client, as a rule with an administrator's rights. Paths are the API server's own, as in `/api/v1/nodes`.
 #[derive(Clone)]
@@ -99,7 +99,8 @@ impl Api {
     /// Creates many objects, in no particular order.
     pub fn create_all(&self, manifests: &[Value]) -> Result<()> {
         let shares = manifests.chunks(manifests.len().div_ceil(WRITERS).max(1));
-        let create = |share: &[Value]| share.iter().try_for_each(|it| self.create(it).map(drop));
+        let create = |it| self.write("POST", &objects::collection_path(it)?, Some(it));
+        let create = |share| <[Value]>::iter(share).try_for_each(create);
         thread::scope(|scope| {
             let writers = Vec::from_iter(shares.map(|share| scope.spawn(move || create(share))));
             let mut outcomes = writers.into_iter().map(|writer| writer.join());

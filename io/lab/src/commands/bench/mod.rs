@@ -53,6 +53,9 @@ pub(crate) struct Options {
     /// Compare with this other build of `alicorn`, in place of kube-scheduler and the limit
     #[arg(long, value_name = "PATH", conflicts_with = "yunikorn")]
     baseline: Option<PathBuf>,
+    /// In `step`, also time this other build of the example `time_step`
+    #[arg(long, value_name = "PATH")]
+    step_baseline: Option<PathBuf>,
     /// Where to write every sample and ratio. The chart goes beside it, as an SVG file
     #[arg(long, value_name = "FILE", default_value = "target/bench.json")]
     json: PathBuf,
@@ -90,6 +93,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         let status = optimised.args(env::args_os().skip(1)).status()?;
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
+    let timer = programs.join("examples/time_step");
     let alicorn = Contender::Alicorn(program.clone());
     let peer = options.baseline.clone().map_or(Contender::KubeScheduler, Contender::Baseline);
     let mut schedulers = vec![alicorn.clone(), peer];
@@ -139,6 +143,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                         turns.try_for_each(|it| runs::drain(backlog, it, &mut figures))?;
                     }
                     contenders.reverse();
+                    save(&figures, &machine, &options.json)?;
                 }
             }
             Suite::Devices => {
@@ -166,12 +171,11 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
             }
             Suite::Growth => {
                 let scales = if options.tiny { &step::SCALES[..1] } else { &step::SCALES };
-                (0..rounds)
-                    .try_for_each(|_| step::measure_growth(programs, scales, &mut figures))?;
+                (0..rounds).try_for_each(|_| step::measure_growth(&timer, scales, &mut figures))?;
             }
             Suite::Longest => {
                 let scales = if options.tiny { &[][..] } else { &[step::LARGEST] };
-                step::measure_growth(programs, scales, &mut figures)?;
+                step::measure_growth(&timer, scales, &mut figures)?;
             }
             Suite::Step => {
                 let patterns = Pattern::ALL
@@ -180,12 +184,18 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
                 let workloads = Vec::from_iter(patterns.map(|it| sized(it, 5000, 150_000)));
                 let base = sized(Pattern::Queues, 500, 15_000);
                 for _ in 0..rounds {
-                    step::measure(programs, &workloads, base, &mut figures)?;
+                    step::measure(
+                        &timer,
+                        options.step_baseline.as_deref(),
+                        &workloads,
+                        base,
+                        &mut figures,
+                    )?;
                 }
             }
         }
         writeln!(stdout(), "\n{}", figures.table(first))?;
-        // After each suite, so that a failure in a later one loses nothing.
+        // Also after each round of a drain, so that a later failure loses little.
         save(&figures, &machine, &options.json)?;
     }
     writeln!(stdout(), "{}\nOn {machine}.", targets::table(&targets::judge(&figures)))?;

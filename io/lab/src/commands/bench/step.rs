@@ -7,7 +7,7 @@ use alicorn_lab::{Pattern, Shape, Workload};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::contender::ALICORN;
+use super::contender::{ALICORN, BASELINE};
 use super::figures::Figures;
 use super::figures::Measure::{BytesPerPod, LongestStepMs, PodsPerSecond, StepsMs};
 
@@ -27,7 +27,8 @@ pub(super) fn case(pattern: Pattern) -> String {
 }
 
 pub(super) fn measure(
-    programs: &Path,
+    program: &Path,
+    baseline: Option<&Path>,
     workloads: &[Workload],
     base: Workload,
     out: &mut Figures,
@@ -41,14 +42,18 @@ pub(super) fn measure(
     });
     let named = workloads.iter().map(|workload| (case(workload.pattern), *workload));
     for (case, workload) in named.chain([(BASE.into(), base)]).chain(grown) {
-        let Cost { seconds, longest, mib } = time(programs, &[&serde_json::to_string(&workload)?])?;
-        let pods = workload.pods as f64;
+        let (argument, pods) = (serde_json::to_string(&workload)?, workload.pods as f64);
+        let Cost { seconds, longest, mib } = time(program, &[&argument])?;
         let sample = [
             (PodsPerSecond, pods / seconds),
             (BytesPerPod, mib * 1_048_576.0 / pods),
             (LongestStepMs, longest * 1e3),
         ];
         out.record(&case, ALICORN, &sample);
+        if let Some(baseline) = baseline.filter(|_| workloads.contains(&workload)) {
+            let Cost { seconds, .. } = time(baseline, &[&argument])?;
+            out.record(&case, BASELINE, &[(PodsPerSecond, pods / seconds)]);
+        }
     }
     Ok(())
 }
@@ -61,10 +66,10 @@ pub(super) fn shape_case(shape: &Shape, scale: &str) -> String {
     format!("{}, × {scale}", shape.name)
 }
 
-pub(super) fn measure_growth(programs: &Path, scales: &[&str], out: &mut Figures) -> Result<()> {
+pub(super) fn measure_growth(program: &Path, scales: &[&str], out: &mut Figures) -> Result<()> {
     for shape in Shape::ALL {
         for scale in scales {
-            let Cost { seconds, longest, .. } = time(programs, &[shape.name, scale])?;
+            let Cost { seconds, longest, .. } = time(program, &[shape.name, scale])?;
             let sample = [(StepsMs, seconds * 1e3), (LongestStepMs, longest * 1e3)];
             out.record(&shape_case(shape, scale), ALICORN, &sample);
         }
@@ -75,12 +80,14 @@ pub(super) fn measure_growth(programs: &Path, scales: &[&str], out: &mut Figures
 #[derive(Deserialize)]
 struct Cost {
     seconds: f64,
+    /// An early baseline does not say.
+    #[serde(default)]
     longest: f64,
     mib: f64,
 }
 
-fn time(programs: &Path, arguments: &[&str]) -> Result<Cost> {
-    let mut timer = Command::new(programs.join("examples/time_step"));
+fn time(program: &Path, arguments: &[&str]) -> Result<Cost> {
+    let mut timer = Command::new(program);
     let output = timer.args(arguments).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{arguments:?} was not scheduled");
     Ok(serde_json::from_slice(&output.stdout)?)

@@ -95,6 +95,8 @@ pub(super) fn judge(figures: &Figures) -> Vec<Ratio> {
         let (case, least) = (step::case(pattern), if pattern == Pattern::Plain { 50 } else { 20 });
         let (own, limit) = (rate(&case, ALICORN), rate(pattern.name(), LIMIT));
         add(&format!("{case}: rate to the limit's"), own, limit, AtLeast(least.into()));
+        let least = AtLeast(if pattern == Pattern::Gangs { 4.0 } else { 2.0 });
+        add(&format!("{case}: rate to the baseline's"), own, rate(&case, BASELINE), least);
     }
     for (case, _) in step::GROWTHS {
         let (base, grown) = (rate(step::BASE, ALICORN), rate(case, ALICORN));
