@@ -15,9 +15,11 @@ use tokio::time::{sleep, timeout};
 
 use super::WriteFence;
 use super::api_health::{ApiHealth, Impact, Right};
+use super::batching::InFlight;
 use super::client::{Client, Connection};
 use super::credentials::Credentials;
 use super::failure::Failure;
+use super::urgent::UrgentWrites;
 use super::window::Window;
 use crate::live_metrics::LiveMetrics;
 
@@ -45,6 +47,7 @@ pub(crate) struct Api {
     windows: Arc<Mutex<BTreeMap<Right, Arc<Window>>>>,
     pub health: Arc<ApiHealth>,
     pub metrics: Arc<LiveMetrics>,
+    pub(super) urgent: UrgentWrites,
     fence: Option<WriteFence>,
 }
 
@@ -62,7 +65,14 @@ impl Api {
         let server = credentials.config.cluster_url.to_string();
         let (health, metrics) = (ApiHealth::new(server).into(), LiveMetrics::new()?.into());
         let client = Client::new(credentials)?.into();
-        Ok(Self { client, windows: Arc::default(), health, metrics, fence: None })
+        Ok(Self {
+            client,
+            windows: Arc::default(),
+            health,
+            metrics,
+            urgent: UrgentWrites::default(),
+            fence: None,
+        })
     }
 
     /// The same connection, but a write is sent only while `fence` allows it.
@@ -121,6 +131,7 @@ impl Api {
         request: http::Request<Vec<u8>>,
         limit: Duration,
     ) -> Response {
+        let _in_flight = InFlight::begin();
         let exchange = async {
             let (head, body) = self.open(right, connection, request).await?.into_parts();
             Ok(Success { code: head.status.as_u16(), body: body.collect_bytes().await?.into() })
@@ -145,10 +156,8 @@ impl Api {
             self.metrics.observe_throttling();
             Err(Failure::throttled(response.headers()))
         } else {
-            Err(Failure::from_response(
-                status.as_u16(),
-                &response.into_body().collect_bytes().await?,
-            ))
+            let body = response.into_body().collect_bytes().await?;
+            Err(Failure::from_response(status.as_u16(), &body))
         }
     }
 
@@ -166,18 +175,23 @@ impl Api {
         &self,
         right: &Right,
         request: Request,
-    ) -> Result<impl AsyncBufRead + use<>, Failure> {
+    ) -> Result<http::Response<impl AsyncBufRead + use<>>, Failure> {
         let opening = timeout(READ_LIMIT, self.open(right, Connection::Watches, request?));
         let response = opening.await.map_err(|_| Failure::silence(READ_LIMIT))??;
-        Ok(response.into_body().into_data_stream().map_err(std::io::Error::other).into_async_read())
+        Ok(response
+            .map(|it| it.into_data_stream().map_err(std::io::Error::other).into_async_read()))
     }
 }
 
 /// For a write whose answer is not read. The server then spends least on it, and still describes a failure in JSON.
 pub(super) fn briefly_answered(request: Request) -> Request {
     const FORMATS: &str = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+    accepting(FORMATS, request)
+}
+
+pub(super) fn accepting(formats: &'static str, request: Request) -> Request {
     let mut request = request?;
-    request.headers_mut().insert(http::header::ACCEPT, http::HeaderValue::from_static(FORMATS));
+    request.headers_mut().insert(http::header::ACCEPT, http::HeaderValue::from_static(formats));
     Ok(request)
 }
 

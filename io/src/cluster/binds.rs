@@ -6,7 +6,6 @@ use alicorn_core::model::{NodeName, PodRef, SavedState};
 use alicorn_core::{Attempt, BindOutcome, Event, ReadOutcome, SchedulingState, State};
 use kube::core::params::{GetParams, PostParams};
 use serde_json::{Value, json};
-use tokio::sync::watch;
 use tracing::debug;
 
 use super::api::{Api, READ_LIMIT, Success, WRITE_LIMIT, pods_in};
@@ -17,8 +16,6 @@ use crate::daemon::{Inbox, Input};
 const BIND: Right = Right::new("create", "pods/binding");
 const READ: Right = Right::new("get", "pods");
 
-/// With this many binds in flight, pod conditions and Events wait.
-const BUSY: usize = 8;
 /// How often a shutdown checks whether the outcome of its last binds is known.
 const CLOSING_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -26,24 +23,22 @@ const CLOSING_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) struct Binds {
     api: Api,
     inbox: Inbox,
-    in_flight: watch::Sender<usize>,
 }
 
 impl Binds {
     pub fn new(api: Api, inbox: Inbox) -> Self {
-        Self { api, inbox, in_flight: watch::Sender::default() }
+        Self { api, inbox }
     }
 
     pub fn bind(&self, attempt: Attempt, pod: PodRef, node: NodeName, saved: Option<String>) {
-        self.count(|in_flight| in_flight + 1);
-        let binds = self.clone();
+        let (binds, urgent) = (self.clone(), self.api.urgent.begin());
         tokio::spawn(async move {
             let sent = Instant::now();
             let outcome = bind_outcome(binds.post(&pod, &node, saved).await);
             binds.api.metrics.observe_bind(sent.elapsed(), &outcome);
             debug!("bind of {pod} to {node}: {outcome:?}");
             binds.inbox.send(Input::Event(Event::BindAnswered { attempt, outcome })).await;
-            binds.count(|in_flight| in_flight - 1);
+            drop(urgent);
         });
     }
 
@@ -70,17 +65,6 @@ impl Binds {
         while self.inbox.snapshot().await.is_some_and(is_binding) {
             tokio::time::sleep(CLOSING_INTERVAL).await;
         }
-    }
-
-    pub(super) async fn until_not_busy(&self) {
-        let _ = self.in_flight.subscribe().wait_for(|in_flight| *in_flight < BUSY).await;
-    }
-
-    fn count(&self, change: fn(usize) -> usize) {
-        self.in_flight.send_if_modified(|in_flight| {
-            *in_flight = change(*in_flight);
-            *in_flight < BUSY
-        });
     }
 
     async fn post(

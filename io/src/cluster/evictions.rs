@@ -62,6 +62,7 @@ impl Evictions {
 
     fn send(&self, attempt: Attempt, pod: PodRef, right: Right, request: Request) {
         let Self { api, inbox } = self.clone();
+        let urgent = api.urgent.begin();
         tokio::spawn(async move {
             let outcome = match api.call_and_report(&right, briefly_answered(request)).await {
                 Err(cause) if !is_gone(&pod, &cause) => {
@@ -71,6 +72,7 @@ impl Evictions {
             };
             debug!("{right} for the eviction of {pod}: {outcome:?}");
             inbox.send(Input::Event(Event::EvictionAnswered { attempt, outcome })).await;
+            drop(urgent);
         });
     }
 }

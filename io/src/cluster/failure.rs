@@ -8,6 +8,7 @@ use http::HeaderMap;
 use http::header::RETRY_AFTER;
 use kube::core::Status;
 
+use super::protobuf::{Encoded, is_protobuf};
 use super::write_fence::Fenced;
 
 /// The most that is kept of a response that is not a `Status`, such as a proxy's error page.
@@ -34,6 +35,8 @@ pub(super) enum Failure {
 
 impl Failure {
     pub fn from_response(code: u16, body: &[u8]) -> Self {
+        let json = is_protobuf(body).then(|| Encoded::object(body).to_json().unwrap_or_default());
+        let body = json.as_ref().map_or(body, String::as_bytes);
         let message = match serde_json::from_slice::<Status>(body) {
             Ok(status) if !status.message.is_empty() => status.message,
             _ => String::from_utf8_lossy(body).trim().chars().take(QUOTE_LIMIT).collect(),

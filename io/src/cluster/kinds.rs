@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::api_health::Impact;
 use super::failure::Failure;
-use super::watch::{Change, Collection, Metadata, Observer, OptionalKind, Watch};
+use super::watch::{Change, Collection, Encoding, Metadata, Observer, OptionalKind, Watch};
 use super::{Api, PodGroupWriter, StatusWriter, YuniKornDetector};
 use crate::daemon::{Inbox, Input, Tasks};
 
@@ -172,6 +172,14 @@ impl Observer for Forwarder {
 
     fn is_optional(&self) -> bool {
         self.optional.is_some()
+    }
+
+    fn encoding(&self) -> Encoding {
+        // These are many and bulky.
+        match matches!(self.kind, Kind::Pods | Kind::Nodes) {
+            true => Encoding::Protobuf,
+            false => Encoding::Json,
+        }
     }
 
     async fn locate(&mut self, api: &Api) -> Result<Option<String>, Failure> {

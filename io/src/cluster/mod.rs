@@ -2,6 +2,7 @@
 
 mod api;
 mod api_health;
+mod batching;
 mod binds;
 mod claims;
 mod client;
@@ -15,12 +16,14 @@ mod last_good;
 mod patches;
 mod placeholders;
 mod pod_groups;
+mod protobuf;
 mod reflector;
 mod reviews;
 mod settings;
 mod status_writer;
 #[cfg(test)]
 mod tests;
+mod urgent;
 mod volumes;
 mod watch;
 mod window;
@@ -28,6 +31,7 @@ mod write_fence;
 
 pub(crate) use api::{Api, Backoff};
 pub(crate) use api_health::Impact;
+pub(crate) use batching::let_answers_gather;
 pub(crate) use binds::Binds;
 pub(crate) use claims::ClaimWrites;
 pub(crate) use election::{Holder, LeaderElector};

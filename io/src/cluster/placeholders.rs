@@ -33,7 +33,7 @@ impl Placeholders {
     }
 
     pub fn create(&self, attempt: Attempt, placeholder: Arc<Placeholder>) {
-        let this = self.clone();
+        let (this, urgent) = (self.clone(), self.api.urgent.begin());
         tokio::spawn(async move {
             let answer = this.post(attempt.clone(), &placeholder).await.unwrap_or_else(|cause| {
                 let outcome = WriteOutcome::Failed(cause.to_string().into());
@@ -41,6 +41,7 @@ impl Placeholders {
             });
             debug!("creating placeholder {}: {answer:?}", placeholder.name);
             this.inbox.send(Input::Event(answer)).await;
+            drop(urgent);
         });
     }
 

@@ -36,7 +36,7 @@ impl Bench {
         let (inbox, answers) = Inbox::new();
         let evictions = Evictions { api: api.clone(), inbox: inbox.clone() };
         let (binds, mut tasks) = (Binds::new(api.clone(), inbox), Tasks::new());
-        let status_writer = StatusWriter::start(&api, &binds, &mut tasks);
+        let status_writer = StatusWriter::start(&api, &mut tasks);
         Self { lab, api, binds, status_writer, evictions, answers, _tasks: tasks }
     }
 

@@ -47,9 +47,10 @@ pub(crate) fn run(options: RunOptions) -> Result<()> {
     // The driver computes for long stretches. Here it has the main thread to itself, and holds up no request.
     // One other thread carries the requests: several would spend much of their time waking each other.
     let mut workers = Builder::new_multi_thread();
+    workers.worker_threads(1).on_thread_park(cluster::let_answers_gather);
     match options.shadow {
-        false => run_beside(workers.worker_threads(1), serve(options)),
-        true => run_beside(workers.worker_threads(1), shadow::serve(options)),
+        false => run_beside(&mut workers, serve(options)),
+        true => run_beside(&mut workers, shadow::serve(options)),
     }
 }
 
@@ -120,7 +121,7 @@ async fn serve(options: RunOptions) -> Result<()> {
     let (inbox, inputs) = Inbox::new();
     let binds = Binds::new(api.clone(), inbox.clone());
     let placeholders = Placeholders::new(api.clone(), inbox.clone());
-    let status_writer = StatusWriter::start(&api, &binds, &mut tasks);
+    let status_writer = StatusWriter::start(&api, &mut tasks);
     let replaces_volcano = options.scheduler_names.contains("volcano");
     let pod_groups = PodGroupWriter::start(&api, replaces_volcano, &mut tasks);
     let namespace = options.namespace;

@@ -1,4 +1,4 @@
-//! Writes pod conditions and Events, at a lower priority than binds. They wait in backlogs that merge repeats.
+//! Writes pod conditions and Events, after the urgent writes. They wait in backlogs that merge repeats.
 
 mod conditions;
 mod events;
@@ -16,12 +16,11 @@ use self::events::Events;
 pub(crate) use self::events::KubeEvent;
 use super::api::{Api, Backoff, Request, Response};
 use super::api_health::Right;
-use super::binds::Binds;
 use crate::daemon::Tasks;
 
 /// For each backlog. They share none, so that a right that is missing for one does not hold up the other.
-const WRITERS: usize = 8;
-/// The longest that a writer waits for binds, so that an endless stream of them does not stop all other writes.
+const WRITERS: usize = 32;
+/// The longest that a writer waits for urgent writes, so that an endless stream of them does not stop all other writes.
 const MAX_YIELD: Duration = Duration::from_secs(1);
 
 trait Backlog: Default + Send + Sync + 'static {
@@ -41,9 +40,9 @@ pub(crate) struct StatusWriter {
 }
 
 impl StatusWriter {
-    pub fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Self {
-        let conditions = SharedQueue::start(api, binds, tasks);
-        Self { conditions, events: SharedQueue::start(api, binds, tasks) }
+    pub fn start(api: &Api, tasks: &mut Tasks) -> Self {
+        let conditions = SharedQueue::start(api, tasks);
+        Self { conditions, events: SharedQueue::start(api, tasks) }
     }
 
     pub fn record_event(&self, event: KubeEvent) {
@@ -102,11 +101,11 @@ impl<B: Backlog> WriteQueue<B> {
 struct SharedQueue<B>(watch::Sender<WriteQueue<B>>);
 
 impl<B: Backlog> SharedQueue<B> {
-    fn start(api: &Api, binds: &Binds, tasks: &mut Tasks) -> Arc<Self> {
+    fn start(api: &Api, tasks: &mut Tasks) -> Arc<Self> {
         let shared = Arc::new(Self(watch::Sender::default()));
         for _ in 0..WRITERS {
-            let (shared, api, binds) = (shared.clone(), api.clone(), binds.clone());
-            tasks.spawn(async move { shared.write(api, binds).await });
+            let (shared, api) = (shared.clone(), api.clone());
+            tasks.spawn(async move { shared.write(api).await });
         }
         shared
     }
@@ -123,12 +122,12 @@ impl<B: Backlog> SharedQueue<B> {
         let _ = self.0.subscribe().wait_for(holds).await;
     }
 
-    async fn write(&self, api: Api, binds: Binds) -> ! {
+    async fn write(&self, api: Api) -> ! {
         let mut backoff = Backoff::new();
         loop {
             self.until(WriteQueue::has_work).await;
             api.until_writable().await;
-            let _ = timeout(MAX_YIELD, binds.until_not_busy()).await;
+            let _ = timeout(MAX_YIELD, api.urgent.until_few()).await;
             let mut taken = None;
             self.update(|queue| {
                 taken = queue.backlog.take();

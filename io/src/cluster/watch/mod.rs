@@ -2,13 +2,14 @@
 //! fail a page.
 
 mod discovery;
+mod encoding;
 
 use std::borrow::Cow;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use alicorn_core::model::NamespaceName;
-use futures::{AsyncBufRead, AsyncBufReadExt};
+use futures::AsyncBufRead;
 use kube::core::Status;
 use kube::core::params::{ListParams, WatchParams};
 use serde::Deserialize;
@@ -19,12 +20,15 @@ use tracing::{debug, info};
 
 use self::NotificationKind::{Added, Bookmark, Deleted, Error, Modified};
 pub(super) use self::discovery::{OptionalKind, Served};
+pub(super) use self::encoding::Encoding;
+use self::encoding::Page;
 use super::api::{Api, Backoff, READ_LIMIT, Response};
 use super::api_health::{Impact, Right};
 use super::failure::Failure;
 use crate::daemon::Tasks;
 
-const PAGE_SIZE: u32 = 500;
+/// For each page from its cache, the API server walks all that are still to come. Two pages are in memory at a time.
+const PAGE_SIZE: u32 = 1000;
 /// Before a list starts again from its first page.
 const PAGE_RETRIES: usize = 4;
 /// The server ends each watch after this long. It is below [`READ_LIMIT`], so a longer silence is a dead connection.
@@ -49,6 +53,11 @@ pub(super) trait Observer: Send + 'static {
     /// Whether the collection belongs to a CRD, and so need not exist.
     fn is_optional(&self) -> bool {
         false
+    }
+
+    /// The one to ask for. The server may answer in JSON all the same.
+    fn encoding(&self) -> Encoding {
+        Encoding::Json
     }
 
     /// Comes before each list. Gives the collection's path, if that depends on what the server has.
@@ -99,13 +108,6 @@ impl Metadata {
     pub fn name<T: for<'a> From<&'a str>>(&self) -> T {
         self.name.as_str().into()
     }
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Metadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -183,7 +185,7 @@ impl<O: Observer> Watch<O> {
             timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };
-        let request = self.requests().watch(&params, &version);
+        let request = self.observer.encoding().ask(self.requests().watch(&params, &version));
         let stream = self.api.stream(&self.right("watch"), request).await;
         let stream = stream.map_err(|failure| ("watch", failure))?;
         // Only now does the list count. Without a watch the cache would go stale unnoticed.
@@ -219,7 +221,7 @@ impl<O: Observer> Watch<O> {
         let mut version = String::new();
         while let Some(response) = pages.join_next().await {
             let response = response.map_err(|error| Failure::broken(&error))??;
-            let Page { metadata, items } = serde_json::from_slice(&response.body)?;
+            let Page { metadata, items } = Page::of(&response.body)?;
             if metadata.resource_version.is_empty() {
                 return Err(Failure::Unanswered("the list has no resourceVersion".into()));
             }
@@ -230,8 +232,8 @@ impl<O: Observer> Watch<O> {
                 pages.spawn(self.page(&params));
                 tokio::task::yield_now().await;
             }
-            for item in items.unwrap_or_default() {
-                self.observer.observe(Change::Listed(item.get())).await;
+            for item in items {
+                self.observer.observe(Change::Listed(&item?)).await;
             }
         }
         debug!("listed {}", self.collection.resource);
@@ -241,33 +243,36 @@ impl<O: Observer> Watch<O> {
     fn page(&self, params: &ListParams) -> impl Future<Output = Response> + use<O> {
         let (api, right) = (self.api.clone(), self.right("list"));
         let (requests, params) = (self.requests(), params.clone());
+        let encoding = self.observer.encoding();
         async move {
+            let call = || api.call(&right, encoding.ask(requests.list(&params)), READ_LIMIT);
             let mut backoff = Backoff::new();
             // A failure of the first page loses nothing.
             for _ in 0..params.continue_token.as_ref().map_or(0, |_| PAGE_RETRIES) {
-                match api.call(&right, requests.list(&params), READ_LIMIT).await {
+                match call().await {
                     Err(failure) if failure.is_passing() => backoff.pause().await,
                     response => return response,
                 }
             }
-            api.call(&right, requests.list(&params), READ_LIMIT).await
+            call().await
         }
     }
 
-    async fn follow(&mut self, stream: impl AsyncBufRead) -> Result<(), Failure> {
-        let mut stream = pin!(stream);
-        let mut line = Vec::new();
+    async fn follow(&mut self, response: http::Response<impl AsyncBufRead>) -> Result<(), Failure> {
+        let encoding = Encoding::of(response.headers());
+        let mut stream = pin!(response.into_body());
+        let mut frame = Vec::new();
         loop {
             self.api.metrics.observe_watch(&self.collection.resource);
-            line.clear();
-            let read = timeout(READ_LIMIT, stream.read_until(b'\n', &mut line)).await;
-            read.map_err(|_| Failure::silence(READ_LIMIT))?.map_err(|it| Failure::broken(&it))?;
-            if !line.ends_with(b"\n") {
+            let read = timeout(READ_LIMIT, encoding.read_frame(&mut stream, &mut frame)).await;
+            let read = read.map_err(|_| Failure::silence(READ_LIMIT))?;
+            if !read.map_err(|it| Failure::broken(&it))? {
                 return Ok(());
             }
-            // Resuming before a line that cannot be read would meet it again, and skipping it would lose a change.
+            // Resuming before a frame that cannot be read would meet it again, and skipping it would lose a change.
             let before = self.position.take();
-            let Notification { kind, object } = serde_json::from_slice(&line)?;
+            let json = encoding.as_json(&frame)?;
+            let Notification { kind, object } = serde_json::from_slice(&json)?;
             let object = object.get();
             let metadata = Metadata::of(object.as_bytes());
             let change = match (kind, &metadata) {
