@@ -93,3 +93,27 @@ impl<'a> Page<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A watch's `ERROR`, with a `Status` whose code is 410.
+    const EXPIRED: &[u8] =
+        b"\0\0\0\x23\n\x05ERROR\x12\x1a\n\x18k8s\0\n\x08\x12\x06Status\x12\x08\x1a\x03old\x30\x9a\x03";
+
+    #[tokio::test]
+    async fn a_protobuf_notification_counts_only_once_it_is_whole() {
+        let mut frame = Vec::new();
+        for length in 0..EXPIRED.len() {
+            let stream = [EXPIRED, &EXPIRED[..length]].concat();
+            let mut stream = stream.as_slice();
+            assert!(Encoding::Protobuf.read_frame(&mut stream, &mut frame).await.unwrap());
+            assert_eq!(
+                String::from_utf8_lossy(&Encoding::Protobuf.as_json(&frame).unwrap()),
+                r#"{"type":"ERROR","object":{"message":"old","code":410}}"#
+            );
+            assert!(!Encoding::Protobuf.read_frame(&mut stream, &mut frame).await.unwrap());
+        }
+    }
+}
